@@ -1,0 +1,78 @@
+"""Planrail: planners propose; the runtime checks, gates and runs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from planrail.checks.plan import check as check
+    from planrail.checks.report import Diagnostic as Diagnostic
+    from planrail.checks.report import Report as Report
+    from planrail.core.protocol import Decision as Decision
+    from planrail.core.protocol import Planner as Planner
+    from planrail.core.protocol import PlannerContext as PlannerContext
+    from planrail.core.view import Request as Request
+    from planrail.core.view import Run as Run
+    from planrail.errors import InputError as InputError
+    from planrail.errors import ModelError as ModelError
+    from planrail.errors import PlanrailError as PlanrailError
+    from planrail.errors import Refused as Refused
+    from planrail.errors import RetryableError as RetryableError
+    from planrail.errors import RunBusy as RunBusy
+    from planrail.errors import StoreError as StoreError
+    from planrail.errors import ToolFailed as ToolFailed
+    from planrail.plans.document import Plan as Plan
+    from planrail.plans.document import Step as Step
+    from planrail.policy.budget import Budget as Budget
+    from planrail.policy.rules import Policy as Policy
+    from planrail.runtime.api import Runtime as Runtime
+    from planrail.runtime.blocking import BlockingRuntime as BlockingRuntime
+    from planrail.tools.catalog import Catalog as Catalog
+    from planrail.tools.context import Happened as Happened
+    from planrail.tools.context import Principal as Principal
+    from planrail.tools.context import StepContext as StepContext
+    from planrail.tools.probes import probe as probe
+    from planrail.tools.probes import resource as resource
+    from planrail.tools.tool import Tool as Tool
+    from planrail.tools.tool import tool as tool
+
+# Names load on first use, so that a command which only looks at a run starts quickly.
+_HOMES = {
+    "checks.plan": ["check"],
+    "checks.report": ["Diagnostic", "Report"],
+    "core.protocol": ["Decision", "Planner", "PlannerContext"],
+    "core.view": ["Request", "Run"],
+    "errors": [
+        "InputError",
+        "ModelError",
+        "PlanrailError",
+        "Refused",
+        "RetryableError",
+        "RunBusy",
+        "StoreError",
+        "ToolFailed",
+    ],
+    "plans.document": ["Plan", "Step"],
+    "policy.budget": ["Budget"],
+    "policy.rules": ["Policy"],
+    "runtime.api": ["Runtime"],
+    "runtime.blocking": ["BlockingRuntime"],
+    "tools.catalog": ["Catalog"],
+    "tools.context": ["Happened", "Principal", "StepContext"],
+    "tools.probes": ["probe", "resource"],
+    "tools.tool": ["Tool", "tool"],
+}
+_HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'planrail' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"planrail.{_HOME_OF[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOME_OF)

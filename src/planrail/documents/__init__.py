@@ -1,0 +1,1 @@
+"""Reading the JSON and YAML files that people write."""

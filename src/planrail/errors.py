@@ -1,0 +1,47 @@
+"""Every exception that Planrail raises on purpose, and the two that tools raise to it."""
+
+
+class PlanrailError(Exception):
+    """A failure whose message names the cause; `hint` names the fix."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(f"{message}\n{hint}" if hint else message)
+        self.message = message
+        self.hint = hint
+
+
+class InputError(PlanrailError, ValueError):
+    """A file, option, id or definition cannot be read or used."""
+
+
+class Refused(PlanrailError):
+    """An answer or an order does not apply to the run as it now stands. Nothing was recorded."""
+
+
+class RunBusy(PlanrailError):
+    """Another driver has the run."""
+
+
+class StoreError(PlanrailError):
+    """The journal cannot be read or written."""
+
+
+class ModelError(PlanrailError):
+    """The model could not be reached, or refused the request."""
+
+
+class ToolFailed(Exception):
+    """Raised by a tool to say that the call failed and nothing took effect."""
+
+
+class RetryableError(Exception):
+    """Raised by a tool to say that nothing took effect and that another try may work."""
+
+
+def describe(error: BaseException) -> str:
+    """One line for an exception, looking through the groups that task libraries wrap it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, PlanrailError | ToolFailed | RetryableError) and str(error):
+        return " ".join(str(error).split("\n"))
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

@@ -1,0 +1,48 @@
+"""Small helpers for text that people read."""
+
+import difflib
+import json
+import re
+from collections.abc import Iterable
+
+# Control characters, and the invisible ones that reorder or hide what an approver reads.
+_UNSAFE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff\U000e0000-\U000e007f]"
+)
+
+
+def printable(text: str) -> str:
+    """The text on one line, with each control character spelled out as JSON would."""
+    return _UNSAFE.sub(lambda match: json.dumps(match[0])[1:-1].replace("\x7f", "\\u007f"), text)
+
+
+def shorten(text: str, width: int = 80) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def brief(value: object, width: int = 80) -> str:
+    """A value as JSON, cut to fit a message."""
+    return shorten(json.dumps(value, ensure_ascii=False, default=str), width)
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name[:200].casefold(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
+    """A remedy for a name that does not exist: the nearest one, or else the choices."""
+    choices = list(known)
+    if match := nearest(name, choices[:1000]):
+        return f'Did you mean "{match}"?'
+    return f"Choose from: {listed(choices)}. {otherwise}".strip() if choices else otherwise
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    every = list(names)
+    return ", ".join(every[:most]) + (f" and {len(every) - most} more" if len(every) > most else "")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

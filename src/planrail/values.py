@@ -1,0 +1,114 @@
+"""Values as a run holds them: plain JSON, so that a restart cannot change one."""
+
+import hashlib
+import json
+import math
+from typing import Any
+
+from planrail.errors import InputError
+
+MAX_DEPTH = 100
+MAX_VALUE_BYTES = 64 * 2**20
+
+type_names = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
+
+dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
+_sorted_dumps = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
+
+
+def to_json(value: object, what: str) -> Any:
+    """A plain JSON copy of the value. Models, dates, decimals and enums take the form that pydantic gives them."""
+    try:
+        plain = _plain(value, 0)
+        if isinstance(plain, str | list | dict) and len(dumps(plain).encode()) > MAX_VALUE_BYTES:
+            raise ValueError(f"it is larger than {MAX_VALUE_BYTES // 2**20} MB")
+    except UnicodeError:
+        raise InputError(f"{what} cannot be stored: it holds bytes or text that are not valid Unicode.") from None
+    except ValueError as error:
+        raise InputError(
+            f"{what} cannot be stored: {error}.", "Use JSON values, pydantic models or dataclasses, or pass a path."
+        ) from None
+    return plain
+
+
+def _plain(value: Any, depth: int) -> Any:
+    kind = type(value)
+    if kind is str or kind is bool or value is None:
+        return value
+    if kind is int:
+        if value.bit_length() > 4096:
+            raise ValueError("it holds an integer of more than 4,096 bits")
+        return value
+    if kind is float:
+        if not math.isfinite(value):
+            raise ValueError(f"JSON has no {value}")
+        return value
+    if depth >= MAX_DEPTH:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep, or contains itself")
+    if kind is list or kind is tuple:
+        return [_plain(item, depth + 1) for item in value]
+    if kind is dict and all(type(key) is str for key in value):
+        return {key: _plain(item, depth + 1) for key, item in value.items()}
+    from pydantic_core import to_jsonable_python
+
+    converted = to_jsonable_python(value)
+    if kind is dict and len(converted) != len(value):
+        raise ValueError("two of its keys are the same as text")
+    return _plain(converted, depth)
+
+
+def copy(value: Any) -> Any:
+    """A deep copy of plain JSON."""
+    if type(value) is dict:
+        return {key: copy(item) for key, item in value.items()}
+    if type(value) is list:
+        return [copy(item) for item in value]
+    return value
+
+
+def digest(value: Any) -> str:
+    """Equal for equal JSON, whatever the order of keys, and for 5 and 5.0."""
+    text = _sorted_dumps(value)
+    if ".0" in text:
+        text = _sorted_dumps(_whole_numbers(value))
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _whole_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_whole_numbers(item) for item in value]
+    return int(value) if type(value) is float and value.is_integer() else value
+
+
+def as_text(value: Any) -> str:
+    """How a value reads inside text, a fact or a resource name."""
+    return value if type(value) is str else dumps(_whole_numbers(value))
+
+
+def loads(text: str) -> Any:
+    """Strict JSON: NaN, repeated keys and nesting past the limit raise ValueError."""
+    try:
+        return _plain(json.loads(text, object_pairs_hook=_unique_keys), 0)
+    except RecursionError:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep") from None
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) != len(pairs):
+        seen: set[str] = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise ValueError(f'the key "{key}" appears twice in one object')
+            seen.add(key)
+    return mapping
