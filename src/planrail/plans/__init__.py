@@ -1,0 +1,1 @@
+"""The plan document and the small languages in it: references, conditions and facts."""

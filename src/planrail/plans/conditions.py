@@ -1,0 +1,138 @@
+"""CEL conditions, wrapped so that an error is never mistaken for an answer."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+from planrail.plans.references import Path
+from planrail.text import brief, shorten
+
+MAX_LENGTH = 10_000
+
+WHEN = ("inputs", "steps", "states")
+CRITERIA = (*WHEN, "result", "arguments")
+TOOL_CRITERIA = ("result", "arguments")
+RULE = ("arguments", "principal", "inputs", "steps", "calls")
+
+_STRING = r"""(?:[rR](?:"[^"]*"|'[^']*')|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+_SELECTOR = rf"\s*\.\s*([A-Za-z_]\w*+)(?!\s*\()|\s*\[\s*(\d+|{_STRING})\s*\]"
+_USE = re.compile(rf"//.*|{_STRING}|\.\s*\w+|(?P<root>[A-Za-z_]\w*)(?P<rest>(?:{_SELECTOR})*)")
+_COMPARED = r"(?:[<>]=?|[=!]=|[-+*/%])"
+_SCALAR = r"(?:-?\d[\d.]*|true|false)"
+
+
+class ConditionError(ValueError):
+    """An expression that does not compile, or that has no true-or-false answer on these values."""
+
+
+@dataclass(frozen=True)
+class Condition:
+    text: str
+    reads: tuple[Path, ...]
+    scalar_inputs: frozenset[str]  # inputs that the expression treats as numbers or booleans
+    program: Any
+
+    def names(self, root: str) -> list[str] | None:
+        """The keys read under a variable, or None if it is used as a whole."""
+        paths = [path for path in self.reads if path.root == root]
+        if any(not path.segments for path in paths):
+            return None
+        return list(dict.fromkeys(str(path.segments[0]) for path in paths))
+
+    def uses(self, root: str) -> bool:
+        return any(path.root == root for path in self.reads)
+
+    def holds(self, variables: Mapping[str, Any]) -> bool:
+        bound = {root: self._needed(root, variables[root]) for root in {path.root for path in self.reads}}
+        if _has_nul(bound):
+            raise ConditionError("a value holds a NUL character, where CEL would cut it short")
+        try:
+            outcome = self.program.eval(data=bound)
+            kind, value = outcome.type().name(), outcome.plain_value()
+        except RuntimeError as error:
+            raise ConditionError(_plain_words(str(error))) from None
+        if kind == "ERROR":
+            raise ConditionError(_plain_words(value))
+        if kind != "BOOL":
+            raise ConditionError(f"it gives {brief(value, 40)}, not true or false")
+        return bool(value)
+
+    def _needed(self, root: str, value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            return value
+        names = self.names(root)
+        picked = {name: value[name] for name in (value if names is None else names) if name in value}
+        for name in self.scalar_inputs & picked.keys() if root == "inputs" else ():
+            if isinstance(picked[name], str) and re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?|true|false", picked[name]):
+                picked[name] = json.loads(picked[name])
+        return picked
+
+
+@lru_cache(maxsize=4096)
+def compile_condition(text: str, variables: tuple[str, ...]) -> Condition:
+    if len(text) > MAX_LENGTH or "\0" in text:
+        raise ConditionError(f"it is longer than {MAX_LENGTH:,} characters, or holds a NUL")
+    environment = _environment(variables)
+    try:
+        kind = environment.compile(text).return_type().name()
+    except RuntimeError as error:
+        # The type checker refuses to compare an int with a double, though evaluation does it well.
+        if not re.search(r"overload for '_[<>=!]=?_' applied to '\((int, double|double, int)\)'", str(error)):
+            raise ConditionError(_plain_words(str(error))) from None
+        kind = "BOOL"
+    if kind not in ("BOOL", "DYN"):
+        raise ConditionError(f"it gives {kind.lower()}, not true or false")
+    uses = [use for use in _USE.finditer(text) if use["root"] in variables]
+    reads = [Path(use["root"], tuple(map(_key, re.findall(_SELECTOR, use["rest"])))) for use in uses]
+    scalars = frozenset(
+        str(path.segments[0])
+        for use, path in zip(uses, reads, strict=True)
+        if path.root == "inputs" and len(path.segments) == 1 and _used_as_scalar(text[: use.start()], text[use.end() :])
+    )
+    return Condition(text, tuple(reads), scalars, environment.compile(text, disable_check=True))
+
+
+def _key(selector: tuple[str, str]) -> str | int:
+    field, index = selector
+    if field or index.isdigit():
+        return field or int(index)
+    return str(_environment(()).compile(index).eval().plain_value())
+
+
+def _used_as_scalar(before: str, after: str) -> bool:
+    compared = re.match(rf"\s*{_COMPARED}\s*{_SCALAR}", after) or re.search(rf"{_SCALAR}\s*{_COMPARED}\s*$", before)
+    alone = re.search(r"(^|&&|\|\||!)[\s(]*$", before) and re.match(r"[\s)]*($|&&|\|\||\?)", after)
+    return bool(compared or alone)
+
+
+@cache
+def _environment(variables: tuple[str, ...]) -> Any:
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_math, ext_strings
+
+    total = cel.Overload(
+        "sum_list", return_type=cel.Type.DOUBLE, parameters=[cel.Type.LIST], impl=lambda items: float(sum(items))
+    )
+    return cel.NewEnv(
+        variables=dict.fromkeys(variables, cel.Type.DYN),
+        extensions=[ext_strings.ExtStrings(), ext_math.ExtMath()],
+        functions=[cel.FunctionDecl("sum", [total])],
+    )
+
+
+def _has_nul(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any("\0" in key or _has_nul(item) for key, item in value.items())
+    return any(map(_has_nul, value)) if isinstance(value, list) else isinstance(value, str) and "\0" in value
+
+
+def _plain_words(message: str) -> str:
+    line = re.sub(
+        r"^[A-Z_]+: (ERROR: <input>:\d+:\d+: )?| \(in container ''\)| \[[A-Z_]+\]$", "", message.split("\n")[0]
+    )
+    if "double" in line and "int" in line:
+        line += "; CEL does no arithmetic across int and double, so convert with double()"
+    return shorten(line.replace("Key not found in map :", "there is no field"), 200)

@@ -1,0 +1,231 @@
+"""A plan compiled for the check and the scheduler: templates parsed, and every dependency made explicit."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from planrail.documents.files import Place
+from planrail.documents.shapes import Fault
+from planrail.errors import InputError
+from planrail.plans import conditions, references
+from planrail.plans.conditions import Condition, ConditionError
+from planrail.plans.document import Assumption, Plan, Step
+from planrail.plans.facts import Fact, parse_fact
+from planrail.text import shorten
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    step: Step
+    index: int  # in the document
+    arguments: Any = None
+    for_each: Any = None
+    output: Any = None
+    when: Condition | None = None
+    criteria: list[Condition] = field(default_factory=list)
+    promises: list[Fact] = field(default_factory=list)
+    assumptions: list[tuple[Assumption, Condition | None]] = field(default_factory=list)
+    needs: dict[str, None] = field(default_factory=dict)  # ordered set: these must have succeeded
+    follows: dict[str, None] = field(default_factory=dict)  # these must have ended; includes `needs`
+    followers: list["Node"] = field(default_factory=list)
+    rank: int = -1  # position in the graph's order, and bit in its masks
+    broken: bool = False  # a template did not parse, so its arguments cannot be checked
+
+    @property
+    def id(self) -> str:
+        return self.step.id
+
+    def references(self) -> Iterator[references.Reference]:
+        terms = [term for fact in self.promises for term in fact.atom[1:]]
+        return references.references([self.arguments, self.for_each, self.output, terms])
+
+    def conditions(self) -> list[Condition]:
+        return [c for c in (self.when, *self.criteria, *(holds for _, holds in self.assumptions)) if c]
+
+
+class Graph:
+    """Never raises: what cannot be compiled is listed in `faults`, and edges to unknown steps are left out."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.faults: list[Fault] = []
+        self.nodes: dict[str, Node] = {}
+        for index, step in enumerate(plan.steps):
+            if step.id not in self.nodes:
+                self.nodes[step.id] = self._compile(step, index)
+        self.output = self._template(plan.output, ("output",))
+        self.goals = self._facts(plan.achieve, ("achieve",))
+        self.criteria = self._conditions(plan.success_criteria, conditions.WHEN, ("success_criteria",))
+        for index, assumption in enumerate(plan.assumptions):
+            holds = self._condition(assumption.holds, conditions.CRITERIA, ("assumptions", index, "holds"))
+            if verifier := self.nodes.get(assumption.verified_by):
+                verifier.assumptions.append((assumption, holds))
+        for node in self.nodes.values():
+            self._link(node)
+        self._link_assumptions()
+        self.order = self._sort()
+
+    def _compile(self, step: Step, index: int) -> Node:
+        node, place, faults_before = Node(step, index), ("steps", index), len(self.faults)
+        node.arguments = {k: self._template(v, (*place, "arguments", k)) for k, v in step.arguments.items()}
+        node.for_each = self._template(step.for_each, (*place, "for_each"))
+        node.output = self._template(step.output, (*place, "output"))
+        node.broken = len(self.faults) > faults_before
+        node.when = self._condition(step.when, conditions.WHEN, (*place, "when"))
+        node.criteria = self._conditions(step.success_criteria, conditions.CRITERIA, (*place, "success_criteria"))
+        node.promises = self._facts(step.achieve, (*place, "achieve"))
+        return node
+
+    def _template(self, value: Any, place: Place) -> Any:
+        try:
+            return references.parse(value)
+        except references.BadReference as error:
+            hint = "A reference is a path such as ${step.field[0]}, never an expression. Write $${ for a literal ${."
+            self.faults.append(Fault("bad_expression", place, f"{error}.", hint))
+            return None
+
+    def _condition(self, text: str | None, variables: tuple[str, ...], place: Place) -> Condition | None:
+        if text is None:
+            return None
+        try:
+            condition = conditions.compile_condition(text, variables)
+            if condition.names("steps") is None or condition.names("states") is None:
+                raise ConditionError("it does not say which step it reads")
+        except ConditionError as error:
+            hint = f'Write CEL over {", ".join(variables)}, with no ${{ }}: steps.build.size > 0, or steps["my-id"].ok.'
+            self.faults.append(Fault("bad_expression", place, f"`{shorten(text)}` cannot be used: {error}.", hint))
+            return None
+        return condition
+
+    def _conditions(self, texts: list[str], variables: tuple[str, ...], place: Place) -> list[Condition]:
+        return [c for index, text in enumerate(texts) if (c := self._condition(text, variables, (*place, index)))]
+
+    def _facts(self, texts: list[str], place: Place) -> list[Fact]:
+        facts = []
+        for index, text in enumerate(texts):
+            try:
+                facts.append(parse_fact(text).with_terms(lambda term: self._template(term, place)))
+            except InputError as error:
+                self.faults.append(Fault("bad_expression", (*place, index), error.message, error.hint))
+        return facts
+
+    def _link(self, node: Node) -> None:
+        step = node.step
+        self._add(node, step.depends_on, needed=True)
+        self._add(node, [*step.after, *(step.parts or ())], needed=False)
+        for reference in references.references([node.arguments, node.for_each]):
+            self._add(node, [path.root for path in reference.paths], needed=len(reference.paths) == 1)
+        for reference in references.references([node.output, [list(fact.atom) for fact in node.promises]]):
+            self._add(node, [path.root for path in reference.paths], needed=False)
+        for condition in node.conditions():
+            self._add(node, condition.names("steps") or (), needed=True)
+            self._add(node, condition.names("states") or (), needed=False)
+
+    def _add(self, node: Node, ids: Iterable[str], *, needed: bool) -> None:
+        for id in ids:
+            if id in self.nodes:
+                if id not in node.follows:
+                    node.follows[id] = None
+                    self.nodes[id].followers.append(node)
+                if needed:
+                    node.needs[id] = None
+
+    def _link_assumptions(self) -> None:
+        verifiers = [node for node in self.nodes.values() if node.assumptions]
+        upstream = _reach(verifiers, lambda node: map(self.nodes.__getitem__, node.follows))
+        for verifier in verifiers:
+            for assumption, _ in verifier.assumptions:
+                waiting = assumption.needed_by
+                if waiting is None:  # clean-ups and notices must still run if the assumption is false
+                    waiting = [id for id, node in self.nodes.items() if id not in upstream and not node.step.after]
+                for id in waiting:
+                    if id in self.nodes:
+                        self._add(self.nodes[id], [verifier.id], needed=True)
+
+    def _sort(self) -> list[Node]:
+        """Dependencies first, and otherwise as written. Steps on or behind a cycle are left out."""
+        waiting = {id: len(node.follows) for id, node in self.nodes.items()}
+        ready = [(node.index, id) for id, node in self.nodes.items() if not node.follows]
+        order: list[Node] = []
+        while ready:
+            node = self.nodes[heapq.heappop(ready)[1]]
+            node.rank = len(order)
+            order.append(node)
+            for follower in node.followers:
+                waiting[follower.id] -= 1
+                if not waiting[follower.id]:
+                    heapq.heappush(ready, (follower.index, follower.id))
+        return order
+
+    def cycles(self) -> Iterator[list[str]]:
+        """Cycles that share no step, each listed so that a step waits for the next."""
+        seen: set[str] = set()
+        for start in self.nodes.values():
+            trail: dict[str, int] = {}
+            node = start
+            while node.rank < 0 and node.id not in seen:
+                seen.add(node.id)
+                trail[node.id] = len(trail)
+                node = next(self.nodes[id] for id in node.follows if self.nodes[id].rank < 0)
+            if node.id in trail:
+                yield list(trail)[trail[node.id] :]
+
+    @cached_property
+    def ancestors(self) -> list[int]:
+        """By rank: a bit mask of the steps that end before this one starts, in every order."""
+        masks: list[int] = []
+        for node in self.order:
+            mask = 0
+            for id in node.follows:
+                rank = self.nodes[id].rank
+                mask |= masks[rank] | 1 << rank
+            masks.append(mask)
+        return masks
+
+    def precedes(self, first: Node, second: Node) -> bool:
+        return first.id in second.follows or bool(self.ancestors[second.rank] >> first.rank & 1)
+
+    def downstream(self, ids: Iterable[str]) -> set[str]:
+        """These steps and all their descendants."""
+        return _reach([self.nodes[id] for id in ids], lambda node: node.followers)
+
+    def remaining_work(self, weight: Callable[[Node], float]) -> dict[str, float]:
+        """For each step, the weight of the heaviest chain that starts with it."""
+        ahead: dict[str, float] = {}
+        for node in reversed(self.order):
+            ahead[node.id] = weight(node) + max([ahead.get(later.id, 0) for later in node.followers], default=0)
+        return ahead
+
+    def critical_path(self, weight: Callable[[Node], float]) -> list[str]:
+        ahead = self.remaining_work(weight)
+        path: list[str] = []
+        choices = self.order
+        while choices:
+            node = max(choices, key=lambda node: ahead[node.id])
+            path.append(node.id)
+            choices = [follower for follower in node.followers if follower.id in ahead]
+        return path
+
+    def groups(self) -> list[list[str]]:
+        """Steps by their depth. Those in one group never wait for each other."""
+        depth: dict[str, int] = {}
+        groups: list[list[str]] = []
+        for node in self.order:
+            depth[node.id] = level = max([depth[id] + 1 for id in node.follows], default=0)
+            if level == len(groups):
+                groups.append([])
+            groups[level].append(node.id)
+        return groups
+
+
+def _reach(starts: list[Node], neighbours: Callable[[Node], Iterable[Node]]) -> set[str]:
+    found = {node.id for node in starts}
+    stack = list(starts)
+    while stack:
+        for neighbour in neighbours(stack.pop()):
+            if neighbour.id not in found:
+                found.add(neighbour.id)
+                stack.append(neighbour)
+    return found

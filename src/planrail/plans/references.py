@@ -1,0 +1,178 @@
+"""References such as ${build.files[0].name}: parsed once, then filled with known or unknown values."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from planrail.text import listed, shorten
+from planrail.values import as_text, type_names
+
+# Any script, but no ASCII punctuation apart from "_" and "-", so that an id is safe wherever it is shown.
+NAME = r"[^\s\x00-\x2c./:-@\[-^`{-\x9f]+"
+_SEGMENT = rf"""\.({NAME})|\[(-?\d{{1,9}})\]|\[("(?:[^"\\]|\\.)*")\]"""
+_PATH = rf"{NAME}(?:{_SEGMENT})*"
+_ONE_PATH = re.compile(_PATH)
+_REFERENCE = re.compile(rf"\$\{{\s*({_PATH}(?:\s*\?\?\s*{_PATH})*)\s*\}}")
+_OPENING = re.compile(r"\$\$\{|\$\{")
+
+
+class BadReference(ValueError):
+    """Text that opens a reference but is not one."""
+
+
+class MissingValue(LookupError):
+    """A path that leads nowhere in the value that it was applied to."""
+
+
+@dataclass(frozen=True, slots=True)
+class Path:
+    root: str
+    segments: tuple[str | int, ...] = ()
+
+    def __str__(self) -> str:
+        return self.root + "".join(map(_spell, self.segments))
+
+    def follow(self, value: Any) -> Any:
+        for depth, segment in enumerate(self.segments):
+            if isinstance(segment, str):
+                found = isinstance(value, dict) and segment in value
+            else:
+                found = isinstance(value, list) and -len(value) <= segment < len(value)
+            if not found:
+                raise MissingValue(f"${{{self}}} has no value: {Path(self.root, self.segments[:depth])} {_is(value)}")
+            value = value[segment]
+        return value
+
+
+def _spell(segment: str | int) -> str:
+    if isinstance(segment, str) and re.fullmatch(NAME, segment):
+        return f".{segment}"
+    return f"[{json.dumps(segment, ensure_ascii=False)}]"
+
+
+def _is(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"has only {listed(value)}" if value else "is empty"
+    return f"is a list of {len(value)}" if isinstance(value, list) else f"is of type {type_names[type(value)]}"
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """One path, or several joined by `??`, of which the first available is taken."""
+
+    paths: tuple[Path, ...]
+
+    def __str__(self) -> str:
+        return "${" + " ?? ".join(map(str, self.paths)) + "}"
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    parts: tuple[str | Reference, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """Stands for a value that exists only once the plan runs. Equal spellings mean equal values."""
+
+    spelling: str
+    schema: Any = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+def parse(value: Any) -> Any:
+    """The value as a template: strings that hold references become Reference or Text."""
+    if type(value) is str:
+        return _parse_text(value) if "${" in value else value
+    if type(value) is dict:
+        return {key: parse(item) for key, item in value.items()}
+    if type(value) is list:
+        return [parse(item) for item in value]
+    return value
+
+
+@lru_cache(maxsize=1024)
+def _parse_text(text: str) -> str | Reference | Text:
+    parts: list[str | Reference] = []
+    literal, position = "", 0
+    while opening := _OPENING.search(text, position):
+        literal += text[position : opening.start()]
+        if opening[0] == "$${":
+            literal, position = literal + "${", opening.end()
+            continue
+        match = _REFERENCE.match(text, opening.start())
+        if not match:
+            raise BadReference(f"{shorten(''.join(text[opening.start() :].partition('}')[:2]), 60)} is not a reference")
+        parts += [literal, Reference(tuple(_parse_path(path[0]) for path in _ONE_PATH.finditer(match[1])))]
+        literal, position = "", match.end()
+    parts = [part for part in (*parts, literal + text[position:]) if part != ""]
+    return parts[0] if len(parts) == 1 else Text(tuple(parts))
+
+
+def _parse_path(text: str) -> Path:
+    root = re.split(r"[.\[]", text, maxsplit=1)[0]
+    try:
+        found = re.findall(_SEGMENT, text[len(root) :])
+        return Path(root, tuple(name or (int(index) if index else json.loads(key)) for name, index, key in found))
+    except ValueError:
+        raise BadReference(f"${{{shorten(text, 60)}}} has a badly quoted key") from None
+
+
+def references(template: Any) -> Iterator[Reference]:
+    kind = type(template)
+    if kind is Reference:
+        yield template
+    elif kind is Text or kind is list or kind is dict:
+        for part in template.parts if kind is Text else template if kind is list else template.values():
+            yield from references(part)
+
+
+def fill(template: Any, lookup: Callable[[Reference], Any]) -> Any:
+    """The template with each reference replaced. What `lookup` returns is never searched for references."""
+    kind = type(template)
+    if kind is Reference:
+        return lookup(template)
+    if kind is dict:
+        return {key: fill(item, lookup) for key, item in template.items()}
+    if kind is list:
+        return [fill(item, lookup) for item in template]
+    if kind is Text:
+        return join([part if isinstance(part, str) else lookup(part) for part in template.parts])
+    return template
+
+
+def join(parts: list[Any]) -> str | Unknown:
+    """The parts as one text, which is unknown if any of them is."""
+    if all(map(is_known, parts)):
+        return "".join(map(as_text, parts))
+    return Unknown("".join(as_text(spelled(part)) for part in parts), {"type": "string"})
+
+
+def is_known(value: Any) -> bool:
+    kind = type(value)
+    if kind is dict or kind is list:
+        return all(map(is_known, value.values() if kind is dict else value))
+    return kind is not Unknown
+
+
+def spelled(value: Any) -> Any:
+    """Plain JSON, with each unknown written as its reference."""
+    if type(value) is dict:
+        return {key: spelled(item) for key, item in value.items()}
+    if type(value) is list:
+        return [spelled(item) for item in value]
+    return value.spelling if type(value) is Unknown else value
+
+
+def escape(value: Any) -> Any:
+    """The value written so that a plan takes it literally."""
+    if type(value) is dict:
+        return {key: escape(item) for key, item in value.items()}
+    if type(value) is list:
+        return [escape(item) for item in value]
+    return value.replace("${", "$${") if type(value) is str else value

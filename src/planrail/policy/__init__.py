@@ -1,0 +1,1 @@
+"""Who may call what, with whose approval, and within which limits."""

@@ -1,0 +1,1 @@
+"""Tools, the catalog, and the sources that tools come from."""

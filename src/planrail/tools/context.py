@@ -1,0 +1,55 @@
+"""What the runtime hands to a tool, and what a tool's hooks hand back."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from planrail.errors import ToolFailed
+
+
+@dataclass(frozen=True)
+class Principal:
+    """Who starts a run or answers a request."""
+
+    name: str
+    roles: tuple[str, ...] = ()
+    permissions: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for option in ("roles", "permissions"):
+            given = getattr(self, option)
+            object.__setattr__(self, option, (given,) if isinstance(given, str) else tuple(given))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "roles": list(self.roles), "permissions": list(self.permissions)}
+
+
+@dataclass(frozen=True)
+class StepContext:
+    """Annotate a parameter of a tool or a hook with this class to receive it. Planners never see that parameter."""
+
+    run_id: str
+    step: str
+    idempotency_key: str
+    attempt: int
+    principal: Principal
+    cancellation: threading.Event = field(default_factory=threading.Event, repr=False)
+    _secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the call should stop: its time is up, or the run no longer wants it."""
+        return self.cancellation.is_set()
+
+    def secret(self, name: str) -> str:
+        if name not in self._secrets:
+            raise ToolFailed(f'The secret "{name}" is not set. List it under secrets, and set it in the environment.')
+        return self._secrets[name]
+
+
+@dataclass(frozen=True)
+class Happened:
+    """What `reconcile` returns to say that the call took effect, when the result alone (None) would not."""
+
+    result: Any = None

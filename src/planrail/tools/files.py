@@ -1,0 +1,63 @@
+"""Loads the tools that a Python file defines."""
+
+import hashlib
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+from planrail.errors import InputError, describe
+from planrail.tools.catalog import Catalog, Entry
+from planrail.tools.probes import Probe, Resource
+from planrail.tools.tool import Tool
+
+_KINDS = (Tool, Resource, Probe)
+
+
+def load_tools(path: str) -> list[Entry]:
+    """Every tool, resource and probe at the file's top level, alone or in a list or catalog."""
+    found: dict[int, Entry] = {}
+    for name, value in vars(_import(path)).items():
+        members = value.entries if isinstance(value, Catalog) else value if isinstance(value, list | tuple) else [value]
+        found |= {id(member): member for member in members if isinstance(member, _KINDS) and not name.startswith("_")}
+    if not found:
+        raise InputError(f"{path} defines no tools.", "Mark a function with @tool, imported from planrail.")
+    return list(found.values())
+
+
+def _import(path: str) -> ModuleType:
+    file = Path(path).resolve()
+    if not file.is_file() or file.suffix != ".py":
+        raise InputError(f"Cannot read the tools file {path}: there is no such Python file.", "Check the path.")
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))  # last, so that a neighbour named email.py hides nothing
+    name = _module_name(file)
+    if name in sys.modules:
+        return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        # Compiled afresh: cached bytecode misses an edit of equal length made within the same second.
+        exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        del sys.modules[name]
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+        line = lines[-1] if lines else getattr(error, "lineno", None)
+        hint = "Mend the file, then run the command again."
+        if isinstance(error, ModuleNotFoundError):
+            hint = f"Install {error.name} where Planrail is installed."
+        raise InputError(f"{path}{f':{line}' if line else ''} failed to import: {describe(error)}", hint) from None
+    return module
+
+
+def _module_name(file: Path) -> str:
+    """The file's own name, so that its neighbours share the module, unless that name means something else."""
+    try:
+        known = importlib.util.find_spec(file.stem) if file.stem.isidentifier() else None
+    except (ImportError, ValueError):
+        known = None
+    if known and known.origin and Path(known.origin).resolve() == file:
+        return file.stem
+    return f"planrail_tools_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"

@@ -1,0 +1,110 @@
+"""The options that `@tool` and configuration share, and the rules that they must keep."""
+
+import importlib
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from planrail.documents.shapes import Shape
+from planrail.errors import InputError, describe
+from planrail.plans.conditions import TOOL_CRITERIA, ConditionError, compile_condition
+from planrail.plans.document import Name, Names, Seconds
+from planrail.plans.facts import holes, parse_fact
+from planrail.text import printable, suggest
+from planrail.tools.spec import Risk, ToolSpec
+
+
+def _imported(value: Any) -> Any:
+    """Configuration names a hook or an exception type as "module:name"."""
+    if not isinstance(value, str):
+        return value
+    module, _, name = value.rpartition(":")
+    try:
+        return getattr(importlib.import_module(module or "builtins"), name)
+    except Exception as error:
+        raise ValueError(f'Cannot import "{value}": {describe(error)}. Write it as "module:name".') from None
+
+
+Hook = Annotated[Callable[..., Any], BeforeValidator(_imported)]
+Estimate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+ErrorTypes = Annotated[
+    tuple[Annotated[type[BaseException], BeforeValidator(_imported)], ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str | type) else value),
+]
+
+
+class Options(Shape):
+    """Each is None where it was not set, so that configuration can be laid over a tool's own options."""
+
+    name: str | None = None
+    description: str | None = None
+    version: Name | None = None
+    risk: Risk | None = None
+    idempotent: bool | None = None
+    preconditions: Names | None = None
+    effects: Names | None = None
+    success_criteria: Names | None = None
+    reads: Names | None = None
+    writes: Names | None = None
+    on_conflict: Literal["refuse", "lock", "retry"] | None = None
+    reconcile: Hook | None = None
+    once: str | None = None
+    compensate: Hook | None = None
+    retries: int | None = Field(default=None, ge=0)
+    timeout: Seconds | None = None
+    clean_errors: ErrorTypes | None = None
+    cost: Estimate | None = None
+    duration: Estimate | None = None
+    permissions: Names | None = None
+    untrusted: bool | None = None
+    sensitive: bool | None = None
+    outbound: bool | None = None
+    returns: dict[str, Any] | None = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name in Options.model_fields if (value := getattr(self, name)) is not None}
+
+
+def build_spec(parameters: dict[str, Any], options: Options) -> ToolSpec:
+    given = options.given()
+    given.pop("clean_errors", None)
+    given["can_reconcile"] = bool(given.pop("reconcile", None))
+    given["can_compensate"] = bool(given.pop("compensate", None))
+    given.setdefault("idempotent", options.risk == "low")
+    spec = ToolSpec.from_dict({**given, "parameters": parameters})
+    try:
+        _verify(spec)
+    except InputError as error:
+        raise InputError(f'Tool "{spec.name}": {error.message}', error.hint) from None
+    return spec
+
+
+def _verify(spec: ToolSpec) -> None:
+    if not re.fullmatch(r"[^\s<>]{1,200}", spec.name) or printable(spec.name) != spec.name:
+        raise InputError("that cannot be a name.", "Pass name=, with no spaces in it.")
+    _ = spec.takes.validator, spec.gives.validator
+    if "object" not in spec.takes.types:
+        raise InputError("its parameters must be an object schema.", 'Write {"type": "object", "properties": {...}}.')
+    if spec.risk == "low" and (spec.writes or spec.once):
+        raise InputError('it has "writes" or "once", but risk "low" says that it changes nothing.', "Raise its risk.")
+    for name in (*spec.reads, *spec.writes):
+        if not re.match(r"[A-Za-z][\w+.-]*:.", name):
+            raise InputError(f'"{name}" is not a resource.', "Write scheme:name, as in file:{path} or service:api.")
+    for fact in (*spec.preconditions, *spec.effects):
+        parse_fact(fact)
+    for pattern in (*spec.preconditions, *spec.effects, *spec.reads, *spec.writes, spec.once or ""):
+        require_parameters(pattern, spec)
+    for text in spec.success_criteria:
+        try:
+            compile_condition(text, TOOL_CRITERIA)
+        except ConditionError as error:
+            raise InputError(f"`{text}` cannot be used: {error}.", "Write CEL over result and arguments.") from None
+
+
+def require_parameters(pattern: str, spec: ToolSpec) -> None:
+    for hole in holes(pattern):
+        if spec.takes.child(hole) is None:
+            hint = suggest(hole, spec.takes.fields, "Name one of the tool's parameters.")
+            raise InputError(f'"{pattern}" names {{{hole}}}, which is not a parameter.', hint)

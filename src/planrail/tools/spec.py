@@ -1,0 +1,110 @@
+"""What a tool declares about itself. Plain data: it is all that the check, the core and planners see."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from functools import cached_property
+from typing import Any, Literal
+
+from planrail import values
+from planrail.plans.conditions import TOOL_CRITERIA, Condition, compile_condition
+from planrail.plans.facts import Fact, fill_holes, net_effects, parse_fact
+from planrail.plans.references import Unknown
+from planrail.tools.resources import normalise, scheme_of
+from planrail.tools.schemas import Schema
+
+Risk = Literal["low", "medium", "high", "critical"]
+RISKS: tuple[Risk, ...] = ("low", "medium", "high", "critical")
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    parameters: dict[str, Any]
+    returns: dict[str, Any] = field(default_factory=dict)
+    description: str = ""
+    version: str = "1"
+    risk: Risk = "high"
+    idempotent: bool = False
+    preconditions: tuple[str, ...] = ()
+    effects: tuple[str, ...] = ()
+    success_criteria: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    on_conflict: Literal["refuse", "lock", "retry"] = "refuse"
+    once: str | None = None
+    retries: int = 0
+    timeout: float = 300
+    cost: float = 0
+    duration: float = 0
+    permissions: tuple[str, ...] = ()
+    untrusted: bool = False
+    sensitive: bool = False
+    outbound: bool = False
+    can_reconcile: bool = False
+    can_compensate: bool = False
+
+    @property
+    def has_side_effects(self) -> bool:
+        return self.risk != "low"
+
+    @property
+    def keeps_files(self) -> bool:
+        """Whether the runtime saves what the tool's `file:` writes replace."""
+        return self.risk == "medium" and any(scheme_of(name) == "file" for name in self.writes)
+
+    @property
+    def can_undo(self) -> bool:
+        return self.can_compensate or (self.keeps_files and all(scheme_of(name) == "file" for name in self.writes))
+
+    @cached_property
+    def takes(self) -> Schema:
+        return Schema.of(self.parameters)
+
+    @cached_property
+    def gives(self) -> Schema:
+        return Schema.of(self.returns)
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """Defaults are passed like any argument, so that policy and approvers see what the tool will get."""
+        return {
+            name: schema.node["default"]
+            for name, schema in self.takes.fields.items()
+            if isinstance(schema.node, dict) and "default" in schema.node and not self._rejects_default(name, schema)
+        }
+
+    def _rejects_default(self, name: str, schema: Schema) -> bool:
+        errors = self.takes.validator.iter_errors({name: schema.node["default"]})
+        return any(error.instance_path for error in errors)
+
+    @cached_property
+    def criteria(self) -> list[Condition]:
+        return [compile_condition(text, TOOL_CRITERIA) for text in self.success_criteria]
+
+    def needs(self, arguments: Mapping[str, Any]) -> list[Fact]:
+        return [parse_fact(text).bind(arguments) for text in self.preconditions]
+
+    def makes(self, arguments: Mapping[str, Any]) -> list[Fact]:
+        return net_effects([parse_fact(text).bind(arguments) for text in self.effects]) if self.effects else []
+
+    def resources(self, arguments: Mapping[str, Any], folder: str) -> tuple[list[Any], list[Any]]:
+        """What a call reads, and what it writes."""
+
+        def named(patterns: tuple[str, ...]) -> list[Any]:
+            names = [fill_holes(pattern, arguments) for pattern in patterns]
+            return [name if type(name) is Unknown else normalise(name, folder) for name in names]
+
+        return named(self.reads), named(self.writes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON, with defaults left out."""
+        return {
+            option.name: list(value) if isinstance(value, tuple) else values.copy(value)
+            for option in fields(self)
+            if (value := getattr(self, option.name)) != option.default or option.default is MISSING
+        }
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "ToolSpec":
+        given: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else values.copy(v) for k, v in data.items()}
+        return cls(**given)
