@@ -1,0 +1,113 @@
+"""Builds a call's arguments and holds them to the tool's schema. The check and the gate share this."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from planrail import values
+from planrail.documents.files import Place
+from planrail.documents.shapes import Fault
+from planrail.errors import InputError
+from planrail.plans.references import Reference, Unknown, fill, is_known, spelled
+from planrail.text import suggest
+from planrail.tools.schemas import Schema, explain
+from planrail.tools.spec import ToolSpec
+
+A_LIST = Schema.of({"type": "array"})
+
+
+def build_arguments(template: dict[str, Any], spec: ToolSpec, lookup: Callable[[Reference], Any]) -> dict[str, Any]:
+    fields = spec.takes.fields
+    given = {name: convert(part, fill(part, lookup), fields.get(name)) for name, part in template.items()}
+    return given | {name: value for name, value in spec.defaults.items() if name not in given}
+
+
+def convert(template: Any, value: Any, schema: Schema | None) -> Any:
+    """Where the schema excludes text: an input's text becomes the wanted type, and JSON text an object or a list."""
+    if schema is None:
+        return value
+    if type(value) is str:
+        return schema.decode(value, scalars=type(template) is Reference and template.paths[-1].root == "inputs")
+    if type(template) is dict:
+        return {key: convert(template[key], item, schema.child(key)) for key, item in value.items()}
+    if type(template) is list:
+        return [convert(template[index], item, schema.child(index)) for index, item in enumerate(value)]
+    return value
+
+
+def argument_faults(arguments: dict[str, Any], spec: ToolSpec) -> Iterator[Fault]:
+    takes = spec.takes
+    unknown_names = [name for name in arguments if name not in takes.fields and takes.child(name) is None]
+    for name in unknown_names:
+        hint = suggest(name, takes.fields, "Remove it.")
+        yield Fault("unknown_argument", (name,), f'{spec.name} has no parameter "{name}".', hint)
+    known = is_known(arguments)
+    if known and takes.validator.is_valid(arguments):
+        return
+    pending = {} if known else dict(_unknowns(arguments, ()))
+    for error in takes.validator.iter_errors(spelled(arguments)):
+        place, kind = tuple(error.instance_path), error.kind.name
+        if not place and kind == "required":
+            name = error.kind.property
+            wanted = takes.fields[name].describe() if name in takes.fields else "anything"
+            yield Fault("missing_argument", (), f'{spec.name} needs the argument "{name}".', f"Add {name} ({wanted}).")
+        elif not place and kind in ("additionalProperties", "falseSchema") and unknown_names:
+            continue
+        elif (kind in ("required", "additionalProperties", "type") and place not in pending) or not any(
+            other[: len(place)] == place for other in pending
+        ):
+            yield _wrong_type(spec, place, explain(error))
+    for place, unknown in pending.items():
+        wanted_schema: Schema | None = takes
+        for key in place:
+            wanted_schema = wanted_schema and wanted_schema.child(key)
+        if wanted_schema and (why := schema_of(unknown).misfit(wanted_schema)):
+            yield _wrong_type(spec, place, f"{unknown} {why}")
+
+
+def _is_certain(kind: str, place: Place, pending: Mapping[Place, Unknown]) -> bool:
+    """Whether an error stands whatever the unknown values turn out to be."""
+    if kind in ("required", "additionalProperties", "type"):
+        return place not in pending
+    return not any(other[: len(place)] == place for other in pending)
+
+
+def _wrong_type(spec: ToolSpec, place: Place, problem: str) -> Fault:
+    name = ".".join(map(str, place))
+    what = f'argument "{name}"' if place else "arguments"
+    return Fault("wrong_type", place, f"Wrong {what} for {spec.name}: {problem}.", "Give a value that fits the schema.")
+
+
+def _unknowns(value: Any, place: Place) -> Iterator[tuple[Place, Unknown]]:
+    if type(value) is Unknown:
+        yield place, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _unknowns(item, (*place, key))
+
+
+def schema_of(unknown: Unknown) -> Schema:
+    return unknown.schema if isinstance(unknown.schema, Schema) else Schema.of(unknown.schema or {})
+
+
+def bind_inputs(declared: Mapping[str, dict[str, Any]], given: Mapping[str, Any]) -> tuple[dict[str, Any], list[Fault]]:
+    """The inputs with a plan's declarations applied. One that has no usable value is an Unknown."""
+    inputs, faults = dict(given), []
+    for name, declaration in declared.items():
+        schema, place = Schema.of(declaration), ("inputs", name)
+        inputs[name] = Unknown(f"${{inputs.{name}}}")
+        try:
+            _ = schema.validator
+        except InputError as error:
+            faults.append(Fault("bad_field", place, error.message, "Declare it as, say, {type: string}."))
+            continue
+        if name not in given and "default" not in declaration:
+            inputs[name] = Unknown(f"${{inputs.{name}}}", schema)
+            faults.append(Fault("missing_input", place, f'The input "{name}" is not given.', f"Pass --input {name}=…"))
+            continue
+        value = schema.decode(given.get(name, declaration.get("default")), scalars=True)
+        if complaint := schema.complaint(value):
+            message = f'The input "{name}" is wrong: {complaint}.'
+            faults.append(Fault("wrong_type", place, message, f"Give a value that fits {values.dumps(declaration)}."))
+        else:
+            inputs[name] = value
+    return inputs, faults

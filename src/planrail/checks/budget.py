@@ -1,0 +1,73 @@
+"""Budget: the plan's calls, cost, tokens, critical path and width against what is left of each limit."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from planrail.checks.report import Diagnostic, Estimate
+from planrail.checks.situation import Situation
+from planrail.checks.structure import Structure
+from planrail.plans.graph import Graph, Node
+
+
+def estimate(structure: Structure, situation: Situation, skips: list[int]) -> tuple[list[Diagnostic], Estimate]:
+    """A limit that the certain steps pass is an error; one passed only if every branch runs is a warning."""
+    graph = structure.graph
+    counts = Counter(call.node.id for call in structure.calls if call.node.id not in situation.begun)
+    certain = {
+        id: number
+        for id, number in counts.items()
+        if not skips[graph.nodes[id].rank] and (graph.nodes[id].step.for_each is None or id in structure.lengths)
+    }
+    most = _totals(graph, situation, counts)
+    least = most if len(certain) == len(counts) else _totals(graph, situation, certain)
+    return list(_against_limits(graph, situation, least, most)), most
+
+
+def _totals(graph: Graph, situation: Situation, counts: dict[str, int]) -> Estimate:
+    specs = {id: situation.specs[graph.nodes[id].step.tool or ""] for id in counts}
+    slots = situation.budget.max_parallel
+
+    def seconds(node: Node) -> float:
+        rounds = -(-counts.get(node.id, 0) // min(node.step.max_parallel or slots, slots))
+        return rounds * specs[node.id].duration if rounds else 0
+
+    def width(id: str) -> int:
+        return min(counts.get(id, 0), graph.nodes[id].step.max_parallel or counts.get(id, 0))
+
+    path = graph.critical_path(lambda node: seconds(node) + 1e-6)  # with no estimates, the longest chain
+    work = sum(specs[id].duration * number for id, number in counts.items())
+    return Estimate(
+        calls=sum(counts.values()),
+        cost=round(sum(specs[id].cost * number for id, number in counts.items()), 9),
+        seconds=round(max(sum(seconds(graph.nodes[id]) for id in path), work / slots), 6),
+        width=max((sum(map(width, group)) for group in graph.groups()), default=0),
+        critical_path=path,
+    )
+
+
+def _against_limits(graph: Graph, situation: Situation, least: Estimate, most: Estimate) -> Iterator[Diagnostic]:
+    budget = situation.budget
+    for limit, needs, at_least, at_most in (
+        ("max_steps", "{:,} calls", least.calls, most.calls),
+        ("max_cost", "an estimated cost of {:g}", least.cost, most.cost),
+        ("max_seconds", "an estimated {:g} s", least.seconds, most.seconds),
+    ):
+        if (allowed := getattr(budget, limit)) is None:
+            continue
+        left = round(allowed - situation.spent.get(limit, 0), 9)
+        if at_most and at_most > left:
+            sure = at_least > left
+            wants = f"needs {needs.format(at_least)}" if sure else f"may need {needs.format(at_most)}"
+            message = f"The plan {wants}, and {limit} leaves {max(left, 0):g} of {allowed:g}."
+            hint = f"Do less, or raise budget.{limit}."
+            yield Diagnostic("over_budget", message, hint, None, "error" if sure else "warning", ("budget", limit))
+    is_open = [id for id, node in graph.nodes.items() if node.step.goal and node.step.parts is None]
+    if is_open and budget.max_tokens is not None and situation.spent.get("max_tokens", 0) >= budget.max_tokens:
+        message = f"All {budget.max_tokens:,} tokens are spent, so no model can expand this step."
+        yield Diagnostic(
+            "over_budget", message, "Raise budget.max_tokens.", is_open[0], "warning", ("budget", "max_tokens")
+        )
+    if most.width > budget.max_parallel:
+        message = f"{most.width:,} calls could run at once, and max_parallel is {budget.max_parallel}."
+        hint = "The rest will queue. Raise budget.max_parallel to run them together."
+        yield Diagnostic("over_budget", message, hint, None, "warning", ("budget", "max_parallel"))

@@ -1,0 +1,42 @@
+"""Capabilities: each step's tool exists, in the version asked for, and can be used the way the step uses it."""
+
+from collections.abc import Iterator
+
+from planrail.checks.report import Diagnostic
+from planrail.checks.situation import Situation, at
+from planrail.plans.graph import Graph
+from planrail.policy.rules import judge
+from planrail.text import suggest
+
+
+def capabilities(graph: Graph, situation: Situation) -> Iterator[Diagnostic]:
+    hints: dict[str, str] = {}
+    for node in graph.nodes.values():
+        step = node.step
+        if node.id in situation.begun:
+            continue
+        if step.tool is None:
+            if step.parts is None and not situation.has_planner:
+                hint = "Name a tool, or run with a planner (--planner)."
+                yield at(node, "needs_planner", "This step has a goal, and the run has no planner to expand it.", hint)
+        elif (spec := situation.specs.get(step.tool)) is None:
+            if step.tool not in hints:
+                usable = _usable(situation) if len(hints) < 50 else []
+                hints[step.tool] = suggest(step.tool, usable, "Or load the tool, with --tools or --mcp.")
+            yield at(node, "unknown_tool", f'There is no tool "{step.tool}".', hints[step.tool], "tool")
+        elif step.version not in (None, spec.version):
+            message = (
+                f"The step asks for version {step.version} of {spec.name}, and the tool is version {spec.version}."
+            )
+            yield at(node, "unknown_version", message, "Review the step, then update its version.", "version")
+        elif step.poll and not spec.idempotent:
+            message = f"poll repeats a call, and {spec.name} is not idempotent."
+            yield at(node, "bad_poll", message, "Poll a tool that only looks.", "poll")
+        elif step.poll and not (step.success_criteria or spec.success_criteria):
+            yield at(node, "bad_poll", "poll has no criteria to wait for.", "Add success_criteria.", "poll")
+
+
+def _usable(situation: Situation) -> list[str]:
+    """A hint must not name a tool that is hidden from this principal."""
+    specs = situation.specs.values()
+    return [spec.name for spec in specs if not judge(situation.policy, spec, situation.principal, {}).denied]

@@ -1,0 +1,131 @@
+"""Preconditions and goals in every order that the graph allows, without enumerating orders.
+
+A fact holds before a step in every order exactly when it is true at the start or an ancestor gives it, and each step
+that could take it away beforehand is itself followed by such an ancestor. Sets of steps are bit masks over ranks.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from planrail.checks.report import Diagnostic
+from planrail.checks.situation import Situation, at
+from planrail.checks.structure import Structure
+from planrail.plans.facts import Atom, Fact, match_holes, may_equal, parse_fact
+from planrail.plans.graph import Graph, Node
+
+
+class Causality:
+    def __init__(self, structure: Structure, situation: Situation, to_start: list[int], to_succeed: list[int]) -> None:
+        self.graph: Graph = structure.graph
+        self.structure, self.situation = structure, situation
+        self.to_start, self.to_succeed = to_start, to_succeed
+        self.makers: dict[Fact, int] = defaultdict(int)
+        self.made: dict[tuple[str, bool], list[Fact]] = defaultdict(list)
+        effects = [(call.node, call.spec.makes(call.arguments)) for call in structure.calls]
+        for node, facts in (*effects, *((self.graph.nodes[id], facts) for id, facts in structure.promises.items())):
+            for fact in facts:
+                if fact not in self.makers:
+                    self.made[fact.atom[0], fact.holds].append(fact)
+                self.makers[fact] |= 1 << node.rank
+
+    def diagnostics(self) -> Iterator[Diagnostic]:
+        for call in self.structure.calls:
+            for fact in call.spec.needs(call.arguments) if call.node.id not in self.situation.begun else ():
+                if problem := self._problem(fact, call.node):
+                    yield at(
+                        call.node, "unmet_precondition", f"{call.spec.name} needs {fact}; {problem[0]}.", problem[1]
+                    )
+        if not self.graph.plan.partial:
+            for fact in dict.fromkeys([*self.situation.goals, *self.structure.goals]):
+                if problem := self._problem(fact, None):
+                    yield Diagnostic("goal_not_reached", f"The goal needs {fact}; {problem[0]}.", problem[1])
+
+    @cached_property
+    def descendants(self) -> list[int]:
+        masks = [0] * len(self.graph.order)
+        for node in reversed(self.graph.order):
+            for follower in node.followers:
+                masks[node.rank] |= masks[follower.rank] | 1 << follower.rank
+        return masks
+
+    @cached_property
+    def starting_atoms(self) -> dict[str, list[Atom]]:
+        atoms = defaultdict(list)
+        for atom in self.situation.facts:
+            atoms[atom[0]].append(atom)
+        return atoms
+
+    def _problem(self, fact: Fact, node: Node | None) -> tuple[str, str] | None:
+        """What is wrong and how to mend it. `node` is None for a goal, which comes after every step."""
+        before = self.graph.ancestors[node.rank] if node else (1 << len(self.graph.order)) - 1
+        chances = self.to_start[node.rank] if node else 0
+        at_start = (fact.atom in self.situation.facts) == fact.holds
+        if fact.atom[0] in self.situation.probed and not (self.situation.about_to_run and fact.is_known):
+            at_start = True  # no probe has been asked yet
+        takers = self.makers.get(fact.negated(), 0)
+        if takers and node:
+            takers &= ~(self.descendants[node.rank] | 1 << node.rank)
+        given, threats = self._support(self.makers.get(fact, 0) & before, takers, chances)
+        if (given or at_start) and not threats:
+            return None
+        # Terms that are not yet known may turn out equal. Then it is for the gate to say.
+        perhaps = 0
+        for other in self.made[fact.atom[0], fact.holds]:
+            if may_equal(fact.atom, other.atom):
+                perhaps |= self.makers[other]
+        at_start = at_start or any(may_equal(fact.atom, atom) for atom in self._starting(fact))
+        given, threats = self._support(perhaps & before, takers, chances)
+        if (given or at_start) and not threats:
+            return None
+        if node:
+            perhaps &= ~(1 << node.rank)
+        return (
+            self._threatened(threats, before, node) if given or at_start else self._lacking(fact, perhaps, before, node)
+        )
+
+    def _starting(self, fact: Fact) -> list[Atom]:
+        return self.starting_atoms.get(fact.atom[0], []) if fact.holds and not fact.is_known else []
+
+    def _support(self, makers: int, takers: int, chances: int) -> tuple[bool, int]:
+        """Whether one of `makers` is sure to have run, and the `takers` that none of them is sure to follow."""
+        given = False
+        while makers and (takers or not given):
+            rank = makers.bit_length() - 1
+            makers ^= 1 << rank
+            if not self.to_succeed[rank] & ~chances:
+                given = True
+                takers &= ~self.graph.ancestors[rank]
+                makers &= ~self.graph.ancestors[rank]
+        return given, takers
+
+    def _last(self, mask: int) -> str:
+        return self.graph.order[mask.bit_length() - 1].id
+
+    def _threatened(self, threats: int, before: int, node: Node | None) -> tuple[str, str]:
+        if node and threats & ~before:
+            taker = self._last(threats & ~before)
+            return f'"{taker}" undoes it, and may run first', f'Add depends_on: [{node.id}] to "{taker}".'
+        taker = self._last(threats)
+        return f'"{taker}" undoes it', f'Add a step that gives it again, ordered after "{taker}".'
+
+    def _lacking(self, fact: Fact, makers: int, before: int, node: Node | None) -> tuple[str, str]:
+        if makers & before:
+            maker = self._last(makers & before)
+            hint = (
+                f"Add depends_on: [{maker}], so that both are skipped together." if node else "Make that step certain."
+            )
+            return f'"{maker}" gives it, but may be skipped or is optional', hint
+        if node and makers & ~self.descendants[node.rank]:
+            maker = self._last(makers & ~self.descendants[node.rank])
+            return f'"{maker}" gives it, but may run later', f"Add depends_on: [{maker}]."
+        if makers:
+            return f'"{self._last(makers)}" gives it, but runs later', "Put that step first."
+        tools = [
+            spec.name
+            for spec in self.situation.specs.values()
+            for effect in map(parse_fact, spec.effects)
+            if effect.holds == fact.holds and match_holes(effect.atom, fact.atom) is not None
+        ]
+        hint = f"Add a step that calls {' or '.join(tools[:3])} first." if tools else "No tool has that effect."
+        return "no step gives it, and it does not hold at the start", f"{hint} If it does hold, state it with --fact."

@@ -1,0 +1,101 @@
+"""The whole check: every module's findings in one report."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from planrail import values
+from planrail.checks import dependencies
+from planrail.checks.budget import estimate
+from planrail.checks.capabilities import capabilities
+from planrail.checks.causality import Causality
+from planrail.checks.fields import read_leniently
+from planrail.checks.report import Diagnostic, Estimate, Report
+from planrail.checks.risk import assess
+from planrail.checks.situation import Situation
+from planrail.checks.structure import Structure
+from planrail.documents.files import Document
+from planrail.errors import InputError
+from planrail.plans.document import Plan, read_plan
+from planrail.plans.facts import Atom, Fact, parse_fact
+from planrail.plans.graph import Graph
+from planrail.policy.budget import Budget
+from planrail.policy.rules import Policy
+from planrail.tools.catalog import Catalog, Entry
+from planrail.tools.context import Principal
+
+PlanSource = Plan | Mapping[str, Any] | str | os.PathLike[str]
+ANONYMOUS = "anonymous"
+
+
+def check(
+    plan: PlanSource | Document,
+    tools: Catalog | Iterable[Entry],
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    facts: Iterable[str] = (),
+    achieve: Iterable[str] = (),
+    principal: str | Principal = ANONYMOUS,
+    policy: Policy | None = None,
+    budget: Budget | None = None,
+) -> Report:
+    """Check a plan, a plan document or a plan file. No tool or probe is called."""
+    catalog = tools if isinstance(tools, Catalog) else Catalog(tools)
+    policy = policy or Policy()
+    file = read_plan(plan) if isinstance(plan, str | os.PathLike) else plan if isinstance(plan, Document) else None
+    parsed, diagnostics = read_leniently(file.value if file else dict(plan) if isinstance(plan, Mapping) else plan)
+    report = Report(diagnostics)
+    if parsed:
+        situation = Situation(
+            specs=catalog.specs,
+            folder=os.getcwd(),
+            principal=policy.principal(principal),
+            policy=policy,
+            budget=budget or Budget(),
+            inputs=values.to_json(dict(inputs or {}), "The inputs"),
+            facts=starting_atoms(facts),
+            goals=parse_facts(achieve),
+            goal_text=parsed.goal,
+            probed=catalog._probes.keys(),
+        )
+        report = examine(Graph(parsed), situation, diagnostics, previews=True)
+    return replace(report, diagnostics=located(report.diagnostics, file)) if file else report
+
+
+def examine(graph: Graph, situation: Situation, found: Iterable[Diagnostic] = (), *, previews: bool) -> Report:
+    structure = Structure(graph, situation)
+    denials, calls = assess(structure, situation, previews=previews)
+    diagnostics = [*found, *structure.diagnostics, *capabilities(graph, situation), *denials]
+    totals = Estimate()
+    if cycles := list(dependencies.cycles(graph)):
+        diagnostics += cycles  # no order exists, so nothing more can be said about order
+    else:
+        to_start, to_succeed = dependencies.skip_causes(graph, situation)
+        over_budget, totals = estimate(structure, situation, to_start)
+        diagnostics += Causality(structure, situation, to_start, to_succeed).diagnostics()
+        diagnostics += dependencies.write_conflicts(graph, structure.calls, situation, to_start)
+        diagnostics += [*over_budget, *dependencies.unused_results(graph, situation)]
+    return Report(sorted(dict.fromkeys(diagnostics), key=_reading_order), calls, totals)
+
+
+def _reading_order(diagnostic: Diagnostic) -> tuple[bool, float]:
+    path = diagnostic.path
+    return diagnostic.severity != "error", int(path[1]) if len(path) > 1 and path[0] == "steps" else float("inf")
+
+
+def located(diagnostics: Iterable[Diagnostic], file: Document) -> list[Diagnostic]:
+    return [replace(diagnostic, location=file.where(diagnostic.path)) for diagnostic in diagnostics]
+
+
+def parse_facts(texts: Iterable[str]) -> list[Fact]:
+    return [parse_fact(text) for text in ([texts] if isinstance(texts, str) else texts)]
+
+
+def starting_atoms(texts: Iterable[str]) -> set[Atom]:
+    facts = parse_facts(texts)
+    atoms = {fact.atom for fact in facts if fact.holds}
+    for fact in facts:
+        if not fact.holds and fact.atom in atoms:
+            raise InputError(f'"{fact}" and "{fact.negated()}" are both given as facts.', "Keep one of them.")
+    return atoms

@@ -1,0 +1,91 @@
+"""Risk: what policy denies, who must approve, what cannot be undone, and what touches sensitive data."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from planrail import values
+from planrail.checks.report import CallPreview, Diagnostic
+from planrail.checks.situation import Expected, Situation, at
+from planrail.checks.structure import Structure
+from planrail.plans.graph import Graph
+from planrail.plans.references import Text, is_known, spelled
+from planrail.policy.rules import Label, Verdict, judge, merge_labels, result_labels
+from planrail.tools.resources import display
+
+
+def assess(structure: Structure, situation: Situation, *, previews: bool) -> tuple[list[Diagnostic], list[CallPreview]]:
+    labels = _argument_labels(structure.graph, situation)
+    stated = f"{situation.goal_text} {values.dumps(dict(situation.inputs))}"
+    denials: dict[str, Diagnostic] = {}
+    calls = []
+    for call in structure.calls:
+        node, spec = call.node, call.spec
+        if node.id in situation.begun:
+            continue
+        known = {"arguments": call.arguments, "inputs": structure.inputs, "principal": situation.principal.to_dict()}
+        if any(name not in call.arguments for name in spec.takes.required):
+            del known["arguments"]  # already reported, and a rule that cannot read one would call it a denial
+        verdict = judge(situation.policy, spec, situation.principal, known, labels.get(node.id, ()))
+        if verdict.denied and node.id not in denials:
+            hint = "Only a change of policy or permissions can allow it."
+            denials[node.id] = at(node, "permission_denied", f"{spec.name} is denied: {verdict.reason}.", hint)
+        if previews:
+            calls.append(_preview(call, verdict, labels.get(node.id, []), situation.folder, stated))
+    return list(denials.values()), calls
+
+
+def _argument_labels(graph: Graph, situation: Situation) -> dict[str, list[Label]]:
+    on_results: dict[str, list[Label]] = {}
+    on_arguments: dict[str, list[Label]] = {}
+    for node in graph.order:
+        sources = [on_results.get(path.root, []) for reference in node.references() for path in reference.paths]
+        labels = on_arguments[node.id] = merge_labels(situation.labels.get(node.id, []), *sources)
+        spec = situation.specs.get(node.step.tool or "")
+        on_results[node.id] = result_labels(spec, node.id, labels) if spec else labels
+    return on_arguments
+
+
+def _preview(call: Expected, verdict: Verdict, labels: list[Label], folder: str, stated: str) -> CallPreview:
+    spec = call.spec
+    reads, writes = spec.resources(call.arguments, folder)
+    risky = spec.has_side_effects or verdict.approvers > 0
+    return CallPreview(
+        step=call.node.id,
+        tool=spec.name,
+        arguments=spelled(call.arguments),
+        known=is_known(call.arguments),
+        risk=spec.risk,
+        reads=[display(str(name), folder) for name in reads],
+        writes=[display(str(name), folder) for name in writes],
+        approvers=verdict.approvers,
+        roles=list(verdict.roles),
+        reason=verdict.reason,
+        undecided=list(verdict.undecided),
+        reversible=not spec.has_side_effects or spec.can_undo,
+        sensitive=spec.sensitive or any(label == "sensitive" for label, _ in labels),
+        unsourced=[name for name, part in call.node.arguments.items() if risky and not is_stated(part, stated)],
+    )
+
+
+def is_stated(template: Any, stated: str) -> bool:
+    """Whether every literal in an argument appears in this text, as a whole word or number."""
+    return all(_appears(literal, stated) for literal in _literals(template))
+
+
+def _literals(template: Any) -> Iterator[str | float]:
+    if isinstance(template, dict | list):
+        for part in template.values() if isinstance(template, dict) else template:
+            yield from _literals(part)
+    elif isinstance(template, Text):
+        yield from (part.strip() for part in template.parts if isinstance(part, str))
+    elif isinstance(template, str | int | float) and not isinstance(template, bool):
+        yield template
+
+
+def _appears(literal: str | float, stated: str) -> bool:
+    if isinstance(literal, str):
+        pattern = rf"(?<![A-Za-z0-9]){re.escape(literal)}(?![A-Za-z0-9])"
+        return not literal or (len(literal) <= len(stated) and bool(re.search(pattern, stated, re.IGNORECASE)))
+    numbers = re.findall(r"\d+(?:,\d{3})*(?:\.\d+)?", stated)
+    return any(float(number.replace(",", "")) == abs(literal) for number in numbers)

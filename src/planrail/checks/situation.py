@@ -1,0 +1,50 @@
+"""Everything that a plan is checked against."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from planrail.checks.report import Diagnostic
+from planrail.plans.facts import Atom, Fact
+from planrail.plans.graph import Node
+from planrail.policy.budget import Budget
+from planrail.policy.rules import Label, Policy
+from planrail.tools.context import Principal
+from planrail.tools.spec import ToolSpec
+
+
+@dataclass
+class Situation:
+    specs: Mapping[str, ToolSpec]
+    folder: str
+    principal: Principal
+    policy: Policy
+    budget: Budget
+    inputs: Mapping[str, Any]
+    facts: Collection[Atom]
+    goals: list[Fact]
+    goal_text: str = ""
+    about_to_run: bool = False  # if not, a declared input may still be missing
+    has_planner: bool = True
+    probed: Collection[str] = ()  # predicates that a probe answers for
+    # The run so far, for a revision:
+    begun: Mapping[str, str] = field(default_factory=dict)  # the state of each step that is no longer pending
+    results: Mapping[str, Any] = field(default_factory=dict)
+    labels: Mapping[str, list[Label]] = field(default_factory=dict)
+    spent: Mapping[str, float] = field(default_factory=dict)  # by the name of the limit
+
+
+@dataclass(slots=True)
+class Expected:
+    """A call that the plan will make, with an Unknown for each value that the run has yet to produce."""
+
+    node: Node
+    spec: ToolSpec
+    arguments: dict[str, Any]
+    stands_for_many: bool = False  # one of a list whose items are not yet known
+
+
+def at(
+    node: Node, code: str, message: str, hint: str, *place: str | int, severity: Literal["error", "warning"] = "error"
+) -> Diagnostic:
+    return Diagnostic(code, message, hint, node.id, severity, ("steps", node.index, *place))
