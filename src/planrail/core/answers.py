@@ -1,0 +1,198 @@
+"""What people say to a run: whether it applies, and what follows from it."""
+
+from dataclasses import replace
+from typing import Any
+
+from planrail.checks.arguments import argument_faults
+from planrail.core import outcomes, undoing
+from planrail.core.approvals import verdict_on
+from planrail.core.events import (
+    Amended,
+    Answered,
+    BudgetRaised,
+    CancelRequested,
+    Observation,
+    RollbackRequested,
+    UndoEnded,
+)
+from planrail.core.scheduling import argument_labels, fail, first_unmet
+from planrail.core.state import Request, RunState
+from planrail.core.stopping import drop_planner, stop
+from planrail.core.work import Work
+from planrail.documents.shapes import validated
+from planrail.errors import InputError, Refused
+from planrail.policy.budget import Budget
+from planrail.text import listed
+
+_TAKES = {
+    "unknown": ("happened", "not_happened"),
+    "question": ("answer", "reject"),
+    "planner": ("approve", "answer", "reject"),
+    "stale": ("approve", "answer", "reject"),
+    "undo": ("approve", "happened", "reject"),
+}
+_COMMANDS = {"happened": "resolve --happened", "not_happened": "resolve --not-happened"}
+_STATUS = {"granted": "already approved", "used": "already approved and used", "edited": "void: its call was edited"}
+
+
+def admit(state: RunState, message: Observation) -> Observation:
+    """The message as it is to be recorded. Raises Refused if it does not apply to the run as it stands."""
+    if isinstance(message, Answered):
+        return _admit_answer(state, message)
+    if isinstance(message, RollbackRequested):
+        if not state.ended:
+            raise Refused(f"Run {state.id} has not ended.", "Cancel it first, or let it finish.")
+        if state.open_requests:
+            raise Refused(f"Run {state.id} has an open request: {listed(state.open_requests)}.", "Answer that first.")
+    elif isinstance(message, CancelRequested | Amended) and state.ended:
+        raise Refused(f"Run {state.id} has already {state.ended.state}.", "An ended run never changes.")
+    elif isinstance(message, Amended):
+        if state.stopping:
+            raise Refused(f"Run {state.id} is stopping: {state.stopping.detail}", "Start a new run.")
+        if state.planner is None and (message.goal or message.constraint or message.achieve is not None):
+            raise Refused(
+                f"Run {state.id} follows a fixed plan, with no planner to revise it.", "Only its budget can change."
+            )
+        return replace(message, budget=_limits(message.budget) or None)
+    return message
+
+
+def _limits(changes: dict[str, Any] | None) -> dict[str, Any]:
+    return validated(Budget, changes or {}, "The budget").model_dump(exclude_unset=True)
+
+
+def _admit_answer(state: RunState, answer: Answered) -> Answered:
+    request = state.requests.get(answer.request)
+    if request is None:
+        raise InputError(
+            f"Run {state.id} has no request {answer.request}.", f"See its requests: planrail status {state.id}"
+        )
+    opened, look = request.opened, f"See what is open: planrail status {state.id}"
+    if request.status != "open":
+        by = f" ({listed(a['by'] for a in request.approvals)})" if request.status in ("granted", "used") else ""
+        raise Refused(f"Request {request.id} is {_STATUS.get(request.status, request.status)}{by}.", look)
+    if state.cancelled and not state.ended and opened.topic != "unknown":
+        raise Refused(f"Run {state.id} has been cancelled.", look)
+    if request.expired(answer.at) and answer.verdict != "reject":
+        raise Refused(f"Request {request.id} has expired.", f"Have it asked afresh: planrail resume {state.id}")
+    takes = _TAKES.get(opened.topic, ("approve", "reject"))
+    if answer.verdict not in takes or (opened.topic == "stale" and answer.value not in (None, "keep", "redo")):
+        choices = " or ".join(_COMMANDS.get(verdict, verdict) for verdict in takes)
+        raise Refused(f"Request {request.id} cannot be answered that way: {opened.message}", f"Use {choices}.")
+    if opened.roles and not set(opened.roles) & set(answer.roles or ()):
+        raise Refused(
+            f"{answer.by} lacks the role {' or '.join(opened.roles)}.", "Roles are listed under policy.people."
+        )
+    if answer.verdict == "approve":
+        _check_approver(state, request, answer)
+    if answer.verdict == "happened" and opened.topic == "unknown":
+        _check_result(Work(state), request, answer.value)
+    return replace(answer, edits=_edits(Work(state), request, answer.edits)) if answer.edits else answer
+
+
+def _check_approver(state: RunState, request: Request, answer: Answered) -> None:
+    name = answer.by.casefold()
+    if request.opened.risk == "critical" and name == state.started.principal["name"].casefold():
+        raise Refused(
+            f"{answer.by} started this run, and so cannot approve its critical step.", "Ask two other people."
+        )
+    if not answer.edits and any(approval["by"].casefold() == name for approval in request.approvals):
+        raise Refused(f"{answer.by} has already approved request {request.id}.", "It needs a different approver.")
+
+
+def _check_result(work: Work, request: Request, result: Any) -> None:
+    call = work.state.calls[request.opened.call or 0]
+    spec = work.setup.specs.get(call.intent.tool)
+    if spec is None or call.intent.undoes is not None or not work.state.is_current(call):
+        return
+    node = work.graph.nodes[call.task.step]
+    readers = [other for other in node.followers if any(p.root == node.id for r in other.references() for p in r.paths)]
+    judged = first_unmet([*spec.criteria, *node.criteria], work.variables(result=None, arguments=call.intent.arguments))
+    complaint = spec.gives.complaint(result)
+    if complaint and (result is not None or ((readers or judged) and not work.state.ended)):
+        problem = (
+            f"The result does not fit {spec.name}: {complaint}."
+            if result is not None
+            else "Later checks or steps need the call's result."
+        )
+        fields = f" with {listed(spec.gives.fields)}" if spec.gives.fields else ""
+        raise Refused(problem, f"Pass --result with JSON: {spec.gives.describe()}{fields}.")
+
+
+def _edits(work: Work, request: Request, edits: dict[str, Any]) -> dict[str, Any] | None:
+    """Checked now, so that a slip of the pen leaves the request open. The gate checks them again."""
+    opened = request.opened
+    if opened.topic == "budget":
+        return _limits(edits)
+    if opened.topic != "call":
+        raise Refused(f"Request {request.id} has no arguments to edit.", "Approve or reject it as it is.")
+    spec, task = work.setup.specs[opened.tool or ""], work.state.tasks[opened.task or ""]
+    fields = spec.takes.fields
+    edits = {
+        name: fields[name].decode(value, scalars=True) if name in fields else value for name, value in edits.items()
+    }
+    arguments = {**(request.arguments or {}), **edits}
+    if fault := next(argument_faults(arguments, spec), None):
+        raise Refused(fault.message, fault.hint)
+    verdict = verdict_on(work, spec, arguments, argument_labels(work, work.graph.nodes[task.step]), task)
+    if verdict.denied:
+        raise Refused(f"The edited call is denied: {verdict.reason}.", "The request is still open.")
+    return edits
+
+
+def answered(work: Work, event: Answered) -> None:
+    state = work.state
+    request = state.open_requests.get(event.request)
+    work.emit(event)
+    if request is None:  # it became void between the answer and now
+        return
+    work.forget("inputs")
+    opened = request.opened
+    task = state.tasks.get(opened.task or "")
+    call = None if opened.call is None else state.calls[opened.call]
+    if event.verdict == "reject":
+        _rejected(work, request, event)
+    elif opened.topic == "unknown" and call:
+        outcomes.settled(work, call, by_person=True)
+    elif opened.topic == "undo" and call and event.verdict == "happened":
+        undoing.mark_undone(work, call)
+    elif opened.topic == "assumption" and task and call:
+        outcomes.succeed(work, task, call, (opened.details or {})["reused"])
+    elif opened.topic == "budget":
+        work.emit(BudgetRaised(event.edits or opened.arguments or {}))
+        work.forget("setup")
+
+
+def _rejected(work: Work, request: Request, event: Answered) -> None:
+    opened = request.opened
+    why = f"{event.by} rejected it" + (f": {event.comment}" if event.comment else "")
+    if opened.topic in ("call", "stale", "assumption"):
+        fail(work, work.state.tasks[opened.task or ""], "rejected", why)
+    elif opened.topic in ("undo", "undo_gate"):
+        undoing.give_up(work, work.state.calls[opened.call or 0], "rejected", f"Undoing {opened.tool}: {why}.")
+    elif opened.topic == "model":
+        stop(work, "planner_error", (opened.details or {})["detail"], "cleanup")
+    elif opened.topic == "budget":
+        stop(work, "budget_exhausted", (opened.details or {})["detail"], "halt")
+    else:
+        stop(work, "rejected", f"{opened.message} {why}.", "halt")
+
+
+def amended(work: Work, event: Amended) -> None:
+    work.emit(event)
+    if work.state.asked is None:
+        drop_planner(work)
+    work.forget("setup")
+
+
+def cancel_requested(work: Work, event: CancelRequested) -> None:
+    work.emit(event)
+    if work.state.undo_queue and not work.state.ended:
+        work.emit(UndoEnded(work.state.undo_queue[-1], done=False))
+    stop(work, "cancelled", f"Cancelled by {event.by}.", "abort")
+
+
+def rollback_requested(work: Work, event: RollbackRequested) -> None:
+    work.emit(event)
+    if work.state.ended and not work.state.undo_queue:
+        undoing.queue_everything(work, "rollback")

@@ -1,0 +1,196 @@
+"""An approval covers one call: its tool and version, its arguments, and the versions of all that it rests on."""
+
+from typing import Any
+
+from planrail import values
+from planrail.checks.report import CallPreview
+from planrail.checks.risk import is_stated
+from planrail.core.events import RequestClosed
+from planrail.core.fold import call_digest
+from planrail.core.state import Request, Task
+from planrail.core.work import Work
+from planrail.plans.references import Path, references
+from planrail.policy.rules import Label, Verdict, judge, label_concerns
+from planrail.text import brief, count
+from planrail.tools.resources import display
+from planrail.tools.spec import ToolSpec
+
+UNSOURCED = "written by the planner; in neither the goal nor the inputs"
+
+
+def verdict_on(
+    work: Work, spec: ToolSpec, arguments: dict[str, Any], labels: list[Label], task: Task | None
+) -> Verdict:
+    setup = work.setup
+    known = rule_variables(work, task) | {"arguments": arguments} if setup.policy.rules else {}
+    return judge(setup.policy, spec, setup.principal, known, labels)
+
+
+def rule_variables(work: Work, task: Task | None = None) -> dict[str, Any]:
+    known: dict[str, Any] = work.variables() if work.state.plan_version else {"inputs": work.state.inputs, "steps": {}}
+    known["principal"] = work.setup.principal.to_dict()
+    if any(rule.condition and rule.condition.uses("calls") for rule in work.setup.policy.rules):
+        # Calls in flight count, or parallel steps could each stay under a running total.
+        known["calls"] = [
+            {"step": call.task.step, "tool": call.intent.tool, "arguments": call.intent.arguments}
+            for call in work.state.calls
+            if call.status != "failed" and call.intent.undoes is None and not call.undone and call.task is not task
+        ]
+    return known
+
+
+def clearance(
+    work: Work,
+    task: Task,
+    spec: ToolSpec,
+    arguments: dict[str, Any],
+    versions: dict[str, str],
+    verdict: Verdict,
+    labels: list[Label],
+) -> str | None:
+    """The id of the request that lets this call start. With none, a request for exactly this call is left open."""
+    request = task.request if task.request and task.request.opened.topic == "call" else None
+    carried = None
+    if request and request.status in ("open", "granted", "used", "edited"):
+        why = _why_void(work, request, spec, arguments, versions, verdict)
+        if why is None and request.status != "edited":
+            return None if request.status == "open" else request.id
+        if why is None:
+            carried = request.approvals
+        elif request.status != "used":
+            work.emit(RequestClosed(request.id, f"void: {why}"))
+    if not verdict.approvers:
+        return None
+    if request is None and (covering := _plan_approval_for(work, task, spec, arguments, verdict, labels)):
+        return covering
+    undo = work.state.header.get("on_failure") == "compensate" and spec.can_undo
+    work.ask(
+        "approval", "call", f"{spec.name} needs approval: {verdict.reason}.",
+        task=task.key, tool=spec.name, version=spec.version, arguments=arguments, risk=spec.risk,
+        versions=versions or None, approvers=verdict.approvers, roles=list(verdict.roles) or None,
+        ttl=work.setup.policy.approval_ttl, sources=_sources(work, task, arguments), carried=carried,
+        changes=_changes(work, work.state.last_approval.get(task.key), spec, arguments, versions) or None,
+        details={"reversible": not spec.has_side_effects or spec.can_undo, "undone_on_failure": undo},
+    )  # fmt: skip
+    return None
+
+
+def _why_void(
+    work: Work, request: Request, spec: ToolSpec, arguments: dict[str, Any], versions: dict[str, str], verdict: Verdict
+) -> str | None:
+    opened = request.opened
+    if request.status == "used":  # a retry of the same call, whose own earlier attempt may have changed what it writes
+        writes = spec.resources(arguments, work.setup.folder)[1]
+        versions = {
+            name: (opened.versions or {}).get(name, "") if name in writes else v for name, v in versions.items()
+        }
+    if differences := _differences(work, request, request.arguments or {}, spec, arguments, versions):
+        return differences[0]
+    if request.expired(work.now):
+        return "it has expired"
+    if verdict.approvers > opened.approvers or not set(verdict.roles) <= set(opened.roles or ()):
+        return "policy now asks for other approvers"
+    return "policy no longer asks for it" if not verdict.approvers and request.status != "granted" else None
+
+
+def _differences(
+    work: Work,
+    request: Request,
+    before: dict[str, Any],
+    spec: ToolSpec,
+    arguments: dict[str, Any],
+    versions: dict[str, str],
+) -> list[str]:
+    opened, seen = request.opened, request.opened.versions or {}
+    found = [f"{display(n, work.setup.folder)} changed" for n in {**seen, **versions} if seen.get(n) != versions.get(n)]
+    if (opened.tool, opened.version) != (spec.name, spec.version):
+        found.append(f"the tool was {opened.tool} version {opened.version}")
+    for name in {**before, **arguments}:
+        if name not in before or name not in arguments or values.digest(before[name]) != values.digest(arguments[name]):
+            found.append(f"{name} was {brief(before.get(name), 72)}")
+    return found
+
+
+def _changes(
+    work: Work, last: Request | None, spec: ToolSpec, arguments: dict[str, Any], versions: dict[str, str]
+) -> list[str]:
+    if last is None:
+        return []
+    before = (last.opened.arguments if last.status == "edited" else last.arguments) or {}
+    found = _differences(work, last, before, spec, arguments, versions)
+    return found or [f"the call is the same; request {last.id} is {last.status}"]
+
+
+def _sources(work: Work, task: Task, arguments: dict[str, Any]) -> dict[str, str]:
+    state, node = work.state, work.graph.nodes[task.step]
+    said = [
+        state.goal,
+        *state.constraints,
+        values.dumps([state.inputs, [answer["answer"] for answer in state.answers]]),
+    ]
+    stated = " ".join(said)
+
+    def origin(path: Path) -> str:
+        if path.root == "item":
+            return f"item {task.index} of {', '.join(origins(node.for_each)) or 'the list in the plan'}"
+        if path.root == "inputs":
+            return f"the input {path.segments[0] if path.segments else 'set'}"
+        labels = ", ".join(sorted({label for label, _ in state.steps[path.root].labels}))
+        return f"{path} ({labels})" if labels else str(path)
+
+    def origins(template: Any) -> list[str]:
+        return list(dict.fromkeys(origin(path) for reference in references(template) for path in reference.paths))
+
+    def source(name: str) -> str:
+        if name in (task.edits or ()):
+            return "an approver's edit"
+        if name not in node.arguments:
+            return "the tool's default"
+        found = origins(node.arguments[name])
+        if state.steps[task.step].proposed and not is_stated(node.arguments[name], stated):
+            return ", ".join([*found, UNSOURCED])
+        return ", ".join(found) or ("the goal" if state.steps[task.step].proposed else "the plan")
+
+    return {name: source(name) for name in arguments}
+
+
+def request_plan_approval(work: Work, calls: list[CallPreview]) -> None:
+    """Asks for the first plan, and for a revision that adds or changes a risky call."""
+    state = work.state
+    for request in list(state.open_requests.values()):
+        if request.opened.topic == "plan":
+            work.emit(RequestClosed(request.id, "void: the plan was revised"))
+    risky = [call for call in calls if call.risk != "low" or call.approvers]
+    shown = [values.digest([call.step, call.tool, state.definitions[call.step]]) for call in risky]
+    new = [call.step for call, mark in zip(risky, shown, strict=True) if mark not in state.approved_calls]
+    if state.plan_approval and not new:
+        return
+    specs = work.setup.specs
+    covers: dict[str, list[str]] = {}
+    for call in risky:
+        if call.known:
+            covers.setdefault(call.step, []).append(call_digest(call.tool, specs[call.tool].version, call.arguments))
+    listing = [{"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk} for call in risky]
+    work.ask(
+        "plan_approval", "plan",
+        f"The plan needs approval: version {state.plan_version}, {count(len(risky), 'risky call')}.",
+        ttl=work.setup.policy.approval_ttl, details={"calls": listing, "covers": covers, "shown": shown},
+        changes=[f'step "{id}" is new or changed' for id in dict.fromkeys(new)] if state.plan_approval else None,
+    )  # fmt: skip
+
+
+def _plan_approval_for(
+    work: Work, task: Task, spec: ToolSpec, arguments: dict[str, Any], verdict: Verdict, labels: list[Label]
+) -> str | None:
+    approval, step = work.state.plan_approval, work.state.steps[task.step]
+    if not approval or approval.expired(work.now) or verdict.approvers > 1 or step.went_stale:
+        return None
+    used_up = any(
+        call.intent.approval == approval.id and call.task.key == task.key and call.task is not task
+        for call in step.calls
+    )
+    shown = call_digest(spec.name, spec.version, arguments) in (approval.opened.details or {})["covers"].get(
+        task.step, ()
+    )
+    has_roles = set(verdict.roles) <= set(approval.approvals[0]["roles"])
+    return approval.id if shown and has_roles and not used_up and not label_concerns(spec, labels) else None

@@ -1,0 +1,68 @@
+"""What the core asks the shell to do. Each answer comes back as an observation."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from planrail.core.protocol import PlannerContext
+from planrail.core.state import Call
+from planrail.plans.facts import Atom
+
+
+@dataclass(slots=True)
+class Prepare:
+    """Take the locks, then look at the world. They stay until Release, or until the call that inherits them ends."""
+
+    ticket: int
+    locks: list[str] = field(default_factory=list)
+    optimistic: bool = False  # share the locks with this run's other optimistic calls
+    versions: list[str] = field(default_factory=list)
+    facts: list[Atom] = field(default_factory=list)
+    once: str | None = None
+    snapshots: list[str] = field(default_factory=list)
+    timeout: float = 300
+
+
+@dataclass(slots=True)
+class Release:
+    ticket: int
+
+
+@dataclass(slots=True)
+class StartCall:
+    call: Call
+    ticket: int | None = None
+    watch: list[str] = field(default_factory=list)  # resources whose versions to take before the call and after it
+    undoes: Call | None = None
+
+
+@dataclass(slots=True)
+class StopCall:
+    call: int
+
+
+@dataclass(slots=True)
+class Reconcile:
+    call: Call
+
+
+@dataclass(slots=True)
+class MarkOnce:
+    """Store this under a business key, in the same transaction as the turn. None frees the key."""
+
+    key: str
+    record: dict[str, Any] | None
+
+
+@dataclass(slots=True)
+class AskPlanner:
+    turn: int
+    planner: str
+    context: PlannerContext
+
+
+@dataclass(slots=True)
+class StopPlanner:
+    pass
+
+
+Command = Prepare | Release | StartCall | StopCall | Reconcile | MarkOnce | AskPlanner | StopPlanner

@@ -1,0 +1,325 @@
+"""Everything that a journal holds. These names and fields are the stored format.
+
+An observation comes from outside: the shell or a person. A conclusion is what the core made of it. Feeding a run's
+observations to a new core gives the same conclusions.
+"""
+
+from dataclasses import MISSING, dataclass, fields
+from typing import Any, Literal
+
+Json = dict[str, Any]
+StopMode = Literal["drain", "cleanup", "halt", "abort"]
+Outcome = Literal[
+    "returned",
+    "unstorable",  # it returned, but the result cannot be kept
+    # Nothing took effect:
+    "failed",
+    "retryable",
+    "unstarted",
+    # Something may have:
+    "error",
+    "timeout",
+    "interrupted",
+    "lost",
+]
+CLEAN = ("failed", "retryable", "unstarted")
+
+
+class Event:
+    __slots__ = ()
+
+
+class Observation(Event):
+    __slots__ = ()
+
+
+@dataclass(slots=True)
+class RunStarted(Observation):
+    run: str
+    goal: str
+    principal: Json
+    plan: Any = None
+    inputs: Json | None = None
+    facts: list[str] | None = None
+    achieve: list[str] | None = None
+    planner: str | None = None
+    origin: Json | None = None  # how a later command finds the tools again
+    plan_only: bool = False
+
+
+@dataclass(slots=True)
+class Resumed(Observation):
+    """A driver took the run. `setup` holds whichever of tools, policy, budget and so on differ from the record."""
+
+    setup: Json | None = None
+
+
+@dataclass(slots=True)
+class Decided(Observation):
+    turn: int
+    decision: Any = None
+    error: str | None = None
+    passing: bool = False  # the error may be gone on another try, as when a model is down
+    exhausted: str | None = None  # the limit that stopped the planner
+    usage: Json | None = None
+
+
+@dataclass(slots=True)
+class Prepared(Observation):
+    ticket: int
+    versions: dict[str, str] | None = None
+    facts: list[str] | None = None
+    once: Json | None = None
+    snapshots: Json | None = None
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class CallEnded(Observation):
+    call: int
+    outcome: Outcome
+    result: Any = None
+    error: str | None = None
+    changes: dict[str, list[str]] | None = None  # a resource's version before the call, and after
+    diff: str | None = None
+    late: bool = False  # a thread that had been given up on has stopped
+
+
+@dataclass(slots=True)
+class Reconciled(Observation):
+    call: int
+    happened: bool | None = None  # None: it cannot tell
+    result: Any = None
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class Answered(Observation):
+    request: str
+    verdict: Literal["approve", "reject", "answer", "happened", "not_happened"]
+    by: str
+    at: float
+    roles: list[str] | None = None
+    value: Any = None
+    edits: Json | None = None
+    comment: str | None = None
+
+
+@dataclass(slots=True)
+class Amended(Observation):
+    by: str
+    goal: str | None = None
+    constraint: str | None = None
+    achieve: list[str] | None = None
+    budget: Json | None = None
+
+
+@dataclass(slots=True)
+class CancelRequested(Observation):
+    by: str
+
+
+@dataclass(slots=True)
+class RollbackRequested(Observation):
+    by: str
+
+
+@dataclass(slots=True)
+class Interrupted(Observation):
+    """The driver is leaving, as on Ctrl-C. The run can be resumed."""
+
+
+@dataclass(slots=True)
+class Woke(Observation):
+    """A time that the core was waiting for has come."""
+
+
+@dataclass(slots=True)
+class PlannerAsked(Event):
+    turn: int
+    trigger: str
+    scope: str
+    step: str | None = None  # the open step to expand
+    repair: bool = False
+    failed_plan: str | None = None  # the fingerprint of a plan that must not come again
+    labels: list[Any] | None = None  # on the results that the planner is shown
+
+
+@dataclass(slots=True)
+class ProposalRefused(Event):
+    diagnostics: list[Json]
+
+
+@dataclass(slots=True)
+class ProposalTaken(Event):
+    """A decision that changes no plan was accepted."""
+
+    planner: str | None = None  # a handoff's target
+    goal: str | None = None
+
+
+@dataclass(slots=True)
+class PlanAccepted(Event):
+    version: int
+    header: Json  # the plan without its steps
+    upsert: list[Json]
+    remove: list[str] | None = None
+    reset: list[str] | None = None  # run afresh
+    retry: list[str] | None = None  # run again, keeping the calls that succeeded
+    appended: bool = False  # by a tool_call decision
+    diff: list[str] | None = None
+    warnings: list[Json] | None = None
+
+
+@dataclass(slots=True)
+class ItemsListed(Event):
+    step: str
+    count: int
+
+
+@dataclass(slots=True)
+class CallStarted(Event):
+    """The intent to call a tool. If the call has side effects, this is on disk before it starts."""
+
+    call: int
+    task: str
+    tool: str
+    arguments: Json
+    digest: str
+    version: str = "1"
+    attempt: int = 1
+    side_effects: bool = False
+    idempotent: bool = False
+    cost: float = 0
+    reads: list[str] | None = None
+    writes: list[str] | None = None
+    versions: dict[str, str] | None = None
+    snapshots: Json | None = None
+    once: str | None = None
+    approval: str | None = None
+    labels: list[Any] | None = None
+    undoes: int | None = None
+
+
+@dataclass(slots=True)
+class TaskDeferred(Event):
+    task: str
+    why: Literal["retry", "poll", "redo", "resume"]
+    until: float = 0
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class TaskEnded(Event):
+    task: str
+    state: Literal["succeeded", "failed", "skipped", "cancelled"]
+    call: int | None = None  # whose result it takes
+    result: Any = None  # where there is no such call
+    error: str | None = None
+    failure: str | None = None
+    effects: list[Any] | None = None  # [holds, predicate, terms...]
+    labels: list[Any] | None = None
+    reused: bool = False
+
+
+@dataclass(slots=True)
+class FactsObserved(Event):
+    facts: list[str]
+
+
+@dataclass(slots=True)
+class WentStale(Event):
+    steps: list[str]
+    resources: list[str]
+
+
+@dataclass(slots=True)
+class RequestOpened(Event):
+    id: str
+    kind: Literal["approval", "plan_approval", "clarification", "unknown_outcome", "review"]
+    topic: str
+    message: str
+    task: str | None = None
+    call: int | None = None
+    tool: str | None = None
+    version: str | None = None
+    arguments: Json | None = None
+    risk: str | None = None
+    versions: dict[str, str] | None = None
+    approvers: int = 1
+    roles: list[str] | None = None
+    ttl: float | None = None
+    sources: dict[str, str] | None = None
+    changes: list[str] | None = None
+    carried: list[Json] | None = None  # the approval of whoever edited the call
+    details: Json | None = None
+
+
+@dataclass(slots=True)
+class RequestClosed(Event):
+    id: str
+    why: str
+
+
+@dataclass(slots=True)
+class BudgetRaised(Event):
+    limits: Json
+
+
+@dataclass(slots=True)
+class UndoQueued(Event):
+    calls: list[int]
+    cause: Literal["revision", "failure", "rollback"]
+
+
+@dataclass(slots=True)
+class UndoEnded(Event):
+    call: int
+    done: bool = True  # if not, the rest of the queue is given up too
+
+
+@dataclass(slots=True)
+class Stopping(Event):
+    """The run will fail. drain: other branches go on; cleanup: only `after` steps do; halt: none; abort: stop calls."""
+
+    reason: str
+    detail: str
+    mode: StopMode
+
+
+@dataclass(slots=True)
+class Waiting(Event):
+    """Only a person can move the run on."""
+
+
+@dataclass(slots=True)
+class RunEnded(Event):
+    state: Literal["succeeded", "failed"]
+    output: Any = None
+
+
+# Slotted dataclasses are made twice, so the classes are found by name rather than by __subclasses__().
+_KINDS: dict[str, Any] = {name: kind for name, kind in globals().items() if hasattr(kind, "__dataclass_fields__")}
+_DEFAULTS = {kind: [(field.name, field.default) for field in fields(kind)] for kind in _KINDS.values()}
+
+
+def encode(event: Event) -> Json:
+    data: Json = {"event": type(event).__name__}
+    for name, default in _DEFAULTS[type(event)]:
+        value = getattr(event, name)
+        if default is MISSING or (value is not default and (default is None or value != default)):
+            data[name] = value
+    return data
+
+
+def decode(data: Json) -> Event:
+    event: Event = _KINDS[data["event"]](**{name: value for name, value in data.items() if name != "event"})
+    return event
+
+
+@dataclass(slots=True)
+class Turn:
+    """Some observations and all that followed from them. A turn is stored whole or not at all."""
+
+    at: float
+    events: list[Event]

@@ -1,0 +1,260 @@
+"""The last check before a call, on real values. Every call passes through `dispatch`, and nothing else starts one.
+
+A task that needs locks or a look at the world passes twice: the first time ends in a Prepare, and the second starts
+again from the top with its answer.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from planrail.checks.arguments import argument_faults, build_arguments
+from planrail.checks.dependencies import conflict
+from planrail.core import approvals, outcomes, probing, staleness
+from planrail.core.commands import Prepare, StartCall
+from planrail.core.events import CallStarted, Prepared, TaskEnded
+from planrail.core.fold import call_digest
+from planrail.core.scheduling import argument_labels, end_task, fail, listed_items
+from planrail.core.state import Call, Task
+from planrail.core.stopping import exhaust, limit_on_call
+from planrail.core.work import Claim, NoAlternative, Work
+from planrail.plans.facts import Fact, fill_holes
+from planrail.plans.graph import Node
+from planrail.plans.references import MissingValue
+from planrail.policy.rules import Label, Verdict
+from planrail.tools.resources import display, first_overlap, scheme_of
+from planrail.tools.spec import ToolSpec
+
+
+@dataclass(slots=True)
+class Candidate:
+    """A call that is about to be made."""
+
+    task: Task
+    node: Node
+    spec: ToolSpec
+    arguments: dict[str, Any]
+    digest: str
+    labels: list[Label]
+    reads: list[str]
+    writes: list[str]
+    needs: list[Fact]
+    once: str | None
+
+    @property
+    def optimistic(self) -> bool:
+        """After losing one race, a call takes the lock like any other."""
+        return self.spec.on_conflict == "retry" and self.spec.idempotent and not self.task.redone
+
+
+def dispatch(work: Work, task: Task, prepared: Prepared | None = None) -> bool:
+    """Returns whether a call started, and so took over the locks of `prepared`."""
+    call = _resolve(work, task)
+    if call is None or _is_settled_already(work, call):
+        return False
+    verdict = approvals.verdict_on(work, call.spec, call.arguments, call.labels, task)
+    if verdict.denied:
+        fail(work, task, "denied", f"{call.spec.name} is denied: {verdict.reason}")
+        return False
+    if limit := limit_on_call(work, call.spec.name, call.spec.cost):
+        exhaust(work, limit, f'Step "{task.key}" would call {call.spec.name}.')
+        return False
+    watched = staleness.to_watch(work, call.node, call.needs) if call.spec.has_side_effects or verdict.approvers else []
+    if _is_refused_as_conflict(work, call):
+        return False
+    if _must_wait(work, call, watched):
+        work.parked.append(task)
+        return False
+    if prepared is None and _prepare(work, call, watched):
+        return False
+    if prepared and not prepared.error and not (prepared.versions or {}).keys() >= set(watched):
+        work.make_ready(task)  # another step has since supplied a precondition, and what it read must be probed too
+        return False
+    if prepared and not _world_is_as_expected(work, call, prepared, watched):
+        return False
+    if unmet := probing.unmet(work, call.needs):
+        fail(work, task, "precondition", f"{call.spec.name} needs {unmet[0]}, which does not hold")
+        return False
+    return _start_if_approved(work, call, verdict, prepared)
+
+
+def _resolve(work: Work, task: Task) -> Candidate | None:
+    node = work.graph.nodes[task.step]
+    spec = work.setup.specs.get(node.step.tool or "")
+    if spec is None or node.step.version not in (None, spec.version):
+        fail(
+            work, task, "invalid", f"the tool {node.step.tool} is gone, or is no longer the version that the plan names"
+        )
+        return None
+    item = None if task.index is None else listed_items(work, node)[task.index]
+    try:
+        arguments = build_arguments(node.arguments, spec, lambda reference: work.lookup(reference, item))
+    except NoAlternative as error:
+        end_task(work, TaskEnded(task.key, "skipped", error=str(error)))
+        return None
+    except MissingValue as error:
+        fail(work, task, "invalid", str(error), labels=argument_labels(work, node) or None)
+        return None
+    arguments |= task.edits or {}
+    labels = argument_labels(work, node)
+    if fault := next(argument_faults(arguments, spec), None):
+        fail(work, task, "invalid", fault.message.rstrip("."), labels=labels or None)
+        return None
+    reads, writes = spec.resources(arguments, work.setup.folder)
+    digest = call_digest(spec.name, spec.version, arguments)
+    once = fill_holes(spec.once, arguments) if spec.once else None
+    return Candidate(task, node, spec, arguments, digest, labels, reads, writes, spec.needs(arguments), once)
+
+
+def _is_settled_already(work: Work, call: Candidate) -> bool:
+    """A rejection, an open question or a result that belongs to this call's content, whatever its step."""
+    state, task = work.state, call.task
+    step = state.steps[task.step]
+    if step.stale_answer == "keep" and task is step:
+        earlier: Call | None = next(c for c in reversed(step.calls) if c.stands and not c.intent.idempotent)
+    elif why := state.rejected.get(call.digest):
+        fail(work, task, "rejected", why)
+        return True
+    elif _equal_call_is_open(work, call):
+        work.parked.append(task)
+        return True
+    else:
+        earlier = _reusable(work, call, step) if call.digest in state.returned and not task.attempts else None
+    if earlier:
+        outcomes.verify(work, task, earlier, reused=True)
+    return earlier is not None
+
+
+def _equal_call_is_open(work: Work, call: Candidate) -> bool:
+    state = work.state
+    if any(other.intent.digest == call.digest for other in state.unknown.values()):
+        return True
+    # One that an earlier plan left running may yet give the result, or turn out unknown.
+    return state.plan_version > 1 and any(
+        other.intent.digest == call.digest and other.plan_version < call.task.version
+        for other in state.running.values()
+    )
+
+
+def _reusable(work: Work, call: Candidate, step: Task) -> Call | None:
+    state, spec = work.state, call.spec
+    for earlier in reversed(state.returned[call.digest]):
+        kept = step.stale_answer == "keep" and earlier in step.calls
+        is_from_earlier_plan = earlier.plan_version < call.task.version and earlier.reused_in != state.plan_version
+        if not earlier.reusable or earlier.undone or not (kept or is_from_earlier_plan):
+            continue
+        if not earlier.passed:
+            return None if spec.idempotent else earlier  # it fails again, but does not happen again
+        if not spec.has_side_effects:
+            looks_again = step.appended or call.node.step.poll or state.last_effect > earlier.id
+            return None if looks_again else earlier
+        overwritten = call.writes and any(
+            later.stands and first_overlap(call.writes, later.intent.writes or ())
+            for later in state.calls[earlier.id + 1 :]
+        )
+        repeatable = step.appended and spec.idempotent
+        if kept or not (overwritten or repeatable or probing.unmet(work, spec.makes(call.arguments))):
+            return earlier
+    return None
+
+
+def _is_refused_as_conflict(work: Work, call: Candidate) -> bool:
+    for name in () if call.task.attempts else (*call.writes, *call.reads):
+        if rivals := work.touches.rivals(work.graph, call.node, call.spec, name, name in call.writes):
+            other = work.graph.order[rivals.bit_length() - 1]
+            found = conflict(call.node, other, display(name, work.setup.folder), name in call.writes)
+            fail(work, call.task, "conflict", f"write conflict. {found.message} {found.hint}")
+            return True
+    return False
+
+
+def _must_wait(work: Work, call: Candidate, watched: list[str]) -> bool:
+    """One at a time on a resource. A probe counts as a read, or the run's own write would look like an outside one."""
+    if not (call.reads or call.writes or watched):
+        return False
+    claims = list(work.tickets.values())
+    for other in work.state.running.values():
+        spec = work.setup.specs.get(other.intent.tool)
+        optimistic = bool(spec and spec.on_conflict == "retry" and spec.idempotent and not other.task.redone)
+        claims.append(Claim(other.intent.reads or [], other.intent.writes or [], optimistic))
+    for claim in claims:
+        if first_overlap(watched, claim.writes):
+            return True
+        if not (call.optimistic and claim.optimistic) and first_overlap(call.writes, claim.writes):
+            return True
+        if not call.optimistic and first_overlap(call.reads, claim.writes):
+            return True
+        if not claim.optimistic and first_overlap(call.writes, claim.reads):
+            return True
+    return False
+
+
+def _prepare(work: Work, call: Candidate, watched: list[str]) -> bool:
+    spec, setup = call.spec, work.setup
+    if not (call.reads or call.writes or watched or call.needs or call.once or call.task.attempts):
+        return False
+    locks = [*call.writes, *(call.reads if spec.on_conflict == "lock" else ())]
+    if call.once:
+        locks.append(f"once:{call.once}")
+    if call.task.attempts and not spec.idempotent:
+        locks.append(outcomes.call_lock(work.state.id, call.digest))  # an earlier attempt's thread may live on
+    versions = [name for name in dict.fromkeys([*call.reads, *watched]) if scheme_of(name) in setup.versioned]
+    facts = [fact.atom for fact in call.needs if fact.atom[0] in setup.probed]
+    if not (locks or versions or facts):
+        return False
+    snapshots = [name for name in call.writes if scheme_of(name) == "file"] if spec.keeps_files else []
+    ticket = work.new_ticket()
+    work.tickets[ticket] = Claim([*call.reads, *watched], call.writes, call.optimistic, call.task)
+    work.commands.append(Prepare(ticket, locks, call.optimistic, versions, facts, call.once, snapshots, spec.timeout))
+    return True
+
+
+def _world_is_as_expected(work: Work, call: Candidate, prepared: Prepared, watched: list[str]) -> bool:
+    if prepared.error:
+        fail(work, call.task, "error", prepared.error.rstrip("."))
+        return False
+    if staleness.redo_stale_work(
+        work, call.node, call.needs, {name: (prepared.versions or {})[name] for name in watched}
+    ):
+        return False
+    probing.observe(work, prepared.facts or [])
+    if work.outdated:
+        return False
+    record = prepared.once
+    if record is None or (record["digest"] == call.digest and call.spec.idempotent and not record["done"]):
+        return True
+    where = f'step "{record["step"]}" of run {record["run"]}'
+    if not record["done"]:
+        fail(
+            work, call.task, "once", f"{call.once} is taken by {where}, whose outcome is unknown; resume that run first"
+        )
+    elif record["digest"] != call.digest:
+        fail(work, call.task, "once", f"{call.once} has already been done, with other arguments, by {where}")
+    else:
+        outcomes.adopt(work, call.task, call.spec, call.arguments, record["result"], call.labels)
+    return False
+
+
+def _start_if_approved(work: Work, call: Candidate, verdict: Verdict, prepared: Prepared | None) -> bool:
+    task, spec = call.task, call.spec
+    versions = (prepared and prepared.versions) or {}
+    approval = None
+    if verdict.approvers or task.request:
+        approval = approvals.clearance(work, task, spec, call.arguments, versions, verdict, call.labels)
+        if verdict.approvers and approval is None:
+            return False
+    if (call.reads or call.writes) and not task.attempts:
+        work.touches.add(call.node, spec, call.reads, call.writes)
+    intent = CallStarted(
+        len(work.state.calls), task.key, spec.name, call.arguments, call.digest, spec.version, task.attempts + 1,
+        side_effects=spec.has_side_effects, idempotent=spec.idempotent, cost=spec.cost,
+        reads=call.reads or None, writes=call.writes or None,
+        versions={name: versions[name] for name in call.reads if name in versions} or None,
+        snapshots=prepared.snapshots if prepared else None,
+        once=call.once, approval=approval, labels=call.labels or None,
+    )  # fmt: skip
+    work.emit(intent)
+    started = work.state.calls[-1]
+    outcomes.mark_once(work, started)
+    watch = staleness.affected_by(work, intent) if spec.has_side_effects else list(versions) if call.optimistic else []
+    work.commands.append(StartCall(started, prepared.ticket if prepared else None, watch))
+    return True

@@ -1,0 +1,139 @@
+"""All that a planner is given, and all that it can say."""
+
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, Protocol, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from planrail.checks.report import Diagnostic
+from planrail.documents.shapes import Shape
+from planrail.plans.document import Name, Names, Plan, Step
+from planrail.tools.spec import ToolSpec
+
+_REQUIRED = {"tool_call": "tool", "plan": "plan", "clarify": "question", "handoff": "to"}
+
+
+def as_document(value: Any) -> Any:
+    """Plans, steps and decisions as plain dicts, so that the check can report their faults in full."""
+    if isinstance(value, Plan | Step | Decision):
+        return value.model_dump(by_alias=True, exclude_defaults=True)
+    if isinstance(value, Mapping):
+        return {key: as_document(item) if key in ("plan", "upsert") else item for key, item in value.items()}
+    return [as_document(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+class Decision(Shape):
+    """A planner's proposal. A dict with the same keys does as well."""
+
+    decision: Literal[
+        "tool_call", "plan", "patch", "finish", "clarify", "request_human", "handoff", "give_up", "unreadable"
+    ]
+    tool: str | None = None
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    version: Name | None = None
+    plan: Annotated[Any, BeforeValidator(as_document)] = None
+    upsert: Annotated[list[Any], BeforeValidator(as_document)] = Field(default_factory=list)
+    remove: Names = Field(default_factory=list)
+    output: Any = None
+    status: Literal["completed", "insufficient_evidence"] = "completed"
+    question: str | None = None
+    input: str | None = None  # clarify: the answer becomes the run's input of this name
+    reason: str | None = None
+    to: str | None = None
+    goal: str | None = None
+    reason_summary: str | None = None
+    confidence: float | None = None  # recorded as the planner's own claim; nothing depends on it
+    notes: Any = None  # comes back as context.notes, across restarts
+
+    @model_validator(mode="after")
+    def _has_its_fields(self) -> Self:
+        name = _REQUIRED.get(self.decision)
+        if name and getattr(self, name) is None:
+            raise ValueError(f'A {self.decision} decision needs "{name}". Add it.')
+        return self
+
+
+class OutOfBudget(Exception):
+    """Raised inside a planner when its next model call would pass a limit."""
+
+    def __init__(self, limit: str) -> None:
+        super().__init__(f"{limit} is used up")
+        self.limit = limit
+
+
+@dataclass
+class Meter:
+    """Counts one decision's model use against what is left of the run's budget."""
+
+    tokens_left: int | None = None
+    cost_left: float | None = None
+    usage: dict[str, Any] = field(default_factory=dict)
+
+    def charge(self, input_tokens: int = 0, output_tokens: int = 0, cost: float | None = None) -> None:
+        """Record a model call. `cost` is None where the model's price is not known."""
+        tokens = input_tokens + output_tokens
+        if min(input_tokens, output_tokens, cost or 0) < 0:
+            raise ValueError("A charge cannot be negative.")
+        amounts = {"model_calls": 1, "input_tokens": input_tokens, "output_tokens": output_tokens}
+        for name, amount in (amounts | ({"unpriced_tokens": tokens} if cost is None else {"cost": cost})).items():
+            self.usage[name] = self.usage.get(name, 0) + amount
+        if self.tokens_left is not None:
+            self.tokens_left -= tokens
+        if self.cost_left is not None:
+            self.cost_left -= cost or 0
+
+
+@dataclass(frozen=True)
+class StepView:
+    state: str
+    tool: str | None
+    arguments: dict[str, Any] | None  # as called, with any approver's edits
+    result: Any
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Refusal:
+    decision: Any
+    diagnostics: tuple[Diagnostic, ...]
+
+
+@dataclass(frozen=True)
+class PlannerContext:
+    """A copy of what the planner may know. Changing it changes nothing in the run."""
+
+    goal: str
+    tools: tuple[ToolSpec, ...]
+    trigger: str = "start"
+    scope: Literal["step", "rest", "plan"] = "plan"  # how much should change: try the narrowest first
+    constraints: tuple[str, ...] = ()
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    facts: tuple[str, ...] = ()
+    achieve: tuple[str, ...] = ()
+    probed: tuple[str, ...] = ()  # predicates that the runtime will look up when a plan needs them
+    plan: Plan | None = None
+    steps: Mapping[str, StepView] = field(default_factory=dict)
+    open_step: str | None = None
+    refusals: tuple[Refusal, ...] = ()
+    answers: tuple[tuple[str, Any], ...] = ()
+    notes: Any = None
+    remaining: Mapping[str, float] = field(default_factory=dict)
+    meter: Meter = field(default_factory=Meter)
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        """Why the last proposal was refused."""
+        return self.refusals[-1].diagnostics if self.refusals else ()
+
+    @property
+    def failed_steps(self) -> list[str]:
+        """The required steps that stand failed."""
+        steps = self.plan.steps if self.plan else []
+        return [step.id for step in steps if self.steps[step.id].state == "failed" and not step.optional]
+
+
+class Planner(Protocol):
+    def next_step(
+        self, context: PlannerContext
+    ) -> Decision | Mapping[str, Any] | Awaitable[Decision | Mapping[str, Any]]: ...

@@ -1,0 +1,154 @@
+"""Merges a proposal into the plan as it stands, and works out what that means for the work already done."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from planrail import values
+from planrail.checks.report import Diagnostic
+from planrail.core.state import ENDED, NOT_BEGUN, Call
+from planrail.core.undoing import can_undo
+from planrail.core.work import Work
+from planrail.plans.document import Plan, Step
+from planrail.plans.graph import Graph
+from planrail.plans.references import Reference, fill
+from planrail.text import brief
+
+_CALL_FIELDS = ("tool", "version", "arguments", "for_each", "goal")
+
+
+@dataclass
+class Revision:
+    graph: Graph
+    upsert: list[Step]
+    remove: list[str] = field(default_factory=list)
+    reset: list[str] = field(default_factory=list)
+    retry: list[str] = field(default_factory=list)
+    undo: list[Call] = field(default_factory=list)
+    faults: list[Diagnostic] = field(default_factory=list)
+    must_wait: bool = False  # for a call whose outcome decides what has to be undone
+
+
+def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
+    """`proposed` holds the steps to put in. With no `remove` it is a replacement: unfinished steps it omits go."""
+    if not work.state.plan_version:
+        return Revision(Graph(proposed), proposed.steps)
+    tasks, old = work.state.steps, {id: node.step for id, node in work.graph.nodes.items()}
+    incoming = {step.id: step for step in reversed(proposed.steps)}
+    faults = [
+        Diagnostic("unknown_dependency", f'remove names "{id}", which is not a step.', "Name a step of the plan.")
+        for id in remove or ()
+        if id not in old
+    ]
+    unwanted = set(old if remove is None else remove) - incoming.keys()
+    gone = {id for id in unwanted & old.keys() if not _is_finished(work, old[id])}
+    changes = {id: how for id in incoming if id in old and (how := _change(work, old[id], incoming[id]))}
+    upsert = [
+        step for step in proposed.steps if step.id not in old or step.id in changes or incoming[step.id] is not step
+    ]
+    kept = [_without_parts(incoming[id] if id in changes else step, gone) for id, step in old.items() if id not in gone]
+    upsert += [step for step in kept if step.id not in changes and step is not old[step.id]]
+    added = [step for step in proposed.steps if step.id not in old or incoming[step.id] is not step]
+    graph = Graph(proposed.model_copy(update={"steps": [*kept, *added]}))
+
+    roots = [id for id, how in changes.items() if how != "excused"]
+    behind = graph.downstream([follower.id for id in roots for follower in graph.nodes[id].followers])
+    reset = [id for id in old if id not in gone and (id in behind or changes.get(id) == "redefined")]
+    retry = [id for id in roots if changes[id] == "retried" and id not in behind]
+    revision = Revision(graph, upsert, [id for id in old if id in gone], reset, retry, faults=faults)
+    for id, step in old.items():
+        touched = (
+            id in gone
+            or (id in changes and incoming[id] != step)
+            or (id in behind and tasks[id].state not in NOT_BEGUN)
+        )
+        if step.locked and touched:
+            faults.append(
+                Diagnostic("locked_step", "This step is locked, and the revision changes it.", "Leave it as it is.", id)
+            )
+        elif changes.get(id) == "retried" and (
+            dropped := set(step.success_criteria) - set(incoming[id].success_criteria)
+        ):
+            faults.append(
+                Diagnostic("goal_dropped", f"The revision drops `{min(dropped)}`.", "Keep the step's criteria.", id)
+            )
+    _account_for_effects(work, revision)
+    return revision
+
+
+def _is_finished(work: Work, step: Step) -> bool:
+    state = work.state.steps[step.id].state
+    return state in ENDED and (state != "failed" or step.optional)
+
+
+def _without_parts(step: Step, gone: set[str]) -> Step:
+    if not gone.intersection(step.parts or ()):
+        return step
+    return step.model_copy(update={"parts": [id for id in step.parts or () if id not in gone]})
+
+
+def _change(work: Work, old: Step, new: Step) -> str | None:
+    task = work.state.steps[old.id]
+    if values.digest([getattr(old, name) for name in _CALL_FIELDS]) != values.digest(
+        [getattr(new, name) for name in _CALL_FIELDS]
+    ):
+        return "redefined"
+    if task.state == "failed" and not old.optional:
+        return "excused" if new == old.model_copy(update={"optional": True}) else "retried"
+    if task.state in ("succeeded", "running", "unknown") or new == old or (old.parts is not None and new.parts is None):
+        return None  # the call is made or under way, so how it was ordered no longer matters
+    return "expanded" if new.parts is not None and old.parts is None else "retried"
+
+
+def _account_for_effects(work: Work, revision: Revision) -> None:
+    steps, redone = work.state.steps, set(revision.reset)
+    for id in (*revision.reset, *revision.retry):
+        revision.must_wait |= any(call.is_open and call.intent.side_effects for call in steps[id].calls)
+    for id in revision.reset:
+        for call in steps[id].calls:
+            still_used = any(
+                task.step not in redone and work.state.tasks.get(task.key) is task for task in call.holders
+            )
+            if not call.stands or still_used or call in revision.undo:
+                continue
+            if can_undo(work, call):
+                revision.undo.append(call)
+            else:
+                message = f"The revision reruns this step, but {call.intent.tool} took effect and cannot be undone."
+                hint = "Leave this step and those before it as they are, and add new steps."
+                revision.faults.append(Diagnostic("irreversible", message, hint, id))
+
+
+def describe(work: Work, revision: Revision) -> list[str]:
+    """The diff between two versions, one line a step."""
+    old = work.state.definitions
+    lines = [f"- {id}" for id in revision.remove]
+    for step in revision.upsert:
+        new = step.model_dump(by_alias=True, exclude_defaults=True)
+        if step.id not in old:
+            lines.append(
+                f"+ {step.id}: {step.tool or step.goal} {brief(step.arguments) if step.arguments else ''}".strip()
+            )
+            continue
+        before = old[step.id]
+        changed = [
+            f"{k} {brief(before.get(k), 60)} -> {brief(new.get(k), 60)}"
+            for k in {**before, **new}
+            if before.get(k) != new.get(k)
+        ]
+        lines.append(f"~ {step.id}: {'; '.join(changed) or 'tried again'}")
+    return lines + [f"! {call.intent.task}: undo {call.intent.tool}" for call in revision.undo]
+
+
+def fingerprint(graph: Graph) -> str:
+    """Equal for plans that differ only in ids, in the order that steps are written, and in descriptions."""
+    marks: dict[str, str] = {}
+
+    def by_content(reference: Reference) -> Any:
+        return [[marks.get(path.root, path.root), *path.segments] for path in reference.paths]
+
+    for node in graph.order:
+        step = node.step
+        settings = [step.tool, step.goal, step.when, step.optional, step.success_criteria, step.poll and step.poll.for_]
+        order = sorted(marks[id] for id in node.follows)
+        marks[node.id] = values.digest([settings, fill([node.arguments, node.for_each], by_content), order])
+    return values.digest(sorted(set(marks.values())))

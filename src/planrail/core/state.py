@@ -1,0 +1,211 @@
+"""A run's state: its journal, folded. Only `fold` changes it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from planrail.core.events import CallStarted, Decided, Json, PlannerAsked, RequestOpened, RunEnded, RunStarted, Stopping
+from planrail.plans.facts import Atom
+
+ENDED = frozenset(["succeeded", "failed", "skipped", "cancelled", "compensated"])
+NOT_BEGUN = frozenset(["pending", "waiting_human"])
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    opened: RequestOpened
+    at: float
+    arguments: Json | None
+    approvals: list[Json]
+    status: str = "open"  # then granted, edited, used, rejected or answered; or the reason why it was closed
+
+    @property
+    def id(self) -> str:
+        return self.opened.id
+
+    @property
+    def expires_at(self) -> float | None:
+        """An open request lasts from when it was opened; an approval, from when it was given."""
+        since = min((approval["at"] for approval in self.approvals), default=self.at)
+        return None if self.opened.ttl is None else since + self.opened.ttl
+
+    def expired(self, now: float) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    intent: CallStarted
+    task: "Task"
+    plan_version: int
+    undo_was_shown: bool  # whoever approved it was told that a failure would undo it
+    status: Literal["running", "returned", "failed", "unknown"] = "running"
+    outcome: str | None = None
+    was_cut_off: bool = False
+    result: Any = None
+    error: str | None = None
+    changes: dict[str, list[str]] | None = None
+    diff: str | None = None
+    took_effect: bool = False
+    undone: bool = False
+    passed: bool = False
+    reusable: bool = True
+    reused_in: int = 0
+    ended_before: int = 0  # the id of the next call to start after this one ended
+    request: Request | None = None
+    holders: list["Task"] = field(default_factory=list)
+
+    @property
+    def id(self) -> int:
+        return self.intent.call
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("running", "unknown")
+
+    @property
+    def stands(self) -> bool:
+        return self.took_effect and not self.undone
+
+
+@dataclass(slots=True, eq=False)
+class Task:
+    """What is gated and recorded as one: a step, or one item of a step."""
+
+    key: str
+    step: str
+    version: int  # of the plan that defined it, or last reset it
+    generation: int = 0
+    index: int | None = None
+    state: str = "pending"
+    result: Any = None
+    error: str | None = None
+    failure: str | None = None
+    labels: list[Any] = field(default_factory=list)
+    call: Call | None = None
+    attempts: int = 0
+    retries: int = 0
+    redone: int = 0
+    first_started: float = 0
+    not_before: float = 0
+    request: Request | None = None
+    edits: Json | None = None
+    # Steps only:
+    items: list["Task"] | None = None
+    calls: list[Call] = field(default_factory=list)
+    reads: dict[str, None] = field(default_factory=dict)
+    taint: list[Any] = field(default_factory=list)  # labels on what its planner had read
+    proposed: bool = False  # by a planner
+    appended: bool = False
+    went_stale: bool = False
+    stale_answer: str | None = None  # "keep" or "redo"
+
+    def units(self) -> list["Task"]:
+        return [self] if self.items is None else self.items
+
+
+@dataclass(slots=True, eq=False)
+class RunState:
+    started: RunStarted = field(init=False)
+    created: float = 0
+    updated: float = 0
+    phase: str = "pending"
+    setup: Json = field(default_factory=dict)
+    raised: Json = field(default_factory=dict)  # limits that a person changed
+    paused: bool = True
+    cancelled: bool = False
+    clock: float | None = None
+    stopping: Stopping | None = None
+    ended: RunEnded | None = None
+
+    goal: str = ""
+    constraints: list[str] = field(default_factory=list)
+    achieve: list[str] = field(default_factory=list)
+    inputs: Json = field(default_factory=dict)
+    answers: list[Json] = field(default_factory=list)
+
+    planner: str | None = None
+    delegated_goal: str | None = None
+    trigger: str | None = None  # why the planner is due to be asked, where the steps do not show it
+    asked: PlannerAsked | None = None  # kept until the answer has been accepted or refused
+    proposal: Decided | None = None
+    refusals: list[Json] = field(default_factory=list)  # since the last accepted decision
+    notes: Any = None
+    findings: Any = None
+    planner_labels: list[Any] = field(default_factory=list)
+    failed_plans: set[str] = field(default_factory=set)
+    repairs_in_a_row: int = 0
+    amending: str | None = None  # "new_goal" or "amendment", until a revision has taken it in
+
+    plan_version: int = 0
+    header: Json = field(default_factory=dict)
+    definitions: dict[str, Json] = field(default_factory=dict)
+    warnings: list[Json] = field(default_factory=list)
+    steps: dict[str, Task] = field(default_factory=dict)
+    tasks: dict[str, Task] = field(default_factory=dict)  # steps and items
+
+    calls: list[Call] = field(default_factory=list)  # by id
+    running: dict[int, Call] = field(default_factory=dict)
+    unknown: dict[int, Call] = field(default_factory=dict)
+    returned: dict[str, list[Call]] = field(default_factory=dict)  # by digest
+    writers: list[Call] = field(default_factory=list)  # in the order that they ended
+    last_effect: int = -1
+    undo_queue: list[int] = field(default_factory=list)  # the next is last
+    undo_cause: str | None = None
+
+    facts: set[Atom] = field(default_factory=set)
+    fact_log: list[tuple[Task | None, Atom, bool]] = field(default_factory=list)
+    fact_sources: dict[Atom, Task | None] = field(default_factory=dict)
+    readers: dict[str, dict[str, set[str]]] = field(default_factory=dict)  # resource, version seen, steps
+    refreshes: int = 0  # since a person last answered
+
+    requests: dict[str, Request] = field(default_factory=dict)
+    open_requests: dict[str, Request] = field(default_factory=dict)
+    last_approval: dict[str, Request] = field(default_factory=dict)  # by task, to say what changed
+    rejected: dict[str, str] = field(default_factory=dict)  # by call digest
+    plan_approval: Request | None = None
+    approved_calls: set[str] = field(default_factory=set)  # risky steps that a plan approval has shown
+
+    steps_used: int = 0
+    decisions: int = 0
+    replans: int = 0
+    candidates: int = 0
+    usage: Json = field(default_factory=dict)
+    cost: float = 0
+    seconds: float = 0
+    failures: dict[str, int] = field(default_factory=dict)  # in a row, by tool
+    trail: list[tuple[str, Any]] = field(default_factory=list)  # digest and outcome, for finding loops
+    outcomes: dict[str, list[tuple[int, Any]]] = field(default_factory=dict)  # by digest: plan version, outcome
+
+    @property
+    def id(self) -> str:
+        return self.started.run
+
+    @property
+    def tokens(self) -> int:
+        return int(self.usage.get("input_tokens", 0) + self.usage.get("output_tokens", 0))
+
+    def document(self) -> Json:
+        return {**self.header, "steps": list(self.definitions.values())}
+
+    def spent(self) -> dict[str, float]:
+        return {
+            "max_steps": self.steps_used,
+            "max_decisions": self.decisions,
+            "max_replans": self.replans,
+            "max_candidates": self.candidates,
+            "max_tokens": self.tokens,
+            "max_cost": self.cost,
+            "max_seconds": self.seconds,
+        }
+
+    def is_current(self, call: Call) -> bool:
+        """Whether a task still waits on this call. A revision or an outside change can leave one behind."""
+        return call.task.call is call and self.tasks.get(call.task.key) is call.task
+
+    def standing_effects(self) -> Iterator[Call]:
+        return (call for call in self.calls if call.stands and call.intent.undoes is None)
+
+    def facts_without(self, tasks: set[Task]) -> set[Atom]:
+        latest = {atom: holds for source, atom, holds in self.fact_log if source not in tasks}
+        return {atom for atom, holds in latest.items() if holds}

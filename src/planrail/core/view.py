@@ -1,0 +1,183 @@
+"""A run as callers see it: a snapshot, as attributes or as JSON."""
+
+from dataclasses import dataclass, fields, is_dataclass
+from enum import StrEnum
+from typing import Any
+
+from planrail import values
+from planrail.checks.report import Diagnostic
+from planrail.core import state as stored
+from planrail.plans.facts import Fact
+from planrail.text import brief
+
+
+class _Name(StrEnum):
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+class RunStatus(_Name):
+    PENDING = "pending"
+    PLANNING = "planning"
+    EXECUTING = "executing"
+    WAITING_HUMAN = "waiting_human"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class StepStatus:
+    state: str
+    tool: str | None
+    arguments: dict[str, Any] | None
+    result: Any
+    error: str | None
+    attempts: int
+    diff: str | None
+    items: "list[StepStatus] | None"
+
+
+@dataclass(frozen=True)
+class Request:
+    """Something that a person must answer."""
+
+    id: str
+    kind: str
+    step: str | None
+    message: str
+    tool: str | None
+    arguments: dict[str, Any] | None
+    risk: str | None
+    sources: dict[str, str]  # where each argument came from
+    changes: list[str]  # since the step's last request
+    approvers: int
+    approved_by: list[str]
+    roles: list[str]
+    expires_at: float | None
+    details: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    state: RunStatus
+    reason: str | None
+    detail: str | None  # why it stopped, in words
+    goal: str
+    output: Any
+    plan_version: int
+    plan: dict[str, Any] | None
+    steps: dict[str, StepStatus]
+    requests: list[Request]
+    diagnostics: list[Diagnostic]
+    facts: list[str]
+    open_risks: list[str]  # what a run that did not succeed leaves behind
+    usage: dict[str, float]
+
+    def to_dict(self) -> dict[str, Any]:
+        plain: dict[str, Any] = _plain(self)
+        return plain
+
+    def __repr__(self) -> str:
+        why = f", reason={self.reason!r}, detail={self.detail!r}" if self.reason else ""
+        waiting = f", requests={[request.id for request in self.requests]}" if self.requests else ""
+        return f"Run(id={self.id!r}, state={self.state!r}{why}{waiting}, output={brief(self.output, 200)})"
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.value if isinstance(value, RunStatus) else value
+
+
+def status_of(state: stored.RunState) -> RunStatus:
+    if state.ended:
+        return RunStatus(state.ended.state)
+    is_planning = state.phase == "executing" and (state.asked or not state.plan_version)
+    return RunStatus.PLANNING if is_planning else RunStatus(state.phase)
+
+
+def view(state: stored.RunState) -> Run:
+    """Shares values with the state, so take it from a state that is no longer being driven, or only read it."""
+    failed = state.stopping if state.ended else None
+    refused = state.refusals[-1]["diagnostics"] if state.refusals else state.warnings
+    return Run(
+        id=state.id,
+        state=status_of(state),
+        reason=failed.reason if failed else None,
+        detail=state.stopping.detail if state.stopping else None,
+        goal=state.goal,
+        output=state.ended.output if state.ended else None,
+        plan_version=state.plan_version,
+        plan=state.document() if state.plan_version else None,
+        steps={id: _step(step, state.definitions[id].get("tool")) for id, step in state.steps.items()},
+        requests=[request_view(request) for request in state.open_requests.values()],
+        diagnostics=[Diagnostic.from_dict(data) for data in refused],
+        facts=sorted(str(Fact(atom)) for atom in state.facts),
+        open_risks=_open_risks(state),
+        usage={
+            "steps": state.steps_used,
+            "decisions": state.decisions,
+            "replans": state.replans,
+            **{"model_calls": 0, "input_tokens": 0, "output_tokens": 0, "unpriced_tokens": 0} | state.usage,
+            "cost": round(state.cost, 9),
+            "seconds": round(state.seconds, 3),
+        },
+    )
+
+
+def _step(task: stored.Task, tool: str | None) -> StepStatus:
+    items = None if task.items is None else [_step(item, tool) for item in task.items]
+    state = task.state
+    if items and state == "running":
+        state = next(
+            (name for name in ("running", "unknown", "waiting_human") if any(i.state == name for i in items)), "pending"
+        )
+    call = task.call
+    return StepStatus(
+        state,
+        tool,
+        call.intent.arguments if call else None,
+        task.result,
+        task.error,
+        task.attempts,
+        call.diff if call else None,
+        items,
+    )
+
+
+def request_view(request: stored.Request) -> Request:
+    opened = request.opened
+    return Request(
+        id=opened.id,
+        kind=opened.kind,
+        step=opened.task,
+        message=opened.message,
+        tool=opened.tool,
+        arguments=values.copy(request.arguments),
+        risk=opened.risk,
+        sources=opened.sources or {},
+        changes=opened.changes or [],
+        approvers=opened.approvers,
+        approved_by=[approval["by"] for approval in request.approvals],
+        roles=opened.roles or [],
+        expires_at=request.expires_at,
+        details={"topic": opened.topic}
+        | {k: v for k, v in (opened.details or {}).items() if k not in ("covers", "shown")},
+    )
+
+
+def _open_risks(state: stored.RunState) -> list[str]:
+    risks = [
+        f'"{call.intent.task}" ({call.intent.tool}) may or may not have taken effect' for call in state.unknown.values()
+    ]
+    if state.stopping or state.undo_cause == "rollback":
+        risks += [
+            f'"{call.intent.task}" ({call.intent.tool}) took effect, and was not undone'
+            for call in state.standing_effects()
+        ]
+    return risks

@@ -1,0 +1,116 @@
+"""Opens a SQLite store, checks its format, and turns the database's errors into ones that name the fix."""
+
+import contextlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+
+from planrail.errors import InputError, StoreError
+
+FORMAT = 1
+DEFAULT_STORE = ".planrail/"
+_APPLICATION_ID = 0x504C524C  # "PLRL"
+_BUSY_SECONDS = 30
+
+_TABLES = (
+    "runs (id TEXT PRIMARY KEY, state TEXT NOT NULL, reason TEXT, goal TEXT NOT NULL, "
+    "created REAL NOT NULL, driver TEXT)",
+    "turns (run TEXT, number INTEGER, at REAL NOT NULL, events TEXT NOT NULL, crc INTEGER NOT NULL, "
+    "PRIMARY KEY (run, number)) WITHOUT ROWID",
+    "blobs (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "mail (number INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL, event TEXT NOT NULL)",
+    "locks (name TEXT NOT NULL, ticket TEXT NOT NULL, shared_by TEXT, driver TEXT NOT NULL)",
+    "once (key TEXT PRIMARY KEY, record TEXT NOT NULL)",
+)
+
+
+def database_path(store: str | os.PathLike[str]) -> str:
+    """A store is a file, or a folder that holds runs.db."""
+    name = os.path.expanduser(os.fspath(store).removeprefix("sqlite:///"))
+    if "://" in name:
+        raise InputError(f"{name.partition('://')[0]}:// stores are not supported.", "Give the path of a SQLite file.")
+    is_folder = name.endswith(("/", os.sep)) or os.path.isdir(name) or os.path.basename(name) == ".planrail"
+    return os.path.realpath(os.path.join(name, "runs.db") if is_folder else name)
+
+
+@contextlib.contextmanager
+def explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        kind = getattr(error, "sqlite_errorname", "")
+        hint = "Check the disk's space and the file's permissions, then resume the run."
+        if kind.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            hint = "It is damaged, or is not a Planrail store. Restore a backup, or name another with --store."
+        elif kind.startswith("SQLITE_BUSY"):
+            hint = f"Another program has kept it locked for {_BUSY_SECONDS} s. Stop that, then resume the run."
+        raise StoreError(f"Cannot use the store {path}: {getattr(error, 'strerror', None) or error}.", hint) from None
+
+
+@contextlib.contextmanager
+def transaction(connection: sqlite3.Connection, path: str, *, writes: bool = True) -> Iterator[sqlite3.Connection]:
+    with explained(path):
+        connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+        try:
+            yield connection
+            connection.execute("COMMIT")
+        finally:
+            if connection.in_transaction:
+                connection.execute("ROLLBACK")
+
+
+def connect(path: str, *, synced: bool = True) -> sqlite3.Connection:
+    with explained(path):
+        folder = os.path.dirname(path)
+        if not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
+            if os.path.basename(folder) == ".planrail":
+                with open(os.path.join(folder, ".gitignore"), "w") as file:
+                    file.write("*\n")
+        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        try:
+            _prepare(connection, path)
+            connection.execute(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
+            connection.execute(f"PRAGMA fullfsync={int(synced)}")  # macOS otherwise leaves data in the drive's cache
+        except BaseException:
+            connection.close()
+            raise
+    return connection
+
+
+def _prepare(connection: sqlite3.Connection, path: str) -> None:
+    if _is_blank(connection, path):
+        _switch_to_wal(connection)
+        with transaction(connection, path):
+            if _is_blank(connection, path):  # another process may have got here first
+                for table in _TABLES:
+                    connection.execute(f"CREATE TABLE {table}")
+                connection.execute("CREATE INDEX mail_by_run ON mail (run)")
+                connection.execute(f"PRAGMA application_id={_APPLICATION_ID}")
+                connection.execute(f"PRAGMA user_version={FORMAT}")
+
+
+def _is_blank(connection: sqlite3.Connection, path: str) -> bool:
+    query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    owner, version, tables = connection.execute(query).fetchone()
+    if tables and owner != _APPLICATION_ID:
+        raise StoreError(f"{path} is another program's database.", "Name a file of Planrail's own with --store.")
+    if tables and version != FORMAT:
+        raise StoreError(
+            f"{path} is in journal format {version}, and this Planrail reads {FORMAT}.", "Upgrade Planrail."
+        )
+    return not tables
+
+
+def _switch_to_wal(connection: sqlite3.Connection) -> None:
+    """This one statement does not honour the busy time-out."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

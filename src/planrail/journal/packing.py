@@ -1,0 +1,69 @@
+"""Stores each large value once. Wherever it recurs, in this run or another, a short reference stands for it."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Any
+
+from planrail import values
+
+_LARGE_TEXT = 200
+_LARGE_GROUP = 600
+_MARK = "$v"  # {"$v": digest} is a reference; {"$v": [pairs]} is a user's own object that had such a key
+_REFERENCE_SIZE = 42
+
+
+def pack(value: Any, blobs: dict[str, str]) -> str:
+    """The value as JSON text. Its large parts go into `blobs`, by digest."""
+    return values.dumps(_pack(value, blobs, keep=2)[0])
+
+
+def _pack(value: Any, blobs: dict[str, str], keep: int = 0) -> tuple[Any, int]:
+    """`keep` counts the outer levels that stay inline however large they are."""
+    kind = type(value)
+    if kind is str:
+        return (value, len(value) + 3) if len(value) < _LARGE_TEXT else _store(value, blobs)
+    if kind is not dict and kind is not list and kind is not tuple:
+        return value, 6
+    size, packed = 2, {}
+    for key, item in value.items() if kind is dict else enumerate(value):
+        packed[key], item_size = _pack(item, blobs, keep - 1)
+        size += item_size + (len(key) + 3 if isinstance(key, str) else 0)
+    group: Any = packed if kind is dict else list(packed.values())
+    if kind is dict and _MARK in packed:
+        group = {_MARK: list(packed.items())}
+    return (group, size) if size < _LARGE_GROUP or keep > 0 else _store(group, blobs)
+
+
+def _store(value: Any, blobs: dict[str, str]) -> tuple[Any, int]:
+    text = values.dumps(value)
+    blobs[name := blob_name(text)] = text
+    return {_MARK: name}, _REFERENCE_SIZE
+
+
+def blob_name(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+class Unpacker:
+    """Equal large values come back as one object, so a value passed along is also held in memory once."""
+
+    def __init__(self, fetch: Callable[[str], str]) -> None:
+        self._fetch = fetch
+        self._seen: dict[str, Any] = {}
+
+    def unpack(self, text: str) -> Any:
+        return json.loads(text, object_hook=self._expand) if f'"{_MARK}"' in text else json.loads(text)
+
+    def _expand(self, mapping: dict[str, Any]) -> Any:
+        if _MARK not in mapping:
+            return mapping
+        name = mapping[_MARK]
+        if isinstance(name, list):
+            return dict(name)
+        if name not in self._seen:
+            text = self._fetch(name)
+            if blob_name(text) != name:
+                raise ValueError(f"value {name} does not match its digest")
+            self._seen[name] = self.unpack(text)
+        return self._seen[name]

@@ -1,0 +1,42 @@
+"""What goes into a journal and comes out of it, whichever database holds it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from planrail.core.events import Observation, Turn
+from planrail.core.fold import fold
+from planrail.core.state import RunState
+
+Mail = list[tuple[int, Observation]]  # what people have sent and no driver has taken up, each with its number
+
+
+@dataclass(slots=True)
+class History:
+    turns: list[Turn]
+    mail: Mail
+
+    def state(self) -> RunState:
+        """The run as it will be once its mail is taken up, short of what the core will conclude from it."""
+        return fold(self.turns, [message for _, message in self.mail])
+
+
+@dataclass(slots=True)
+class Batch:
+    """One run's share of a commit."""
+
+    run: str
+    first_turn: int  # 0 creates the run
+    turns: list[Turn]
+    summary: tuple[str, str | None, str] | None = None  # state, reason and goal, if they have changed
+    once: list[tuple[str, dict[str, Any] | None]] = field(default_factory=list)
+    mail_taken: int = 0  # the number of the last message that these turns include
+    release: bool = False  # give the run up, unless there is new mail
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    id: str
+    state: str
+    reason: str | None
+    goal: str
+    created: float

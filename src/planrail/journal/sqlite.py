@@ -1,0 +1,192 @@
+"""The journal in SQLite: WAL, with every commit synced. Any number of processes on one machine may share it."""
+
+import os
+import sqlite3
+import zlib
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, cast
+
+from planrail.core.events import Observation, Turn, decode, encode
+from planrail.errors import InputError, RunBusy, StoreError
+from planrail.journal.database import connect, database_path, explained, transaction
+from planrail.journal.packing import Unpacker, pack
+from planrail.journal.presence import Presence
+from planrail.journal.records import Batch, History, Mail, RunSummary
+from planrail.text import shorten
+from planrail.tools.resources import overlap
+
+
+class Journal:
+    """Use it from one thread at a time."""
+
+    def __init__(self, store: str | os.PathLike[str]) -> None:
+        self.path = database_path(store)
+        self._presence = Presence(f"{self.path}-drivers")
+
+    @cached_property
+    def _db(self) -> sqlite3.Connection:
+        return connect(self.path)
+
+    @cached_property
+    def _unsynced(self) -> sqlite3.Connection:
+        """For locks and claims, which mean nothing after a power cut."""
+        return connect(self.path, synced=False)
+
+    def close(self) -> None:
+        self._presence.close()
+        for name in ("_unsynced", "_db"):
+            if connection := self.__dict__.pop(name, None):
+                connection.close()
+
+    # Reading
+
+    def runs(self, limit: int | None = None) -> list[RunSummary]:
+        """The newest first."""
+        if not os.path.exists(self.path):
+            return []
+        with explained(self.path):
+            query = "SELECT id, state, reason, goal, created FROM runs ORDER BY rowid DESC LIMIT ?"
+            return [RunSummary(*row) for row in self._db.execute(query, [-1 if limit is None else limit])]
+
+    def read(self, run: str) -> History:
+        with transaction(self._existing(run), self.path, writes=False):
+            return self._history(run)
+
+    def _existing(self, run: str) -> sqlite3.Connection:
+        """Looking for a run must not leave an empty store behind."""
+        if not os.path.exists(self.path):
+            raise InputError(
+                f'There is no run "{shorten(run, 40)}": the store {self.path} does not exist.',
+                "Run this in the folder where the run was started, or name its store with --store.",
+            )
+        return self._db
+
+    def _history(self, run: str) -> History:
+        rows = self._db.execute("SELECT number, at, events, crc FROM turns WHERE run = ? ORDER BY number", [run])
+        unpacker, turns = Unpacker(self._blob), []
+        try:
+            for expected, (number, at, text, crc) in enumerate(rows):
+                if number != expected or zlib.crc32(text.encode()) != crc:
+                    raise ValueError(f"entry {expected} is missing or altered")
+                turns.append(Turn(at, [decode(data) for data in unpacker.unpack(text)]))
+            mail = self._mail(run)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise StoreError(
+                f"Run {run} in {self.path} is damaged: {error}.", "Restore the store from a backup."
+            ) from None
+        if not turns:
+            raise InputError(f'There is no run "{shorten(run, 40)}" in {self.path}.', "See the ids with: planrail list")
+        return History(turns, mail)
+
+    def _blob(self, name: str) -> str:
+        row = self._db.execute("SELECT value FROM blobs WHERE name = ?", [name]).fetchone()
+        if row is None:
+            raise ValueError(f"value {name} is missing")
+        return str(row[0])
+
+    def _mail(self, run: str) -> Mail:
+        rows = self._db.execute("SELECT number, event FROM mail WHERE run = ? ORDER BY number", [run]).fetchall()
+        return [(number, cast(Observation, decode(Unpacker(self._blob).unpack(text)))) for number, text in rows]
+
+    def runs_with_mail(self) -> set[str]:
+        with explained(self.path):
+            return {run for (run,) in self._db.execute("SELECT DISTINCT run FROM mail")}
+
+    def once(self, key: str) -> dict[str, Any] | None:
+        with explained(self.path):
+            row = self._db.execute("SELECT record FROM once WHERE key = ?", [key]).fetchone()
+            return Unpacker(self._blob).unpack(row[0]) if row else None
+
+    # Writing
+
+    def post(self, run: str, compose: Callable[[History], Observation]) -> History:
+        """Leaves a message for the run's driver. Writers take turns, so of two that race, the second sees the first."""
+        with transaction(self._existing(run), self.path) as db:
+            history = self._history(run)
+            message = compose(history)
+            number = db.execute(
+                "INSERT INTO mail (run, event) VALUES (?, ?)", [run, self._packed(encode(message))]
+            ).lastrowid
+            history.mail.append((number or 0, message))
+            return history
+
+    def commit(self, batches: Sequence[Batch]) -> list[Mail]:
+        """One synced transaction for them all. Returns each run's new mail."""
+        with transaction(self._db, self.path):
+            return [self._write(batch) for batch in batches]
+
+    def _write(self, batch: Batch) -> Mail:
+        db, run = self._db, batch.run
+        if batch.first_turn == 0:
+            db.execute(
+                "INSERT INTO runs VALUES (?, 'pending', NULL, '', ?, ?)", [run, batch.turns[0].at, self._presence.token]
+            )
+        for number, turn in enumerate(batch.turns, batch.first_turn):
+            text = self._packed([encode(event) for event in turn.events])
+            db.execute(
+                "INSERT INTO turns VALUES (?, ?, ?, ?, ?)", [run, number, turn.at, text, zlib.crc32(text.encode())]
+            )
+        if batch.summary:
+            db.execute("UPDATE runs SET state = ?, reason = ?, goal = ? WHERE id = ?", [*batch.summary, run])
+        for key, record in batch.once:
+            if record is None:
+                db.execute("DELETE FROM once WHERE key = ?", [key])
+            else:
+                db.execute("INSERT OR REPLACE INTO once VALUES (?, ?)", [key, self._packed(record)])
+        if batch.mail_taken:
+            db.execute("DELETE FROM mail WHERE run = ? AND number <= ?", [run, batch.mail_taken])
+        mail = self._mail(run)
+        if batch.release and not mail:
+            db.execute("UPDATE runs SET driver = NULL WHERE id = ?", [run])
+        return mail
+
+    def _packed(self, value: Any) -> str:
+        blobs: dict[str, str] = {}
+        text = pack(value, blobs)
+        if blobs:
+            self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", blobs.items())
+        return text
+
+    # One driver at a time, and locks across runs
+
+    def claim(self, run: str) -> History:
+        """Takes the run, unless a live driver in another journal has it. The caller knows about its own."""
+        self._existing(run)
+        with transaction(self._unsynced, self.path) as db:
+            (driver,) = db.execute("SELECT driver FROM runs WHERE id = ?", [run]).fetchone() or (None,)
+            if driver not in (None, self._presence.token) and self._presence.is_alive(driver):
+                raise RunBusy(f"Another process is driving run {run}.", f"Follow it with: planrail status {run}")
+            db.execute("UPDATE runs SET driver = ? WHERE id = ?", [self._presence.token, run])
+        return self.read(run)
+
+    def is_driven(self, run: str) -> bool:
+        with explained(self.path):
+            (driver,) = self._db.execute("SELECT driver FROM runs WHERE id = ?", [run]).fetchone()
+            return driver is not None and self._presence.is_alive(driver)
+
+    def release(self, run: str) -> None:
+        with transaction(self._unsynced, self.path) as db:
+            db.execute("UPDATE runs SET driver = NULL WHERE id = ? AND driver = ?", [run, self._presence.token])
+
+    def lock(self, ticket: str, names: Sequence[str], shared_by: str | None = None) -> str | None:
+        """Takes all the locks or none, so that no two runs deadlock. Returns the name of one that is held, if any."""
+        with transaction(self._unsynced, self.path) as db:
+            for held, sharers, driver in db.execute("SELECT name, shared_by, driver FROM locks").fetchall():
+                if (sharers is None or sharers != shared_by) and any(overlap(held, name) for name in names):
+                    if self._presence.is_alive(driver):
+                        return str(held)
+                    db.execute("DELETE FROM locks WHERE driver = ?", [driver])
+            rows = [(name, ticket, shared_by, self._presence.token) for name in names]
+            db.executemany("INSERT INTO locks VALUES (?, ?, ?, ?)", rows)
+            return None
+
+    def take_over_locks(self, ticket: str, extra: str) -> None:
+        """Makes a ticket's locks, and one more, last as long as this journal stays open."""
+        with transaction(self._unsynced, self.path) as db:
+            db.execute("UPDATE locks SET driver = ?, shared_by = NULL WHERE ticket = ?", [self._presence.token, ticket])
+            db.execute("INSERT INTO locks VALUES (?, ?, NULL, ?)", [extra, ticket, self._presence.token])
+
+    def unlock(self, ticket: str) -> None:
+        with transaction(self._unsynced, self.path) as db:
+            db.execute("DELETE FROM locks WHERE ticket = ? AND driver = ?", [ticket, self._presence.token])
