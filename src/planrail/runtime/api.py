@@ -1,0 +1,339 @@
+"""Runtime: the Python interface to runs."""
+
+import asyncio
+import contextlib
+import os
+import secrets as random_ids
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+from planrail import values
+from planrail.checks.plan import ANONYMOUS, PlanSource, parse_facts, starting_atoms
+from planrail.core import events as e
+from planrail.core.answers import admit
+from planrail.core.protocol import Planner, as_document
+from planrail.core.state import ENDED, RunState
+from planrail.core.view import Run, view
+from planrail.documents.shapes import validated
+from planrail.errors import InputError, RunBusy
+from planrail.journal.database import DEFAULT_STORE
+from planrail.journal.records import History, RunSummary
+from planrail.journal.sqlite import Journal
+from planrail.models.base import Model
+from planrail.plans.document import read_plan
+from planrail.policy.budget import Budget
+from planrail.policy.rules import Policy
+from planrail.runtime.committer import Committer
+from planrail.runtime.driver import Driver, Listener
+from planrail.runtime.planning import Planners
+from planrail.runtime.secrets import Secrets
+from planrail.runtime.world import World
+from planrail.text import listed, printable
+from planrail.tools.catalog import Catalog, Entry
+from planrail.tools.context import Principal
+
+Who = str | Principal
+McpSource = str | os.PathLike[str] | Mapping[str, Any]
+_CANCEL_PATIENCE = 15
+
+
+class Runtime:
+    """Runs plans against a catalog of tools, and keeps their journal. Use it with `async with`.
+
+    `budget` and `policy` apply to the runs that it starts or resumes. Without them, a resumed run keeps its own.
+    """
+
+    def __init__(
+        self,
+        tools: Catalog | Iterable[Entry] = (),
+        *,
+        store: str | os.PathLike[str] = DEFAULT_STORE,
+        planner: str | Planner | None = None,
+        model: str | Model | None = None,
+        budget: Budget | Mapping[str, Any] | None = None,
+        policy: Policy | Mapping[str, Any] | None = None,
+        mcp: McpSource | Sequence[McpSource] = (),
+        tool_options: Mapping[str, Mapping[str, Any]] | None = None,
+        secrets: Iterable[str] | Mapping[str, str] = (),
+        planners: Mapping[str, Planner] | None = None,
+    ) -> None:
+        self._budget = validated(Budget, budget, "The budget") if isinstance(budget, Mapping) else budget
+        self._policy = validated(Policy, policy, "The policy") if isinstance(policy, Mapping) else policy
+        self._secrets = Secrets(secrets)
+        self._planners = Planners(planner, planners or {}, model, self._secrets)
+        self._mcp = list(mcp) if isinstance(mcp, list | tuple) else [mcp]
+        self._own_tools, self._tool_options = Catalog(tools), tool_options or {}
+        self._catalog = None if self._mcp else self._own_tools.with_options(self._tool_options)
+        self._stack = contextlib.AsyncExitStack()
+        if store == ":memory:":
+            store = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="planrail-"))
+        self._committer = Committer(Journal(store))
+        self._journal = self._committer.journal
+        self._driving: dict[str, tuple[Driver, asyncio.Task[RunState]]] = {}
+        self._current_setup: e.Json | None = None
+        # For the command line: what to tell of each turn, and how to find these tools again.
+        self._listener: Listener | None = None
+        self._origin: e.Json | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._catalog is None:
+            from planrail.tools.mcp import open_servers
+
+            try:
+                tools, hidden = await open_servers(self._mcp, self._stack)
+                self._secrets.hide(hidden)
+                self._catalog = Catalog([*self._own_tools.entries, *tools]).with_options(self._tool_options)
+            except BaseException:
+                await self._stack.aclose()
+                raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for driver, _task in self._driving.values():
+            driver.interrupt()
+        await asyncio.gather(*(task for _driver, task in self._driving.values()), return_exceptions=True)
+        self._journal.close()
+        await self._planners.close()
+        await self._stack.aclose()
+        self._catalog = None if self._mcp else self._catalog
+
+    @property
+    def catalog(self) -> Catalog:
+        if self._catalog is None:
+            raise InputError("The MCP servers are not running.", "Use the runtime inside `async with`.")
+        return self._catalog
+
+    # Driving
+
+    async def run(
+        self,
+        goal: str | None = None,
+        *,
+        plan: PlanSource | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        facts: Iterable[str] = (),
+        achieve: Iterable[str] = (),
+        principal: Who = ANONYMOUS,
+    ) -> Run:
+        """Start a run. Returns when it has ended, or can only wait for a person."""
+        return await self._start(self._opening(goal, plan, inputs, facts, achieve, principal), self._committer)
+
+    async def plan(
+        self,
+        goal: str | None = None,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        facts: Iterable[str] = (),
+        achieve: Iterable[str] = (),
+        principal: Who = ANONYMOUS,
+    ) -> Run:
+        """Plan and check, calling no tool and storing nothing. If the result has succeeded, its `plan` is the plan."""
+        started = replace(self._opening(goal, None, inputs, facts, achieve, principal), plan_only=True)
+        with tempfile.TemporaryDirectory(prefix="planrail-") as folder, contextlib.closing(Journal(folder)) as journal:
+            return await self._start(started, Committer(journal))
+
+    def _opening(
+        self,
+        goal: str | None,
+        plan: PlanSource | None,
+        inputs: Mapping[str, Any] | None,
+        facts: Iterable[str],
+        achieve: Iterable[str],
+        principal: Who,
+    ) -> e.RunStarted:
+        if goal is not None and not isinstance(goal, str):
+            raise InputError(f"The goal must be text, not {type(goal).__name__}.", "Pass a plan as plan=….")
+        starting, wanted = [str(fact) for fact in parse_facts(facts)], [str(fact) for fact in parse_facts(achieve)]
+        starting_atoms(starting)
+        goal = (goal or "").strip() or ("" if plan is not None else ", ".join(wanted))
+        if not goal and plan is None:
+            raise InputError("There is nothing to do.", "Give a goal in words, facts to achieve, or a plan.")
+        document = read_plan(plan).value if isinstance(plan, str | os.PathLike) else as_document(plan)
+        given = {"goal": goal, "plan": document, "inputs": dict(inputs or {}) or None, "facts": starting or None}
+        for name, value in given.items():
+            given[name] = values.to_json(value, f"The run's {name}")
+            self._secrets.refuse_in(given[name], f"The run's {name}")
+        return e.RunStarted(
+            run=random_ids.token_hex(6),
+            principal=_named((self._policy or Policy()).principal(principal)).to_dict(),
+            achieve=wanted or None,
+            planner=self._planners.for_new_run(self.catalog, has_plan=plan is not None, has_facts=bool(wanted)),
+            origin=self._origin,
+            **given,
+        )
+
+    async def _start(self, started: e.RunStarted, committer: Committer) -> Run:
+        driver = self._driver(started.run, History([], []), committer)
+        return await self._drive(started.run, driver, [started, e.Resumed(self._setup())])
+
+    async def resume(self, run_id: str) -> Run:
+        """Carry a run on. Raises RunBusy if another process is driving it."""
+        return await self._resume(run_id, with_tools=True)
+
+    async def _resume(self, run_id: str, *, with_tools: bool) -> Run:
+        while run_id in self._driving:  # it may be just leaving, too late to see the newest answer
+            await asyncio.wait([self._driving[run_id][1]])
+        history = self._journal.claim(run_id)
+        try:
+            driver = self._driver(run_id, history, self._committer)
+            state = driver.machine.state
+            if state.ended and not (
+                history.mail or state.running or (with_tools and (state.unknown or state.undo_queue))
+            ):
+                self._journal.release(run_id)
+                return view(state)
+            setup = self._changed_setup(state, history) if with_tools else None
+        except BaseException:
+            self._journal.release(run_id)
+            raise
+        return await self._drive(run_id, driver, [e.Resumed(setup or None)])
+
+    def _changed_setup(self, state: RunState, history: History) -> e.Json:
+        """Refuses, with nothing recorded, where carrying on would fail the run for want of a tool or a planner."""
+        needed = {state.definitions[id].get("tool") for id, step in state.steps.items() if step.state not in ENDED}
+        needed |= {call.intent.tool for call in (*state.running.values(), *state.unknown.values())}
+        if state.undo_queue or any(isinstance(message, e.RollbackRequested) for _, message in history.mail):
+            needed |= {call.intent.tool for call in state.standing_effects()}
+        if missing := sorted(name for name in needed if name and name not in self.catalog):
+            raise InputError(
+                f"Run {state.id} needs tools that are not loaded: {listed(missing)}.", "Load them, then resume it."
+            )
+        if not (state.ended or state.stopping):
+            self._planners.require(state.planner)
+        return {name: value for name, value in self._setup().items() if state.setup.get(name) != value}
+
+    def _setup(self) -> e.Json:
+        if self._current_setup is None:
+            catalog = self.catalog
+            setup = {
+                "tools": [spec.to_dict() for spec in catalog.specs.values()],
+                "schemes": sorted(catalog._resources),
+                "probes": sorted(catalog._probes),
+                "planners": self._planners.names,
+                "policy": self._policy and self._policy.model_dump(exclude_defaults=True),
+                "budget": self._budget and self._budget.model_dump(),
+            }
+            self._secrets.refuse_in(setup["tools"], "A tool's description or default")
+            self._current_setup = {name: value for name, value in setup.items() if value is not None}
+        return {**self._current_setup, "folder": os.getcwd()}
+
+    def _driver(self, run_id: str, history: History, committer: Committer) -> Driver:
+        world = World(run_id, self._catalog or self._own_tools, committer.journal, self._secrets)
+        return Driver(history, world, committer, self._planners.ask, self._listener)
+
+    async def _drive(self, run_id: str, driver: Driver, opening: list[e.Observation]) -> Run:
+        task = asyncio.create_task(driver.drive(opening))
+        self._driving[run_id] = (driver, task)
+        task.add_done_callback(lambda _: self._driving.pop(run_id))
+        try:
+            state = await asyncio.shield(task)
+        except (
+            asyncio.CancelledError
+        ):  # as on Ctrl-C: record how each call in flight ended, and leave the run resumable
+            driver.interrupt()
+            await asyncio.wait([task])
+            raise
+        return view(state)
+
+    async def cancel(self, run_id: str, *, by: Who = ANONYMOUS) -> Run:
+        """Stop a run, wherever it is being driven. What it has done stays done: see `rollback`."""
+        self._post(run_id, lambda state: e.CancelRequested(self._person(state, by).name))
+        deadline = time.monotonic() + _CANCEL_PATIENCE
+        while True:
+            try:
+                return await self._resume(run_id, with_tools=False)
+            except RunBusy:
+                if time.monotonic() > deadline:
+                    return await self.get(run_id)
+                await asyncio.sleep(0.05)
+
+    async def rollback(self, run_id: str, *, by: Who = ANONYMOUS) -> Run:
+        """Undo what an ended run did, latest first. `open_risks` lists what could not be undone."""
+        self._post(run_id, lambda state: e.RollbackRequested(self._person(state, by).name))
+        return await self.resume(run_id)
+
+    # Answers. Each is recorded at once, and takes effect when the run is next driven.
+
+    async def approve(self, request_id: str, *, by: Who, edits: Mapping[str, Any] | None = None) -> Run:
+        """`edits` replaces arguments of the call, which is checked again."""
+        return self._answer(request_id, "approve", by, edits=dict(edits) if edits else None)
+
+    async def reject(self, request_id: str, *, by: Who, comment: str | None = None) -> Run:
+        return self._answer(request_id, "reject", by, comment=comment)
+
+    async def answer(self, request_id: str, text: Any, *, by: Who = ANONYMOUS) -> Run:
+        return self._answer(request_id, "answer", by, value=text)
+
+    async def resolve(self, request_id: str, *, happened: bool, result: Any = None, by: Who = ANONYMOUS) -> Run:
+        """Settle a call whose outcome is unknown. If it did not happen, it is made again."""
+        if result is not None and not happened:
+            raise InputError("A call that did not happen has no result.", "Leave the result out.")
+        return self._answer(request_id, "happened" if happened else "not_happened", by, value=result)
+
+    async def amend(
+        self,
+        run_id: str,
+        *,
+        goal: str | None = None,
+        achieve: Iterable[str] | None = None,
+        constraint: str | None = None,
+        budget: Mapping[str, Any] | None = None,
+        by: Who = ANONYMOUS,
+    ) -> Run:
+        """Replace the goal, add a constraint or change limits. Nothing new starts until the planner has revised."""
+        facts = None if achieve is None else [str(fact) for fact in parse_facts(achieve)]
+        changes = values.to_json(
+            [goal or None, constraint or None, facts, dict(budget) if budget else None], "The amendment"
+        )
+        if changes == [None] * 4:
+            raise InputError(
+                "The amendment changes nothing.", "Give a goal, facts to achieve, a constraint or a limit."
+            )
+        self._secrets.refuse_in(changes, "The amendment")
+        return self._post(run_id, lambda state: e.Amended(self._person(state, by).name, *changes))
+
+    def _answer(self, request_id: str, verdict: Any, by: Who, **fields: Any) -> Run:
+        fields = values.to_json(fields, "The answer")
+        self._secrets.refuse_in(fields, "The answer")
+
+        def compose(state: RunState) -> e.Observation:
+            person = self._person(state, by)
+            return e.Answered(request_id, verdict, person.name, time.time(), list(person.roles) or None, **fields)
+
+        return self._post(run_of(request_id), compose)
+
+    def _post(self, run_id: str, compose: Any) -> Run:
+        def admitted(history: History) -> e.Observation:
+            state = history.state()
+            return admit(state, compose(state))
+
+        return view(self._journal.post(run_id, admitted).state())
+
+    def _person(self, state: RunState, who: Who) -> Principal:
+        return _named((self._policy or Policy.model_validate(state.setup.get("policy", {}))).principal(who))
+
+    # Looking
+
+    async def get(self, run_id: str) -> Run:
+        return view(self._journal.read(run_id).state())
+
+    async def runs(self, limit: int | None = None) -> list[RunSummary]:
+        """The runs in the store, newest first."""
+        return self._journal.runs(limit)
+
+
+def _named(person: Principal) -> Principal:
+    if not person.name.strip() or printable(person.name) != person.name:
+        raise InputError(f'"{printable(person.name)}" cannot be the name of a person.', "Give a name.")
+    return replace(person, name=person.name.strip())
+
+
+def run_of(request_id: str) -> str:
+    run_id, dash, _ = request_id.rpartition("-")
+    if not dash:
+        hint = f"A request's id ends in -1, -2 and so on. If this is a run, see: planrail status {request_id}"
+        raise InputError(f'"{request_id}" is not the id of a request.', hint)
+    return run_id

@@ -1,0 +1,58 @@
+"""Shares one synced commit between all the runs that are ready for one, and watches for their mail."""
+
+import asyncio
+from collections.abc import Callable
+
+from planrail.errors import StoreError
+from planrail.journal.records import Batch, Mail
+from planrail.journal.sqlite import Journal
+
+TICK = 0.05  # how long a read may go unsaved, and another process's message unseen
+
+
+class Committer:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self._waiting: list[tuple[Batch, asyncio.Future[Mail]]] = []
+        self._listeners: dict[str, Callable[[bool], None]] = {}
+        self._ticker: asyncio.TimerHandle | None = None
+
+    async def commit(self, batch: Batch) -> Mail:
+        if len(self._listeners) <= 1 and not self._waiting:
+            return self.journal.commit([batch])[0]
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._flush)
+        mail: asyncio.Future[Mail] = loop.create_future()
+        self._waiting.append((batch, mail))
+        return await mail
+
+    def _flush(self) -> None:
+        waiting = [(batch, future) for batch, future in self._waiting if not future.done()]
+        self._waiting = []
+        try:
+            for (_, future), mail in zip(waiting, self.journal.commit([batch for batch, _ in waiting]), strict=True):
+                future.set_result(mail)
+        except Exception as error:
+            for _, future in waiting:
+                future.set_exception(error)
+
+    def listen(self, run: str, on_tick: Callable[[bool], None]) -> None:
+        """`on_tick` is told whether the run has mail."""
+        self._listeners[run] = on_tick
+        self._ticker = self._ticker or asyncio.get_running_loop().call_later(TICK, self._tick)
+
+    def forget(self, run: str) -> None:
+        del self._listeners[run]
+        if self._ticker and not self._listeners:
+            self._ticker.cancel()
+            self._ticker = None
+
+    def _tick(self) -> None:
+        self._ticker = asyncio.get_running_loop().call_later(TICK, self._tick)
+        try:
+            with_mail = self.journal.runs_with_mail()
+        except StoreError:
+            with_mail = set(self._listeners)  # each driver will commit, and meet the error itself
+        for run, on_tick in self._listeners.items():
+            on_tick(run in with_mail)
