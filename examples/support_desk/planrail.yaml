@@ -1,0 +1,5 @@
+tools: [tools.py]
+policy:
+  rules:
+    - {tool: refund, when: "arguments.amount > 500", effect: deny}
+    - {tool: refund, when: "arguments.amount <= 20", effect: allow}

@@ -1,0 +1,90 @@
+"""Commands that only read the journal. They load no tools."""
+
+import contextlib
+from argparse import Namespace
+from dataclasses import asdict
+from datetime import datetime
+
+from planrail.cli.location import find_store, store_flag
+from planrail.cli.output import Output, Piece, state_piece
+from planrail.cli.preview import show_diagnostics
+from planrail.cli.story import tell
+from planrail.cli.summary import show_ending, show_steps
+from planrail.core.events import Turn, encode
+from planrail.core.view import view
+from planrail.errors import InputError
+from planrail.journal.records import History
+from planrail.journal.sqlite import Journal
+from planrail.text import shorten, suggest
+
+
+def read_run(options: Namespace, run: str) -> History:
+    with contextlib.closing(Journal(find_store(options))) as journal:
+        return journal.read(run)
+
+
+def status_command(options: Namespace, out: Output) -> int:
+    with contextlib.closing(Journal(find_store(options))) as journal:
+        run = view(journal.read(options.run).state())
+        abandoned = run.state in ("planning", "executing") and not journal.is_driven(run.id)
+    if not out.as_json:
+        out.line(("bold", f"Goal: {run.goal or '(none stated)'}"), ("dim", f"  (plan version {run.plan_version})"))
+        show_steps(out, run)
+        out.line()
+        show_diagnostics(out, [diagnostic for diagnostic in run.diagnostics if diagnostic.severity == "error"])
+        show_ending(out, run, store_flag(options))
+    if abandoned:
+        out.line(("yellow", f"Its process is gone. Carry on with: planrail resume {run.id}{store_flag(options)}"))
+    out.document(run.to_dict())
+    return 0
+
+
+def log_command(options: Namespace, out: Output) -> int:
+    history = read_run(options, options.run)
+    state, entries = history.state(), []
+    if options.step and options.step not in state.tasks and all(call.task.step != options.step for call in state.calls):
+        raise InputError(f'Run {state.id} has no step "{options.step}".', suggest(options.step, state.steps))
+    waiting = [Turn(getattr(message, "at", state.updated), [message]) for _, message in history.mail]
+    for turn in (*history.turns, *waiting):
+        for event in turn.events:
+            lines = [
+                line
+                for line in tell(state, event)
+                if not options.step or options.step in (line[1], (line[1] or "").split("[")[0])
+            ]
+            if lines or not options.step:
+                entries.append({"at": turn.at, **encode(event)})
+            for style, step, text in lines if not out.as_json else ():
+                out.line(("dim", f"{_time(turn.at)}  "), ("bold", f"{step}: " if step else ""), (style, text))
+    out.document(entries)
+    return 0
+
+
+def list_command(options: Namespace, out: Output) -> int:
+    with contextlib.closing(Journal(find_store(options))) as journal:
+        runs = journal.runs(options.limit)
+    if not runs:
+        out.line(f"There are no runs in {journal.path}.")
+    rows: list[list[Piece]] = [
+        [run.id, ("dim", _time(run.created)), state_piece(run.state), run.reason or "", shorten(run.goal, 60)]
+        for run in runs
+    ]
+    out.table([] if out.as_json else rows)
+    out.document([asdict(run) for run in runs])
+    return 0
+
+
+def replay_command(options: Namespace, out: Output) -> int:
+    from planrail.runtime.replay import replay
+
+    found = replay(read_run(options, options.run).turns)
+    if found["identical"]:
+        out.line(("green", f"Identical: all {found['turns']:,} turns give the recorded decisions again."))
+    else:
+        out.line(("red", f"Turn {found['differs_at']} of {found['turns']} differs. --json shows both versions."))
+    out.document(found)
+    return 0 if found["identical"] else 1
+
+
+def _time(at: float) -> str:
+    return datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M:%S")

@@ -1,0 +1,42 @@
+"""The entry point: runs one command, and turns every expected failure into a short message and an exit status."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from planrail.cli.output import Output
+from planrail.cli.parser import build_parser
+from planrail.errors import InputError, PlanrailError, RunBusy, StoreError
+
+_STATUSES = ((InputError, 2), (StoreError, 2), (RunBusy, 4), (PlanrailError, 1))
+INTERRUPTED = 130
+
+
+def main(words: Sequence[str] | None = None) -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(execute(sys.argv[1:] if words is None else words))
+
+
+def execute(words: Sequence[str]) -> int:
+    parser = build_parser()
+    if not words:
+        parser.print_help(sys.stderr)
+        return 2
+    with Output(as_json="--json" in words) as out:
+        try:
+            if any(word != word.encode(errors="replace").decode() for word in words):
+                raise InputError("An argument is not valid UTF-8.", "Check the terminal's encoding.")
+            options = parser.parse_args(words)
+            module, _, function = options.handler.partition(":")
+            return int(getattr(importlib.import_module(f"planrail.cli.{module}"), function)(options, out))
+        except PlanrailError as error:
+            out.error(error)
+            return next(status for kind, status in _STATUSES if isinstance(error, kind))
+        except (KeyboardInterrupt, EOFError):
+            return INTERRUPTED
+        except OSError as error:
+            out.error(InputError(f"{error.filename or os.curdir}: {error.strerror or error}."))
+            return 2

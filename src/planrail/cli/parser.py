@@ -1,0 +1,152 @@
+"""The commands and their options. With argparse, which adds almost nothing to start-up."""
+
+import argparse
+import re
+from typing import Any, NoReturn
+
+from planrail.errors import InputError
+from planrail.text import suggest
+
+_EPILOG = """\
+start here:
+  planrail init
+  planrail run --achieve "published(notes)"
+
+exit status:
+  0 succeeded or valid        1 failed, invalid or refused   2 bad usage or an unreadable file
+  3 waiting for a person      4 another process is driving the run
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        hint = f"See: {self.prog} --help"
+        if wrong := re.search(r"invalid choice: '(.*?)' \(choose from (.*)\)", message):
+            message, hint = f'there is no "{wrong[1]}"', suggest(wrong[1], re.findall(r"[\w-]+", wrong[2]))
+        raise InputError(f"{self.prog}: {message}.", hint)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"planrail {version('planrail')}")
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        "planrail",
+        description="Turn a goal into a checked plan, have its risky steps approved, and run it.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, module: str, summary: str, *groups: Any) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
+        added.set_defaults(handler=f"{module}:{name}_command")
+        for group in (*groups, _everywhere):
+            group(added)
+        return added
+
+    command("init", "starter", "write a working starter project").add_argument("folder", nargs="?", default=".")
+    command("tools", "checking", "list the tools, with their risk", _tools, _requester)
+    command("check", "checking", "check a plan, and run nothing", _tools, _situation).add_argument(
+        "plan", metavar="PLAN"
+    )
+    plan = command("plan", "checking", "make and check a plan, and run nothing", _goal, _tools, _situation, _planner)
+    plan.add_argument("-o", "--output", metavar="FILE", help="save the plan, as JSON or YAML")
+    run = command("run", "driving", "plan, check and run", _goal, _tools, _situation, _planner)
+    run.add_argument("--plan", metavar="FILE", help="run this plan")
+
+    approve = command("approve", "driving", "approve a request, and go on", _request, _answerer, _resuming)
+    approve.add_argument("--set", **_many("K=V", "change an argument, or a limit; it is checked again"))
+    reject = command("reject", "driving", "reject a request, and go on", _request, _answerer, _resuming)
+    reject.add_argument("--comment", metavar="TEXT", help="say why")
+    command("answer", "driving", "answer a question, and go on", _request, _person, _resuming).add_argument(
+        "text", metavar="TEXT"
+    )
+    resolve = command("resolve", "driving", "say whether a call took effect, and go on", _request, _person, _resuming)
+    outcome = resolve.add_mutually_exclusive_group(required=True)
+    outcome.add_argument("--happened", action="store_true")
+    outcome.add_argument("--not-happened", action="store_true", help="the call is made again")
+    resolve.add_argument("--result", metavar="JSON", help="what the call returned")
+    amend = command("amend", "driving", "change a run's goal, constraints or budget", _run, _person, _resuming)
+    amend.add_argument("--goal", metavar="TEXT", help="replace the goal")
+    amend.add_argument("--achieve", dest="new_facts", **_many("FACT", "replace the goal facts"))
+    amend.add_argument("--constraint", metavar="TEXT", help="add a constraint")
+    amend.add_argument("--budget", **_many("K=V", "change a limit"))
+    command("resume", "driving", "carry a run on", _run, _tools, _planner)
+    command("cancel", "driving", "stop a run; nothing is undone", _run, _person)
+    command("rollback", "driving", "undo what an ended run did", _run, _person, _tools)
+
+    command("status", "looking", "show a run", _run)
+    command("log", "looking", "tell a run's story", _run).add_argument("--step", metavar="ID", help="only this step")
+    command("list", "looking", "list runs, newest first").add_argument("--limit", type=int, default=50, metavar="N")
+    command("replay", "looking", "check that a run's journal gives the same decisions again", _run)
+    graph = command("graph", "drawing", "draw a run or a plan", _tools)
+    graph.add_argument("subject", metavar="RUN_OR_PLAN")
+    graph.add_argument("--format", choices=["text", "mermaid", "svg"], help="by default, from -o's ending, or text")
+    graph.add_argument("-o", "--output", metavar="FILE")
+    command("schema", "checking", "print the JSON Schema of a plan, for editors")
+    return parser
+
+
+def _many(metavar: str, text: str) -> dict[str, Any]:
+    return {"action": "append", "default": [], "metavar": metavar, "help": f"{text} (repeatable)"}
+
+
+def _everywhere(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--store", metavar="PATH", help="where runs are kept (default: .planrail/)")
+    parser.add_argument("--config", metavar="FILE", help="default: planrail.yaml")
+    parser.add_argument("--json", action="store_true", help="one JSON document on stdout, all else on stderr")
+
+
+def _goal(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("goal", nargs="?", metavar="GOAL", help="the goal in words; needs --model")
+
+
+def _run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN")
+
+
+def _request(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("request", metavar="REQUEST")
+
+
+def _tools(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--tools", **_many("FILE.py", "a file of @tool functions"))
+    parser.add_argument("--mcp", **_many("FILE.json", "a file of MCP servers"))
+
+
+def _situation(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--input", **_many("K=V", "an input"))
+    parser.add_argument("--inputs", metavar="FILE", help="inputs, as JSON or YAML")
+    parser.add_argument("--fact", **_many("FACT", "a fact that holds at the start"))
+    parser.add_argument("--achieve", **_many("FACT", "a fact that must hold at the end"))
+    _requester(parser)
+
+
+def _planner(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", metavar="PROVIDER:NAME", help="such as openai:gpt-5 or ollama:qwen3")
+    parser.add_argument("--planner", metavar="NAME", help="goal or plan; by default, whichever suits the tools")
+
+
+def _requester(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--as", dest="person", metavar="NAME", help="on whose behalf (default: your login name)")
+
+
+def _person(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--as", dest="person", metavar="NAME", help="who you are (default: your login name)")
+
+
+def _answerer(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--as", dest="person", metavar="NAME", required=True, help="who you are, for the record")
+
+
+def _resuming(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--no-resume", action="store_true", help="only record it")
+    _tools(parser)
+    _planner(parser)

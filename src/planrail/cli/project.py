@@ -1,0 +1,191 @@
+"""Options and planrail.yaml, put together into what a command needs."""
+
+import getpass
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field, model_validator
+
+from planrail.cli.location import beside, read_config
+from planrail.documents.files import read_document
+from planrail.documents.shapes import Shape, validated
+from planrail.errors import InputError
+from planrail.plans.document import Names
+from planrail.policy.budget import Budget
+from planrail.policy.rules import Policy
+from planrail.tools.catalog import Catalog, Entry
+from planrail.tools.files import load_tools
+from planrail.tools.options import Estimate, Options
+from planrail.tools.programs import Program, program_tool
+
+if TYPE_CHECKING:
+    from planrail.runtime.blocking import BlockingRuntime
+
+
+class Price(Shape):
+    input: Estimate
+    output: Estimate
+
+
+class Config(Shape):
+    tools: Names = Field(default_factory=list)
+    mcp: Names = Field(default_factory=list)
+    programs: dict[str, Program] = Field(default_factory=dict)
+    tool_options: dict[str, Options] = Field(default_factory=dict)
+    inputs: Any = None  # a mapping, or the name of a file
+    facts: Names = Field(default_factory=list)
+    achieve: Names = Field(default_factory=list)
+    model: str | None = None
+    model_settings: dict[str, Any] = Field(default_factory=dict)
+    model_price: Price | None = None
+    planner: str | None = None
+    store: str | None = None
+    secrets: Names = Field(default_factory=list)
+    policy: Policy | None = None
+    budget: Budget | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_the_options_are_spelt(cls, data: Any) -> Any:
+        plural = {one: f"{one}s" for one in ("input", "fact") if f"{one}s" not in data}
+        return {plural.get(key, key): value for key, value in data.items()}
+
+
+class Project:
+    """`origin` is what a run remembers of the command that started it. Options given now take its place."""
+
+    def __init__(self, options: Namespace, origin: dict[str, Any] | None = None) -> None:
+        self._given = {name: value for name, value in vars(options).items() if value}
+        remembered = origin or {}
+        path = self._given.get("config") or remembered.get("config")
+        self._file = read_config(path) if path or origin is None else self._default_config(origin["folder"])
+        self.config = self._read_settings()
+        self.origin: dict[str, Any] = {
+            "folder": remembered.get("folder") or os.getcwd(),
+            "config": self._file and os.path.abspath(self._file.name),
+            **{
+                name: [*map(os.path.abspath, self._given.get(name, ()))] or remembered.get(name, [])
+                for name in ("tools", "mcp")
+            },
+            **{name: self._given.get(name) or remembered.get(name) for name in ("model", "planner")},
+        }
+
+    @staticmethod
+    def _default_config(folder: str) -> Any:
+        path = os.path.join(folder, "planrail.yaml")
+        return read_config(path) if os.path.exists(path) else None
+
+    def _read_settings(self) -> Config:
+        if not (self._file and self._file.value):
+            return Config()
+        if (folder := beside(self._file, "").rstrip(os.sep)) not in sys.path:
+            sys.path.append(folder)  # for hooks named as module:function
+        return validated(Config, self._file)
+
+    def _paths(self, name: str) -> list[str]:
+        configured = [beside(self._file, path) for path in getattr(self.config, name)] if self._file else []
+        return list(dict.fromkeys(map(os.path.normpath, [*configured, *self.origin[name]])))
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self._paths("tools") or self._paths("mcp") or self.config.programs)
+
+    def require_tools(self) -> None:
+        if not self.has_tools:
+            raise InputError(
+                "No tools are loaded.", "Pass --tools FILE.py or --mcp FILE.json, or start with: planrail init"
+            )
+
+    def _own_tools(self) -> list[Entry]:
+        folder = beside(self._file, "") if self._file else os.getcwd()
+        programs = [program_tool(name, program, folder) for name, program in self.config.programs.items()]
+        return [*(entry for path in self._paths("tools") for entry in load_tools(_short(path))), *programs]
+
+    @property
+    def _tool_options(self) -> dict[str, dict[str, Any]]:
+        return {pattern: options.given() for pattern, options in self.config.tool_options.items()}
+
+    def catalog(self) -> Catalog:
+        """For looking at the tools, not for calling them: any MCP server is stopped again."""
+        if not self._paths("mcp"):
+            return Catalog(self._own_tools()).with_options(self._tool_options)
+        with self.runtime(":memory:") as runtime:
+            return runtime.catalog
+
+    def runtime(self, store: str, *, with_tools: bool = True, keep_settings: bool = False) -> "BlockingRuntime":
+        """`keep_settings`: where the configuration sets no policy or budget, the run keeps the one that it has."""
+        from planrail.models.providers import ProviderModel
+        from planrail.runtime.blocking import BlockingRuntime
+
+        config = self.config
+        name, price = self.origin["model"] or config.model, config.model_price
+        runtime: BlockingRuntime = BlockingRuntime(
+            self._own_tools() if with_tools else (),
+            store=store,
+            planner=self.origin["planner"] or (None if self._given.get("plan") else config.planner),
+            model=name and ProviderModel(name, config.model_settings, (price.input, price.output) if price else None),
+            budget=config.budget or (None if keep_settings else Budget()),
+            policy=config.policy or (None if keep_settings else Policy()),
+            mcp=self._paths("mcp") if with_tools else (),
+            tool_options=self._tool_options if with_tools else None,
+            secrets=config.secrets,
+        )
+        runtime._runtime._origin = self.origin
+        return runtime
+
+    def situation(self) -> dict[str, Any]:
+        """The arguments that `check`, `plan` and `run` share."""
+        configured = self.config.inputs
+        if isinstance(configured, str) and self._file:
+            configured = _read_inputs(beside(self._file, configured))
+        if not isinstance(configured, dict | None):
+            raise InputError(
+                "inputs in the configuration must be a mapping, or a file's name.", "Write inputs: {name: value}."
+            )
+        from_file = _read_inputs(self._given["inputs"]) if "inputs" in self._given else {}
+        # A goal or a plan given now takes the place of the configured goal.
+        has_own_goal = self._given.keys() & {"achieve", "goal", "plan"}
+        return {
+            "inputs": {**(configured or {}), **from_file, **pairs(self._given.get("input", ()), "--input")},
+            "facts": [*self.config.facts, *self._given.get("fact", ())],
+            "achieve": self._given.get("achieve", []) if has_own_goal else self.config.achieve,
+            "principal": self.person,
+        }
+
+    @property
+    def person(self) -> str:
+        return str(self._given.get("person") or login_name())
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "anonymous"
+
+
+def _short(path: str) -> str:
+    return path.removeprefix(os.getcwd() + os.sep)
+
+
+def _read_inputs(path: str) -> dict[str, Any]:
+    inputs = read_document(path).value
+    if not isinstance(inputs, dict | None):
+        raise InputError(
+            f"{path} does not hold inputs.", 'Write a mapping of names to values, such as {"source": "app"}.'
+        )
+    return inputs or {}
+
+
+def pairs(words: Iterable[str], option: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        if not (name and equals):
+            raise InputError(f'{option} "{word}" is not a name and a value.', f"Write {option} name=value.")
+        if found.setdefault(name, value) != value:
+            raise InputError(f"{option} gives {name} two values.", f'For a list, write {option} \'{name}=["a", "b"]\'.')
+    return found
