@@ -2,4 +2,3 @@ tools: [tools.py]
 policy:
   rules:
     - {tool: refund, when: "arguments.amount > 500", effect: deny}
-    - {tool: refund, when: "arguments.amount <= 20", effect: allow}

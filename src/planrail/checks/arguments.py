@@ -52,9 +52,7 @@ def argument_faults(arguments: dict[str, Any], spec: ToolSpec) -> Iterator[Fault
             yield Fault("missing_argument", (), f'{spec.name} needs the argument "{name}".', f"Add {name} ({wanted}).")
         elif not place and kind in ("additionalProperties", "falseSchema") and unknown_names:
             continue
-        elif (kind in ("required", "additionalProperties", "type") and place not in pending) or not any(
-            other[: len(place)] == place for other in pending
-        ):
+        elif _is_certain(kind, place, pending):
             yield _wrong_type(spec, place, explain(error))
     for place, unknown in pending.items():
         wanted_schema: Schema | None = takes

@@ -1,7 +1,7 @@
 """Backward chaining: from wanted facts and calls to the steps that supply their parameters and preconditions."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,9 +43,10 @@ class _Step:
 class Chain:
     """Builds steps in an order that works, then keeps only the orderings that matter."""
 
-    def __init__(self, context: PlannerContext, avoid: Iterable[str] = ()) -> None:
+    def __init__(self, context: PlannerContext, avoid: Collection[str] = ()) -> None:
         self.context = context
-        usable = [spec for spec in context.tools if spec.name not in set(avoid)]
+        usable = [spec for spec in context.tools if spec.name not in avoid]
+        self._avoided = [spec for spec in context.tools if spec.name in avoid]
         self.specs = sorted(usable, key=lambda spec: (RISKS.index(spec.risk), spec.cost, spec.duration))
         self.steps: list[_Step] = []
         self.facts: set[Atom] = {parse_fact(text).atom for text in context.facts}
@@ -150,6 +151,8 @@ class Chain:
             arguments[name] = f"${{{Path('inputs', (name,))}}}"
         elif len(chosen or sources) == 1:
             self._fill_from((chosen or sources)[0], spec, name, arguments, stated, trail)
+        elif name in spec.takes.required and not sources and (failed := sources_of(spec, name, self._avoided)):
+            raise NoWay(f"only {failed[0].spec.name} can give {name}")
         elif name in spec.takes.required or sources:
             about = spec.takes.fields[name].get("description")
             asked = f'What should {spec.name} get for "{name}"{f" ({about})" if about else ""}?'

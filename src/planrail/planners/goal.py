@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from planrail.checks.risk import is_stated
 from planrail.core.protocol import PlannerContext
 from planrail.models.base import Model, ask
 from planrail.models.replies import UnreadableReply, extract
@@ -9,7 +10,7 @@ from planrail.planners import drafts, naming
 from planrail.planners.chaining import Chain, NoWay, Question
 from planrail.plans.facts import parse_fact
 from planrail.plans.references import escape
-from planrail.text import shorten, suggest
+from planrail.text import brief, shorten, suggest
 
 
 class GoalPlanner:
@@ -23,7 +24,9 @@ class GoalPlanner:
         if context.trigger == "open_step":
             notes.pop("calls", None)
         failed = [context.steps[id].tool or "" for id in context.failed_steps]
-        notes["avoid"] = sorted({*notes.get("avoid", ()), *(failed if context.trigger != "outside_change" else ())})
+        notes["avoid"] = sorted(
+            {*notes.get("avoid", ()), *(failed if context.trigger not in ("outside_change", "answer") else ())}
+        )
         in_words = context.goal != ", ".join(context.achieve) and not (
             context.plan and context.achieve and "calls" not in notes
         )
@@ -70,7 +73,7 @@ class GoalPlanner:
             return drafts.dropped(lost, notes)
         decision = _derive(context, {**notes, "calls": calls})
         if context.failed_steps and context.plan and _repeats_a_failure(decision, context):
-            return _give_up("The model found no other way.")
+            return _ask_about_a_guess(context, calls, notes) or _give_up("The model found no other way.")
         return decision
 
 
@@ -90,7 +93,16 @@ def _calls(named: Any, offers: dict[str, naming.Offer], context: PlannerContext)
             if name not in offer.asked and name not in offer.derived and offer.spec.takes.child(name) is None:
                 raise UnreadableReply(f'{call["tool"]} has no parameter "{name}". {suggest(name, offer.parameters)}')
         calls.append({"tool": call["tool"], "arguments": naming.grounded(offer, arguments, context)})
-    return calls
+    return [_completed(call, calls, offers) for call in calls]
+
+
+def _completed(call: dict[str, Any], calls: list[dict[str, Any]], offers: dict[str, naming.Offer]) -> dict[str, Any]:
+    """Models often name a look-up that another call already implies, with fewer of its values. It is the same one."""
+    for other in calls:
+        is_behind = call["tool"] in offers[other["tool"]].lookups
+        if is_behind and all(other["arguments"].get(name) == value for name, value in call["arguments"].items()):
+            return {**call, "arguments": other["arguments"]}
+    return call
 
 
 def _derive(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
@@ -137,6 +149,20 @@ def _repeats_a_failure(decision: dict[str, Any], context: PlannerContext) -> boo
         if step.id in context.failed_steps
     ]
     return any((step["tool"], step["arguments"]) in failed for step in decision.get("plan", {}).get("steps", ()))
+
+
+def _ask_about_a_guess(
+    context: PlannerContext, calls: list[dict[str, Any]], notes: dict[str, Any]
+) -> dict[str, Any] | None:
+    """Where a step failed on a value that the model wrote and the user never said, the user may know the right one."""
+    failed = context.steps[context.failed_steps[0]]
+    for name, value in (failed.arguments or {}).items():
+        written = any(call["arguments"].get(name) == value for call in calls)
+        if written and name not in context.inputs and not is_stated(value, naming.said(context)):
+            rest = [{**call, "arguments": {k: v for k, v in call["arguments"].items() if k != name}} for call in calls]
+            question = f"{failed.tool} failed with {name} = {brief(value)}, which the model chose. What should it be?"
+            return {"decision": "clarify", "question": question, "input": name, "notes": {**notes, "calls": rest}}
+    return None
 
 
 def _give_up(reason: str) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from planrail.tools.spec import ToolSpec
 _INSTRUCTIONS = """\
 Name the tool calls that do what the user asks. Reply with JSON: {"calls": [{"tool": "name", "arguments": {...}}]}
 - One call for each thing asked for, and no others. Look-ups that a call needs are added for you.
-- Copy values from the user's words. Leave out any that the user did not give.
+- Copy values from the user's words, untranslated. Leave out any that the user did not give.
 - If no tool does what is asked, reply {"calls": []}.
 
 Tools:
@@ -43,10 +43,11 @@ class Offer:
     spec: ToolSpec
     asked: dict[str, Schema]  # no tool can find these
     derived: dict[str, Schema]  # a look-up gives these, unless the goal does
+    lookups: set[str]
 
     @classmethod
     def of(cls, spec: ToolSpec, specs: Sequence[ToolSpec]) -> "Offer":
-        offer = cls(spec, {}, {})
+        offer = cls(spec, {}, {}, set())
         offer._gather(spec, specs, {spec.name}, skip=set())
         return offer
 
@@ -57,6 +58,7 @@ class Offer:
             sources = [source for source in sources_of(spec, name, specs) if source.spec.name != self.spec.name]
             (self.derived if len(sources) == 1 else self.asked).setdefault(name, schema)
             if len(sources) == 1 and sources[0].spec.name not in seen:
+                self.lookups.add(sources[0].spec.name)
                 self._gather(sources[0].spec, specs, seen | {sources[0].spec.name}, set())
         for need in map(parse_fact, spec.preconditions):
             for other in specs:
@@ -122,18 +124,19 @@ def _loose(schema: Schema) -> dict[str, Any]:
     }
 
 
+def said(context: PlannerContext) -> str:
+    """All that the user has said."""
+    given = values.dumps([dict(context.inputs), [answer for _, answer in context.answers]])
+    return " ".join([context.goal, *context.constraints, given])
+
+
 def grounded(offer: Offer, arguments: dict[str, Any], context: PlannerContext) -> dict[str, Any]:
     """The arguments that the model did not make up.
 
     What a look-up can give is kept only if the user said it. So is anything that looks like an id, an address or an
     amount. Free text and choices from a list are the model's to write; the preview marks those.
     """
-    said = [
-        context.goal,
-        *context.constraints,
-        values.dumps([dict(context.inputs), [answer for _, answer in context.answers]]),
-    ]
-    stated = " ".join([*said, *(values.dumps(step.result) for step in context.steps.values())])
+    stated = " ".join([said(context), *(values.dumps(step.result) for step in context.steps.values())])
     kept = {}
     for name, value in arguments.items():
         if value is None or value == "":

@@ -98,7 +98,14 @@ class PlanPlanner:
             if promised and not faulty:
                 plan[name] = list({values.dumps(promise): promise for promise in promised}.values())
             notes[name] = plan[name] if isinstance(plan.get(name), list) else []
+        if "${" not in values.dumps(plan.get("output")):  # with no reference in it, it is a guess at the results
+            plan["output"] = _last_result(steps)
         return {"decision": "plan", "plan": {**plan, "goal": context.goal}, "notes": {**notes, "tools": tools}}
+
+
+def _last_result(steps: list[Any]) -> str | None:
+    id = steps[-1].get("id") if steps and isinstance(steps[-1], dict) else None
+    return f"${{{id}}}" if isinstance(id, str | int) else None
 
 
 def _is_answer(value: Any) -> bool:

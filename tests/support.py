@@ -1,0 +1,138 @@
+"""Shorthand that the tests share."""
+
+import json
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from planrail import BlockingRuntime
+from planrail.journal.sqlite import Journal
+from planrail.runtime.replay import replay
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+STORE = "runs.db"
+FINISH = {"decision": "finish"}
+_STEP_FIELDS = (
+    ["depends_on", "after", "when", "optional", "for_each", "max_parallel", "poll", "success_criteria", "locked", "version", "description"]
+)
+
+
+def step(id, tool, /, **more):
+    """Keywords that are fields of a step set them; the rest are the tool's arguments."""
+    fields = {name: more.pop(name) for name in _STEP_FIELDS if name in more}
+    return {"id": id, "tool": tool, "arguments": more, **fields}
+
+
+def plan(*steps, **fields):
+    return {"goal": "A test goal", "steps": list(steps), **fields}
+
+
+def propose(*steps, **fields):
+    return {"decision": "plan", "plan": plan(*steps, **fields)}
+
+
+def patch(*steps, remove=()):
+    return {"decision": "patch", "upsert": list(steps), "remove": list(remove)}
+
+
+def call(tool, /, **arguments):
+    return {"decision": "tool_call", "tool": tool, "arguments": arguments}
+
+
+class Script:
+    """A planner that gives these decisions in order, then repeats the last."""
+
+    def __init__(self, *decisions):
+        self.decisions, self.contexts = decisions, []
+
+    def next_step(self, context):
+        self.contexts.append(context)
+        decision = self.decisions[min(len(self.contexts), len(self.decisions)) - 1]
+        return decision(context) if callable(decision) else decision
+
+
+class Host:
+    """Gives each operation a new runtime, as a new process would, and checks that every run replays."""
+
+    def __init__(self, tools=(), **options):
+        self.tools, self.options = tools, {"store": STORE, **options}
+
+    def __getattr__(self, method):
+        def operate(*args, **kwargs):
+            with BlockingRuntime(self.tools, **self.options) as runtime:
+                run = getattr(runtime, method)(*args, **kwargs)
+            if method in ("run", "resume", "cancel", "rollback"):
+                assert replay(history(run.id, self.options["store"]).turns)["identical"]
+                assert "fault in Planrail" not in (run.detail or "")
+            return run
+
+        return operate
+
+    def steps(self, *steps, **fields):
+        return self.run(plan=plan(*steps, **fields))
+
+    def approved(self, run, by="ann", **options):
+        """Approves the run's first open request, and resumes it."""
+        self.approve(run.requests[0].id, by=by, **options)
+        return self.resume(run.id)
+
+
+def history(run_id, store=STORE):
+    journal = Journal(store)
+    try:
+        return journal.read(run_id)
+    finally:
+        journal.close()
+
+
+def states(run):
+    return {id: status.state for id, status in run.steps.items()}
+
+
+def codes(report):
+    return [diagnostic.code for diagnostic in report.diagnostics if diagnostic.severity == "error"]
+
+
+def until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return found
+
+
+@dataclass
+class Finished:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+def start(*words, **options):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, "-m", "planrail", *words], encoding="utf-8", **pipes | options)
+
+
+def finish(process):
+    try:
+        out, err = process.communicate(timeout=120)
+    finally:
+        process.kill()
+    assert "Traceback (most recent call last)" not in err, err
+    return Finished(process.returncode, out, err)
+
+
+def cli(*words, **options):
+    """Runs the real command in a new process."""
+    return finish(start(*words, **options))
+
+
+def save(document, name="plan.json"):
+    Path(name).write_text(json.dumps(document, ensure_ascii=False), encoding="utf-8")
+    return name
