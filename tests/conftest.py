@@ -3,6 +3,8 @@ import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
+from kit import Kit
+from support import Host
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -20,3 +22,14 @@ def workdir(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"])
     return tmp_path
+
+
+@pytest.fixture
+def kit(workdir):
+    (workdir / "app.txt").write_text("v1")
+    return Kit()
+
+
+@pytest.fixture
+def host(kit):
+    return Host(kit)

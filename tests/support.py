@@ -14,9 +14,19 @@ from planrail.runtime.replay import replay
 EXAMPLES = Path(__file__).parent.parent / "examples"
 STORE = "runs.db"
 FINISH = {"decision": "finish"}
-_STEP_FIELDS = (
-    ["depends_on", "after", "when", "optional", "for_each", "max_parallel", "poll", "success_criteria", "locked", "version", "description"]
-)
+_STEP_FIELDS = [
+    "depends_on",
+    "after",
+    "when",
+    "optional",
+    "for_each",
+    "max_parallel",
+    "poll",
+    "success_criteria",
+    "locked",
+    "version",
+    "description",
+]
 
 
 def step(id, tool, /, **more):

@@ -11,6 +11,7 @@ from planrail.errors import InputError
 
 MAX_ALIASED_SIZE = 4_000_000  # values, and characters of text, that aliases may add
 
+_TOO_DEEP = f"nested more than {values.MAX_DEPTH} deep"
 _Place = tuple[str | int, ...]
 _WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
@@ -36,6 +37,8 @@ def parse_yaml(text: str, name: str, lines: dict[_Place, int] | None = None) -> 
         mark = error.problem_mark or error.context_mark
         number = mark.line if mark else 0
         line = "".join(text.split("\n")[number : number + 1])
+        if "nesting depth" in str(error.problem):  # libyaml's own limit, met while it looks ahead
+            raise InputError(f"{name}:{number + 1}: {_TOO_DEEP}.", "Flatten the value.") from None
         raise InputError(f"{name}:{number + 1} is not valid YAML: {error.problem}.", _remedy(line)) from None
     except yaml.YAMLError as error:
         reason = str(error).splitlines()[0]
@@ -85,7 +88,7 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             return self.alias(event)
         if len(place) >= values.MAX_DEPTH:
-            raise self.fault(event, f"nested more than {values.MAX_DEPTH} deep", "Flatten the value.")
+            raise self.fault(event, _TOO_DEEP, "Flatten the value.")
         if event.tag not in _TAGS:
             raise self.fault(event, f"the tag {event.tag} is not supported", 'Put quotes round text starting "!".')
         size_before = self.size

@@ -1,0 +1,173 @@
+"""Rule 10: one driver at a time, answers that are never missed, and locks across runs."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support import STORE, Host, plan, states, step, until
+
+from planrail import Refused, RunBusy, Runtime, StepContext, ToolFailed, tool
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor(8) as executor:
+        yield executor
+
+
+def newest(host):
+    return until(lambda: host.runs())[0].id
+
+
+def counter(**options):
+    """Loses updates unless its calls are kept apart."""
+    total = [0]
+
+    @tool(name="add", risk="medium", writes=["counter:{name}"], **options)
+    async def add(name: str, n: int) -> None:
+        seen = total[0]
+        await asyncio.sleep(0.005)
+        total[0] = seen + 1
+
+    return add, total
+
+
+def test_lock_mode_runs_one_at_a_time():
+    add, total = counter(on_conflict="lock")
+    assert Host([add]).steps(step("a", "add", name="c", n="${item}", for_each=list(range(6)))).state == "succeeded"
+    assert total == [6]
+
+
+def test_locks_hold_across_runs_and_runtimes(pool):
+    add, total = counter()
+    runs = list(pool.map(lambda n: Host([add]).steps(step("a", "add", name="c", n=n)), range(8)))
+    assert ({run.state for run in runs}, total) == ({"succeeded"}, [8])
+
+
+def test_a_conflict_known_only_at_dispatch_is_refused(kit, host):
+    names = step("a", "echo", value="x"), step("b", "echo", value="./x")
+    run = host.steps(*names, step("one", "write", path="${a}", text="1"), step("two", "write", path="${b}", text="2"))
+    assert ("write conflict" in run.detail, len(kit.of("write"))) == (True, 1)
+
+
+def test_retry_mode_runs_together_and_the_loser_runs_again():
+    together, seen = asyncio.Barrier(2), []
+
+    @tool(risk="medium", idempotent=True, writes=["doc:x"], on_conflict="retry")
+    async def merge(n: int, context: StepContext) -> None:
+        seen.append(context.attempt)
+        if context.attempt == 1:
+            await together.wait()
+
+    assert Host([merge]).steps(step("a", "merge", n=1), step("b", "merge", n=2)).state == "succeeded"
+    assert seen == [1, 1, 2]
+
+
+def test_an_optimistic_read_is_redone_if_its_file_changed_meanwhile(kit, host):
+    @kit.add
+    @tool(risk="low", reads=["file:app.txt"], on_conflict="retry")
+    def read() -> str:
+        text = Path("app.txt").read_text()
+        Path("app.txt").write_text("v2")
+        return text
+
+    assert host.steps(step("a", "read")).steps["a"].result == "v2"
+
+
+def test_of_racing_answers_one_wins_and_the_rest_are_told(host, kit, pool):
+    run = host.steps(step("m", "mail", to="x"))
+
+    def answer(n):
+        try:
+            return (host.reject if n % 2 else host.approve)(run.requests[0].id, by=f"p{n}") and n
+        except Refused:
+            return None
+
+    [winner] = [n for n in pool.map(answer, range(8)) if n is not None]
+    assert (host.resume(run.id).reason, kit.of("mail")) == (("rejected", []) if winner % 2 else (None, ["x"]))
+
+
+def test_a_live_driver_keeps_its_run_and_takes_up_answers_from_elsewhere(host, kit, pool):
+    kit.add(tool(name="wait", risk="low")(lambda: bool(until(lambda: kit.of("mail")))))
+    driving = pool.submit(host.steps, step("w", "wait"), step("m", "mail", to="x"))
+    run_id = newest(host)
+    [request] = until(lambda: host.get(run_id).requests)
+    with pytest.raises(RunBusy):
+        host.resume(run_id)
+    host.approve(request.id, by="ann")
+    assert driving.result().state == "succeeded"
+
+
+async def hangs(started, context):
+    started.set()
+    await asyncio.Event().wait()
+
+
+def finishes(started, context):
+    started.set()
+    context.cancellation.wait(30)
+
+
+def gives_up(started, context):
+    finishes(started, context)
+    raise ToolFailed("stopped in time")
+
+
+def ignores(started, context):
+    started.set()
+    threading.Event().wait(2)
+
+
+@pytest.mark.parametrize(
+    ("body", "risk", "state"),
+    [
+        (hangs, "low", "cancelled"),
+        (ignores, "low", "cancelled"),
+        (hangs, "medium", "unknown"),
+        (ignores, "medium", "unknown"),
+        (finishes, "medium", "succeeded"),
+        (gives_up, "medium", "cancelled"),
+    ],
+)
+def test_cancelling_from_elsewhere_starts_nothing_new_and_tells_the_truth(
+    host, kit, pool, monkeypatch, body, risk, state
+):
+    monkeypatch.setattr("planrail.runtime.calls.GRACE", 0.3)
+    started = threading.Event()
+
+    @kit.add
+    @tool(risk=risk)
+    def work(context: StepContext):
+        return body(started, context)
+
+    driving = pool.submit(host.steps, step("w", "work"), step("next", "note", text="x", after="w"))
+    assert started.wait(30)
+    Host().cancel(newest(host), by="ann")
+    run = driving.result()
+    assert (run.reason, states(run), kit.calls) == ("cancelled", {"w": state, "next": "cancelled"}, [])
+    assert [request.kind for request in run.requests] == ["unknown_outcome"] * (state == "unknown")
+    with pytest.raises(Refused, match="already failed"):
+        host.cancel(run.id)
+
+
+def test_cancelling_the_awaiting_task_leaves_the_run_resumable(kit, host):
+    started = threading.Event()
+
+    @kit.add
+    @tool(risk="low")
+    async def work(context: StepContext) -> None:
+        if context.attempt == 1:
+            await hangs(started, context)
+
+    async def main():
+        async with Runtime(kit, store=STORE) as runtime:
+            task = asyncio.create_task(runtime.run(plan=plan(step("w", "work"))))
+            await asyncio.to_thread(started.wait, 30)
+            task.cancel()
+            await asyncio.wait([task])
+
+    asyncio.run(main())
+    run = host.get(newest(host))
+    assert (run.state, states(run), host.resume(run.id).state) == ("pending", {"w": "pending"}, "succeeded")
