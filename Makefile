@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo test test-node lint constraints clean
+.PHONY: demo test test-node test-install lint constraints clean
 
 demo: .venv/.core
 	@$(BIN)/python examples/release/demo.py
@@ -13,6 +13,10 @@ test: .venv/.dev
 # The example on the MCP filesystem server, which npx downloads.
 test-node: .venv/.dev
 	$(BIN)/pytest -q -m node
+
+# Installs a wheel, and the last commit from its git URL, outside the checkout.
+test-install: .venv/.dev
+	$(BIN)/pytest -q -m install
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -11,7 +11,8 @@ from planrail import BlockingRuntime
 from planrail.journal.sqlite import Journal
 from planrail.runtime.replay import replay
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+ROOT = Path(__file__).resolve().parent.parent
+EXAMPLES = ROOT / "examples"
 STORE = "runs.db"
 FINISH = {"decision": "finish"}
 _STEP_FIELDS = [
