@@ -31,10 +31,10 @@ def test_a_good_plan_has_a_preview_and_nothing_is_called(kit):
         ("unknown_argument", step("x", "mail", to="a", bdy="b"), 'Did you mean "body"'),
         ("missing_argument", step("x", "mail"), "Add to (string)"),
         ("wrong_type", step("x", "refund", amount="5"), "fits the schema"),
-        ("wrong_type", step("x", "mail", to="${build.size}"), "fits the schema"),
-        ("wrong_type", step("x", "refund", amount="${build.size} euros"), "fits the schema"),
-        ("wrong_type", step("x", "refund", amount="${item}", for_each="${build.files}"), "fits the schema"),
-        ("wrong_type", step("x", "refund", amount="${item}", for_each=[1, "two"]), "fits the schema"),
+        ("wrong_type", step("x", "mail", to="${build.size}"), "keeps its type"),
+        ("wrong_type", step("x", "refund", amount="${build.size} euros"), "keeps its type"),
+        ("wrong_type", step("x", "refund", amount="${item}", for_each="${build.files}"), "keeps its type"),
+        ("wrong_type", step("x", "refund", amount="${item}", for_each=[1, "two"]), "keeps its type"),
         ("wrong_type", step("x", "echo", for_each="${build.size}"), "a_list"),
         ("unknown_field", step("x", "echo", value="${build.digets}"), 'Did you mean "digest"'),
         ("unknown_field", step("x", "echo", value="${build.files.name}"), "${build.files[0].name}"),
@@ -247,3 +247,33 @@ def test_declared_inputs_are_typed_even_before_they_are_given(kit):
 def test_a_long_chain_needs_no_recursion(kit):
     steps = [step(f"s{n}", "book", room="a", depends_on=[f"s{n - 1}"] if n else []) for n in range(3000)]
     assert check(plan(*steps), kit, achieve=["booked(a)"]).ok
+
+
+def test_a_step_that_repeats_an_id_has_its_own_faults_reported_too(kit):
+    report = check(plan(step("a", "echo"), step("a", "ecco"), step("a", "refund", amont=5)), kit)
+    assert sorted(set(codes(report))) == ["duplicate_id", "missing_argument", "unknown_argument", "unknown_tool"]
+    assert [call.tool for call in report.calls] == ["echo"]
+
+
+def test_a_bad_reference_is_placed_at_its_own_key(kit):
+    document = plan(step("a", "echo", value={"x": [1, "${b}"]}), output={"fine": "${a}", "bad": "see ${c}"})
+    assert [found.path for found in check(document, kit).errors] == [
+        ("steps", 0, "arguments", "value", "x", 1),
+        ("output", "bad"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message", "hint"),
+    [
+        ({"stars": 4}, '4 is not one of "1", "2", "3", "4", "five"', 'For text, put quotes round it: "4".'),
+        ({"stars": "fiv"}, '"fiv" is not one of "1", "2", "3", "4", "five"', 'Did you mean "five"?'),
+        ({"zip": 10115}, '10115 is not of type "string"', 'For text, put quotes round it: "10115".'),
+    ],
+)
+def test_a_wrong_literal_is_told_its_choices_and_its_fix(arguments, message, hint):
+    fields = {"stars": {"enum": ["1", "2", "3", "4", "five"]}, "zip": {"type": "string"}}
+    rate = Tool.from_schema(print, {"type": "object", "properties": fields}, name="rate")
+    (found,) = check(plan(step("a", "rate", **arguments)), [rate]).errors
+    assert message in found.message
+    assert found.hint == hint

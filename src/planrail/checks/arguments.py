@@ -53,13 +53,14 @@ def argument_faults(arguments: dict[str, Any], spec: ToolSpec) -> Iterator[Fault
         elif not place and kind in ("additionalProperties", "falseSchema") and unknown_names:
             continue
         elif _is_certain(kind, place, pending):
-            yield _wrong_type(spec, place, explain(error))
+            yield _wrong_type(spec, place, explain(error), _remedy(error))
     for place, unknown in pending.items():
         wanted_schema: Schema | None = takes
         for key in place:
             wanted_schema = wanted_schema and wanted_schema.child(key)
         if wanted_schema and (why := schema_of(unknown).misfit(wanted_schema)):
-            yield _wrong_type(spec, place, f"{unknown} {why}")
+            hint = "A reference alone keeps its type. Refer to a value that fits, or add a step that converts it."
+            yield _wrong_type(spec, place, f"{unknown} {why}", hint)
 
 
 def _is_certain(kind: str, place: Place, pending: Mapping[Place, Unknown]) -> bool:
@@ -69,10 +70,21 @@ def _is_certain(kind: str, place: Place, pending: Mapping[Place, Unknown]) -> bo
     return not any(other[: len(place)] == place for other in pending)
 
 
-def _wrong_type(spec: ToolSpec, place: Place, problem: str) -> Fault:
+def _remedy(error: Any) -> str:
+    value, kind = error.instance, error.kind
+    if isinstance(value, int | float):
+        text = values.dumps(value)
+        if text in kind.options if kind.name == "enum" else kind.name == "type" and "string" in kind.types:
+            return f'For text, put quotes round it: "{text}".'
+    if kind.name == "enum" and isinstance(value, str):
+        return suggest(value, [choice for choice in kind.options if isinstance(choice, str)], "") or "Choose one."
+    return "Give a value that fits the schema."
+
+
+def _wrong_type(spec: ToolSpec, place: Place, problem: str, hint: str) -> Fault:
     name = ".".join(map(str, place))
     what = f'argument "{name}"' if place else "arguments"
-    return Fault("wrong_type", place, f"Wrong {what} for {spec.name}: {problem}.", "Give a value that fits the schema.")
+    return Fault("wrong_type", place, f"Wrong {what} for {spec.name}: {problem}.", hint)
 
 
 def _unknowns(value: Any, place: Place) -> Iterator[tuple[Place, Unknown]]:

@@ -11,7 +11,7 @@ from planrail.text import suggest
 
 def capabilities(graph: Graph, situation: Situation) -> Iterator[Diagnostic]:
     hints: dict[str, str] = {}
-    for node in graph.nodes.values():
+    for node in (*graph.nodes.values(), *graph.shadowed):
         step = node.step
         if node.id in situation.begun:
             continue

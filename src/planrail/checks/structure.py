@@ -1,6 +1,7 @@
 """Structure: ids, arguments, and references typed against the result schema of the step that they name."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from planrail.checks.arguments import A_LIST, argument_faults, bind_inputs, build_arguments, convert, schema_of
@@ -32,6 +33,9 @@ class Structure:
             if fault.code != "missing_input" or situation.about_to_run:
                 self._report(fault.code, fault.place, fault.message, fault.hint)
         self._check_names()
+        for node in graph.shadowed:
+            self._check_step(node)
+        self.calls, self.promises, self.lengths = [], {}, {}  # a shadowed step takes no part in the other checks
         for node in (*graph.order, *(node for node in graph.nodes.values() if node.rank < 0)):
             if situation.begun.get(node.id, "running") == "running":
                 self._check_step(node)
@@ -81,7 +85,7 @@ class Structure:
             return
         faults_before = len(self.diagnostics)
         for item in [_NO_ITEM] if items is None else items or [Unknown("${item}")]:
-            arguments = build_arguments(node.arguments, spec, self._lookup((*place, "arguments"), item))
+            arguments = build_arguments(node.arguments, spec, self._lookup(node.arguments, (*place, "arguments"), item))
             for fault in argument_faults(arguments, spec):
                 self._report(fault.code, (*place, "arguments", *fault.place), fault.message, fault.hint)
             if items != []:
@@ -110,11 +114,14 @@ class Structure:
         return [fact.with_terms(lambda term: join([self._value(term, place)])) for fact in facts]
 
     def _value(self, template: Any, place: Place, item: Any = _NO_ITEM) -> Any:
-        return fill(template, self._lookup(place, item))
+        return fill(template, self._lookup(template, place, item))
 
-    def _lookup(self, place: Place, item: Any) -> Any:
+    def _lookup(self, template: Any, place: Place, item: Any) -> Any:
         def lookup(reference: Reference) -> Any:
+            faults_before = len(self.diagnostics)
             found = [self._follow(path, place, item) for path in reference.paths]
+            for index in range(faults_before, len(self.diagnostics)):
+                self.diagnostics[index] = replace(self.diagnostics[index], path=place + _within(template, reference))
             if len(found) == 1:
                 return found[0]
             types = {name for value in found if type(value) is Unknown for name in schema_of(value).types}
@@ -201,6 +208,12 @@ class Structure:
             except ConditionError as error:
                 message = f"`{shorten(condition.text)}` has no answer on these inputs: {error}."
                 self._report("bad_expression", place, message, "Declare each input's type under inputs.")
+
+
+def _within(template: Any, reference: Reference) -> Place:
+    """Where in a template the reference first stands."""
+    parts = template.items() if type(template) is dict else enumerate(template) if type(template) is list else ()
+    return next(((key, *_within(part, reference)) for key, part in parts if reference in references(part)), ())
 
 
 def used_steps(graph: Graph) -> Iterator[str]:

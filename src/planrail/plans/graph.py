@@ -52,9 +52,11 @@ class Graph:
         self.plan = plan
         self.faults: list[Fault] = []
         self.nodes: dict[str, Node] = {}
+        self.shadowed: list[Node] = []  # each repeats an earlier step's id, so it is checked and no more
         for index, step in enumerate(plan.steps):
-            if step.id not in self.nodes:
-                self.nodes[step.id] = self._compile(step, index)
+            node = self._compile(step, index)
+            if self.nodes.setdefault(step.id, node) is not node:
+                self.shadowed.append(node)
         self.output = self._template(plan.output, ("output",))
         self.goals = self._facts(plan.achieve, ("achieve",))
         self.criteria = self._conditions(plan.success_criteria, conditions.WHEN, ("success_criteria",))

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from planrail import values
 from planrail.errors import InputError
-from planrail.text import brief
+from planrail.text import brief, listed
 
 _EVERY_TYPE = frozenset(values.type_names.values())
 _MOST_BRANCHES = 200
@@ -149,6 +149,8 @@ def explain(error: Any) -> str:
         reasons = [explain(branch[0]) for branch in context if branch]
         telling = [reason for reason in reasons if not reason.endswith('"null"')]
         return "; ".join(dict.fromkeys((telling or reasons)[:3]))
+    if error.kind.name == "enum":
+        return f"{brief(error.instance, 60)} is not one of {listed(brief(choice, 40) for choice in error.kind.options)}"
     message: str = error.message
     return message if len(message) <= 200 else f"{message[:60]}…{message[-130:]}"
 
