@@ -34,7 +34,7 @@ def test_a_good_plan_has_a_preview_and_nothing_is_called(kit):
         ("wrong_type", step("x", "mail", to="${build.size}"), "keeps its type"),
         ("wrong_type", step("x", "refund", amount="${build.size} euros"), "keeps its type"),
         ("wrong_type", step("x", "refund", amount="${item}", for_each="${build.files}"), "keeps its type"),
-        ("wrong_type", step("x", "refund", amount="${item}", for_each=[1, "two"]), "keeps its type"),
+        ("wrong_type", step("x", "refund", amount="${item}", for_each=[1, "two"]), "fits the schema"),
         ("wrong_type", step("x", "echo", for_each="${build.size}"), "a_list"),
         ("unknown_field", step("x", "echo", value="${build.digets}"), 'Did you mean "digest"'),
         ("unknown_field", step("x", "echo", value="${build.files.name}"), "${build.files[0].name}"),
