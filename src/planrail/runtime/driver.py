@@ -42,6 +42,7 @@ class Driver:
         self._commands: list[c.Command] = []
         self._unheard: list[e.Turn] = []
         self._must_commit = False
+        self._is_leaving = False
         self._wake = asyncio.Event()
         self._tasks: dict[Any, asyncio.Future[e.Observation]] = {}
         self._stops: dict[int, asyncio.Future[None]] = {}
@@ -51,7 +52,9 @@ class Driver:
         self._timer_at: float | None = None
 
     def interrupt(self) -> None:
-        self._observe(e.Interrupted())
+        if not self._is_leaving:
+            self._is_leaving = True
+            self._observe(e.Interrupted())
 
     async def drive(self, opening: list[e.Observation]) -> RunState:
         """`opening` ends with Resumed. Calls that the journal shows as running were lost with the last driver."""

@@ -1,0 +1,71 @@
+"""The manual's examples work, and its links and tables are in step with the code."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import EXAMPLES, ROOT
+
+from planrail import Budget, Policy, Step, check
+from planrail.cli.parser import build_parser
+from planrail.cli.project import Config
+from planrail.documents.files import read_document
+from planrail.tools.files import load_tools
+from planrail.tools.programs import Program
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def text_of(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_examples_run(page):
+    Path("example.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "yaml")], ids=lambda text: text[:30])
+def test_yaml_examples_are_valid(text):
+    Path("example.yaml").write_text(text, encoding="utf-8")
+    document = read_document("example.yaml").value
+    if "steps" in document:
+        assert check(document, load_tools(str(EXAMPLES / "release/tools.py"))).diagnostics == []
+    else:
+        assert Config.model_validate(document).model_fields_set == document.keys()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(encoding="utf-8"), re.M)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in headings]
+    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("model", "page"),
+    [
+        (Program, "tools.md"),
+        (Step, "plans.md"),
+        (Budget, "policy.md"),
+        (Policy, "policy.md"),
+        (Config, "command-line.md"),
+    ],
+)
+def test_every_setting_is_described(model, page):
+    assert [name for name in model.model_fields if f"`{name}`" not in text_of(page)] == []
+
+
+def test_every_command_is_described():
+    commands = re.findall(r"^    (\w+)", build_parser().format_help(), re.MULTILINE)
+    assert "rollback" in commands
+    assert [name for name in commands if f"`{name}" not in text_of("command-line.md")] == []
