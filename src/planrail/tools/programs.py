@@ -1,7 +1,9 @@
 """Command-line programs as tools. An argument is always one word of an argument list; no shell is involved."""
 
 import contextlib
+import errno
 import os
+import re
 import signal
 from typing import Any, Literal
 
@@ -11,7 +13,7 @@ from planrail import values
 from planrail.errors import InputError, ToolFailed
 from planrail.plans.document import Name
 from planrail.plans.facts import fill_holes, holes
-from planrail.text import shorten
+from planrail.text import brief, shorten
 from planrail.tools.options import Options, require_parameters
 from planrail.tools.tool import Tool
 
@@ -23,6 +25,7 @@ _RESULT = {
     "required": ["stdout", "stderr", "exit_code"],
 }
 _OPEN, _CLOSE = "\0(", "\0)"  # stand in for {{ and }}; no argument can hold a NUL
+_BRACES = re.compile(r"\{\{|\}\}|\{[^{}]*\}")
 
 
 class Program(Options):
@@ -45,12 +48,11 @@ class Program(Options):
 
 def program_tool(name: str, program: Program, folder: str) -> Tool[..., Any]:
     """`folder` is where the program's `cwd`, or a relative path to it, starts from."""
-    words = [_hide_braces(word) for word in program.command]
+    first, *words = [_hide_braces(word) for word in program.command]
     stdin = None if program.stdin is None else _hide_braces(program.stdin)
-    if holes(words[0]):
+    if holes(first):
         raise InputError(f'Program "{name}": its first word is a parameter.', "Name the program itself.")
-    if os.sep in words[0]:
-        words[0] = os.path.join(folder, words[0])
+    executable = os.path.join(folder, _fill(first, {})) if os.sep in first else _fill(first, {})
     # A hole needs no declaration: it is text unless `parameters` says otherwise.
     named = [hole for pattern in (*words, stdin or "") for hole in holes(pattern)]
     if odd := [hole for hole in named if not hole.isidentifier()]:
@@ -64,9 +66,10 @@ def program_tool(name: str, program: Program, folder: str) -> Tool[..., Any]:
     }
 
     async def call(**arguments: Any) -> Any:
-        text = None if stdin is None else _fill(stdin, arguments)
+        left_out = any(stdin == f"{{{key}}}" and arguments.get(key) is None for key in properties)
+        text = "" if stdin is None or left_out else _fill(stdin, arguments)
         cwd = None if program.cwd is None else os.path.join(folder, program.cwd)
-        return await _run(_argument_list(words, arguments), text, cwd, program)
+        return await _run([executable, *_argument_list(words, arguments)], text, cwd, program)
 
     options = {"name": name, "returns": _RESULT if program.output == "text" else {}, **program.given()}
     made = Tool.from_schema(call, parameters, **options)
@@ -76,7 +79,8 @@ def program_tool(name: str, program: Program, folder: str) -> Tool[..., Any]:
 
 
 def _hide_braces(pattern: str) -> str:
-    return pattern.replace("{{", _OPEN).replace("}}", _CLOSE)
+    """From left to right, so that {{"n": {n}}} is a hole between two braces."""
+    return _BRACES.sub(lambda match: {"{{": _OPEN, "}}": _CLOSE}.get(match[0], match[0]), pattern)
 
 
 def _fill(pattern: str, arguments: dict[str, Any]) -> str:
@@ -98,38 +102,56 @@ def _argument_list(words: list[str], arguments: dict[str, Any]) -> list[str]:
             text = _fill(word, given)
             if text.startswith("-") and not word.startswith("-") and not options_ended:
                 raise ToolFailed(
-                    f'"{shorten(text, 40)}" would be read as an option. Put "--" before {word} in the command.'
+                    f'"{shorten(text, 40)}" would be read as an option. '
+                    f'In the command, put "--" before {word}, or join it to its option: --name={word}.'
                 )
             built.append(text)
         options_ended |= word == "--"
     return built
 
 
-async def _run(words: list[str], stdin: str | None, cwd: str | None, program: Program) -> Any:
+async def _run(words: list[str], stdin: str, cwd: str | None, program: Program) -> Any:
     import asyncio
 
-    pipe = asyncio.subprocess.PIPE
+    pipe, name = asyncio.subprocess.PIPE, os.path.basename(words[0])
+    if cwd is not None and not os.path.isdir(cwd):
+        raise ToolFailed(f"Cannot start {name}: there is no folder {cwd}. Check its cwd.")
     try:
         process = await asyncio.create_subprocess_exec(
             *words, stdin=pipe, stdout=pipe, stderr=pipe, cwd=cwd, env=os.environ | program.env, start_new_session=True
         )
     except OSError as error:
-        raise ToolFailed(f"Cannot start {words[0]}: {error.strerror}. Check that it is installed.") from None
+        hint = (
+            "Pass long text as stdin." if error.errno == errno.E2BIG else "Check that it is installed and executable."
+        )
+        raise ToolFailed(f"Cannot start {words[0]}: {error.strerror}. {hint}") from None
     assert process.stdin and process.stdout and process.stderr
+    readers = [asyncio.create_task(_read(stream)) for stream in (process.stdout, process.stderr)]
     try:
-        process.stdin.write((stdin or "").encode())
+        process.stdin.write(stdin.encode())
         process.stdin.close()
-        stdout, stderr = await asyncio.gather(_read(process.stdout), _read(process.stderr))
+        stdout, stderr = await asyncio.gather(*readers)
         code = await process.wait()
     except BaseException:
-        with contextlib.suppress(ProcessLookupError):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)  # the whole group, so that its children stop too
-        await process.communicate()
+        for reader in readers:
+            reader.cancel()
+        await asyncio.gather(*readers, return_exceptions=True)
+        with contextlib.suppress(TimeoutError):  # a daemon that left the group may hold the pipes open
+            await asyncio.wait_for(process.communicate(), 1)
         raise
     if code not in program.ok_exit_codes:
-        message = f"{os.path.basename(words[0])} exited with {code}: {(stderr or stdout).strip()[-2000:]}"
+        ending = f"exited with {code}" if code >= 0 else f"was killed by signal {-code}"
+        said = (stderr.strip() or stdout.strip())[-2000:]
+        message = f"{name} {ending}: {said}" if said else f"{name} {ending}"
         raise ToolFailed(message) if code in program.clean_exit_codes else ChildProcessError(message)
-    return values.loads(stdout) if program.output == "json" else {"stdout": stdout, "stderr": stderr, "exit_code": code}
+    if program.output == "text":
+        return {"stdout": stdout, "stderr": stderr, "exit_code": code}
+    try:
+        return values.loads(stdout)
+    except ValueError as error:
+        raise ChildProcessError(f"{name} did not print JSON ({error}): {brief(stdout)}") from None
 
 
 async def _read(stream: Any) -> str:
