@@ -1,24 +1,22 @@
 """Real models, through Pydantic AI: OpenAI, Anthropic, Ollama and any host that speaks OpenAI's protocol."""
 
 import contextlib
-import warnings
+import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from planrail import values
-from planrail.errors import ModelError, describe
+from planrail.errors import InputError, ModelError, describe
 from planrail.models.base import Message, Reply, estimate_tokens
 from planrail.text import shorten
 
 DEFAULT_MAX_TOKENS = 16_000
 _LOCAL_MAX_TOKENS = 4_000  # a small model that starts repeating itself should not take an hour to stop
 
-_ADVICE = {
-    401: "Check the API key.",
-    403: "Check the API key, and that it may use this model.",
-    404: "Check the model's name and the base URL.",
-    429: "The provider is limiting requests, or the quota is spent. Wait, then try again.",
-}
+_UNFINISHED = ("length", "content_filter", "error")
+_LIMIT_FIELD = re.compile(r"max_\w*tokens")
+_PREFIXES = {"openai": "OPENAI", "openai-chat": "OPENAI", "openai-responses": "OPENAI", "anthropic": "ANTHROPIC"}
 
 
 class ProviderModel:
@@ -28,9 +26,11 @@ class ProviderModel:
         self, name: str, settings: Mapping[str, Any] | None = None, price: tuple[float, float] | None = None
     ) -> None:
         self.name, self._settings, self._price = name, dict(settings or {}), price
+        if (most := self._settings.get("max_tokens")) is not None and (type(most) is not int or most < 1):
+            raise InputError(f"model_settings: max_tokens cannot be {most!r}.", "Give a whole number above 0.")
         self._is_local = name.startswith("ollama:")
         self._model: Any = None
-        self._sends_schema = True
+        self._refused: set[str] = set()  # parts of a request that this host does without
 
     async def complete(
         self, messages: Sequence[Message], schema: dict[str, Any] | None = None, max_tokens: int | None = None
@@ -38,31 +38,59 @@ class ProviderModel:
         model = self._model = self._model or self._load()
         from pydantic_ai.exceptions import AgentRunError, ModelHTTPError, UserError
 
-        settings = {"temperature": 0} if self._is_local else {}
-        most = self._settings.get("max_tokens", _LOCAL_MAX_TOKENS if self._is_local else DEFAULT_MAX_TOKENS)
-        settings |= {**self._settings, "max_tokens": min(most, max_tokens or most)}
         try:
-            if schema and self._sends_schema and _takes_loose_schemas(model):
-                try:
-                    return await self._request(messages, schema, settings)
-                except ModelHTTPError as error:
-                    if error.status_code not in (400, 422):
-                        raise
-                reply = await self._request(messages, None, settings)
-                self._sends_schema = False  # the prompt states the format too, and this host does without
-                return reply
-            return await self._request(messages, None, settings)
+            return await self._negotiate(messages, schema if _takes_loose_schemas(model) else None, max_tokens)
         except ModelHTTPError as error:
-            advice = _ADVICE.get(
-                error.status_code, "Try again later." if error.status_code >= 500 else "Check model_settings."
-            )
-            raise ModelError(f"{self.name} answered {error.status_code}: {_said(error.body)}.", advice) from None
-        except (AgentRunError, UserError, ValueError) as error:
+            problem = f"{self.name} answered {error.status_code}: {_said(error.body)}."
+            raise ModelError(problem, self._advice(error.status_code)) from None
+        # The libraries trip over a 200 of the wrong shape in several ways.
+        except (AgentRunError, UserError, ValueError, TypeError, AttributeError, LookupError) as error:
             where = f" at {_without_password(model.base_url)}" if model.base_url else ""
             problem = shorten(str(getattr(error, "message", None) or describe(error)).split("\n")[0], 200).rstrip(".")
-            raise ModelError(
-                f"{self.name}{where} gave no usable answer: {problem}.", "Check that it is running there."
-            ) from None
+            hint = f"Check that it is running there, and check {self._variable('BASE_URL')}."
+            raise ModelError(f"{self.name}{where} gave no usable answer: {problem}.", hint) from None
+
+    async def _negotiate(self, messages: Sequence[Message], schema: dict[str, Any] | None, room: int | None) -> Reply:
+        """If the schema or the default limit is refused, asks again without: the prompt states the format too."""
+        from pydantic_ai.exceptions import ModelHTTPError
+
+        default = _LOCAL_MAX_TOKENS if self._is_local else DEFAULT_MAX_TOKENS
+        refused = set(self._refused)
+        while True:
+            settings = ({"temperature": 0} if self._is_local else {}) | self._settings
+            most = settings.pop("max_tokens", None)
+            limit = min(most or default, room or most or default)
+            is_default = most is None and limit == default
+            if not (is_default and "limit" in refused):
+                settings["max_tokens"] = limit
+            try:
+                reply = await self._request(messages, None if "schema" in refused else schema, settings)
+            except ModelHTTPError as error:
+                suspects = ["limit"] if is_default and _LIMIT_FIELD.search(str(error.body)) else []
+                untried = [part for part in suspects + (["schema"] if schema else []) if part not in refused]
+                if error.status_code not in (400, 422) or not untried:
+                    raise
+                refused.add(untried[0])
+            else:
+                self._refused |= refused
+                return reply
+
+    def _variable(self, kind: str) -> str:
+        prefix = "OLLAMA" if self._is_local else _PREFIXES.get(self.name.partition(":")[0])
+        return f"{prefix}_{kind}" if prefix else {"API_KEY": "the API key", "BASE_URL": "the base URL"}[kind]
+
+    def _advice(self, status: int) -> str:
+        provider, _, model = self.name.partition(":")
+        if status in (401, 403):
+            return f"Check {self._variable('API_KEY')}, and that it may use this model."
+        if status in (404, 405):
+            advice = f"Check the model's name and {self._variable('BASE_URL')}."
+            if provider in ("openai", "openai-responses"):
+                return f"{advice} For a host that has only chat completions, write openai-chat:{model}."
+            return f"{advice} To download the model: ollama pull {model}" if self._is_local else advice
+        if status in (402, 429):
+            return "The provider is limiting requests, or the quota is spent. Wait, then try again."
+        return "Try again later." if status >= 500 else "Check model_settings."
 
     def _load(self) -> Any:
         from pydantic_ai.exceptions import UserError
@@ -106,22 +134,25 @@ class ProviderModel:
         if schema:  # never strict: strict mode would turn each free-form `arguments` object into {}
             output = OutputObjectDefinition(values.copy(schema), name="answer", strict=False)
             parameters = ModelRequestParameters(output_mode="native", output_object=output)
-        with warnings.catch_warnings(action="ignore"):
-            response = await model_request(
-                self._model, history, model_settings=settings, model_request_parameters=parameters, instrument=False
-            )
+        response = await model_request(
+            self._model, history, model_settings=settings, model_request_parameters=parameters, instrument=False
+        )
         text = "".join(part.content for part in response.parts if isinstance(part, parts.TextPart))
         # A host that reports no usage must not make the token budget endless.
         read = response.usage.input_tokens or sum(estimate_tokens(message.text) for message in messages)
         written = response.usage.output_tokens or estimate_tokens(text)
-        return Reply(text, read, written, self._cost(response, read, written), response.finish_reason == "length")
+        return Reply(text, read, written, self._cost(response, read, written), response.finish_reason in _UNFINISHED)
 
     def _cost(self, response: Any, read: int, written: int) -> float | None:
+        from pydantic_ai.usage import RequestUsage
+
         if self._price:
             return (read * self._price[0] + written * self._price[1]) / 1e6
         if self._is_local:
             return 0
         with contextlib.suppress(LookupError, ValueError):
+            if not response.usage.input_tokens:
+                response = dataclasses.replace(response, usage=RequestUsage(input_tokens=read, output_tokens=written))
             return float(response.cost().total_price)
         return None
 

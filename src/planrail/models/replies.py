@@ -1,6 +1,5 @@
 """Finds the JSON in a model's reply. It never mends one: a cut-off `"amount": 10` may have been going to be 1000."""
 
-import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +11,13 @@ from planrail.models.base import Reply
 MAX_REPLY_CHARACTERS = 4_000_000
 
 _REASONING = r"(think|thinking|reasoning|thought)"
-_LANDMARK = re.compile(rf'<{_REASONING}>|</{_REASONING}>|\[\s*(?=\{{)|\{{\s*(?=["}}])', re.IGNORECASE)
+# Objects with bare or single-quoted keys count too, so that nothing inside one is taken for the answer.
+_OBJECT = r"""\{\s*+(?=["'}]|/[/*]|\w++\s*+:)"""
+_LANDMARK = re.compile(rf"<{_REASONING}>|</{_REASONING}>|\[\s*+(?={_OBJECT})|{_OBJECT}", re.IGNORECASE)
+_STRING = r'"(?:[^"\\]|\\.)*+"?'
+_BRACKET = re.compile(rf"{_STRING}|([\[{{])|([\]}}])")
+_KEY = re.compile(r"""\b(\w++)["']?\s*+:""")
+_PLACEHOLDER = re.compile(r"[\[{:]\s*+(\.\.\.|…|<)")
 
 
 class UnreadableReply(ValueError):
@@ -22,10 +27,10 @@ class UnreadableReply(ValueError):
 def extract(reply: Reply, is_answer: Callable[[Any], bool]) -> Any:
     """The one JSON value that `is_answer` accepts, from among fences, prose and reasoning blocks."""
     if reply.cut_off:
-        raise UnreadableReply("The reply was cut off at the model's length limit, so none of it is used.")
+        raise UnreadableReply("The reply was cut off by the model's length limit or filter, so none of it is used.")
     if len(reply.text) > MAX_REPLY_CHARACTERS:
         raise UnreadableReply(f"The reply is longer than {MAX_REPLY_CHARACTERS:,} characters.")
-    answers = {values.digest(value): value for value in _top_level_values(reply.text) if is_answer(value)}
+    answers = {values.digest(value): value for value in _answers(reply.text, is_answer)}
     if len(answers) > 1:
         raise UnreadableReply(f"The reply holds {len(answers)} different answers, and must hold one.")
     if not answers:
@@ -33,10 +38,10 @@ def extract(reply: Reply, is_answer: Callable[[Any], bool]) -> Any:
     return next(iter(answers.values()))
 
 
-def _top_level_values(text: str) -> list[Any]:
+def _answers(text: str, is_answer: Callable[[Any], bool]) -> list[Any]:
     """Values are skipped whole, so a tag or a fence inside a JSON string is left alone."""
     found: list[Any] = []
-    position, fault = 0, None
+    position, fault, lesser_fault = 0, None, None
     while mark := _LANDMARK.search(text, position):
         if mark[1]:
             closing = re.compile(f"</{mark[1]}>", re.IGNORECASE).search(text, mark.end())
@@ -44,15 +49,35 @@ def _top_level_values(text: str) -> list[Any]:
                 raise UnreadableReply("The reply ends inside its reasoning.")
             position = closing.end()
         elif mark[2]:  # some chat templates put the opening tag in the prompt
-            found, fault, position = [], None, mark.end()
+            found, fault, lesser_fault, position = [], None, None, mark.end()
         elif fault:
             position = mark.end()  # what follows broken JSON is part of it, not an answer of its own
         else:
+            end = _end_of_value(text, mark.start())
+            span = text[mark.start() : end]
             try:
-                position = json.JSONDecoder().raw_decode(text, mark.start())[1]
-                found.append(values.to_json(values.loads(text[mark.start() : position]), "The reply"))
-            except (ValueError, RecursionError) as error:
-                position, fault = mark.end(), error.message if isinstance(error, InputError) else str(error)
-    if fault:
-        raise UnreadableReply(f"The reply is not valid JSON, or is incomplete: {fault}.")
+                if is_answer(value := values.to_json(values.loads(span), "The reply")):
+                    found.append(value)
+            except ValueError as error:
+                lesser_fault = error.message.rstrip(".") if isinstance(error, InputError) else str(error)
+                if end is None or not _is_prose(span, is_answer):
+                    fault, end = lesser_fault, None
+            position = end or mark.end()
+    if fault or (lesser_fault and not found):
+        raise UnreadableReply(f"The reply is not valid JSON, or is incomplete: {fault or lesser_fault}.")
     return found
+
+
+def _end_of_value(text: str, start: int) -> int | None:
+    depth = 0
+    for token in _BRACKET.finditer(text, start):
+        depth += bool(token[1]) - bool(token[2])
+        if depth == 0:
+            return token.end()
+    return None
+
+
+def _is_prose(span: str, is_answer: Callable[[Any], bool]) -> bool:
+    """Braces that cannot be a spoilt answer: a sketch such as {"steps": [...]}, or ones with none of its keys."""
+    is_sketch = bool(_PLACEHOLDER.search(re.sub(_STRING, '""', span))) and "\n" not in span
+    return is_sketch or not is_answer(dict.fromkeys(_KEY.findall(span)))
