@@ -1,5 +1,6 @@
 """What people say to a run: whether it applies, and what follows from it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -35,10 +36,10 @@ _COMMANDS = {"happened": "resolve --happened", "not_happened": "resolve --not-ha
 _STATUS = {"granted": "already approved", "used": "already approved and used", "edited": "void: its call was edited"}
 
 
-def admit(state: RunState, message: Observation) -> Observation:
+def admit(state: RunState, message: Observation, is_locked: Callable[[str], bool]) -> Observation:
     """The message as it is to be recorded. Raises Refused if it does not apply to the run as it stands."""
     if isinstance(message, Answered):
-        return _admit_answer(state, message)
+        return _admit_answer(state, message, is_locked)
     if isinstance(message, RollbackRequested):
         if not state.ended:
             raise Refused(f"Run {state.id} has not ended.", "Cancel it first, or let it finish.")
@@ -61,7 +62,7 @@ def _limits(changes: dict[str, Any] | None) -> dict[str, Any]:
     return validated(Budget, changes or {}, "The budget").model_dump(exclude_unset=True)
 
 
-def _admit_answer(state: RunState, answer: Answered) -> Answered:
+def _admit_answer(state: RunState, answer: Answered, is_locked: Callable[[str], bool]) -> Answered:
     request = state.requests.get(answer.request)
     if request is None:
         raise InputError(
@@ -85,6 +86,13 @@ def _admit_answer(state: RunState, answer: Answered) -> Answered:
         )
     if answer.verdict == "approve":
         _check_approver(state, request, answer)
+    if answer.verdict == "not_happened" and is_locked(
+        outcomes.call_lock(state.id, state.calls[opened.call or 0].intent.digest)
+    ):
+        raise Refused(
+            f"The call of {opened.tool} is still running, so it may yet take effect.",
+            "Wait for it to report, or stop its process, then look again.",
+        )
     if answer.verdict == "happened" and opened.topic == "unknown":
         _check_result(Work(state), request, answer.value)
     return replace(answer, edits=_edits(Work(state), request, answer.edits)) if answer.edits else answer

@@ -169,6 +169,7 @@ class PlanAccepted(Event):
     appended: bool = False  # by a tool_call decision
     diff: list[str] | None = None
     warnings: list[Json] | None = None
+    left_behind: dict[str, list[str]] | None = None  # removed steps that may have had effects, and their ancestors
 
 
 @dataclass(slots=True)

@@ -169,6 +169,9 @@ def _plan_accepted(state: RunState, event: e.PlanAccepted) -> None:
     state.goal = state.goal or event.header.get("goal", "")
     _reset(state, event.reset or [], forget=True)
     _reset(state, event.retry or [], forget=False)
+    for id, ancestors in (event.left_behind or {}).items():
+        for call in state.steps[id].calls:
+            call.rested_on = ancestors
     for id in event.remove or ():
         _drop_step(state, state.steps.pop(id))
         del state.definitions[id]
@@ -190,6 +193,7 @@ def _reset(state: RunState, ids: list[str], *, forget: bool) -> None:
         _drop_step(state, old)
         fresh = Task(id, id, state.plan_version, old.generation + 1, taint=old.taint, proposed=old.proposed)
         fresh.appended, fresh.calls = old.appended, old.calls
+        fresh.has_twin = old.has_twin or any(task.step != id for call in old.calls for task in call.holders)
         state.steps[id] = state.tasks[id] = fresh
         for call in old.calls if forget else ():
             call.reusable = not call.intent.idempotent and call.intent.side_effects
@@ -241,6 +245,8 @@ def _facts_observed(state: RunState, event: e.FactsObserved) -> None:
 def _items_listed(state: RunState, event: e.ItemsListed) -> None:
     step = state.steps[event.step]
     step.items = [Task(f"{step.key}[{n}]", step.key, step.version, step.generation, n) for n in range(event.count)]
+    for item in step.items:
+        item.has_twin = step.has_twin
     step.state = "running"
     state.tasks |= {item.key: item for item in step.items}
 

@@ -130,9 +130,14 @@ def _equal_call_is_open(work: Work, call: Candidate) -> bool:
         return True
     # One that an earlier plan left running may yet give the result, or turn out unknown.
     return state.plan_version > 1 and any(
-        other.intent.digest == call.digest and other.plan_version < call.task.version
+        other.intent.digest == call.digest and (other.plan_version < call.task.version or _are_twins(other, call.task))
         for other in state.running.values()
     )
+
+
+def _are_twins(other: Call, task: Task) -> bool:
+    """Steps that shared one call before they were reset share the next."""
+    return task.has_twin and other.task.has_twin and other.task.step != task.step
 
 
 def _reusable(work: Work, call: Candidate, step: Task) -> Call | None:
@@ -140,7 +145,8 @@ def _reusable(work: Work, call: Candidate, step: Task) -> Call | None:
     for earlier in reversed(state.returned[call.digest]):
         kept = step.stale_answer == "keep" and earlier in step.calls
         is_from_earlier_plan = earlier.plan_version < call.task.version and earlier.reused_in != state.plan_version
-        if not earlier.reusable or earlier.undone or not (kept or is_from_earlier_plan):
+        is_twin = _are_twins(earlier, call.task)
+        if not earlier.reusable or earlier.undone or not (kept or is_from_earlier_plan or is_twin):
             continue
         if not earlier.passed:
             return None if spec.idempotent else earlier  # it fails again, but does not happen again
@@ -190,13 +196,11 @@ def _must_wait(work: Work, call: Candidate, watched: list[str]) -> bool:
 
 def _prepare(work: Work, call: Candidate, watched: list[str]) -> bool:
     spec, setup = call.spec, work.setup
-    if not (call.reads or call.writes or watched or call.needs or call.once or call.task.attempts):
+    if not (call.reads or call.writes or watched or call.needs or call.once):
         return False
     locks = [*call.writes, *(call.reads if spec.on_conflict == "lock" else ())]
     if call.once:
         locks.append(f"once:{call.once}")
-    if call.task.attempts and not spec.idempotent:
-        locks.append(outcomes.call_lock(work.state.id, call.digest))  # an earlier attempt's thread may live on
     versions = [name for name in dict.fromkeys([*call.reads, *watched]) if scheme_of(name) in setup.versioned]
     facts = [fact.atom for fact in call.needs if fact.atom[0] in setup.probed]
     if not (locks or versions or facts):

@@ -236,6 +236,7 @@ def _accept(work: Work, revision: Revision, report: Report, *, appended: bool) -
             appended,
             describe(work, revision) if state.plan_version else None,
             [diagnostic.to_dict() for diagnostic in report.diagnostics] or None,
+            revision.left_behind or None,
         )
     )
     work.forget("inputs")

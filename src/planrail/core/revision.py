@@ -25,6 +25,7 @@ class Revision:
     retry: list[str] = field(default_factory=list)
     undo: list[Call] = field(default_factory=list)
     faults: list[Diagnostic] = field(default_factory=list)
+    left_behind: dict[str, list[str]] = field(default_factory=dict)
     must_wait: bool = False  # for a call whose outcome decides what has to be undone
 
 
@@ -100,22 +101,33 @@ def _change(work: Work, old: Step, new: Step) -> str | None:
 
 
 def _account_for_effects(work: Work, revision: Revision) -> None:
-    steps, redone = work.state.steps, set(revision.reset)
-    for id in (*revision.reset, *revision.retry):
-        revision.must_wait |= any(call.is_open and call.intent.side_effects for call in steps[id].calls)
-    for id in revision.reset:
-        for call in steps[id].calls:
-            still_used = any(
-                task.step not in redone and work.state.tasks.get(task.key) is task for task in call.holders
-            )
-            if not call.stands or still_used or call in revision.undo:
-                continue
-            if can_undo(work, call):
-                revision.undo.append(call)
-            else:
-                message = f"The revision reruns this step, but {call.intent.tool} took effect and cannot be undone."
-                hint = "Leave this step and those before it as they are, and add new steps."
-                revision.faults.append(Diagnostic("irreversible", message, hint, id))
+    state, graph, redone = work.state, work.graph, set(revision.reset)
+    revision.left_behind = {
+        id: [node.id for node in graph.order if graph.precedes(node, graph.nodes[id])]
+        for id in revision.remove
+        if any(call.intent.side_effects for call in state.steps[id].calls)
+    }
+    outdated = {call: id for id in revision.reset for call in state.steps[id].calls}
+    # Removing a step does not hide its effect from a change to what it rested on.
+    for call in state.calls if redone else ():
+        if call.intent.undoes is None and (above := redone.intersection(_rested_on(call, revision))):
+            outdated.setdefault(call, min(above))
+    retried = [call for id in revision.retry for call in state.steps[id].calls]
+    revision.must_wait = any(call.is_open and call.intent.side_effects for call in (*outdated, *retried))
+    leaving = {*redone, *revision.remove}
+    for call, id in outdated.items():
+        if not call.stands or any(t.step not in leaving and state.tasks.get(t.key) is t for t in call.holders):
+            continue
+        if can_undo(work, call):
+            revision.undo.append(call)
+        else:
+            message = f"The revision reruns this step, but {call.intent.tool} took effect and cannot be undone."
+            hint = "Leave this step and those before it as they are, and add new steps."
+            revision.faults.append(Diagnostic("irreversible", message, hint, id))
+
+
+def _rested_on(call: Call, revision: Revision) -> list[str]:
+    return call.rested_on or revision.left_behind.get(call.task.step, [])
 
 
 def describe(work: Work, revision: Revision) -> list[str]:

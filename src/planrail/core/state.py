@@ -53,6 +53,7 @@ class Call:
     reused_in: int = 0
     ended_before: int = 0  # the id of the next call to start after this one ended
     request: Request | None = None
+    rested_on: list[str] | None = None  # once its step is removed: the steps that came before that one
     holders: list["Task"] = field(default_factory=list)
 
     @property
@@ -90,6 +91,7 @@ class Task:
     not_before: float = 0
     request: Request | None = None
     edits: Json | None = None
+    has_twin: bool = False  # another step once took the same call's result
     # Steps only:
     items: list["Task"] | None = None
     calls: list[Call] = field(default_factory=list)

@@ -92,7 +92,9 @@ def _parse(text: str, name: str) -> Any:
             if is_json:
                 raise InputError(
                     f"{name}:{error.lineno}:{error.colno} is not valid JSON: {error.msg}.",
-                    "JSON needs straight double quotes, and allows no comments or trailing commas; YAML does.",
+                    "Remove the ``` lines round it."
+                    if text.lstrip().startswith("```")
+                    else "JSON needs straight double quotes, and allows no comments or trailing commas; YAML does.",
                 ) from None
         except InputError:
             raise

@@ -39,7 +39,7 @@ def parse_yaml(text: str, name: str, lines: dict[_Place, int] | None = None) -> 
         line = "".join(text.split("\n")[number : number + 1])
         if "nesting depth" in str(error.problem):  # libyaml's own limit, met while it looks ahead
             raise InputError(f"{name}:{number + 1}: {_TOO_DEEP}.", "Flatten the value.") from None
-        raise InputError(f"{name}:{number + 1} is not valid YAML: {error.problem}.", _remedy(line)) from None
+        raise InputError(f"{name}:{number + 1} is not valid YAML: {error.problem}.", _remedy(line, text)) from None
     except yaml.YAMLError as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{name} is not valid YAML: {reason}.", "Save the file as plain text.") from None
@@ -60,7 +60,11 @@ def dump_yaml(value: Any) -> str:
     return yaml.dump(value, Dumper=Dumper, allow_unicode=True, sort_keys=False, width=120)
 
 
-def _remedy(line: str) -> str:
+def _remedy(line: str, text: str) -> str:
+    if text.lstrip().startswith("```"):
+        return "Remove the ``` lines round it."
+    if re.search(r"(?m)^ *\xa0|:\xa0", text):
+        return "It holds no-break spaces, as text from a web page does. Replace them with plain spaces."
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return "Indent with spaces, not tabs."
     if re.search(r"[:,\[]\s*\$\{", line):

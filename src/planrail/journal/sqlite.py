@@ -181,6 +181,11 @@ class Journal:
             db.executemany("INSERT INTO locks VALUES (?, ?, ?, ?)", rows)
             return None
 
+    def is_locked(self, name: str) -> bool:
+        with explained(self.path):
+            holders = self._db.execute("SELECT driver FROM locks WHERE name = ?", [name]).fetchall()
+            return any(self._presence.is_alive(driver) for (driver,) in holders)
+
     def take_over_locks(self, ticket: str, extra: str) -> None:
         """Makes a ticket's locks, and one more, last as long as this journal stays open."""
         with transaction(self._unsynced, self.path) as db:

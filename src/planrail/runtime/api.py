@@ -308,7 +308,7 @@ class Runtime:
     def _post(self, run_id: str, compose: Any) -> Run:
         def admitted(history: History) -> e.Observation:
             state = history.state()
-            return admit(state, compose(state))
+            return admit(state, compose(state), self._journal.is_locked)
 
         return view(self._journal.post(run_id, admitted).state())
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from planrail.core import commands as c
 from planrail.core import events as e
+from planrail.core.durability import must_commit
 from planrail.core.fold import fold
 from planrail.core.machine import Machine
 from planrail.core.state import RunState
@@ -19,9 +20,6 @@ from planrail.runtime.committer import Committer
 from planrail.runtime.world import World
 
 Listener = Callable[[RunState, e.Turn], None]
-
-# Losing one of these in a crash costs at most a read, which can be made again.
-_CAN_WAIT = (e.TaskEnded, e.TaskDeferred, e.ItemsListed, e.Prepared, e.Woke)
 
 
 class Driver:
@@ -99,15 +97,10 @@ class Driver:
     def _think(self) -> None:
         observations, self._observations = self._observations, []
         turn, commands = self.machine.handle(observations, time.time())
-        calls = self.machine.state.calls
-        for event in turn.events:
-            if isinstance(event, e.CallStarted | e.CallEnded):
-                intent = calls[event.call].intent
-                self._must_commit |= intent.side_effects or intent.approval is not None
-                if isinstance(event, e.CallEnded) and event.call in self._tickets:
-                    self._commands.append(c.Release(self._tickets.pop(event.call)))
-            elif not isinstance(event, _CAN_WAIT):
-                self._must_commit = True
+        self._must_commit |= must_commit(turn, self.machine.state)
+        for event in observations if self._tickets else ():
+            if isinstance(event, e.CallEnded) and event.call in self._tickets:
+                self._commands.append(c.Release(self._tickets.pop(event.call)))
         self._batch.turns.append(turn)
         for command in commands:
             if isinstance(command, c.MarkOnce):
