@@ -25,10 +25,17 @@ def brief(value: object, width: int = 80) -> str:
     return shorten(json.dumps(value, ensure_ascii=False, default=str), width)
 
 
-def nearest(name: str, known: Iterable[str]) -> str | None:
+def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    matches = difflib.get_close_matches(name[:200].casefold(), by_folded, n=1)
+    matches = difflib.get_close_matches(name[:200].casefold(), by_folded, n=1, cutoff=likeness)
     return by_folded[matches[0]] if matches else None
+
+
+def misspelling_of(name: str, known: Iterable[str]) -> str | None:
+    """Near enough that a slip is likelier than another name: close in spelling, or the same letters reordered."""
+    choices = list(known)
+    shuffled = (choice for choice in choices if sorted(choice) == sorted(name))
+    return nearest(name, choices, 0.8) or next(shuffled, None)
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:

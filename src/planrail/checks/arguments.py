@@ -1,6 +1,7 @@
 """Builds a call's arguments and holds them to the tool's schema. The check and the gate share this."""
 
 from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime, time
 from typing import Any
 
 from planrail import values
@@ -8,11 +9,16 @@ from planrail.documents.files import Place
 from planrail.documents.shapes import Fault
 from planrail.errors import InputError
 from planrail.plans.references import Reference, Unknown, fill, is_known, spelled
-from planrail.text import suggest
+from planrail.text import brief, misspelling_of, suggest
 from planrail.tools.schemas import Schema, explain
 from planrail.tools.spec import ToolSpec
 
 A_LIST = Schema.of({"type": "array"})
+_FORMATS: dict[str, tuple[Callable[[str], Any], str]] = {
+    "date": (datetime.fromisoformat, "2025-01-31"),
+    "date-time": (datetime.fromisoformat, "2025-01-31T09:30:00Z"),
+    "time": (time.fromisoformat, "09:30:00"),
+}
 
 
 def build_arguments(template: dict[str, Any], spec: ToolSpec, lookup: Callable[[Reference], Any]) -> dict[str, Any]:
@@ -40,6 +46,9 @@ def argument_faults(arguments: dict[str, Any], spec: ToolSpec) -> Iterator[Fault
     for name in unknown_names:
         hint = suggest(name, takes.fields, "Remove it.")
         yield Fault("unknown_argument", (name,), f'{spec.name} has no parameter "{name}".', hint)
+    if takes.has_formats:
+        for where, value, form in _misformatted(arguments, takes, ()):
+            yield _wrong_type(spec, where, f"{brief(value)} is not a {form}", f"Write it like {_FORMATS[form][1]}.")
     known = is_known(arguments)
     if known and takes.validator.is_valid(arguments):
         return
@@ -61,6 +70,17 @@ def argument_faults(arguments: dict[str, Any], spec: ToolSpec) -> Iterator[Fault
         if wanted_schema and (why := schema_of(unknown).misfit(wanted_schema)):
             hint = "A reference alone keeps its type. Refer to a value that fits, or add a step that converts it."
             yield _wrong_type(spec, place, f"{unknown} {why}", hint)
+
+
+def _misformatted(value: Any, schema: Schema | None, place: Place) -> Iterator[tuple[Place, str, str]]:
+    if schema and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _misformatted(item, schema.child(key), (*place, key))
+    elif schema and isinstance(value, str) and (form := schema.text_format) in _FORMATS:
+        try:
+            _FORMATS[form][0](value)
+        except ValueError:
+            yield place, value, form
 
 
 def _is_certain(kind: str, place: Place, pending: Mapping[Place, Unknown]) -> bool:
@@ -110,6 +130,14 @@ def bind_inputs(declared: Mapping[str, dict[str, Any]], given: Mapping[str, Any]
         except InputError as error:
             faults.append(Fault("bad_field", place, error.message, "Declare it as, say, {type: string}."))
             continue
+        if misspelt := misspelling_of("default", (key for key in declaration if key != "default")):
+            faults.append(
+                Fault("unknown_field", (*place, misspelt), f'Unknown field "{misspelt}".', 'Write "default".')
+            )
+        strays = (other for other in given if other not in declared) if name not in given else ()
+        if stray := misspelling_of(name, strays):
+            message = f'The input "{stray}" is given, and the plan does not declare it.'
+            faults.append(Fault("unknown_input", place, message, f'Did you mean "{name}"? If not, give {name} too.'))
         if name not in given and "default" not in declaration:
             inputs[name] = Unknown(f"${{inputs.{name}}}", schema)
             faults.append(Fault("missing_input", place, f'The input "{name}" is not given.', f"Pass --input {name}=…"))

@@ -45,6 +45,8 @@ def check(
     policy = policy or Policy()
     file = read_plan(plan) if isinstance(plan, str | os.PathLike) else plan if isinstance(plan, Document) else None
     parsed, diagnostics = read_leniently(file.value if file else dict(plan) if isinstance(plan, Mapping) else plan)
+    for idle in policy._idle_rules(catalog.specs):
+        diagnostics.append(Diagnostic("idle_rule", idle, "Correct its name, or load the tool.", severity="warning"))
     report = Report(diagnostics)
     if parsed:
         situation = Situation(
@@ -85,7 +87,7 @@ def _reading_order(diagnostic: Diagnostic) -> tuple[bool, float]:
 
 
 def located(diagnostics: Iterable[Diagnostic], file: Document) -> list[Diagnostic]:
-    return [replace(diagnostic, location=file.where(diagnostic.path)) for diagnostic in diagnostics]
+    return [d if d.code == "idle_rule" else replace(d, location=file.where(d.path)) for d in diagnostics]
 
 
 def parse_facts(texts: Iterable[str]) -> list[Fact]:

@@ -148,6 +148,9 @@ class Structure:
             value = item
         elif path.root not in self.graph.nodes:
             hint = f"Write ${{inputs.{path}}}." if path.root in self.inputs else self._suggest_step(path.root)
+            if path.root in ("steps", "input") and path.segments:
+                meant = Path(str(path.segments[0]), path.segments[1:]) if path.root == "steps" else None
+                hint = f"Write ${{{meant or Path('inputs', path.segments)}}}."
             self._report("unknown_reference", place, f'{unknown} names "{path.root}", which is not a step.', hint)
             return unknown
         elif path.root in self.situation.results:
@@ -191,16 +194,18 @@ class Structure:
         spec = self.situation.specs.get(node.step.tool or "") if node else None
         faults_before = len(self.diagnostics)
         for path in condition.reads:
+            value = None
             if path.root == "steps":
-                self._follow(Path(str(path.segments[0]), path.segments[1:]), place, _NO_ITEM)
+                value = self._follow(Path(str(path.segments[0]), path.segments[1:]), place, _NO_ITEM)
             elif path.root == "states":
                 self._follow(Path(str(path.segments[0])), place, _NO_ITEM)
             elif path.root == "inputs" and "has(" not in condition.text:
                 self._follow(path, place, _NO_ITEM)
             elif spec and path.root != "inputs":
-                self._descend(
-                    Unknown(f"${{{path.root}}}", spec.gives if path.root == "result" else spec.takes), path, place
-                )
+                whole = Unknown(f"${{{path.root}}}", spec.gives if path.root == "result" else spec.takes)
+                value = self._descend(whole, path, place)
+            if type(value) is Unknown:
+                self._check_use(condition, path, schema_of(value), place)
         only_inputs = all(path.root == "inputs" for path in condition.reads)
         if only_inputs and is_known(self.inputs) and len(self.diagnostics) == faults_before:
             try:
@@ -208,6 +213,12 @@ class Structure:
             except ConditionError as error:
                 message = f"`{shorten(condition.text)}` has no answer on these inputs: {error}."
                 self._report("bad_expression", place, message, "Declare each input's type under inputs.")
+
+    def _check_use(self, condition: Condition, path: Path, schema: Schema, place: Place) -> None:
+        types = schema.types | {"number"} if "integer" in schema.types else schema.types
+        for wanted in (kind for used, kind in condition.taken_as if used == path and kind not in types):
+            message = f"`{shorten(condition.text)}` takes {path} as a {wanted}, and it is {schema.describe()}."
+            self._report("wrong_type", place, message, "Compare it with a value of its own type.")
 
 
 def _within(template: Any, reference: Reference) -> Place:

@@ -7,6 +7,7 @@ from planrail.checks.plan import check
 from planrail.cli.output import Output, Piece
 from planrail.cli.preview import show_diagnostics, show_preview
 from planrail.cli.project import Project
+from planrail.errors import InputError
 from planrail.plans.document import Plan, plan_schema, read_plan
 from planrail.plans.references import parse, references
 from planrail.policy.rules import Policy, judge
@@ -73,6 +74,8 @@ def plan_command(options: Namespace, out: Output) -> int:
 
     project = Project(options)
     project.require_tools()
+    if options.output and not options.output.lower().endswith((".yaml", ".yml", ".json")):
+        raise InputError(f"Cannot tell the format of {options.output}.", "End it in .yaml or .json.")
     situation, goal = project.situation(), options.goal
     with project.runtime(":memory:") as runtime:
         while True:

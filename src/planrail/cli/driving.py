@@ -29,6 +29,8 @@ Act = Callable[[BlockingRuntime, str], Run]
 
 
 def run_command(options: Namespace, out: Output) -> int:
+    if (options.goal or "").lower().endswith((".yaml", ".yml", ".json")) and os.path.isfile(options.goal):
+        raise InputError(f"{options.goal} is a file, not a goal.", f"Write: planrail run --plan {options.goal}")
     file = read_plan(options.plan) if options.plan else None
     project = Project(options)
     situation = project.situation()

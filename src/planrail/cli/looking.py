@@ -9,7 +9,7 @@ from planrail.cli.location import find_store, store_flag
 from planrail.cli.output import Output, Piece, state_piece
 from planrail.cli.preview import show_diagnostics
 from planrail.cli.story import tell
-from planrail.cli.summary import show_ending, show_steps
+from planrail.cli.summary import show_ending, show_steps, show_value
 from planrail.core.events import Turn, encode
 from planrail.core.view import view
 from planrail.errors import InputError
@@ -56,6 +56,9 @@ def log_command(options: Namespace, out: Output) -> int:
                 entries.append({"at": turn.at, **encode(event)})
             for style, step, text in lines if not out.as_json else ():
                 out.line(("dim", f"{_time(turn.at)}  "), ("bold", f"{step}: " if step else ""), (style, text))
+    if (task := state.tasks.get(options.step)) and task.result is not None and not out.as_json:
+        out.line()
+        show_value(out, task.result)
     out.document(entries)
     return 0
 

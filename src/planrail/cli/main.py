@@ -30,6 +30,8 @@ def execute(words: Sequence[str]) -> int:
             if any(word != word.encode(errors="replace").decode() for word in words):
                 raise InputError("An argument is not valid UTF-8.", "Check the terminal's encoding.")
             options = parser.parse_args(words)
+            if getattr(options, "debug", False):
+                out.show_log()
             module, _, function = options.handler.partition(":")
             return int(getattr(importlib.import_module(f"planrail.cli.{module}"), function)(options, out))
         except PlanrailError as error:

@@ -76,6 +76,17 @@ class Output:
             _write(sys.stderr, printable(line))
         self.document({"ok": False, "error": {"message": error.message, "hint": error.hint}})
 
+    def show_log(self) -> None:
+        import logging
+
+        class Lines(logging.Handler):
+            def emit(self, record: logging.LogRecord) -> None:
+                for line in record.getMessage().split("\n"):
+                    _write(sys.stderr, printable(line))
+
+        logging.getLogger("planrail").addHandler(Lines())
+        logging.getLogger("planrail").setLevel(logging.DEBUG)
+
     def _styled(self, piece: Piece) -> str:
         style = _STYLES.get(piece[0]) if isinstance(piece, tuple) and self._coloured else None
         return f"\x1b[{style}m{_text(piece)}\x1b[0m" if style else _text(piece)

@@ -83,7 +83,9 @@ def build_parser() -> argparse.ArgumentParser:
     command("rollback", "driving", "undo what an ended run did", _run, _person, _tools)
 
     command("status", "looking", "show a run", _run)
-    command("log", "looking", "tell a run's story", _run).add_argument("--step", metavar="ID", help="only this step")
+    command("log", "looking", "tell a run's story", _run).add_argument(
+        "--step", metavar="ID", help="only this step, with its whole result"
+    )
     command("list", "looking", "list runs, newest first").add_argument("--limit", type=int, default=50, metavar="N")
     command("replay", "looking", "check that a run's journal gives the same decisions again", _run)
     graph = command("graph", "drawing", "draw a run or a plan", _tools)
@@ -118,6 +120,7 @@ def _request(parser: argparse.ArgumentParser) -> None:
 
 def _tools(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tools", **_many("FILE.py", "a file of @tool functions"))
+    parser.add_argument("--debug", action="store_true", help="print the traceback when a tool raises")
     parser.add_argument("--mcp", **_many("FILE.json", "a file of MCP servers"))
 
 

@@ -122,7 +122,7 @@ class Project:
 
         config = self.config
         name, price = self.origin["model"] or config.model, config.model_price
-        runtime: BlockingRuntime = BlockingRuntime(
+        runtime = BlockingRuntime(
             self._own_tools() if with_tools else (),
             store=store,
             planner=self.origin["planner"] or (None if self._given.get("plan") else config.planner),

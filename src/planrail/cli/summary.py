@@ -37,7 +37,7 @@ def show_ending(out: Output, run: Run, flag: str) -> None:
         cost = "price unknown (set model_price)" if run.usage["unpriced_tokens"] else f"cost {run.usage['cost']:g}"
         out.line(("dim", f"  {count(int(run.usage['model_calls']), 'model call')}, {count(tokens, 'token')}, {cost}"))
     if run.output is not None and not out.as_json:
-        out.lines(run.output if isinstance(run.output, str) else json.dumps(run.output, ensure_ascii=False, indent=2))
+        show_value(out, run.output)
     for request in run.requests:
         out.line()
         show_request(out, request)
@@ -45,6 +45,10 @@ def show_ending(out: Output, run: Run, flag: str) -> None:
             out.line(("cyan", f"  planrail {command}{flag}"))
     if run.state == "pending":
         out.line(("cyan", f"  planrail resume {run.id}{flag}"))
+
+
+def show_value(out: Output, value: object) -> None:
+    out.lines(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
 
 
 def show_request(out: Output, request: Request) -> None:

@@ -24,6 +24,7 @@ from planrail.documents.shapes import validated
 from planrail.errors import InputError, Refused
 from planrail.policy.budget import Budget
 from planrail.text import listed
+from planrail.tools.schemas import Schema
 
 _TAKES = {
     "unknown": ("happened", "not_happened"),
@@ -84,6 +85,10 @@ def _admit_answer(state: RunState, answer: Answered, is_locked: Callable[[str], 
         raise Refused(
             f"{answer.by} lacks the role {' or '.join(opened.roles)}.", "Roles are listed under policy.people."
         )
+    if answer.verdict == "answer" and (wanted := (opened.details or {}).get("schema")):
+        schema = Schema.of(wanted)
+        if complaint := schema.complaint(schema.decode(answer.value, scalars=True)):
+            raise Refused(f"The answer does not fit: {complaint}.", "The question is still open.")
     if answer.verdict == "approve":
         _check_approver(state, request, answer)
     if answer.verdict == "not_happened" and is_locked(

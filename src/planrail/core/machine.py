@@ -147,6 +147,8 @@ def _advance(work: Work, *, may_dispatch: bool = True) -> None:
     state = work.state
     while True:
         progress = len(work.events)
+        if state.ended and state.started.plan_only:
+            return
         if work.outdated:
             scheduling.rebuild(work)
             work.on_hold = work.waits_on(RUN_TOPICS)

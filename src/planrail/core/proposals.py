@@ -69,7 +69,8 @@ def _act_on(work: Work, decision: Decision) -> None:
         work.emit(ProposalTaken())
         # An answer may add an input, never change one that steps have used.
         name = decision.input if decision.input not in state.inputs or not state.plan_version else None
-        work.ask("clarification", "question", decision.question or "", details={"input": name} if name else None)
+        details = {key: value for key, value in (("input", name), ("schema", decision.answer_schema)) if value}
+        work.ask("clarification", "question", decision.question or "", details=details or None)
     else:
         work.emit(ProposalTaken())
         work.ask("review", "planner", said or decision.question or "The planner asks for a person's review.")

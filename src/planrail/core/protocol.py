@@ -39,6 +39,7 @@ class Decision(Shape):
     status: Literal["completed", "insufficient_evidence"] = "completed"
     question: str | None = None
     input: str | None = None  # clarify: the answer becomes the run's input of this name
+    answer_schema: dict[str, Any] | None = None  # clarify: an answer that does not fit is refused
     reason: str | None = None
     to: str | None = None
     goal: str | None = None

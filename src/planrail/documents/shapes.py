@@ -20,6 +20,11 @@ _EXPECTED = {
     "bool_type": ("true or false", ""),
     "bool_parsing": ("true or false", ""),
 }
+_OTHER_WORDS = {  # what other workflow formats call a step's fields
+    **dict.fromkeys(["args", "params", "parameters", "input", "inputs", "with"], "arguments"),
+    **dict.fromkeys(["needs", "requires", "deps", "dependencies"], "depends_on"),
+    **dict.fromkeys(["if", "condition"], "when"),
+}
 
 
 class Shape(BaseModel):
@@ -49,7 +54,9 @@ class Shape(BaseModel):
 def _restated(fault: Any, names: list[str]) -> InitErrorDetails:
     kind, message = fault["type"], fault["msg"]
     if kind == "extra_forbidden":
-        kind, message = "unknown_field", f'Unknown field "{fault["loc"][-1]}". {suggest(str(fault["loc"][-1]), names)}'
+        name = str(fault["loc"][-1])
+        meant = _OTHER_WORDS[name] if _OTHER_WORDS.get(name) in names else name
+        kind, message = "unknown_field", f'Unknown field "{name}". {suggest(meant, names)}'
     error = PydanticCustomError(kind, "{message}", {"message": message})
     return InitErrorDetails(type=error, loc=fault["loc"], input=fault["input"])
 

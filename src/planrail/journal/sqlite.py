@@ -55,6 +55,8 @@ class Journal:
 
     def _existing(self, run: str) -> sqlite3.Connection:
         """Looking for a run must not leave an empty store behind."""
+        if not isinstance(run, str):
+            raise InputError(f"A run is named by its id, not by a {type(run).__name__}.", "Pass run.id.")
         if not os.path.exists(self.path):
             raise InputError(
                 f'There is no run "{shorten(run, 40)}": the store {self.path} does not exist.',

@@ -25,6 +25,8 @@ class ProviderModel:
     def __init__(
         self, name: str, settings: Mapping[str, Any] | None = None, price: tuple[float, float] | None = None
     ) -> None:
+        if ":" not in name:
+            raise InputError(f'"{name}" does not name a provider.', "Write PROVIDER:NAME, such as ollama:qwen3.")
         self.name, self._settings, self._price = name, dict(settings or {}), price
         if (most := self._settings.get("max_tokens")) is not None and (type(most) is not int or most < 1):
             raise InputError(f"model_settings: max_tokens cannot be {most!r}.", "Give a whole number above 0.")
@@ -96,8 +98,6 @@ class ProviderModel:
         from pydantic_ai.exceptions import UserError
         from pydantic_ai.models import infer_model
 
-        if ":" not in self.name:
-            raise ModelError(f'"{self.name}" does not name a provider.', "Write PROVIDER:NAME, such as ollama:qwen3.")
         try:
             return infer_model(self.name)
         except ImportError as error:
@@ -108,7 +108,7 @@ class ProviderModel:
             )
             raise ModelError(f"The library for {self.name} is not installed.", hint) from None
         except (UserError, ValueError) as error:
-            problem = str(error).split(" or pass it")[0].split("\n")[0].rstrip(".")
+            problem = re.split(r" or pass it| Did you mean|\n", str(error))[0].rstrip(".")
             hint = (
                 "For a local Ollama that is http://127.0.0.1:11434/v1."
                 if self._is_local

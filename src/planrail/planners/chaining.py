@@ -7,10 +7,11 @@ from typing import Any
 
 from planrail import values
 from planrail.core.protocol import PlannerContext
+from planrail.planners.prompts import type_of
 from planrail.planners.sources import Source, sources_of
 from planrail.plans.facts import Atom, Fact, match_holes, parse_fact
 from planrail.plans.references import NAME, Path, escape, parse, references
-from planrail.text import listed
+from planrail.text import listed, nearest
 from planrail.tools.resources import first_overlap
 from planrail.tools.spec import RISKS, ToolSpec
 
@@ -26,9 +27,9 @@ class NoWay(Exception):
 class Question(Exception):
     """A parameter has no source, or several."""
 
-    def __init__(self, text: str, input: str) -> None:
+    def __init__(self, text: str, input: str, schema: Any = None) -> None:
         super().__init__(text)
-        self.input = input
+        self.input, self.schema = input, schema
 
 
 @dataclass
@@ -87,7 +88,9 @@ class Chain:
     def _achieve(self, fact: Fact, trail: tuple[Any, ...], given: Mapping[str, Any]) -> None:
         if fact in trail:
             raise NoWay(f"{fact} would be needed in order to get {fact}")
-        problem: Exception = NoWay(f"no tool has the effect {fact}")
+        predicates = {parse_fact(effect).atom[0] for spec in self.specs for effect in spec.effects}
+        meant = fact.atom[0] not in predicates and nearest(fact.atom[0], sorted(predicates))
+        problem: Exception = NoWay(f"no tool has the effect {fact}" + (f' (did you mean "{meant}"?)' if meant else ""))
         for number, (spec, bound) in enumerate(self._achievers(fact)):
             steps, facts = list(self.steps), set(self.facts)
             try:
@@ -154,10 +157,14 @@ class Chain:
         elif name in spec.takes.required and not sources and (failed := sources_of(spec, name, self._avoided)):
             raise NoWay(f"only {failed[0].spec.name} can give {name}")
         elif name in spec.takes.required or sources:
-            about = spec.takes.fields[name].get("description")
+            wanted = spec.takes.fields[name]
+            kind = None if "string" in wanted.types and not wanted.choices else type_of(wanted)
+            about = "; ".join(filter(None, [wanted.get("description"), kind]))
             asked = f'What should {spec.name} get for "{name}"{f" ({about})" if about else ""}?'
             tools = " or ".join(source.spec.name for source in sources)
-            raise Question(f"{asked} Give the value, or the tool to take it from: {tools}." if sources else asked, name)
+            if sources:
+                raise Question(f"{asked} Give the value, or the tool to take it from: {tools}.", name)
+            raise Question(asked, name, wanted.document if isinstance(wanted.node, dict) else None)
 
     def _fill_from(
         self,

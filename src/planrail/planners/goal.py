@@ -127,7 +127,8 @@ def _derive(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
         goals = [parse_fact(text) for text in context.achieve]
         chain.achieve_all(goals)
     except Question as question:
-        return {"decision": "clarify", "question": str(question), "input": question.input, "notes": notes}
+        asked = {"question": str(question), "input": question.input, "answer_schema": question.schema}
+        return {"decision": "clarify", **asked, "notes": notes}
     except NoWay as problem:
         return _give_up(f"No other way was found: {problem}." if notes["avoid"] else f"No tool fits: {problem}.")
     finals = list(

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from planrail.plans.references import Path
-from planrail.text import brief, shorten
+from planrail.text import brief, listed, shorten
 
 MAX_LENGTH = 10_000
 
@@ -16,6 +16,7 @@ WHEN = ("inputs", "steps", "states")
 CRITERIA = (*WHEN, "result", "arguments")
 TOOL_CRITERIA = ("result", "arguments")
 RULE = ("arguments", "principal", "inputs", "steps", "calls")
+_STATES = ("succeeded", "failed", "skipped", "cancelled", "compensated")
 
 _STRING = r"""(?:[rR](?:"[^"]*"|'[^']*')|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _SELECTOR = rf"\s*\.\s*([A-Za-z_]\w*+)(?!\s*\()|\s*\[\s*(\d+|{_STRING})\s*\]"
@@ -33,6 +34,7 @@ class Condition:
     text: str
     reads: tuple[Path, ...]
     scalar_inputs: frozenset[str]  # inputs that the expression treats as numbers or booleans
+    taken_as: tuple[tuple[Path, str], ...]  # values that stand alone or face a literal, and the JSON type implied
     program: Any
 
     def names(self, root: str) -> list[str] | None:
@@ -92,7 +94,30 @@ def compile_condition(text: str, variables: tuple[str, ...]) -> Condition:
         for use, path in zip(uses, reads, strict=True)
         if path.root == "inputs" and len(path.segments) == 1 and _used_as_scalar(text[: use.start()], text[use.end() :])
     )
-    return Condition(text, tuple(reads), scalars, environment.compile(text, disable_check=True))
+    taken_as = []
+    for use, path in zip(uses, reads, strict=True):
+        before, after = text[: use.start()], text[use.end() :]
+        literals = _compared_with(before, after)
+        taken_as += [(path, "string" if literal[-1] in "'\"" else "number") for literal in literals]
+        taken_as += [(path, "boolean")] * _stands_alone(before, after)
+        for state in (literal.strip("'\"") for literal in literals if path.root == "states"):
+            if state not in _STATES:
+                raise ConditionError(f'"{state}" is not a state in which a step ends: {listed(_STATES)}')
+    return Condition(text, tuple(reads), scalars, tuple(taken_as), environment.compile(text, disable_check=True))
+
+
+def _compared_with(before: str, after: str) -> list[str]:
+    literal, start, end = rf"{_STRING}|-?\d[\d.]*+", r"(?:^|&&|\|\||\()\s*", r"\s*(?:$|&&|\|\||[)?])"
+    if re.search(rf"{start}$", before):
+        several = rf"in\s*\[((?:\s*(?:{literal})\s*,?)++)\s*\]"
+        found = re.match(rf"\s*(?:(?:[<>]=?|[=!]=)\s*({literal})|{several}){end}", after)
+    else:
+        found = re.match(end, after) and re.search(rf"{start}({literal})\s*[=!]=\s*$", before)
+    return re.findall(literal, found[found.lastindex or 1]) if found else []
+
+
+def _stands_alone(before: str, after: str) -> bool:
+    return bool(re.search(r"(^|&&|\|\||!)[\s(]*$", before) and re.match(r"[\s)]*($|&&|\|\||\?)", after))
 
 
 def _key(selector: tuple[str, str]) -> str | int:
@@ -104,8 +129,7 @@ def _key(selector: tuple[str, str]) -> str | int:
 
 def _used_as_scalar(before: str, after: str) -> bool:
     compared = re.match(rf"\s*{_COMPARED}\s*{_SCALAR}", after) or re.search(rf"{_SCALAR}\s*{_COMPARED}\s*$", before)
-    alone = re.search(r"(^|&&|\|\||!)[\s(]*$", before) and re.match(r"[\s)]*($|&&|\|\||\?)", after)
-    return bool(compared or alone)
+    return bool(compared) or _stands_alone(before, after)
 
 
 @cache

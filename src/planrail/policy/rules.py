@@ -1,6 +1,6 @@
 """Decides whether a call is denied, needs approval or may run. The check and the gate use the same code."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from planrail.documents.shapes import Shape
+from planrail.errors import InputError
 from planrail.plans.conditions import RULE, Condition, ConditionError, compile_condition
 from planrail.plans.document import Expression, Names, Seconds
 from planrail.plans.references import is_known
+from planrail.text import misspelling_of
 from planrail.tools.context import Principal
 from planrail.tools.spec import RISKS, Risk, ToolSpec
 
@@ -57,6 +59,18 @@ class Policy(Shape):
     approval_ttl: Seconds = 86_400
     rules: list[Rule] = Field(default_factory=list)
     people: dict[str, Person] = Field(default_factory=dict)
+
+    def _idle_rules(self, tools: Collection[str]) -> list[str]:
+        """Says which rules match no tool. One that seems meant for a tool is refused, since it would guard nothing."""
+        idle = []
+        for number, rule in enumerate(self.rules, 1):
+            if not any(fnmatchcase(name, rule.tool) for name in tools):
+                idle.append(f'Policy rule {number} names "{rule.tool}", and no tool matches.')
+                stem = rule.tool.rstrip("*")
+                starts = sorted({name[: len(stem)] + rule.tool[len(stem) :] for name in tools})
+                if meant := misspelling_of(rule.tool, tools if stem == rule.tool else starts):
+                    raise InputError(idle[-1], f'Did you mean "{meant}"? If not, remove the rule.')
+        return idle
 
     def principal(self, who: str | Principal) -> Principal:
         """A bare name gets the roles and permissions that `people` lists for it."""

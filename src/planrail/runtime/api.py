@@ -208,6 +208,8 @@ class Runtime:
     def _setup(self) -> e.Json:
         if self._current_setup is None:
             catalog = self.catalog
+            if self._policy:
+                self._policy._idle_rules(catalog.specs)
             setup = {
                 "tools": [spec.to_dict() for spec in catalog.specs.values()],
                 "schemes": sorted(catalog._resources),
@@ -332,6 +334,8 @@ def _named(person: Principal) -> Principal:
 
 
 def run_of(request_id: str) -> str:
+    if not isinstance(request_id, str):
+        raise InputError(f"A request is named by its id, not by a {type(request_id).__name__}.", "Pass request.id.")
     run_id, dash, _ = request_id.rpartition("-")
     if not dash:
         hint = f"A request's id ends in -1, -2 and so on. If this is a run, see: planrail status {request_id}"

@@ -1,13 +1,19 @@
 """Runtime for scripts and notebooks: the same methods, without `await`."""
 
 import asyncio
+import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from planrail.runtime.api import Runtime
-from planrail.tools.catalog import Catalog
+from planrail.core.protocol import Planner
+from planrail.journal.database import DEFAULT_STORE
+from planrail.models.base import Model
+from planrail.policy.budget import Budget
+from planrail.policy.rules import Policy
+from planrail.runtime.api import McpSource, Runtime
+from planrail.tools.catalog import Catalog, Entry
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -25,22 +31,30 @@ def _blocking(
     return call
 
 
-def _constructor(make: Callable[P, Runtime]) -> Callable[Concatenate["BlockingRuntime", P], None]:
-    def initialise(self: "BlockingRuntime", /, *args: P.args, **kwargs: P.kwargs) -> None:
-        self._runtime, self._loop, self._opening = make(*args, **kwargs), None, threading.Lock()
-
-    initialise.__wrapped__ = Runtime.__init__  # type: ignore[attr-defined]
-    return initialise
-
-
 class BlockingRuntime:
     """Takes Runtime's arguments. Its event loop has a thread of its own, so it works where one is already running."""
 
-    _runtime: Runtime
-    _loop: asyncio.AbstractEventLoop | None
-    _opening: threading.Lock
+    def __init__(
+        self,
+        tools: Catalog | Iterable[Entry] = (),
+        *,
+        store: str | os.PathLike[str] = DEFAULT_STORE,
+        planner: str | Planner | None = None,
+        model: str | Model | None = None,
+        budget: Budget | Mapping[str, Any] | None = None,
+        policy: Policy | Mapping[str, Any] | None = None,
+        mcp: McpSource | Sequence[McpSource] = (),
+        tool_options: Mapping[str, Mapping[str, Any]] | None = None,
+        secrets: Iterable[str] | Mapping[str, str] = (),
+        planners: Mapping[str, Planner] | None = None,
+    ) -> None:
+        self._runtime = Runtime(
+            tools, store=store, planner=planner, model=model, budget=budget, policy=policy, mcp=mcp,
+            tool_options=tool_options, secrets=secrets, planners=planners,
+        )  # fmt: skip
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._opening = threading.Lock()
 
-    __init__ = _constructor(Runtime)
     run = _blocking(Runtime.run)
     plan = _blocking(Runtime.plan)
     resume = _blocking(Runtime.resume)

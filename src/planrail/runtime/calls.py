@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import inspect
 import logging
 import os
 import traceback
@@ -26,6 +27,14 @@ GRACE = 5.0  # for a call with side effects to finish by itself, before it is le
 _CANCELLING = 2.0
 
 logger = logging.getLogger("planrail")
+
+
+def _where(error: BaseException, tool: Tool[..., Any]) -> str:
+    """The innermost line in the file that defines a Python tool."""
+    code = getattr(inspect.unwrap(tool._handler.function), "__code__", None) if tool._signature else None
+    frames = traceback.walk_tb(error.__traceback__)
+    lines = [line for frame, line in frames if code and frame.f_code.co_filename == code.co_filename]
+    return f" ({os.path.basename(code.co_filename)}:{lines[-1]})" if code and lines else ""
 
 
 class Caller:
@@ -120,7 +129,8 @@ class Caller:
                 )
             is_clean = isinstance(error, tool._clean_errors)
             outcome: Any = "retryable" if isinstance(error, RetryableError) else "failed" if is_clean else "error"
-            return CallEnded(id, outcome, error=self.world.told(error), late=late)
+            where = "" if is_clean else _where(error, tool)
+            return CallEnded(id, outcome, error=self.world.told(error) + where, late=late)
         try:
             stored = None if command.undoes else self.world.secrets.scrub(tool._dump(result))
         except Exception as fault:

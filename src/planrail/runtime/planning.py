@@ -10,6 +10,7 @@ from planrail.core.events import Decided
 from planrail.core.protocol import OutOfBudget, Planner, as_document
 from planrail.errors import InputError, ModelError, PlanrailError, describe
 from planrail.models.base import Model
+from planrail.models.providers import ProviderModel
 from planrail.planners import registry
 from planrail.runtime import threads
 from planrail.runtime.secrets import Secrets
@@ -22,7 +23,7 @@ class Planners:
         self, chosen: str | Planner | None, others: Mapping[str, Planner], model: str | Model | None, secrets: Secrets
     ) -> None:
         self._made: dict[str, Planner] = dict(others)
-        self._model, self._secrets = model, secrets
+        self._model, self._secrets = ProviderModel(model) if isinstance(model, str) else model, secrets
         self.chosen = chosen if chosen is None or isinstance(chosen, str) else self._adopt(chosen)
         if self.chosen and self.chosen not in self.names:
             raise InputError(f'There is no planner "{self.chosen}".', suggest(self.chosen, self.names))
@@ -61,10 +62,6 @@ class Planners:
     def _planner(self, name: str) -> Planner:
         name = name if name in self.names else self.chosen or name
         if name not in self._made:
-            if isinstance(self._model, str):
-                from planrail.models.providers import ProviderModel
-
-                self._model = ProviderModel(self._model)
             self._made[name] = registry.create(name, self._model)
         return self._made[name]
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import inspect
+import os
 import queue
 import threading
 from collections.abc import Callable
@@ -17,6 +18,11 @@ class _Pool:
     """Grows as needed, and its threads are daemons: a tool that never returns must not keep the process alive."""
 
     def __init__(self) -> None:
+        self._start_empty()
+        if hasattr(os, "register_at_fork"):  # a forked process has none of its parent's threads
+            os.register_at_fork(after_in_child=self._start_empty)
+
+    def _start_empty(self) -> None:
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._idle = threading.Semaphore(0)
 

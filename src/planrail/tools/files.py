@@ -30,19 +30,21 @@ def _import(path: str) -> ModuleType:
     file = Path(path).resolve()
     if not file.is_file() or file.suffix != ".py":
         raise InputError(f"Cannot read the tools file {path}: there is no such Python file.", "Check the path.")
-    if str(file.parent) not in sys.path:
-        sys.path.append(str(file.parent))  # last, so that a neighbour named email.py hides nothing
-    name = _module_name(file)
-    if name in sys.modules:
-        return sys.modules[name]
-    spec = importlib.util.spec_from_file_location(name, file)
-    assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    root = next(folder for folder in file.parents if folder == folder.parent or not (folder / "__init__.py").exists())
+    # Last, so that a neighbour named email.py hides nothing.
+    sys.path += [place for place in dict.fromkeys(map(str, [root, file.parent, Path.cwd()])) if place not in sys.path]
+    name = ""
     try:
+        name = _module_name(file, root)
+        if name in sys.modules:
+            return sys.modules[name]
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec is not None
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
         # Compiled afresh: cached bytecode misses an edit of equal length made within the same second.
         exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
-        del sys.modules[name]
+        sys.modules.pop(name, None)
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
         line = lines[-1] if lines else getattr(error, "lineno", None)
         hint = "Mend the file, then run the command again."
@@ -52,12 +54,13 @@ def _import(path: str) -> ModuleType:
     return module
 
 
-def _module_name(file: Path) -> str:
-    """The file's own name, so that its neighbours share the module, unless that name means something else."""
+def _module_name(file: Path, root: Path) -> str:
+    """The name that its neighbours would import it by, unless that name means something else."""
+    parts = (file.parent if file.stem == "__init__" else file.with_suffix("")).relative_to(root).parts
     try:
-        known = importlib.util.find_spec(file.stem) if file.stem.isidentifier() else None
+        known = importlib.util.find_spec(".".join(parts)) if all(map(str.isidentifier, parts)) else None
     except (ImportError, ValueError):
         known = None
     if known and known.origin and Path(known.origin).resolve() == file:
-        return file.stem
+        return ".".join(parts)
     return f"planrail_tools_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"

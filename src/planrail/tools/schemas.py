@@ -75,6 +75,16 @@ class Schema:
         listed = [_choices(branch) for branch in self.branches]
         return None if None in listed else [value for choices in listed for value in choices or ()]
 
+    @cached_property
+    def has_formats(self) -> bool:
+        return '"format"' in values.dumps(self.root)
+
+    @property
+    def text_format(self) -> str:
+        """The `format` that any text here must have, if there is one."""
+        formats = {str(branch.get("format", "")) for branch in self.branches if "string" in _types(branch)}
+        return formats.pop() if len(formats) == 1 else ""
+
     def get(self, keyword: str) -> Any:
         """An annotation such as the title or the description."""
         return next((branch[keyword] for branch in self.branches if keyword in branch), None)
@@ -122,15 +132,19 @@ class Schema:
         fits = values.type_names[type(decoded)] in self.types
         return decoded if fits and (scalars or isinstance(decoded, dict | list)) else value
 
+    @property
+    def document(self) -> Any:
+        """This place as a schema of its own."""
+        if not isinstance(self.node, dict) or self.node is self.root:
+            return self.node
+        return {**{k: self.root[k] for k in ("$defs", "definitions") if k in self.root}, **self.node}
+
     @cached_property
     def validator(self) -> Any:
         import jsonschema_rs
 
-        document = self.node
-        if isinstance(document, dict) and document is not self.root:
-            document = {**{k: self.root[k] for k in ("$defs", "definitions") if k in self.root}, **document}
         try:
-            return jsonschema_rs.validator_for(document, offline=True)
+            return jsonschema_rs.validator_for(self.document, offline=True)
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise InputError(f"Not a usable JSON Schema: {str(error).splitlines()[0]}.") from None
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from planrail import values
 from planrail.documents.shapes import validated
@@ -14,6 +14,7 @@ from planrail.tools.signatures import Signature, context_parameter, read_signatu
 from planrail.tools.spec import Risk
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R")
 
 
@@ -82,6 +83,10 @@ class Tool(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._handler.function(*args, **kwargs)  # type: ignore[no-any-return]
 
+    if TYPE_CHECKING:  # on a method, the decorator gives a _Method
+
+        def __get__(self: "Tool[Concatenate[Any, Q], R]", instance: Any, owner: Any = None) -> "Tool[Q, R]": ...
+
     def __repr__(self) -> str:
         return f"<Tool {self.name}, risk {self.spec.risk}>"
 
@@ -122,6 +127,26 @@ class Tool(Generic[P, R]):
         return self._signature.result_to_python(result) if self._signature else values.copy(result)
 
 
+class _Method:
+    """`@tool` on a method: each object has a tool of its own, with any hooks that are methods bound to it too."""
+
+    def __init__(self, function: Any, options: Mapping[str, Any]) -> None:
+        self._function, self._options = function, options
+        self.__name__ = f"{function.__qualname__}, without an object,"
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        options: Any = {key: v.__get__(instance) if _is_method(v) else v for key, v in self._options.items()}
+        made = tool(self._function.__get__(instance), **options)
+        getattr(instance, "__dict__", {})[self._function.__name__] = made
+        return made
+
+
+def _is_method(function: Any) -> bool:
+    return inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == ["self"]
+
+
 @overload
 def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[P, R]: ...
 @overload
@@ -134,6 +159,8 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
             raise InputError(f"@tool takes options by name, not {function!r}.", 'Write @tool(name="…", risk="low").')
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise InputError(f"{function.__name__} is a generator, so calling it would do nothing.", "Return a list.")
+        if _is_method(function):
+            return _Method(function, options)  # type: ignore[return-value]
         name = options.get("name") or getattr(function, "__name__", "")
         signature = read_signature(function, name)
         found = {"name": name, "description": signature.description, "returns": signature.returns}
