@@ -1,6 +1,8 @@
 """Rule 10: one driver at a time, answers that are never missed, and locks across runs."""
 
 import asyncio
+import multiprocessing
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -171,3 +173,12 @@ def test_cancelling_the_awaiting_task_leaves_the_run_resumable(kit, host):
     asyncio.run(main())
     run = host.get(newest(host))
     assert (run.state, states(run), host.resume(run.id).state) == ("pending", {"w": "pending"}, "succeeded")
+
+
+def test_a_forked_process_runs_sync_tools_after_its_parent_has(kit, host):
+    kit.change("echo", timeout=20)
+    host.steps(step("a", "echo"))
+    child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(host.steps(step("a", "echo")).reason))
+    child.start()
+    child.join()
+    assert child.exitcode == 0

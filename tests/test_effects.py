@@ -103,6 +103,8 @@ def test_a_thread_that_outlasts_its_time_out_is_not_reconciled_or_repeated_and_r
 
     run = host.resume(host.steps(step("a", "slow"), output="${a}").id)
     assert ("still running" in run.requests[0].message, kit.calls) == (True, [])
+    with pytest.raises(Refused, match="may yet take effect"):
+        host.resolve(run.requests[0].id, happened=False)
     release.set()
     until(lambda: not host.get(run.id).requests)
     assert (host.resume(run.id).output, kit.names) == ("late", ["slow"])

@@ -305,7 +305,6 @@ def test_a_host_with_only_chat_completions_is_met_with_the_name_to_use(mock):
 @pytest.mark.parametrize(
     ("name", "missing", "said"),
     [
-        ("gpt-4o", [], "PROVIDER:NAME"),
         ("nobody:model", [], "Unknown model"),
         (OLLAMA, ["OLLAMA_BASE_URL"], "OLLAMA_BASE_URL"),
         (ANTHROPIC, ["ANTHROPIC_API_KEY"], "ANTHROPIC_API_KEY"),

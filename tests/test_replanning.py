@@ -347,3 +347,25 @@ def test_a_probe_that_fails_can_be_tried_again(kit):
     host = Host([*kit, probe("ready")(lambda: next(answers, True))])
     run = host.steps(achieve=["ready"])
     assert ("must return True or False" in run.requests[0].message, host.approved(run).state) == (True, "succeeded")
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_a_removed_steps_effect_is_undone_before_what_it_rested_on(kit, at_once):
+    first = propose(
+        step("a", "book", room="a"), step("b", "book", room="b", depends_on="a", success_criteria=["false"])
+    )
+    again = step("a", "book", room="c")
+    revisions = [patch(again, remove=["b"])] if at_once else [patch(remove=["b"]), patch(again)]
+    assert Host(kit, planner=Script(first, *revisions, FINISH)).run("Book").state == "succeeded"
+    assert kit.calls[2:] == [("unbook", "b"), ("unbook", "a"), ("book", "c")]
+
+
+def test_steps_that_shared_a_call_share_the_next_one_too(kit):
+    script = Script(
+        propose(step("which", "echo", value="a"), step("first", "book", room="${which}")),
+        patch(step("second", "book", room="${which}")),
+        patch(step("which", "echo", value="b")),
+        FINISH,
+    )
+    run = Host(kit, planner=script).run("Book")
+    assert (kit.of("book"), kit.of("unbook"), run.steps["second"].result) == (["a", "b"], ["a"], "booking-b")
