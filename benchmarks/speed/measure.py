@@ -1,6 +1,6 @@
 """Times one engine on each workload once, after a small warm-up, and prints the seconds as JSON.
 
-    python measure.py with_langgraph.Graph [WORKLOAD...]
+python measure.py with_langgraph.Graph [WORKLOAD...]
 """
 
 import gc

@@ -36,7 +36,9 @@ class Engine:
         return self.running(chain_plan("read", size))
 
     def parallel(self, size):
-        return self.running({"steps": [{"id": f"s{n}", "tool": "write", "arguments": {"value": n}} for n in range(size)]})
+        return self.running(
+            {"steps": [{"id": f"s{n}", "tool": "write", "arguments": {"value": n}} for n in range(size)]}
+        )
 
     def sleeps(self, size):
         steps = [

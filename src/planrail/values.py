@@ -3,6 +3,8 @@
 import hashlib
 import json
 import math
+from _json import make_encoder
+from collections.abc import Callable
 from typing import Any
 
 from planrail.errors import InputError
@@ -20,15 +22,22 @@ type_names = {
     dict: "object",
 }
 
-dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
-_sorted_dumps = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
+
+def _compact_writer(*, canonical: bool) -> Callable[[Any], str]:
+    """JSONEncoder.encode builds this anew for each value, which takes longer than writing a small one."""
+    quote = json.encoder.encode_basestring_ascii if canonical else json.encoder.encode_basestring
+    write = make_encoder(None, json.JSONEncoder().default, quote, None, ":", ",", canonical, False, canonical)
+    return lambda value: "".join(write(value, 0))
+
+
+dumps, _sorted_dumps = _compact_writer(canonical=False), _compact_writer(canonical=True)
 
 
 def to_json(value: object, what: str) -> Any:
     """A plain JSON copy of the value. Models, dates, decimals and enums take the form that pydantic gives them."""
     try:
         plain = _plain(value, 0)
-        if isinstance(plain, str | list | dict) and len(dumps(plain).encode()) > MAX_VALUE_BYTES:
+        if type(plain) in (str, list, dict) and len(dumps(plain).encode()) > MAX_VALUE_BYTES:
             raise ValueError(f"it is larger than {MAX_VALUE_BYTES // 2**20} MB")
     except UnicodeError:
         raise InputError(f"{what} cannot be stored: it holds bytes or text that are not valid Unicode.") from None
@@ -54,9 +63,15 @@ def _plain(value: Any, depth: int) -> Any:
     if depth >= MAX_DEPTH:
         raise ValueError(f"it is nested more than {MAX_DEPTH} deep, or contains itself")
     if kind is list or kind is tuple:
-        return [_plain(item, depth + 1) for item in value]
-    if kind is dict and all(type(key) is str for key in value):
-        return {key: _plain(item, depth + 1) for key, item in value.items()}
+        return [item if type(item) is str else _plain(item, depth + 1) for item in value]
+    if kind is dict:
+        plain = {}
+        for key, item in value.items():
+            if type(key) is not str:
+                break
+            plain[key] = item if type(item) is str else _plain(item, depth + 1)
+        else:
+            return plain
     from pydantic_core import to_jsonable_python
 
     converted = to_jsonable_python(value)

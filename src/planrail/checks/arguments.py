@@ -13,7 +13,7 @@ from planrail.text import brief, misspelling_of, suggest
 from planrail.tools.schemas import Schema, explain
 from planrail.tools.spec import ToolSpec
 
-A_LIST = Schema.of({"type": "array"})
+ANYTHING, A_LIST, _A_TEXT = Schema.of({}), Schema.of({"type": "array"}), Schema.of({"type": "string"})
 _FORMATS: dict[str, tuple[Callable[[str], Any], str]] = {
     "date": (datetime.fromisoformat, "2025-01-31"),
     "date-time": (datetime.fromisoformat, "2025-01-31T09:30:00Z"),
@@ -23,8 +23,31 @@ _FORMATS: dict[str, tuple[Callable[[str], Any], str]] = {
 
 def build_arguments(template: dict[str, Any], spec: ToolSpec, lookup: Callable[[Reference], Any]) -> dict[str, Any]:
     fields = spec.takes.fields
-    given = {name: convert(part, fill(part, lookup), fields.get(name)) for name, part in template.items()}
-    return given | {name: value for name, value in spec.defaults.items() if name not in given}
+    arguments = {}
+    for name, part in template.items():
+        value = lookup(part) if type(part) is Reference else fill(part, lookup)
+        arguments[name] = convert(part, value, fields.get(name)) if type(value) in (str, dict, list) else value
+    for name, value in spec.defaults.items():
+        arguments.setdefault(name, value)
+    return arguments
+
+
+def _are_plainly_valid(arguments: dict[str, Any], spec: ToolSpec) -> bool:
+    """A quick yes for most calls. No proves nothing."""
+    takes = spec.takes
+    if takes.has_formats or not arguments.keys() <= takes.fields.keys():
+        return False
+    pending: tuple[str, ...] = ()
+    for name, value in arguments.items():
+        if type(value) is Unknown:
+            if schema_of(value).misfit(takes.fields[name]):
+                return False
+            pending += (name,)
+        elif type(value) in (dict, list) and not is_known(value):
+            return False
+    if pending:
+        return takes.admits_but_for(arguments | dict.fromkeys(pending), pending)
+    return bool(takes.validator.is_valid(arguments))
 
 
 def convert(template: Any, value: Any, schema: Schema | None) -> Any:
@@ -40,7 +63,11 @@ def convert(template: Any, value: Any, schema: Schema | None) -> Any:
     return value
 
 
-def argument_faults(arguments: dict[str, Any], spec: ToolSpec) -> Iterator[Fault]:
+def argument_faults(arguments: dict[str, Any], spec: ToolSpec) -> list[Fault]:
+    return [] if _are_plainly_valid(arguments, spec) else list(_faults(arguments, spec))
+
+
+def _faults(arguments: dict[str, Any], spec: ToolSpec) -> Iterator[Fault]:
     takes = spec.takes
     unknown_names = [name for name in arguments if name not in takes.fields and takes.child(name) is None]
     for name in unknown_names:
@@ -116,7 +143,9 @@ def _unknowns(value: Any, place: Place) -> Iterator[tuple[Place, Unknown]]:
 
 
 def schema_of(unknown: Unknown) -> Schema:
-    return unknown.schema if isinstance(unknown.schema, Schema) else Schema.of(unknown.schema or {})
+    if isinstance(unknown.schema, Schema):
+        return unknown.schema
+    return _A_TEXT if unknown.schema == _A_TEXT.node else Schema.of(unknown.schema) if unknown.schema else ANYTHING
 
 
 def bind_inputs(declared: Mapping[str, dict[str, Any]], given: Mapping[str, Any]) -> tuple[dict[str, Any], list[Fault]]:

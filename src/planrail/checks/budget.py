@@ -9,21 +9,30 @@ from planrail.checks.structure import Structure
 from planrail.plans.graph import Graph, Node
 
 
-def estimate(structure: Structure, situation: Situation, skips: list[int]) -> tuple[list[Diagnostic], Estimate]:
+def estimate(
+    structure: Structure, situation: Situation, skips: list[int], *, previews: bool
+) -> tuple[list[Diagnostic], Estimate]:
     """A limit that the certain steps pass is an error; one passed only if every branch runs is a warning."""
-    graph = structure.graph
+    graph, budget = structure.graph, situation.budget
     counts = Counter(call.node.id for call in structure.calls if call.node.id not in situation.begun)
+    is_timed = previews or budget.max_seconds is not None
+    most = _totals(graph, situation, counts, is_timed)
+    if (
+        budget.max_cost is None
+        and not is_timed
+        and most.calls + situation.spent.get("max_steps", 0) <= budget.max_steps
+    ):
+        return list(_against_limits(graph, situation, most, most)), most
     certain = {
         id: number
         for id, number in counts.items()
         if not skips[graph.nodes[id].rank] and (graph.nodes[id].step.for_each is None or id in structure.lengths)
     }
-    most = _totals(graph, situation, counts)
-    least = most if len(certain) == len(counts) else _totals(graph, situation, certain)
+    least = most if len(certain) == len(counts) else _totals(graph, situation, certain, is_timed)
     return list(_against_limits(graph, situation, least, most)), most
 
 
-def _totals(graph: Graph, situation: Situation, counts: dict[str, int]) -> Estimate:
+def _totals(graph: Graph, situation: Situation, counts: dict[str, int], is_timed: bool) -> Estimate:
     specs = {id: situation.specs[graph.nodes[id].step.tool or ""] for id in counts}
     slots = situation.budget.max_parallel
 
@@ -32,10 +41,12 @@ def _totals(graph: Graph, situation: Situation, counts: dict[str, int]) -> Estim
         return rounds * specs[node.id].duration if rounds else 0
 
     def width(id: str) -> int:
-        return min(counts.get(id, 0), graph.nodes[id].step.max_parallel or counts.get(id, 0))
+        number = counts.get(id, 0)
+        return min(number, graph.nodes[id].step.max_parallel or number) if number > 1 else number
 
-    path = graph.critical_path(lambda node: seconds(node) + 1e-6)  # with no estimates, the longest chain
-    work = sum(specs[id].duration * number for id, number in counts.items())
+    # With no estimates, the critical path is the longest chain.
+    path = graph.critical_path(lambda node: seconds(node) + 1e-6) if is_timed else []
+    work = sum(specs[id].duration * number for id, number in counts.items()) if is_timed else 0
     return Estimate(
         calls=sum(counts.values()),
         cost=round(sum(specs[id].cost * number for id, number in counts.items()), 9),

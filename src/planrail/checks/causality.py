@@ -22,7 +22,7 @@ class Causality:
         self.to_start, self.to_succeed = to_start, to_succeed
         self.makers: dict[Fact, int] = defaultdict(int)
         self.made: dict[tuple[str, bool], list[Fact]] = defaultdict(list)
-        effects = [(call.node, call.spec.makes(call.arguments)) for call in structure.calls]
+        effects = [(call.node, call.spec.makes(call.arguments)) for call in structure.calls if call.spec.effects]
         for node, facts in (*effects, *((self.graph.nodes[id], facts) for id, facts in structure.promises.items())):
             for fact in facts:
                 if fact not in self.makers:

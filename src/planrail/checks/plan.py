@@ -74,7 +74,7 @@ def examine(graph: Graph, situation: Situation, found: Iterable[Diagnostic] = ()
         diagnostics += cycles  # no order exists, so nothing more can be said about order
     else:
         to_start, to_succeed = dependencies.skip_causes(graph, situation)
-        over_budget, totals = estimate(structure, situation, to_start)
+        over_budget, totals = estimate(structure, situation, to_start, previews=previews)
         diagnostics += Causality(structure, situation, to_start, to_succeed).diagnostics()
         diagnostics += dependencies.write_conflicts(graph, structure.calls, situation, to_start)
         diagnostics += [*over_budget, *dependencies.unused_results(graph, situation)]

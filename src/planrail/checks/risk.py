@@ -16,16 +16,18 @@ from planrail.tools.resources import display
 
 def assess(structure: Structure, situation: Situation, *, previews: bool) -> tuple[list[Diagnostic], list[CallPreview]]:
     labels = _argument_labels(structure.graph, situation)
-    stated = f"{situation.goal_text} {values.dumps(dict(situation.inputs))}"
+    stated = f"{situation.goal_text} {values.dumps(dict(situation.inputs))}" if previews else ""
+    everywhere = {"inputs": structure.inputs, "principal": situation.principal.to_dict()}
     denials: dict[str, Diagnostic] = {}
     calls = []
     for call in structure.calls:
         node, spec = call.node, call.spec
         if node.id in situation.begun:
             continue
-        known = {"arguments": call.arguments, "inputs": structure.inputs, "principal": situation.principal.to_dict()}
-        if any(name not in call.arguments for name in spec.takes.required):
-            del known["arguments"]  # already reported, and a rule that cannot read one would call it a denial
+        known = everywhere
+        # A missing argument is already reported, and a rule that cannot read one would call it a denial.
+        if situation.policy.rules and all(name in call.arguments for name in spec.takes.required):
+            known = {"arguments": call.arguments, **everywhere}
         verdict = judge(situation.policy, spec, situation.principal, known, labels.get(node.id, ()))
         if verdict.denied and node.id not in denials:
             hint = "Only a change of policy or permissions can allow it."
@@ -38,8 +40,9 @@ def assess(structure: Structure, situation: Situation, *, previews: bool) -> tup
 def _argument_labels(graph: Graph, situation: Situation) -> dict[str, list[Label]]:
     on_results: dict[str, list[Label]] = {}
     on_arguments: dict[str, list[Label]] = {}
-    for node in graph.order:
-        sources = [on_results.get(path.root, []) for reference in node.references() for path in reference.paths]
+    has_labels = any(situation.labels.values()) or any(s.untrusted or s.sensitive for s in situation.specs.values())
+    for node in graph.order if has_labels else ():
+        sources = [on_results.get(id, []) for id in node.sources]
         labels = on_arguments[node.id] = merge_labels(situation.labels.get(node.id, []), *sources)
         spec = situation.specs.get(node.step.tool or "")
         on_results[node.id] = result_labels(spec, node.id, labels) if spec else labels

@@ -1,10 +1,18 @@
 """Structure: ids, arguments, and references typed against the result schema of the step that they name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from planrail.checks.arguments import A_LIST, argument_faults, bind_inputs, build_arguments, convert, schema_of
+from planrail.checks.arguments import (
+    A_LIST,
+    ANYTHING,
+    argument_faults,
+    bind_inputs,
+    build_arguments,
+    convert,
+    schema_of,
+)
 from planrail.checks.report import Diagnostic
 from planrail.checks.situation import Expected, Situation
 from planrail.documents.files import Place
@@ -15,7 +23,6 @@ from planrail.plans.references import MissingValue, Path, Reference, Unknown, fi
 from planrail.text import brief, shorten, suggest
 from planrail.tools.schemas import Schema
 
-_ANYTHING = Schema.of({})
 _NO_ITEM = Unknown("no item")
 
 
@@ -55,7 +62,7 @@ class Structure:
             if nodes[step.id].index != index:
                 message = f'Steps {nodes[step.id].index + 1} and {index + 1} both have the id "{step.id}".'
                 self._report("duplicate_id", ("steps", index, "id"), message, "Give each step its own id.")
-            for option in ("depends_on", "after", "parts"):
+            for option in ("depends_on", "after", "parts") if step.depends_on or step.after or step.parts else ():
                 self._check_ids(getattr(step, option) or (), ("steps", index, option))
         for index, assumption in enumerate(self.graph.plan.assumptions):
             self._check_ids([assumption.verified_by], ("assumptions", index, "verified_by"))
@@ -79,7 +86,7 @@ class Structure:
         if node.step.tool is None:
             self._value(node.output, (*place, "output"))
             self.promises[node.id] = self._facts(node.promises, (*place, "achieve"))
-        items = self._items(node, (*place, "for_each"))
+        items = None if node.step.for_each is None else self._items(node, (*place, "for_each"))
         if spec is None or node.broken:
             self._value(node.arguments, (*place, "arguments"), _NO_ITEM if items is None else Unknown("${item}"))
             return
@@ -93,10 +100,8 @@ class Structure:
             if len(self.diagnostics) > faults_before:
                 break
 
-    def _items(self, node: Node, place: Place) -> list[Any] | None:
+    def _items(self, node: Node, place: Place) -> list[Any]:
         """The items of a for_each, or one Unknown that stands for all of them."""
-        if node.step.for_each is None:
-            return None
         listed = convert(node.for_each, self._value(node.for_each, place), A_LIST)
         if type(listed) is list:
             self.lengths[node.id] = len(listed)
@@ -110,7 +115,7 @@ class Structure:
             self._report("wrong_type", place, f"for_each needs a list, but {found}.", 'Write "${step.a_list}".')
         return [Unknown("${item}")]
 
-    def _facts(self, facts: list[Fact], place: Place) -> list[Fact]:
+    def _facts(self, facts: Iterable[Fact], place: Place) -> list[Fact]:
         return [fact.with_terms(lambda term: join([self._value(term, place)])) for fact in facts]
 
     def _value(self, template: Any, place: Place, item: Any = _NO_ITEM) -> Any:
@@ -118,6 +123,9 @@ class Structure:
 
     def _lookup(self, template: Any, place: Place, item: Any) -> Any:
         def lookup(reference: Reference) -> Any:
+            path = reference.paths[0]
+            if not path.segments and len(reference.paths) == 1 and path.root in self.graph.nodes:
+                return self._result(path.root)
             faults_before = len(self.diagnostics)
             found = [self._follow(path, place, item) for path in reference.paths]
             for index in range(faults_before, len(self.diagnostics)):
@@ -153,11 +161,14 @@ class Structure:
                 hint = f"Write ${{{meant or Path('inputs', path.segments)}}}."
             self._report("unknown_reference", place, f'{unknown} names "{path.root}", which is not a step.', hint)
             return unknown
-        elif path.root in self.situation.results:
-            value = self.situation.results[path.root]
         else:
-            value = Unknown(f"${{{path.root}}}", self._result_schema(self.graph.nodes[path.root]))
+            value = self._result(path.root)
         return self._descend(value, path, place)
+
+    def _result(self, id: str) -> Any:
+        if id in self.situation.results:
+            return self.situation.results[id]
+        return Unknown(f"${{{id}}}", self._result_schema(self.graph.nodes[id]))
 
     def _descend(self, value: Any, path: Path, place: Place) -> Any:
         for depth, segment in enumerate(path.segments):
@@ -185,7 +196,7 @@ class Structure:
     def _result_schema(self, node: Node) -> Schema:
         spec = self.situation.specs.get(node.step.tool or "")
         if spec is None:
-            return _ANYTHING
+            return ANYTHING
         if node.step.for_each is None:
             return spec.gives
         return Schema({"type": "array", "items": spec.returns}, spec.returns)

@@ -119,7 +119,7 @@ def _check_result(work: Work, request: Request, result: Any) -> None:
     if spec is None or call.intent.undoes is not None or not work.state.is_current(call):
         return
     node = work.graph.nodes[call.task.step]
-    readers = [other for other in node.followers if any(p.root == node.id for r in other.references() for p in r.paths)]
+    readers = [other for other in node.followers if node.id in other.sources]
     judged = first_unmet([*spec.criteria, *node.criteria], work.variables(result=None, arguments=call.intent.arguments))
     complaint = spec.gives.complaint(result)
     if complaint and (result is not None or ((readers or judged) and not work.state.ended)):
@@ -145,8 +145,8 @@ def _edits(work: Work, request: Request, edits: dict[str, Any]) -> dict[str, Any
         name: fields[name].decode(value, scalars=True) if name in fields else value for name, value in edits.items()
     }
     arguments = {**(request.arguments or {}), **edits}
-    if fault := next(argument_faults(arguments, spec), None):
-        raise Refused(fault.message, fault.hint)
+    if faults := argument_faults(arguments, spec):
+        raise Refused(faults[0].message, faults[0].hint)
     verdict = verdict_on(work, spec, arguments, argument_labels(work, work.graph.nodes[task.step]), task)
     if verdict.denied:
         raise Refused(f"The edited call is denied: {verdict.reason}.", "The request is still open.")

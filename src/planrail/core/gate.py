@@ -96,10 +96,10 @@ def _resolve(work: Work, task: Task) -> Candidate | None:
         return None
     arguments |= task.edits or {}
     labels = argument_labels(work, node)
-    if fault := next(argument_faults(arguments, spec), None):
-        fail(work, task, "invalid", fault.message.rstrip("."), labels=labels or None)
+    if faults := argument_faults(arguments, spec):
+        fail(work, task, "invalid", faults[0].message.rstrip("."), labels=labels or None)
         return None
-    reads, writes = spec.resources(arguments, work.setup.folder)
+    reads, writes = spec.resources(arguments, work.setup.folder) if spec.reads or spec.writes else ([], [])
     digest = call_digest(spec.name, spec.version, arguments)
     once = fill_holes(spec.once, arguments) if spec.once else None
     return Candidate(task, node, spec, arguments, digest, labels, reads, writes, spec.needs(arguments), once)
@@ -118,7 +118,8 @@ def _is_settled_already(work: Work, call: Candidate) -> bool:
         work.parked.append(task)
         return True
     else:
-        earlier = _reusable(work, call, step) if call.digest in state.returned and not task.attempts else None
+        may_reuse = call.digest in state.returned and not task.attempts and (task.version > 1 or step.stale_answer)
+        earlier = _reusable(work, call, step) if may_reuse else None
     if earlier:
         outcomes.verify(work, task, earlier, reused=True)
     return earlier is not None
@@ -126,7 +127,7 @@ def _is_settled_already(work: Work, call: Candidate) -> bool:
 
 def _equal_call_is_open(work: Work, call: Candidate) -> bool:
     state = work.state
-    if any(other.intent.digest == call.digest for other in state.unknown.values()):
+    if state.unknown and any(other.intent.digest == call.digest for other in state.unknown.values()):
         return True
     # One that an earlier plan left running may yet give the result, or turn out unknown.
     return state.plan_version > 1 and any(

@@ -19,14 +19,14 @@ def are_fresh(work: Work, facts: Iterable[Fact]) -> bool:
     return not missing and not work.waits_on({"evidence"})
 
 
-def unmet_now(work: Work, templates: list[Fact]) -> list[Fact] | None:
+def unmet_now(work: Work, templates: Iterable[Fact]) -> list[Fact] | None:
     """Which of these facts, whose terms may be references, do not hold. None while probes are out."""
     facts = [fact.with_terms(lambda term: join([fill(term, work.lookup_or_null)])) for fact in templates]
     return unmet(work, facts) if are_fresh(work, facts) else None
 
 
 def unmet(work: Work, facts: list[Fact]) -> list[Fact]:
-    return [fact for fact in facts if (fact.atom in work.state.facts) != fact.holds]
+    return facts and [fact for fact in facts if (fact.atom in work.state.facts) != fact.holds]
 
 
 def take_run_probes(work: Work, event: Prepared) -> None:

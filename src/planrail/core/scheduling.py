@@ -1,6 +1,7 @@
 """Which steps may start. A step opens when the last one that it waits for ends; there are no rounds."""
 
 from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 from planrail.checks.arguments import A_LIST, convert
@@ -11,7 +12,7 @@ from planrail.core.state import ENDED, NOT_BEGUN, Task
 from planrail.core.work import NoAlternative, Work
 from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.graph import Node
-from planrail.plans.references import MissingValue, fill, references
+from planrail.plans.references import MissingValue, fill
 from planrail.policy.rules import Label, merge_labels
 from planrail.text import brief
 
@@ -61,7 +62,7 @@ def _place(work: Work, node: Node) -> None:
     step = state.steps[node.id]
     if step.state not in ENDED and work.abandons(node.id):
         _abandon(work, node, step)
-    for task in step.units():
+    for task in step.units() if step.calls else ():
         call = task.call
         is_recent = call and (call.is_open or call.plan_version == state.plan_version)
         if call and is_recent and (spec := work.setup.specs.get(call.intent.tool)):
@@ -71,10 +72,10 @@ def _place(work: Work, node: Node) -> None:
         if _is_held(work, node, step):
             work.failed.append(step)
         return
-    blockers = [
-        id for id in node.follows if id in work.blockers or _is_held(work, work.graph.nodes[id], state.steps[id])
-    ]
-    work.blockers[node.id] = len(blockers)
+    blockers = 0
+    for id in node.follows:
+        blockers += id in work.blockers or _is_held(work, work.graph.nodes[id], state.steps[id])
+    work.blockers[node.id] = blockers
     if step.items is not None:
         _queue_items(work, node, step)
     elif not blockers and _is_due(step):
@@ -244,7 +245,7 @@ def _close_milestone(work: Work, node: Node, step: Task) -> None:
     return end_task(work, TaskEnded(step.key, "succeeded", result=result, labels=argument_labels(work, node) or None))
 
 
-def first_unmet(criteria: list[Condition], variables: dict[str, Any]) -> str | None:
+def first_unmet(criteria: Iterable[Condition], variables: dict[str, Any]) -> str | None:
     for condition in criteria:
         try:
             if not condition.holds(variables):
@@ -256,6 +257,8 @@ def first_unmet(criteria: list[Condition], variables: dict[str, Any]) -> str | N
 
 def argument_labels(work: Work, node: Node) -> list[Label]:
     steps = work.state.steps
-    templates = [node.arguments, node.for_each, node.output]
-    sources = [steps[path.root].labels for ref in references(templates) for path in ref.paths if path.root in steps]
-    return merge_labels(steps[node.id].taint, *sources)
+    labels = steps[node.id].taint
+    for id in node.sources:
+        if steps[id].labels:
+            labels = merge_labels(labels, steps[id].labels)
+    return labels

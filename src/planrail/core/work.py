@@ -43,10 +43,23 @@ class Claim:
     task: Task | None = None
 
 
+_recent_specs: dict[int, tuple[Any, dict[str, ToolSpec]]] = {}
+
+
+def _compiled(tools: Any) -> dict[str, ToolSpec]:
+    """A runtime gives all its runs the same list, so they share its validators. An entry keeps its list's id in use."""
+    entry = _recent_specs.get(id(tools))
+    if entry is None:
+        if len(_recent_specs) >= 16:
+            _recent_specs.clear()
+        entry = _recent_specs[id(tools)] = (tools, {data["name"]: ToolSpec.from_dict(data) for data in tools})
+    return entry[1]
+
+
 class Setup:
     def __init__(self, state: RunState) -> None:
         setup = state.setup
-        self.specs = {data["name"]: ToolSpec.from_dict(data) for data in setup.get("tools", ())}
+        self.specs = _compiled(setup.get("tools", ()))
         self.policy = Policy.model_validate(setup.get("policy", {}))
         self.budget = Budget.model_validate({**setup.get("budget", {}), **state.raised})
         self.principal = Principal(**state.started.principal)

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from planrail.errors import InputError, StoreError
 
@@ -34,33 +36,49 @@ def database_path(store: str | os.PathLike[str]) -> str:
     return os.path.realpath(os.path.join(name, "runs.db") if is_folder else name)
 
 
+def _store_error(path: str, error: BaseException) -> StoreError:
+    kind = getattr(error, "sqlite_errorname", "")
+    hint = "Check the disk's space and the file's permissions, then resume the run."
+    if kind.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        hint = "It is damaged, or is not a Planrail store. Restore a backup, or name another with --store."
+    elif kind.startswith("SQLITE_BUSY"):
+        hint = f"Another program has kept it locked for {_BUSY_SECONDS} s. Stop that, then resume the run."
+    return StoreError(f"Cannot use the store {path}: {getattr(error, 'strerror', None) or error}.", hint)
+
+
 @contextlib.contextmanager
 def explained(path: str) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        kind = getattr(error, "sqlite_errorname", "")
-        hint = "Check the disk's space and the file's permissions, then resume the run."
-        if kind.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            hint = "It is damaged, or is not a Planrail store. Restore a backup, or name another with --store."
-        elif kind.startswith("SQLITE_BUSY"):
-            hint = f"Another program has kept it locked for {_BUSY_SECONDS} s. Stop that, then resume the run."
-        raise StoreError(f"Cannot use the store {path}: {getattr(error, 'strerror', None) or error}.", hint) from None
+        raise _store_error(path, error) from None
 
 
-@contextlib.contextmanager
-def transaction(connection: sqlite3.Connection, path: str, *, writes: bool = True) -> Iterator[sqlite3.Connection]:
-    with explained(path):
-        connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-        try:
-            yield connection
-            connection.execute("COMMIT")
-        finally:
-            if connection.in_transaction:
-                connection.execute("ROLLBACK")
+class Connection(sqlite3.Connection):
+    """Threads may share it, since they use it only inside `transaction`, one at a time."""
+
+    def __init__(self, path: str, **options: Any) -> None:
+        super().__init__(path, **options)
+        self._path, self._turn = os.fspath(path), threading.RLock()
+
+    @contextlib.contextmanager
+    def transaction(self, *, writes: bool = True) -> Iterator["Connection"]:
+        with self._turn:
+            if self.in_transaction:  # this thread's own
+                yield self
+                return
+            try:
+                self.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                try:
+                    yield self
+                    self.execute("COMMIT")
+                finally:
+                    self.rollback()
+            except (sqlite3.Error, OSError) as error:
+                raise _store_error(self._path, error) from None
 
 
-def connect(path: str, *, synced: bool = True) -> sqlite3.Connection:
+def connect(path: str, *, synced: bool = True) -> Connection:
     with explained(path):
         folder = os.path.dirname(path)
         if not os.path.isdir(folder):
@@ -68,10 +86,14 @@ def connect(path: str, *, synced: bool = True) -> sqlite3.Connection:
             if os.path.basename(folder) == ".planrail":
                 with open(os.path.join(folder, ".gitignore"), "w") as file:
                     file.write("*\n")
-        connection = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=Connection
+        )
         try:
             _prepare(connection, path)
             connection.execute(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
+            # A sync takes twice as long while the log file grows, so the log starts over sooner than by default.
+            connection.execute("PRAGMA wal_autocheckpoint=200")
             connection.execute(f"PRAGMA fullfsync={int(synced)}")  # macOS otherwise leaves data in the drive's cache
         except BaseException:
             connection.close()
@@ -79,10 +101,10 @@ def connect(path: str, *, synced: bool = True) -> sqlite3.Connection:
     return connection
 
 
-def _prepare(connection: sqlite3.Connection, path: str) -> None:
+def _prepare(connection: Connection, path: str) -> None:
     if _is_blank(connection, path):
         _switch_to_wal(connection)
-        with transaction(connection, path):
+        with connection.transaction():
             if _is_blank(connection, path):  # another process may have got here first
                 for table in _TABLES:
                     connection.execute(f"CREATE TABLE {table}")

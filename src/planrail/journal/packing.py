@@ -15,6 +15,9 @@ _REFERENCE_SIZE = 42
 
 def pack(value: Any, blobs: dict[str, str]) -> str:
     """The value as JSON text. Its large parts go into `blobs`, by digest."""
+    text = values.dumps(value)
+    if len(text) < _LARGE_GROUP and _MARK not in text:
+        return text
     return values.dumps(_pack(value, blobs, keep=2)[0])
 
 
@@ -25,13 +28,16 @@ def _pack(value: Any, blobs: dict[str, str], keep: int = 0) -> tuple[Any, int]:
         return (value, len(value) + 3) if len(value) < _LARGE_TEXT else _store(value, blobs)
     if kind is not dict and kind is not list and kind is not tuple:
         return value, 6
-    size, packed = 2, {}
+    group: Any = dict(value) if kind is dict else list(value)
+    size = 2 + sum(map(len, value)) + 3 * len(value) if kind is dict else 2
     for key, item in value.items() if kind is dict else enumerate(value):
-        packed[key], item_size = _pack(item, blobs, keep - 1)
-        size += item_size + (len(key) + 3 if isinstance(key, str) else 0)
-    group: Any = packed if kind is dict else list(packed.values())
-    if kind is dict and _MARK in packed:
-        group = {_MARK: list(packed.items())}
+        if type(item) is str and len(item) < _LARGE_TEXT:
+            size += len(item) + 3
+        else:
+            group[key], item_size = _pack(item, blobs, keep - 1)
+            size += item_size
+    if kind is dict and _MARK in group:
+        group = {_MARK: list(group.items())}
     return (group, size) if size < _LARGE_GROUP or keep > 0 else _store(group, blobs)
 
 

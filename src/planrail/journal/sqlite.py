@@ -1,7 +1,6 @@
 """The journal in SQLite: WAL, with every commit synced. Any number of processes on one machine may share it."""
 
 import os
-import sqlite3
 import zlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Any, cast
 
 from planrail.core.events import Observation, Turn, decode, encode
 from planrail.errors import InputError, RunBusy, StoreError
-from planrail.journal.database import connect, database_path, explained, transaction
+from planrail.journal.database import Connection, connect, database_path
 from planrail.journal.packing import Unpacker, pack
 from planrail.journal.presence import Presence
 from planrail.journal.records import Batch, History, Mail, RunSummary
@@ -18,18 +17,16 @@ from planrail.tools.resources import overlap
 
 
 class Journal:
-    """Use it from one thread at a time."""
-
     def __init__(self, store: str | os.PathLike[str]) -> None:
         self.path = database_path(store)
         self._presence = Presence(f"{self.path}-drivers")
 
     @cached_property
-    def _db(self) -> sqlite3.Connection:
+    def _db(self) -> Connection:
         return connect(self.path)
 
     @cached_property
-    def _unsynced(self) -> sqlite3.Connection:
+    def _unsynced(self) -> Connection:
         """For locks and claims, which mean nothing after a power cut."""
         return connect(self.path, synced=False)
 
@@ -45,15 +42,15 @@ class Journal:
         """The newest first."""
         if not os.path.exists(self.path):
             return []
-        with explained(self.path):
+        with self._db.transaction(writes=False):
             query = "SELECT id, state, reason, goal, created FROM runs ORDER BY rowid DESC LIMIT ?"
             return [RunSummary(*row) for row in self._db.execute(query, [-1 if limit is None else limit])]
 
     def read(self, run: str) -> History:
-        with transaction(self._existing(run), self.path, writes=False):
+        with self._existing(run).transaction(writes=False):
             return self._history(run)
 
-    def _existing(self, run: str) -> sqlite3.Connection:
+    def _existing(self, run: str) -> Connection:
         """Looking for a run must not leave an empty store behind."""
         if not isinstance(run, str):
             raise InputError(f"A run is named by its id, not by a {type(run).__name__}.", "Pass run.id.")
@@ -92,11 +89,11 @@ class Journal:
         return [(number, cast(Observation, decode(Unpacker(self._blob).unpack(text)))) for number, text in rows]
 
     def runs_with_mail(self) -> set[str]:
-        with explained(self.path):
+        with self._db.transaction(writes=False):
             return {run for (run,) in self._db.execute("SELECT DISTINCT run FROM mail")}
 
     def once(self, key: str) -> dict[str, Any] | None:
-        with explained(self.path):
+        with self._db.transaction(writes=False):
             row = self._db.execute("SELECT record FROM once WHERE key = ?", [key]).fetchone()
             return Unpacker(self._blob).unpack(row[0]) if row else None
 
@@ -104,7 +101,7 @@ class Journal:
 
     def post(self, run: str, compose: Callable[[History], Observation]) -> History:
         """Leaves a message for the run's driver. Writers take turns, so of two that race, the second sees the first."""
-        with transaction(self._existing(run), self.path) as db:
+        with self._existing(run).transaction() as db:
             history = self._history(run)
             message = compose(history)
             number = db.execute(
@@ -115,7 +112,7 @@ class Journal:
 
     def commit(self, batches: Sequence[Batch]) -> list[Mail]:
         """One synced transaction for them all. Returns each run's new mail."""
-        with transaction(self._db, self.path):
+        with self._db.transaction():
             return [self._write(batch) for batch in batches]
 
     def _write(self, batch: Batch) -> Mail:
@@ -155,7 +152,7 @@ class Journal:
     def claim(self, run: str) -> History:
         """Takes the run, unless a live driver in another journal has it. The caller knows about its own."""
         self._existing(run)
-        with transaction(self._unsynced, self.path) as db:
+        with self._unsynced.transaction() as db:
             (driver,) = db.execute("SELECT driver FROM runs WHERE id = ?", [run]).fetchone() or (None,)
             if driver not in (None, self._presence.token) and self._presence.is_alive(driver):
                 raise RunBusy(f"Another process is driving run {run}.", f"Follow it with: planrail status {run}")
@@ -163,17 +160,17 @@ class Journal:
         return self.read(run)
 
     def is_driven(self, run: str) -> bool:
-        with explained(self.path):
+        with self._db.transaction(writes=False):
             (driver,) = self._db.execute("SELECT driver FROM runs WHERE id = ?", [run]).fetchone()
             return driver is not None and self._presence.is_alive(driver)
 
     def release(self, run: str) -> None:
-        with transaction(self._unsynced, self.path) as db:
+        with self._unsynced.transaction() as db:
             db.execute("UPDATE runs SET driver = NULL WHERE id = ? AND driver = ?", [run, self._presence.token])
 
     def lock(self, ticket: str, names: Sequence[str], shared_by: str | None = None) -> str | None:
         """Takes all the locks or none, so that no two runs deadlock. Returns the name of one that is held, if any."""
-        with transaction(self._unsynced, self.path) as db:
+        with self._unsynced.transaction() as db:
             for held, sharers, driver in db.execute("SELECT name, shared_by, driver FROM locks").fetchall():
                 if (sharers is None or sharers != shared_by) and any(overlap(held, name) for name in names):
                     if self._presence.is_alive(driver):
@@ -184,16 +181,16 @@ class Journal:
             return None
 
     def is_locked(self, name: str) -> bool:
-        with explained(self.path):
+        with self._db.transaction(writes=False):
             holders = self._db.execute("SELECT driver FROM locks WHERE name = ?", [name]).fetchall()
             return any(self._presence.is_alive(driver) for (driver,) in holders)
 
     def take_over_locks(self, ticket: str, extra: str) -> None:
         """Makes a ticket's locks, and one more, last as long as this journal stays open."""
-        with transaction(self._unsynced, self.path) as db:
+        with self._unsynced.transaction() as db:
             db.execute("UPDATE locks SET driver = ?, shared_by = NULL WHERE ticket = ?", [self._presence.token, ticket])
             db.execute("INSERT INTO locks VALUES (?, ?, NULL, ?)", [extra, ticket, self._presence.token])
 
     def unlock(self, ticket: str) -> None:
-        with transaction(self._unsynced, self.path) as db:
+        with self._unsynced.transaction() as db:
             db.execute("DELETE FROM locks WHERE ticket = ? AND driver = ?", [ticket, self._presence.token])

@@ -1,7 +1,7 @@
 """A plan compiled for the check and the scheduler: templates parsed, and every dependency made explicit."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -19,29 +19,25 @@ from planrail.text import shorten
 @dataclass(slots=True, eq=False)
 class Node:
     step: Step
+    id: str
     index: int  # in the document
     arguments: Any = None
     for_each: Any = None
     output: Any = None
     when: Condition | None = None
-    criteria: list[Condition] = field(default_factory=list)
-    promises: list[Fact] = field(default_factory=list)
-    assumptions: list[tuple[Assumption, Condition | None]] = field(default_factory=list)
+    criteria: Sequence[Condition] = ()
+    promises: Sequence[Fact] = ()
+    assumptions: Sequence[tuple[Assumption, Condition | None]] = ()
     needs: dict[str, None] = field(default_factory=dict)  # ordered set: these must have succeeded
     follows: dict[str, None] = field(default_factory=dict)  # these must have ended; includes `needs`
     followers: list["Node"] = field(default_factory=list)
+    sources: Sequence[str] = ()  # the steps whose results it refers to
     rank: int = -1  # position in the graph's order, and bit in its masks
     broken: bool = False  # a template did not parse, so its arguments cannot be checked
 
-    @property
-    def id(self) -> str:
-        return self.step.id
-
-    def references(self) -> Iterator[references.Reference]:
-        terms = [term for fact in self.promises for term in fact.atom[1:]]
-        return references.references([self.arguments, self.for_each, self.output, terms])
-
     def conditions(self) -> list[Condition]:
+        if not (self.when or self.criteria or self.assumptions):
+            return []
         return [c for c in (self.when, *self.criteria, *(holds for _, holds in self.assumptions)) if c]
 
 
@@ -63,21 +59,23 @@ class Graph:
         for index, assumption in enumerate(plan.assumptions):
             holds = self._condition(assumption.holds, conditions.CRITERIA, ("assumptions", index, "holds"))
             if verifier := self.nodes.get(assumption.verified_by):
-                verifier.assumptions.append((assumption, holds))
+                verifier.assumptions = [*verifier.assumptions, (assumption, holds)]
         for node in self.nodes.values():
             self._link(node)
         self._link_assumptions()
         self.order = self._sort()
 
     def _compile(self, step: Step, index: int) -> Node:
-        node, place, faults_before = Node(step, index), ("steps", index), len(self.faults)
-        node.arguments = {k: self._template(v, (*place, "arguments", k)) for k, v in step.arguments.items()}
-        node.for_each = self._template(step.for_each, (*place, "for_each"))
-        node.output = self._template(step.output, (*place, "output"))
+        node, place, faults_before = Node(step, step.id, index), ("steps", index), len(self.faults)
+        node.arguments = {k: self._template(v, ("steps", index, "arguments", k)) for k, v in step.arguments.items()}
+        if step.for_each is not None or step.output is not None:
+            node.for_each = self._template(step.for_each, (*place, "for_each"))
+            node.output = self._template(step.output, (*place, "output"))
         node.broken = len(self.faults) > faults_before
-        node.when = self._condition(step.when, conditions.WHEN, (*place, "when"))
-        node.criteria = self._conditions(step.success_criteria, conditions.CRITERIA, (*place, "success_criteria"))
-        node.promises = self._facts(step.achieve, (*place, "achieve"))
+        if step.when is not None or step.success_criteria or step.achieve:
+            node.when = self._condition(step.when, conditions.WHEN, (*place, "when"))
+            node.criteria = self._conditions(step.success_criteria, conditions.CRITERIA, (*place, "success_criteria"))
+            node.promises = self._facts(step.achieve, (*place, "achieve"))
         return node
 
     def _template(self, value: Any, place: Place) -> Any:
@@ -115,12 +113,17 @@ class Graph:
 
     def _link(self, node: Node) -> None:
         step = node.step
-        self._add(node, step.depends_on, needed=True)
-        self._add(node, [*step.after, *(step.parts or ())], needed=False)
-        for reference in references.references([node.arguments, node.for_each]):
-            self._add(node, [path.root for path in reference.paths], needed=len(reference.paths) == 1)
-        for reference in references.references([node.output, [list(fact.atom) for fact in node.promises]]):
-            self._add(node, [path.root for path in reference.paths], needed=False)
+        if step.depends_on or step.after or step.parts:
+            self._add(node, step.depends_on, needed=True)
+            self._add(node, [*step.after, *(step.parts or ())], needed=False)
+        is_call = step.tool is not None
+        templates = [*node.arguments.values(), node.for_each] if is_call else [node.output, *_terms(node.promises)]
+        sources = []
+        for reference in references.references(templates):
+            roots = [path.root for path in reference.paths if path.root in self.nodes]
+            self._add(node, roots, needed=is_call and len(reference.paths) == 1)
+            sources += roots
+        node.sources = sources or ()
         for condition in node.conditions():
             self._add(node, condition.names("steps") or (), needed=True)
             self._add(node, condition.names("states") or (), needed=False)
@@ -164,7 +167,7 @@ class Graph:
     def cycles(self) -> Iterator[list[str]]:
         """Cycles that share no step, each listed so that a step waits for the next."""
         seen: set[str] = set()
-        for start in self.nodes.values():
+        for start in self.nodes.values() if len(self.order) < len(self.nodes) else ():
             trail: dict[str, int] = {}
             node = start
             while node.rank < 0 and node.id not in seen:
@@ -197,7 +200,11 @@ class Graph:
         """For each step, the weight of the heaviest chain that starts with it."""
         ahead: dict[str, float] = {}
         for node in reversed(self.order):
-            ahead[node.id] = weight(node) + max([ahead.get(later.id, 0) for later in node.followers], default=0)
+            heaviest = 0.0
+            for later in node.followers:
+                if (chain := ahead.get(later.id, 0)) > heaviest:
+                    heaviest = chain
+            ahead[node.id] = weight(node) + heaviest
         return ahead
 
     def critical_path(self, weight: Callable[[Node], float]) -> list[str]:
@@ -215,11 +222,15 @@ class Graph:
         depth: dict[str, int] = {}
         groups: list[list[str]] = []
         for node in self.order:
-            depth[node.id] = level = max([depth[id] + 1 for id in node.follows], default=0)
+            depth[node.id] = level = max(map(depth.__getitem__, node.follows)) + 1 if node.follows else 0
             if level == len(groups):
                 groups.append([])
             groups[level].append(node.id)
         return groups
+
+
+def _terms(facts: Iterable[Fact]) -> list[Any]:
+    return [term for fact in facts for term in fact.atom[1:]]
 
 
 def _reach(starts: list[Node], neighbours: Callable[[Node], Iterable[Node]]) -> set[str]:

@@ -16,6 +16,7 @@ _SEGMENT = rf"""\.({NAME})|\[(-?\d{{1,9}})\]|\[("(?:[^"\\]|\\.)*")\]"""
 _PATH = rf"{NAME}(?:{_SEGMENT})*"
 _ONE_PATH = re.compile(_PATH)
 _REFERENCE = re.compile(rf"\$\{{\s*({_PATH}(?:\s*\?\?\s*{_PATH})*)\s*\}}")
+_PLAIN_REFERENCE = re.compile(rf"\$\{{({NAME}(?:\.{NAME})*)\}}")  # the commonest kind
 _OPENING = re.compile(r"\$\$\{|\$\{")
 
 
@@ -27,13 +28,14 @@ class MissingValue(LookupError):
     """A path that leads nowhere in the value that it was applied to."""
 
 
-@dataclass(frozen=True, slots=True)
+# Never changed once made. They are not frozen only because that doubles the time to make one.
+@dataclass(slots=True, unsafe_hash=True)
 class Path:
     root: str
     segments: tuple[str | int, ...] = ()
 
     def __str__(self) -> str:
-        return self.root + "".join(map(_spell, self.segments))
+        return self.root + "".join(map(_spell, self.segments)) if self.segments else self.root
 
     def follow(self, value: Any) -> Any:
         for depth, segment in enumerate(self.segments):
@@ -47,6 +49,7 @@ class Path:
         return value
 
 
+@lru_cache(maxsize=1024)
 def _spell(segment: str | int) -> str:
     if isinstance(segment, str) and re.fullmatch(NAME, segment):
         return f".{segment}"
@@ -59,7 +62,7 @@ def _is(value: Any) -> str:
     return f"is a list of {len(value)}" if isinstance(value, list) else f"is of type {type_names[type(value)]}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Reference:
     """One path, or several joined by `??`, of which the first available is taken."""
 
@@ -74,7 +77,7 @@ class Text:
     parts: tuple[str | Reference, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Unknown:
     """Stands for a value that exists only once the plan runs. Equal spellings mean equal values."""
 
@@ -98,6 +101,9 @@ def parse(value: Any) -> Any:
 
 @lru_cache(maxsize=1024)
 def _parse_text(text: str) -> str | Reference | Text:
+    if plain := _PLAIN_REFERENCE.fullmatch(text):
+        root, *names = plain[1].split(".")
+        return Reference((Path(root, tuple(names)),))
     parts: list[str | Reference] = []
     literal, position = "", 0
     while opening := _OPENING.search(text, position):
@@ -129,7 +135,10 @@ def references(template: Any) -> Iterator[Reference]:
         yield template
     elif kind is Text or kind is list or kind is dict:
         for part in template.parts if kind is Text else template if kind is list else template.values():
-            yield from references(part)
+            if type(part) is Reference:
+                yield part
+            elif type(part) in (Text, list, dict):
+                yield from references(part)
 
 
 def fill(template: Any, lookup: Callable[[Reference], Any]) -> Any:

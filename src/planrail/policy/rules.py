@@ -90,10 +90,15 @@ class Verdict:
     faulty: bool = False  # denied only because a rule could not be evaluated
 
 
+_BY_RISK = {risk: Verdict(f"its risk is {risk}", approvers=n) for risk, n in zip(RISKS, (0, 0, 1, 2), strict=True)}
+
+
 def judge(
     policy: Policy, spec: ToolSpec, principal: Principal, known: Mapping[str, Any], labels: Iterable[Label] = ()
 ) -> Verdict:
     """`known` holds the rule variables that have values. A rule that reads any other is left undecided."""
+    if not (policy.rules or labels or spec.permissions) and policy.max_risk == "critical" and policy.default != "deny":
+        return _BY_RISK[spec.risk]
     if lacking := [name for name in spec.permissions if name not in principal.permissions]:
         return Verdict(f"{principal.name} lacks the permission {', '.join(lacking)}", denied=True)
     if RISKS.index(spec.risk) > RISKS.index(policy.max_risk):
@@ -148,8 +153,9 @@ def label_concerns(spec: ToolSpec, labels: Iterable[Label]) -> list[str]:
 
 
 def result_labels(spec: ToolSpec, step: str, inherited: list[Label]) -> list[Label]:
-    own = [(label, step) for label in ("untrusted", "sensitive") if getattr(spec, label)]
-    return merge_labels(inherited, own) if own else inherited
+    if not (spec.untrusted or spec.sensitive):
+        return inherited
+    return merge_labels(inherited, [(label, step) for label in ("untrusted", "sensitive") if getattr(spec, label)])
 
 
 def merge_labels(*groups: Iterable[Label]) -> list[Label]:

@@ -5,8 +5,10 @@ import contextlib
 import inspect
 import logging
 import os
+import time
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -37,47 +39,59 @@ def _where(error: BaseException, tool: Tool[..., Any]) -> str:
     return f" ({os.path.basename(code.co_filename)}:{lines[-1]})" if code and lines else ""
 
 
+@dataclass(slots=True)
+class Attempt:
+    """A call with its function ready to run."""
+
+    command: StartCall
+    tool: Tool[..., Any]
+    context: StepContext | None
+    function: Callable[[], Any]
+    is_async: bool
+    started: float
+    job: threads.Job = field(init=False)
+
+    def tell_to_stop(self) -> None:
+        if self.context:
+            self.context.cancellation.set()
+
+
 class Caller:
     def __init__(self, world: World, principal: Principal) -> None:
         self.world, self.principal = world, principal
 
     async def call(self, command: StartCall, stop: asyncio.Future[None]) -> CallEnded:
-        call, world = command.call, self.world
-        tool, context = world.catalog[call.intent.tool], self._context(call)
         try:
-            before = await world.versions(command.watch) if command.watch else {}
-            function, is_async = self._bound(tool, command, context, before)
+            before = await self.world.versions(command.watch)
+            attempt = self.attempt(command, before)
         except Exception as error:
-            return CallEnded(call.id, "failed", error=world.told(error))
+            return CallEnded(command.call.id, "failed", error=self.world.told(error))
         if stop.done():
-            return CallEnded(call.id, "unstarted")
-        job = threads.Job(function, is_async=is_async)
-        try:
-            ended = await self._outcome(job, tool, command, context, stop)
-        except asyncio.CancelledError:  # the driver is gone, and the journal will show this call as lost
-            context.cancellation.set()
-            if not job.cancel():
-                self._leave_running(job, tool, command)
-            raise
-        if command.watch and job.ended.done():
+            return CallEnded(command.call.id, "unstarted")
+        attempt.job = threads.Job().start(attempt.function, is_async=attempt.is_async)
+        ended = await self.watch(attempt, stop)
+        if command.watch and attempt.job.outcome:
             await self._note_changes(command, before, ended)
         return ended
+
+    def attempt(self, command: StartCall, versions: dict[str, str]) -> Attempt:
+        intent, undone = command.call.intent, command.undoes
+        tool = self.world.catalog[intent.tool]
+        handler = tool._compensate if undone else tool._handler
+        if handler is None:
+            assert undone
+            return Attempt(
+                command, tool, None, partial(self._put_files_back, undone, versions), False, time.monotonic()
+            )
+        context = self._context(command.call) if handler.context_name else None
+        leading = [tool._load(undone.result)] if undone else ()
+        function = handler.bind(tool._arguments(intent.arguments), context, *leading)
+        return Attempt(command, tool, context, function, handler.is_async, time.monotonic())
 
     def _context(self, call: Call) -> StepContext:
         world, intent = self.world, call.intent
         key = values.digest([world.run, call.task.key, call.task.generation, intent.digest])
         return StepContext(world.run, call.task.key, key, intent.attempt, self.principal, _secrets=world.secrets.values)
-
-    def _bound(
-        self, tool: Tool[..., Any], command: StartCall, context: StepContext, versions: dict[str, str]
-    ) -> tuple[Callable[[], Any], bool]:
-        undone = command.undoes
-        if undone and tool._compensate is None:
-            return partial(self._put_files_back, undone, versions), False
-        arguments = tool._arguments(command.call.intent.arguments)
-        if undone and tool._compensate:
-            return tool._compensate.bind(arguments, context, tool._load(undone.result)), tool._compensate.is_async
-        return tool._handler.bind(arguments, context), tool._handler.is_async
 
     def _put_files_back(self, undone: Call, versions: dict[str, str]) -> None:
         snapshots = undone.intent.snapshots or {}
@@ -94,53 +108,59 @@ class Caller:
                 name.partition(":")[2], snapshots[name], self.world.journal.path, self.world.secrets.restore
             )
 
-    async def _outcome(
-        self,
-        job: threads.Job,
-        tool: Tool[..., Any],
-        command: StartCall,
-        context: StepContext,
-        stop: asyncio.Future[None],
-    ) -> CallEnded:
-        intent = command.call.intent
-        await asyncio.wait([job.done, stop], timeout=tool.spec.timeout, return_when=asyncio.FIRST_COMPLETED)
-        if job.ended.done():
-            return self._observed(job, tool, command)
+    def watch(self, attempt: Attempt, stop: asyncio.Future[None]) -> asyncio.Task[CallEnded]:
+        """Holds a started call to its time-out. Cancelling the task means that the driver is gone."""
+        task = asyncio.ensure_future(self._outcome(attempt, stop))
+        task.add_done_callback(lambda _: self.abandon(attempt) if task.cancelled() else None)
+        return task
+
+    async def _outcome(self, attempt: Attempt, stop: asyncio.Future[None]) -> CallEnded:
+        job, intent, timeout = attempt.job, attempt.command.call.intent, attempt.tool.spec.timeout
+        left = attempt.started + timeout - time.monotonic()
+        await asyncio.wait([job.done, stop], timeout=left, return_when=asyncio.FIRST_COMPLETED)
+        if outcome := job.outcome:
+            return self.observed(attempt, outcome)
         stopped = stop.done()
-        context.cancellation.set()
+        attempt.tell_to_stop()
         if stopped and intent.side_effects:
             await asyncio.wait([job.done], timeout=GRACE)
         if job.cancel():
             await asyncio.wait([job.done], timeout=_CANCELLING)
-        if not job.ended.done():
-            self._leave_running(job, tool, command)
-        elif not isinstance(job.ended.result()[1], asyncio.CancelledError):
-            return self._observed(job, tool, command)
+        if not (outcome := job.outcome):
+            self._leave_running(attempt)
+        elif not isinstance(outcome[1], asyncio.CancelledError):
+            return self.observed(attempt, outcome)
         if stopped:
             return CallEnded(intent.call, "interrupted", error="it was stopped midway")
-        return CallEnded(intent.call, "timeout", error=f"it timed out after {tool.spec.timeout:g} s")
+        return CallEnded(intent.call, "timeout", error=f"it timed out after {timeout:g} s")
 
-    def _observed(self, job: threads.Job, tool: Tool[..., Any], command: StartCall, *, late: bool = False) -> CallEnded:
-        id, (result, error) = command.call.id, job.ended.result()
+    def observed(self, attempt: Attempt, outcome: threads.Outcome, *, late: bool = False) -> CallEnded:
+        id, tool, (result, error) = attempt.command.call.id, attempt.tool, outcome
         if error is not None:
             if logger.isEnabledFor(logging.DEBUG):
-                logger.debug(
-                    "%s raised:\n%s", tool.name, self.world.secrets.scrub("".join(traceback.format_exception(error)))
-                )
+                trace = "".join(traceback.format_exception(error))
+                logger.debug("%s raised:\n%s", tool.name, self.world.secrets.scrub(trace))
             is_clean = isinstance(error, tool._clean_errors)
-            outcome: Any = "retryable" if isinstance(error, RetryableError) else "failed" if is_clean else "error"
+            kind: Any = "retryable" if isinstance(error, RetryableError) else "failed" if is_clean else "error"
             where = "" if is_clean else _where(error, tool)
-            return CallEnded(id, outcome, error=self.world.told(error) + where, late=late)
+            return CallEnded(id, kind, error=self.world.told(error) + where, late=late)
         try:
-            stored = None if command.undoes else self.world.secrets.scrub(tool._dump(result))
+            stored = None if attempt.command.undoes else self.world.secrets.scrub(tool._dump(result))
         except Exception as fault:
             return CallEnded(id, "unstorable", error=self.world.told(fault), late=late)
         return CallEnded(id, "returned", stored, late=late)
 
-    def _leave_running(self, job: threads.Job, tool: Tool[..., Any], command: StartCall) -> None:
+    def abandon(self, attempt: Attempt) -> None:
+        """The driver is gone, and the journal will show this call as lost."""
+        attempt.tell_to_stop()
+        if not (attempt.job.outcome or attempt.job.cancel()):
+            self._leave_running(attempt)
+
+    def _leave_running(self, attempt: Attempt) -> None:
         """A thread cannot be killed. Until it stops it keeps its locks, even past this runtime, and then it reports."""
-        intent, world = command.call.intent, self.world
-        if not intent.side_effects or job.ended.done():
+        command, job, world = attempt.command, attempt.job, self.world
+        intent = command.call.intent
+        if not intent.side_effects:
             return
         keeper = Journal(world.journal.path)
         with contextlib.suppress(PlanrailError):  # with no journal, nothing new starts anyway
@@ -148,11 +168,13 @@ class Caller:
                 world.ticket_name(command.ticket or f"call {intent.call}"), call_lock(world.run, intent.digest)
             )
 
-        def report(_: object) -> None:
+        def report() -> None:
+            assert job.outcome
+            late = self.observed(attempt, job.outcome, late=True)
             with contextlib.closing(keeper), contextlib.suppress(PlanrailError):
-                keeper.post(world.run, lambda history: self._observed(job, tool, command, late=True))
+                keeper.post(world.run, lambda history: late)
 
-        job.ended.add_done_callback(report)
+        job.report_when_ended(report)
 
     async def _note_changes(self, command: StartCall, before: dict[str, str], ended: CallEnded) -> None:
         """If this fails, the run's own write will look like an outside one, which errs on the safe side."""

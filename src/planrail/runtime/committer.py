@@ -17,8 +17,12 @@ class Committer:
         self._listeners: dict[str, Callable[[bool], None]] = {}
         self._ticker: asyncio.TimerHandle | None = None
 
+    @property
+    def has_one_run(self) -> bool:
+        return len(self._listeners) <= 1 and not self._waiting
+
     async def commit(self, batch: Batch) -> Mail:
-        if len(self._listeners) <= 1 and not self._waiting:
+        if self.has_one_run:
             return self.journal.commit([batch])[0]
         loop = asyncio.get_running_loop()
         if not self._waiting:

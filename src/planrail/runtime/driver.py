@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 from typing import Any
 
 from planrail.core import commands as c
@@ -15,8 +16,11 @@ from planrail.core.state import RunState
 from planrail.core.view import status_of
 from planrail.errors import StoreError
 from planrail.journal.records import Batch, History, Mail
-from planrail.runtime.calls import Caller
+from planrail.runtime.calls import Attempt, Caller
 from planrail.runtime.committer import Committer
+from planrail.runtime.flights import Flights
+from planrail.runtime.lane import Lane
+from planrail.runtime.threads import Outcome
 from planrail.runtime.world import World
 
 Listener = Callable[[RunState, e.Turn], None]
@@ -31,23 +35,32 @@ class Driver:
         ask_planner: Callable[[c.AskPlanner], Awaitable[e.Decided]],
         listener: Listener | None,
     ) -> None:
-        self.machine = Machine(fold(history.turns))
         self._world, self._committer, self._ask_planner, self._listener = world, committer, ask_planner, listener
-        self._first_mail = history.mail
+        # A lane's thread uses these, while it lasts.
+        self.machine = Machine(fold(history.turns))
+        self._mail = history.mail
         self._batch = Batch(world.run, len(history.turns), [])
         self._summary: Any = None
-        self._observations: list[e.Observation] = []
         self._commands: list[c.Command] = []
         self._unheard: list[e.Turn] = []
+        self._tickets: dict[int, int] = {}  # by the call that took over their locks
         self._must_commit = False
-        self._is_leaving = False
+        # Only the event loop uses these.
+        self._observations: list[e.Observation] = []
+        self._has_ticked = self._has_mail = self._is_leaving = False
         self._wake = asyncio.Event()
         self._tasks: dict[Any, asyncio.Future[e.Observation]] = {}
-        self._stops: dict[int, asyncio.Future[None]] = {}
-        self._tickets: dict[int, int] = {}  # by the call that took over their locks
         self._fault: BaseException | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at: float | None = None
+
+    @cached_property
+    def _caller(self) -> Caller:
+        return Caller(self._world, self.machine.work.setup.principal)
+
+    @cached_property
+    def _flights(self) -> Flights:
+        return Flights(self._caller, self._spawn, self._observe)
 
     def interrupt(self) -> None:
         if not self._is_leaving:
@@ -59,9 +72,7 @@ class Driver:
         lost = [
             e.CallEnded(id, "lost", error="its process ended before it reported") for id in self.machine.state.running
         ]
-        interruptions, self._observations = self._observations, [*opening, *lost]
-        self._take(self._first_mail)
-        self._observations += interruptions
+        self._observations = [*opening, *lost, *self._take_mail(), *self._observations]
         self._committer.listen(self._world.run, self._on_tick)
         try:
             while await self._turn():
@@ -77,63 +88,107 @@ class Driver:
     async def _turn(self) -> bool:
         if self._fault:
             raise self._fault
-        if self._observations:
-            self._think()
+        if self._observations or self._mail:
+            observations, self._observations = [*self._observations, *self._take_mail()], []
+            self._think(observations)
+        if self._has_ticked:
+            self._must_commit |= self._has_mail or bool(self._batch.turns)
+            self._has_ticked = self._has_mail = False
+            self._flights.watch_slow_calls()
         resting = not self.machine.busy
         if self._must_commit or resting:
-            mail = await self._commit(release=resting)
-            if mail:  # before anything is launched, in case it is a cancellation
-                self._take(mail)
+            self._mail = await self._committer.commit(self._full_batch(release=resting))
+            self._tell_listener()
+            if self._mail:  # before anything is launched, in case it is a cancellation
                 return True
             if resting:
                 return False
-        self._carry_out()
         self._set_timer()
+        if not (self._observations or self._tasks) and self._committer.has_one_run and (first := self._lone_call()):
+            await self._lend(first)
+            return True
+        self._carry_out()
         if not self._observations:
             self._wake.clear()
             await self._wake.wait()
         return True
 
-    def _think(self) -> None:
-        observations, self._observations = self._observations, []
+    def _think(self, observations: list[e.Observation]) -> None:
         turn, commands = self.machine.handle(observations, time.time())
-        self._must_commit |= must_commit(turn, self.machine.state)
+        self._must_commit = self._must_commit or must_commit(turn, self.machine.state)
         for event in observations if self._tickets else ():
             if isinstance(event, e.CallEnded) and event.call in self._tickets:
                 self._commands.append(c.Release(self._tickets.pop(event.call)))
         self._batch.turns.append(turn)
         for command in commands:
-            if isinstance(command, c.MarkOnce):
+            if type(command) is c.MarkOnce:
                 self._batch.once.append((command.key, command.record))
                 self._must_commit = True
             else:
                 self._commands.append(command)
-        self._unheard.append(turn)
+        if self._listener:
+            self._unheard.append(turn)
 
-    async def _commit(self, *, release: bool) -> Mail:
+    def _full_batch(self, *, release: bool) -> Batch:
         batch, state = self._batch, self.machine.state
-        summary = (str(status_of(state)), state.stopping.reason if state.ended and state.stopping else None, state.goal)
+        summary = (status_of(state), state.stopping.reason if state.ended and state.stopping else None, state.goal)
         batch.summary, batch.release = summary if summary != self._summary else None, release
         self._batch = Batch(batch.run, batch.first_turn + len(batch.turns), [])
         self._summary, self._must_commit = summary, False
-        mail = await self._committer.commit(batch)
-        self._tell_listener()
-        return mail
+        return batch
 
-    def _take(self, mail: Mail) -> None:
+    def _take_mail(self) -> list[e.Observation]:
+        mail: Mail = self._mail
         if mail:
-            self._observations += [message for _, message in mail]
-            self._batch.mail_taken = mail[-1][0]
+            self._mail, self._batch.mail_taken = [], mail[-1][0]
+        return [message for _, message in mail]
+
+    # A chain of sync calls, in one thread
+
+    def _lone_call(self) -> Attempt | None:
+        """Takes the one command left to carry out, if it starts a plain sync call and no other is running."""
+        if len(self._commands) != 1 or len(self.machine.state.running) != 1:
+            return None
+        command = self._commands[0]
+        attempt = self._flights.plain_attempt(command) if type(command) is c.StartCall and not command.ticket else None
+        if attempt is None or attempt.is_async:
+            return None
+        self._commands.clear()
+        self._tell_listener()
+        return attempt
+
+    async def _lend(self, first: Attempt) -> None:
+        """Anything that wakes the driver ends the lane, so the next tick does at the latest."""
+        self._wake.clear()
+        lane = Lane(first, self._step_in_lane, self._wake.set)
+        try:
+            await self._wake.wait()
+        finally:
+            if in_flight := lane.recall():
+                self._flights.adopt(in_flight)
+
+    def _step_in_lane(self, attempt: Attempt, outcome: Outcome) -> Attempt | None:
+        self._think([self._caller.observed(attempt, outcome)])
+        if not self._commands:
+            return None
+        if self._must_commit:
+            (self._mail,) = self._world.journal.commit([self._full_batch(release=False)])
+        return None if self._mail else self._lone_call()
+
+    # Commands
 
     def _carry_out(self) -> None:
         self._tell_listener()
         commands, self._commands = self._commands, []
+        stopped = {command.call for command in commands if type(command) is c.StopCall}
         for command in commands:
             match command:
                 case c.StartCall():
-                    self._start_call(command)
-                case c.StopCall(call) if call in self._stops:
-                    self._stops.pop(call).set_result(None)
+                    if command.ticket is not None:
+                        self._tickets[command.call.id] = command.ticket
+                    self._flights.start(command, is_stopped=command.call.id in stopped)
+                case c.StopCall(call):
+                    self._flights.stop(call)
                 case c.Prepare():
                     self._spawn(("ticket", command.ticket), self._world.prepare(command))
                 case c.Release(ticket):
@@ -146,22 +201,11 @@ class Driver:
                 case c.StopPlanner():
                     self._cancel("planner")
 
-    def _start_call(self, command: c.StartCall) -> None:
-        id = command.call.id
-        stop = self._stops[id] = asyncio.get_running_loop().create_future()
-        if command.ticket is not None:
-            self._tickets[id] = command.ticket
-        self._spawn(id, self._caller.call(command, stop))
-
-    @property
-    def _caller(self) -> Caller:
-        return Caller(self._world, self.machine.work.setup.principal)
-
     def _spawn(self, key: Any, work: Awaitable[e.Observation]) -> None:
         def on_done(task: asyncio.Future[e.Observation]) -> None:
             if self._tasks.get(key) is task:
                 del self._tasks[key]
-                self._stops.pop(key, None)
+                self._flights.forget(key)
                 if task.cancelled() or task.exception():
                     self._fault = asyncio.CancelledError() if task.cancelled() else task.exception()
                     self._wake.set()
@@ -180,9 +224,8 @@ class Driver:
         self._wake.set()
 
     def _on_tick(self, has_mail: bool) -> None:
-        if has_mail or self._batch.turns:
-            self._must_commit = True
-            self._wake.set()
+        self._has_ticked, self._has_mail = True, has_mail
+        self._wake.set()
 
     def _set_timer(self) -> None:
         at = self.machine.wake_at
@@ -199,8 +242,8 @@ class Driver:
 
     def _tell_listener(self) -> None:
         """After the commit, so that nobody is shown a request that another process could not yet answer."""
-        turns, self._unheard = self._unheard, []
-        if self._listener:
+        if self._unheard and self._listener:
+            turns, self._unheard = self._unheard, []
             for turn in turns:
                 self._listener(self.machine.state, turn)
 
@@ -208,9 +251,12 @@ class Driver:
         self._committer.forget(self._world.run)
         if self._timer:
             self._timer.cancel()
+        if flights := self.__dict__.pop("_flights", None):
+            flights.abandon()
         tasks, self._tasks = list(self._tasks.values()), {}
         for task in tasks:
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        if tasks:
+            await asyncio.gather(*tasks, return_exceptions=True)
         with contextlib.suppress(StoreError):
             self._world.unlock_all()

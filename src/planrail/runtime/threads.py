@@ -1,105 +1,147 @@
 """Runs users' functions, sync or async, so that the event loop never waits on one."""
 
 import asyncio
-import contextlib
 import contextvars
 import inspect
-import os
-import queue
 import threading
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
-_IDLE_SECONDS = 10
+from planrail.runtime import pool
+
+Outcome = tuple[Any, BaseException | None]  # a result, or an error
+
+_local = threading.local()
 
 
-class _Pool:
-    """Grows as needed, and its threads are daemons: a tool that never returns must not keep the process alive."""
+class Inbox:
+    """Carries callbacks from any thread to an event loop. Those that come close together wake it once."""
 
-    def __init__(self) -> None:
-        self._start_empty()
-        if hasattr(os, "register_at_fork"):  # a forked process has none of its parent's threads
-            os.register_at_fork(after_in_child=self._start_empty)
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self._callbacks: deque[Callable[[], Any]] = deque()
+        self._is_due = False
 
-    def _start_empty(self) -> None:
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._idle = threading.Semaphore(0)
+    @staticmethod
+    def current() -> "Inbox":
+        loop, inbox = asyncio.get_running_loop(), getattr(_local, "inbox", None)
+        if inbox is None or inbox.loop is not loop:
+            inbox = _local.inbox = Inbox(loop)
+        return inbox
 
-    def submit(self, job: Callable[[], None]) -> None:
-        if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._serve, name="planrail-tool", daemon=True).start()
-        self._jobs.put(job)
-
-    def _serve(self) -> None:
-        while True:
+    def post(self, callback: Callable[[], Any]) -> None:
+        self._callbacks.append(callback)
+        if not self._is_due:
+            self._is_due = True
             try:
-                self._jobs.get(timeout=_IDLE_SECONDS)()
-            except queue.Empty:
-                if self._idle.acquire(blocking=False):
-                    return
-            else:
-                self._idle.release()
+                self.loop.call_soon_threadsafe(self._empty)
+            except RuntimeError:  # the loop has closed, and nobody is waiting
+                self._callbacks.clear()
+
+    def _empty(self) -> None:
+        self._is_due = False
+        while self._callbacks:
+            self._callbacks.popleft()()
 
 
-_pool = _Pool()
+def outcome_of(function: Callable[[], Any], variables: contextvars.Context) -> Outcome:
+    try:
+        return variables.run(function), None
+    except BaseException as error:
+        return None, error
 
 
 class Job:
-    """A function that has been started. `ended` gets (result, error), from whichever thread it ran in."""
+    """A function's one run. Make it, start it and wait for it on the event loop."""
 
-    def __init__(self, function: Callable[[], Any], *, is_async: bool) -> None:
-        self._loop = asyncio.get_running_loop()
+    __slots__ = ("_done", "_inbox", "_reports", "_task", "_variables", "on_end", "outcome")
+
+    def __init__(self, on_end: Callable[[], None] | None = None) -> None:
+        self.outcome: Outcome | None = None
+        self.on_end = on_end  # called on the loop
+        self._inbox, self._variables = Inbox.current(), contextvars.copy_context()
         self._task: asyncio.Task[None] | None = None
-        self.ended: Future[tuple[Any, BaseException | None]] = Future()
-        self.done: asyncio.Future[None] = self._loop.create_future()
+        self._done: asyncio.Future[None] | None = None
+        self._reports: list[Callable[[], None]] = []
+
+    def start(self, function: Callable[[], Any], *, is_async: bool) -> "Job":
         if is_async:
             self._start_task(function)
         else:
-            context = contextvars.copy_context()
-            _pool.submit(lambda: context.run(self._run_in_thread, function))
+            pool.submit(lambda: self.returned(outcome_of(function, self._variables)))
+        return self
+
+    def returned(self, outcome: Outcome) -> None:
+        """Takes what the function gave in a thread."""
+        if is_pending(outcome):
+            self._inbox.post(lambda: self._start_task(lambda: outcome[0]))
+        else:
+            self._end(outcome)
+
+    @property
+    def done(self) -> asyncio.Future[None]:
+        if self._done is None:
+            self._done = self._inbox.loop.create_future()
+            if self.outcome:
+                self._done.set_result(None)
+        return self._done
 
     def cancel(self) -> bool:
         """Returns whether there was a task to cancel. A thread cannot be stopped."""
         return self._task is not None and self._task.cancel()
 
+    def report_when_ended(self, report: Callable[[], None]) -> None:
+        """It is called once, in whichever thread, even if the loop has closed by then."""
+        self._reports.append(report)
+        if self.outcome:
+            self._report()
+
     def _start_task(self, function: Callable[[], Any]) -> None:
         async def run() -> None:
             try:
-                self._end(await function(), None)
+                self._end((await function(), None))
             except (Exception, SystemExit, BaseExceptionGroup) as error:
-                self._end(None, error)
+                self._end((None, error))
 
-        self._task = self._loop.create_task(run())
-        self._task.add_done_callback(lambda _: None if self.ended.done() else self._end(None, asyncio.CancelledError()))
+        self._task = self._inbox.loop.create_task(run(), context=self._variables)
+        self._task.add_done_callback(lambda _: None if self.outcome else self._end((None, asyncio.CancelledError())))
 
-    def _run_in_thread(self, function: Callable[[], Any]) -> None:
+    def _end(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        if self._reports:
+            self._report()
+        self._inbox.post(self._tell_loop)
+
+    def _report(self) -> None:
         try:
-            result = function()
-        except BaseException as error:
-            return self._end(None, error)
-        if inspect.isawaitable(result):  # an async function behind a plain decorator
-            return self._on_loop(lambda: self._start_task(lambda: result))
-        return self._end(result, None)
+            report = self._reports.pop()
+        except IndexError:  # the other thread has it
+            return
+        report()
 
-    def _end(self, result: Any, error: BaseException | None) -> None:
-        self.ended.set_result((result, error))
-        self._on_loop(lambda: None if self.done.done() else self.done.set_result(None))
+    def _tell_loop(self) -> None:
+        if self._done and not self._done.done():
+            self._done.set_result(None)
+        if on_end := self.on_end:
+            self.on_end = None
+            on_end()
 
-    def _on_loop(self, callback: Callable[[], Any]) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has closed, and nobody is waiting
-            self._loop.call_soon_threadsafe(callback)
+
+def is_pending(outcome: Outcome) -> bool:
+    """Whether it came from an async function behind a plain decorator, and has yet to be awaited."""
+    return type(outcome[0]) not in (str, int, dict, list, type(None)) and inspect.isawaitable(outcome[0])
 
 
 async def call(function: Callable[[], Any], timeout: float | None = None, *, is_async: bool = False) -> Any:
-    job = Job(function, is_async=is_async)
+    job = Job().start(function, is_async=is_async)
     try:
         await asyncio.wait([job.done], timeout=timeout)
     finally:
         job.cancel()
-    if not job.ended.done():
+    if job.outcome is None:
         raise TimeoutError(f"no answer within {timeout:g} s")
-    result, error = job.ended.result()
+    result, error = job.outcome
     if error is not None:
         raise error if isinstance(error, Exception) else RuntimeError(repr(error))
     return result

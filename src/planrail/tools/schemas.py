@@ -1,6 +1,6 @@
 """Reading JSON Schemas: what a value may be, what lies under it, and whether one schema's values fit another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
@@ -11,6 +11,7 @@ from planrail.text import brief, listed
 
 _EVERY_TYPE = frozenset(values.type_names.values())
 _MOST_BRANCHES = 200
+_MOST_REMEMBERED = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,8 @@ class Schema:
 
     node: Any
     root: Any
+    _children: "dict[str | int, Schema | None]" = field(default_factory=dict, repr=False)
+    _relaxed: dict[tuple[str, ...], Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, document: Any) -> "Schema":
@@ -70,7 +73,7 @@ class Schema:
         lists = [branch.get("required", []) for branch in self.branches if "object" in _types(branch)]
         return [name for name in lists[0] if all(name in other for other in lists)] if lists else []
 
-    @property
+    @cached_property
     def choices(self) -> list[Any] | None:
         listed = [_choices(branch) for branch in self.branches]
         return None if None in listed else [value for choices in listed for value in choices or ()]
@@ -94,8 +97,23 @@ class Schema:
 
         An object that lists its properties, and says nothing about others, is taken to have no others.
         """
+        if key in self._children:
+            return self._children[key]
         found = [child for branch in self.branches if (child := _child(branch, key)) is not False]
-        return Schema(found[0] if len(found) == 1 else {"anyOf": found}, self.root) if found else None
+        made = Schema(found[0] if len(found) == 1 else {"anyOf": found}, self.root) if found else None
+        if len(self._children) < _MOST_REMEMBERED:
+            self._children[key] = made
+        return made
+
+    def admits_but_for(self, value: dict[str, Any], names: tuple[str, ...]) -> bool:
+        """A quick yes where the object is valid whatever these of its fields hold. No proves nothing."""
+        if names not in self._relaxed:
+            if len(self._relaxed) >= _MOST_REMEMBERED or '"#' in values.dumps(self.node).replace('"#/$defs/', ""):
+                return False  # a reference into the part that would be changed
+            listed = self.node.get("properties", {})
+            properties = {name: name in names or schema for name, schema in listed.items()}
+            self._relaxed[names] = Schema.of({**self.node, "properties": properties}).validator
+        return bool(self._relaxed[names].is_valid(value))
 
     def describe(self) -> str:
         if self.types == _EVERY_TYPE:
@@ -114,10 +132,10 @@ class Schema:
         if depth and shared == {"array"} and (item := self.child(0)) and (wanted_item := wanted.child(0)):
             return (why := item.misfit(wanted_item, depth - 1)) and f"has items of which each {why}"
         for name in wanted.required if depth and shared == {"object"} else ():
-            field, wanted_field = self.child(name), wanted.child(name)
-            if field is None:
+            own_field, wanted_field = self.child(name), wanted.child(name)
+            if own_field is None:
                 return f'has no field "{name}"'
-            if wanted_field and (why := field.misfit(wanted_field, depth - 1)):
+            if wanted_field and (why := own_field.misfit(wanted_field, depth - 1)):
                 return f'has a field "{name}" that {why}'
         return None
 

@@ -5,6 +5,7 @@ import re
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
@@ -54,20 +55,23 @@ class Signature:
     model: type[BaseModel]
     result: TypeAdapter[Any]
 
+    @cached_property
+    def names(self) -> dict[str, str]:
+        return {key: field.alias or key for key, field in self.model.model_fields.items()}
+
     def to_python(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Fresh objects for each call, so that a tool cannot change what the run has recorded."""
         try:
-            parsed = self.model.model_validate_json(values.dumps(arguments))
+            parsed = self.model.__pydantic_validator__.validate_json(values.dumps(arguments))
         except ValidationError as error:
             fault = error.errors()[0]
             raise ToolFailed(f"Argument {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
-        fields = type(parsed).model_fields
-        given = {fields[key].alias or key: getattr(parsed, key) for key in fields}
-        return given | (parsed.model_extra or {})
+        given = {name: getattr(parsed, key) for key, name in self.names.items()}
+        return given | extra if (extra := parsed.__pydantic_extra__) else given
 
     def result_to_json(self, result: Any) -> Any:
         try:
-            result = self.result.dump_python(result, mode="json", by_alias=True, warnings=False)
+            result = self.result.serializer.to_python(result, mode="json", by_alias=True, warnings=False)
         except (ValueError, TypeError) as error:
             hint = "Return JSON values, pydantic models or dataclasses."
             raise InputError(f"The result cannot be stored: {str(error).splitlines()[0]}.", hint) from None

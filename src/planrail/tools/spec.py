@@ -43,7 +43,7 @@ class ToolSpec:
     can_reconcile: bool = False
     can_compensate: bool = False
 
-    @property
+    @cached_property
     def has_side_effects(self) -> bool:
         return self.risk != "low"
 
@@ -82,7 +82,7 @@ class ToolSpec:
         return [compile_condition(text, TOOL_CRITERIA) for text in self.success_criteria]
 
     def needs(self, arguments: Mapping[str, Any]) -> list[Fact]:
-        return [parse_fact(text).bind(arguments) for text in self.preconditions]
+        return [parse_fact(text).bind(arguments) for text in self.preconditions] if self.preconditions else []
 
     def makes(self, arguments: Mapping[str, Any]) -> list[Fact]:
         return net_effects([parse_fact(text).bind(arguments) for text in self.effects]) if self.effects else []

@@ -53,9 +53,10 @@ class Handler:
         self.context_name = context_parameter(function)
         self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
-    def bind(self, arguments: dict[str, Any], context: StepContext, *leading: Any) -> Callable[[], Any]:
-        hidden = {self.context_name: context} if self.context_name else {}
-        return functools.partial(self.function, *leading, **{**arguments, **hidden})
+    def bind(self, arguments: dict[str, Any], context: StepContext | None, *leading: Any) -> Callable[[], Any]:
+        if self.context_name:
+            arguments = {**arguments, self.context_name: context}
+        return functools.partial(self.function, *leading, **arguments)
 
 
 class Tool(Generic[P, R]):

@@ -1,0 +1,83 @@
+"""A run's calls in flight.
+
+Most calls end at once, and a task to watch each would cost more than the call. So a plain one gets its task only when
+it has run for a while, or must be stopped.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from planrail.core.commands import StartCall
+from planrail.core.events import Observation
+from planrail.runtime.calls import Attempt, Caller
+from planrail.runtime.threads import Job
+
+_UNWATCHED_SECONDS = 0.2
+_SHORT_TIMEOUT = 1.0  # below this a call is watched from the start
+
+
+class Flights:
+    def __init__(
+        self,
+        caller: Caller,
+        spawn: Callable[[Any, Awaitable[Observation]], None],
+        observe: Callable[[Observation], None],
+    ) -> None:
+        self._caller, self._spawn, self._observe = caller, spawn, observe
+        self._unwatched: dict[int, Attempt] = {}
+        self._stops: dict[int, asyncio.Future[None]] = {}
+
+    def plain_attempt(self, command: StartCall) -> Attempt | None:
+        """None where the call needs more than to be made, or cannot be made: then `start` sees to it."""
+        if command.watch or command.undoes:
+            return None
+        try:
+            attempt = self._caller.attempt(command, {})
+        except Exception:
+            return None
+        return attempt if attempt.tool.spec.timeout >= _SHORT_TIMEOUT else None
+
+    def start(self, command: StartCall, *, is_stopped: bool) -> None:
+        if attempt := None if is_stopped else self.plain_attempt(command):
+            attempt.job = Job()
+            self.adopt(attempt)
+            attempt.job.start(attempt.function, is_async=attempt.is_async)
+        else:
+            self._spawn(command.call.id, self._caller.call(command, self._new_stop(command.call.id)))
+
+    def adopt(self, attempt: Attempt) -> None:
+        id, job = attempt.command.call.id, attempt.job
+
+        def on_end() -> None:
+            if job.outcome and self._unwatched.pop(id, None):
+                self._observe(self._caller.observed(attempt, job.outcome))
+
+        self._unwatched[id], job.on_end = attempt, on_end
+        on_end()
+
+    def stop(self, id: int) -> None:
+        if id in self._unwatched:
+            self._watch(id)
+        if stop := self._stops.pop(id, None):
+            stop.set_result(None)
+
+    def forget(self, id: int) -> None:
+        self._stops.pop(id, None)
+
+    def watch_slow_calls(self) -> None:
+        since = time.monotonic() - _UNWATCHED_SECONDS
+        for id in [id for id, attempt in self._unwatched.items() if attempt.started < since]:
+            self._watch(id)
+
+    def abandon(self) -> None:
+        while self._unwatched:
+            self._caller.abandon(self._unwatched.popitem()[1])
+
+    def _watch(self, id: int) -> None:
+        self._spawn(id, self._caller.watch(self._unwatched.pop(id), self._new_stop(id)))
+
+    def _new_stop(self, id: int) -> asyncio.Future[None]:
+        stop = self._stops[id] = asyncio.get_running_loop().create_future()
+        return stop
