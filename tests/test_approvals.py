@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from kit import RELEASE
-from support import FINISH, Host, Script, patch, plan, propose, states, step
+from support import FINISH, Host, Script, call, patch, plan, propose, states, step
 
 from planrail import InputError, Principal, Refused, resource, tool
 
@@ -199,7 +199,7 @@ def test_a_custom_resource_and_one_that_never_settles(kit):
 def test_a_version_that_cannot_be_read_stops_the_call(kit):
     kit.change("note", reads=["table:t"])
     run = Host([*kit, resource("table")(lambda name: 1 / 0)]).steps(step("n", "note", text="x"))
-    assert (kit.calls, "The version of table:t could not be had" in run.detail) == ([], True)
+    assert (kit.calls, "The version of table:t could not be had" in run.requests[0].message) == ([], True)
 
 
 @pytest.mark.parametrize(
@@ -258,3 +258,28 @@ def test_a_revision_asks_again_only_if_it_adds_risk(kit):
     run = host.approved(host.run("Mail"))
     assert (kit.of("mail"), run.plan_version, run.requests[0].changes) == (["x"], 3, ['step "n" is new or changed'])
     assert (host.approved(run).state, kit.of("mail")) == ("succeeded", ["x", "y"])
+
+
+def test_an_expired_plan_approval_is_asked_afresh(kit, monkeypatch):
+    host = Host(kit, policy={"approve_plans": True})
+    first = host.steps(step("a", "mail", to="ann"))
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 90_000)
+    run = host.resume(first.id)
+    assert run.requests[0].id != first.requests[0].id
+    assert host.approved(run).state == "succeeded"
+
+
+def test_an_edit_that_breaks_a_precondition_leaves_the_request_open(host):
+    run = host.steps(*RELEASE)
+    with pytest.raises(Refused, match=r"needs tested\(typo\)"):
+        host.approve(run.requests[0].id, by="ann", edits={"digest": "typo"})
+    assert host.approved(run).state == "succeeded"
+
+
+def test_a_planner_cannot_split_a_rejected_call_into_allowed_ones(kit):
+    script = Script(propose(step("a", "refund", amount=39, optional=True)), call("refund", amount=20))
+    rules = [{"tool": "refund", "when": "arguments.amount <= 20", "effect": "allow"}]
+    host = Host(kit, planner=script, policy={"rules": rules})
+    run = host.run("Refund")
+    host.reject(run.requests[0].id, by="ann")
+    assert ("rejected another call" in host.resume(run.id).requests[0].message, kit.calls) == (True, [])

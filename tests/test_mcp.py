@@ -201,6 +201,8 @@ def test_a_server_that_died_while_idle_is_started_again_before_a_write_is_sent()
         [pid] = noted("started")
         os.kill(pid, signal.SIGKILL)
         until(lambda: not is_alive(pid))
+        for _ in range(20):  # the idle time, in which the event loop reads the end of the server's output
+            runtime.runs()
         assert called(runtime, "write", n=1).result == {"n": 1}
     assert len(noted("write")) == 1
 

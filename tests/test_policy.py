@@ -155,3 +155,10 @@ def test_a_secret_in_an_input_is_refused_rather_than_garbled(kit, monkeypatch):
     monkeypatch.setenv("KEY", SECRET)
     with pytest.raises(InputError, match='holds the secret "KEY"'):
         Host(kit, secrets=["KEY"]).run(plan=plan(), inputs={"key": SECRET})
+
+
+def test_a_denial_stops_the_run_even_in_an_optional_step(kit):
+    host = Host(kit, policy={"rules": [{"tool": "refund", "when": "arguments.amount > 500", "effect": "deny"}]})
+    assert (
+        host.steps(step("a", "echo", value=900), step("b", "refund", amount="${a}", optional=True)).reason == "denied"
+    )

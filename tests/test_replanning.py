@@ -369,3 +369,10 @@ def test_steps_that_shared_a_call_share_the_next_one_too(kit):
     )
     run = Host(kit, planner=script).run("Book")
     assert (kit.of("book"), kit.of("unbook"), run.steps["second"].result) == (["a", "b"], ["a"], "booking-b")
+
+
+def test_words_are_refused_where_no_model_could_read_them(host):
+    run = host.run(achieve=["deployed(api)"], inputs={"source": "app.txt"})
+    with pytest.raises(Refused, match="cannot read words"):
+        host.amend(run.id, constraint="Not on a Friday")
+    assert host.approved(run).state == "succeeded"

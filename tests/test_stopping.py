@@ -126,3 +126,10 @@ def test_a_stopped_run_says_what_was_done_found_and_left_open(kit):
     )
     assert (run.reason, run.detail, run.output) == ("insufficient_evidence", "No cause found.", {"saw": "disk is fine"})
     assert (run.facts, run.open_risks) == (["booked(a)"], ['"room" (book) took effect, and was not undone'])
+
+
+def test_amending_a_limit_answers_its_review(kit):
+    host = Host(kit, budget={"max_steps": 1, "on_exhausted": "ask"})
+    run = host.steps(step("a", "echo", value=1), step("b", "echo", value=2))
+    host.amend(run.id, budget={"max_steps": 10})
+    assert host.resume(run.id).state == "succeeded"

@@ -155,6 +155,8 @@ class Judge:
         recorded = {call.id for call in state.standing_effects() if not call.intent.idempotent}
         really = {id for id in standing if not state.calls[id].intent.idempotent}
         assert recorded == really, "the record of effects is true"
+        listed = {call.intent.digest for call in (*state.standing_effects(), *state.doubtful.values())}
+        assert {state.calls[id].intent.digest for id in standing} <= listed, "no effect is left off the record"
         assert view(fold(shell.disk)) == view(state), "the journal gives the same run after a restart"
         assert replay(shell.disk)["identical"]
         if state.undo_cause == "failure" and not (self.undoing_given_up or self.is_cancelled):

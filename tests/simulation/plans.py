@@ -84,6 +84,10 @@ class Author:
 
     def plan(self, random):
         steps = self.steps(random, [], random.randint(1, 6))
+        if random.random() < 0.4:  # all rests on one read, as a release rests on its source
+            steps[0]["tool"] = "read"
+            for step in steps[1:]:
+                step.setdefault("depends_on", [steps[0]["id"]])
         plan = {"steps": steps, "on_failure": random.choice(["keep", "compensate"])}
         if random.random() < 0.15:
             answer = random.choice(["replan", "ask", "stop"])

@@ -25,8 +25,9 @@ def read_run(options: Namespace, run: str) -> History:
 
 def status_command(options: Namespace, out: Output) -> int:
     with contextlib.closing(Journal(find_store(options))) as journal:
-        run = view(journal.read(options.run).state())
-        abandoned = run.state in ("planning", "executing") and not journal.is_driven(run.id)
+        run = view(state := journal.read(options.run).state())
+        is_under_way = run.state in ("planning", "executing") or (state.undo_queue and not run.requests)
+        abandoned = is_under_way and not journal.is_driven(run.id)
     if not out.as_json:
         out.line(("bold", f"Goal: {run.goal or '(none stated)'}"), ("dim", f"  (plan version {run.plan_version})"))
         show_steps(out, run)

@@ -82,7 +82,7 @@ def tell(state: RunState, event: e.Event) -> list[Line]:
                 (
                     "green" if event.done else "red",
                     state.calls[event.call].intent.task,
-                    "undone" if event.done else "left as it is",
+                    "undone" if event.done else f"left as it is. {event.why or ''}",
                 )
             ]
     return [(style, None, text) for style, text in _run_news(event)]

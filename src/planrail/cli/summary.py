@@ -66,12 +66,13 @@ def show_request(out: Output, request: Request) -> None:
     for call in request.details.get("calls", ()):
         out.line(
             f"    {call['step']}: {call_text(call['tool'], call['arguments'], most=10**9)}",
-            ("dim", f"  {call['risk']}"),
+            ("dim", f"  {call.get('risk', '')}"),
         )
     notes = [
         request.changes and f"Since the last request: {'; '.join(request.changes)}.",
         request.details.get("reversible") is False and "It cannot be undone.",
-        request.details.get("undone_on_failure") and "It will be undone if the run fails.",
+        request.details.get("undone_on_failure")
+        and f"{'It' if request.tool else 'What can be undone'} will be undone if the run fails.",
         request.roles and f"Needs the role {' and '.join(request.roles)}.",
         request.approvers > 1
         and f"Needs {request.approvers} approvers; so far: {listed(request.approved_by) or 'none'}.",
@@ -85,4 +86,9 @@ def _commands(request: Request) -> list[str]:
         return [f'answer {request.id} "…"']
     if request.kind == "unknown_outcome":
         return [f"resolve {request.id} --happened", f"resolve {request.id} --not-happened"]
-    return [f"approve {request.id} --as NAME", f"reject {request.id} --as NAME"]
+    more = {"stale": [f"answer {request.id} redo"], "undo": [f"resolve {request.id} --happened"]}
+    return [
+        f"approve {request.id} --as NAME",
+        *more.get(request.details["topic"], ()),
+        f"reject {request.id} --as NAME",
+    ]

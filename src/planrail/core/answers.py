@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from planrail.checks.arguments import argument_faults
-from planrail.core import outcomes, undoing
+from planrail.core import outcomes, probing, undoing
 from planrail.core.approvals import verdict_on
 from planrail.core.events import (
     Amended,
@@ -13,6 +13,7 @@ from planrail.core.events import (
     BudgetRaised,
     CancelRequested,
     Observation,
+    RequestClosed,
     RollbackRequested,
     UndoEnded,
 )
@@ -147,6 +148,8 @@ def _edits(work: Work, request: Request, edits: dict[str, Any]) -> dict[str, Any
     arguments = {**(request.arguments or {}), **edits}
     if faults := argument_faults(arguments, spec):
         raise Refused(faults[0].message, faults[0].hint)
+    if unmet := probing.unmet(work, [fact for fact in spec.needs(arguments) if fact.atom[0] not in work.setup.probed]):
+        raise Refused(f"The edited call needs {unmet[0]}, which does not hold.", "The request is still open.")
     verdict = verdict_on(work, spec, arguments, argument_labels(work, work.graph.nodes[task.step]), task)
     if verdict.denied:
         raise Refused(f"The edited call is denied: {verdict.reason}.", "The request is still open.")
@@ -193,6 +196,9 @@ def _rejected(work: Work, request: Request, event: Answered) -> None:
 
 def amended(work: Work, event: Amended) -> None:
     work.emit(event)
+    for request in list(work.state.open_requests.values()):
+        if request.opened.topic == "budget" and (event.budget or {}).keys() & (request.arguments or {}).keys():
+            work.emit(RequestClosed(request.id, "void: the limit was amended"))
     if work.state.asked is None:
         drop_planner(work)
     work.forget("setup")

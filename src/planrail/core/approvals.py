@@ -6,7 +6,7 @@ from planrail import values
 from planrail.checks.report import CallPreview
 from planrail.checks.risk import is_stated
 from planrail.core.events import RequestClosed
-from planrail.core.fold import call_digest
+from planrail.core.fold.changes import call_digest
 from planrail.core.state import Request, Task
 from planrail.core.work import Work
 from planrail.plans.references import Path, references
@@ -23,7 +23,11 @@ def verdict_on(
 ) -> Verdict:
     setup = work.setup
     known = rule_variables(work, task) | {"arguments": arguments} if setup.policy.rules else {}
-    return judge(setup.policy, spec, setup.principal, known, labels)
+    verdict = judge(setup.policy, spec, setup.principal, known, labels)
+    rejected_in = work.state.rejected_tools.get(spec.name)
+    if rejected_in and task and task.version > rejected_in and not (verdict.denied or verdict.approvers):
+        return Verdict("it was planned after a person rejected another call of it", approvers=1)
+    return verdict
 
 
 def rule_variables(work: Work, task: Task | None = None) -> dict[str, Any]:
@@ -171,12 +175,22 @@ def request_plan_approval(work: Work, calls: list[CallPreview]) -> None:
         if call.known:
             covers.setdefault(call.step, []).append(call_digest(call.tool, specs[call.tool].version, call.arguments))
     listing = [{"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk} for call in risky]
+    undo = state.header.get("on_failure") == "compensate"
     work.ask(
         "plan_approval", "plan",
         f"The plan needs approval: version {state.plan_version}, {count(len(risky), 'risky call')}.",
-        ttl=work.setup.policy.approval_ttl, details={"calls": listing, "covers": covers, "shown": shown},
+        ttl=work.setup.policy.approval_ttl,
+        details={"calls": listing, "covers": covers, "shown": shown, "undone_on_failure": undo},
         changes=[f'step "{id}" is new or changed' for id in dict.fromkeys(new)] if state.plan_approval else None,
     )  # fmt: skip
+
+
+def renew_plan_approval(work: Work) -> None:
+    for request in list(work.state.open_requests.values()):
+        if request.opened.topic == "plan" and request.expired(work.now):
+            old, ttl = request.opened, work.setup.policy.approval_ttl
+            work.emit(RequestClosed(old.id, "void: it has expired"))
+            work.ask(old.kind, old.topic, old.message, ttl=ttl, details=old.details, changes=old.changes)
 
 
 def _plan_approval_for(

@@ -122,6 +122,8 @@ class CancelRequested(Observation):
 @dataclass(slots=True)
 class RollbackRequested(Observation):
     by: str
+    roles: list[str] | None = None
+    permissions: list[str] | None = None
 
 
 @dataclass(slots=True)
@@ -195,6 +197,7 @@ class CallStarted(Event):
     reads: list[str] | None = None
     writes: list[str] | None = None
     versions: dict[str, str] | None = None
+    basis: dict[str, str] | None = None  # the versions of what its ancestors read
     snapshots: Json | None = None
     once: str | None = None
     approval: str | None = None
@@ -205,7 +208,7 @@ class CallStarted(Event):
 @dataclass(slots=True)
 class TaskDeferred(Event):
     task: str
-    why: Literal["retry", "poll", "redo", "resume"]
+    why: Literal["retry", "poll", "redo", "resume", "changed"]
     until: float = 0
     error: str | None = None
 
@@ -277,6 +280,7 @@ class UndoQueued(Event):
 class UndoEnded(Event):
     call: int
     done: bool = True  # if not, the rest of the queue is given up too
+    why: str | None = None
 
 
 @dataclass(slots=True)

@@ -4,56 +4,38 @@ A task that needs locks or a look at the world passes twice: the first time ends
 again from the top with its answer.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 from planrail.checks.arguments import argument_faults, build_arguments
 from planrail.checks.dependencies import conflict
-from planrail.core import approvals, outcomes, probing, staleness
+from planrail.core import approvals, outcomes, probing, reuse, staleness
+from planrail.core.candidate import Candidate
 from planrail.core.commands import Prepare, StartCall
 from planrail.core.events import CallStarted, Prepared, TaskEnded
-from planrail.core.fold import call_digest
+from planrail.core.fold.changes import call_digest
 from planrail.core.scheduling import argument_labels, end_task, fail, listed_items
-from planrail.core.state import Call, Task
-from planrail.core.stopping import exhaust, limit_on_call
+from planrail.core.state import Task
+from planrail.core.stopping import exhaust, limit_on_call, stop
 from planrail.core.work import Claim, NoAlternative, Work
-from planrail.plans.facts import Fact, fill_holes
-from planrail.plans.graph import Node
+from planrail.plans.facts import fill_holes
 from planrail.plans.references import MissingValue
-from planrail.policy.rules import Label, Verdict
+from planrail.policy.rules import Verdict
 from planrail.tools.resources import display, first_overlap, scheme_of
-from planrail.tools.spec import ToolSpec
 
 
-@dataclass(slots=True)
-class Candidate:
-    """A call that is about to be made."""
-
-    task: Task
-    node: Node
-    spec: ToolSpec
-    arguments: dict[str, Any]
-    digest: str
-    labels: list[Label]
-    reads: list[str]
-    writes: list[str]
-    needs: list[Fact]
-    once: str | None
-
-    @property
-    def optimistic(self) -> bool:
-        """After losing one race, a call takes the lock like any other."""
-        return self.spec.on_conflict == "retry" and self.spec.idempotent and not self.task.redone
-
-
-def dispatch(work: Work, task: Task, prepared: Prepared | None = None) -> bool:
+def dispatch(work: Work, task: Task, prepared: Prepared | None = None, compared: Prepared | None = None) -> bool:
     """Returns whether a call started, and so took over the locks of `prepared`."""
+    if task.stale_answer == "keep":
+        outcomes.verify(work, task, task.lasting_calls()[-1], reused=True)
+        return False
     call = _resolve(work, task)
-    if call is None or _is_settled_already(work, call):
+    if call is None or reuse.takes_care_of(work, call, compared):
         return False
     verdict = approvals.verdict_on(work, call.spec, call.arguments, call.labels, task)
     if verdict.denied:
         fail(work, task, "denied", f"{call.spec.name} is denied: {verdict.reason}")
+        if call.node.step.optional:
+            stop(work, "denied", f'Step "{task.key}": {task.error}.', "cleanup")
         return False
     if limit := limit_on_call(work, call.spec.name, call.spec.cost):
         exhaust(work, limit, f'Step "{task.key}" would call {call.spec.name}.')
@@ -103,65 +85,6 @@ def _resolve(work: Work, task: Task) -> Candidate | None:
     digest = call_digest(spec.name, spec.version, arguments)
     once = fill_holes(spec.once, arguments) if spec.once else None
     return Candidate(task, node, spec, arguments, digest, labels, reads, writes, spec.needs(arguments), once)
-
-
-def _is_settled_already(work: Work, call: Candidate) -> bool:
-    """A rejection, an open question or a result that belongs to this call's content, whatever its step."""
-    state, task = work.state, call.task
-    step = state.steps[task.step]
-    if step.stale_answer == "keep" and task is step:
-        earlier: Call | None = next(c for c in reversed(step.calls) if c.stands and not c.intent.idempotent)
-    elif why := state.rejected.get(call.digest):
-        fail(work, task, "rejected", why)
-        return True
-    elif _equal_call_is_open(work, call):
-        work.parked.append(task)
-        return True
-    else:
-        may_reuse = call.digest in state.returned and not task.attempts and (task.version > 1 or step.stale_answer)
-        earlier = _reusable(work, call, step) if may_reuse else None
-    if earlier:
-        outcomes.verify(work, task, earlier, reused=True)
-    return earlier is not None
-
-
-def _equal_call_is_open(work: Work, call: Candidate) -> bool:
-    state = work.state
-    if state.unknown and any(other.intent.digest == call.digest for other in state.unknown.values()):
-        return True
-    # One that an earlier plan left running may yet give the result, or turn out unknown.
-    return state.plan_version > 1 and any(
-        other.intent.digest == call.digest and (other.plan_version < call.task.version or _are_twins(other, call.task))
-        for other in state.running.values()
-    )
-
-
-def _are_twins(other: Call, task: Task) -> bool:
-    """Steps that shared one call before they were reset share the next."""
-    return task.has_twin and other.task.has_twin and other.task.step != task.step
-
-
-def _reusable(work: Work, call: Candidate, step: Task) -> Call | None:
-    state, spec = work.state, call.spec
-    for earlier in reversed(state.returned[call.digest]):
-        kept = step.stale_answer == "keep" and earlier in step.calls
-        is_from_earlier_plan = earlier.plan_version < call.task.version and earlier.reused_in != state.plan_version
-        is_twin = _are_twins(earlier, call.task)
-        if not earlier.reusable or earlier.undone or not (kept or is_from_earlier_plan or is_twin):
-            continue
-        if not earlier.passed:
-            return None if spec.idempotent else earlier  # it fails again, but does not happen again
-        if not spec.has_side_effects:
-            looks_again = step.appended or call.node.step.poll or state.last_effect > earlier.id
-            return None if looks_again else earlier
-        overwritten = call.writes and any(
-            later.stands and first_overlap(call.writes, later.intent.writes or ())
-            for later in state.calls[earlier.id + 1 :]
-        )
-        repeatable = step.appended and spec.idempotent
-        if kept or not (overwritten or repeatable or probing.unmet(work, spec.makes(call.arguments))):
-            return earlier
-    return None
 
 
 def _is_refused_as_conflict(work: Work, call: Candidate) -> bool:
@@ -215,7 +138,10 @@ def _prepare(work: Work, call: Candidate, watched: list[str]) -> bool:
 
 def _world_is_as_expected(work: Work, call: Candidate, prepared: Prepared, watched: list[str]) -> bool:
     if prepared.error:
-        fail(work, call.task, "error", prepared.error.rstrip("."))
+        if call.spec.has_side_effects and not work.state.stopping:  # failing might undo good work, over a passing fault
+            probing.ask_to_try_again(work, prepared.error)
+        else:
+            fail(work, call.task, "error", prepared.error.rstrip("."))
         return False
     if staleness.redo_stale_work(
         work, call.node, call.needs, {name: (prepared.versions or {})[name] for name in watched}
@@ -239,6 +165,12 @@ def _world_is_as_expected(work: Work, call: Candidate, prepared: Prepared, watch
     return False
 
 
+def _snapshots(work: Work, call: Candidate, prepared: Prepared) -> dict[str, Any] | None:
+    """An attempt that was cut off may have written already, so what it found is what an undo must put back."""
+    earlier = work.state.doubtful.get(call.digest)
+    return (earlier and earlier.intent.snapshots) or prepared.snapshots
+
+
 def _start_if_approved(work: Work, call: Candidate, verdict: Verdict, prepared: Prepared | None) -> bool:
     task, spec = call.task, call.spec
     versions = (prepared and prepared.versions) or {}
@@ -249,12 +181,15 @@ def _start_if_approved(work: Work, call: Candidate, verdict: Verdict, prepared: 
             return False
     if (call.reads or call.writes) and not task.attempts:
         work.touches.add(call.node, spec, call.reads, call.writes)
+    own = versions and {name: versions[name] for name in call.reads if name in versions}
+    basis = versions and {name: version for name, version in versions.items() if name not in own}
     intent = CallStarted(
         len(work.state.calls), task.key, spec.name, call.arguments, call.digest, spec.version, task.attempts + 1,
         side_effects=spec.has_side_effects, idempotent=spec.idempotent, cost=spec.cost,
         reads=call.reads or None, writes=call.writes or None,
-        versions={name: versions[name] for name in call.reads if name in versions} or None,
-        snapshots=prepared.snapshots if prepared else None,
+        versions=own or None,
+        basis=basis or None,
+        snapshots=_snapshots(work, call, prepared) if prepared else None,
         once=call.once, approval=approval, labels=call.labels or None,
     )  # fmt: skip
     work.emit(intent)

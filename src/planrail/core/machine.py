@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from planrail.core import answers, finishing, gate, outcomes, planning, probing, scheduling, undoing
+from planrail.core import answers, approvals, finishing, gate, outcomes, planning, probing, scheduling, undoing
 from planrail.core import events as e
 from planrail.core.commands import Command, Release
 from planrail.core.fold import begin_turn
@@ -50,6 +50,8 @@ class Machine:
         for event in prepared:
             _advance(work, may_dispatch=False)
             _prepared(work, event)
+        if work.state.open_requests and type(observations[0]) is e.Resumed:
+            approvals.renew_plan_approval(work)
         _advance(work)
         self._rest_if_idle()
         return e.Turn(at, work.events), work.commands
@@ -126,6 +128,8 @@ def _prepared(work: Work, event: e.Prepared) -> None:
     elif (claim := work.tickets.pop(event.ticket, None)) and claim.task:
         if _is_on_hold(work):
             work.make_ready(claim.task)
+        elif claim.only_compares:
+            gate.dispatch(work, claim.task, compared=event)
         else:
             started = gate.dispatch(work, claim.task, event)
     if not started:

@@ -191,14 +191,9 @@ def _ask_whether_it_happened(work: Work, call: Call, more: str = "") -> None:
     what = f"Undoing {intent.tool}" if intent.undoes is not None else intent.tool
     message = f"{what} may or may not have taken effect: {call.error}.{more} Find out, then say which."
     work.ask(
-        "unknown_outcome",
-        "unknown",
-        message,
-        task=intent.task,
-        call=call.id,
-        tool=intent.tool,
-        arguments=intent.arguments,
-    )
+        "unknown_outcome", "unknown", message, task=intent.task, call=call.id, tool=intent.tool,
+        arguments=intent.arguments, roles=undoing.roles_of(work, call) or None,
+    )  # fmt: skip
 
 
 def reconciled(work: Work, event: Reconciled) -> None:

@@ -32,10 +32,14 @@ def unmet(work: Work, facts: list[Fact]) -> list[Fact]:
 def take_run_probes(work: Work, event: Prepared) -> None:
     work.fact_ticket = None
     if event.error:
-        work.ask("review", "probe", f"{event.error} Approve to try again, or reject to stop.")
+        ask_to_try_again(work, event.error)
     else:
         work.fresh_facts |= {parse_fact(text).atom for text in event.facts or ()}
         observe(work, event.facts or [])
+
+
+def ask_to_try_again(work: Work, error: str) -> None:
+    work.ask("review", "probe", f"{error} Approve to try again, or reject to stop.")
 
 
 def observe(work: Work, texts: list[str]) -> None:

@@ -128,7 +128,7 @@ def _consider_plan(work: Work, decision: Decision, expanding: str | None) -> Non
     if not report.ok:
         return refuse(work, report.diagnostics)
     if denied := next((task for task in state.tasks.values() if task.failure == "denied"), None):
-        return stop(work, "denied", f'Step "{denied.key}": {denied.error}.', "cleanup")  # even an optional one
+        return stop(work, "denied", f'Step "{denied.key}": {denied.error}.', "cleanup")  # an item of an unfinished list
     if state.failed_plans and decision.decision != "tool_call" and fingerprint(revision.graph) in state.failed_plans:
         return stop(
             work,

@@ -151,20 +151,25 @@ def open_step(work: Work, node: Node) -> None:
     step = work.state.steps[node.id]
     if step.items is not None:
         return _close_items(work, step, step.items)
+    lacking = None
     for id in node.needs:
         if work.state.steps[id].state != "succeeded":
-            return end_task(work, TaskEnded(step.key, "skipped", error=f'"{id}" did not succeed'))
-    if step.went_stale and _must_review(work, step):
+            lacking = lacking or id
+    if step.went_stale and not (lacking and work.state.stopping) and _must_review(work, node, step):
         return None
+    if step.stale_answer == "keep" and node.step.for_each is None:
+        return work.make_ready(step)
+    if lacking:
+        return _skip(work, step, f'"{lacking}" did not succeed')
     try:
         if node.when and not node.when.holds(work.variables()):
-            return end_task(work, TaskEnded(step.key, "skipped", error=f"`{node.when.text}` is false"))
+            return _skip(work, step, f"`{node.when.text}` is false")
         if node.step.for_each is not None:
             return _list_items(work, node, step)
         if node.step.parts is not None:
             return _close_milestone(work, node, step)
     except NoAlternative as error:
-        return end_task(work, TaskEnded(step.key, "skipped", error=str(error)))
+        return _skip(work, step, str(error))
     except ConditionError as error:
         return fail(work, step, "invalid", f"`{node.when and node.when.text}` cannot be evaluated: {error}")
     except MissingValue as error:
@@ -178,20 +183,37 @@ def open_step(work: Work, node: Node) -> None:
     return None
 
 
-def _must_review(work: Work, step: Task) -> bool:
+def _skip(work: Work, step: Task, why: str) -> None:
+    if step.stale_answer != "keep":
+        return end_task(work, TaskEnded(step.key, "skipped", error=why))
+    calls = step.lasting_calls()
+    labels = merge_labels(*(task.labels for call in calls for task in call.holders)) or None
+    results = [call.result for call in calls]
+    return end_task(work, TaskEnded(step.key, "succeeded", result=results, labels=labels, reused=True))
+
+
+def _must_review(work: Work, node: Node, step: Task) -> bool:
     """A stale step whose call took effect, and cannot safely be repeated, goes to a person."""
     if any(call.is_open and not call.intent.idempotent and not work.state.is_current(call) for call in step.calls):
         work.parked.append(step)
         return True
-    done = [call for call in step.calls if call.stands and call.reusable and not call.intent.idempotent]
+    done = step.lasting_calls()
     if not done or step.stale_answer or step.attempts:
         return False
     intent = done[-1].intent
+    choices = 'Approve to keep its result, answer "redo" to run it again'
+    shown: dict[str, Any] = {"arguments": intent.arguments}
+    if node.step.for_each is not None:
+        choices = (
+            'Approve to keep those calls and make any others that the new list needs, answer "redo" to make them all'
+        )
+        made = [call.intent for call in done]
+        shown = {"details": {"calls": [{"step": i.task, "tool": i.tool, "arguments": i.arguments} for i in made]}}
     message = (
         f'Step "{step.key}" has already called {intent.tool}, and what it was based on has since changed. '
-        'Approve to keep its result, answer "redo" to run it again, or reject to stop.'
+        f"{choices}, or reject to stop.{' Its once key still allows only one call.' * bool(intent.once)}"
     )
-    work.ask("review", "stale", message, task=step.key, tool=intent.tool, arguments=intent.arguments)
+    work.ask("review", "stale", message, task=step.key, tool=intent.tool, **shown)
     return True
 
 

@@ -4,7 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from planrail.core.events import CallStarted, Decided, Json, PlannerAsked, RequestOpened, RunEnded, RunStarted, Stopping
+from planrail.core.events import (
+    CallStarted,
+    Decided,
+    Json,
+    PlannerAsked,
+    RequestOpened,
+    RollbackRequested,
+    RunEnded,
+    RunStarted,
+    Stopping,
+)
 from planrail.plans.facts import Atom
 
 ENDED = frozenset(["succeeded", "failed", "skipped", "cancelled", "compensated"])
@@ -68,6 +78,11 @@ class Call:
     def stands(self) -> bool:
         return self.took_effect and not self.undone
 
+    def versions_after(self) -> dict[str, str]:
+        """What it and its ancestors read, as this call left them."""
+        seen, changes = {**(self.intent.basis or {}), **(self.intent.versions or {})}, self.changes or {}
+        return {name: changes[name][1] if name in changes else version for name, version in seen.items()}
+
 
 @dataclass(slots=True, eq=False)
 class Task:
@@ -91,6 +106,7 @@ class Task:
     not_before: float = 0
     request: Request | None = None
     edits: Json | None = None
+    on_change: str | None = None  # "keep" or "redo", for an equal call that was made on other versions
     has_twin: bool = False  # another step once took the same call's result
     # Steps only:
     items: list["Task"] | None = None
@@ -104,6 +120,10 @@ class Task:
 
     def units(self) -> list["Task"]:
         return [self] if self.items is None else self.items
+
+    def lasting_calls(self) -> list[Call]:
+        """The step's calls that took effect and cannot safely be made again."""
+        return [call for call in self.calls if call.stands and call.reusable and not call.intent.idempotent]
 
 
 @dataclass(slots=True, eq=False)
@@ -149,11 +169,13 @@ class RunState:
     calls: list[Call] = field(default_factory=list)  # by id
     running: dict[int, Call] = field(default_factory=dict)
     unknown: dict[int, Call] = field(default_factory=dict)
+    doubtful: dict[str, Call] = field(default_factory=dict)  # by digest: idempotent effects that broke off
     returned: dict[str, list[Call]] = field(default_factory=dict)  # by digest
     writers: list[Call] = field(default_factory=list)  # in the order that they ended
     last_effect: int = -1
     undo_queue: list[int] = field(default_factory=list)  # the next is last
     undo_cause: str | None = None
+    rollback: RollbackRequested | None = None
 
     facts: set[Atom] = field(default_factory=set)
     fact_log: list[tuple[Task | None, Atom, bool]] = field(default_factory=list)
@@ -165,6 +187,7 @@ class RunState:
     open_requests: dict[str, Request] = field(default_factory=dict)
     last_approval: dict[str, Request] = field(default_factory=dict)  # by task, to say what changed
     rejected: dict[str, str] = field(default_factory=dict)  # by call digest
+    rejected_tools: dict[str, int] = field(default_factory=dict)  # the plan's version at the first rejection
     plan_approval: Request | None = None
     approved_calls: set[str] = field(default_factory=set)  # risky steps that a plan approval has shown
 
@@ -204,6 +227,9 @@ class RunState:
     def is_current(self, call: Call) -> bool:
         """Whether a task still waits on this call. A revision or an outside change can leave one behind."""
         return call.task.call is call and self.tasks.get(call.task.key) is call.task
+
+    def is_in_plan(self, call: Call) -> bool:
+        return any(task.call is call and self.tasks.get(task.key) is task for task in call.holders)
 
     def standing_effects(self) -> Iterator[Call]:
         return (call for call in self.calls if call.stands and call.intent.undoes is None)

@@ -1,5 +1,7 @@
 """Undoes calls one at a time, latest first, which is the reverse of their dependency order."""
 
+from dataclasses import replace
+
 from planrail.core.approvals import verdict_on
 from planrail.core.commands import MarkOnce, Prepare, StartCall
 from planrail.core.events import CallStarted, Prepared, RequestClosed, UndoEnded, UndoQueued
@@ -7,18 +9,22 @@ from planrail.core.staleness import affected_by
 from planrail.core.state import Call
 from planrail.core.stopping import stop
 from planrail.core.work import Work
+from planrail.policy.rules import Policy, Verdict, judge
+from planrail.tools.context import Principal
+from planrail.tools.spec import ToolSpec
 from planrail.values import digest
 
 
 def can_undo(work: Work, call: Call) -> bool:
     spec = work.setup.specs.get(call.intent.tool)
     if spec and spec.can_compensate:
-        return call.status == "returned" or call.result is not None
+        return call.status == "returned" or call.result is not None or call.intent.digest in work.state.doubtful
     return bool(spec and spec.can_undo and call.intent.snapshots and all(call.intent.snapshots.values()))
 
 
 def queue_everything(work: Work, cause: str) -> None:
-    calls = [call.id for call in work.state.standing_effects() if can_undo(work, call)]
+    state = work.state
+    calls = [call.id for call in (*state.standing_effects(), *state.doubtful.values()) if can_undo(work, call)]
     work.emit(UndoQueued(calls, "rollback" if cause == "rollback" else "failure"))
 
 
@@ -54,7 +60,7 @@ def advance(work: Work, prepared: Prepared | None = None) -> bool:
 
 
 def _is_cleared(work: Work, call: Call) -> bool:
-    """An undo that a planner brought about passes the tool's own risk gate. One that a person chose or saw does not."""
+    """An undo that a planner brought about passes the tool's own risk gate. One in doubt goes to a person."""
     state, request, intent = work.state, call.request, call.intent
     if (
         request
@@ -66,19 +72,53 @@ def _is_cleared(work: Work, call: Call) -> bool:
     elif request and request.opened.topic in ("undo", "undo_gate"):
         return request.status != "open"
     spec = work.setup.specs.get(intent.tool)
-    if spec is None or state.undo_cause == "rollback" or (state.undo_cause == "failure" and call.undo_was_shown):
+    if spec is None:
         return True
-    verdict = verdict_on(work, spec, intent.arguments, [], call.task)
+    verdict, doubt = _verdict(work, spec, call), _doubt(spec, call)
+    about = {"task": intent.task, "call": call.id, "tool": intent.tool, "arguments": intent.arguments}
     if verdict.denied:
         give_up(work, call, "denied", f"Undoing {intent.tool} is denied: {verdict.reason}.")
     elif verdict.approvers:
+        cause = "rollback" if state.undo_cause == "rollback" else "revised plan"
+        message = f"The {cause} undoes this call of {intent.tool}, and {verdict.reason}. {doubt}"
         work.ask(
-            "approval", "undo_gate", f"The revised plan undoes this call of {intent.tool}, and {verdict.reason}.",
-            task=intent.task, call=call.id, tool=intent.tool, version=intent.version, arguments=intent.arguments,
-            risk=spec.risk, approvers=verdict.approvers, roles=list(verdict.roles) or None,
-            ttl=work.setup.policy.approval_ttl, details={"undo": True},
+            "approval", "undo_gate", message.strip(),
+            **about, version=intent.version, risk=spec.risk, approvers=verdict.approvers,
+            roles=list(verdict.roles) or None, ttl=work.setup.policy.approval_ttl, details={"undo": True},
         )  # fmt: skip
-    return not (verdict.denied or verdict.approvers)
+    elif doubt:
+        choices = "Approve to undo it regardless, resolve it as happened if nothing is left to undo, or reject to stop."
+        work.ask("review", "undo", f"{doubt} {choices}", **about)
+    return not (verdict.denied or verdict.approvers or doubt)
+
+
+def _verdict(work: Work, spec: ToolSpec, call: Call) -> Verdict:
+    state = work.state
+    if state.undo_cause == "failure" and call.undo_was_shown:
+        return Verdict("its approver was told")
+    if state.undo_cause != "rollback" or state.rollback is None:
+        return verdict_on(work, spec, call.intent.arguments, [], call.task)
+    # The order counts as one approval. Rules are about making the call, so they do not forbid undoing it.
+    order, roles = state.rollback, roles_of(work, call)
+    person = Principal(order.by, tuple(order.roles or ()), tuple(order.permissions or ()))
+    verdict = judge(Policy(max_risk=work.setup.policy.max_risk), spec, person, {})
+    if verdict.denied or verdict.approvers > 1:
+        return replace(verdict, roles=tuple(roles))
+    lacks_roles = not set(roles) <= set(person.roles)
+    return Verdict(f"it needs the role {' and '.join(roles)}", approvers=int(lacks_roles), roles=tuple(roles))
+
+
+def roles_of(work: Work, call: Call) -> list[str]:
+    """Those that its approval took."""
+    return (call.intent.approval and work.state.requests[call.intent.approval].opened.roles) or []
+
+
+def _doubt(spec: ToolSpec, call: Call) -> str:
+    if not spec.can_compensate and call.was_cut_off and not call.changes:
+        return f"{spec.name} was cut off, so what it wrote cannot be told from later changes. Undoing discards both."
+    if not call.stands:
+        return f"{spec.name} may or may not have taken effect, and left no result to undo it with."
+    return ""
 
 
 def undo_ended(work: Work, undo: Call, outcome: str) -> None:
@@ -106,5 +146,5 @@ def _ask_after_failure(work: Work, call: Call, error: str | None) -> None:
 
 def give_up(work: Work, call: Call, reason: str, detail: str) -> None:
     """Leaves this call and the earlier ones as they are. A revision that counted on the undo cannot go on."""
-    work.emit(UndoEnded(call.id, done=False))
+    work.emit(UndoEnded(call.id, done=False, why=detail))
     stop(work, reason, detail, "halt")

@@ -71,7 +71,7 @@ class Run:
     requests: list[Request]
     diagnostics: list[Diagnostic]
     facts: list[str]
-    open_risks: list[str]  # what a run that did not succeed leaves behind
+    open_risks: list[str]  # calls in doubt, and effects that the outcome does not account for
     usage: dict[str, float]
 
     def to_dict(self) -> dict[str, Any]:
@@ -172,12 +172,15 @@ def request_view(request: stored.Request) -> Request:
 
 
 def _open_risks(state: stored.RunState) -> list[str]:
+    def named(call: stored.Call) -> str:
+        return f'{"undoing " * (call.intent.undoes is not None)}"{call.intent.task}" ({call.intent.tool})'
+
     risks = [
-        f'"{call.intent.task}" ({call.intent.tool}) may or may not have taken effect' for call in state.unknown.values()
+        f"{named(c)} may or may not have taken effect" for c in (*state.unknown.values(), *state.doubtful.values())
     ]
     if state.stopping or state.undo_cause == "rollback":
-        risks += [
-            f'"{call.intent.task}" ({call.intent.tool}) took effect, and was not undone'
-            for call in state.standing_effects()
-        ]
+        risks += [f"{named(call)} took effect, and was not undone" for call in state.standing_effects()]
+    elif state.ended and (state.plan_version > 1 or state.readers):
+        left = [call for call in state.standing_effects() if not (call.intent.idempotent or state.is_in_plan(call))]
+        risks += [f"{named(c)} took effect with {brief(c.intent.arguments)}, and no step has its result" for c in left]
     return risks

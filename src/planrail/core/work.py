@@ -41,6 +41,7 @@ class Claim:
     writes: list[str]
     optimistic: bool
     task: Task | None = None
+    only_compares: bool = False  # it looks at what an earlier, equal call rested on
 
 
 _recent_specs: dict[int, tuple[Any, dict[str, ToolSpec]]] = {}

@@ -18,7 +18,7 @@ from planrail.core.protocol import Planner, as_document
 from planrail.core.state import ENDED, RunState
 from planrail.core.view import Run, view
 from planrail.documents.shapes import validated
-from planrail.errors import InputError, RunBusy
+from planrail.errors import InputError, Refused, RunBusy
 from planrail.journal.database import DEFAULT_STORE
 from planrail.journal.records import History, RunSummary
 from planrail.journal.sqlite import Journal
@@ -196,7 +196,7 @@ class Runtime:
         needed = {state.definitions[id].get("tool") for id, step in state.steps.items() if step.state not in ENDED}
         needed |= {call.intent.tool for call in (*state.running.values(), *state.unknown.values())}
         if state.undo_queue or any(isinstance(message, e.RollbackRequested) for _, message in history.mail):
-            needed |= {call.intent.tool for call in state.standing_effects()}
+            needed |= {call.intent.tool for call in (*state.standing_effects(), *state.doubtful.values())}
         if missing := sorted(name for name in needed if name and name not in self.catalog):
             raise InputError(
                 f"Run {state.id} needs tools that are not loaded: {listed(missing)}.", "Load them, then resume it."
@@ -215,6 +215,7 @@ class Runtime:
                 "schemes": sorted(catalog._resources),
                 "probes": sorted(catalog._probes),
                 "planners": self._planners.names,
+                "has_model": self._planners.has_model,
                 "policy": self._policy and self._policy.model_dump(exclude_defaults=True),
                 "budget": self._budget and self._budget.model_dump(),
             }
@@ -254,7 +255,12 @@ class Runtime:
 
     async def rollback(self, run_id: str, *, by: Who = ANONYMOUS) -> Run:
         """Undo what an ended run did, latest first. `open_risks` lists what could not be undone."""
-        self._post(run_id, lambda state: e.RollbackRequested(self._person(state, by).name))
+
+        def order(state: RunState) -> e.Observation:
+            person = self._person(state, by)
+            return e.RollbackRequested(person.name, list(person.roles) or None, list(person.permissions) or None)
+
+        self._post(run_id, order)
         return await self.resume(run_id)
 
     # Answers. Each is recorded at once, and takes effect when the run is next driven.
@@ -295,7 +301,16 @@ class Runtime:
                 "The amendment changes nothing.", "Give a goal, facts to achieve, a constraint or a limit."
             )
         self._secrets.refuse_in(changes, "The amendment")
-        return self._post(run_id, lambda state: e.Amended(self._person(state, by).name, *changes))
+
+        def amendment(state: RunState) -> e.Observation:
+            in_words = constraint or (goal and not facts)
+            if in_words and state.planner == "goal" and not (self._planners.has_model or state.setup.get("has_model")):
+                raise Refused(
+                    "With no model, the goal planner cannot read words.", "Give facts to achieve, or a model."
+                )
+            return e.Amended(self._person(state, by).name, *changes)
+
+        return self._post(run_id, amendment)
 
     def _answer(self, request_id: str, verdict: Any, by: Who, **fields: Any) -> Run:
         fields = values.to_json(fields, "The answer")

@@ -61,7 +61,9 @@ class Caller:
         self.world, self.principal = world, principal
 
     async def call(self, command: StartCall, stop: asyncio.Future[None]) -> CallEnded:
+        writes = command.call.intent.writes
         try:
+            around = await self.world.versions_around(command.watch, writes) if writes else {}
             before = await self.world.versions(command.watch)
             attempt = self.attempt(command, before)
         except Exception as error:
@@ -71,7 +73,7 @@ class Caller:
         attempt.job = threads.Job().start(attempt.function, is_async=attempt.is_async)
         ended = await self.watch(attempt, stop)
         if command.watch and attempt.job.outcome:
-            await self._note_changes(command, before, ended)
+            await self._note_changes(command, before, around, ended)
         return ended
 
     def attempt(self, command: StartCall, versions: dict[str, str]) -> Attempt:
@@ -95,7 +97,7 @@ class Caller:
 
     def _put_files_back(self, undone: Call, versions: dict[str, str]) -> None:
         snapshots = undone.intent.snapshots or {}
-        # A call that was cut off left no record of what it wrote, so there is nothing to compare with.
+        # A call that was cut off left no record of what it wrote, and a person has said to go ahead.
         changes, unrecorded = undone.changes or {}, not undone.changes and undone.was_cut_off
         changed = [name for name in snapshots if unrecorded or name in changes]
         for name in changed:
@@ -176,12 +178,17 @@ class Caller:
 
         job.report_when_ended(report)
 
-    async def _note_changes(self, command: StartCall, before: dict[str, str], ended: CallEnded) -> None:
+    async def _note_changes(
+        self, command: StartCall, before: dict[str, str], around: dict[str, str], ended: CallEnded
+    ) -> None:
         """If this fails, the run's own write will look like an outside one, which errs on the safe side."""
         world, saved = self.world, command.call.intent.snapshots or {}
         with contextlib.suppress(ToolFailed):
             after = await world.versions(command.watch)
-            ended.changes = {name: [before[name], after[name]] for name in after if before[name] != after[name]} or None
+            around_after = await world.versions_around(around, command.call.intent.writes or ())
+            before |= {name: snapshot["version"] for name, snapshot in saved.items() if snapshot}
+            own = [name for name in after if before[name] != after[name] and around.get(name) == around_after.get(name)]
+            ended.changes = {name: [before[name], after[name]] for name in own} or None
             diffs = []
             for name, now in (await world.snapshots(name for name in saved if name in (ended.changes or ()))).items():
                 if now and saved[name]:

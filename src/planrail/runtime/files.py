@@ -7,7 +7,7 @@ import hashlib
 import os
 import stat
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from planrail.errors import ToolFailed
@@ -16,10 +16,10 @@ MAX_SNAPSHOT_BYTES = 8 * 2**20
 MAX_DIFF_CHARACTERS = 100_000
 _IGNORED = frozenset([".git", ".planrail", "__pycache__"])
 
-Snapshot = dict[str, Any]  # {"entries": {relative path: entry}}; the path "" is the resource itself
+Snapshot = dict[str, Any]  # its "version", and its "entries" by relative path; the path "" is the resource itself
 
 
-def _walk(root: str, store: str) -> Iterator[tuple[str, str, os.stat_result]]:
+def _walk(root: str, store: str, without: Sequence[str] = ()) -> Iterator[tuple[str, str, os.stat_result]]:
     """The resource and all under it, parents first. The store is left out: writing the journal changes nothing."""
     stack = [("", os.path.realpath(root))]
     while stack:
@@ -29,20 +29,26 @@ def _walk(root: str, store: str) -> Iterator[tuple[str, str, os.stat_result]]:
             children = sorted(os.listdir(path), reverse=True) if stat.S_ISDIR(status.st_mode) else []
         except (FileNotFoundError, NotADirectoryError):
             continue
-        yield name, path, status
+        if not any(is_inside(left_out, path) for left_out in without):  # a write may make the folders on its way
+            yield name, path, status
         for child in children:
-            if child not in _IGNORED and not _is_store(inner := os.path.join(path, child), store):
+            inner = os.path.join(path, child)
+            if child not in _IGNORED and not _is_store(inner, store) and inner not in without:
                 stack.append((os.path.join(name, child), inner))
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def _is_store(path: str, store: str) -> bool:
     return path.startswith(store) and path[len(store) :] in ("", "-wal", "-shm", "-drivers")
 
 
-def file_version(root: str, store: str) -> str:
+def file_version(root: str, store: str, without: Sequence[str] = ()) -> str:
     """By content, not by time: saving the same bytes again changes nothing."""
     hasher, found = hashlib.sha256(), False
-    for name, path, status in _walk(root, store):
+    for name, path, status in _walk(root, store, without):
         found = True
         hasher.update(os.fsencode(name) + b"\0" + _content_mark(path, status))
     return hasher.hexdigest()[:32] if found else "missing"
@@ -57,7 +63,7 @@ def _content_mark(path: str, status: os.stat_result) -> bytes:
     return b"gone"
 
 
-def git_version(name: str, store: str) -> str:
+def git_version(name: str, store: str, without: Sequence[str] = ()) -> str:
     """`path#ref` is that ref's commit. A bare path is HEAD, with whatever is changed, staged or untracked."""
     path, _, ref = name.partition("#")
     if not os.path.isdir(path):
@@ -75,7 +81,8 @@ def git_version(name: str, store: str) -> str:
         :-1
     ]:
         changed = os.path.join(top, os.fsdecode(entry[3:]))
-        if not (changed.startswith(store) or _IGNORED.intersection(changed[len(top) :].split(os.sep))):
+        is_left_out = changed.startswith(store) or any(is_inside(changed + os.sep, other) for other in without)
+        if not (is_left_out or _IGNORED.intersection(changed[len(top) :].split(os.sep))):
             hasher.update(entry + file_version(changed, store).encode())
     return f"{commit[:12] or 'unborn'}+{hasher.hexdigest()[:20]}"
 
@@ -102,12 +109,15 @@ def take_snapshot(root: str, store: str, scrub: Callable[[str], str]) -> Snapsho
             entry["link"] = os.readlink(path)
         elif stat.S_ISREG(status.st_mode):
             with open(path, "rb") as file:
-                text = scrub(file.read().decode(errors="surrogateescape"))
+                content = file.read()
+            text = scrub(content.decode(errors="surrogateescape"))
+            if _raw(text) != content:
+                entry["with_secrets"] = hashlib.sha256(content).hexdigest()
             is_text = _is_unicode(text)
             entry["text" if is_text else "base64"] = text if is_text else base64.b64encode(_raw(text)).decode()
         elif not stat.S_ISDIR(status.st_mode):
             return None
-    return {"entries": entries}
+    return {"entries": entries, "version": file_version(root, store)}
 
 
 def _is_unicode(text: str) -> bool:
@@ -122,9 +132,19 @@ def _kind(entry: dict[str, Any]) -> str:
     return "link" if "link" in entry else "file" if "text" in entry or "base64" in entry else "folder"
 
 
+def _content(entry: dict[str, Any], root: str, restore: Callable[[str], str]) -> bytes:
+    content = _raw(entry["text"]) if "text" in entry else base64.b64decode(entry["base64"])
+    if "with_secrets" in entry:
+        content = _raw(restore(content.decode(errors="surrogateescape")))
+        if hashlib.sha256(content).hexdigest() != entry["with_secrets"]:
+            raise ToolFailed(f"{root} held a secret that is not set, or has changed. Set it as it was")
+    return content
+
+
 def restore_snapshot(root: str, snapshot: Snapshot, store: str, restore: Callable[[str], str]) -> None:
     entries = snapshot["entries"]
     real = os.path.realpath(root)
+    contents = {name: _content(entry, root, restore) for name, entry in entries.items() if _kind(entry) == "file"}
     for name, path, status in reversed(list(_walk(root, store))):
         kind = "folder" if stat.S_ISDIR(status.st_mode) else "file" if stat.S_ISREG(status.st_mode) else "link"
         if name not in entries or kind == "link" or kind != _kind(entries[name]):
@@ -137,12 +157,9 @@ def restore_snapshot(root: str, snapshot: Snapshot, store: str, restore: Callabl
         if _kind(entry) == "folder":
             os.makedirs(path, exist_ok=True)
         else:
-            text = (
-                entry["text"] if "text" in entry else base64.b64decode(entry["base64"]).decode(errors="surrogateescape")
-            )
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "wb") as file:
-                file.write(_raw(restore(text)))
+                file.write(contents[name])
         os.chmod(path, entry["mode"])
 
 

@@ -39,6 +39,10 @@ class Planners:
     def names(self) -> list[str]:
         return sorted({*registry.names(), *self._made})
 
+    @property
+    def has_model(self) -> bool:
+        return self._model is not None
+
     def for_new_run(self, catalog: Catalog, *, has_plan: bool, has_facts: bool) -> str | None:
         name = self.chosen
         if name is None and not has_plan:

@@ -80,6 +80,18 @@ class World:
         reader = files.git_version if scheme == "git" else files.file_version
         return str(await _asked(partial(reader, name, self.journal.path), what))
 
+    async def versions_around(self, resources: Iterable[str], writes: Iterable[str]) -> dict[str, str]:
+        """For each folder that holds one of `writes`, the version of all the rest of it."""
+        written = [path for name in writes if (path := _real_path(name))]
+        found = {}
+        for resource in resources:
+            scheme, _, name = resource.partition(":")
+            folder = None if scheme in self.catalog._resources else _real_path(resource)
+            if folder and not any(path == folder or files.is_inside(folder, path) for path in written):
+                reader = files.git_version if scheme == "git" else files.file_version
+                found[resource] = await _asked(partial(reader, name, self.journal.path, written), resource)
+        return found
+
     async def _holds(self, atom: Atom) -> bool:
         probe = self.catalog._probes[atom[0]]
         terms = match_holes(probe.pattern, atom)
@@ -101,6 +113,11 @@ async def _asked(function: Any, what: str, *, plain: bool = False) -> Any:
         return values.to_json(answer, what) if plain else answer
     except Exception as error:
         raise ToolFailed(f"{what} could not be had: {describe(error).rstrip('.')}.") from None
+
+
+def _real_path(resource: str) -> str | None:
+    scheme, _, name = resource.partition(":")
+    return os.path.realpath(name.partition("#")[0] if scheme == "git" else name) if scheme in PATH_SCHEMES else None
 
 
 def _through_links(resource: str) -> str:

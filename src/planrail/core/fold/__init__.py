@@ -1,0 +1,31 @@
+"""Applies events to a run's state. It decides nothing, so a journal can be read with no tools and no policy."""
+
+from collections.abc import Iterable
+
+from planrail.core import events as e
+from planrail.core.fold import calls, plans, requests, run  # noqa: F401  each fills in its part of APPLY
+from planrail.core.fold.changes import APPLY
+from planrail.core.state import RunState
+
+
+def fold(turns: Iterable[e.Turn], waiting: Iterable[e.Event] = ()) -> RunState:
+    """`waiting` holds what people have sent and no driver has taken up yet."""
+    state = RunState()
+    for turn in turns:
+        begin_turn(state, turn.at, turn.events[0])
+        for event in turn.events:
+            apply(state, event)
+    for event in waiting:
+        apply(state, event)
+    return state
+
+
+def begin_turn(state: RunState, at: float, first: e.Event) -> None:
+    if state.clock is not None and type(first) is not e.Resumed:  # time with no driver is not counted
+        state.seconds += max(0, at - state.clock)
+    state.clock = None if state.ended else at
+    state.updated = at
+
+
+def apply(state: RunState, event: e.Event) -> None:
+    APPLY[type(event)](state, event)

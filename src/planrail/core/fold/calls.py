@@ -1,0 +1,165 @@
+"""Events about tasks, their calls and their undoing."""
+
+from planrail.core import events as e
+from planrail.core.fold.changes import close, on, set_fact, settle, withdraw_facts, withdraw_request
+from planrail.core.state import ENDED, Call, RunState, Task
+
+
+@on(e.ItemsListed)
+def _items_listed(state: RunState, event: e.ItemsListed) -> None:
+    step = state.steps[event.step]
+    step.items = [Task(f"{step.key}[{n}]", step.key, step.version, step.generation, n) for n in range(event.count)]
+    for item in step.items:
+        item.has_twin = step.has_twin
+    step.state = "running"
+    state.tasks |= {item.key: item for item in step.items}
+
+
+@on(e.CallStarted)
+def _call_started(state: RunState, event: e.CallStarted) -> None:
+    task = state.tasks[event.task] if event.undoes is None else state.calls[event.undoes].task
+    call = Call(event, task, state.plan_version, state.header.get("on_failure") == "compensate")
+    state.calls.append(call)
+    state.running[call.id] = call
+    if event.side_effects:
+        state.last_effect = call.id
+    if event.approval and state.requests[event.approval].opened.kind == "approval":
+        state.requests[event.approval].status = "used"
+    if event.undoes is not None:
+        state.calls[event.undoes].request = None
+        return
+    state.steps_used += 1
+    state.cost += event.cost
+    task.call, task.state, task.attempts = call, "running", task.attempts + 1
+    task.first_started = task.first_started or state.updated
+    call.holders.append(task)
+    state.steps[task.step].calls.append(call)
+
+
+@on(e.CallEnded)
+def _call_ended(state: RunState, event: e.CallEnded) -> None:
+    call = state.calls[event.call]
+    returned = event.outcome in ("returned", "unstorable")
+    _note_own_writes(state, call, event.changes)
+    call.diff = event.diff or call.diff
+    if not call.is_open:  # late: it changes nothing newer, but what took effect can still be undone
+        if returned and call.intent.side_effects and not call.took_effect:
+            call.took_effect, call.result = True, event.result
+            state.doubtful.pop(call.intent.digest, None)
+        return
+    call.outcome, call.error = event.outcome, event.error
+    call.was_cut_off |= event.outcome in ("lost", "timeout", "interrupted")
+    state.running.pop(call.id, None)
+    harmless = call.intent.undoes is None and (call.intent.idempotent or not call.intent.side_effects)
+    if returned or harmless or event.outcome in e.CLEAN:
+        settle(state, call, returned, event.result)
+        call.took_effect |= bool(call.intent.snapshots and event.changes)
+        if call.took_effect:
+            state.doubtful.pop(call.intent.digest, None)
+        elif call.intent.side_effects and not returned and event.outcome not in e.CLEAN:
+            state.doubtful.setdefault(call.intent.digest, call)
+    else:
+        call.status = "unknown"
+        state.unknown[call.id] = call
+        if state.is_current(call):
+            call.task.state, call.task.error = "unknown", event.error
+
+
+@on(e.Reconciled)
+def _reconciled(state: RunState, event: e.Reconciled) -> None:
+    if event.happened is not None and event.call in state.unknown:
+        settle(state, state.calls[event.call], event.happened, event.result)
+
+
+def _note_own_writes(state: RunState, call: Call, changes: dict[str, list[str]] | None) -> None:
+    """A step that read what the run then wrote itself is not stale."""
+    if changes and call.intent.side_effects:
+        call.changes = changes
+        for resource, (before, after) in changes.items():
+            seen = state.readers.get(resource, {})
+            if before in seen:
+                smaller, larger = sorted([seen.pop(before), seen.pop(after, set())], key=len)
+                larger |= smaller
+                seen[after] = larger
+
+
+@on(e.TaskDeferred)
+def _task_deferred(state: RunState, event: e.TaskDeferred) -> None:
+    task = state.tasks[event.task]
+    task.state, task.not_before, task.error = "pending", event.until, event.error
+    task.retries += event.why == "retry"
+    task.redone += event.why == "redo"
+    if event.why == "changed":
+        task.on_change = "redo"
+
+
+@on(e.TaskEnded)
+def _task_ended(state: RunState, event: e.TaskEnded) -> None:
+    task = state.tasks[event.task]
+    withdraw_request(state, task)
+    task.state, task.error, task.failure, task.result = event.state, event.error, event.failure, event.result
+    task.labels = event.labels or []
+    for holds, *atom in event.effects or ():
+        set_fact(state, task, tuple(atom), holds)
+    if task.items is not None and event.state == "succeeded":
+        task.result = [item.result for item in task.items]
+    if event.call is not None:
+        _take_call(state, task, state.calls[event.call], event)
+
+
+def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> None:
+    step, intent = state.steps[task.step], call.intent
+    task.call, task.result = call, call.result
+    call.passed = call.passed or event.state == "succeeded"
+    if event.reused:
+        call.reused_in = state.plan_version
+        call.holders.append(task)
+        if call not in step.calls:
+            step.calls.append(call)
+    elif event.state != "cancelled":
+        state.failures[intent.tool] = 0 if event.state == "succeeded" else state.failures.get(intent.tool, 0) + 1
+    is_kept = step.stale_answer == "keep" or task.on_change == "keep"
+    for resource, version in intent.versions.items() if intent.versions and not is_kept else ():
+        before, after = (call.changes or {}).get(resource, (None, None))
+        seen_as = after if after and before == version else version
+        state.readers.setdefault(resource, {}).setdefault(seen_as, set()).add(step.key)
+        step.reads[resource] = None
+    # A loop is a planner asking again for the same thing: equal calls within one plan are not one.
+    if state.planner and "poll" not in state.definitions[step.key] and (step.appended or not event.reused):
+        seen = state.outcomes.setdefault(intent.digest, [])
+        if not seen or seen[-1][0] != task.version:
+            seen.append((task.version, outcome := [event.state, call.result, event.error]))
+            state.trail.append((intent.digest, outcome))
+
+
+@on(e.UndoQueued)
+def _undo_queued(state: RunState, event: e.UndoQueued) -> None:
+    state.undo_queue, state.undo_cause = sorted(event.calls), event.cause
+    for id in event.calls:
+        state.calls[id].reusable = False
+
+
+@on(e.UndoEnded)
+def _undo_ended(state: RunState, event: e.UndoEnded) -> None:
+    call = state.calls[event.call]
+    if call.request and call.request.status == "open":
+        close(state, call.request, "withdrawn")
+    call.request = None
+    if not event.done:
+        state.undo_queue = []
+        return
+    if state.undo_queue[-1:] == [call.id]:
+        state.undo_queue.pop()
+    for same in (
+        state.returned.get(call.intent.digest, ()) if call.intent.idempotent and not call.intent.snapshots else ()
+    ):
+        same.undone = True  # equal idempotent calls made one effect between them
+    call.undone = True
+    state.doubtful.pop(call.intent.digest, None)
+    holders = {task for task in call.holders if task.call is call and state.tasks.get(task.key) is task}
+    withdraw_facts(state, holders)
+    for task in holders:
+        task.state = "compensated"
+        step = state.steps[task.step]
+        if step.state in ENDED and step is not task and not any(other.stands for other in step.calls):
+            step.state = "compensated"

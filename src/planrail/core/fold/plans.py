@@ -1,0 +1,101 @@
+"""Events that ask for a plan, change it, or make its steps stale."""
+
+from planrail.core import events as e
+from planrail.core.fold.changes import on, withdraw_facts, withdraw_request
+from planrail.core.state import RunState, Task
+
+
+@on(e.PlannerAsked)
+def _planner_asked(state: RunState, event: e.PlannerAsked) -> None:
+    state.asked, state.proposal, state.trigger = event, None, None
+    state.decisions += 1
+    state.replans += event.repair
+    if event.trigger == "idle":
+        state.repairs_in_a_row = 0
+    state.repairs_in_a_row += event.repair and event.trigger != "refused"
+    state.planner_labels = event.labels or []
+    if event.failed_plan:
+        state.failed_plans.add(event.failed_plan)
+
+
+@on(e.Decided)
+def _decided(state: RunState, event: e.Decided) -> None:
+    for name, amount in (event.usage or {}).items():
+        state.usage[name] = state.usage.get(name, 0) + amount
+    state.cost += (event.usage or {}).get("cost", 0)
+    if state.asked and state.asked.turn == event.turn:
+        state.proposal = event
+        if isinstance(event.decision, dict):
+            state.notes = event.decision.get("notes", state.notes)
+            if event.decision.get("status") == "insufficient_evidence":
+                state.findings = event.decision.get("output")
+            state.candidates += event.decision.get("decision") in ("plan", "patch", "unreadable")
+
+
+@on(e.ProposalRefused)
+def _proposal_refused(state: RunState, event: e.ProposalRefused) -> None:
+    state.refusals.append({"decision": state.proposal and state.proposal.decision, "diagnostics": event.diagnostics})
+    state.trigger, state.asked, state.proposal = "refused", None, None
+
+
+@on(e.ProposalTaken)
+def _proposal_taken(state: RunState, event: e.ProposalTaken) -> None:
+    state.asked = state.proposal = None
+    if event.planner:
+        state.planner, state.delegated_goal, state.trigger = event.planner, event.goal, "handoff"
+        state.notes, state.refusals = None, []
+
+
+@on(e.PlanAccepted)
+def _plan_accepted(state: RunState, event: e.PlanAccepted) -> None:
+    proposed = state.asked is not None
+    state.plan_version, state.header, state.warnings = event.version, event.header, event.warnings or []
+    state.asked, state.proposal, state.refusals, state.amending = None, None, [], None
+    state.goal = state.goal or event.header.get("goal", "")
+    _reset(state, event.reset or [], forget=True)
+    _reset(state, event.retry or [], forget=False)
+    for id, ancestors in (event.left_behind or {}).items():
+        for call in state.steps[id].calls:
+            call.rested_on = ancestors
+    for id in event.remove or ():
+        _drop_step(state, state.steps.pop(id))
+        del state.definitions[id]
+    for definition in event.upsert:
+        id = definition["id"]
+        state.definitions[id] = definition
+        if id not in state.steps:
+            state.steps[id] = state.tasks[id] = Task(id, id, event.version, event.version, appended=event.appended)
+        if proposed:
+            state.steps[id].proposed, state.steps[id].taint = True, state.planner_labels
+
+
+def _reset(state: RunState, ids: list[str], *, forget: bool) -> None:
+    """Puts fresh tasks in the steps' place. `forget` also withdraws their facts, and their results from reuse."""
+    if forget:
+        withdraw_facts(state, {task for id in ids for task in (state.steps[id], *state.steps[id].units())})
+    for id in ids:
+        old = state.steps[id]
+        _drop_step(state, old)
+        fresh = Task(id, id, state.plan_version, old.generation + 1, taint=old.taint, proposed=old.proposed)
+        fresh.appended, fresh.calls, fresh.went_stale = old.appended, old.calls, old.went_stale
+        fresh.has_twin = old.has_twin or any(task.step != id for call in old.calls for task in call.holders)
+        state.steps[id] = state.tasks[id] = fresh
+        for call in old.calls if forget else ():
+            call.reusable = not call.intent.idempotent and call.intent.side_effects
+
+
+def _drop_step(state: RunState, step: Task) -> None:
+    for task in (step, *(step.items or ())):
+        withdraw_request(state, task)
+        del state.tasks[task.key]
+    for resource in step.reads:
+        for readers in state.readers[resource].values():
+            readers.discard(step.key)
+
+
+@on(e.WentStale)
+def _went_stale(state: RunState, event: e.WentStale) -> None:
+    _reset(state, event.steps, forget=True)
+    state.refreshes += 1
+    for id in event.steps:
+        state.steps[id].went_stale = True
