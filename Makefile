@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo test test-node test-install lint constraints clean
+.PHONY: bench demo test test-node test-install lint constraints clean
 
 demo: .venv/.core
 	@$(BIN)/python examples/release/demo.py
@@ -17,6 +17,12 @@ test-node: .venv/.dev
 # Installs a wheel, and the last commit from its git URL, outside the checkout.
 test-install: .venv/.dev
 	$(BIN)/pytest -q -m install
+
+# The peers go into an environment of their own, and so never meet the tests.
+bench: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/bench
+	$(BIN)/uv pip install --quiet --python .venv/bench/bin/python --editable . --group bench
+	.venv/bench/bin/python benchmarks/speed/run.py $(BENCH)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -10,3 +10,7 @@ class Engine:
 
     def chain(self, size):
         return lambda: [self.db.execute("INSERT INTO steps VALUES (?)", [n]) for n in range(size)]
+
+    def warm_chain(self, size):
+        """After `chain`, the log file has its full size, and a sync no longer has to record its growth."""
+        return self.chain(size)

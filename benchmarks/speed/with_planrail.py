@@ -7,7 +7,7 @@ from planrail import Runtime, tool
 TOOLS = [
     tool(w.noop, name="write", risk="medium"),
     tool(w.noop, name="read", risk="low"),
-    tool(w.sleep, risk="medium"),
+    tool(w.sleep, risk="low"),
 ]
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from itertools import product
 from typing import Any
 
@@ -65,9 +66,8 @@ class Touches:
         exact, *folders = _places(name)
         mask = 0
         for where, place in (("inside", exact), *(("at", place) for place in (exact, *folders))):
-            for other in product((True, False), repeat=2):
-                if _clash(is_write, spec.on_conflict == "refuse", *other):
-                    mask |= self._masks.get((where, place, other[0], other[1]), 0)
+            for writes, refuses in _clashing(is_write, spec.on_conflict == "refuse"):
+                mask |= self._masks.get((where, place, writes, refuses), 0)
         if node.step.max_parallel == 1:
             mask &= ~(1 << node.rank)
         return mask and mask & ~graph.ancestors[node.rank]
@@ -75,6 +75,11 @@ class Touches:
 
 def _places(name: Any) -> list[str]:
     return [str(name)] if type(name) is Unknown else list(lineage(name))
+
+
+@cache
+def _clashing(writes: bool, refuses: bool) -> list[tuple[bool, ...]]:
+    return [other for other in product((True, False), repeat=2) if _clash(writes, refuses, *other)]
 
 
 def _clash(writes: bool, refuses: bool, other_writes: bool, other_refuses: bool) -> bool:

@@ -88,7 +88,8 @@ def _literals(template: Any) -> Iterator[str | float]:
 
 def _appears(literal: str | float, stated: str) -> bool:
     if isinstance(literal, str):
-        pattern = rf"(?<![A-Za-z0-9]){re.escape(literal)}(?![A-Za-z0-9])"
-        return not literal or (len(literal) <= len(stated) and bool(re.search(pattern, stated, re.IGNORECASE)))
+        if literal.casefold() not in stated.casefold():
+            return False
+        return not literal or bool(re.search(rf"(?i)(?<![A-Za-z0-9]){re.escape(literal)}(?![A-Za-z0-9])", stated))
     numbers = re.findall(r"\d+(?:,\d{3})*(?:\.\d+)?", stated)
     return any(float(number.replace(",", "")) == abs(literal) for number in numbers)

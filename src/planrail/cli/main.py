@@ -1,5 +1,6 @@
 """The entry point: runs one command, and turns every expected failure into a short message and an exit status."""
 
+import gc
 import importlib
 import os
 import signal
@@ -17,7 +18,10 @@ INTERRUPTED = 130
 
 def main(words: Sequence[str] | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(execute(sys.argv[1:] if words is None else words))
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
+    status = execute(sys.argv[1:] if words is None else words)
+    gc.freeze()  # or the interpreter spends its exit looking through them all
+    sys.exit(status)
 
 
 def execute(words: Sequence[str]) -> int:

@@ -4,7 +4,9 @@ An observation comes from outside: the shell or a person. A conclusion is what t
 observations to a new core gives the same conclusions.
 """
 
+from collections.abc import Callable
 from dataclasses import MISSING, dataclass, fields
+from functools import cache
 from typing import Any, Literal
 
 Json = dict[str, Any]
@@ -305,20 +307,30 @@ class RunEnded(Event):
 
 # Slotted dataclasses are made twice, so the classes are found by name rather than by __subclasses__().
 _KINDS: dict[str, Any] = {name: kind for name, kind in globals().items() if hasattr(kind, "__dataclass_fields__")}
-_DEFAULTS = {kind: [(field.name, field.default) for field in fields(kind)] for kind in _KINDS.values()}
+
+
+@cache
+def _encoder(kind: Any) -> Callable[[Event], Json]:
+    """Written out for each kind, as dataclasses do: a loop over the fields takes four times as long."""
+    lines = ["def encode(event):", f"    data = {{'event': {kind.__name__!r}}}"]
+    for field in fields(kind):
+        test = "is not None" if field.default is None else f"!= {field.default!r}"
+        unless_default = "" if field.default is MISSING else f"if event.{field.name} {test}: "
+        lines.append(f"    {unless_default}data[{field.name!r}] = event.{field.name}")
+    made: dict[str, Callable[[Event], Json]] = {}
+    exec("\n".join([*lines, "    return data"]), made)
+    return made["encode"]
 
 
 def encode(event: Event) -> Json:
-    data: Json = {"event": type(event).__name__}
-    for name, default in _DEFAULTS[type(event)]:
-        value = getattr(event, name)
-        if default is MISSING or (value is not default and (default is None or value != default)):
-            data[name] = value
-    return data
+    """Fields that have their defaults are left out."""
+    kind: Any = type(event)
+    return _encoder(kind)(event)
 
 
 def decode(data: Json) -> Event:
-    event: Event = _KINDS[data["event"]](**{name: value for name, value in data.items() if name != "event"})
+    given = dict(data)
+    event: Event = _KINDS[given.pop("event")](**given)
     return event
 
 

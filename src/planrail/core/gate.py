@@ -4,6 +4,7 @@ A task that needs locks or a look at the world passes twice: the first time ends
 again from the top with its answer.
 """
 
+from functools import partial
 from typing import Any
 
 from planrail.checks.arguments import argument_faults, build_arguments
@@ -41,19 +42,20 @@ def dispatch(work: Work, task: Task, prepared: Prepared | None = None, compared:
         exhaust(work, limit, f'Step "{task.key}" would call {call.spec.name}.')
         return False
     watched = staleness.to_watch(work, call.node, call.needs) if call.spec.has_side_effects or verdict.approvers else []
-    if _is_refused_as_conflict(work, call):
-        return False
-    if _must_wait(work, call, watched):
-        work.parked.append(task)
-        return False
-    if prepared is None and _prepare(work, call, watched):
-        return False
+    if call.reads or call.writes or watched or call.needs or call.once:
+        if _is_refused_as_conflict(work, call):
+            return False
+        if _must_wait(work, call, watched):
+            work.parked.append(task)
+            return False
+        if prepared is None and _prepare(work, call, watched):
+            return False
     if prepared and not prepared.error and not (prepared.versions or {}).keys() >= set(watched):
         work.make_ready(task)  # another step has since supplied a precondition, and what it read must be probed too
         return False
     if prepared and not _world_is_as_expected(work, call, prepared, watched):
         return False
-    if unmet := probing.unmet(work, call.needs):
+    if call.needs and (unmet := probing.unmet(work, call.needs)):
         fail(work, task, "precondition", f"{call.spec.name} needs {unmet[0]}, which does not hold")
         return False
     return _start_if_approved(work, call, verdict, prepared)
@@ -69,14 +71,17 @@ def _resolve(work: Work, task: Task) -> Candidate | None:
         return None
     item = None if task.index is None else listed_items(work, node)[task.index]
     try:
-        arguments = build_arguments(node.arguments, spec, lambda reference: work.lookup(reference, item))
+        arguments = build_arguments(
+            node.arguments, spec, work.lookup if item is None else partial(work.lookup, item=item)
+        )
     except NoAlternative as error:
         end_task(work, TaskEnded(task.key, "skipped", error=str(error)))
         return None
     except MissingValue as error:
         fail(work, task, "invalid", str(error), labels=argument_labels(work, node) or None)
         return None
-    arguments |= task.edits or {}
+    if task.edits:
+        arguments |= task.edits
     labels = argument_labels(work, node)
     if faults := argument_faults(arguments, spec):
         fail(work, task, "invalid", faults[0].message.rstrip("."), labels=labels or None)
@@ -120,8 +125,6 @@ def _must_wait(work: Work, call: Candidate, watched: list[str]) -> bool:
 
 def _prepare(work: Work, call: Candidate, watched: list[str]) -> bool:
     spec, setup = call.spec, work.setup
-    if not (call.reads or call.writes or watched or call.needs or call.once):
-        return False
     locks = [*call.writes, *(call.reads if spec.on_conflict == "lock" else ())]
     if call.once:
         locks.append(f"once:{call.once}")
@@ -194,7 +197,9 @@ def _start_if_approved(work: Work, call: Candidate, verdict: Verdict, prepared: 
     )  # fmt: skip
     work.emit(intent)
     started = work.state.calls[-1]
-    outcomes.mark_once(work, started)
-    watch = staleness.affected_by(work, intent) if spec.has_side_effects else list(versions) if call.optimistic else []
+    if call.once:
+        outcomes.mark_once(work, started)
+    is_optimistic_read = versions and call.optimistic and not spec.has_side_effects
+    watch = staleness.affected_by(work, intent) if call.writes else list(versions) if is_optimistic_read else []
     work.commands.append(StartCall(started, prepared.ticket if prepared else None, watch))
     return True

@@ -25,9 +25,10 @@ class Machine:
     def busy(self) -> bool:
         """Whether an observation is still to come with no person's help."""
         work = self.work
-        waiting_for_shell = work.state.running or work.tickets or work.reconciling
+        if work.state.running or work.tickets or work.reconciling:
+            return True
         answers_due = (work.planner_turn, work.fact_ticket, work.undo_ticket)
-        return bool(waiting_for_shell or answers_due != (None, None, None) or (work.timers and not _is_on_hold(work)))
+        return answers_due != (None, None, None) or bool(work.timers and not _is_on_hold(work))
 
     @property
     def wake_at(self) -> float | None:
@@ -42,9 +43,11 @@ class Machine:
         work = self.work
         work.now, work.events, work.commands = at, [], []
         begin_turn(work.state, at, observations[0])
-        prepared = [event for event in observations if isinstance(event, e.Prepared)]
+        prepared = []
         for event in observations:
-            if not isinstance(event, e.Prepared):
+            if type(event) is e.Prepared:
+                prepared.append(event)
+            else:
                 _REACTIONS.get(type(event), Work.emit)(work, event)
         # These can start calls, so they go last: a cancellation or a failure in the same turn comes first.
         for event in prepared:
@@ -53,7 +56,8 @@ class Machine:
         if work.state.open_requests and type(observations[0]) is e.Resumed:
             approvals.renew_plan_approval(work)
         _advance(work)
-        self._rest_if_idle()
+        if not work.state.running:
+            self._rest_if_idle()
         return e.Turn(at, work.events), work.commands
 
     def _rest_if_idle(self) -> None:
@@ -90,7 +94,8 @@ def _decided(work: Work, event: e.Decided) -> None:
 def _unparking(reaction: Callable[[Work, Any], None]) -> Callable[[Work, Any], None]:
     def react(work: Work, event: Any) -> None:
         reaction(work, event)
-        _unpark(work)
+        if work.parked:
+            _unpark(work)
 
     return react
 
@@ -172,12 +177,14 @@ def _advance(work: Work, *, may_dispatch: bool = True) -> None:
             continue
         if state.stopping:
             finishing.wind_down(work)
-        else:
+        elif state.planner or state.proposal or work.failed or not work.blockers:
             planning.advance(work)
         if (left := seconds_left(work)) is not None and left <= 0 and not work.outdated:
             exhaust(work, "max_seconds")
         if may_dispatch:
+            progress -= len(state.calls)
             _dispatch_ready(work)
+            progress += len(state.calls)  # nothing follows from a call's start
         if len(work.events) == progress and not (work.outdated or work.openable):
             return
 

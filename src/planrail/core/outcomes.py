@@ -28,7 +28,8 @@ def call_ended(work: Work, event: CallEnded) -> None:
     was_open = call.is_open
     work.emit(event)
     work.fresh_facts.clear()
-    mark_once(work, call)
+    if call.intent.once:
+        mark_once(work, call)
     if not was_open:
         return
     if call.status == "unknown":
@@ -125,7 +126,7 @@ def verify(work: Work, task: Task, call: Call, *, reused: bool = False, unseen: 
                         "review", "assumption", message, task=task.key, call=call.id, details={"reused": reused}
                     )
                 return _end(work, task, call, f"assumption:{assumption.if_false}", error, reused)
-    return succeed(work, task, call, reused)
+    return _end(work, task, call, None, None, reused)
 
 
 def succeed(work: Work, task: Task, call: Call, reused: bool) -> None:

@@ -26,7 +26,7 @@ def unmet_now(work: Work, templates: Iterable[Fact]) -> list[Fact] | None:
 
 
 def unmet(work: Work, facts: list[Fact]) -> list[Fact]:
-    return facts and [fact for fact in facts if (fact.atom in work.state.facts) != fact.holds]
+    return [fact for fact in facts if (fact.atom in work.state.facts) != fact.holds]
 
 
 def take_run_probes(work: Work, event: Prepared) -> None:

@@ -45,6 +45,7 @@ class Request:
 
 @dataclass(slots=True, eq=False)
 class Call:
+    id: int
     intent: CallStarted
     task: "Task"
     plan_version: int
@@ -65,10 +66,6 @@ class Call:
     request: Request | None = None
     rested_on: list[str] | None = None  # once its step is removed: the steps that came before that one
     holders: list["Task"] = field(default_factory=list)
-
-    @property
-    def id(self) -> int:
-        return self.intent.call
 
     @property
     def is_open(self) -> bool:

@@ -14,7 +14,7 @@ from planrail.checks.arguments import bind_inputs
 from planrail.checks.dependencies import Touches
 from planrail.core.commands import Command
 from planrail.core.events import Event, RequestOpened
-from planrail.core.fold import apply
+from planrail.core.fold import APPLY
 from planrail.core.state import RunState, Task
 from planrail.plans.document import Plan
 from planrail.plans.facts import Atom
@@ -44,6 +44,7 @@ class Claim:
     only_compares: bool = False  # it looks at what an earlier, equal call rested on
 
 
+_DEFAULT_POLICY, _DEFAULT_BUDGET = Policy.model_construct(), Budget.model_construct()
 _recent_specs: dict[int, tuple[Any, dict[str, ToolSpec]]] = {}
 
 
@@ -61,8 +62,9 @@ class Setup:
     def __init__(self, state: RunState) -> None:
         setup = state.setup
         self.specs = _compiled(setup.get("tools", ()))
-        self.policy = Policy.model_validate(setup.get("policy", {}))
-        self.budget = Budget.model_validate({**setup.get("budget", {}), **state.raised})
+        limits = {**setup.get("budget", {}), **state.raised}
+        self.policy = Policy.model_validate(setup["policy"]) if setup.get("policy") else _DEFAULT_POLICY
+        self.budget = Budget.model_validate(limits) if limits else _DEFAULT_BUDGET
         self.principal = Principal(**state.started.principal)
         self.folder: str = setup.get("folder", "/")
         self.versioned = {"file", "git", *setup.get("schemes", ())}
@@ -135,7 +137,7 @@ class Work:
 
     def emit(self, event: Event) -> None:
         self.events.append(event)
-        apply(self.state, event)
+        APPLY[type(event)](self.state, event)
 
     def ask(self, kind: Any, topic: str, message: str, **fields: Any) -> None:
         self.emit(RequestOpened(f"{self.state.id}-{len(self.state.requests) + 1}", kind, topic, message, **fields))
@@ -173,7 +175,7 @@ class Work:
                     if path is reference.paths[-1]:
                         raise
             elif (step := self.state.steps[path.root]).state == "succeeded":
-                return path.follow(step.result)
+                return path.follow(step.result) if path.segments else step.result
         raise NoAlternative(f"no step that {reference} names has succeeded")
 
     def lookup_or_null(self, reference: Reference) -> Any:

@@ -59,15 +59,22 @@ class Connection(sqlite3.Connection):
 
     def __init__(self, path: str, **options: Any) -> None:
         super().__init__(path, **options)
-        self._path, self._turn = os.fspath(path), threading.RLock()
+        self._path, self._turn = os.fspath(path), threading.Lock()
+        self._user: int | None = None
+
+    @property
+    def is_in_own_transaction(self) -> bool:
+        return self._user == threading.get_ident()
+
+    def transaction(self, *, writes: bool = True) -> contextlib.AbstractContextManager["Connection"]:
+        """One inside another is part of it."""
+        return contextlib.nullcontext(self) if self.is_in_own_transaction else self._transaction(writes)
 
     @contextlib.contextmanager
-    def transaction(self, *, writes: bool = True) -> Iterator["Connection"]:
+    def _transaction(self, writes: bool) -> Iterator["Connection"]:
         with self._turn:
-            if self.in_transaction:  # this thread's own
-                yield self
-                return
             try:
+                self._user = threading.get_ident()
                 self.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 try:
                     yield self
@@ -76,6 +83,8 @@ class Connection(sqlite3.Connection):
                     self.rollback()
             except (sqlite3.Error, OSError) as error:
                 raise _store_error(self._path, error) from None
+            finally:
+                self._user = None
 
 
 def connect(path: str, *, synced: bool = True) -> Connection:

@@ -7,38 +7,42 @@ from typing import Any
 
 from planrail import values
 
-_LARGE_TEXT = 200
-_LARGE_GROUP = 600
+_LARGE = 400  # characters
 _MARK = "$v"  # {"$v": digest} is a reference; {"$v": [pairs]} is a user's own object that had such a key
 _REFERENCE_SIZE = 42
 
 
 def pack(value: Any, blobs: dict[str, str]) -> str:
     """The value as JSON text. Its large parts go into `blobs`, by digest."""
+    return _as_it_is(value) or values.dumps(_pack(value, blobs, keep=2)[0])
+
+
+def _as_it_is(value: Any) -> str | None:
+    """Writing a small value is quicker than looking through it."""
     text = values.dumps(value)
-    if len(text) < _LARGE_GROUP and _MARK not in text:
-        return text
-    return values.dumps(_pack(value, blobs, keep=2)[0])
+    return text if len(text) < _LARGE and _MARK not in text else None
 
 
 def _pack(value: Any, blobs: dict[str, str], keep: int = 0) -> tuple[Any, int]:
     """`keep` counts the outer levels that stay inline however large they are."""
     kind = type(value)
     if kind is str:
-        return (value, len(value) + 3) if len(value) < _LARGE_TEXT else _store(value, blobs)
+        return (value, len(value) + 3) if len(value) < _LARGE else _store(value, blobs)
     if kind is not dict and kind is not list and kind is not tuple:
         return value, 6
     group: Any = dict(value) if kind is dict else list(value)
     size = 2 + sum(map(len, value)) + 3 * len(value) if kind is dict else 2
     for key, item in value.items() if kind is dict else enumerate(value):
-        if type(item) is str and len(item) < _LARGE_TEXT:
+        if type(item) is str and len(item) < _LARGE:
             size += len(item) + 3
+        elif type(item) is dict and kind is not dict and (text := _as_it_is(item)):
+            size += len(text)
         else:
             group[key], item_size = _pack(item, blobs, keep - 1)
             size += item_size
     if kind is dict and _MARK in group:
         group = {_MARK: list(group.items())}
-    return (group, size) if size < _LARGE_GROUP or keep > 0 else _store(group, blobs)
+    return (group, size) if size < _LARGE or keep > 0 else _store(group, blobs)
 
 
 def _store(value: Any, blobs: dict[str, str]) -> tuple[Any, int]:

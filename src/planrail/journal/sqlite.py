@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, cast
 
@@ -29,6 +30,13 @@ class Journal:
     def _unsynced(self) -> Connection:
         """For locks and claims, which mean nothing after a power cut."""
         return connect(self.path, synced=False)
+
+    def transaction(self) -> AbstractContextManager[object]:
+        """All that this thread does with the journal meanwhile shares one synced commit."""
+        return self._db.transaction()
+
+    def _lock_transaction(self) -> AbstractContextManager[Connection]:
+        return (self._db if self._db.is_in_own_transaction else self._unsynced).transaction()
 
     def close(self) -> None:
         self._presence.close()
@@ -112,21 +120,28 @@ class Journal:
 
     def commit(self, batches: Sequence[Batch]) -> list[Mail]:
         """One synced transaction for them all. Returns each run's new mail."""
-        with self._db.transaction():
-            return [self._write(batch) for batch in batches]
+        with self._db.transaction() as db:
+            rows: list[Any] = []
+            for batch in batches:
+                for number, turn in enumerate(batch.turns, batch.first_turn):
+                    text = self._packed([encode(event) for event in turn.events])
+                    rows.append((batch.run, number, turn.at, text, zlib.crc32(text.encode())))
+                if batch.summary or batch.once or batch.mail_taken:
+                    self._write_besides(batch)
+            db.executemany("INSERT INTO turns VALUES (?, ?, ?, ?, ?)", rows)
+            has_mail = db.execute("SELECT 1 FROM mail LIMIT 1").fetchall()
+            mail = [self._mail(batch.run) if has_mail else [] for batch in batches]
+            for batch, letters in zip(batches, mail, strict=True):
+                if batch.release and not letters:
+                    db.execute("UPDATE runs SET driver = NULL WHERE id = ?", [batch.run])
+            return mail
 
-    def _write(self, batch: Batch) -> Mail:
+    def _write_besides(self, batch: Batch) -> None:
         db, run = self._db, batch.run
-        if batch.first_turn == 0:
-            db.execute(
-                "INSERT INTO runs VALUES (?, 'pending', NULL, '', ?, ?)", [run, batch.turns[0].at, self._presence.token]
-            )
-        for number, turn in enumerate(batch.turns, batch.first_turn):
-            text = self._packed([encode(event) for event in turn.events])
-            db.execute(
-                "INSERT INTO turns VALUES (?, ?, ?, ?, ?)", [run, number, turn.at, text, zlib.crc32(text.encode())]
-            )
-        if batch.summary:
+        if batch.summary and batch.first_turn == 0:
+            row = [run, *batch.summary, batch.turns[0].at, self._presence.token]
+            db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)", row)
+        elif batch.summary:
             db.execute("UPDATE runs SET state = ?, reason = ?, goal = ? WHERE id = ?", [*batch.summary, run])
         for key, record in batch.once:
             if record is None:
@@ -135,10 +150,6 @@ class Journal:
                 db.execute("INSERT OR REPLACE INTO once VALUES (?, ?)", [key, self._packed(record)])
         if batch.mail_taken:
             db.execute("DELETE FROM mail WHERE run = ? AND number <= ?", [run, batch.mail_taken])
-        mail = self._mail(run)
-        if batch.release and not mail:
-            db.execute("UPDATE runs SET driver = NULL WHERE id = ?", [run])
-        return mail
 
     def _packed(self, value: Any) -> str:
         blobs: dict[str, str] = {}
@@ -170,7 +181,7 @@ class Journal:
 
     def lock(self, ticket: str, names: Sequence[str], shared_by: str | None = None) -> str | None:
         """Takes all the locks or none, so that no two runs deadlock. Returns the name of one that is held, if any."""
-        with self._unsynced.transaction() as db:
+        with self._lock_transaction() as db:
             for held, sharers, driver in db.execute("SELECT name, shared_by, driver FROM locks").fetchall():
                 if (sharers is None or sharers != shared_by) and any(overlap(held, name) for name in names):
                     if self._presence.is_alive(driver):
@@ -192,5 +203,5 @@ class Journal:
             db.execute("INSERT INTO locks VALUES (?, ?, NULL, ?)", [extra, ticket, self._presence.token])
 
     def unlock(self, ticket: str) -> None:
-        with self._unsynced.transaction() as db:
+        with self._lock_transaction() as db:
             db.execute("DELETE FROM locks WHERE ticket = ? AND driver = ?", [ticket, self._presence.token])

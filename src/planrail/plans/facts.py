@@ -80,6 +80,8 @@ def holes(pattern: str) -> list[str]:
 def fill_holes(pattern: str, arguments: Mapping[str, Any]) -> Any:
     """The pattern as text, or as an Unknown if one of its arguments is. An argument left out reads as null."""
     pieces: list[Any] = _HOLE.split(pattern)
+    if len(pieces) == 3 and type(text := arguments.get(pieces[1])) is str and "." not in pieces[1]:
+        return pieces[0] + text + pieces[2]
     for index in range(1, len(pieces), 2):
         name, *fields = pieces[index].split(".")
         value = arguments.get(name)

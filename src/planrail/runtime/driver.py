@@ -97,12 +97,15 @@ class Driver:
             self._flights.watch_slow_calls()
         resting = not self.machine.busy
         if self._must_commit or resting:
-            self._mail = await self._committer.commit(self._full_batch(release=resting))
+            if self._committer.has_one_run and not resting:
+                self._commit_alone()
+            else:
+                self._mail = await self._committer.commit(self._full_batch(release=resting))
             self._tell_listener()
             if self._mail:  # before anything is launched, in case it is a cancellation
                 return True
-            if resting:
-                return False
+            if not self.machine.busy:
+                return not resting
         self._set_timer()
         if not (self._observations or self._tasks) and self._committer.has_one_run and (first := self._lone_call()):
             await self._lend(first)
@@ -129,6 +132,32 @@ class Driver:
         if self._listener:
             self._unheard.append(turn)
 
+    def _commit_alone(self) -> None:
+        """Locks change hands inside the commit, so that one call's result and the next one's intent still share it."""
+        journal = self._world.journal
+        if self._tasks or not any(type(command) is c.Prepare for command in self._commands):
+            (self._mail,) = journal.commit([self._full_batch(release=False)])
+            return
+        with journal.transaction():
+            (self._mail,) = journal.commit([self._full_batch(release=False)])
+            if not self._mail and (prepared := self._exchange_locks()):
+                self._think(prepared)
+                journal.commit([self._full_batch(release=False)])
+
+    def _exchange_locks(self) -> list[e.Observation]:
+        """Carries out the leading commands that need nothing but the journal."""
+        found: list[e.Observation] = []
+        while self._commands:
+            command = self._commands[0]
+            if type(command) is c.Release:
+                self._world.unlock(command.ticket)
+            elif type(command) is c.Prepare and (prepared := self._world.prepare_at_once(command)):
+                found.append(prepared)
+            else:
+                break
+            del self._commands[0]
+        return found
+
     def _full_batch(self, *, release: bool) -> Batch:
         batch, state = self._batch, self.machine.state
         summary = (status_of(state), state.stopping.reason if state.ended and state.stopping else None, state.goal)
@@ -150,9 +179,14 @@ class Driver:
         if len(self._commands) != 1 or len(self.machine.state.running) != 1:
             return None
         command = self._commands[0]
-        attempt = self._flights.plain_attempt(command) if type(command) is c.StartCall and not command.ticket else None
-        if attempt is None or attempt.is_async:
+        if (
+            type(command) is not c.StartCall
+            or not (attempt := self._flights.plain_attempt(command))
+            or attempt.is_async
+        ):
             return None
+        if command.ticket is not None:
+            self._tickets[command.call.id] = command.ticket
         self._commands.clear()
         self._tell_listener()
         return attempt
@@ -172,7 +206,7 @@ class Driver:
         if not self._commands:
             return None
         if self._must_commit:
-            (self._mail,) = self._world.journal.commit([self._full_batch(release=False)])
+            self._commit_alone()
         return None if self._mail else self._lone_call()
 
     # Commands

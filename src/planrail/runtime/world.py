@@ -40,6 +40,14 @@ class World:
             return Prepared(command.ticket, error=self.told(error))
         return Prepared(command.ticket, versions or None, facts or None, once, snapshots or None)
 
+    def prepare_at_once(self, command: Prepare) -> Prepared | None:
+        """None where there is something to probe or to wait for."""
+        if command.versions or command.facts or command.snapshots:
+            return None
+        if self._try_lock(command.ticket, command.locks, command.optimistic):
+            return None
+        return Prepared(command.ticket, once=self.journal.once(command.once) if command.once else None)
+
     def told(self, error: BaseException) -> str:
         """An error as the journal may hold it."""
         text: str = self.secrets.scrub(describe(error).encode(errors="backslashreplace").decode())
@@ -47,15 +55,19 @@ class World:
 
     async def lock(self, ticket: Any, names: list[str], patience: float, *, shared: bool = False) -> str | None:
         """Returns None once the locks are held, or the name of one that stayed busy."""
-        real = [_through_links(name) for name in names]
         deadline, pause = time.monotonic() + patience, 0.002
-        while real and (held := self.journal.lock(self.ticket_name(ticket), real, self.run if shared else None)):
+        while held := self._try_lock(ticket, names, shared):
             if time.monotonic() > deadline:
                 return held
             await asyncio.sleep(pause := min(pause * 2, 0.1))
-        if real:
-            self._locked.add(ticket)
         return None
+
+    def _try_lock(self, ticket: Any, names: list[str], shared: bool) -> str | None:
+        real = [_through_links(name) for name in names]
+        held = self.journal.lock(self.ticket_name(ticket), real, self.run if shared else None) if real else None
+        if real and not held:
+            self._locked.add(ticket)
+        return held
 
     def ticket_name(self, ticket: Any) -> str:
         return f"{self.run}/{ticket}"

@@ -16,6 +16,7 @@ from planrail.errors import InputError, ToolFailed, describe
 from planrail.tools.context import StepContext
 
 _Parameter = inspect.Parameter
+_SCALARS = (str, int, float, bool, type(None))  # annotated plainly, these need no conversion
 
 
 class _SchemaWriter(GenerateJsonSchema):
@@ -54,6 +55,7 @@ class Signature:
     returns: dict[str, Any]
     model: type[BaseModel]
     result: TypeAdapter[Any]
+    hints: dict[str, Any]
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -61,6 +63,13 @@ class Signature:
 
     def to_python(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Fresh objects for each call, so that a tool cannot change what the run has recorded."""
+        hints = self.hints
+        for name, value in arguments.items():
+            if type(value) is not hints.get(name) or type(value) not in _SCALARS:
+                break
+        else:
+            if arguments.keys() == self.parameters["properties"].keys():
+                return dict(arguments)
         try:
             parsed = self.model.__pydantic_validator__.validate_json(values.dumps(arguments))
         except ValidationError as error:
@@ -70,6 +79,8 @@ class Signature:
         return given | extra if (extra := parsed.__pydantic_extra__) else given
 
     def result_to_json(self, result: Any) -> Any:
+        if type(result) in _SCALARS and type(result) is self.hints.get("return"):
+            return values.to_json(result, "The result")
         try:
             result = self.result.serializer.to_python(result, mode="json", by_alias=True, warnings=False)
         except (ValueError, TypeError) as error:
@@ -114,7 +125,7 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
     for definition in parameters.get("$defs", {}).values():
         if "properties" in definition:  # pydantic would drop a misspelt field that an approver had been shown
             definition.setdefault("additionalProperties", False)
-    return Signature(description, values.to_json(parameters, f"The schema of {name}"), returns, model, result)
+    return Signature(description, values.to_json(parameters, f"The schema of {name}"), returns, model, result, hints)
 
 
 def _result_adapter(hint: Any) -> TypeAdapter[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from planrail.core import events as e
 from planrail.core.fold import calls, plans, requests, run  # noqa: F401  each fills in its part of APPLY
-from planrail.core.fold.changes import APPLY
+from planrail.core.fold.changes import APPLY as APPLY
 from planrail.core.state import RunState
 
 
@@ -14,18 +14,14 @@ def fold(turns: Iterable[e.Turn], waiting: Iterable[e.Event] = ()) -> RunState:
     for turn in turns:
         begin_turn(state, turn.at, turn.events[0])
         for event in turn.events:
-            apply(state, event)
+            APPLY[type(event)](state, event)
     for event in waiting:
-        apply(state, event)
+        APPLY[type(event)](state, event)
     return state
 
 
 def begin_turn(state: RunState, at: float, first: e.Event) -> None:
     if state.clock is not None and type(first) is not e.Resumed:  # time with no driver is not counted
-        state.seconds += max(0, at - state.clock)
+        state.seconds += at - state.clock if at > state.clock else 0
     state.clock = None if state.ended else at
     state.updated = at
-
-
-def apply(state: RunState, event: e.Event) -> None:
-    APPLY[type(event)](state, event)

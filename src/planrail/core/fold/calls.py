@@ -18,7 +18,7 @@ def _items_listed(state: RunState, event: e.ItemsListed) -> None:
 @on(e.CallStarted)
 def _call_started(state: RunState, event: e.CallStarted) -> None:
     task = state.tasks[event.task] if event.undoes is None else state.calls[event.undoes].task
-    call = Call(event, task, state.plan_version, state.header.get("on_failure") == "compensate")
+    call = Call(event.call, event, task, state.plan_version, state.header.get("on_failure") == "compensate")
     state.calls.append(call)
     state.running[call.id] = call
     if event.side_effects:
@@ -40,7 +40,8 @@ def _call_started(state: RunState, event: e.CallStarted) -> None:
 def _call_ended(state: RunState, event: e.CallEnded) -> None:
     call = state.calls[event.call]
     returned = event.outcome in ("returned", "unstorable")
-    _note_own_writes(state, call, event.changes)
+    if event.changes:
+        _note_own_writes(state, call, event.changes)
     call.diff = event.diff or call.diff
     if not call.is_open:  # late: it changes nothing newer, but what took effect can still be undone
         if returned and call.intent.side_effects and not call.took_effect:
@@ -71,9 +72,9 @@ def _reconciled(state: RunState, event: e.Reconciled) -> None:
         settle(state, state.calls[event.call], event.happened, event.result)
 
 
-def _note_own_writes(state: RunState, call: Call, changes: dict[str, list[str]] | None) -> None:
+def _note_own_writes(state: RunState, call: Call, changes: dict[str, list[str]]) -> None:
     """A step that read what the run then wrote itself is not stale."""
-    if changes and call.intent.side_effects:
+    if call.intent.side_effects:
         call.changes = changes
         for resource, (before, after) in changes.items():
             seen = state.readers.get(resource, {})
@@ -96,7 +97,8 @@ def _task_deferred(state: RunState, event: e.TaskDeferred) -> None:
 @on(e.TaskEnded)
 def _task_ended(state: RunState, event: e.TaskEnded) -> None:
     task = state.tasks[event.task]
-    withdraw_request(state, task)
+    if task.request:
+        withdraw_request(state, task)
     task.state, task.error, task.failure, task.result = event.state, event.error, event.failure, event.result
     task.labels = event.labels or []
     for holds, *atom in event.effects or ():

@@ -1,0 +1,111 @@
+"""Measures one thing at one size in a fresh process, and prints it as JSON.
+
+python growth.py checking 10000
+"""
+
+import asyncio
+import json
+import os
+import resource
+import sys
+import tempfile
+import threading
+
+from measure import seconds
+from with_planrail import TOOLS, chain_plan
+
+from planrail import Runtime, check, tool
+
+STORE = "runs.db"
+
+
+@tool(
+    risk="medium",
+    preconditions=["done({before})", "not frozen"],
+    effects=["done({name})", "not pending({name})"],
+    reads=["table:{before}"],
+    writes=["table:{name}", "log:shared"],
+)
+def stage(name: str, before: str) -> str:
+    return name
+
+
+@tool(risk="medium")
+def kilobyte(value: str | int) -> str:
+    return os.urandom(512).hex()
+
+
+@tool(risk="high")
+def gated() -> None: ...
+
+
+def staged_plan(size: int) -> dict:
+    steps = [
+        {"id": f"s{n}", "tool": "stage", "arguments": {"name": f"n{n + 1}", "before": f"n{n}"}} for n in range(size)
+    ]
+    return {"steps": [step | ({"depends_on": [f"s{n - 1}"]} if n else {}) for n, step in enumerate(steps)]}
+
+
+def operate(work):
+    async def within_a_runtime():
+        async with Runtime([*TOOLS, stage, kilobyte, gated], store=STORE) as runtime:
+            run = await work(runtime)
+            assert run.state != "failed", run.detail
+            return run
+
+    return asyncio.run(within_a_runtime())
+
+
+def running(size: int) -> float:
+    plan = chain_plan("write", size)
+    return seconds(lambda: operate(lambda runtime: runtime.run(plan=plan)))
+
+
+def running_with_facts(size: int) -> float:
+    plan = staged_plan(size)
+    return seconds(lambda: operate(lambda runtime: runtime.run(plan=plan, facts=["done(n0)"])))
+
+
+def checking(size: int) -> float:
+    plan, reports = staged_plan(size), []
+    took = seconds(lambda: reports.append(check(plan, [stage], facts=["done(n0)"], achieve=[f"done(n{size})"])))
+    assert reports[0].ok
+    return took
+
+
+def resuming(size: int) -> float:
+    plan = chain_plan("read", size)
+    plan["steps"].append({"id": "last", "tool": "gated", "depends_on": [f"s{size - 1}"]})
+    id = operate(lambda runtime: runtime.run(plan=plan)).id
+    return seconds(lambda: operate(lambda runtime: runtime.resume(id)))
+
+
+def stored_bytes(size: int) -> int:
+    """Each step gives 1 KB, which the next takes as its argument."""
+    before = os.path.getsize(STORE) if os.path.exists(STORE) else 0
+    operate(lambda runtime: runtime.run(plan=chain_plan("kilobyte", size)))
+    return os.path.getsize(STORE) - before
+
+
+def peak_megabytes(size: int) -> float:
+    stored_bytes(size)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def threads_of_waiting_runs(size: int) -> int:
+    async def wait(runtime):
+        runs = await asyncio.gather(*(runtime.run(plan={"steps": [{"id": "a", "tool": "gated"}]}) for _ in range(size)))
+        counts.append(threading.active_count() - 1)
+        return runs[-1]
+
+    counts = []
+    operate(wait)
+    return counts[0]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        measure = globals()[sys.argv[1]]
+        measure(20)
+        print(json.dumps(measure(int(sys.argv[2]))))

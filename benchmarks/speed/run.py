@@ -1,0 +1,133 @@
+"""Measures Planrail beside LangGraph, DBOS and a bare SQLite commit, and prints Markdown tables."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+import ordering
+import workloads
+from chart import chart
+
+HERE = Path(__file__).parent
+ENGINES = {
+    "Planrail": "with_planrail.Engine",
+    "graph": "with_langgraph.Graph",
+    "functional": "with_langgraph.Functional",
+    "DBOS": "with_dbos.Engine",
+    "floor": "with_floor.Engine",
+}
+TITLES = {
+    "chain": "Chain of 1,000 steps with side effects",
+    "reads": "Chain of 1,000 reads",
+    "parallel": "1,000 parallel steps with side effects",
+    "sleeps": "4 chains of 5 sleeps",
+    "runs": "1,000 five-step runs at once",
+}
+GROWTH = {
+    "running": "Running a chain",
+    "running_with_facts": "Running a chain with facts and locks",
+    "checking": "Checking a chain with facts and locks",
+    "resuming": "Resuming",
+}
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+
+
+def python(*words: object, cwd: object = HERE) -> str:
+    return subprocess.run([sys.executable, *map(str, words)], cwd=cwd, stdout=subprocess.PIPE, text=True).stdout
+
+
+def table(*rows: list[str]) -> None:
+    print("\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ["---", *["--:"] * (len(rows[0]) - 1)], *rows[1:])))
+    print(flush=True)
+
+
+def compare(rounds: int, chart_path: str | None) -> None:
+    samples = defaultdict(list)
+    for number in range(rounds):
+        print(f"round {number + 1} of {rounds}", file=sys.stderr)
+        for engine, module in ENGINES.items():
+            for name, seconds in json.loads(python("measure.py", module)).items():
+                samples[name, engine].append(seconds)
+    times, rows, bars = {key: median(found) for key, found in samples.items()}, [], {}
+    for name, title in TITLES.items():
+        api = min(("graph", "functional"), key=lambda api: times[name, api])
+        ours, theirs, all_ours = times[name, "Planrail"], times[name, api], samples[name, "Planrail"]
+        bars[title] = {"Planrail": ours, "LangGraph": theirs, "DBOS": times[name, "DBOS"]}
+        spread = f"{ours * 1000:,.0f} ({min(all_ours) * 1000:,.0f} to {max(all_ours) * 1000:,.0f})"
+        peers = [f"{times[name, engine] * 1000:,.0f}" for engine in ("graph", "functional", "DBOS")]
+        rows.append([title, spread, *peers, f"{theirs / ours:.1f}x"])
+    table(["Milliseconds", "Planrail", "LangGraph graph", "functional", "DBOS", "Against the faster LangGraph"], *rows)
+    ours, floor, warm = times["chain", "Planrail"], times["chain", "floor"], times["warm_chain", "floor"]
+    print(f"The floor: {floor * 1000:.0f} ms; the chain takes {ours / floor:.2f}x that.")
+    print(f"The floor once its log has stopped growing: {warm * 1000:.0f} ms; {ours / warm:.2f}x.")
+    print(f"The sleeps take {times['sleeps', 'Planrail'] / workloads.IDEAL_SECONDS - 1:.1%} over the ideal.\n")
+    if chart_path:
+        Path(chart_path).write_text(chart(bars))
+
+
+def grow(rounds: int) -> None:
+    def measure(name: str, size: int) -> float:
+        return json.loads(python("growth.py", name, size))
+
+    rows = []
+    for name, title in GROWTH.items():
+        pairs = [[measure(name, size) / size * 1e6 for size in (1000, 10_000)] for _ in range(rounds)]
+        small, large = map(median, zip(*pairs, strict=True))
+        rows.append([f"{title}, µs", f"{small:,.0f}", f"{large:,.0f}", f"{large / small:.2f}x"])
+    small, large = (measure("stored_bytes", size) / size for size in (1000, 10_000))
+    rows.append(["Storage with 1 KB results, bytes", f"{small:,.0f}", f"{large:,.0f}", f"{large / small:.2f}x"])
+    table(["For each step", "1,000 steps", "10,000 steps", "Ratio"], *rows)
+    print(f"Peak memory of 10,000 steps with 1 KB results: {measure('peak_megabytes', 10_000):.0f} MB.")
+    print(f"Threads held by 1,000 waiting runs: {measure('threads_of_waiting_runs', 1000)}.\n")
+
+
+def start_up(rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+
+        def planrail(*words: str) -> str:
+            return python("-m", "planrail", *words, cwd=folder)
+
+        planrail("init")
+        planrail("plan", "--achieve", "published(notes)", "-o", "plan.yaml")
+        run = json.loads(planrail("run", "--achieve", "published(notes)", "--json"))["id"]
+        for words in (["status", run], ["check", "plan.yaml"]):
+            samples = []
+            for _ in range(rounds * 3):
+                started = time.perf_counter()
+                assert planrail(*words)
+                samples.append(time.perf_counter() - started)
+            print(f"planrail {words[0]}: {median(samples):.2f} s.")
+    print()
+
+
+def order() -> None:
+    found = {slots: ordering.excess(slots) for slots in (2, 4, 6, 8)}
+    rows = [[str(slots), *(f"{share:.1%}" for share in shares.values())] for slots, shares in found.items()]
+    table(["Calls at once", *(name.capitalize() for name in found[2])], *rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--chart", metavar="FILE.svg")
+    parser.add_argument("--only", choices=["compare", "grow", "start-up", "order"])
+    options = parser.parse_args()
+    parts = {
+        "compare": lambda: compare(options.rounds, options.chart),
+        "grow": lambda: grow(options.rounds),
+        "start-up": lambda: start_up(options.rounds),
+        "order": order,
+    }
+    for name in [options.only] if options.only else parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()
