@@ -16,7 +16,7 @@ from planrail.core import approvals, durability, staleness
 from planrail.core.events import CallStarted, Turn
 
 EXAMPLES = int(os.environ.get("RULES_EXAMPLES", 250))
-chance = st.integers(0, 2**32).map(Random)
+chance = st.binary(min_size=8, max_size=8).map(Random)
 
 
 class Runs(RuleBasedStateMachine):
@@ -68,13 +68,13 @@ class Runs(RuleBasedStateMachine):
             self.shell.judge.at_rest()
 
 
-def search(**more):
-    options = settings(max_examples=EXAMPLES, stateful_step_count=40, report_multiple_bugs=False, **more)
+def search(examples, **more):
+    options = settings(max_examples=examples, stateful_step_count=40, report_multiple_bugs=False, **more)
     run_state_machine_as_test(Runs, settings=options)
 
 
 def test_no_history_breaks_a_rule():
-    search()
+    search(EXAMPLES)
 
 
 def commit_all_but_intents(turn, state, must_commit=durability.must_commit):
@@ -98,4 +98,4 @@ def test_the_search_finds_a_safeguard_that_is_broken(monkeypatch, module, name, 
     monkeypatch.setattr(module, name, broken)
     monkeypatch.setattr(Runs, "teardown", lambda self: None)  # its complaint would hide the first
     with pytest.raises(AssertionError, match=complaint):
-        search(phases=[Phase.generate])
+        search(10 * EXAMPLES, phases=[Phase.generate])

@@ -40,7 +40,10 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its 
 
 
 def python(*words: object, cwd: object = HERE) -> str:
-    return subprocess.run([sys.executable, *map(str, words)], cwd=cwd, stdout=subprocess.PIPE, text=True).stdout
+    done = subprocess.run([sys.executable, *map(str, words)], cwd=cwd, capture_output=True, text=True)
+    if done.returncode not in (0, 3):  # 3: a run waits for a person
+        raise SystemExit(done.stderr)
+    return done.stdout
 
 
 def table(*rows: list[str]) -> None:

@@ -25,7 +25,7 @@ def main(words: Sequence[str] | None = None) -> NoReturn:
 
 
 def execute(words: Sequence[str]) -> int:
-    parser = build_parser()
+    parser = build_parser(words[0] if words else None)
     if not words:
         parser.print_help(sys.stderr)
         return 2

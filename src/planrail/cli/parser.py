@@ -34,7 +34,8 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
+    """Given the name of the command to come, it leaves out the shared options of the others, to start sooner."""
     parser = _Parser(
         "planrail",
         description="Turn a goal into a checked plan, have its risky steps approved, and run it.",
@@ -45,9 +46,11 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(name: str, module: str, summary: str, *groups: Any) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.", allow_abbrev=False)
+        is_wanted = wanted in (None, name)
+        described = f"{summary.capitalize()}."
+        added = commands.add_parser(name, help=summary, description=described, allow_abbrev=False, add_help=is_wanted)
         added.set_defaults(handler=f"{module}:{name}_command")
-        for group in (*groups, _everywhere):
+        for group in (*groups, _everywhere) if is_wanted else ():
             group(added)
         return added
 

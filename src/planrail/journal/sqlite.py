@@ -13,6 +13,7 @@ from planrail.journal.database import Connection, connect, database_path
 from planrail.journal.packing import Unpacker, pack
 from planrail.journal.presence import Presence
 from planrail.journal.records import Batch, History, Mail, RunSummary
+from planrail.memory import collector_paused
 from planrail.text import shorten
 from planrail.tools.resources import overlap
 
@@ -69,6 +70,7 @@ class Journal:
             )
         return self._db
 
+    @collector_paused()
     def _history(self, run: str) -> History:
         rows = self._db.execute("SELECT number, at, events, crc FROM turns WHERE run = ? ORDER BY number", [run])
         unpacker, turns = Unpacker(self._blob), []

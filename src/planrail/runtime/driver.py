@@ -16,6 +16,7 @@ from planrail.core.state import RunState
 from planrail.core.view import status_of
 from planrail.errors import StoreError
 from planrail.journal.records import Batch, History, Mail
+from planrail.memory import collector_paused
 from planrail.runtime.calls import Attempt, Caller
 from planrail.runtime.committer import Committer
 from planrail.runtime.flights import Flights
@@ -37,7 +38,8 @@ class Driver:
     ) -> None:
         self._world, self._committer, self._ask_planner, self._listener = world, committer, ask_planner, listener
         # A lane's thread uses these, while it lasts.
-        self.machine = Machine(fold(history.turns))
+        with collector_paused():
+            self.machine = Machine(fold(history.turns))
         self._mail = history.mail
         self._batch = Batch(world.run, len(history.turns), [])
         self._summary: Any = None
@@ -90,7 +92,11 @@ class Driver:
             raise self._fault
         if self._observations or self._mail:
             observations, self._observations = [*self._observations, *self._take_mail()], []
-            self._think(observations)
+            if type(observations[0]) in (e.RunStarted, e.Resumed, e.Decided):
+                with collector_paused():
+                    self._think(observations)
+            else:
+                self._think(observations)
         if self._has_ticked:
             self._must_commit |= self._has_mail or bool(self._batch.turns)
             self._has_ticked = self._has_mail = False
