@@ -19,6 +19,7 @@ from planrail.plans.facts import Atom
 
 ENDED = frozenset(["succeeded", "failed", "skipped", "cancelled", "compensated"])
 NOT_BEGUN = frozenset(["pending", "waiting_human"])
+NO_LABELS: list[Any] = []  # shared, since labels are replaced and never added to
 
 
 @dataclass(slots=True, eq=False)
@@ -94,7 +95,7 @@ class Task:
     result: Any = None
     error: str | None = None
     failure: str | None = None
-    labels: list[Any] = field(default_factory=list)
+    labels: list[Any] = field(default_factory=lambda: NO_LABELS)
     call: Call | None = None
     attempts: int = 0
     retries: int = 0
@@ -109,7 +110,7 @@ class Task:
     items: list["Task"] | None = None
     calls: list[Call] = field(default_factory=list)
     reads: dict[str, None] = field(default_factory=dict)
-    taint: list[Any] = field(default_factory=list)  # labels on what its planner had read
+    taint: list[Any] = field(default_factory=lambda: NO_LABELS)  # labels on what its planner had read
     proposed: bool = False  # by a planner
     appended: bool = False
     went_stale: bool = False

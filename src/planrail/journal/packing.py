@@ -3,23 +3,30 @@
 import hashlib
 import json
 from collections.abc import Callable
+from functools import cache
 from typing import Any
-
-from planrail import values
 
 _LARGE = 400  # characters
 _MARK = "$v"  # {"$v": digest} is a reference; {"$v": [pairs]} is a user's own object that had such a key
 _REFERENCE_SIZE = 42
 
 
+@cache
+def _writer() -> Callable[[Any], str]:
+    """Three times as fast as the standard library's. Commands that only read do without importing it."""
+    from pydantic_core import to_json
+
+    return lambda value: to_json(value).decode()
+
+
 def pack(value: Any, blobs: dict[str, str]) -> str:
     """The value as JSON text. Its large parts go into `blobs`, by digest."""
-    return _as_it_is(value) or values.dumps(_pack(value, blobs, keep=2)[0])
+    return _as_it_is(value) or _writer()(_pack(value, blobs, keep=2)[0])
 
 
 def _as_it_is(value: Any) -> str | None:
     """Writing a small value is quicker than looking through it."""
-    text = values.dumps(value)
+    text = _writer()(value)
     return text if len(text) < _LARGE and _MARK not in text else None
 
 
@@ -46,7 +53,7 @@ def _pack(value: Any, blobs: dict[str, str], keep: int = 0) -> tuple[Any, int]:
 
 
 def _store(value: Any, blobs: dict[str, str]) -> tuple[Any, int]:
-    text = values.dumps(value)
+    text = _writer()(value)
     blobs[name := blob_name(text)] = text
     return {_MARK: name}, _REFERENCE_SIZE
 

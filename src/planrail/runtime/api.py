@@ -38,6 +38,7 @@ from planrail.tools.context import Principal
 Who = str | Principal
 McpSource = str | os.PathLike[str] | Mapping[str, Any]
 _CANCEL_PATIENCE = 15
+_NO_POLICY = Policy.model_construct()
 
 
 class Runtime:
@@ -158,7 +159,7 @@ class Runtime:
             self._secrets.refuse_in(given[name], f"The run's {name}")
         return e.RunStarted(
             run=random_ids.token_hex(6),
-            principal=_named((self._policy or Policy()).principal(principal)).to_dict(),
+            principal=_named((self._policy or _NO_POLICY).principal(principal)).to_dict(),
             achieve=wanted or None,
             planner=self._planners.for_new_run(self.catalog, has_plan=plan is not None, has_facts=bool(wanted)),
             origin=self._origin,

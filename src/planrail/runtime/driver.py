@@ -49,7 +49,7 @@ class Driver:
         self._must_commit = False
         # Only the event loop uses these.
         self._observations: list[e.Observation] = []
-        self._has_ticked = self._has_mail = self._is_leaving = False
+        self._has_ticked = self._has_mail = self._is_lent = self._is_leaving = False
         self._wake = asyncio.Event()
         self._tasks: dict[Any, asyncio.Future[e.Observation]] = {}
         self._fault: BaseException | None = None
@@ -100,7 +100,6 @@ class Driver:
         if self._has_ticked:
             self._must_commit |= self._has_mail or bool(self._batch.turns)
             self._has_ticked = self._has_mail = False
-            self._flights.watch_slow_calls()
         resting = not self.machine.busy
         if self._must_commit or resting:
             if self._committer.has_one_run and not resting:
@@ -200,10 +199,11 @@ class Driver:
     async def _lend(self, first: Attempt) -> None:
         """Anything that wakes the driver ends the lane, so the next tick does at the latest."""
         self._wake.clear()
-        lane = Lane(first, self._step_in_lane, self._wake.set)
+        self._is_lent, lane = True, Lane(first, self._step_in_lane, self._wake.set)
         try:
             await self._wake.wait()
         finally:
+            self._is_lent = False
             if in_flight := lane.recall():
                 self._flights.adopt(in_flight)
 
@@ -264,8 +264,10 @@ class Driver:
         self._wake.set()
 
     def _on_tick(self, has_mail: bool) -> None:
-        self._has_ticked, self._has_mail = True, has_mail
-        self._wake.set()
+        self._flights.watch_slow_calls()
+        if self._is_lent or has_mail or self._batch.turns:
+            self._has_ticked, self._has_mail = True, has_mail
+            self._wake.set()
 
     def _set_timer(self) -> None:
         at = self.machine.wake_at
@@ -291,7 +293,7 @@ class Driver:
         self._committer.forget(self._world.run)
         if self._timer:
             self._timer.cancel()
-        if flights := self.__dict__.pop("_flights", None):
+        if flights := vars(self).pop("_flights", None):  # it refers back to the driver
             flights.abandon()
         tasks, self._tasks = list(self._tasks.values()), {}
         for task in tasks:

@@ -68,7 +68,7 @@ class Flights:
 
     def watch_slow_calls(self) -> None:
         since = time.monotonic() - _UNWATCHED_SECONDS
-        for id in [id for id, attempt in self._unwatched.items() if attempt.started < since]:
+        for id in [id for id, call in self._unwatched.items() if call.started < since and not call.job.outcome]:
             self._watch(id)
 
     def abandon(self) -> None:

@@ -2,7 +2,7 @@
 
 from planrail.core import events as e
 from planrail.core.fold.changes import close, on, set_fact, settle, withdraw_facts, withdraw_request
-from planrail.core.state import ENDED, Call, RunState, Task
+from planrail.core.state import ENDED, NO_LABELS, Call, RunState, Task
 
 
 @on(e.ItemsListed)
@@ -100,7 +100,7 @@ def _task_ended(state: RunState, event: e.TaskEnded) -> None:
     if task.request:
         withdraw_request(state, task)
     task.state, task.error, task.failure, task.result = event.state, event.error, event.failure, event.result
-    task.labels = event.labels or []
+    task.labels = event.labels or NO_LABELS
     for holds, *atom in event.effects or ():
         set_fact(state, task, tuple(atom), holds)
     if task.items is not None and event.state == "succeeded":
