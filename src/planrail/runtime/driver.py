@@ -209,7 +209,7 @@ class Driver:
 
     def _step_in_lane(self, attempt: Attempt, outcome: Outcome) -> Attempt | None:
         self._think([self._caller.observed(attempt, outcome)])
-        if not self._commands:
+        if not (self._commands and self.machine.busy):
             return None
         if self._must_commit:
             self._commit_alone()
