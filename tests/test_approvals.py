@@ -283,3 +283,16 @@ def test_a_planner_cannot_split_a_rejected_call_into_allowed_ones(kit):
     run = host.run("Refund")
     host.reject(run.requests[0].id, by="ann")
     assert ("rejected another call" in host.resume(run.id).requests[0].message, kit.calls) == (True, [])
+
+
+def test_several_requests_are_answered_together_or_not_at_all(kit, host):
+    run = host.steps(step("m", "mail", to="${item}", for_each=["a", "b", "c"]))
+    first, second, third = (request.id for request in run.requests)
+    host.reject(third, by="ann")
+    with pytest.raises(Refused, match="rejected by ann"):
+        host.approve([first, third], by="bo")
+    with pytest.raises(InputError, match="cannot be answered together"):
+        host.approve([first, second], by="bo", edits={"to": "x"})
+    assert host.approve([first, second], by="bo").requests == []
+    host.resume(run.id)
+    assert sorted(kit.of("mail")) == ["a", "b"]

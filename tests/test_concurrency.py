@@ -2,15 +2,20 @@
 
 import asyncio
 import multiprocessing
+import sqlite3
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from support import STORE, Host, plan, states, step, until
 
-from planrail import Refused, RunBusy, Runtime, StepContext, ToolFailed, tool
+from planrail import BlockingRuntime, Refused, RunBusy, Runtime, StepContext, StoreError, ToolFailed, tool
+from planrail.journal.database import Connection
+from planrail.journal.sqlite import Journal
 
 
 @pytest.fixture
@@ -182,3 +187,56 @@ def test_a_forked_process_runs_sync_tools_after_its_parent_has(kit, host):
     child.start()
     child.join()
     assert child.exitcode == 0
+
+
+def test_a_lock_goes_to_whoever_asked_first_and_covers_a_folders_content():
+    with closing(Journal(STORE)) as chain, closing(Journal(STORE)) as other:
+        assert chain.lock("a/1", ["file:/srv/app"]) is None
+        assert other.lock("b/1", ["file:/srv/apple"]) is None
+        assert other.lock("b/2", ["file:/srv/app/x"]) == "file:/srv/app"
+        chain.unlock("a/1", ["file:/srv/app"])
+        assert chain.lock("a/2", ["file:/srv/app"]) == "file:/srv/app/x"
+        assert other.lock("b/2", ["file:/srv/app/x"]) is None
+
+
+def test_locks_that_a_store_error_left_behind_are_freed_once_it_passes(kit, monkeypatch):
+    kit.change("note", writes=["table:t"])
+    execute = Connection.execute
+
+    def failing(connection, *statement):
+        if kit.calls:
+            raise sqlite3.OperationalError("disk I/O error")
+        return execute(connection, *statement)
+
+    with BlockingRuntime(kit, store=STORE) as runtime, closing(Journal(STORE)) as other:
+        with monkeypatch.context() as broken, pytest.raises(StoreError):
+            broken.setattr(Connection, "execute", failing)
+            runtime.run(plan=plan(step("a", "note", text="x")))
+        assert other.is_locked("table:t")
+        runtime.resume(runtime.runs()[0].id)
+        assert not other.is_locked("table:t")
+
+
+def test_an_interruption_stops_a_chain_even_while_the_loop_is_busy():
+    reached, go_on, made = threading.Event(), threading.Event(), []
+
+    @tool(risk="medium")
+    def count(value: int) -> int:
+        made.append(value)
+        reached.set()
+        go_on.wait(30)
+        return value + 1
+
+    async def interrupt():
+        async with Runtime([count], store=STORE) as runtime:
+            steps = [step(f"s{n}", "count", value=f"${{s{n - 1}}}" if n else 0) for n in range(20)]
+            running = asyncio.create_task(runtime.run(plan=plan(*steps)))
+            await asyncio.to_thread(reached.wait)
+            running.cancel()
+            await asyncio.sleep(0)
+            go_on.set()
+            time.sleep(0.2)
+            await asyncio.wait([running])
+
+    asyncio.run(interrupt())
+    assert made == [0]

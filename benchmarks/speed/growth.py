@@ -10,6 +10,7 @@ import resource
 import sys
 import tempfile
 import threading
+from pathlib import Path
 
 from measure import seconds
 from with_planrail import TOOLS, chain_plan
@@ -35,6 +36,16 @@ def kilobyte(value: str | int) -> str:
     return os.urandom(512).hex()
 
 
+@tool(risk="low", reads=["file:in/{name}"])
+def load(name: str) -> str:
+    return Path("in", name).read_text()
+
+
+@tool(risk="medium", writes=["file:out/{name}"])
+def store(name: str, text: str) -> None:
+    Path("out", name).write_text(text)
+
+
 @tool(risk="high")
 def gated() -> None: ...
 
@@ -48,7 +59,7 @@ def staged_plan(size: int) -> dict:
 
 def operate(work):
     async def within_a_runtime():
-        async with Runtime([*TOOLS, stage, kilobyte, gated], store=STORE) as runtime:
+        async with Runtime([*TOOLS, stage, kilobyte, load, store, gated], store=STORE) as runtime:
             run = await work(runtime)
             assert run.state != "failed", run.detail
             return run
@@ -64,6 +75,17 @@ def running(size: int) -> float:
 def running_with_facts(size: int) -> float:
     plan = staged_plan(size)
     return seconds(lambda: operate(lambda runtime: runtime.run(plan=plan, facts=["done(n0)"])))
+
+
+def running_with_files(size: int) -> float:
+    steps = []
+    for folder in ("in", "out"):
+        Path(folder).mkdir(exist_ok=True)
+    for name in (f"f{n}" for n in range(size // 2)):
+        Path("in", name).write_text(name)
+        steps.append({"id": name, "tool": "load", "arguments": {"name": name}})
+        steps.append({"id": f"{name}w", "tool": "store", "arguments": {"name": name, "text": f"${{{name}}}"}})
+    return seconds(lambda: operate(lambda runtime: runtime.run(plan={"steps": steps})))
 
 
 def checking(size: int) -> float:

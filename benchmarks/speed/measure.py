@@ -30,7 +30,7 @@ def main() -> None:
         for name in sys.argv[2:] or workloads.NAMES:
             if prepare := getattr(engine, name, None):
                 prepare(20)()
-                found[name] = seconds(prepare(workloads.RUNS if name == "runs" else workloads.STEPS))
+                found[name] = seconds(prepare(workloads.RUNS if name.endswith("runs") else workloads.STEPS))
         print(json.dumps(found), flush=True)
     os._exit(0)  # some engines leave threads behind
 

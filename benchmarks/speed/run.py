@@ -22,10 +22,11 @@ ENGINES = {
     "functional": "with_langgraph.Functional",
     "DBOS": "with_dbos.Engine",
     "floor": "with_floor.Engine",
+    "tuned floor": "with_floor.Tuned",
 }
 TITLES = {
     "chain": "Chain of 1,000 steps with side effects",
-    "reads": "Chain of 1,000 reads",
+    "reads": "Chain of 1,000 reads (Planrail batches their commits)",
     "parallel": "1,000 parallel steps with side effects",
     "sleeps": "4 chains of 5 sleeps",
     "runs": "1,000 five-step runs at once",
@@ -33,6 +34,7 @@ TITLES = {
 GROWTH = {
     "running": "Running a chain",
     "running_with_facts": "Running a chain with facts and locks",
+    "running_with_files": "Running pairs that read one file and write another",
     "checking": "Checking a chain with facts and locks",
     "resuming": "Resuming",
 }
@@ -59,6 +61,8 @@ def compare(rounds: int, chart_path: str | None) -> None:
             for name, seconds in json.loads(python("measure.py", module)).items():
                 samples[name, engine].append(seconds)
     times, rows, bars = {key: median(found) for key, found in samples.items()}, [], {}
+    for api in ("graph", "functional"):
+        times["runs", api] = min(times["runs", api], times["async_runs", api])
     for name, title in TITLES.items():
         api = min(("graph", "functional"), key=lambda api: times[name, api])
         ours, theirs, all_ours = times[name, "Planrail"], times[name, api], samples[name, "Planrail"]
@@ -67,9 +71,9 @@ def compare(rounds: int, chart_path: str | None) -> None:
         peers = [f"{times[name, engine] * 1000:,.0f}" for engine in ("graph", "functional", "DBOS")]
         rows.append([title, spread, *peers, f"{theirs / ours:.1f}x"])
     table(["Milliseconds", "Planrail", "LangGraph graph", "functional", "DBOS", "Against the faster LangGraph"], *rows)
-    ours, floor, warm = times["chain", "Planrail"], times["chain", "floor"], times["warm_chain", "floor"]
+    ours, floor, tuned = times["chain", "Planrail"], times["chain", "floor"], times["chain", "tuned floor"]
     print(f"The floor: {floor * 1000:.0f} ms; the chain takes {ours / floor:.2f}x that.")
-    print(f"The floor once its log has stopped growing: {warm * 1000:.0f} ms; {ours / warm:.2f}x.")
+    print(f"The floor with Planrail's checkpoint interval: {tuned * 1000:.0f} ms; {ours / tuned:.2f}x.")
     print(f"The sleeps take {times['sleeps', 'Planrail'] / workloads.IDEAL_SECONDS - 1:.1%} over the ideal.\n")
     if chart_path:
         Path(chart_path).write_text(chart(bars))

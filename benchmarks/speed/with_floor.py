@@ -11,6 +11,10 @@ class Engine:
     def chain(self, size):
         return lambda: [self.db.execute("INSERT INTO steps VALUES (?)", [n]) for n in range(size)]
 
-    def warm_chain(self, size):
-        """After `chain`, the log file has its full size, and a sync no longer has to record its growth."""
-        return self.chain(size)
+
+class Tuned(Engine):
+    """With Planrail's checkpoint interval, which keeps the log file from growing."""
+
+    def __init__(self, store: str) -> None:
+        super().__init__(store)
+        self.db.execute("PRAGMA wal_autocheckpoint=200")

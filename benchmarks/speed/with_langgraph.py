@@ -1,5 +1,6 @@
 """LangGraph's two APIs on its SQLite checkpointer, with durability="sync". Building a graph is not timed."""
 
+import asyncio
 import operator
 import sqlite3
 import uuid
@@ -8,6 +9,7 @@ from typing import Annotated, TypedDict
 
 import workloads as w
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send
@@ -15,14 +17,17 @@ from langgraph.types import Send
 THREADS = 16
 
 
+def config() -> dict:
+    return {"configurable": {"thread_id": uuid.uuid4().hex}, "recursion_limit": 10**6, "max_concurrency": THREADS}
+
+
 class _Engine:
     def __init__(self, store: str) -> None:
-        self.saver = SqliteSaver(sqlite3.connect(store, check_same_thread=False))
+        self.store, self.saver = store, SqliteSaver(sqlite3.connect(store, check_same_thread=False))
 
     def running(self, app, given):
         def invoke(_=None):
-            config = {"configurable": {"thread_id": uuid.uuid4().hex}, "recursion_limit": 10**6}
-            return app.invoke(given, config | {"max_concurrency": THREADS}, durability="sync")
+            return app.invoke(given, config(), durability="sync")
 
         return invoke
 
@@ -33,6 +38,16 @@ class _Engine:
         one = self.chain(w.STEPS_A_RUN)
         return lambda: list(ThreadPoolExecutor(THREADS).map(one, range(size)))
 
+    def async_runs(self, size):
+        """All at once, on the async checkpointer. The faster of this and `runs` is reported."""
+
+        async def run_all():
+            async with AsyncSqliteSaver.from_conn_string(self.store) as saver:
+                app, given = self.async_chain(saver)
+                await asyncio.gather(*(app.ainvoke(given, config(), durability="sync") for _ in range(size)))
+
+        return lambda: asyncio.run(run_all())
+
 
 class State(TypedDict):
     done: Annotated[int, operator.add]
@@ -40,10 +55,15 @@ class State(TypedDict):
 
 class Graph(_Engine):
     def chain(self, size):
-        """One node that loops, since a graph of 1,000 nodes is slower."""
+        return self.running(self.loop(size).compile(self.saver), {"done": 0})
+
+    def async_chain(self, saver):
+        return self.loop(w.STEPS_A_RUN).compile(saver), {"done": 0}
+
+    def loop(self, size):
+        """One node that runs again and again, which spares it building a graph of 1,000."""
         graph = StateGraph(State).add_node("step", lambda state: {"done": w.noop(1)}).add_edge(START, "step")
-        graph.add_conditional_edges("step", lambda state: "step" if state["done"] < size else END)
-        return self.running(graph.compile(self.saver), {"done": 0})
+        return graph.add_conditional_edges("step", lambda state: "step" if state["done"] < size else END)
 
     def parallel(self, size):
         graph = StateGraph(State).add_node("step", lambda state: {"done": w.noop(1)})
@@ -63,6 +83,14 @@ noop, sleep = task(w.noop), task(w.sleep)
 
 
 class Functional(_Engine):
+    def async_chain(self, saver):
+        async def work(value):
+            for _ in range(w.STEPS_A_RUN):
+                value = await noop(value)
+            return value
+
+        return entrypoint(saver)(work), 1
+
     def chain(self, size):
         def work(value):
             for _ in range(size):

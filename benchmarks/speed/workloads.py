@@ -7,7 +7,7 @@ RUNS, STEPS_A_RUN = 1000, 5
 CHAINS, CHAIN_LENGTH = 4, 5
 IDEAL_SECONDS = 0.2 + (CHAIN_LENGTH - 1) * 0.01
 
-NAMES = ("chain", "warm_chain", "reads", "parallel", "sleeps", "runs")
+NAMES = ("chain", "reads", "parallel", "sleeps", "runs", "async_runs")
 
 
 def noop(value: int) -> int:

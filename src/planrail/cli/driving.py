@@ -98,7 +98,8 @@ class _Existing:
     """A run that an earlier command or a program started, with the tools and settings that it remembers."""
 
     def __init__(self, options: Namespace) -> None:
-        self.id = run_of(options.request) if "request" in options else options.run
+        request = getattr(options, "request", None)
+        self.id = options.run if request is None else run_of(request[0] if isinstance(request, list) else request)
         self.store = find_store(options)
         with contextlib.closing(Journal(self.store)) as journal:
             started = journal.read(self.id).turns[0].events[0]

@@ -64,9 +64,9 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     run = command("run", "driving", "plan, check and run", _goal, _tools, _situation, _planner)
     run.add_argument("--plan", metavar="FILE", help="run this plan")
 
-    approve = command("approve", "driving", "approve a request, and go on", _request, _answerer, _resuming)
+    approve = command("approve", "driving", "approve requests, and go on", _requests, _answerer, _resuming)
     approve.add_argument("--set", **_many("K=V", "change an argument, or a limit; it is checked again"))
-    reject = command("reject", "driving", "reject a request, and go on", _request, _answerer, _resuming)
+    reject = command("reject", "driving", "reject requests, and go on", _requests, _answerer, _resuming)
     reject.add_argument("--comment", metavar="TEXT", help="say why")
     command("answer", "driving", "answer a question, and go on", _request, _person, _resuming).add_argument(
         "text", metavar="TEXT"
@@ -119,6 +119,10 @@ def _run(parser: argparse.ArgumentParser) -> None:
 
 def _request(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("request", metavar="REQUEST")
+
+
+def _requests(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("request", metavar="REQUEST", nargs="+", help="one or more, of one run")
 
 
 def _tools(parser: argparse.ArgumentParser) -> None:

@@ -26,8 +26,8 @@ from planrail.tools.resources import display, first_overlap, scheme_of
 
 def dispatch(work: Work, task: Task, prepared: Prepared | None = None, compared: Prepared | None = None) -> bool:
     """Returns whether a call started, and so took over the locks of `prepared`."""
-    if task.stale_answer == "keep":
-        outcomes.verify(work, task, task.lasting_calls()[-1], reused=True)
+    if task.stale_answer == "keep" and (kept := task.lasting_calls()):
+        outcomes.verify(work, task, kept[-1], reused=True)
         return False
     call = _resolve(work, task)
     if call is None or reuse.takes_care_of(work, call, compared):
@@ -111,9 +111,9 @@ def _must_wait(work: Work, call: Candidate, watched: list[str]) -> bool:
         spec = work.setup.specs.get(other.intent.tool)
         optimistic = bool(spec and spec.on_conflict == "retry" and spec.idempotent and not other.task.redone)
         claims.append(Claim(other.intent.reads or [], other.intent.writes or [], optimistic))
+    if first_overlap(watched, [name for claim in claims for name in claim.writes]):
+        return True
     for claim in claims:
-        if first_overlap(watched, claim.writes):
-            return True
         if not (call.optimistic and claim.optimistic) and first_overlap(call.writes, claim.writes):
             return True
         if not call.optimistic and first_overlap(call.reads, claim.writes):

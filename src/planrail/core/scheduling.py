@@ -157,7 +157,7 @@ def open_step(work: Work, node: Node) -> None:
             lacking = lacking or id
     if step.went_stale and not (lacking and work.state.stopping) and _must_review(work, node, step):
         return None
-    if step.stale_answer == "keep" and node.step.for_each is None:
+    if step.stale_answer == "keep" and node.step.for_each is None and step.lasting_calls():
         return work.make_ready(step)
     if lacking:
         return _skip(work, step, f'"{lacking}" did not succeed')
@@ -184,9 +184,8 @@ def open_step(work: Work, node: Node) -> None:
 
 
 def _skip(work: Work, step: Task, why: str) -> None:
-    if step.stale_answer != "keep":
+    if step.stale_answer != "keep" or not (calls := step.lasting_calls()):
         return end_task(work, TaskEnded(step.key, "skipped", error=why))
-    calls = step.lasting_calls()
     labels = merge_labels(*(task.labels for call in calls for task in call.holders)) or None
     results = [call.result for call in calls]
     return end_task(work, TaskEnded(step.key, "succeeded", result=results, labels=labels, reused=True))

@@ -54,5 +54,7 @@ def affected_by(work: Work, intent: CallStarted) -> list[str]:
     writes = [name for name in intent.writes or () if scheme_of(name) in work.setup.versioned]
     if not any(scheme_of(name) in PATH_SCHEMES for name in writes):
         return writes
-    read = [*work.state.readers, *(intent.versions or ())]
-    return list(dict.fromkeys([*writes, *(name for name in read if first_overlap([name], writes))]))
+    index = work.state.read_paths
+    read = [name for write in writes if index for name in index.overlapping(write)]
+    read += [name for name in intent.versions or () if first_overlap([name], writes)]
+    return list(dict.fromkeys([*writes, *read]))

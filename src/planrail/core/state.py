@@ -16,6 +16,7 @@ from planrail.core.events import (
     Stopping,
 )
 from planrail.plans.facts import Atom
+from planrail.tools.resources import PathIndex
 
 ENDED = frozenset(["succeeded", "failed", "skipped", "cancelled", "compensated"])
 NOT_BEGUN = frozenset(["pending", "waiting_human"])
@@ -179,6 +180,7 @@ class RunState:
     fact_log: list[tuple[Task | None, Atom, bool]] = field(default_factory=list)
     fact_sources: dict[Atom, Task | None] = field(default_factory=dict)
     readers: dict[str, dict[str, set[str]]] = field(default_factory=dict)  # resource, version seen, steps
+    read_paths: PathIndex | None = None  # of the resources in `readers`
     refreshes: int = 0  # since a person last answered
 
     requests: dict[str, Request] = field(default_factory=dict)

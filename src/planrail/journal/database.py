@@ -22,7 +22,8 @@ _TABLES = (
     "PRIMARY KEY (run, number)) WITHOUT ROWID",
     "blobs (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "mail (number INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL, event TEXT NOT NULL)",
-    "locks (name TEXT NOT NULL, ticket TEXT NOT NULL, shared_by TEXT, driver TEXT NOT NULL)",
+    "locks (name TEXT, ticket TEXT, driver TEXT, shared_by TEXT, waits_since REAL, "
+    "PRIMARY KEY (name, ticket, driver)) WITHOUT ROWID",
     "once (key TEXT PRIMARY KEY, record TEXT NOT NULL)",
 )
 

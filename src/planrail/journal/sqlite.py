@@ -1,8 +1,9 @@
 """The journal in SQLite: WAL, with every commit synced. Any number of processes on one machine may share it."""
 
 import os
+import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, cast
@@ -15,13 +16,14 @@ from planrail.journal.presence import Presence
 from planrail.journal.records import Batch, History, Mail, RunSummary
 from planrail.memory import collector_paused
 from planrail.text import shorten
-from planrail.tools.resources import overlap
+from planrail.tools.resources import lineage
 
 
 class Journal:
     def __init__(self, store: str | os.PathLike[str]) -> None:
         self.path = database_path(store)
         self._presence = Presence(f"{self.path}-drivers")
+        self._to_release: set[str] = set()
 
     @cached_property
     def _db(self) -> Connection:
@@ -109,16 +111,11 @@ class Journal:
 
     # Writing
 
-    def post(self, run: str, compose: Callable[[History], Observation]) -> History:
-        """Leaves a message for the run's driver. Writers take turns, so of two that race, the second sees the first."""
+    def post(self, run: str, compose: Callable[[History], Iterable[Observation]]) -> None:
+        """Leaves messages for the run's driver. Writers take turns, so of two that race, the second sees the first."""
         with self._existing(run).transaction() as db:
-            history = self._history(run)
-            message = compose(history)
-            number = db.execute(
-                "INSERT INTO mail (run, event) VALUES (?, ?)", [run, self._packed(encode(message))]
-            ).lastrowid
-            history.mail.append((number or 0, message))
-            return history
+            for message in compose(self._history(run)):
+                db.execute("INSERT INTO mail (run, event) VALUES (?, ?)", [run, self._packed(encode(message))])
 
     def commit(self, batches: Sequence[Batch]) -> list[Mail]:
         """One synced transaction for them all. Returns each run's new mail."""
@@ -165,6 +162,7 @@ class Journal:
     def claim(self, run: str) -> History:
         """Takes the run, unless a live driver in another journal has it. The caller knows about its own."""
         self._existing(run)
+        self.catch_up()
         with self._unsynced.transaction() as db:
             (driver,) = db.execute("SELECT driver FROM runs WHERE id = ?", [run]).fetchone() or (None,)
             if driver not in (None, self._presence.token) and self._presence.is_alive(driver):
@@ -178,32 +176,64 @@ class Journal:
             return driver is not None and self._presence.is_alive(driver)
 
     def release(self, run: str) -> None:
+        """Gives up the run and its locks. If that cannot be written now, `catch_up` writes it later."""
+        self._to_release.add(run)
         with self._unsynced.transaction() as db:
-            db.execute("UPDATE runs SET driver = NULL WHERE id = ? AND driver = ?", [run, self._presence.token])
+            for owed in (runs := list(self._to_release)):
+                db.execute("UPDATE runs SET driver = NULL WHERE id = ? AND driver = ?", [owed, self._presence.token])
+                db.execute("DELETE FROM locks WHERE ticket GLOB ? AND driver = ?", [f"{owed}/*", self._presence.token])
+        self._to_release.difference_update(runs)
+
+    def catch_up(self) -> None:
+        if self._to_release:
+            self.release(next(iter(self._to_release)))
 
     def lock(self, ticket: str, names: Sequence[str], shared_by: str | None = None) -> str | None:
-        """Takes all the locks or none, so that no two runs deadlock. Returns the name of one that is held, if any."""
+        """Takes all the locks or none, so that no two runs deadlock, and in the order of asking, so that none starves.
+
+        If it must wait, it gets a place in line, and the name of a busy lock comes back.
+        """
         with self._lock_transaction() as db:
-            for held, sharers, driver in db.execute("SELECT name, shared_by, driver FROM locks").fetchall():
-                if (sharers is None or sharers != shared_by) and any(overlap(held, name) for name in names):
-                    if self._presence.is_alive(driver):
-                        return str(held)
-                    db.execute("DELETE FROM locks WHERE driver = ?", [driver])
-            rows = [(name, ticket, shared_by, self._presence.token) for name in names]
-            db.executemany("INSERT INTO locks VALUES (?, ?, ?, ?)", rows)
-            return None
+            token, rows = self._presence.token, [row for name in names for row in self._locks_touching(db, name)]
+            place = next((since for _, other, driver, _, since in rows if (other, driver) == (ticket, token)), None)
+            busy = None
+            for name, other, driver, sharers, since in rows:
+                is_behind = since is not None and place is not None and (since, other) > (place, ticket)
+                if (other, driver) == (ticket, token) or is_behind or (sharers is not None and sharers == shared_by):
+                    continue
+                if self._presence.is_alive(driver):
+                    busy = str(name)
+                    break
+                db.execute("DELETE FROM locks WHERE driver = ?", [driver])
+            if not (busy and place):
+                since = time.time() if busy else None
+                rows = [(name, ticket, token, shared_by, since) for name in names]
+                db.executemany("INSERT OR REPLACE INTO locks VALUES (?, ?, ?, ?, ?)", rows)
+            return busy
+
+    @staticmethod
+    def _locks_touching(db: Connection, name: str) -> list[Any]:
+        """On it, on a folder that holds it, or on something inside it."""
+        places = list(lineage(name))
+        query = f"SELECT * FROM locks WHERE name IN ({', '.join('?' * len(places))})"
+        if name.startswith("file:"):
+            query += " UNION ALL SELECT * FROM locks WHERE name > ? AND name < ?"
+            places += [folder := name.rstrip(os.sep) + os.sep, folder[:-1] + chr(ord(os.sep) + 1)]
+        return db.execute(query, places).fetchall()
 
     def is_locked(self, name: str) -> bool:
-        with self._db.transaction(writes=False):
-            holders = self._db.execute("SELECT driver FROM locks WHERE name = ?", [name]).fetchall()
+        with self._db.transaction(writes=False) as db:
+            holders = db.execute("SELECT driver FROM locks WHERE name = ? AND waits_since IS NULL", [name]).fetchall()
             return any(self._presence.is_alive(driver) for (driver,) in holders)
 
     def take_over_locks(self, ticket: str, extra: str) -> None:
         """Makes a ticket's locks, and one more, last as long as this journal stays open."""
         with self._unsynced.transaction() as db:
-            db.execute("UPDATE locks SET driver = ?, shared_by = NULL WHERE ticket = ?", [self._presence.token, ticket])
-            db.execute("INSERT INTO locks VALUES (?, ?, NULL, ?)", [extra, ticket, self._presence.token])
+            token = self._presence.token
+            db.execute("UPDATE OR REPLACE locks SET driver = ?, shared_by = NULL WHERE ticket = ?", [token, ticket])
+            db.execute("INSERT OR REPLACE INTO locks VALUES (?, ?, ?, NULL, NULL)", [extra, ticket, token])
 
-    def unlock(self, ticket: str) -> None:
+    def unlock(self, ticket: str, names: Sequence[str]) -> None:
         with self._lock_transaction() as db:
-            db.execute("DELETE FROM locks WHERE ticket = ? AND driver = ?", [ticket, self._presence.token])
+            rows = [(name, ticket, self._presence.token) for name in names]
+            db.executemany("DELETE FROM locks WHERE name = ? AND ticket = ? AND driver = ?", rows)

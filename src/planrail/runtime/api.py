@@ -6,14 +6,16 @@ import os
 import secrets as random_ids
 import tempfile
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from planrail import values
 from planrail.checks.plan import ANONYMOUS, PlanSource, parse_facts, starting_atoms
 from planrail.core import events as e
 from planrail.core.answers import admit
+from planrail.core.fold import APPLY
 from planrail.core.protocol import Planner, as_document
 from planrail.core.state import ENDED, RunState
 from planrail.core.view import Run, view
@@ -266,11 +268,11 @@ class Runtime:
 
     # Answers. Each is recorded at once, and takes effect when the run is next driven.
 
-    async def approve(self, request_id: str, *, by: Who, edits: Mapping[str, Any] | None = None) -> Run:
-        """`edits` replaces arguments of the call, which is checked again."""
+    async def approve(self, request_id: str | Sequence[str], *, by: Who, edits: Mapping[str, Any] | None = None) -> Run:
+        """Takes one request, or a list of one run's. `edits` replaces arguments of a call, which is checked again."""
         return self._answer(request_id, "approve", by, edits=dict(edits) if edits else None)
 
-    async def reject(self, request_id: str, *, by: Who, comment: str | None = None) -> Run:
+    async def reject(self, request_id: str | Sequence[str], *, by: Who, comment: str | None = None) -> Run:
         return self._answer(request_id, "reject", by, comment=comment)
 
     async def answer(self, request_id: str, text: Any, *, by: Who = ANONYMOUS) -> Run:
@@ -313,22 +315,33 @@ class Runtime:
 
         return self._post(run_id, amendment)
 
-    def _answer(self, request_id: str, verdict: Any, by: Who, **fields: Any) -> Run:
+    def _answer(self, request_ids: str | Sequence[str], verdict: Any, by: Who, **fields: Any) -> Run:
         fields = values.to_json(fields, "The answer")
         self._secrets.refuse_in(fields, "The answer")
+        ids: list[Any] = list(request_ids) if isinstance(request_ids, list | tuple) else [request_ids]
+        if len(runs := set(map(run_of, ids))) != 1 or (len(ids) > 1 and fields.get("edits")):
+            raise InputError("These requests cannot be answered together.", "Name requests of one run, with no edits.")
 
-        def compose(state: RunState) -> e.Observation:
+        def compose(id: str, state: RunState) -> e.Observation:
             person = self._person(state, by)
-            return e.Answered(request_id, verdict, person.name, time.time(), list(person.roles) or None, **fields)
+            return e.Answered(id, verdict, person.name, time.time(), list(person.roles) or None, **fields)
 
-        return self._post(run_of(request_id), compose)
+        return self._post(runs.pop(), *(partial(compose, id) for id in ids))
 
-    def _post(self, run_id: str, compose: Any) -> Run:
-        def admitted(history: History) -> e.Observation:
+    def _post(self, run_id: str, *composers: Callable[[RunState], e.Observation]) -> Run:
+        """All the messages are recorded, or none."""
+        state = RunState()
+
+        def admitted(history: History) -> Iterator[e.Observation]:
+            nonlocal state
             state = history.state()
-            return admit(state, compose(state), self._journal.is_locked)
+            for compose in composers:
+                message = admit(state, compose(state), self._journal.is_locked)
+                APPLY[type(message)](state, message)
+                yield message
 
-        return view(self._journal.post(run_id, admitted).state())
+        self._journal.post(run_id, admitted)
+        return view(state)
 
     def _person(self, state: RunState, who: Who) -> Principal:
         return _named((self._policy or Policy.model_validate(state.setup.get("policy", {}))).principal(who))

@@ -167,14 +167,14 @@ class Caller:
         keeper = Journal(world.journal.path)
         with contextlib.suppress(PlanrailError):  # with no journal, nothing new starts anyway
             keeper.take_over_locks(
-                world.ticket_name(command.ticket or f"call {intent.call}"), call_lock(world.run, intent.digest)
+                world.locks.name_of(command.ticket or f"call {intent.call}"), call_lock(world.run, intent.digest)
             )
 
         def report() -> None:
             assert job.outcome
             late = self.observed(attempt, job.outcome, late=True)
             with contextlib.closing(keeper), contextlib.suppress(PlanrailError):
-                keeper.post(world.run, lambda history: late)
+                keeper.post(world.run, lambda history: [late])
 
         job.report_when_ended(report)
 
@@ -198,9 +198,9 @@ class Caller:
 
     async def reconcile(self, call: Call) -> Reconciled:
         world, ticket = self.world, f"reconcile {call.id}"
-        if await world.lock(ticket, [call_lock(world.run, call.intent.digest)], GRACE):
+        if await world.locks.take(ticket, [call_lock(world.run, call.intent.digest)], GRACE):
             return Reconciled(call.id, error="the call is still running")
-        world.unlock(ticket)
+        world.locks.free(ticket)
         try:
             tool = world.catalog[call.intent.tool]
             if tool._reconcile is None:

@@ -55,6 +55,7 @@ class Committer:
     def _tick(self) -> None:
         self._ticker = asyncio.get_running_loop().call_later(TICK, self._tick)
         try:
+            self.journal.catch_up()
             with_mail = self.journal.runs_with_mail()
         except StoreError:
             with_mail = set(self._listeners)  # each driver will commit, and meet the error itself

@@ -49,7 +49,8 @@ class Driver:
         self._must_commit = False
         # Only the event loop uses these.
         self._observations: list[e.Observation] = []
-        self._has_ticked = self._has_mail = self._is_lent = self._is_leaving = False
+        self._has_ticked = self._has_mail = self._is_leaving = False
+        self._lane: Lane | None = None
         self._wake = asyncio.Event()
         self._tasks: dict[Any, asyncio.Future[e.Observation]] = {}
         self._fault: BaseException | None = None
@@ -67,6 +68,8 @@ class Driver:
     def interrupt(self) -> None:
         if not self._is_leaving:
             self._is_leaving = True
+            if self._lane:
+                self._lane.halt()
             self._observe(e.Interrupted())
 
     async def drive(self, opening: list[e.Observation]) -> RunState:
@@ -155,7 +158,7 @@ class Driver:
         while self._commands:
             command = self._commands[0]
             if type(command) is c.Release:
-                self._world.unlock(command.ticket)
+                self._world.locks.free(command.ticket)
             elif type(command) is c.Prepare and (prepared := self._world.prepare_at_once(command)):
                 found.append(prepared)
             else:
@@ -199,11 +202,11 @@ class Driver:
     async def _lend(self, first: Attempt) -> None:
         """Anything that wakes the driver ends the lane, so the next tick does at the latest."""
         self._wake.clear()
-        self._is_lent, lane = True, Lane(first, self._step_in_lane, self._wake.set)
+        lane = self._lane = Lane(first, self._step_in_lane, self._wake.set)
         try:
             await self._wake.wait()
         finally:
-            self._is_lent = False
+            self._lane = None
             if in_flight := lane.recall():
                 self._flights.adopt(in_flight)
 
@@ -233,7 +236,7 @@ class Driver:
                     self._spawn(("ticket", command.ticket), self._world.prepare(command))
                 case c.Release(ticket):
                     self._cancel(("ticket", ticket))
-                    self._world.unlock(ticket)
+                    self._world.locks.free(ticket)
                 case c.Reconcile(call):
                     self._spawn(("reconcile", call.id), self._caller.reconcile(call))
                 case c.AskPlanner():
@@ -265,7 +268,7 @@ class Driver:
 
     def _on_tick(self, has_mail: bool) -> None:
         self._flights.watch_slow_calls()
-        if self._is_lent or has_mail or self._batch.turns:
+        if self._lane or has_mail or self._batch.turns:
             self._has_ticked, self._has_mail = True, has_mail
             self._wake.set()
 
@@ -300,5 +303,4 @@ class Driver:
             task.cancel()
         if tasks:
             await asyncio.gather(*tasks, return_exceptions=True)
-        with contextlib.suppress(StoreError):
-            self._world.unlock_all()
+        self._world.locks.free_all()

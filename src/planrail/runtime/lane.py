@@ -41,9 +41,13 @@ class Lane:
                     self._fault = error
         self._inbox.post(self._on_end)
 
+    def halt(self) -> None:
+        """It takes no further step, however long the loop takes to recall it."""
+        self._is_recalled = True
+
     def recall(self) -> Attempt | None:
         """Takes the driver back, and with it the call in flight. It waits for a commit at most, never for a tool."""
-        self._is_recalled = True
+        self.halt()
         with self._stepping:
             if self._fault:
                 raise self._fault

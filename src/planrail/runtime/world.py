@@ -2,8 +2,7 @@
 
 import asyncio
 import os
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,9 +13,10 @@ from planrail.errors import ToolFailed, describe
 from planrail.journal.sqlite import Journal
 from planrail.plans.facts import Atom, Fact, match_holes
 from planrail.runtime import files, threads
+from planrail.runtime.locks import Locks
 from planrail.runtime.secrets import Secrets
 from planrail.tools.catalog import Catalog
-from planrail.tools.resources import PATH_SCHEMES, display
+from planrail.tools.resources import PATH_SCHEMES, display, scheme_of
 
 PROBE_TIMEOUT = 300
 LOCK_PATIENCE = 600  # or the tool's own time-out, if that is longer
@@ -25,11 +25,13 @@ LOCK_PATIENCE = 600  # or the tool's own time-out, if that is longer
 class World:
     def __init__(self, run: str, catalog: Catalog, journal: Journal, secrets: Secrets) -> None:
         self.run, self.catalog, self.journal, self.secrets = run, catalog, journal, secrets
-        self._locked: set[Any] = set()
+        self.locks = Locks(run, journal)
+        self._looks: dict[tuple[str, ...], asyncio.Future[dict[str, str]]] = {}  # not yet started
+        self._under_way: dict[tuple[str, ...], asyncio.Future[dict[str, str]]] = {}
 
     async def prepare(self, command: Prepare) -> Prepared:
         patience = max(command.timeout, LOCK_PATIENCE)
-        if held := await self.lock(command.ticket, command.locks, patience, shared=command.optimistic):
+        if held := await self.locks.take(command.ticket, command.locks, patience, shared=command.optimistic):
             return Prepared(command.ticket, error=f"{held} has been locked by another call for {patience:g} s.")
         once = self.journal.once(command.once) if command.once else None
         try:
@@ -44,7 +46,7 @@ class World:
         """None where there is something to probe or to wait for."""
         if command.versions or command.facts or command.snapshots:
             return None
-        if self._try_lock(command.ticket, command.locks, command.optimistic):
+        if self.locks.try_to_take(command.ticket, command.locks, shared=command.optimistic):
             return None
         return Prepared(command.ticket, once=self.journal.once(command.once) if command.once else None)
 
@@ -53,55 +55,49 @@ class World:
         text: str = self.secrets.scrub(describe(error).encode(errors="backslashreplace").decode())
         return text if len(text) <= 4000 else f"{text[:2000]} … {text[-2000:]}"
 
-    async def lock(self, ticket: Any, names: list[str], patience: float, *, shared: bool = False) -> str | None:
-        """Returns None once the locks are held, or the name of one that stayed busy."""
-        deadline, pause = time.monotonic() + patience, 0.002
-        while held := self._try_lock(ticket, names, shared):
-            if time.monotonic() > deadline:
-                return held
-            await asyncio.sleep(pause := min(pause * 2, 0.1))
-        return None
+    async def versions(self, resources: Sequence[str]) -> dict[str, str]:
+        """Calls that ask for the same ones share the next look at them, which starts after they have all asked."""
+        if not resources:
+            return {}
+        if (key := tuple(resources)) not in self._looks:
+            look = self._looks[key] = asyncio.ensure_future(self._look(key))
+            look.add_done_callback(lambda _: look.cancelled() or look.exception())  # all who asked may have left
+        return dict(await asyncio.shield(self._looks[key]))
 
-    def _try_lock(self, ticket: Any, names: list[str], shared: bool) -> str | None:
-        real = [_through_links(name) for name in names]
-        held = self.journal.lock(self.ticket_name(ticket), real, self.run if shared else None) if real else None
-        if real and not held:
-            self._locked.add(ticket)
-        return held
+    async def _look(self, resources: tuple[str, ...]) -> dict[str, str]:
+        if earlier := self._under_way.get(resources):
+            await asyncio.wait([earlier])
+        self._under_way[resources] = self._looks.pop(resources)
+        try:
+            return await self._versions_now(resources)
+        finally:
+            del self._under_way[resources]
 
-    def ticket_name(self, ticket: Any) -> str:
-        return f"{self.run}/{ticket}"
+    async def _versions_now(self, resources: tuple[str, ...]) -> dict[str, str]:
+        custom, found = self.catalog._resources, {}
+        if built_in := [name for name in resources if scheme_of(name) not in custom]:
+            found = await _asked(lambda: {name: self._built_in_version(name) for name in built_in}, "A version")
+        for resource in (name for name in resources if name not in found):
+            scheme, _, name = resource.partition(":")
+            version = await _asked(partial(custom[scheme], name), _version_of(resource), plain=True)
+            found[resource] = values.digest(version)
+        return found
 
-    def unlock(self, ticket: Any) -> None:
-        if ticket in self._locked:
-            self._locked.discard(ticket)
-            self.journal.unlock(self.ticket_name(ticket))
-
-    def unlock_all(self) -> None:
-        for ticket in list(self._locked):
-            self.unlock(ticket)
-
-    async def versions(self, resources: Iterable[str]) -> dict[str, str]:
-        return {resource: await self._version(resource) for resource in resources}
-
-    async def _version(self, resource: str) -> str:
+    def _built_in_version(self, resource: str, without: Sequence[str] = ()) -> str:
         scheme, _, name = resource.partition(":")
-        what = f"The version of {display(resource, os.getcwd())}"
-        if custom := self.catalog._resources.get(scheme):
-            return values.digest(await _asked(lambda: custom(name), what, plain=True))
-        reader = files.git_version if scheme == "git" else files.file_version
-        return str(await _asked(partial(reader, name, self.journal.path), what))
+        try:
+            return (files.git_version if scheme == "git" else files.file_version)(name, self.journal.path, without)
+        except Exception as error:
+            raise _NotHad(_version_of(resource), error) from None
 
     async def versions_around(self, resources: Iterable[str], writes: Iterable[str]) -> dict[str, str]:
         """For each folder that holds one of `writes`, the version of all the rest of it."""
         written = [path for name in writes if (path := _real_path(name))]
         found = {}
         for resource in resources:
-            scheme, _, name = resource.partition(":")
-            folder = None if scheme in self.catalog._resources else _real_path(resource)
+            folder = None if scheme_of(resource) in self.catalog._resources else _real_path(resource)
             if folder and not any(path == folder or files.is_inside(folder, path) for path in written):
-                reader = files.git_version if scheme == "git" else files.file_version
-                found[resource] = await _asked(partial(reader, name, self.journal.path, written), resource)
+                found[resource] = await _asked(partial(self._built_in_version, resource, written), "A version")
         return found
 
     async def _holds(self, atom: Atom) -> bool:
@@ -119,19 +115,23 @@ class World:
         return {name: await _asked(partial(take, name.partition(":")[2]), f"A copy of {name}") for name in resources}
 
 
+class _NotHad(ToolFailed):
+    def __init__(self, what: str, error: Exception) -> None:
+        super().__init__(f"{what} could not be had: {describe(error).rstrip('.')}.")
+
+
+def _version_of(resource: str) -> str:
+    return f"The version of {display(resource, os.getcwd())}"
+
+
 async def _asked(function: Any, what: str, *, plain: bool = False) -> Any:
     try:
         answer = await threads.call(function, PROBE_TIMEOUT)
         return values.to_json(answer, what) if plain else answer
     except Exception as error:
-        raise ToolFailed(f"{what} could not be had: {describe(error).rstrip('.')}.") from None
+        raise error if isinstance(error, _NotHad) else _NotHad(what, error) from None
 
 
 def _real_path(resource: str) -> str | None:
     scheme, _, name = resource.partition(":")
     return os.path.realpath(name.partition("#")[0] if scheme == "git" else name) if scheme in PATH_SCHEMES else None
-
-
-def _through_links(resource: str) -> str:
-    scheme, _, name = resource.partition(":")
-    return f"{scheme}:{os.path.realpath(name)}" if scheme in PATH_SCHEMES else resource

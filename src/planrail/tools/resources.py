@@ -2,6 +2,7 @@
 
 import os.path
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 PATH_SCHEMES = ("file", "git")
 
@@ -33,17 +34,39 @@ def lineage(resource: str) -> Iterator[str]:
         path = parent
 
 
-def overlap(first: str, second: str) -> bool:
-    if first == second:
-        return True
-    if scheme_of(first) not in PATH_SCHEMES or scheme_of(second) not in PATH_SCHEMES:
-        return False
-    return next(lineage(first)) in lineage(second) or next(lineage(second)) in lineage(first)
-
-
 def first_overlap(these: Iterable[str], those: Iterable[str]) -> str | None:
-    others = list(those)
-    return next((one for one in these for other in others if overlap(one, other)), None)
+    """The first of these that is one of those, holds one, or is inside one."""
+    places = tuple(map(_as_folder, those))
+    for one in these if places else ():
+        place = _as_folder(one)
+        if place.startswith(places) or any(other.startswith(place) for other in places):
+            return one
+    return None
+
+
+@lru_cache(maxsize=2**14)
+def _as_folder(resource: str) -> str:
+    """Spelt so that one resource holds another exactly when it is a prefix of it."""
+    is_path = scheme_of(resource) in PATH_SCHEMES
+    return next(lineage(resource)).rstrip(os.sep) + os.sep if is_path else f"{len(resource)} {resource}"
+
+
+class PathIndex:
+    """Finds the resources that overlap a path without looking at the others."""
+
+    def __init__(self) -> None:
+        self._at: dict[str, list[str]] = {}
+        self._inside: dict[str, list[str]] = {}
+
+    def add(self, resource: str) -> None:
+        place, *folders = lineage(resource)
+        self._at.setdefault(place, []).append(resource)
+        for folder in folders:
+            self._inside.setdefault(folder, []).append(resource)
+
+    def overlapping(self, resource: str) -> list[str]:
+        places = list(lineage(resource))
+        return [*self._inside.get(places[0], ()), *(found for place in places for found in self._at.get(place, ()))]
 
 
 def display(resource: str, folder: str) -> str:

@@ -3,6 +3,7 @@
 from planrail.core import events as e
 from planrail.core.fold.changes import close, on, set_fact, settle, withdraw_facts, withdraw_request
 from planrail.core.state import ENDED, NO_LABELS, Call, RunState, Task
+from planrail.tools.resources import PathIndex
 
 
 @on(e.ItemsListed)
@@ -124,6 +125,9 @@ def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> N
     for resource, version in intent.versions.items() if intent.versions and not is_kept else ():
         before, after = (call.changes or {}).get(resource, (None, None))
         seen_as = after if after and before == version else version
+        if resource not in state.readers:
+            state.read_paths = state.read_paths or PathIndex()
+            state.read_paths.add(resource)
         state.readers.setdefault(resource, {}).setdefault(seen_as, set()).add(step.key)
         step.reads[resource] = None
     # A loop is a planner asking again for the same thing: equal calls within one plan are not one.
