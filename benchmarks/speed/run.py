@@ -38,6 +38,7 @@ GROWTH = {
     "checking": "Checking a chain with facts and locks",
     "resuming": "Resuming",
 }
+BARE_IMPORTS = "import pydantic, yaml; pydantic.create_model('Model', name=str).model_json_schema()"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
 
@@ -104,14 +105,18 @@ def start_up(rounds: int) -> None:
         planrail("init")
         planrail("plan", "--achieve", "published(notes)", "-o", "plan.yaml")
         run = json.loads(planrail("run", "--achieve", "published(notes)", "--json"))["id"]
-        for words in (["status", run], ["check", "plan.yaml"]):
-            samples = []
-            for _ in range(rounds * 3):
-                started = time.perf_counter()
-                assert planrail(*words)
-                samples.append(time.perf_counter() - started)
-            print(f"planrail {words[0]}: {median(samples):.2f} s.")
-    print()
+        commands = {
+            "`planrail status`": ["-m", "planrail", "status", run],
+            "`planrail check`": ["-m", "planrail", "check", "plan.yaml"],
+            "Python with one pydantic model and PyYAML": ["-c", BARE_IMPORTS],
+        }
+        samples = defaultdict(list)
+        for title, words in [*commands.items()] * rounds * 5:
+            started = time.perf_counter()
+            python(*words, cwd=folder)
+            samples[title].append(time.perf_counter() - started)
+    rows = [[title, *(f"{pick(found):.2f}" for pick in (median, min, max))] for title, found in samples.items()]
+    table(["Seconds", "Median", "Least", "Most"], *rows)
 
 
 def order() -> None:
