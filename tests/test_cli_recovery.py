@@ -113,3 +113,12 @@ def test_a_journal_that_cannot_grow_starts_no_new_effect():
     (request,) = cli("resume", newest(), "--json").json["requests"]
     assert (request["step"], ledger()) == (done[-1], done)
     assert (cli("resolve", request["id"], "--happened").status, ledger()) == (0, names)
+
+
+def test_status_names_the_lock_that_a_run_waits_for():
+    Path("planrail.yaml").write_text("tools: [tools.py]\ntool_options: {pay: {writes: ['till:main']}}\n")
+    first = held_in_a_call()
+    second = start("run", "--plan", "plan.json")
+    until(lambda: "holds: till:main" in cli("status", newest()).out)
+    Path("hold").unlink()
+    assert (finish(first).status, finish(second).status) == (0, 0)

@@ -15,7 +15,7 @@ from planrail.core.view import view
 from planrail.errors import InputError
 from planrail.journal.records import History
 from planrail.journal.sqlite import Journal
-from planrail.text import shorten, suggest
+from planrail.text import listed, shorten, suggest
 
 
 def read_run(options: Namespace, run: str) -> History:
@@ -28,12 +28,15 @@ def status_command(options: Namespace, out: Output) -> int:
         run = view(state := journal.read(options.run).state())
         is_under_way = run.state in ("planning", "executing") or (state.undo_queue and not run.requests)
         abandoned = is_under_way and not journal.is_driven(run.id)
+        awaited = journal.awaited_locks(run.id) if is_under_way and not abandoned else []
     if not out.as_json:
         out.line(("bold", f"Goal: {run.goal or '(none stated)'}"), ("dim", f"  (plan version {run.plan_version})"))
         show_steps(out, run)
         out.line()
         show_diagnostics(out, [diagnostic for diagnostic in run.diagnostics if diagnostic.severity == "error"])
         show_ending(out, run, store_flag(options))
+    if awaited:
+        out.line(("yellow", f"It waits for a lock that another call holds: {listed(awaited)}"))
     if abandoned:
         out.line(("yellow", f"Its process is gone. Carry on with: planrail resume {run.id}{store_flag(options)}"))
     out.document(run.to_dict())

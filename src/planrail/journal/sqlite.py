@@ -226,6 +226,11 @@ class Journal:
             holders = db.execute("SELECT driver FROM locks WHERE name = ? AND waits_since IS NULL", [name]).fetchall()
             return any(self._presence.is_alive(driver) for (driver,) in holders)
 
+    def awaited_locks(self, run: str) -> list[str]:
+        with self._db.transaction(writes=False) as db:
+            query = "SELECT DISTINCT name FROM locks WHERE ticket GLOB ? AND waits_since IS NOT NULL"
+            return [name for (name,) in db.execute(query, [f"{run}/*"])]
+
     def take_over_locks(self, ticket: str, extra: str) -> None:
         """Makes a ticket's locks, and one more, last as long as this journal stays open."""
         with self._unsynced.transaction() as db:
