@@ -122,3 +122,9 @@ def test_status_names_the_lock_that_a_run_waits_for():
     until(lambda: "holds: till:main" in cli("status", newest()).out)
     Path("hold").unlink()
     assert (finish(first).status, finish(second).status) == (0, 0)
+
+
+def test_one_command_approves_several_requests():
+    run = cli("run", "--plan", save(plan(step("a", "send", to="${item}", for_each=["x", "y"]))), "--json").json
+    assert cli("approve", *(request["id"] for request in run["requests"]), "--as", "ann").status == 0
+    assert sorted(ledger()) == ["x", "y"]

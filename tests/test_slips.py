@@ -135,3 +135,17 @@ def test_planning_alone_reports_no_step_and_saves_over_no_program():
 
 def test_the_blocking_runtime_takes_the_same_arguments():
     assert inspect.signature(BlockingRuntime) == inspect.signature(Runtime)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "hint"),
+    [
+        ("p.yaml", "```yaml\nsteps: []\n```\n", "Remove the ``` lines"),
+        ("p.json", '```json\n{"steps": []}\n```\n', "Remove the ``` lines"),
+        ("p.yaml", "goal:\xa0Ship\nsteps: []\n", "no-break spaces"),
+    ],
+)
+def test_text_pasted_from_a_page_is_told_what_came_with_it(name, text, hint):
+    Path(name).write_text(text, encoding="utf-8")
+    with pytest.raises(InputError, match=hint):
+        check(name, [])
