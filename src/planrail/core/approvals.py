@@ -67,7 +67,7 @@ def clearance(
         return None
     if request is None and (covering := _plan_approval_for(work, task, spec, arguments, verdict, labels)):
         return covering
-    undo = work.state.header.get("on_failure") == "compensate" and spec.can_undo
+    undo = work.state.undoes_on_failure and spec.can_undo
     work.ask(
         "approval", "call", f"{spec.name} needs approval: {verdict.reason}.",
         task=task.key, tool=spec.name, version=spec.version, arguments=arguments, risk=spec.risk,
@@ -175,7 +175,7 @@ def request_plan_approval(work: Work, calls: list[CallPreview]) -> None:
         if call.known:
             covers.setdefault(call.step, []).append(call_digest(call.tool, specs[call.tool].version, call.arguments))
     listing = [{"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk} for call in risky]
-    undo = state.header.get("on_failure") == "compensate"
+    undo = state.undoes_on_failure
     work.ask(
         "plan_approval", "plan",
         f"The plan needs approval: version {state.plan_version}, {count(len(risky), 'risky call')}.",

@@ -25,5 +25,4 @@ class Candidate:
 
     @property
     def optimistic(self) -> bool:
-        """After losing one race, a call takes the lock like any other."""
-        return self.spec.on_conflict == "retry" and self.spec.idempotent and not self.task.redone
+        return self.task.is_optimistic(self.spec)

@@ -311,7 +311,7 @@ _KINDS: dict[str, Any] = {name: kind for name, kind in globals().items() if hasa
 
 @cache
 def _encoder(kind: Any) -> Callable[[Event], Json]:
-    """Written out for each kind, as dataclasses do: a loop over the fields takes four times as long."""
+    """Written out for each kind, as dataclasses do: every event of every step passes through here."""
     lines = ["def encode(event):", f"    data = {{'event': {kind.__name__!r}}}"]
     for field in fields(kind):
         test = "is not None" if field.default is None else f"!= {field.default!r}"

@@ -99,7 +99,7 @@ def wind_down(work: Work) -> None:
         return
     if not cancelled and (work.blockers or state.unknown):
         return
-    if state.header.get("on_failure") == "compensate" and not cancelled and state.undo_cause != "failure":
+    if state.undoes_on_failure and not cancelled and state.undo_cause != "failure":
         undoing.queue_everything(work, "failure")
     else:
         work.emit(RunEnded("failed", _findings(work)))

@@ -108,8 +108,7 @@ def _must_wait(work: Work, call: Candidate, watched: list[str]) -> bool:
         return False
     claims = list(work.tickets.values())
     for other in work.state.running.values():
-        spec = work.setup.specs.get(other.intent.tool)
-        optimistic = bool(spec and spec.on_conflict == "retry" and spec.idempotent and not other.task.redone)
+        optimistic = other.task.is_optimistic(work.setup.specs.get(other.intent.tool))
         claims.append(Claim(other.intent.reads or [], other.intent.writes or [], optimistic))
     if first_overlap(watched, [name for claim in claims for name in claim.writes]):
         return True
@@ -197,8 +196,7 @@ def _start_if_approved(work: Work, call: Candidate, verdict: Verdict, prepared: 
     )  # fmt: skip
     work.emit(intent)
     started = work.state.calls[-1]
-    if call.once:
-        outcomes.mark_once(work, started)
+    outcomes.mark_once(work, started)
     is_optimistic_read = versions and call.optimistic and not spec.has_side_effects
     watch = staleness.affected_by(work, intent) if call.writes else list(versions) if is_optimistic_read else []
     work.commands.append(StartCall(started, prepared.ticket if prepared else None, watch))

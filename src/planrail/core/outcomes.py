@@ -28,8 +28,7 @@ def call_ended(work: Work, event: CallEnded) -> None:
     was_open = call.is_open
     work.emit(event)
     work.fresh_facts.clear()
-    if call.intent.once:
-        mark_once(work, call)
+    mark_once(work, call)
     if not was_open:
         return
     if call.status == "unknown":
@@ -47,14 +46,7 @@ def call_ended(work: Work, event: CallEnded) -> None:
 
 
 def _returned(work: Work, call: Call, event: CallEnded) -> None:
-    spec = work.setup.specs.get(call.intent.tool)
-    if (
-        spec
-        and spec.on_conflict == "retry"
-        and spec.idempotent
-        and not call.task.redone
-        and _lost_race(work, call, event)
-    ):
+    if call.task.is_optimistic(work.setup.specs.get(call.intent.tool)) and _lost_race(work, call, event):
         return defer(work, call.task, "redo", error="another call wrote to its resource meanwhile")
     return verify(work, call.task, call)
 

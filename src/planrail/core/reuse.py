@@ -14,8 +14,6 @@ from planrail.tools.resources import display, first_overlap
 def takes_care_of(work: Work, call: Candidate, compared: Prepared | None) -> bool:
     """Returns whether the call is not to be made now."""
     state, task = work.state, call.task
-    if state.plan_version == 1 and not (state.unknown or state.requests):
-        return False
     if why := state.rejected.get(call.digest):
         fail(work, task, "rejected", why)
         return True

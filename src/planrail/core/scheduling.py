@@ -132,7 +132,7 @@ def end_task(work: Work, event: TaskEnded) -> None:
         return
     work.blockers.pop(node.id, None)
     _note_reads(work, node, task)
-    if event.state == "failed" and _is_held(work, node, task):
+    if _is_held(work, node, task):
         work.failed.append(task)
         return
     for follower in node.followers:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from planrail.core.events import (
     CallStarted,
@@ -17,6 +17,9 @@ from planrail.core.events import (
 )
 from planrail.plans.facts import Atom
 from planrail.tools.resources import PathIndex
+
+if TYPE_CHECKING:
+    from planrail.tools.spec import ToolSpec
 
 ENDED = frozenset(["succeeded", "failed", "skipped", "cancelled", "compensated"])
 NOT_BEGUN = frozenset(["pending", "waiting_human"])
@@ -120,6 +123,10 @@ class Task:
     def units(self) -> list["Task"]:
         return [self] if self.items is None else self.items
 
+    def is_optimistic(self, spec: "ToolSpec | None") -> bool:
+        """After losing one race, a call takes the lock like any other."""
+        return spec is not None and spec.on_conflict == "retry" and spec.idempotent and not self.redone
+
     def lasting_calls(self) -> list[Call]:
         """The step's calls that took effect and cannot safely be made again."""
         return [call for call in self.calls if call.stands and call.reusable and not call.intent.idempotent]
@@ -210,6 +217,10 @@ class RunState:
     def tokens(self) -> int:
         return int(self.usage.get("input_tokens", 0) + self.usage.get("output_tokens", 0))
 
+    @property
+    def undoes_on_failure(self) -> bool:
+        return self.header.get("on_failure") == "compensate"
+
     def document(self) -> Json:
         return {**self.header, "steps": list(self.definitions.values())}
 
@@ -228,8 +239,9 @@ class RunState:
         """Whether a task still waits on this call. A revision or an outside change can leave one behind."""
         return call.task.call is call and self.tasks.get(call.task.key) is call.task
 
-    def is_in_plan(self, call: Call) -> bool:
-        return any(task.call is call and self.tasks.get(task.key) is task for task in call.holders)
+    def holders_of(self, call: Call) -> set[Task]:
+        """The tasks of the present plan whose result is this call's."""
+        return {task for task in call.holders if task.call is call and self.tasks.get(task.key) is task}
 
     def standing_effects(self) -> Iterator[Call]:
         return (call for call in self.calls if call.stands and call.intent.undoes is None)

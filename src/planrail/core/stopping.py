@@ -22,7 +22,7 @@ def stop(work: Work, reason: str, detail: str, mode: StopMode) -> None:
             if mode == earlier.mode:
                 return
             reason, detail = earlier.reason, earlier.detail
-    if mode == "drain" and work.state.header.get("on_failure") == "compensate":
+    if mode == "drain" and work.state.undoes_on_failure:
         mode = "cleanup"  # no point in starting what would only be undone
     work.emit(Stopping(reason, detail, mode))
     drop_planner(work)

@@ -181,6 +181,6 @@ def _open_risks(state: stored.RunState) -> list[str]:
     if state.stopping or state.undo_cause == "rollback":
         risks += [f"{named(call)} took effect, and was not undone" for call in state.standing_effects()]
     elif state.ended and (state.plan_version > 1 or state.readers):
-        left = [call for call in state.standing_effects() if not (call.intent.idempotent or state.is_in_plan(call))]
+        left = [call for call in state.standing_effects() if not (call.intent.idempotent or state.holders_of(call))]
         risks += [f"{named(c)} took effect with {brief(c.intent.arguments)}, and no step has its result" for c in left]
     return risks

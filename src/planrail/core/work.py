@@ -44,7 +44,7 @@ class Claim:
     only_compares: bool = False  # it looks at what an earlier, equal call rested on
 
 
-_DEFAULT_POLICY, _DEFAULT_BUDGET = Policy.model_construct(), Budget.model_construct()
+DEFAULT_POLICY, _DEFAULT_BUDGET = Policy.model_construct(), Budget.model_construct()
 _recent_specs: dict[int, tuple[Any, dict[str, ToolSpec]]] = {}
 
 
@@ -63,7 +63,7 @@ class Setup:
         setup = state.setup
         self.specs = _compiled(setup.get("tools", ()))
         limits = {**setup.get("budget", {}), **state.raised}
-        self.policy = Policy.model_validate(setup["policy"]) if setup.get("policy") else _DEFAULT_POLICY
+        self.policy = Policy.model_validate(setup["policy"]) if setup.get("policy") else DEFAULT_POLICY
         self.budget = Budget.model_validate(limits) if limits else _DEFAULT_BUDGET
         self.principal = Principal(**state.started.principal)
         self.folder: str = setup.get("folder", "/")

@@ -13,7 +13,7 @@ _REFERENCE_SIZE = 42
 
 @cache
 def _writer() -> Callable[[Any], str]:
-    """Three times as fast as the standard library's. Commands that only read do without importing it."""
+    """Quicker than the standard library's. Commands that only read do without importing it."""
     from pydantic_core import to_json
 
     return lambda value: to_json(value).decode()

@@ -28,7 +28,7 @@ class MissingValue(LookupError):
     """A path that leads nowhere in the value that it was applied to."""
 
 
-# Never changed once made. They are not frozen only because that doubles the time to make one.
+# Never changed once made. They are not frozen only because that makes each slower to build.
 @dataclass(slots=True, unsafe_hash=True)
 class Path:
     root: str

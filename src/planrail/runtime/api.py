@@ -19,6 +19,7 @@ from planrail.core.fold import APPLY
 from planrail.core.protocol import Planner, as_document
 from planrail.core.state import ENDED, RunState
 from planrail.core.view import Run, view
+from planrail.core.work import DEFAULT_POLICY
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, Refused, RunBusy
 from planrail.journal.database import DEFAULT_STORE
@@ -40,7 +41,6 @@ from planrail.tools.context import Principal
 Who = str | Principal
 McpSource = str | os.PathLike[str] | Mapping[str, Any]
 _CANCEL_PATIENCE = 15
-_NO_POLICY = Policy.model_construct()
 
 
 class Runtime:
@@ -161,7 +161,7 @@ class Runtime:
             self._secrets.refuse_in(given[name], f"The run's {name}")
         return e.RunStarted(
             run=random_ids.token_hex(6),
-            principal=_named((self._policy or _NO_POLICY).principal(principal)).to_dict(),
+            principal=_named((self._policy or DEFAULT_POLICY).principal(principal)).to_dict(),
             achieve=wanted or None,
             planner=self._planners.for_new_run(self.catalog, has_plan=plan is not None, has_facts=bool(wanted)),
             origin=self._origin,

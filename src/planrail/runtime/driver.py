@@ -187,11 +187,7 @@ class Driver:
         if len(self._commands) != 1 or len(self.machine.state.running) != 1:
             return None
         command = self._commands[0]
-        if (
-            type(command) is not c.StartCall
-            or not (attempt := self._flights.plain_attempt(command))
-            or attempt.is_async
-        ):
+        if type(command) is not c.StartCall or not (attempt := self._flights.plain_attempt(command, only_sync=True)):
             return None
         if command.ticket is not None:
             self._tickets[command.call.id] = command.ticket

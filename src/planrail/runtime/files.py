@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from planrail.errors import ToolFailed
+from planrail.tools.resources import PATH_SCHEMES
 
 MAX_SNAPSHOT_BYTES = 8 * 2**20
 MAX_DIFF_CHARACTERS = 100_000
@@ -35,6 +36,12 @@ def _walk(root: str, store: str, without: Sequence[str] = ()) -> Iterator[tuple[
             inner = os.path.join(path, child)
             if child not in _IGNORED and not _is_store(inner, store) and inner not in without:
                 stack.append((os.path.join(name, child), inner))
+
+
+def real_path(resource: str) -> str | None:
+    """Where a `file:` or `git:` resource is, through any links."""
+    scheme, _, name = resource.partition(":")
+    return os.path.realpath(name.partition("#")[0] if scheme == "git" else name) if scheme in PATH_SCHEMES else None
 
 
 def is_inside(path: str, folder: str) -> bool:

@@ -29,15 +29,17 @@ class Flights:
         self._unwatched: dict[int, Attempt] = {}
         self._stops: dict[int, asyncio.Future[None]] = {}
 
-    def plain_attempt(self, command: StartCall) -> Attempt | None:
+    def plain_attempt(self, command: StartCall, *, only_sync: bool = False) -> Attempt | None:
         """None where the call needs more than to be made, or cannot be made: then `start` sees to it."""
         if command.watch or command.undoes:
             return None
         try:
-            attempt = self._caller.attempt(command, {})
+            tool = self._caller.world.catalog[command.call.intent.tool]
+            if tool.spec.timeout < _SHORT_TIMEOUT or (only_sync and tool._handler.is_async):
+                return None
+            return self._caller.attempt(command, {})
         except Exception:
             return None
-        return attempt if attempt.tool.spec.timeout >= _SHORT_TIMEOUT else None
 
     def start(self, command: StartCall, *, is_stopped: bool) -> None:
         if attempt := None if is_stopped else self.plain_attempt(command):

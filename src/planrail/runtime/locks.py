@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
-import os
 import time
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from planrail.errors import StoreError
 from planrail.journal.sqlite import Journal
-from planrail.tools.resources import PATH_SCHEMES, lineage
+from planrail.runtime.files import real_path
 
 _LONGEST_PAUSE = 0.05
 
@@ -76,9 +75,4 @@ class Locks:
 
 def _lock_names(resources: list[str]) -> tuple[str, ...]:
     """One name for each place, whatever link or scheme leads to it."""
-    names = set()
-    for resource in resources:
-        if resource.partition(":")[0] in PATH_SCHEMES:
-            resource = f"file:{os.path.realpath(next(lineage(resource))[5:])}"
-        names.add(resource)
-    return tuple(sorted(names))
+    return tuple(sorted({f"file:{path}" if (path := real_path(name)) else name for name in resources}))

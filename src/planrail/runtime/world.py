@@ -16,7 +16,7 @@ from planrail.runtime import files, threads
 from planrail.runtime.locks import Locks
 from planrail.runtime.secrets import Secrets
 from planrail.tools.catalog import Catalog
-from planrail.tools.resources import PATH_SCHEMES, display, scheme_of
+from planrail.tools.resources import display, scheme_of
 
 PROBE_TIMEOUT = 300
 LOCK_PATIENCE = 600  # or the tool's own time-out, if that is longer
@@ -92,10 +92,10 @@ class World:
 
     async def versions_around(self, resources: Iterable[str], writes: Iterable[str]) -> dict[str, str]:
         """For each folder that holds one of `writes`, the version of all the rest of it."""
-        written = [path for name in writes if (path := _real_path(name))]
+        written = [path for name in writes if (path := files.real_path(name))]
         found = {}
         for resource in resources:
-            folder = None if scheme_of(resource) in self.catalog._resources else _real_path(resource)
+            folder = None if scheme_of(resource) in self.catalog._resources else files.real_path(resource)
             if folder and not any(path == folder or files.is_inside(folder, path) for path in written):
                 found[resource] = await _asked(partial(self._built_in_version, resource, written), "A version")
         return found
@@ -130,8 +130,3 @@ async def _asked(function: Any, what: str, *, plain: bool = False) -> Any:
         return values.to_json(answer, what) if plain else answer
     except Exception as error:
         raise error if isinstance(error, _NotHad) else _NotHad(what, error) from None
-
-
-def _real_path(resource: str) -> str | None:
-    scheme, _, name = resource.partition(":")
-    return os.path.realpath(name.partition("#")[0] if scheme == "git" else name) if scheme in PATH_SCHEMES else None

@@ -19,7 +19,7 @@ def _items_listed(state: RunState, event: e.ItemsListed) -> None:
 @on(e.CallStarted)
 def _call_started(state: RunState, event: e.CallStarted) -> None:
     task = state.tasks[event.task] if event.undoes is None else state.calls[event.undoes].task
-    call = Call(event.call, event, task, state.plan_version, state.header.get("on_failure") == "compensate")
+    call = Call(event.call, event, task, state.plan_version, state.undoes_on_failure)
     state.calls.append(call)
     state.running[call.id] = call
     if event.side_effects:
@@ -162,7 +162,7 @@ def _undo_ended(state: RunState, event: e.UndoEnded) -> None:
         same.undone = True  # equal idempotent calls made one effect between them
     call.undone = True
     state.doubtful.pop(call.intent.digest, None)
-    holders = {task for task in call.holders if task.call is call and state.tasks.get(task.key) is task}
+    holders = state.holders_of(call)
     withdraw_facts(state, holders)
     for task in holders:
         task.state = "compensated"
