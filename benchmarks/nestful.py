@@ -1,15 +1,16 @@
 """Compares `planrail.check` with the `defects` and `edges` stored for NESTFUL's reference plans."""
 
 import argparse
-import json
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from planrail import Catalog, Plan, Tool, check
+from planrail import Catalog, Plan, check
 from planrail.checks.report import Diagnostic
+from planrail.errors import InputError
+from planrail.evaluation.nestful import catalogs_by_subset, plan_document
+from planrail.evaluation.suites import read_rows
 from planrail.plans.graph import Graph
 
 DEFECT_OF_CODE = {
@@ -20,78 +21,6 @@ DEFECT_OF_CODE = {
     "unknown_reference": "undefined_reference",
     "duplicate_id": "duplicate_label",
 }
-SCHEMA_OF_TYPE = {
-    **{name: {"type": name} for name in ("string", "number", "integer", "boolean", "array", "object")},
-    "float": {"type": "number"},
-    "date (yyyy-mm-dd)": {"type": "string", "format": "date"},
-    # These name no JSON type, so they allow any.
-    "enum": {},
-    "file": {},
-    "": {},
-}
-RENAMED_KEYWORDS = {"description": "description", "format": "format", "default": "default", "default_value": "default"}
-REFERENCE = re.compile(r"\$([A-Za-z_]\w*)([.\[][^$]*)?\$")  # not a price range such as $100-$200
-OUTPUT_CALL = "var_result"
-
-
-def value_schema(described: dict[str, Any] | str) -> dict[str, Any]:
-    if isinstance(described, str):
-        described = {"type": described}
-    schema = dict(SCHEMA_OF_TYPE[described.get("type", "").lower()])
-    schema |= {keyword: described[key] for key, keyword in RENAMED_KEYWORDS.items() if key in described}
-    allowed = described.get("enum") or described.get("allowed_values") or described.get("possible_values")
-    if isinstance(allowed, str):
-        schema["minimum"], schema["maximum"] = map(int, allowed.split("-"))
-    elif allowed:
-        schema["enum"] = allowed
-    if "items" in described:
-        schema["items"] = value_schema(described["items"])
-    if "properties" in described:
-        schema["properties"] = {name: value_schema(field) for name, field in described["properties"].items()}
-    if isinstance(described.get("required"), list):
-        schema["required"] = described["required"]
-    return schema
-
-
-def object_schema(fields: dict[str, Any]) -> dict[str, Any]:
-    required = [name for name, field in fields.items() if field.get("required") is True]
-    return value_schema({"type": "object", "properties": fields, "required": required})
-
-
-def never_called(**arguments: Any) -> None:
-    raise AssertionError("The check called a tool.")
-
-
-def catalogs_by_subset(descriptions: list[dict[str, Any]]) -> dict[str, Catalog]:
-    tools = defaultdict(list)
-    for described in descriptions:
-        parameters, returns = object_schema(described["parameters"]), object_schema(described["outputs"])
-        tools[described["subset"]].append(
-            Tool.from_schema(never_called, parameters, name=described["name"], risk="low", returns=returns)
-        )
-    return {subset: Catalog(members) for subset, members in tools.items()}
-
-
-def with_planrail_references(value: Any) -> Any:
-    if isinstance(value, str):
-        return REFERENCE.sub(r"${\1\2}", value)
-    if isinstance(value, list):
-        return [with_planrail_references(item) for item in value]
-    if isinstance(value, dict):
-        return {key: with_planrail_references(item) for key, item in value.items()}
-    return value
-
-
-def plan_document(row: dict[str, Any]) -> dict[str, Any]:
-    """No `depends_on` is written: every dependency has to come from a reference."""
-    document = {"goal": row["request"], "steps": []}
-    for call in row["calls"]:
-        arguments = with_planrail_references(call["arguments"])
-        if call["name"] == OUTPUT_CALL:
-            document["output"] = arguments
-        else:
-            document["steps"].append({"id": call["label"], "tool": call["name"], "arguments": arguments})
-    return document
 
 
 def derived_edges(document: dict[str, Any]) -> set[tuple[str, str]]:
@@ -165,19 +94,14 @@ def print_disagreements(rows: list[Comparison]) -> None:
         print(f"{row.id} (labels: {', '.join(sorted(row.labelled)) or 'none'})", *row.differences(), sep="\n  ")
 
 
-def read_rows(file: Path) -> list[dict[str, Any]]:
-    with file.open(encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder with tools.jsonl and plans.jsonl")
     folder = parser.parse_args().data
     try:
         descriptions, plans = read_rows(folder / "tools.jsonl"), read_rows(folder / "plans.jsonl")
-    except OSError as error:
-        parser.error(f"cannot read {error.filename}: {error.strerror}")
+    except InputError as error:
+        parser.error(error.message)
     catalogs = catalogs_by_subset(descriptions)
     rows = [compare(row, catalogs[row["subset"]]) for row in plans]
     print_summary(rows)

@@ -3,12 +3,21 @@
 import difflib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 # Control characters, and the invisible ones that reorder or hide what an approver reads.
 _UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff\U000e0000-\U000e007f]"
 )
+STATE_STYLES = {
+    "succeeded": "green",
+    "failed": "red",
+    "unknown": "red",
+    "waiting_human": "yellow",
+    "running": "cyan",
+    "executing": "cyan",
+    "planning": "cyan",
+}
 
 
 def printable(text: str) -> str:
@@ -53,3 +62,11 @@ def listed(names: Iterable[str], most: int = 12) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def call_text(tool: str, arguments: Mapping[str, object], most: int = 60) -> str:
+    def shown(value: object) -> str:
+        is_reference = isinstance(value, str) and re.fullmatch(r"\$\{[^{}]*\}", value)
+        return shorten(str(value) if is_reference else json.dumps(value, ensure_ascii=False), most)
+
+    return f"{tool}({', '.join(f'{name}={shown(value)}' for name, value in arguments.items())})"

@@ -16,7 +16,7 @@ def capabilities(graph: Graph, situation: Situation) -> Iterator[Diagnostic]:
         if node.id in situation.begun:
             continue
         if step.tool is None:
-            if step.parts is None and not situation.has_planner:
+            if step.parts is None and not (situation.has_planner or step.planner):
                 hint = "Name a tool, or run with a planner (--planner)."
                 yield at(node, "needs_planner", "This step has a goal, and the run has no planner to expand it.", hint)
         elif (spec := situation.specs.get(step.tool)) is None:

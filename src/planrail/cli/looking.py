@@ -8,9 +8,9 @@ from datetime import datetime
 from planrail.cli.location import find_store, store_flag
 from planrail.cli.output import Output, Piece, state_piece
 from planrail.cli.preview import show_diagnostics
-from planrail.cli.story import tell
 from planrail.cli.summary import show_ending, show_steps, show_value
 from planrail.core.events import Turn, encode
+from planrail.core.story import tell
 from planrail.core.view import view
 from planrail.errors import InputError
 from planrail.journal.records import History

@@ -8,20 +8,11 @@ import unicodedata
 from typing import Any, Self, TextIO
 
 from planrail.errors import PlanrailError
-from planrail.text import printable
+from planrail.text import STATE_STYLES, printable
 
 Piece = str | tuple[str, str]  # text, or a style and its text
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
-STATE_STYLES = {
-    "succeeded": "green",
-    "failed": "red",
-    "unknown": "red",
-    "waiting_human": "yellow",
-    "running": "cyan",
-    "executing": "cyan",
-    "planning": "cyan",
-}
 
 
 class Output:

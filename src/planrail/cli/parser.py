@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from planrail.errors import InputError
 from planrail.text import suggest
 
+_PLANNERS = "auto (the default), direct, goal, plan, react, rolling, hierarchical, hybrid, saved"
 _EPILOG = """\
 start here:
   planrail init
@@ -95,6 +96,11 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     graph.add_argument("subject", metavar="RUN_OR_PLAN")
     graph.add_argument("--format", choices=["text", "mermaid", "svg"], help="by default, from -o's ending, or text")
     graph.add_argument("-o", "--output", metavar="FILE")
+    command("eval", "evaluating", "compare planners on a suite of cases", _comparison)
+    command("memories", "remembering", "list the lessons and plans that planners remember")
+    forget = command("forget", "remembering", "delete lessons or plans from memory")
+    forget.add_argument("memory", metavar="ID", nargs="*")
+    forget.add_argument("--all", action="store_true")
     command("schema", "checking", "print the JSON Schema of a plan, for editors")
     return parser
 
@@ -139,9 +145,28 @@ def _situation(parser: argparse.ArgumentParser) -> None:
     _requester(parser)
 
 
-def _planner(parser: argparse.ArgumentParser) -> None:
+def _model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", metavar="PROVIDER:NAME", help="such as openai:gpt-5 or ollama:qwen3")
-    parser.add_argument("--planner", metavar="NAME", help="goal or plan; by default, whichever suits the tools")
+
+
+def _planner(parser: argparse.ArgumentParser) -> None:
+    _model(parser)
+    parser.add_argument("--planner", metavar="NAME", help=f"{_PLANNERS}, or one of your own")
+
+
+def _comparison(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("suite", metavar="SUITE", help="FILE.py, bfcl:FOLDER, nestful:FOLDER or tau2-retail:FOLDER")
+    _model(parser)
+    compared = f"{_PLANNERS}, one of your own, workflow, or NAME+retry; the first is the baseline"
+    parser.add_argument("--planner", dest="planners", **_many("NAME", compared))
+    parser.add_argument("--repeats", type=int, default=1, metavar="K", help="trials of each case, for pass^k")
+    parser.add_argument("--only", **_many("PATTERN", "only the cases or groups that match"))
+    parser.add_argument("--first", type=int, metavar="N", help="only N cases of each group")
+    parser.add_argument("--skip", type=int, default=0, metavar="N", help="leave out the first N of each group")
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="trials at once")
+    parser.add_argument("--out", metavar="FOLDER", help="for trials and reports (default: .planrail/eval/SUITE)")
+    parser.add_argument("--restart", action="store_true", help="discard the trials already there")
+    parser.add_argument("--all", action="store_true", help="print every measure")
 
 
 def _requester(parser: argparse.ArgumentParser) -> None:

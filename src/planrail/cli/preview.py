@@ -1,24 +1,14 @@
 """Shows a checked plan before it runs: what will be read, what will change, and who must approve."""
 
-import json
-import re
 from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
 from planrail.checks.report import CallPreview, Diagnostic, Report
 from planrail.cli.output import Output, Piece, width
-from planrail.text import count, listed, shorten
+from planrail.text import call_text, count, listed
 
 MOST_SHOWN = 200  # steps that only read, and diagnostics; every change is always shown
-
-
-def call_text(tool: str, arguments: dict[str, Any], most: int = 60) -> str:
-    def shown(value: Any) -> str:
-        is_reference = isinstance(value, str) and re.fullmatch(r"\$\{[^{}]*\}", value)
-        return shorten(value if is_reference else json.dumps(value, ensure_ascii=False), most)
-
-    return f"{tool}({', '.join(f'{name}={shown(value)}' for name, value in arguments.items())})"
 
 
 def show_diagnostics(out: Output, diagnostics: Iterable[Diagnostic]) -> None:

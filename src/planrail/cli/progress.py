@@ -7,9 +7,9 @@ from typing import Any, Self
 from planrail.checks.plan import check
 from planrail.cli.output import Output
 from planrail.cli.preview import show_diagnostics, show_preview
-from planrail.cli.story import tell
 from planrail.core import events as e
 from planrail.core.state import RunState
+from planrail.core.story import tell
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
 from planrail.runtime.blocking import BlockingRuntime

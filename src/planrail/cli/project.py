@@ -13,21 +13,17 @@ from planrail.cli.location import beside, read_config
 from planrail.documents.files import read_document
 from planrail.documents.shapes import Shape, validated
 from planrail.errors import InputError
+from planrail.planners.settings import Definition, Planning, Price
 from planrail.plans.document import Names
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
 from planrail.tools.catalog import Catalog, Entry
 from planrail.tools.files import load_tools
-from planrail.tools.options import Estimate, Options
+from planrail.tools.options import Options
 from planrail.tools.programs import Program, program_tool
 
 if TYPE_CHECKING:
     from planrail.runtime.blocking import BlockingRuntime
-
-
-class Price(Shape):
-    input: Estimate
-    output: Estimate
 
 
 class Config(Shape):
@@ -42,6 +38,8 @@ class Config(Shape):
     model_settings: dict[str, Any] = Field(default_factory=dict)
     model_price: Price | None = None
     planner: str | None = None
+    planning: Planning | None = None
+    planners: dict[str, Definition] = Field(default_factory=dict)
     store: str | None = None
     secrets: Names = Field(default_factory=list)
     policy: Policy | None = None
@@ -117,24 +115,44 @@ class Project:
 
     def runtime(self, store: str, *, with_tools: bool = True, keep_settings: bool = False) -> "BlockingRuntime":
         """`keep_settings`: where the configuration sets no policy or budget, the run keeps the one that it has."""
-        from planrail.models.providers import ProviderModel
         from planrail.runtime.blocking import BlockingRuntime
 
         config = self.config
-        name, price = self.origin["model"] or config.model, config.model_price
         runtime = BlockingRuntime(
             self._own_tools() if with_tools else (),
             store=store,
             planner=self.origin["planner"] or (None if self._given.get("plan") else config.planner),
-            model=name and ProviderModel(name, config.model_settings, (price.input, price.output) if price else None),
             budget=config.budget or (None if keep_settings else Budget()),
             policy=config.policy or (None if keep_settings else Policy()),
             mcp=self._paths("mcp") if with_tools else (),
             tool_options=self._tool_options if with_tools else None,
             secrets=config.secrets,
+            **self.planning(),
         )
         runtime._runtime._origin = self.origin
         return runtime
+
+    def planning(self) -> dict[str, Any]:
+        """The arguments of Runtime that set up its planners."""
+        from planrail.models.providers import ProviderModel
+
+        config = self.config
+        name, price = self.origin["model"] or config.model, config.model_price
+        return {
+            "model": name
+            and ProviderModel(name, config.model_settings, (price.input, price.output) if price else None),
+            "planning": config.planning and self._with_whole_paths(config.planning),
+            "planners": {name: self._with_whole_paths(given) for name, given in config.planners.items()},
+        }
+
+    def _with_whole_paths(self, settings: Planning) -> dict[str, Any]:
+        def whole(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(whole, value))
+            return beside(self._file, value) if self._file and isinstance(value, str) else value
+
+        given = {name: getattr(settings, name) for name in settings.model_fields_set}
+        return {name: whole(value) if name in ("plans", "machine") else value for name, value in given.items()}
 
     def situation(self) -> dict[str, Any]:
         """The arguments that `check`, `plan` and `run` share."""

@@ -3,9 +3,8 @@
 import json
 
 from planrail.cli.output import Output, Piece, state_piece
-from planrail.cli.preview import call_text
 from planrail.core.view import Request, Run, StepStatus
-from planrail.text import brief, count, listed, shorten
+from planrail.text import brief, call_text, count, listed, shorten
 
 _MOST_STEPS = 60
 

@@ -15,9 +15,10 @@ from planrail.plans.references import BadReference, MissingValue, fill, parse, r
 from planrail.text import listed
 
 
-def failure(work: Work) -> str:
+def failure(work: Work, within: str | None = None) -> str:
     """The first failure that stands, as a sentence."""
-    return next((f'Step "{step.key}" failed: {(step.error or "").rstrip(".")}.' for step in work.failed), "")
+    failed = (step for step in work.failed if within is None or within in work.state.enclosing(step.key))
+    return next((f'Step "{step.key}" failed: {(step.error or "").rstrip(".")}.' for step in failed), "")
 
 
 def is_idle(work: Work) -> bool:
@@ -83,7 +84,7 @@ def give_up(work: Work, said: str | None, open_step: str | None) -> None:
     if open_step:
         work.emit(ProposalTaken())
         work.outdated = True
-        fail(work, work.state.steps[open_step], "error", said.rstrip("."))
+        fail(work, work.state.steps[open_step], "error", f"{failure(work, open_step)} {said}".strip().rstrip("."))
     elif work.failed:
         stop(work, "step_failed", f"{failure(work)} {said}", "drain")
     else:

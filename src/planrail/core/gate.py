@@ -9,7 +9,7 @@ from typing import Any
 
 from planrail.checks.arguments import argument_faults, build_arguments
 from planrail.checks.dependencies import conflict
-from planrail.core import approvals, outcomes, probing, reuse, staleness
+from planrail.core import approvals, delegation, outcomes, probing, reuse, staleness
 from planrail.core.candidate import Candidate
 from planrail.core.commands import Prepare, StartCall
 from planrail.core.events import CallStarted, Prepared, TaskEnded
@@ -40,6 +40,9 @@ def dispatch(work: Work, task: Task, prepared: Prepared | None = None, compared:
         return False
     if limit := limit_on_call(work, call.spec.name, call.spec.cost):
         exhaust(work, limit, f'Step "{task.key}" would call {call.spec.name}.')
+        return False
+    if work.state.delegations and (spent := delegation.used_up(work.state, task.step, ["max_steps"])):
+        fail(work, task, "budget", spent[1])
         return False
     watched = staleness.to_watch(work, call.node, call.needs) if call.spec.has_side_effects or verdict.approvers else []
     if call.reads or call.writes or watched or call.needs or call.once:

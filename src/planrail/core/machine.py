@@ -177,7 +177,7 @@ def _advance(work: Work, *, may_dispatch: bool = True) -> None:
             continue
         if state.stopping:
             finishing.wind_down(work)
-        elif state.planner or state.proposal or work.failed or not work.blockers:
+        elif state.planners or state.delegations or state.proposal or work.failed or not work.blockers:
             planning.advance(work)
         if (left := seconds_left(work)) is not None and left <= 0 and not work.outdated:
             exhaust(work, "max_seconds")

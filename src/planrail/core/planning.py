@@ -1,24 +1,15 @@
-"""When the planner is asked, and what it is shown."""
+"""When a planner is asked, and which."""
 
-from typing import Any
-
-from planrail import values
 from planrail.checks.plan import parse_facts
-from planrail.checks.report import Diagnostic
-from planrail.core import finishing, probing, proposals
-from planrail.core.approvals import rule_variables
+from planrail.core import delegation, finishing, probing, proposals
+from planrail.core.briefing import context_for
 from planrail.core.commands import AskPlanner
 from planrail.core.events import PlannerAsked
-from planrail.core.protocol import Meter, PlannerContext, Refusal, StepView
 from planrail.core.revision import fingerprint
-from planrail.core.state import Task
+from planrail.core.state import ENDED, Task
 from planrail.core.stopping import exhaust, stop
 from planrail.core.work import RUN_TOPICS, Work
-from planrail.plans.document import Plan
-from planrail.plans.facts import Fact
-from planrail.plans.references import fill, join
-from planrail.policy.rules import judge, merge_labels
-from planrail.tools.spec import ToolSpec
+from planrail.policy.rules import merge_labels
 
 _REPAIRS = ("refused", "failure", "assumption", "outside_change")
 _SCOPES = ("step", "rest", "plan")
@@ -33,7 +24,7 @@ def advance(work: Work) -> None:
         return
     if state.proposal:
         proposals.consider(work, state.proposal)
-    elif state.planner is None:
+    elif state.planner is None and _subject(work) is None:
         if finishing.is_idle(work) and (problems := finishing.finish(work, None)):
             stop(work, "goal_not_met", problems[0].message, "halt")
     elif state.asked:  # by a driver that is gone
@@ -50,16 +41,38 @@ def _stop_if_final(work: Work) -> bool:
             stop(work, step.failure, detail, "cleanup" if step.failure == "denied" else "drain")
         elif step.failure == "assumption:stop":
             stop(work, "step_failed", detail, "cleanup")
-    if work.state.planner is None:
+    if work.state.planner is None and not all(delegation.owner(work.state, step.key) for step in work.failed):
         stop(work, "step_failed", finishing.failure(work), "drain")
     return work.state.stopping is not None
 
 
+def _subject(work: Work) -> str | None:
+    """The open step that the next question is about, if it is not about the whole run."""
+    state = work.state
+    last = state.subject
+    if state.amending:
+        return None
+    if (state.trigger or state.asked) and last in state.delegations and last and state.steps[last].state not in ENDED:
+        return last
+    if state.trigger and last is None and state.delegations and state.planner:
+        return None  # the run's planner has been refused or answered
+    if work.failed:
+        return delegation.owner(state, work.failed[0].key)
+    return work.open_steps[0].id if work.open_steps else None
+
+
 def _trigger(work: Work) -> str | None:
     state = work.state
-    if state.trigger or state.amending or not state.plan_version:
-        return state.trigger or state.amending or "start"
+    if (
+        trigger := (state.trigger if _subject(work) == state.subject or not state.delegations else None)
+        or state.amending
+    ):
+        return trigger
+    if not state.plan_version:
+        return "start"
     if work.failed:
+        if work.failed[0].appended and _has_calls_to_come(work, work.failed[0]):
+            return None
         failure = work.failed[0].failure or ""
         return (
             "assumption"
@@ -69,13 +82,25 @@ def _trigger(work: Work) -> str | None:
             else "failure"
         )
     if work.open_steps:
-        return "open_step"
+        return "idle" if work.open_steps[0].step.partial else "open_step"
     return "idle" if finishing.is_idle(work) else None
+
+
+def _has_calls_to_come(work: Work, failed: Task) -> bool:
+    """A planner that made several calls at once hears of them all at once."""
+    steps = work.state.steps.values()
+    return any(step.appended and step.version == failed.version and step.state not in ENDED for step in steps)
 
 
 def _ask(work: Work, trigger: str, *, repair: bool) -> None:
     state = work.state
-    open_step = work.open_steps[0].id if work.open_steps and not (work.failed or state.amending) else None
+    open_step = _subject(work)
+    own = state.delegations.get(open_step or "")
+    limits = ["max_decisions", *["max_replans"] * repair, *["max_steps"] * (trigger == "failure")]
+    if own and (spent := delegation.used_up(state, open_step, limits)):
+        whole = own.step if state.steps[spent[0]].state in ENDED else spent[0]
+        cause = f" {state.refusals[-1]['diagnostics'][0]['message']}" if trigger == "refused" else ""
+        return finishing.give_up(work, f"{spent[1][0].upper()}{spent[1][1:]}.{cause}", whole)
     if limit := _limit_on_asking(work, trigger, repair, open_step):
         cause = state.refusals[-1]["diagnostics"][0]["message"] if state.refusals else finishing.failure(work)
         return exhaust(work, limit, cause)
@@ -94,7 +119,8 @@ def _ask(work: Work, trigger: str, *, repair: bool) -> None:
     )
     work.emit(asked)
     work.planner_turn = asked.turn
-    return work.commands.append(AskPlanner(asked.turn, state.planner or "", _context(work, asked)))
+    planner = own.planners[-1] if own else state.planner or ""
+    return work.commands.append(AskPlanner(asked.turn, planner, context_for(work, asked)))
 
 
 def _limit_on_asking(work: Work, trigger: str, repair: bool, open_step: str | None) -> str | None:
@@ -107,55 +133,6 @@ def _limit_on_asking(work: Work, trigger: str, repair: bool, open_step: str | No
         return "max_replans"
     if trigger != "idle" and budget.max_candidates is not None and state.candidates >= budget.max_candidates:
         return "max_candidates"
-    if open_step and _depth(work, open_step) >= budget.max_depth:
+    if open_step and len(state.enclosing(open_step)) > budget.max_depth:
         return "max_depth"
     return None
-
-
-def _depth(work: Work, id: str) -> int:
-    whole = next((node for node in work.graph.nodes[id].followers if id in (node.step.parts or ())), None)
-    return 1 + _depth(work, whole.id) if whole else 0
-
-
-def _context(work: Work, asked: PlannerAsked) -> PlannerContext:
-    state, setup = work.state, work.setup
-    goal, achieve = state.delegated_goal or state.goal, state.achieve
-    if asked.step:
-        node = work.graph.nodes[asked.step]
-        promises = [fact.with_terms(lambda term: join([fill(term, work.lookup_or_null)])) for fact in node.promises]
-        goal, achieve = node.step.goal or "", [str(fact) for fact in promises]
-    known = rule_variables(work)
-    # Hidden: denied now, whatever the arguments. A rule that reads a result not yet there hides nothing.
-    verdicts = {name: judge(setup.policy, spec, setup.principal, known) for name, spec in setup.specs.items()}
-    visible = [setup.specs[name] for name, verdict in verdicts.items() if not verdict.denied or verdict.faulty]
-    limits = {name: getattr(setup.budget, name) for name in state.spent()}
-    remaining = {name: limits[name] - spent for name, spent in state.spent().items() if limits[name] is not None}
-    scope: Any = asked.scope
-    return PlannerContext(
-        goal=goal,
-        tools=tuple(ToolSpec.from_dict(spec.to_dict()) for spec in visible),
-        trigger=asked.trigger,
-        scope=scope,
-        constraints=tuple(state.constraints),
-        inputs=values.copy(work.inputs),
-        facts=tuple(sorted(str(Fact(atom)) for atom in state.facts)),
-        achieve=tuple(achieve),
-        probed=tuple(sorted(setup.probed)),
-        plan=Plan.model_validate(state.document()) if state.plan_version else None,
-        steps={id: _view(work, step) for id, step in state.steps.items()},
-        open_step=asked.step,
-        refusals=tuple(
-            Refusal(values.copy(refusal["decision"]), tuple(map(Diagnostic.from_dict, refusal["diagnostics"])))
-            for refusal in state.refusals
-        ),
-        answers=tuple((answer["question"], values.copy(answer["answer"])) for answer in state.answers),
-        notes=values.copy(state.notes),
-        remaining=remaining,
-        meter=Meter(None if "max_tokens" not in remaining else int(remaining["max_tokens"]), remaining.get("max_cost")),
-    )
-
-
-def _view(work: Work, step: Task) -> StepView:
-    arguments = step.call.intent.arguments if step.call else None
-    tool = work.state.definitions[step.key].get("tool")
-    return StepView(step.state, tool, values.copy(arguments), values.copy(step.result), step.error)

@@ -1,27 +1,24 @@
 """Considers what a planner, or the caller, has proposed. Nothing changes unless the whole of it passes the check."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from pydantic import ValidationError
 
-from planrail.checks.fields import read_leniently
 from planrail.checks.plan import examine, parse_facts
 from planrail.checks.report import Diagnostic, Report
 from planrail.checks.situation import Situation
 from planrail.checks.structure import Structure
-from planrail.core import finishing, probing
+from planrail.core import delegation, finishing, probing
 from planrail.core.approvals import request_plan_approval
+from planrail.core.edits import edit_for
 from planrail.core.events import Decided, PlanAccepted, ProposalRefused, ProposalTaken, RunEnded, UndoQueued
-from planrail.core.protocol import Decision
+from planrail.core.protocol import REMARKS, Decision
 from planrail.core.revision import Revision, describe, fingerprint, revise
 from planrail.core.state import NOT_BEGUN
 from planrail.core.stopping import exhaust, stop
 from planrail.core.work import Work
 from planrail.documents.shapes import faults
-from planrail.plans.document import Plan
-from planrail.plans.references import NAME
 from planrail.text import suggest
 
 
@@ -35,10 +32,13 @@ def consider(work: Work, proposal: Decided) -> None:
     if proposal.error:
         return stop(work, "planner_error", proposal.error, "cleanup")
     if proposal.exhausted:
+        own = delegation.left(state, state.subject, proposal.exhausted)
+        if own and (budget.max_tokens is None or own[0] < budget.max_tokens - state.tokens):
+            return finishing.give_up(work, f'the max_tokens of step "{own[1]}" leaves too little room', own[1])
         work.emit(ProposalTaken())
         return exhaust(work, proposal.exhausted)
-    for limit, spent in (("max_tokens", state.tokens), ("max_cost", state.cost)):
-        if proposal.usage and (allowed := getattr(budget, limit)) is not None and spent > allowed:
+    for limit in ("max_tokens", "max_planning_tokens", "max_cost") if proposal.usage else ():
+        if (allowed := getattr(budget, limit)) is not None and state.spent()[limit] > allowed:
             return exhaust(work, limit)
     try:
         decision = Decision.model_validate(proposal.decision)
@@ -51,7 +51,11 @@ def _act_on(work: Work, decision: Decision) -> None:
     state = work.state
     said = decision.reason or decision.reason_summary
     expanding = state.asked.step if state.asked else None
-    if decision.decision in ("plan", "patch", "tool_call") or (expanding and _is_completion(decision)):
+    if expanding in state.delegations and decision.decision == "finish" and not _is_completion(decision):
+        finishing.give_up(work, said or "The planner found too little evidence", expanding)
+    elif expanding and _is_completion(decision) and (failure := finishing.failure(work, expanding)):
+        refuse(work, [Diagnostic("step_failed", failure, "Repair or replace the step.")])
+    elif decision.decision in ("plan", "patch", "tool_call") or (expanding and _is_completion(decision)):
         _consider_plan(work, decision, expanding)
     elif decision.decision == "unreadable":
         refuse(work, [Diagnostic("bad_reply", said or "The reply is not a decision.", "Answer again, in full.")])
@@ -87,107 +91,58 @@ def refuse(work: Work, diagnostics: Iterable[Diagnostic]) -> None:
     limit = str(errors[0].path[1]) if all(error.code == "over_budget" for error in errors) else None
     if limit and work.setup.budget.on_exhausted == "ask":
         return exhaust(work, limit, errors[0].message)  # the proposal stays, to be checked against the new limit
+    asked = state.asked
     work.emit(ProposalRefused([diagnostic.to_dict() for diagnostic in found]))
     last = state.refusals[-1]
     if denial := next((error for error in errors if error.code == "permission_denied"), None):
         stop(work, "denied", denial.message, "cleanup")
-    elif limit and (state.planner is None or state.spent()[limit] >= getattr(work.setup.budget, limit)):
+    elif limit and (asked is None or state.spent()[limit] >= getattr(work.setup.budget, limit)):
         stop(work, "budget_exhausted", errors[0].message, "halt")
-    elif state.planner is None:
+    elif asked is None:
         stop(work, "invalid_plan", "The plan did not pass the check.", "halt")
     elif any(_content(earlier) == _content(last) for earlier in state.refusals[:-1]):
-        stop(work, "loop_detected", f"The planner repeated a refused proposal. {errors[0].message}", "cleanup")
+        _stop_repeating(work, f"The planner repeated a refused proposal. {errors[0].message}", asked.step)
     return None
+
+
+def _stop_repeating(work: Work, detail: str, open_step: str | None) -> None:
+    """A planner that is stuck on one step fails that step, so that the one above can try another way."""
+    if open_step in work.state.delegations:
+        return finishing.give_up(work, detail, open_step)
+    return stop(work, "loop_detected", detail, "cleanup")
 
 
 def _content(refusal: dict[str, Any]) -> Any:
     decision = refusal["decision"]
     if not isinstance(decision, dict):
         return decision
-    return {key: value for key, value in decision.items() if key not in ("reason_summary", "confidence", "notes")}
+    return {key: value for key, value in decision.items() if key not in REMARKS}
 
 
 def _consider_plan(work: Work, decision: Decision, expanding: str | None) -> None:
     state = work.state
-    document, remove = _document(work, decision)
-    proposed, found = read_leniently(document)
+    proposed, remove, found = edit_for(work, decision, expanding)
     if proposed is None:
         return refuse(work, found)
-    if expanding:
-        proposed, remove = _as_parts(work, proposed, expanding, found), []
-    elif state.plan_version:
-        proposed = _keeping_goals(work, proposed)
     revision = revise(work, proposed, remove)
     if revision.must_wait:
         return None
     situation = _situation(work, revision)
     if work.setup.probed and not _probes_have_answered(work, revision, situation):
         return None
+    found += delegation.overreach(work, revision.upsert, expanding)
     previews = work.setup.policy.approve_plans
     report = examine(revision.graph, situation, [*found, *revision.faults], previews=previews)
     if not report.ok:
         return refuse(work, report.diagnostics)
     if denied := next((task for task in state.tasks.values() if task.failure == "denied"), None):
         return stop(work, "denied", f'Step "{denied.key}": {denied.error}.', "cleanup")  # an item of an unfinished list
-    if state.failed_plans and decision.decision != "tool_call" and fingerprint(revision.graph) in state.failed_plans:
-        return stop(
-            work,
-            "loop_detected",
-            f"The planner proposed a plan that had already failed. {finishing.failure(work)}".strip(),
-            "cleanup",
-        )
-    return _accept(work, revision, report, appended=decision.decision == "tool_call" and not expanding)
-
-
-def _document(work: Work, decision: Decision) -> tuple[Any, list[str] | None]:
-    state = work.state
-    if decision.decision == "plan":
-        return decision.plan, None
-    header = {"goal": state.goal, **state.header} if not (state.asked and state.asked.step) else {}
-    if decision.decision == "finish":
-        return {"steps": [], "output": decision.output}, []
-    if decision.decision == "patch":
-        return {**header, "steps": decision.upsert}, decision.remove
-    stem = "_".join(re.findall(NAME, decision.tool or ""))[:100] or "call"
-    id = next(name for n in range(len(state.steps) + 1, 10**9) if (name := f"{stem}_{n}") not in state.steps)
-    step = {"id": id, "tool": decision.tool, "arguments": decision.arguments, "version": decision.version}
-    if not header:
-        return {"steps": [step], "output": f"${{{id}}}"}, []
-    last = [node.id for node in work.graph.order if not node.followers] if state.plan_version else []
-    # Going on with another call is how a planner that works call by call repairs a failed one.
-    excused = [{**state.definitions[task.key], "optional": True} for task in work.failed if task.appended]
-    return {**header, "partial": True, "steps": [*excused, {**step, "after": last}]}, []
-
-
-def _keeping_goals(work: Work, proposed: Plan) -> Plan:
-    """A revision cannot become valid by promising less. Only the user's new goal sets the old promises aside."""
-    old = work.graph.plan
-    update: dict[str, Any] = {"inputs": {**proposed.inputs, **old.inputs}}
-    if work.state.amending != "new_goal":
-        for name in ("achieve", "success_criteria"):
-            update[name] = list(dict.fromkeys([*getattr(old, name), *getattr(proposed, name)]))
-    return proposed.model_copy(update=update)
-
-
-def _as_parts(work: Work, expansion: Plan, id: str, found: list[Diagnostic]) -> Plan:
-    node = work.graph.nodes[id]
-    parts = []
-    for step in expansion.steps:
-        if step.id in work.graph.nodes:
-            found.append(
-                Diagnostic("duplicate_id", f'The plan already has a step "{step.id}".', "Use a new id.", step.id)
-            )
-            continue
-        order = {"depends_on": list(dict.fromkeys([*step.depends_on, *node.needs]))}
-        order["after"] = list(
-            dict.fromkeys([*step.after, *(other for other in node.follows if other not in node.needs)])
-        )
-        parts.append(step.model_copy(update={**order, "optional": step.optional or node.step.optional}))
-    achieve = list(dict.fromkeys([*node.step.achieve, *expansion.achieve]))
-    whole = node.step.model_copy(
-        update={"parts": [part.id for part in parts], "output": expansion.output, "achieve": achieve}
-    )
-    return work.graph.plan.model_copy(update={"steps": [*parts, whole]})
+    is_plan = decision.decision in ("plan", "patch")
+    if is_plan and state.failed_plans and fingerprint(revision.graph) in state.failed_plans:
+        detail = f"The planner proposed a plan that had already failed. {finishing.failure(work)}".strip()
+        return _stop_repeating(work, detail, expanding)
+    goes_on = expanding is None or expanding in state.delegations
+    return _accept(work, revision, report, appended=decision.decision == "tool_call" and goes_on)
 
 
 def _situation(work: Work, revision: Revision) -> Situation:

@@ -1,6 +1,6 @@
 """All that a planner is given, and all that it can say."""
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Protocol, Self
 
@@ -8,9 +8,12 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from planrail.checks.report import Diagnostic
 from planrail.documents.shapes import Shape
+from planrail.errors import ModelError
 from planrail.plans.document import Name, Names, Plan, Step
 from planrail.tools.spec import ToolSpec
 
+Role = Literal["planning", "execution", "judging"]
+REMARKS = ("reason_summary", "confidence", "notes", "lesson")  # two decisions that differ only in these are the same
 _REQUIRED = {"tool_call": "tool", "plan": "plan", "clarify": "question", "handoff": "to"}
 
 
@@ -23,6 +26,12 @@ def as_document(value: Any) -> Any:
     return [as_document(item) for item in value] if isinstance(value, list | tuple) else value
 
 
+class ToolCall(Shape):
+    tool: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    version: Name | None = None
+
+
 class Decision(Shape):
     """A planner's proposal. A dict with the same keys does as well."""
 
@@ -32,6 +41,7 @@ class Decision(Shape):
     tool: str | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)
     version: Name | None = None
+    calls: list[ToolCall] = Field(default_factory=list)  # tool_call: several at once, in place of `tool`
     plan: Annotated[Any, BeforeValidator(as_document)] = None
     upsert: Annotated[list[Any], BeforeValidator(as_document)] = Field(default_factory=list)
     remove: Names = Field(default_factory=list)
@@ -46,11 +56,14 @@ class Decision(Shape):
     reason_summary: str | None = None
     confidence: float | None = None  # recorded as the planner's own claim; nothing depends on it
     notes: Any = None  # comes back as context.notes, across restarts
+    lesson: str | None = None  # on the failure that it was asked about; kept where the runtime has a memory
 
     @model_validator(mode="after")
     def _has_its_fields(self) -> Self:
         name = _REQUIRED.get(self.decision)
-        if name and getattr(self, name) is None:
+        if self.calls and (self.tool or self.decision != "tool_call"):
+            raise ValueError('"calls" takes the place of "tool" in a tool_call decision. Remove one.')
+        if name and getattr(self, name) is None and not self.calls:
             raise ValueError(f'A {self.decision} decision needs "{name}". Add it.')
         return self
 
@@ -69,14 +82,21 @@ class Meter:
 
     tokens_left: int | None = None
     cost_left: float | None = None
+    planning_tokens_left: int | None = None
     usage: dict[str, Any] = field(default_factory=dict)
 
-    def charge(self, input_tokens: int = 0, output_tokens: int = 0, cost: float | None = None) -> None:
+    def charge(
+        self, input_tokens: int = 0, output_tokens: int = 0, cost: float | None = None, role: Role = "planning"
+    ) -> None:
         """Record a model call. `cost` is None where the model's price is not known."""
         tokens = input_tokens + output_tokens
         if min(input_tokens, output_tokens, cost or 0) < 0:
             raise ValueError("A charge cannot be negative.")
-        amounts = {"model_calls": 1, "input_tokens": input_tokens, "output_tokens": output_tokens}
+        amounts: dict[str, float] = {"model_calls": 1, "input_tokens": input_tokens, "output_tokens": output_tokens}
+        if role != "execution":
+            amounts |= {"planning_tokens": tokens, **({"planning_cost": cost} if cost else {})}
+            if self.planning_tokens_left is not None:
+                self.planning_tokens_left -= tokens
         for name, amount in (amounts | ({"unpriced_tokens": tokens} if cost is None else {"cost": cost})).items():
             self.usage[name] = self.usage.get(name, 0) + amount
         if self.tokens_left is not None:
@@ -92,12 +112,17 @@ class StepView:
     arguments: dict[str, Any] | None  # as called, with any approver's edits
     result: Any
     error: str | None
+    took_effect: bool = False  # a call of it changed something, and that has not been undone
 
 
 @dataclass(frozen=True)
 class Refusal:
     decision: Any
     diagnostics: tuple[Diagnostic, ...]
+
+
+async def _no_model(*_: Any, **__: Any) -> str:
+    raise ModelError("No model is set.", "Pass --model PROVIDER:NAME.")
 
 
 @dataclass(frozen=True)
@@ -116,11 +141,16 @@ class PlannerContext:
     plan: Plan | None = None
     steps: Mapping[str, StepView] = field(default_factory=dict)
     open_step: str | None = None
+    run_goal: str = ""  # the user's goal, where `goal` is an open step's or a handoff's
     refusals: tuple[Refusal, ...] = ()
     answers: tuple[tuple[str, Any], ...] = ()
     notes: Any = None
     remaining: Mapping[str, float] = field(default_factory=dict)
     meter: Meter = field(default_factory=Meter)
+    # The runtime adds these on the way to the planner.
+    relevant_tools: tuple[ToolSpec, ...] = ()  # those of `tools` that are worth a place in a prompt
+    advice: tuple[str, ...] = ()  # lessons, and plans that worked, from earlier runs
+    ask: Callable[..., Awaitable[str]] = field(default=_no_model, repr=False)  # (prompt, schema=None, role="planning")
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:

@@ -13,7 +13,7 @@ from planrail.plans.graph import Graph
 from planrail.plans.references import Reference, fill
 from planrail.text import brief
 
-_CALL_FIELDS = ("tool", "version", "arguments", "for_each", "goal")
+_CALL_FIELDS = ("tool", "version", "arguments", "for_each", "goal", "planner")
 
 
 @dataclass
@@ -41,10 +41,14 @@ def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
         if id not in old
     ]
     unwanted = set(old if remove is None else remove) - incoming.keys()
+    if work.state.delegations:
+        unwanted = {id for id in old if id not in incoming and _goes(work, id, incoming, unwanted, remove is None)}
     gone = {id for id in unwanted & old.keys() if not _is_finished(work, old[id])}
     changes = {id: how for id in incoming if id in old and (how := _change(work, old[id], incoming[id]))}
     upsert = [
-        step for step in proposed.steps if step.id not in old or step.id in changes or incoming[step.id] is not step
+        _without_parts(step, gone)
+        for step in proposed.steps
+        if step.id not in old or step.id in changes or incoming[step.id] is not step
     ]
     kept = [_without_parts(incoming[id] if id in changes else step, gone) for id, step in old.items() if id not in gone]
     upsert += [step for step in kept if step.id not in changes and step is not old[step.id]]
@@ -59,7 +63,7 @@ def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
     for id, step in old.items():
         touched = (
             id in gone
-            or (id in changes and incoming[id] != step)
+            or (id in changes and incoming[id] != step and not _only_its_parts_differ(step, incoming[id]))
             or (id in behind and tasks[id].state not in NOT_BEGUN)
         )
         if step.locked and touched:
@@ -74,6 +78,28 @@ def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
             )
     _account_for_effects(work, revision)
     return revision
+
+
+def _goes(work: Work, id: str, incoming: dict[str, Step], unwanted: set[str], is_replacement: bool) -> bool:
+    """The parts that another planner wrote stay or go with their open step."""
+    whole = work.state.whole_of.get(id)
+    if whole not in work.state.delegations or whole is None:
+        return id in unwanted
+    if whole in incoming and incoming[whole].parts is not None:
+        return id in unwanted
+    if id in unwanted and not is_replacement:
+        return True
+    if whole in incoming:
+        return _change(work, work.graph.nodes[whole].step, incoming[whole]) not in (None, "excused")
+    return _goes(work, whole, incoming, unwanted, is_replacement)
+
+
+def _only_its_parts_differ(old: Step, new: Step) -> bool:
+    """Locking an open step fixes its goal and its place, and leaves its planner free to expand it."""
+    free = ("parts", "output", "partial", "achieve", "success_criteria")
+    promises_no_less = {*old.achieve, *old.success_criteria} <= {*new.achieve, *new.success_criteria}
+    as_before = new.model_copy(update={name: getattr(old, name) for name in free})
+    return old.goal is not None and promises_no_less and as_before == old
 
 
 def _is_finished(work: Work, step: Step) -> bool:
@@ -161,6 +187,7 @@ def fingerprint(graph: Graph) -> str:
     for node in graph.order:
         step = node.step
         settings = [step.tool, step.goal, step.when, step.optional, step.success_criteria, step.poll and step.poll.for_]
+        settings += [step.planner, step.partial] if step.planner else []
         order = sorted(marks[id] for id in node.follows)
         marks[node.id] = values.digest([settings, fill([node.arguments, node.for_each], by_content), order])
     return values.digest(sorted(set(marks.values())))

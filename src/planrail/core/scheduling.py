@@ -166,7 +166,7 @@ def open_step(work: Work, node: Node) -> None:
             return _skip(work, step, f"`{node.when.text}` is false")
         if node.step.for_each is not None:
             return _list_items(work, node, step)
-        if node.step.parts is not None:
+        if node.step.parts is not None and not node.step.partial:
             return _close_milestone(work, node, step)
     except NoAlternative as error:
         return _skip(work, step, str(error))

@@ -133,6 +133,17 @@ class Task:
 
 
 @dataclass(slots=True, eq=False)
+class Delegation:
+    """An open step that names its planner."""
+
+    step: str
+    planners: list[str]  # the last is at work; the others handed over
+    goal: str | None = None  # as a handoff restated it
+    notes: Any = None
+    spent: dict[str, int] = field(default_factory=dict)  # by limit
+
+
+@dataclass(slots=True, eq=False)
 class RunState:
     started: RunStarted = field(init=False)
     created: float = 0
@@ -152,8 +163,11 @@ class RunState:
     inputs: Json = field(default_factory=dict)
     answers: list[Json] = field(default_factory=list)
 
-    planner: str | None = None
+    planners: list[str] = field(default_factory=list)  # the last is at work; the others handed over
     delegated_goal: str | None = None
+    delegations: dict[str, Delegation] = field(default_factory=dict)
+    whole_of: dict[str, str] = field(default_factory=dict)  # by part
+    subject: str | None = None  # the open step that a planner was last asked about
     trigger: str | None = None  # why the planner is due to be asked, where the steps do not show it
     asked: PlannerAsked | None = None  # kept until the answer has been accepted or refused
     proposal: Decided | None = None
@@ -214,6 +228,25 @@ class RunState:
         return self.started.run
 
     @property
+    def planner(self) -> str | None:
+        return self.planners[-1] if self.planners else None
+
+    def enclosing(self, id: str | None) -> list[str]:
+        """A step, and the open steps that it is part of, innermost first."""
+        chain = []
+        while id is not None:
+            chain.append(id)
+            id = self.whole_of.get(id)
+        return chain
+
+    def delegations_over(self, id: str | None) -> list[Delegation]:
+        return [self.delegations[whole] for whole in self.enclosing(id) if whole in self.delegations]
+
+    def charge(self, id: str | None, limit: str, amount: int) -> None:
+        for delegation in self.delegations_over(id):
+            delegation.spent[limit] = delegation.spent.get(limit, 0) + amount
+
+    @property
     def tokens(self) -> int:
         return int(self.usage.get("input_tokens", 0) + self.usage.get("output_tokens", 0))
 
@@ -231,6 +264,7 @@ class RunState:
             "max_replans": self.replans,
             "max_candidates": self.candidates,
             "max_tokens": self.tokens,
+            "max_planning_tokens": self.usage.get("planning_tokens", 0),
             "max_cost": self.cost,
             "max_seconds": self.seconds,
         }

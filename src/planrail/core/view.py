@@ -123,7 +123,8 @@ def view(state: stored.RunState) -> Run:
             "steps": state.steps_used,
             "decisions": state.decisions,
             "replans": state.replans,
-            **{"model_calls": 0, "input_tokens": 0, "output_tokens": 0, "unpriced_tokens": 0} | state.usage,
+            **{"model_calls": 0, "input_tokens": 0, "output_tokens": 0, "planning_tokens": 0, "unpriced_tokens": 0}
+            | state.usage,
             "cost": round(state.cost, 9),
             "seconds": round(state.seconds, 3),
         },

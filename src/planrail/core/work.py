@@ -70,6 +70,7 @@ class Setup:
         self.versioned = {"file", "git", *setup.get("schemes", ())}
         self.probed: set[str] = set(setup.get("probes", ()))
         self.planners: list[str] = setup.get("planners", [])
+        self.workers: dict[str, list[str]] = setup.get("workers", {})  # the tools that each is limited to
 
 
 class Work:

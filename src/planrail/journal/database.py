@@ -24,6 +24,7 @@ _TABLES = (
     "mail (number INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL, event TEXT NOT NULL)",
     "locks (name TEXT, ticket TEXT, driver TEXT, shared_by TEXT, waits_since REAL, "
     "PRIMARY KEY (name, ticket, driver)) WITHOUT ROWID",
+    "memories (id TEXT PRIMARY KEY, record TEXT NOT NULL)",
     "once (key TEXT PRIMARY KEY, record TEXT NOT NULL)",
 )
 

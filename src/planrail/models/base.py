@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from planrail.core.protocol import Meter, OutOfBudget
+from planrail import values
+from planrail.core.protocol import Meter, OutOfBudget, Role
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,16 @@ class Reply:
     output_tokens: int = 0
     cost: float | None = None  # None: the price is not known
     cut_off: bool = False
+    calls: Sequence[dict[str, Any]] = ()  # native tool calls, each a name and arguments
+
+
+@dataclass(frozen=True)
+class Function:
+    """A tool as a model is told of it."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
 
 
 class Model(Protocol):
@@ -33,16 +44,40 @@ def estimate_tokens(text: str) -> int:
     return len(text.encode()) // 4
 
 
-async def ask(model: Model, messages: Sequence[Message], schema: dict[str, Any] | None, meter: Meter) -> Reply:
-    room = None
-    if meter.tokens_left is not None:
-        room = meter.tokens_left - sum(estimate_tokens(message.text) for message in messages)
-        if room <= 0:
-            raise OutOfBudget("max_tokens")
+async def ask(
+    model: Model, messages: Sequence[Message], schema: dict[str, Any] | None, meter: Meter, role: Role
+) -> Reply:
+    room = _room([message.text for message in messages], meter, role)
+    return _charged(await model.complete(messages, schema, room[0] if room else None), room, meter, role)
+
+
+async def ask_natively(
+    model: Model, messages: Sequence[Message], functions: Sequence[Function], meter: Meter, role: Role
+) -> Reply | None:
+    """None if the model has no tool calling of its own: it lacks a `call_tools` method, or that gives None."""
+    if not (call_tools := getattr(model, "call_tools", None)):
+        return None
+    room = _room([*(message.text for message in messages), *(values.dumps(vars(f)) for f in functions)], meter, role)
+    reply = await call_tools(messages, functions, room[0] if room else None)
+    return _charged(reply, room, meter, role) if reply else None
+
+
+def _room(texts: list[str], meter: Meter, role: Role) -> tuple[int, str] | None:
+    """How many tokens the reply may have, and the limit that says so."""
     if meter.cost_left is not None and meter.cost_left <= 0:
         raise OutOfBudget("max_cost")
-    reply = await model.complete(messages, schema, room)
-    meter.charge(reply.input_tokens, reply.output_tokens, reply.cost)
-    if reply.cut_off and room is not None and reply.output_tokens >= room:
-        raise OutOfBudget("max_tokens")
+    limits = {"max_tokens": meter.tokens_left}
+    if role != "execution":
+        limits["max_planning_tokens"] = meter.planning_tokens_left
+    prompt = sum(map(estimate_tokens, texts))
+    room = min(((left - prompt, name) for name, left in limits.items() if left is not None), default=None)
+    if room and room[0] <= 0:
+        raise OutOfBudget(room[1])
+    return room
+
+
+def _charged(reply: Reply, room: tuple[int, str] | None, meter: Meter, role: Role) -> Reply:
+    meter.charge(reply.input_tokens, reply.output_tokens, reply.cost, role)
+    if reply.cut_off and room and reply.output_tokens >= room[0]:
+        raise OutOfBudget(room[1])
     return reply

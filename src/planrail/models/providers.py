@@ -3,12 +3,12 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from planrail import values
 from planrail.errors import InputError, ModelError, describe
-from planrail.models.base import Message, Reply, estimate_tokens
+from planrail.models.base import Function, Message, Reply, estimate_tokens
 from planrail.text import shorten
 
 DEFAULT_MAX_TOKENS = 16_000
@@ -16,6 +16,9 @@ _LOCAL_MAX_TOKENS = 4_000  # a small model that starts repeating itself should n
 
 _UNFINISHED = ("length", "content_filter", "error")
 _LIMIT_FIELD = re.compile(r"max_\w*tokens")
+_NO_TOOLS = re.compile(
+    r"not support\w* (tool|function)|(tool|function)[^.]* not (support|enabled)|enable-auto-tool", re.I
+)
 _PREFIXES = {"openai": "OPENAI", "openai-chat": "OPENAI", "openai-responses": "OPENAI", "anthropic": "ANTHROPIC"}
 
 
@@ -37,11 +40,34 @@ class ProviderModel:
     async def complete(
         self, messages: Sequence[Message], schema: dict[str, Any] | None = None, max_tokens: int | None = None
     ) -> Reply:
+        with self._explained() as model:
+            return await self._negotiate(messages, schema if _takes_loose_schemas(model) else None, max_tokens)
+
+    async def call_tools(
+        self, messages: Sequence[Message], functions: Sequence[Function], max_tokens: int | None = None
+    ) -> Reply | None:
+        """None if this host refuses these tools. If it says that it takes none at all, it is not asked again."""
+        with self._explained() as model:
+            from pydantic_ai.exceptions import ModelHTTPError
+
+            if "tools" in self._refused or not model.profile.get("supports_tools", True):
+                return None
+            try:
+                return await self._negotiate(messages, None, max_tokens, functions)
+            except ModelHTTPError as error:
+                if error.status_code not in (400, 422):
+                    raise
+                if _NO_TOOLS.search(str(error.body)):
+                    self._refused.add("tools")
+                return None
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[Any]:
         model = self._model = self._model or self._load()
         from pydantic_ai.exceptions import AgentRunError, ModelHTTPError, UserError
 
         try:
-            return await self._negotiate(messages, schema if _takes_loose_schemas(model) else None, max_tokens)
+            yield model
         except ModelHTTPError as error:
             problem = f"{self.name} answered {error.status_code}: {_said(error.body)}."
             raise ModelError(problem, self._advice(error.status_code)) from None
@@ -52,7 +78,13 @@ class ProviderModel:
             hint = f"Check that it is running there, and check {self._variable('BASE_URL')}."
             raise ModelError(f"{self.name}{where} gave no usable answer: {problem}.", hint) from None
 
-    async def _negotiate(self, messages: Sequence[Message], schema: dict[str, Any] | None, room: int | None) -> Reply:
+    async def _negotiate(
+        self,
+        messages: Sequence[Message],
+        schema: dict[str, Any] | None,
+        room: int | None,
+        functions: Sequence[Function] = (),
+    ) -> Reply:
         """If the schema or the default limit is refused, asks again without: the prompt states the format too."""
         from pydantic_ai.exceptions import ModelHTTPError
 
@@ -66,7 +98,7 @@ class ProviderModel:
             if not (is_default and "limit" in refused):
                 settings["max_tokens"] = limit
             try:
-                reply = await self._request(messages, None if "schema" in refused else schema, settings)
+                reply = await self._request(messages, None if "schema" in refused else schema, settings, functions)
             except ModelHTTPError as error:
                 suspects = ["limit"] if is_default and _LIMIT_FIELD.search(str(error.body)) else []
                 untried = [part for part in suspects + (["schema"] if schema else []) if part not in refused]
@@ -116,11 +148,14 @@ class ProviderModel:
             )
             raise ModelError(f"Cannot use {self.name}: {problem}.", hint) from None
 
-    async def _request(self, messages: Sequence[Message], schema: dict[str, Any] | None, settings: Any) -> Reply:
+    async def _request(
+        self, messages: Sequence[Message], schema: dict[str, Any] | None, settings: Any, functions: Sequence[Function]
+    ) -> Reply:
         from pydantic_ai import messages as parts
         from pydantic_ai.direct import model_request
         from pydantic_ai.models import ModelRequestParameters
         from pydantic_ai.output import OutputObjectDefinition
+        from pydantic_ai.tools import ToolDefinition
 
         history: list[Any] = [
             parts.ModelResponse([parts.TextPart(message.text)])
@@ -134,14 +169,32 @@ class ProviderModel:
         if schema:  # never strict: strict mode would turn each free-form `arguments` object into {}
             output = OutputObjectDefinition(values.copy(schema), name="answer", strict=False)
             parameters = ModelRequestParameters(output_mode="native", output_object=output)
+        elif functions:  # never with a schema, which some hosts refuse, and never forced, which thinking modes refuse
+            tools = [
+                ToolDefinition(
+                    name=_alias(f.name),
+                    description=f.description,
+                    parameters_json_schema=values.copy(f.parameters),
+                    strict=False,
+                )
+                for f in functions
+            ]
+            parameters = ModelRequestParameters(function_tools=tools)
         response = await model_request(
             self._model, history, model_settings=settings, model_request_parameters=parameters, instrument=False
         )
         text = "".join(part.content for part in response.parts if isinstance(part, parts.TextPart))
+        names = {_alias(function.name): function.name for function in functions}
+        calls = [
+            {"name": names.get(part.tool_name, part.tool_name), "arguments": part.args}
+            for part in response.parts
+            if isinstance(part, parts.ToolCallPart)
+        ]
         # A host that reports no usage must not make the token budget endless.
         read = response.usage.input_tokens or sum(estimate_tokens(message.text) for message in messages)
-        written = response.usage.output_tokens or estimate_tokens(text)
-        return Reply(text, read, written, self._cost(response, read, written), response.finish_reason in _UNFINISHED)
+        written = response.usage.output_tokens or estimate_tokens(text + (values.dumps(calls) if calls else ""))
+        cut_off = response.finish_reason in _UNFINISHED
+        return Reply(text, read, written, self._cost(response, read, written), cut_off, calls)
 
     def _cost(self, response: Any, read: int, written: int) -> float | None:
         from pydantic_ai.usage import RequestUsage
@@ -160,6 +213,13 @@ class ProviderModel:
         model, self._model = self._model, None
         if closer := getattr(getattr(model, "client", None), "close", None):
             await closer()
+
+
+def _alias(name: str) -> str:
+    """Providers allow only some ASCII in a tool's name. Distinct names get distinct aliases, the same each time."""
+    if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", name):
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9]+', '_', name).strip('_0123456789')[:54] or 'tool'}_{values.digest(name)[:8]}"
 
 
 def _takes_loose_schemas(model: Any) -> bool:

@@ -26,16 +26,20 @@ class UnreadableReply(ValueError):
 
 def extract(reply: Reply, is_answer: Callable[[Any], bool]) -> Any:
     """The one JSON value that `is_answer` accepts, from among fences, prose and reasoning blocks."""
-    if reply.cut_off:
-        raise UnreadableReply("The reply was cut off by the model's length limit or filter, so none of it is used.")
-    if len(reply.text) > MAX_REPLY_CHARACTERS:
-        raise UnreadableReply(f"The reply is longer than {MAX_REPLY_CHARACTERS:,} characters.")
-    answers = {values.digest(value): value for value in _answers(reply.text, is_answer)}
+    answers = {values.digest(value): value for value in extract_all(reply, is_answer)}
     if len(answers) > 1:
         raise UnreadableReply(f"The reply holds {len(answers)} different answers, and must hold one.")
     if not answers:
         raise UnreadableReply("The reply holds no JSON object of the form asked for.")
     return next(iter(answers.values()))
+
+
+def extract_all(reply: Reply, is_answer: Callable[[Any], bool]) -> list[Any]:
+    if reply.cut_off:
+        raise UnreadableReply("The reply was cut off by the model's length limit or filter, so none of it is used.")
+    if len(reply.text) > MAX_REPLY_CHARACTERS:
+        raise UnreadableReply(f"The reply is longer than {MAX_REPLY_CHARACTERS:,} characters.")
+    return _answers(reply.text, is_answer)
 
 
 def _answers(text: str, is_answer: Callable[[Any], bool]) -> list[Any]:

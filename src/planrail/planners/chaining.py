@@ -1,16 +1,16 @@
 """Backward chaining: from wanted facts and calls to the steps that supply their parameters and preconditions."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from planrail import values
 from planrail.core.protocol import PlannerContext
-from planrail.planners.prompts import type_of
+from planrail.planners import drafts
+from planrail.planners.grounding import question_for
 from planrail.planners.sources import Source, sources_of
 from planrail.plans.facts import Atom, Fact, match_holes, parse_fact
-from planrail.plans.references import NAME, Path, escape, parse, references
+from planrail.plans.references import Path, escape, parse, references
 from planrail.text import listed, nearest
 from planrail.tools.resources import first_overlap
 from planrail.tools.spec import RISKS, ToolSpec
@@ -27,9 +27,9 @@ class NoWay(Exception):
 class Question(Exception):
     """A parameter has no source, or several."""
 
-    def __init__(self, text: str, input: str, schema: Any = None) -> None:
-        super().__init__(text)
-        self.input, self.schema = input, schema
+    def __init__(self, decision: dict[str, Any]) -> None:
+        super().__init__(decision["question"])
+        self.decision = decision
 
 
 @dataclass
@@ -56,11 +56,7 @@ class Chain:
         # Finished steps are taken up again under their own ids, and so are not run again.
         planned = context.plan.steps if context.plan else []
         self._finished = [step for step in planned if context.steps[step.id].state == "succeeded" and step.tool]
-        self._taken = {
-            step.id
-            for step in planned
-            if context.open_step or context.steps[step.id].state not in ("pending", "waiting_human", "failed")
-        }
+        self._taken = drafts.taken_ids(context)
 
     def achieve_all(self, facts: list[Fact], trail: tuple[Any, ...] = (), given: Mapping[str, Any] = _NOTHING) -> None:
         for _ in range(len(facts) + 1):  # meeting one may undo another
@@ -135,7 +131,9 @@ class Chain:
             values.as_text(terms[name]): value for name, value in arguments.items() if _references(value)
         }
         self.achieve_all(spec.needs(terms), (*trail, spec.name), {**given, **_literals(bound)})
-        step = _Step(self._new_id(spec), spec, arguments, terms)
+        step = _Step(
+            drafts.free_id(spec.name, {*self._taken, *(step.id for step in self.steps)}), spec, arguments, terms
+        )
         step.depends_on = [other.id for other in self.steps if _must_precede(other, step)]
         self.steps.append(step)
         for fact in spec.makes(terms):
@@ -157,14 +155,7 @@ class Chain:
         elif name in spec.takes.required and not sources and (failed := sources_of(spec, name, self._avoided)):
             raise NoWay(f"only {failed[0].spec.name} can give {name}")
         elif name in spec.takes.required or sources:
-            wanted = spec.takes.fields[name]
-            kind = None if "string" in wanted.types and not wanted.choices else type_of(wanted)
-            about = "; ".join(filter(None, [wanted.get("description"), kind]))
-            asked = f'What should {spec.name} get for "{name}"{f" ({about})" if about else ""}?'
-            tools = " or ".join(source.spec.name for source in sources)
-            if sources:
-                raise Question(f"{asked} Give the value, or the tool to take it from: {tools}.", name)
-            raise Question(asked, name, wanted.document if isinstance(wanted.node, dict) else None)
+            raise Question(question_for(spec, name, [source.spec.name for source in sources]))
 
     def _fill_from(
         self,
@@ -205,11 +196,6 @@ class Chain:
         planned = [step.id for step in self.steps if step.spec is spec and step.arguments == arguments]
         finished = [step.id for step in self._finished if step.tool == spec.name and step.arguments == arguments]
         return next(iter(planned + finished), None)
-
-    def _new_id(self, spec: ToolSpec) -> str:
-        stem = "_".join(re.findall(NAME, spec.name))[:100] or "step"
-        taken = {"inputs", "item", *self._taken, *(step.id for step in self.steps)}
-        return next(id for n in range(1, len(taken) + 2) if (id := stem if n == 1 else f"{stem}_{n}") not in taken)
 
     def order_after(self, id: str, earlier: str) -> None:
         ids = [step.id for step in self.steps]

@@ -1,29 +1,28 @@
-"""The planners that can be chosen by name."""
+"""The planners that can be chosen by name: built in, or registered by an installed package."""
 
-from planrail.core.protocol import Planner
-from planrail.models.base import Model
-from planrail.tools.spec import ToolSpec
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
-def names() -> list[str]:
-    return ["goal", "plan"]
+    from planrail.planners.assets import Assets
 
-
-def create(name: str, model: Model | None) -> Planner:
-    if name == "goal":
-        from planrail.planners.goal import GoalPlanner
-
-        return GoalPlanner(model)
-    from planrail.planners.plan import PlanPlanner
-
-    return PlanPlanner(model)
+BUILT_IN = ("auto", "direct", "goal", "hierarchical", "hybrid", "plan", "react", "rolling", "saved")
+NEED_A_MODEL = ("direct", "hybrid", "plan", "react", "rolling")
+GROUP = "planrail.planners"
 
 
-def default_for(specs: list[ToolSpec]) -> str:
-    """`goal` where the catalog says how its tools join up, so that code can derive the steps; else `plan`."""
-    from planrail.planners.sources import sources_of
+def create(name: str, assets: "Assets") -> Any:
+    kind = getattr(import_module(f"planrail.planners.{name}"), f"{name.capitalize()}Planner")
+    return kind(assets, create) if name == "auto" else kind(assets)
 
-    joined = any(
-        spec.preconditions or any(sources_of(spec, name, specs) for name in spec.takes.required) for spec in specs
-    )
-    return "goal" if joined else "plan"
+
+@cache
+def installed() -> Mapping[str, "EntryPoint"]:
+    """None is imported until it is used, and none can take a built-in name."""
+    from importlib.metadata import entry_points
+
+    return {point.name: point for point in entry_points(group=GROUP) if point.name not in BUILT_IN}

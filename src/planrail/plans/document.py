@@ -54,6 +54,15 @@ class Poll(Shape):
     for_: Seconds = Field(alias="for", description="Seconds after which the step fails.")
 
 
+class StepBudget(Shape):
+    """An open step's own limits, inside the run's. When one is used up, the step fails."""
+
+    max_steps: int | None = Field(default=None, ge=0)
+    max_decisions: int | None = Field(default=None, ge=0)
+    max_replans: int | None = Field(default=None, ge=0)
+    max_tokens: int | None = Field(default=None, ge=0)
+
+
 class Step(Shape):
     """One call of a tool, one call for each item of a list, or a goal for a planner to expand."""
 
@@ -77,6 +86,9 @@ class Step(Shape):
     locked: bool = Field(default=False, description="No revision may change or remove the step.")
     goal: str | None = Field(default=None, description="In place of a tool: what a planner is to achieve here.")
     achieve: Names = Field(default_factory=list, description="Facts that an open step promises.")
+    planner: str | None = Field(default=None, description="The planner that works on an open step until it is done.")
+    budget: StepBudget | None = Field(default=None, description="That planner's own limits.")
+    partial: bool = Field(default=False, description="That planner has not yet finished.")
     parts: Names | None = Field(default=None, description="The steps that an open step was expanded into.")
     output: Json = Field(default=None, description="The result of an expanded step.")
 
@@ -84,10 +96,14 @@ class Step(Shape):
     def _one_kind(self) -> Self:
         if (self.tool is None) == (self.goal is None):
             raise ValueError('A step needs exactly one of "tool" and "goal". Name the tool that it calls.')
-        others = ("achieve", "parts", "output") if self.tool is not None else ("arguments", "for_each", "poll")
+        others = (
+            ("achieve", "planner", "parts", "output") if self.tool is not None else ("arguments", "for_each", "poll")
+        )
         for name in others:
             if getattr(self, name) not in (None, [], {}):
                 raise ValueError(f'"{name}" does not go with "{"tool" if self.tool else "goal"}". Remove it.')
+        if self.planner is None and (self.budget or self.partial):
+            raise ValueError(f'"{"budget" if self.budget else "partial"}" needs "planner". Name one, or remove it.')
         if self.max_parallel and self.for_each is None:
             raise ValueError('"max_parallel" needs "for_each". Remove it, or set it in the budget.')
         return self

@@ -18,6 +18,7 @@ class Budget(Shape):
     max_depth: int = Field(default=5, ge=0, description="Open steps inside open steps.")
     max_parallel: int = Field(default=16, ge=1, description="Calls at once.")
     max_tokens: int | None = Field(default=None, ge=0, description="Model tokens, in and out.")
+    max_planning_tokens: int | None = Field(default=None, ge=0, description="Those spent on planning and judging.")
     max_cost: float | None = Field(
         default=None, ge=0, allow_inf_nan=False, description="Tool estimates plus model prices."
     )

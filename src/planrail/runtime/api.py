@@ -23,9 +23,11 @@ from planrail.core.work import DEFAULT_POLICY
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, Refused, RunBusy
 from planrail.journal.database import DEFAULT_STORE
+from planrail.journal.memories import Memories, Memory
 from planrail.journal.records import History, RunSummary
 from planrail.journal.sqlite import Journal
 from planrail.models.base import Model
+from planrail.planners.reflexion import memories_of
 from planrail.plans.document import read_plan
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
@@ -61,12 +63,12 @@ class Runtime:
         mcp: McpSource | Sequence[McpSource] = (),
         tool_options: Mapping[str, Mapping[str, Any]] | None = None,
         secrets: Iterable[str] | Mapping[str, str] = (),
-        planners: Mapping[str, Planner] | None = None,
+        planners: Mapping[str, Planner | Mapping[str, Any]] | None = None,
+        planning: Mapping[str, Any] | None = None,
     ) -> None:
         self._budget = validated(Budget, budget, "The budget") if isinstance(budget, Mapping) else budget
         self._policy = validated(Policy, policy, "The policy") if isinstance(policy, Mapping) else policy
         self._secrets = Secrets(secrets)
-        self._planners = Planners(planner, planners or {}, model, self._secrets)
         self._mcp = list(mcp) if isinstance(mcp, list | tuple) else [mcp]
         self._own_tools, self._tool_options = Catalog(tools), tool_options or {}
         self._catalog = None if self._mcp else self._own_tools.with_options(self._tool_options)
@@ -75,6 +77,8 @@ class Runtime:
             store = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="planrail-"))
         self._committer = Committer(Journal(store))
         self._journal = self._committer.journal
+        self._memories = Memories(self._journal)
+        self._planners = Planners(planner, planners or {}, model, planning, self._secrets, self._memories)
         self._driving: dict[str, tuple[Driver, asyncio.Task[RunState]]] = {}
         self._current_setup: e.Json | None = None
         # For the command line: what to tell of each turn, and how to find these tools again.
@@ -163,7 +167,7 @@ class Runtime:
             run=random_ids.token_hex(6),
             principal=_named((self._policy or DEFAULT_POLICY).principal(principal)).to_dict(),
             achieve=wanted or None,
-            planner=self._planners.for_new_run(self.catalog, has_plan=plan is not None, has_facts=bool(wanted)),
+            planner=self._planners.for_new_run(has_plan=plan is not None, has_facts=bool(wanted)),
             origin=self._origin,
             **given,
         )
@@ -205,7 +209,9 @@ class Runtime:
                 f"Run {state.id} needs tools that are not loaded: {listed(missing)}.", "Load them, then resume it."
             )
         if not (state.ended or state.stopping):
-            self._planners.require(state.planner)
+            at_work = [own.planners[-1] for id, own in state.delegations.items() if state.steps[id].state not in ENDED]
+            for name in (state.planner, *at_work):
+                self._planners.require(name)
         return {name: value for name, value in self._setup().items() if state.setup.get(name) != value}
 
     def _setup(self) -> e.Json:
@@ -218,6 +224,7 @@ class Runtime:
                 "schemes": sorted(catalog._resources),
                 "probes": sorted(catalog._probes),
                 "planners": self._planners.names,
+                "workers": self._planners.workers or None,
                 "has_model": self._planners.has_model,
                 "policy": self._policy and self._policy.model_dump(exclude_defaults=True),
                 "budget": self._budget and self._budget.model_dump(),
@@ -231,6 +238,7 @@ class Runtime:
         return Driver(history, world, committer, self._planners.ask, self._listener)
 
     async def _drive(self, run_id: str, driver: Driver, opening: list[e.Observation]) -> Run:
+        is_news = not driver.machine.state.ended
         task = asyncio.create_task(driver.drive(opening))
         self._driving[run_id] = (driver, task)
         task.add_done_callback(lambda _: self._driving.pop(run_id))
@@ -242,6 +250,8 @@ class Runtime:
             driver.interrupt()
             await asyncio.wait([task])
             raise
+        if is_news and state.ended and not state.started.plan_only and self._planners.remembers(state.started.planner):
+            self._memories.add(memories_of(state, self._journal.read(run_id).turns))
         return view(state)
 
     async def cancel(self, run_id: str, *, by: Who = ANONYMOUS) -> Run:
@@ -307,7 +317,11 @@ class Runtime:
 
         def amendment(state: RunState) -> e.Observation:
             in_words = constraint or (goal and not facts)
-            if in_words and state.planner == "goal" and not (self._planners.has_model or state.setup.get("has_model")):
+            if (
+                in_words
+                and state.planner in ("goal", "auto")
+                and not (self._planners.has_model or state.setup.get("has_model"))
+            ):
                 raise Refused(
                     "With no model, the goal planner cannot read words.", "Give facts to achieve, or a model."
                 )
@@ -354,6 +368,13 @@ class Runtime:
     async def runs(self, limit: int | None = None) -> list[RunSummary]:
         """The runs in the store, newest first."""
         return self._journal.runs(limit)
+
+    async def memories(self) -> list[Memory]:
+        """The lessons and verified plans that earlier runs left, newest first."""
+        return self._memories.newest()
+
+    async def forget(self, memory_id: str | Sequence[str]) -> None:
+        self._memories.forget([memory_id] if isinstance(memory_id, str) else memory_id)
 
 
 def _named(person: Principal) -> Principal:

@@ -46,11 +46,12 @@ class BlockingRuntime:
         mcp: McpSource | Sequence[McpSource] = (),
         tool_options: Mapping[str, Mapping[str, Any]] | None = None,
         secrets: Iterable[str] | Mapping[str, str] = (),
-        planners: Mapping[str, Planner] | None = None,
+        planners: Mapping[str, Planner | Mapping[str, Any]] | None = None,
+        planning: Mapping[str, Any] | None = None,
     ) -> None:
         self._runtime = Runtime(
             tools, store=store, planner=planner, model=model, budget=budget, policy=policy, mcp=mcp,
-            tool_options=tool_options, secrets=secrets, planners=planners,
+            tool_options=tool_options, secrets=secrets, planners=planners, planning=planning,
         )  # fmt: skip
         self._loop: asyncio.AbstractEventLoop | None = None
         self._opening = threading.Lock()
@@ -67,6 +68,8 @@ class BlockingRuntime:
     amend = _blocking(Runtime.amend)
     get = _blocking(Runtime.get)
     runs = _blocking(Runtime.runs)
+    memories = _blocking(Runtime.memories)
+    forget = _blocking(Runtime.forget)
 
     @property
     def catalog(self) -> Catalog:

@@ -1,59 +1,92 @@
 """Finds a run's planner by name, and turns whatever it does into an observation."""
 
 import inspect
-from collections.abc import Mapping
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from planrail import values
 from planrail.core.commands import AskPlanner
 from planrail.core.events import Decided
-from planrail.core.protocol import OutOfBudget, Planner, as_document
+from planrail.core.protocol import OutOfBudget, Planner, PlannerContext, Role, as_document
+from planrail.documents.shapes import validated
 from planrail.errors import InputError, ModelError, PlanrailError, describe
+from planrail.journal.memories import Memories
 from planrail.models.base import Model
 from planrail.models.providers import ProviderModel
 from planrail.planners import registry
+from planrail.planners.assets import Assets
+from planrail.planners.equipped import Equipped, NextStep
+from planrail.planners.machine import MachinePlanner
+from planrail.planners.policy import PolicyPlanner
+from planrail.planners.settings import Definition, ModelChoice, Planning
+from planrail.planners.templates import SavedPlan
 from planrail.runtime import threads
 from planrail.runtime.secrets import Secrets
 from planrail.text import suggest
-from planrail.tools.catalog import Catalog
+
+_ROLES: tuple[Role, ...] = ("planning", "execution", "judging")
 
 
 class Planners:
     def __init__(
-        self, chosen: str | Planner | None, others: Mapping[str, Planner], model: str | Model | None, secrets: Secrets
+        self,
+        chosen: str | Planner | None,
+        others: Mapping[str, Planner | Mapping[str, Any]],
+        model: str | Model | None,
+        settings: Mapping[str, Any] | None,
+        secrets: Secrets,
+        memories: Memories,
     ) -> None:
-        self._made: dict[str, Planner] = dict(others)
-        self._model, self._secrets = ProviderModel(model) if isinstance(model, str) else model, secrets
+        self._secrets, self._memories = secrets, memories
+        self._common = validated(Planning, settings, "planning") if settings else Planning.model_construct()
+        self._defined = {name: _definition(name, given) for name, given in others.items()}
+        self._models: dict[str, Model] = {}  # by name and settings, so that planners share a connection
+        self._model = self._provided(ModelChoice(name=model)) if isinstance(model, str) else model
         self.chosen = chosen if chosen is None or isinstance(chosen, str) else self._adopt(chosen)
-        if self.chosen and self.chosen not in self.names:
-            raise InputError(f'There is no planner "{self.chosen}".', suggest(self.chosen, self.names))
+        self._made: dict[str, Equipped] = {}
+        self._shared = self._assets("", self._common)
+        if self.chosen:
+            self._require_name(self.chosen)
+        for name in self._defined:  # a fault in a definition is found now, not halfway through a run
+            self._planner(name)
 
     def _adopt(self, planner: Planner) -> str:
-        if isinstance(planner, type) or not callable(getattr(planner, "next_step", None)):
-            raise InputError(f"{planner!r} is not a planner.", "Pass an object with a next_step(context) method.")
-        name = next((name for name, other in self._made.items() if other is planner), type(planner).__name__)
-        self._made[name] = planner
+        known = (name for name, other in self._defined.items() if other.use is planner)
+        name = next(known, type(planner).__name__)
+        self._defined.setdefault(name, Definition(use=_checked(planner)))
         return name
 
     @property
     def names(self) -> list[str]:
-        return sorted({*registry.names(), *self._made})
+        return sorted({*registry.BUILT_IN, *registry.installed(), *self._defined})
+
+    def _require_name(self, name: str) -> None:
+        if name not in registry.BUILT_IN and name not in self.names:
+            raise InputError(f'There is no planner "{name}".', suggest(name, self.names))
+
+    @property
+    def workers(self) -> dict[str, list[str]]:
+        return {name: given.tools for name, given in self._defined.items() if given.tools is not None}
 
     @property
     def has_model(self) -> bool:
-        return self._model is not None
+        return bool(self._shared.models)
 
-    def for_new_run(self, catalog: Catalog, *, has_plan: bool, has_facts: bool) -> str | None:
-        name = self.chosen
-        if name is None and not has_plan:
-            name = "goal" if has_facts else registry.default_for(list(catalog.specs.values()))
-        needs_model = name == "plan" or (name == "goal" and not (has_facts or has_plan))
-        if needs_model and name not in self._made and self._model is None:
-            raise InputError(
-                "A goal in words needs a model, and none is set.",
-                "Pass --model PROVIDER:NAME (such as openai:gpt-5 or ollama:qwen3), or set model: in planrail.yaml.\n"
-                'With no model, state the goal as facts (--achieve "deployed(api)"), or give a plan (--plan FILE).',
-            )
+    def remembers(self, name: str | None) -> bool:
+        return (self._defined[name].over(self._common) if name in self._defined else self._common).memory
+
+    def for_new_run(self, *, has_plan: bool, has_facts: bool) -> str | None:
+        name = self.chosen or (None if has_plan else "auto")
+        if name in registry.BUILT_IN and name not in self._defined and not self.has_model:
+            has_saved = name in ("auto", "saved", "hierarchical") and (self._common.plans or self._common.memory)
+            if name in registry.NEED_A_MODEL or not (has_facts or has_plan or has_saved):
+                raise InputError(
+                    "A goal in words needs a model, and none is set.",
+                    "Pass --model PROVIDER:NAME (such as openai:gpt-5), or set model: in planrail.yaml.\n"
+                    'With no model, state the goal as facts (--achieve "deployed(api)"), or give a plan (--plan FILE).',
+                )
         return name
 
     def require(self, name: str | None) -> None:
@@ -63,17 +96,45 @@ class Planners:
                 f'This run is planned by "{name}", which is not here.', "Resume it from the program that has it."
             )
 
-    def _planner(self, name: str) -> Planner:
-        name = name if name in self.names else self.chosen or name
+    def _provided(self, choice: ModelChoice | Model) -> Model:
+        if not isinstance(choice, ModelChoice):
+            return choice
+        price = (choice.price.input, choice.price.output) if choice.price else None
+        return self._models.setdefault(repr(choice), ProviderModel(choice.name, choice.settings, price))
+
+    def _assets(self, name: str, settings: Planning) -> Assets:
+        models = {role: self._provided(m) for role in _ROLES if (m := settings.models.get(role) or self._model)}
+        self._models |= {str(id(model)): model for model in models.values()}
+        if settings.judge_every and not models:
+            raise InputError("judge_every needs a model to judge with.", "Set one, or leave judge_every out.")
+        if settings.milestone_planner != "auto":
+            self._require_name(settings.milestone_planner)
+        workers = {name: given.description for name, given in self._defined.items() if given.description}
+        workers.pop(name, None)
+        saved = [SavedPlan.load(plan) for plan in settings.plans]
+        return Assets(name, settings, models, saved, workers, self._memories if settings.memory else None)
+
+    def _planner(self, name: str) -> Equipped:
         if name not in self._made:
-            self._made[name] = registry.create(name, self._model)
+            given = self._defined.get(name)
+            assets = self._assets(name, given.over(self._common)) if given else replace(self._shared, name=name)
+            self._made[name] = Equipped(self._bare(given or Definition.model_construct(use=name), assets), assets)
         return self._made[name]
+
+    def _bare(self, given: Definition, assets: Assets) -> NextStep:
+        if given.machine is not None:
+            return MachinePlanner(given.machine).next_step
+        if given.policy is not None:
+            return _off_the_loop(PolicyPlanner(given.policy).next_step)
+        if given.use in registry.BUILT_IN:
+            return registry.create(given.use, assets).next_step  # type: ignore[no-any-return]
+        return _off_the_loop(_checked(_loaded(given.use) if isinstance(given.use, str) else given.use).next_step)
 
     async def ask(self, command: AskPlanner) -> Decided:
         context, decided = command.context, Decided(command.turn)
         try:
-            next_step = self._planner(command.planner).next_step
-            answer = await threads.call(lambda: next_step(context), is_async=inspect.iscoroutinefunction(next_step))
+            name = command.planner if command.planner in self.names else self.chosen or command.planner
+            answer = await self._planner(name).next_step(context)
             decided.decision = self._secrets.scrub(values.to_json(as_document(answer), "The planner's decision"))
         except OutOfBudget as error:
             decided.exhausted = error.limit
@@ -85,5 +146,39 @@ class Planners:
         return decided
 
     async def close(self) -> None:
-        if closer := getattr(self._model, "aclose", None):
-            await closer()
+        for model in {id(model): model for model in self._models.values()}.values():
+            if closer := getattr(model, "aclose", None):
+                await closer()
+
+
+def _definition(name: str, given: Planner | Mapping[str, Any]) -> Definition:
+    if isinstance(given, Mapping):
+        return validated(Definition, given, f'The planner "{name}"')
+    return Definition(use=given)
+
+
+def _checked(planner: Any) -> Any:
+    if isinstance(planner, type) or not callable(getattr(planner, "next_step", None)):
+        raise InputError(f"{planner!r} is not a planner.", "Pass an object with a next_step(context) method.")
+    return planner
+
+
+def _loaded(name: str) -> Any:
+    """An entry point, or "module:name". Either gives a planner, or a class or function that makes one."""
+    points = registry.installed()
+    if name not in points and ":" not in name:
+        raise InputError(f'There is no planner "{name}" to use.', suggest(name, [*registry.BUILT_IN, *points]))
+    try:
+        found = points[name].load() if name in points else pkgutil.resolve_name(name)
+        return found() if isinstance(found, type) or not hasattr(found, "next_step") else found
+    except Exception as error:
+        raise InputError(f'Cannot load the planner "{name}": {describe(error)}', "Mend or reinstall it.") from None
+
+
+def _off_the_loop(next_step: Callable[[PlannerContext], Any]) -> NextStep:
+    """A user's planner may block, so a sync one gets a thread."""
+
+    async def call(context: PlannerContext) -> Any:
+        return await threads.call(lambda: next_step(context), is_async=inspect.iscoroutinefunction(next_step))
+
+    return call

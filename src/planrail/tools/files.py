@@ -18,7 +18,7 @@ _KINDS = (Tool, Resource, Probe)
 def load_tools(path: str) -> list[Entry]:
     """Every tool, resource and probe at the file's top level, alone or in a list or catalog."""
     found: dict[int, Entry] = {}
-    for name, value in vars(_import(path)).items():
+    for name, value in vars(import_file(path, "tools file")).items():
         members = value.entries if isinstance(value, Catalog) else value if isinstance(value, list | tuple) else [value]
         found |= {id(member): member for member in members if isinstance(member, _KINDS) and not name.startswith("_")}
     if not found:
@@ -26,10 +26,10 @@ def load_tools(path: str) -> list[Entry]:
     return list(found.values())
 
 
-def _import(path: str) -> ModuleType:
+def import_file(path: str, what: str) -> ModuleType:
     file = Path(path).resolve()
     if not file.is_file() or file.suffix != ".py":
-        raise InputError(f"Cannot read the tools file {path}: there is no such Python file.", "Check the path.")
+        raise InputError(f"Cannot read the {what} {path}: there is no such Python file.", "Check the path.")
     root = next(folder for folder in file.parents if folder == folder.parent or not (folder / "__init__.py").exists())
     # Last, so that a neighbour named email.py hides nothing.
     sys.path += [place for place in dict.fromkeys(map(str, [root, file.parent, Path.cwd()])) if place not in sys.path]

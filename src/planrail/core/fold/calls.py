@@ -30,6 +30,8 @@ def _call_started(state: RunState, event: e.CallStarted) -> None:
         state.calls[event.undoes].request = None
         return
     state.steps_used += 1
+    if state.delegations:
+        state.charge(task.step, "max_steps", 1)
     state.cost += event.cost
     task.call, task.state, task.attempts = call, "running", task.attempts + 1
     task.first_started = task.first_started or state.updated

@@ -2,7 +2,7 @@
 
 from planrail.core import events as e
 from planrail.core.fold.changes import on, withdraw_facts, withdraw_request
-from planrail.core.state import RunState, Task
+from planrail.core.state import Delegation, RunState, Task
 
 
 @on(e.PlannerAsked)
@@ -10,6 +10,10 @@ def _planner_asked(state: RunState, event: e.PlannerAsked) -> None:
     state.asked, state.proposal, state.trigger = event, None, None
     state.decisions += 1
     state.replans += event.repair
+    state.charge(event.step, "max_decisions", 1)
+    state.charge(event.step, "max_replans", event.repair)
+    if event.step != state.subject:
+        state.subject, state.refusals = event.step, []
     if event.trigger == "idle":
         state.repairs_in_a_row = 0
     state.repairs_in_a_row += event.repair and event.trigger != "refused"
@@ -20,14 +24,17 @@ def _planner_asked(state: RunState, event: e.PlannerAsked) -> None:
 
 @on(e.Decided)
 def _decided(state: RunState, event: e.Decided) -> None:
-    for name, amount in (event.usage or {}).items():
+    usage = event.usage or {}
+    for name, amount in usage.items():
         state.usage[name] = state.usage.get(name, 0) + amount
-    state.cost += (event.usage or {}).get("cost", 0)
+    state.cost += usage.get("cost", 0)
     if state.asked and state.asked.turn == event.turn:
         state.proposal = event
+        state.charge(state.subject, "max_tokens", usage.get("input_tokens", 0) + usage.get("output_tokens", 0))
         if isinstance(event.decision, dict):
-            state.notes = event.decision.get("notes", state.notes)
-            if event.decision.get("status") == "insufficient_evidence":
+            author = state.delegations.get(state.subject or "", state)
+            author.notes = event.decision.get("notes", author.notes)
+            if event.decision.get("status") == "insufficient_evidence" and author is state:
                 state.findings = event.decision.get("output")
             state.candidates += event.decision.get("decision") in ("plan", "patch", "unreadable")
 
@@ -40,10 +47,15 @@ def _proposal_refused(state: RunState, event: e.ProposalRefused) -> None:
 
 @on(e.ProposalTaken)
 def _proposal_taken(state: RunState, event: e.ProposalTaken) -> None:
-    state.asked = state.proposal = None
+    state.asked = state.proposal = state.trigger = None
     if event.planner:
-        state.planner, state.delegated_goal, state.trigger = event.planner, event.goal, "handoff"
-        state.notes, state.refusals = None, []
+        state.trigger, state.refusals = "handoff", []
+        if delegation := state.delegations.get(state.subject or ""):
+            delegation.planners.append(event.planner)
+            delegation.goal, delegation.notes = event.goal, None
+        else:
+            state.planners.append(event.planner)
+            state.delegated_goal, state.notes = event.goal, None
 
 
 @on(e.PlanAccepted)
@@ -60,13 +72,27 @@ def _plan_accepted(state: RunState, event: e.PlanAccepted) -> None:
     for id in event.remove or ():
         _drop_step(state, state.steps.pop(id))
         del state.definitions[id]
+        state.delegations.pop(id, None)
+        state.whole_of.pop(id, None)
     for definition in event.upsert:
         id = definition["id"]
         state.definitions[id] = definition
+        if "goal" in definition or id in state.delegations:
+            _define_open_step(state, id, definition)
         if id not in state.steps:
             state.steps[id] = state.tasks[id] = Task(id, id, event.version, event.version, appended=event.appended)
         if proposed:
             state.steps[id].proposed, state.steps[id].taint = True, state.planner_labels
+
+
+def _define_open_step(state: RunState, id: str, definition: e.Json) -> None:
+    """One that is put in with no parts starts afresh: new notes, and a full budget."""
+    if "parts" not in definition or "planner" not in definition:
+        state.delegations.pop(id, None)
+    state.whole_of = {part: whole for part, whole in state.whole_of.items() if whole != id}
+    state.whole_of |= dict.fromkeys(definition.get("parts", ()), id)
+    if "planner" in definition:
+        state.delegations.setdefault(id, Delegation(id, [definition["planner"]]))
 
 
 def _reset(state: RunState, ids: list[str], *, forget: bool) -> None:

@@ -9,7 +9,7 @@ from planrail.plans.facts import parse_fact
 @on(e.RunStarted)
 def _run_started(state: RunState, event: e.RunStarted) -> None:
     state.started, state.created = event, state.updated
-    state.goal, state.planner = event.goal, event.planner
+    state.goal, state.planners = event.goal, [event.planner] if event.planner else []
     state.inputs, state.achieve = dict(event.inputs or {}), list(event.achieve or ())
     for fact in map(parse_fact, event.facts or ()):
         set_fact(state, None, fact.atom, fact.holds)

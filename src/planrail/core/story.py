@@ -3,11 +3,9 @@
 from typing import Any
 
 from planrail.checks.report import Diagnostic
-from planrail.cli.output import STATE_STYLES
-from planrail.cli.preview import call_text
 from planrail.core import events as e
 from planrail.core.state import RunState
-from planrail.text import brief, count, listed, shorten
+from planrail.text import STATE_STYLES, brief, call_text, count, listed, shorten
 from planrail.tools.resources import display
 
 Line = tuple[str, str | None, str]  # style, step, text
@@ -21,7 +19,11 @@ def tell(state: RunState, event: e.Event) -> list[Line]:
         case e.RunStarted():
             return [("bold", None, f"run {event.run} started by {event.principal['name']}")]
         case e.PlannerAsked(trigger=trigger) if trigger != "idle":
-            why = "" if trigger == "start" else f" again ({trigger.replace('_', ' ')}; scope: {event.scope})"
+            why = (
+                ""
+                if trigger in ("start", "open_step")
+                else f" again ({trigger.replace('_', ' ')}; scope: {event.scope})"
+            )
             return [("dim", event.step, f"planning{why}")]
         case e.Decided():
             return _decision(event)
@@ -91,6 +93,8 @@ def tell(state: RunState, event: e.Event) -> list[Line]:
 def _decision(event: e.Decided) -> list[Line]:
     decision: dict[str, Any] = event.decision if isinstance(event.decision, dict) else {}
     notes = [str(decision["reason_summary"])] if decision.get("reason_summary") else []
+    if decision.get("lesson"):
+        notes.append(f"its lesson: {decision['lesson']}")
     if decision.get("confidence") is not None:
         notes.append(f"its own confidence: {decision['confidence']}")
     if usage := event.usage:

@@ -1,0 +1,82 @@
+"""What a planner is shown."""
+
+from typing import Any
+
+from planrail import values
+from planrail.checks.report import Diagnostic
+from planrail.core import delegation
+from planrail.core.approvals import rule_variables
+from planrail.core.events import PlannerAsked
+from planrail.core.protocol import Meter, PlannerContext, Refusal, StepView
+from planrail.core.state import Task
+from planrail.core.work import Work
+from planrail.plans.document import Plan, StepBudget
+from planrail.plans.facts import Fact
+from planrail.plans.references import fill, join
+from planrail.policy.rules import judge
+from planrail.tools.spec import ToolSpec
+
+
+def context_for(work: Work, asked: PlannerAsked) -> PlannerContext:
+    state, setup = work.state, work.setup
+    goal, achieve = state.delegated_goal or state.goal, state.achieve
+    document, notes = state.document() if state.plan_version else None, state.notes
+    if asked.step:
+        node = work.graph.nodes[asked.step]
+        promises = [fact.with_terms(lambda term: join([fill(term, work.lookup_or_null)])) for fact in node.promises]
+        goal, achieve = node.step.goal or "", [str(fact) for fact in promises]
+        if own := state.delegations.get(asked.step):
+            goal, notes, document = own.goal or goal, own.notes, None
+            if node.step.parts is not None:
+                parts = [state.definitions[id] for id in node.step.parts]
+                document = {"goal": goal, "steps": parts, "output": node.step.output}
+    known = rule_variables(work)
+    # Hidden: denied now, whatever the arguments. A rule that reads a result not yet there hides nothing.
+    verdicts = {
+        name: judge(setup.policy, setup.specs[name], setup.principal, known)
+        for name in delegation.usable_tools(work, asked.step)
+    }
+    visible = [setup.specs[name] for name, verdict in verdicts.items() if not verdict.denied or verdict.faulty]
+    limits = {name: getattr(setup.budget, name) for name in state.spent()}
+    remaining = {name: limits[name] - spent for name, spent in state.spent().items() if limits[name] is not None}
+    for limit in StepBudget.model_fields:
+        if left := delegation.left(state, asked.step, limit):
+            remaining[limit] = min(left[0], remaining.get(limit, left[0]))
+    tokens = {name: int(remaining[name]) for name in ("max_tokens", "max_planning_tokens") if name in remaining}
+    scope: Any = asked.scope
+    return PlannerContext(
+        goal=goal,
+        tools=tuple(ToolSpec.from_dict(spec.to_dict()) for spec in visible),
+        trigger=asked.trigger,
+        scope=scope,
+        constraints=tuple(state.constraints),
+        inputs=values.copy(work.inputs),
+        facts=tuple(sorted(str(Fact(atom)) for atom in state.facts)),
+        achieve=tuple(achieve),
+        probed=tuple(sorted(setup.probed)),
+        plan=Plan.model_validate(document) if document else None,
+        steps={id: _view(work, step) for id, step in state.steps.items()},
+        open_step=asked.step,
+        run_goal=state.goal,
+        refusals=tuple(
+            Refusal(values.copy(refusal["decision"]), tuple(map(Diagnostic.from_dict, refusal["diagnostics"])))
+            for refusal in state.refusals
+        ),
+        answers=tuple((answer["question"], values.copy(answer["answer"])) for answer in state.answers),
+        notes=values.copy(notes),
+        remaining=remaining,
+        meter=Meter(tokens.get("max_tokens"), remaining.get("max_cost"), tokens.get("max_planning_tokens")),
+    )
+
+
+def _view(work: Work, step: Task) -> StepView:
+    arguments = step.call.intent.arguments if step.call else None
+    tool = work.state.definitions[step.key].get("tool")
+    return StepView(
+        step.state,
+        tool,
+        values.copy(arguments),
+        values.copy(step.result),
+        step.error,
+        any(call.stands for call in step.calls),
+    )

@@ -1,0 +1,152 @@
+"""Runs every planner on every case under equal conditions, and writes the report."""
+
+import json
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from planrail import values
+from planrail.errors import InputError, ModelError, describe
+from planrail.evaluation import page, suites
+from planrail.evaluation.case import Case
+from planrail.evaluation.logbook import Logbook
+from planrail.evaluation.summary import Record, summarise
+from planrail.evaluation.trial import RETRY, WORKFLOW, Conditions, run_trial
+from planrail.runtime.api import Runtime
+
+_MOST_OUTAGES = 3  # in a row
+
+
+@dataclass(frozen=True)
+class Job:
+    suite: str
+    case: str
+    planner: str
+    repeat: int
+    conditions: Conditions
+    folder: Path
+    memory: Path
+
+
+@dataclass(frozen=True)
+class Comparison:
+    suite: str
+    cases: Sequence[Case]
+    planners: Sequence[str]
+    conditions: Conditions
+    repeats: int = 1
+    jobs: int = 1
+
+    def check(self) -> None:
+        """Finds a wrong name or a missing model before any time is spent."""
+        for planner in self.planners:
+            if (name := planner.removesuffix(RETRY)) != WORKFLOW:
+                planners = Runtime(planner=name, **self.conditions.options)._planners
+                planners.for_new_run(has_plan=False, has_facts=all(case.achieve for case in self.cases))
+            elif all(case.reference is None for case in self.cases):
+                raise InputError("No case has a reference plan, so there is no workflow to run.", "Give them one.")
+
+    def run(self, logbook: Logbook, model: str | None, tell: Callable[[int, int, Record], None]) -> dict[str, Any]:
+        """`tell` hears of each trial as it ends, with how many are done, of how many."""
+        marks = {case.id: _mark(case) for case in self.cases}
+        wanted = [
+            (case.id, planner, repeat)
+            for repeat in range(1, self.repeats + 1)
+            for planner in self.planners  # one planner's prompts share a prefix, which hosts cache
+            for case in self.cases
+            if case.reference is not None or planner.removesuffix(RETRY) != WORKFLOW
+        ]
+        done = {_key(trial): trial for trial in logbook.trials if trial["mark"] == marks.get(trial["case"])}
+        jobs = [
+            Job(
+                self.suite,
+                case,
+                planner,
+                n,
+                self.conditions,
+                logbook.place(planner, case, str(n)),
+                logbook.place(planner) / "memory.db",
+            )
+            for case, planner, n in wanted
+            if (case, planner, n) not in done
+        ]
+        not_run, outages = [], 0
+        with closing(self._results(jobs)) as results:
+            for number, trial in enumerate(results, len(wanted) - len(jobs) + 1):
+                tell(number, len(wanted), trial)
+                outages = outages + 1 if "error" in trial else 0
+                if outages == _MOST_OUTAGES:
+                    raise ModelError(trial["error"], "Run the command again to go on: finished trials are kept.")
+                if outages:
+                    not_run.append(trial)
+                else:
+                    logbook.add(trial := {**trial, "mark": marks[trial["case"]]})
+                    done[_key(trial)] = trial
+        trials = [done[key] for key in wanted if key in done]
+        report = {
+            "suite": f"{self.suite.partition(':')[0]}" if not self.suite.endswith(".py") else Path(self.suite).name,
+            "model": model,
+            "budget": self.conditions.budget.model_dump(),
+            "repeats": self.repeats,
+            "cases": {case.id: case.goal for case in self.cases},
+            **summarise(trials, self.planners, self.repeats),
+            "trials": trials,
+            "not_run": not_run,
+        }
+        logbook.write("report.json", json.dumps(report, ensure_ascii=False, indent=2) + "\n")
+        logbook.write("report.html", page.render(report))
+        return report
+
+    def _results(self, jobs: list[Job]) -> Generator[Record, None, None]:
+        """In processes, not threads, since each trial has a current folder of its own."""
+        if self.jobs == 1 or len(jobs) < 2:
+            yield from map(_work, jobs)
+            return
+        spawn = multiprocessing.get_context("spawn")
+        pool = ProcessPoolExecutor(min(self.jobs, len(jobs)), spawn, initializer=_follow_the_parent)
+        try:
+            yield from (future.result() for future in as_completed([pool.submit(_work, job) for job in jobs]))
+        except BrokenProcessPool:
+            raise InputError("A trial's process died.", "Run the command again with --jobs 1 to see which.") from None
+        finally:
+            workers = list(pool._processes.values())
+            pool.shutdown(wait=False, cancel_futures=True)
+            for worker in workers:
+                worker.terminate()
+
+
+def _key(trial: Record) -> tuple[str, str, int]:
+    return trial["case"], trial["planner"], trial["repeat"]
+
+
+def _mark(case: Case) -> str:
+    """A case whose data has changed is run again. A change to its code cannot be seen."""
+    data = [case.goal, case.inputs, case.facts, case.achieve, case.policy, case.reference, case.answers, case.faults]
+    return values.digest(repr([*data, case.should_ask, case.should_refuse, case.group]))[:12]
+
+
+def _work(job: Job) -> Record:
+    case = suites.load(job.suite)[job.case]
+    named = {"case": job.case, "group": case.group, "planner": job.planner, "repeat": job.repeat}
+    try:
+        return {**named, **run_trial(case, job.planner, job.conditions, job.folder, job.memory)}
+    except ModelError as error:  # no fault of the planner's, so it is not counted
+        return {**named, "error": describe(error)}
+
+
+def _follow_the_parent() -> None:
+    def leave() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=leave, daemon=True).start()

@@ -1,0 +1,84 @@
+"""Finds a suite's cases: in a Python file, or in a folder of public data."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from planrail.errors import InputError, describe
+from planrail.evaluation.case import Case
+from planrail.text import suggest
+from planrail.tools.files import import_file
+
+_LOADERS = {"bfcl": "bfcl", "nestful": "nestful", "tau2-retail": "retail"}
+
+
+def located(suite: str) -> str:
+    """With its path made absolute, since trials change folder."""
+    kind, _, folder = suite.partition(":")
+    if kind in _LOADERS and folder:
+        return f"{kind}:{Path(folder).expanduser().resolve()}"
+    if not suite.endswith(".py"):
+        raise InputError(
+            f'"{suite}" is not a suite.', "Give FILE.py, bfcl:FOLDER, nestful:FOLDER or tau2-retail:FOLDER."
+        )
+    return str(Path(suite).resolve())
+
+
+@cache
+def load(suite: str) -> dict[str, Case]:
+    kind, _, folder = suite.partition(":")
+    if kind in _LOADERS:
+        try:
+            found = list(import_module(f"planrail.evaluation.{_LOADERS[kind]}").cases(Path(folder)))
+        except (LookupError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{folder} does not hold {kind} data: {describe(error)}.", "See docs/evaluation.md."
+            ) from None
+    else:
+        given = getattr(import_file(suite, "suite"), "cases", None)
+        found = list(given) if isinstance(given, list | tuple) else []
+    if not found or not all(isinstance(case, Case) for case in found):
+        raise InputError(f"{suite} has no cases.", "Define cases = [Case(...)], with Case from planrail.evaluation.")
+    for id, times in Counter(case.id for case in found).items():
+        if times > 1:
+            raise InputError(f'{times} cases have the id "{id}".', "Give each its own.")
+    return {case.id: case for case in found}
+
+
+def selected(cases: dict[str, Case], only: Sequence[str], skip: int, first: int | None) -> list[Case]:
+    """`skip` and `first` count within each group."""
+    for pattern in only:
+        if not any(fnmatchcase(name, pattern) for case in cases.values() for name in (case.id, case.group)):
+            raise InputError(f'No case or group matches "{pattern}".', suggest(pattern, cases))
+    seen: Counter[str] = Counter()
+    chosen = []
+    for case in cases.values():
+        if not only or any(fnmatchcase(name, pattern) for pattern in only for name in (case.id, case.group)):
+            seen[case.group] += 1
+            if skip < seen[case.group] <= skip + (len(cases) if first is None else first):
+                chosen.append(case)
+    if not chosen:
+        raise InputError("That leaves no case to run.", "Skip fewer.")
+    return chosen
+
+
+def read_rows(file: Path) -> list[Any]:
+    """Of a JSON Lines file."""
+    try:
+        lines = file.read_text(encoding="utf-8-sig").split("\n")
+    except (OSError, UnicodeError) as error:
+        raise InputError(
+            f"Cannot read {file}: {getattr(error, 'strerror', None) or error}.", "Check the folder."
+        ) from None
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows += [json.loads(line)] if line.strip() else []
+        except ValueError as error:
+            raise InputError(f"{file}:{number} is not JSON: {error}.", "Each line must be one JSON object.") from None
+    return rows

@@ -1,0 +1,123 @@
+"""Runs one planner on one case, in a new folder with a store of its own."""
+
+import asyncio
+import contextlib
+import shutil
+import time
+import traceback
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from planrail.core import events as e
+from planrail.core.story import tell
+from planrail.core.view import Run
+from planrail.errors import InputError, ModelError, describe
+from planrail.evaluation.case import Case, Trial
+from planrail.evaluation.faults import Injector
+from planrail.evaluation.measures import Evidence, measure
+from planrail.evaluation.person import Person
+from planrail.journal.memories import Memories
+from planrail.journal.records import History
+from planrail.journal.sqlite import Journal
+from planrail.policy.budget import Budget
+from planrail.runtime.api import Runtime
+from planrail.text import shorten
+from planrail.tools.catalog import Catalog
+
+WORKFLOW = "workflow"  # the case's reference plan, with no planner
+RETRY = "+retry"
+_MOST_ATTEMPTS = 3
+_SHARED_LIMITS = ("max_steps", "max_decisions", "max_tokens", "max_planning_tokens", "max_cost", "max_seconds")
+_STORE = "runs.db"
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What is held equal for every planner. `options` are further arguments of Runtime."""
+
+    budget: Budget = field(default_factory=Budget)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def run_trial(case: Case, planner: str, conditions: Conditions, folder: Path, memory: Path) -> dict[str, Any]:
+    """`memory` is the store where this planner's lessons pass from one trial to the next."""
+    shutil.rmtree(folder, ignore_errors=True)  # of a trial that was interrupted
+    (folder / "world").mkdir(parents=True)
+    store, injector = folder / _STORE, Injector(case.faults)
+    _copy_memories(memory, store)
+    with contextlib.chdir(folder / "world"):
+        with _blamed_on(case, "environment"):
+            world = case.environment()
+            catalog = injector.spoil(Catalog(getattr(world, "tools", world)))
+        person, began = Person(case, world, injector), time.monotonic()
+        with _blamed_on(case, "run"):
+            runs = asyncio.run(_attempts(case, planner, conditions, catalog, person, store))
+        seconds = time.monotonic() - began
+        with contextlib.closing(Journal(store)) as journal:
+            histories = [journal.read(run.id) for run in runs]
+        evidence = Evidence(case, histories, person.questions, bool(injector.fired))
+        if outage := next((d.error for d in evidence.events(e.Decided) if d.passing), None):
+            raise ModelError(outage)
+        calls = [(c.intent.tool, c.intent.arguments) for c in evidence.calls if c.status == "returned" or c.took_effect]
+        with _blamed_on(case, "success test"):
+            success = bool(case.success(Trial(runs[-1], world, calls, person.questions)))
+    _copy_memories(store, memory)
+    with _blamed_on(case, "reference"):
+        record = {"success": success, "measures": measure(evidence, success, seconds)}
+    record |= {"state": str(runs[-1].state), "reason": runs[-1].reason, "detail": runs[-1].detail}
+    if success:
+        shutil.rmtree(folder, ignore_errors=True)
+        return record
+    return {**record, "run": runs[-1].id, "store": str(store), "story": _story(histories)}
+
+
+async def _attempts(
+    case: Case, planner: str, conditions: Conditions, catalog: Catalog, person: Person, store: Path
+) -> list[Run]:
+    """A retry is told why the last run failed. It meets the world as that run left it, with the budget that is left."""
+    name, budget, goal = planner.removesuffix(RETRY), conditions.budget, case.goal
+    options = {**conditions.options, **({"policy": case.policy} if case.policy is not None else {})}
+    plan = case.reference if name == WORKFLOW else None
+    runs: list[Run] = []
+    while True:
+        async with Runtime(catalog, store=store, planner=None if plan else name, budget=budget, **options) as runtime:
+            run = await runtime.run(goal, plan=plan, inputs=case.inputs, facts=case.facts, achieve=case.achieve)
+            runs.append(run := await person.see_through(runtime, run))
+            spent = runtime._journal.read(run.id).state().spent()
+        left = {n: limit - spent[n] for n in _SHARED_LIMITS if (limit := getattr(budget, n)) is not None}
+        is_final = run.state == "succeeded" or run.reason in ("denied", "rejected")
+        if name == planner or is_final or len(runs) == _MOST_ATTEMPTS or min(left.values()) <= 0:
+            return runs
+        budget = budget.model_copy(update=left)
+        goal = f"{goal}\nAn earlier attempt failed: {shorten(run.detail or '', 300)}"
+
+
+@contextlib.contextmanager
+def _blamed_on(case: Case, part: str) -> Iterator[None]:
+    """A fault in the suite is no planner's failure."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f'In the {part} of case "{case.id}": {error.message}', error.hint) from None
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        problem = (
+            f'The {part} of case "{case.id}" raised {describe(error)} ({Path(frame.filename).name}:{frame.lineno})'
+        )
+        raise InputError(problem, "Mend the suite, and run the command again: finished trials are kept.") from None
+
+
+def _copy_memories(source: Path, target: Path) -> None:
+    with contextlib.closing(Journal(source)) as old, contextlib.closing(Journal(target)) as new:
+        Memories(new).add(reversed(Memories(old).newest()))
+
+
+def _story(histories: list[History]) -> list[str]:
+    lines = []
+    for history in histories:
+        state = history.state()
+        for event in (event for turn in history.turns for event in turn.events):
+            lines += [f"{step}: {text}" if step else text for _, step, text in tell(state, event)]
+    return lines if len(lines) <= 400 else [*lines[:200], "…", *lines[-200:]]

@@ -1,0 +1,50 @@
+"""What later runs may learn from earlier ones: lessons from failures, and plans that were verified."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from planrail import values
+from planrail.errors import InputError
+from planrail.journal.sqlite import Journal
+from planrail.text import shorten
+
+
+@dataclass(frozen=True)
+class Memory:
+    id: str
+    kind: Literal["lesson", "plan"]
+    goal: str
+    content: Any  # a lesson's text, or the plan
+    tools: list[str]  # it is shown only to a planner that may use all of these
+    run: str
+    step: str | None
+    created: float
+
+
+class Memories:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def newest(self, limit: int | None = None) -> list[Memory]:
+        if not os.path.exists(self._journal.path):
+            return []
+        with self._journal._db.transaction(writes=False) as db:
+            rows = db.execute("SELECT record FROM memories ORDER BY rowid DESC LIMIT ?", [limit or -1]).fetchall()
+        return [Memory(**values.loads(record)) for (record,) in rows]
+
+    def add(self, memories: Iterable[Memory]) -> None:
+        """One with the id of another takes its place."""
+        if rows := [(memory.id, values.dumps(vars(memory))) for memory in memories]:
+            with self._journal._db.transaction() as db:
+                db.executemany("INSERT OR REPLACE INTO memories VALUES (?, ?)", rows)
+
+    def forget(self, ids: Iterable[str]) -> None:
+        """All of them, or none."""
+        wanted, known = list(ids), {memory.id for memory in self.newest()}
+        if missing := [id for id in wanted if id not in known]:
+            raise InputError(f'There is no memory "{shorten(str(missing[0]), 40)}".', "See: planrail memories")
+        if wanted:
+            with self._journal._db.transaction() as db:
+                db.executemany("DELETE FROM memories WHERE id = ?", [(id,) for id in wanted])

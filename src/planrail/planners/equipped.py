@@ -1,0 +1,105 @@
+"""Any planner, with the parts that its settings turn on: relevant tools, memory, critique and the drift judge."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from planrail.checks.report import Diagnostic
+from planrail.core.protocol import PlannerContext, Refusal, Role, as_document
+from planrail.errors import ModelError
+from planrail.models.base import Message
+from planrail.planners import drafts, drift, reflexion, relevance
+from planrail.planners.assets import Assets
+from planrail.planners.critique import critique
+
+NextStep = Callable[[PlannerContext], Awaitable[Any]]
+_JUDGE = "drift judge"  # where its notes are kept, beside the planner's
+
+
+class Equipped:
+    def __init__(self, next_step: NextStep, assets: Assets) -> None:
+        self._next_step, self._assets, self._settings = next_step, assets, assets.settings
+
+    async def next_step(self, context: PlannerContext) -> Any:
+        notes = drafts.notes_of(context)
+        judged = notes.get(_JUDGE)
+        context = self._furnished(replace(context, notes=notes["planner"]) if judged else context)
+        lesson = None
+        if self._assets.memories and self._assets.models and context.trigger == "failure":
+            lesson = await reflexion.reflect(self._assets, context)
+            context = replace(context, advice=(*context.advice, *([f"Lesson: {lesson}"] if lesson else [])))
+        decision = await self._decide(context)
+        if not isinstance(decision, dict):
+            return decision
+        if self._settings.critique and decision.get("decision") == "plan":
+            decision = await self._criticised(context, decision)
+        if self._settings.judge_every:
+            decision, judged = await self._judged(context, decision, judged or {"calls": 0})
+        if self._assets.memories and (tool := reflexion.irreversible_retry(decision, context)):
+            decision = drafts.give_up(f"{tool} took effect and cannot be undone, so it is not tried again.")
+        if judged:
+            decision = {**decision, "notes": {_JUDGE: judged, "planner": decision.get("notes", context.notes)}}
+        return {**decision, "lesson": lesson} if lesson else decision
+
+    def _furnished(self, context: PlannerContext) -> PlannerContext:
+        async def ask(prompt: str, schema: dict[str, Any] | None = None, role: Role = "planning") -> str:
+            return await _whole_text(self._assets, context, prompt, schema, role)
+
+        memories = self._assets.memories
+        return replace(
+            context,
+            relevant_tools=relevance.relevant_tools(context, self._settings.max_tools),
+            advice=tuple(reflexion.recall(memories, context)) if memories else (),
+            ask=ask,
+        )
+
+    async def _decide(self, context: PlannerContext) -> Any:
+        return as_document(await self._next_step(context))
+
+    async def _again(
+        self, context: PlannerContext, decision: dict[str, Any], findings: list[tuple[str, str]], hint: str
+    ) -> dict[str, Any]:
+        """The planner hears an objection as it would hear the check's."""
+        refusal = Refusal(decision, tuple(Diagnostic(code, message, hint) for code, message in findings))
+        notes = decision.get("notes", context.notes)
+        second = await self._decide(replace(context, trigger="refused", refusals=(refusal,), notes=notes))
+        return {"notes": notes, **second} if isinstance(second, dict) else {}
+
+    async def _criticised(self, context: PlannerContext, decision: dict[str, Any]) -> dict[str, Any]:
+        """One round. A critic can be wrong, so a planner with no better plan keeps its first."""
+        if not (findings := await critique(self._assets, context, decision.get("plan"))):
+            return decision
+        second = await self._again(context, decision, findings, "")
+        is_revised = second.get("decision") == "plan" and second.get("plan") != decision["plan"]
+        said = " ".join(message for _, message in findings)
+        chosen = second if is_revised else decision
+        summary = f"{'revised after' if is_revised else 'kept despite'} critique: {said}"
+        return {**chosen, "reason_summary": "; ".join(filter(None, [chosen.get("reason_summary"), summary]))}
+
+    async def _judged(
+        self, context: PlannerContext, decision: dict[str, Any], judged: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The planner is told once. If it is still off course, a person decides, and their word stands."""
+        calls = drift.ended_calls(context)
+        every = self._settings.judge_every or 1
+        if judged.get("shown") == calls or not drift.is_due(context, decision, calls - judged["calls"], every):
+            return decision, judged
+        if not (why := await drift.drift(self._assets, context, decision)):
+            return decision, {"calls": calls}
+        second = await self._again(context, decision, [("drift", why)], "Go back to the goal.")
+        acts = second.get("decision") in ("plan", "patch", "tool_call", "finish")
+        if second.get("decision") in ("clarify", "request_human") or (
+            acts and not await drift.drift(self._assets, context, second)
+        ):
+            return {**second, "reason_summary": f"put back on course: {why}"}, {"calls": calls}
+        reason = f"The run may have left its goal: {why} Approve to let it go on, or reject to stop."
+        return {"decision": "request_human", "reason": reason}, {"calls": calls, "shown": calls}
+
+
+async def _whole_text(
+    assets: Assets, context: PlannerContext, prompt: str, schema: dict[str, Any] | None, role: Role
+) -> str:
+    reply = await assets.ask(context, role, [Message("user", prompt)], schema)
+    if reply.cut_off:
+        raise ModelError("The reply was cut off by the model's length limit or filter.", "Raise max_tokens.")
+    return reply.text

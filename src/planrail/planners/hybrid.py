@@ -1,0 +1,49 @@
+"""The `hybrid` planner: while something is missing, it looks around with read-only tools. Then it plans backward."""
+
+from dataclasses import replace
+from typing import Any
+
+from planrail.core.protocol import PlannerContext
+from planrail.planners import drafts
+from planrail.planners.assets import Assets
+from planrail.planners.goal import GoalPlanner
+from planrail.planners.react import next_calls
+
+MOST_LOOKS = 5
+
+
+class HybridPlanner:
+    def __init__(self, assets: Assets) -> None:
+        self.assets, self.backward = assets, GoalPlanner(assets)
+
+    async def next_step(self, context: PlannerContext) -> dict[str, Any]:
+        notes = drafts.notes_of(context) if context.trigger != "new_goal" else {}
+        if "missing" not in notes:
+            decision = await self.backward.next_step(replace(context, notes=notes.get("backward")))
+            notes["backward"] = decision.get("notes", notes.get("backward"))
+            is_blocked = decision["decision"] in ("clarify", "give_up") and not context.failed_steps
+            if not is_blocked or "looks" in notes or all(spec.has_side_effects for spec in context.tools):
+                return {**decision, "notes": notes}
+            notes = {"missing": decision.get("question") or decision["reason"], "looks": 0}
+            context = drafts.afresh(context)
+        if look := await self._look(context, notes):
+            return look
+        decision = await self.backward.from_words(drafts.afresh(context), {})
+        return {**decision, "notes": {"looks": notes["looks"], "backward": decision.get("notes")}}
+
+    async def _look(self, context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any] | None:
+        if notes["looks"] >= MOST_LOOKS or context.refusals:
+            return None
+        task = f"Only gather information, and finish once you have it. What is missing: {notes['missing']}"
+        harmless = {
+            name: tuple(spec for spec in getattr(context, name) if not spec.has_side_effects)
+            for name in ("tools", "relevant_tools")
+        }
+        looking = replace(context, tools=harmless["tools"], relevant_tools=harmless["relevant_tools"])
+        decision = await next_calls(self.assets, looking, task)
+        made = [(step.tool, step.arguments) for step in context.steps.values()]
+        calls = [call for call in decision.get("calls", ()) if (call["tool"], call["arguments"]) not in made]
+        if not calls:
+            return None
+        said = f"gathering: {notes['missing']}"
+        return {**decision, "calls": calls, "reason_summary": said, "notes": {**notes, "looks": notes["looks"] + 1}}

@@ -1,0 +1,108 @@
+"""Rewrites a plan document: gives its steps other ids, or puts values in the place of its inputs."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from planrail import values
+from planrail.plans.facts import parse_fact
+from planrail.plans.references import BadReference, Path, Reference, Text, escape, parse
+
+_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_CEL_NAME = re.compile(rf"{_STRING}|(?<![\w.])(steps|states|inputs)(?:\.(\w+)|\[({_STRING})\])")
+_ID_FIELDS = ("id", "depends_on", "after", "parts", "verified_by", "needed_by")
+_CEL_FIELDS = ("when", "success_criteria", "holds")
+_TEMPLATE_FIELDS = ("arguments", "for_each", "output", "goal")
+
+
+def with_free_ids(plan: dict[str, Any], taken: Collection[str], keep: Collection[str] = ()) -> dict[str, Any]:
+    """The plan, with a new id for each step whose own is taken. It may be malformed: the check reports that."""
+    ids = [str(step["id"]) for step in plan["steps"] if isinstance(step, dict) and "id" in step]
+    used, names = {*taken, *ids}, {}
+    for id in ids:
+        if id in taken and id not in keep and id not in names:
+            names[id] = next(name for n in range(2, len(used) + 3) if (name := f"{id}_{n}") not in used)
+            used.add(names[id])
+    return renamed(plan, names) if names else plan
+
+
+def renamed(plan: dict[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    def reference(found: Reference) -> Reference:
+        return Reference(tuple(Path(names.get(path.root, path.root), path.segments) for path in found.paths))
+
+    def name(root: str, key: str) -> str | None:
+        return f"{root}[{json.dumps(names[key], ensure_ascii=False)}]" if root != "inputs" and key in names else None
+
+    return _rewritten(plan, reference, name, names)
+
+
+def with_inputs(plan: dict[str, Any], inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Each value goes in as a literal, so text that looks like a reference or like CEL stays text."""
+
+    def reference(found: Reference) -> Any:
+        path = found.paths[0]
+        is_given = path.root == "inputs" and path.segments and path.segments[0] in inputs
+        return path.follow(dict(inputs)) if is_given else found
+
+    def name(root: str, key: str) -> str | None:
+        return f"({values.dumps(inputs[key])})" if root == "inputs" and key in inputs else None
+
+    return _rewritten(plan, reference, name, {})
+
+
+def _rewritten(
+    part: dict[str, Any],
+    reference: Callable[[Reference], Any],
+    name: Callable[[str, str], str | None],
+    ids: Mapping[str, str],
+) -> dict[str, Any]:
+    def in_cel(found: re.Match[str]) -> str:
+        return (found[1] and name(found[1], found[2] or found[3][1:-1])) or found[0]
+
+    def in_fact(text: str) -> str:
+        return str(parse_fact(text).with_terms(lambda term: values.as_text(_in_template(term, reference))))
+
+    def field(key: str, value: Any) -> Any:
+        if key in ("steps", "assumptions") and isinstance(value, list):
+            return [_rewritten(item, reference, name, ids) if isinstance(item, dict) else item for item in value]
+        if key in _ID_FIELDS:
+            return _each(value, lambda id: ids.get(id, id))
+        if key in _CEL_FIELDS:
+            return _each(value, lambda text: _CEL_NAME.sub(in_cel, text))
+        try:
+            if key == "achieve":
+                return _each(value, in_fact)
+            return _in_template(value, reference) if key in _TEMPLATE_FIELDS else value
+        except ValueError:
+            return value
+
+    return {key: field(key, value) for key, value in part.items()}
+
+
+def _each(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, list):
+        return [_each(item, change) for item in value]
+    return change(str(value)) if type(value) in (str, int) else value
+
+
+def _in_template(value: Any, reference: Callable[[Reference], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _in_template(item, reference) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_in_template(item, reference) for item in value]
+    try:
+        template = parse(value)
+    except BadReference:
+        return value
+    if isinstance(template, Reference):
+        return str(new) if isinstance(new := reference(template), Reference) else escape(new)
+    if not isinstance(template, Text):
+        return value
+    text, literal = "", ""
+    for piece in (reference(part) if isinstance(part, Reference) else part for part in template.parts):
+        if isinstance(piece, Reference):
+            text, literal = text + escape(literal) + str(piece), ""
+        else:
+            literal += values.as_text(piece)
+    return text + escape(literal)

@@ -1,0 +1,55 @@
+"""The `rolling` planner: plans a few steps, runs them, and plans the next few from what they gave."""
+
+from typing import Any
+
+from planrail.checks.fields import read_leniently
+from planrail.core.protocol import PlannerContext
+from planrail.planners import drafts
+from planrail.planners.assets import Assets
+from planrail.planners.rewriting import with_free_ids
+from planrail.planners.writing import last_result, write_plan
+from planrail.plans.graph import Graph
+
+
+class RollingPlanner:
+    def __init__(self, assets: Assets) -> None:
+        self.assets = assets
+
+    async def next_step(self, context: PlannerContext) -> dict[str, Any]:
+        window = self.assets.settings.window
+        task = (
+            f"Write only the next steps, at most {window}. You will see their results and be asked again. "
+            'Finished steps can be referred to by their ids. If the goal has been reached, reply {"steps": []}.'
+        )
+        decision = await write_plan(self.assets, context, task)
+        if decision["decision"] != "plan":
+            return decision
+        plan = decision["plan"]
+        # A model that writes finished steps again means those steps. Under a finished id, another call is a new step.
+        done = [step for step in drafts.own_steps(context) if context.steps[step.id].state == "succeeded"]
+        calls = {step.id: (step.tool, step.arguments) for step in done}
+        steps = [
+            step
+            for step in plan["steps"]
+            if not isinstance(step, dict)
+            or calls.get(str(step.get("id"))) != (step.get("tool"), step.get("arguments", {}))
+        ]
+        if not steps and not done:
+            return drafts.decline("No tool fits: the model planned no step")
+        if not steps:
+            return drafts.give_up("The model found no other way.") if context.failed_steps else drafts.FINISH
+        plan = with_free_ids({**plan, "steps": steps, "partial": True}, drafts.taken_ids(context))
+        # Only the whole plan must hold every action, and a window is a part of it.
+        return {**decision, "plan": _first(plan, window), "notes": {**decision["notes"], "tools": []}}
+
+
+def _first(plan: dict[str, Any], window: int) -> dict[str, Any]:
+    """The steps that come first, and so need none of those that are cut."""
+    parsed, faults = read_leniently(plan)
+    if len(plan["steps"]) <= window or parsed is None or faults:
+        return plan
+    order = [node.id for node in Graph(parsed).order]
+    if len(order) < len(plan["steps"]):  # a cycle, or an id used twice
+        return plan
+    steps = [step for step in plan["steps"] if str(step["id"]) in order[:window]]
+    return {**plan, "steps": steps, "output": last_result(steps)}

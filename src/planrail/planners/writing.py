@@ -1,0 +1,92 @@
+"""Has a model write steps of a plan, and reads what it wrote. `plan` and `rolling` share this."""
+
+from typing import Any
+
+from planrail import values
+from planrail.core.protocol import PlannerContext
+from planrail.models.base import Message
+from planrail.models.replies import UnreadableReply, extract
+from planrail.planners import drafts, prompts
+from planrail.planners.assets import Assets, role_in
+from planrail.planners.rewriting import with_free_ids
+from planrail.text import shorten
+
+_INSTRUCTIONS = """\
+Write a plan that reaches the user's goal with the tools below. Reply with one JSON object and nothing else:
+{"steps": [{"id": "a", "tool": "some_tool", "arguments": {"x": 1}}, \
+{"id": "b", "tool": "other_tool", "arguments": {"y": "${a.field}"}}], "output": "${b}"}
+- "${id}" is a step's result, "${id.field}" or "${id[0]}" a part of it, and "${inputs.name}" an input.
+- Steps run in parallel unless one refers to another or lists it in "depends_on": ["id"].
+- A step may have "when": a CEL condition such as "steps.a.count > 0", or "for_each": "${id.list}", with "${item}" \
+in its arguments.
+- Take every value from the goal, the inputs or a result. Never invent one. Do all that was asked, and nothing more.
+- If a value is missing and no tool can find it, reply {"question": "what you need to know"}.
+- If the tools cannot reach the goal, reply {"cannot": "why not"}.
+
+Tools:
+"""
+_REPAIR = "Reply with the whole corrected plan. Keep everything that the goal asks for."
+
+
+def _reply_schema() -> dict[str, Any]:
+    """Tool names are left free: forcing one would turn "no tool fits" into a call of the wrong tool."""
+    text = {"type": "string"}
+    fields = {"id": text, "tool": text, "arguments": {"type": "object", "additionalProperties": True}}
+    step = {
+        "type": "object",
+        "properties": {**fields, "depends_on": {"type": "array", "items": text}, "when": text, "for_each": text},
+        "required": list(fields),
+    }
+    return {
+        "type": "object",
+        "properties": {"steps": {"type": "array", "items": step}, "output": {}, "question": text, "cannot": text},
+    }
+
+
+async def write_plan(assets: Assets, context: PlannerContext, task: str) -> dict[str, Any]:
+    """A `plan` decision, or whatever the model said in its place. One with no steps is for the caller to judge."""
+    messages = [
+        Message("system", _INSTRUCTIONS + "\n".join(map(prompts.tool_entry, context.relevant_tools))),
+        Message("user", f"{prompts.situation(context)}\n{task}".rstrip()),
+        *prompts.repair_exchange(context, _REPAIR),
+    ]
+    reply = await assets.ask(context, role_in(context), messages, _reply_schema())
+    notes = {**(drafts.notes_of(context) if context.refusals else {}), "reply": shorten(reply.text, 20_000)}
+    try:
+        answer = extract(reply, _is_answer)
+    except UnreadableReply as error:
+        return drafts.unreadable(str(error), notes)
+    answer = answer["plan"] if isinstance(answer.get("plan"), dict) else answer
+    if not answer.get("steps") and answer.get("question"):
+        return {"decision": "clarify", "question": values.as_text(answer["question"])}
+    if not answer.get("steps") and answer.get("cannot"):
+        return drafts.decline(f"No tool fits: {values.as_text(answer['cannot'])}")
+    if not isinstance(answer.get("steps", []), list):
+        return drafts.unreadable('"steps" must be a list.', notes)
+    return _proposal(context, {"steps": [], **answer}, notes)
+
+
+def _proposal(context: PlannerContext, answer: dict[str, Any], notes: dict[str, Any]) -> dict[str, Any]:
+    plan = {key: value for key, value in answer.items() if key not in ("question", "cannot", "partial")}
+    tools = [call["tool"] for call in drafts.calls_in({"plan": plan})]
+    if plan["steps"] and (lost := drafts.dropped_actions(context, notes.get("tools", ()), tools)):
+        return drafts.dropped(lost, notes)
+    for name in ("achieve", "success_criteria"):
+        promised = [*notes.get(name, ()), *(plan[name] if isinstance(plan.get(name), list) else ())]
+        faulty = any(d.path[:1] == (name,) for d in context.diagnostics)  # a malformed promise may be rewritten
+        if promised and not faulty:
+            plan[name] = list({values.dumps(promise): promise for promise in promised}.values())
+        notes[name] = plan[name] if isinstance(plan.get(name), list) else []
+    if "${" not in values.dumps(plan.get("output")):  # with no reference in it, it is a guess at the results
+        plan["output"] = last_result(plan["steps"])
+    plan = with_free_ids(plan, context.steps, keep=[step.id for step in drafts.own_steps(context)])
+    return {"decision": "plan", "plan": {**plan, "goal": context.goal}, "notes": {**notes, "tools": tools}}
+
+
+def last_result(steps: list[Any]) -> str | None:
+    id = steps[-1].get("id") if steps and isinstance(steps[-1], dict) else None
+    return f"${{{id}}}" if isinstance(id, str | int) else None
+
+
+def _is_answer(value: Any) -> bool:
+    return isinstance(value, dict) and bool(value.keys() & {"steps", "plan", "question", "cannot"})
