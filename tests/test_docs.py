@@ -12,6 +12,7 @@ from planrail import Budget, Policy, Step, check
 from planrail.cli.parser import build_parser
 from planrail.cli.project import Config
 from planrail.documents.files import read_document
+from planrail.planners.settings import Definition
 from planrail.tools.files import load_tools
 from planrail.tools.programs import Program
 
@@ -59,6 +60,7 @@ def test_links_lead_somewhere(page):
         (Budget, "policy.md"),
         (Policy, "policy.md"),
         (Config, "command-line.md"),
+        (Definition, "planners.md"),
     ],
 )
 def test_every_setting_is_described(model, page):

@@ -155,7 +155,8 @@ def test_a_model_names_the_final_call_and_code_derives_the_rest(kit):
         ("deploy", {"service": "api", "digest": "${build.digest}"}, ["run_tests"]),
         ("mail", {"to": "ann"}, ["deploy"]),
     ]
-    assert "- deploy(service: string, source: string, digest?: string)" in model.requests[0][0].text
+    offered = '{"service": {"type": "string"}, "source": {"type": "string"}, "digest": {"type": "string"}}'
+    assert offered in model.requests[0][0].text
     assert (run.usage["model_calls"], run.usage["input_tokens"] > 0) == (1, True)
 
 
@@ -172,8 +173,8 @@ def test_text_from_a_model_is_never_read_as_a_reference(kit):
 
 
 def test_the_goal_planner_gets_a_second_try_and_can_decline(kit):
-    model = ScriptedModel("Sure!", named(("mial", {})), named())
-    run = Host(kit, model=model).run("Fly me to the moon")
+    model = ScriptedModel("<tool_call>[{", named(("mial", {})), named())
+    run = Host(kit, planner="goal", model=model).run("Fly me to the moon")
     assert ('Did you mean "mail"' in model.requests[2][-1].text, run.detail) == (True, "No tool fits the goal.")
 
 

@@ -326,3 +326,46 @@ def test_a_request_in_flight_does_not_silence_the_programs_own_warnings(mock):
     mock.refuse = lambda request: warnings.warn("mine", stacklevel=1)
     with pytest.warns(UserWarning, match="mine"):
         ask(CHAT)
+
+
+def native_call(name, alias, arguments):
+    """The part of a reply that makes one tool call, in each wire format."""
+    if name == ANTHROPIC:
+        return {"content": [{"type": "tool_use", "id": "c", "name": alias, "input": arguments}]}
+    function = {"name": alias, "arguments": json.dumps(arguments)}
+    if name == RESPONSES:
+        return {"output": [{"type": "function_call", "id": "f", "call_id": "c", **function}]}
+    message = {"role": "assistant", "tool_calls": [{"id": "c", "type": "function", "function": function}]}
+    return {"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}]}
+
+
+@every_format
+def test_native_tool_calls_reach_a_tool_whose_name_the_provider_would_refuse(mock, name):
+    def answer(request):
+        alias = request["tools"][0].get("function", request["tools"][0])["name"]
+        mock.overrides = native_call(name, alias, {"filters": FILTERS})
+        return None if alias.isascii() and "." not in alias else (400, "bad tool name")
+
+    mock.refuse = answer
+    run = Host([search.with_options(name="shop.搜索")], model=name, planner="direct").run("Find cheap things")
+    assert (run.output, len(mock.requests), format_of(mock.requests[0])) == (FILTERS, 1, None)
+
+
+def test_a_model_with_no_tool_calling_is_asked_in_text_from_then_on(mock):
+    texts = iter(['<tool_call>[{"name": "search", "arguments": {"filters": {}}}]</tool_call>', "Found."])
+
+    def answer(request):
+        if "tools" in request:
+            return 400, "qwen3 does not support tools"
+        mock.text = next(texts)
+        return None
+
+    mock.refuse = answer
+    assert Host([search], model=OLLAMA, planner="react").run("Find things").output == "Found."
+    assert ["tools" in request for request in mock.requests] == [True, False, False]
+
+
+def test_a_role_has_its_own_reasoning_setting(mock):
+    models = {"planning": {"name": "openai:gpt-6.1-sol", "settings": {"thinking": "high"}}}
+    assert planned(CHAT, planning={"models": models}).state == "succeeded"
+    assert (mock.requests[0]["model"], mock.requests[0]["reasoning"]["effort"]) == ("gpt-6.1-sol", "high")

@@ -146,7 +146,7 @@ def _situation(parser: argparse.ArgumentParser) -> None:
 
 
 def _model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="PROVIDER:NAME", help="such as openai:gpt-5 or ollama:qwen3")
+    parser.add_argument("--model", metavar="PROVIDER:NAME", help="such as openai:gpt-6.1-sol or ollama:qwen3")
 
 
 def _planner(parser: argparse.ArgumentParser) -> None:

@@ -121,6 +121,8 @@ def _content(refusal: dict[str, Any]) -> Any:
 
 def _consider_plan(work: Work, decision: Decision, expanding: str | None) -> None:
     state = work.state
+    if not _is_completion(decision) and (spent := delegation.used_up(state, expanding, ["max_steps"])):
+        return finishing.give_up(work, spent[1], expanding)
     proposed, remove, found = edit_for(work, decision, expanding)
     if proposed is None:
         return refuse(work, found)

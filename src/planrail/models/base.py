@@ -1,7 +1,7 @@
 """What a planner needs of a model, and the one way that it asks: within the run's budget."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 from planrail import values
@@ -80,4 +80,4 @@ def _charged(reply: Reply, room: tuple[int, str] | None, meter: Meter, role: Rol
     meter.charge(reply.input_tokens, reply.output_tokens, reply.cost, role)
     if reply.cut_off and room and reply.output_tokens >= room[0]:
         raise OutOfBudget(room[1])
-    return reply
+    return replace(reply, text=reply.text.encode(errors="replace").decode())  # half a surrogate pair cannot be stored

@@ -23,7 +23,7 @@ _PREFIXES = {"openai": "OPENAI", "openai-chat": "OPENAI", "openai-responses": "O
 
 
 class ProviderModel:
-    """`name` is as Pydantic AI has it, such as openai:gpt-5. `price` is for a million input and output tokens."""
+    """`name` is as Pydantic AI has it, such as openai:gpt-6.1-sol. `price` is for a million input and output tokens."""
 
     def __init__(
         self, name: str, settings: Mapping[str, Any] | None = None, price: tuple[float, float] | None = None

@@ -84,7 +84,10 @@ async def ask_for_calls(
 
 
 def _calls_in(reply: Reply) -> list[Call]:
-    written: list[Any] = list(reply.calls)
+    try:
+        written: list[Any] = values.to_json(list(reply.calls), "The reply")
+    except ValueError as error:
+        raise UnreadableReply(str(error)) from None
     if reply.cut_off or not written:
         for found in extract_all(reply, _is_calls):
             entries = found.get("calls", found) if isinstance(found, dict) else found

@@ -42,7 +42,10 @@ class HybridPlanner:
         looking = replace(context, tools=harmless["tools"], relevant_tools=harmless["relevant_tools"])
         decision = await next_calls(self.assets, looking, task)
         made = [(step.tool, step.arguments) for step in context.steps.values()]
-        calls = [call for call in decision.get("calls", ()) if (call["tool"], call["arguments"]) not in made]
+        allowed = {spec.name for spec in looking.tools}  # a model can name a tool that it was not shown
+        calls = [
+            c for c in decision.get("calls", ()) if c["tool"] in allowed and (c["tool"], c["arguments"]) not in made
+        ]
         if not calls:
             return None
         said = f"gathering: {notes['missing']}"

@@ -26,8 +26,9 @@ async def _awaited(chosen: Awaitable[Any], context: PlannerContext) -> Any:
 
 
 def _decision(chosen: Any, context: PlannerContext) -> Any:
-    if chosen is None and context.failed_steps:
-        return drafts.give_up("The policy has no further call.")
+    if chosen is None and (context.failed_steps or context.refusals):
+        cause = f" {context.diagnostics[0].message}" if context.refusals else ""
+        return drafts.give_up(f"The policy has no further call.{cause}")
     if chosen is None:
         own = drafts.own_steps(context)
         return {"decision": "finish", "output": f"${{{own[-1].id}}}" if own else None}

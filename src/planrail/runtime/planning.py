@@ -84,7 +84,7 @@ class Planners:
             if name in registry.NEED_A_MODEL or not (has_facts or has_plan or has_saved):
                 raise InputError(
                     "A goal in words needs a model, and none is set.",
-                    "Pass --model PROVIDER:NAME (such as openai:gpt-5), or set model: in planrail.yaml.\n"
+                    "Pass --model PROVIDER:NAME (such as openai:gpt-6.1-sol), or set model: in planrail.yaml.\n"
                     'With no model, state the goal as facts (--achieve "deployed(api)"), or give a plan (--plan FILE).',
                 )
         return name
