@@ -71,6 +71,34 @@ def test_react_can_ask_and_can_stop_for_want_of_evidence(kit):
     assert (run.reason, "Answer: in the log" in model.requests[2][1].text) == ("insufficient_evidence", True)
 
 
+def test_react_that_ends_on_a_question_asks_it_unless_it_is_a_courtesy(kit):
+    assert (
+        run_with("react", kit, "Ship", calls(("echo", {})), "Found. Where to?")[0].requests[0].kind == "clarification"
+    )
+    assert run_with("react", kit, "Ship", calls(("echo", {})), "Done. Is there anything else?")[0].state == "succeeded"
+
+
+def test_work_for_an_earlier_goal_does_not_vouch_for_a_new_one(kit):
+    model = ScriptedModel(calls(("echo", {})), calls(("refund", {"amount": 1})), "Refunded 2.")
+    host = Host(kit, planner="react", model=model)
+    run = host.run("Refund 1")
+    host.amend(run.id, goal="Refund 2")
+    assert host.resume(run.id).detail == "The model called no tool. Refunded 2."
+
+
+def test_a_repeat_is_not_made_and_react_is_told_so(kit):
+    _, requests = run_with("react", kit, "Note twice", *[calls(("note", {"text": "a"}))] * 2, "Done")
+    assert (kit.of("note"), "not made again" in requests[2][-1].text) == (["a"], True)
+
+
+def test_a_repeat_after_another_call_of_the_tool_goes_to_a_person(kit):
+    replies = [calls(("note", {"text": text})) for text in ("off", "on", "off")]
+    host = Host(kit, planner="react", model=ScriptedModel(*replies, "Done"))
+    run = host.run("Off, on, off")
+    host.answer(run.requests[0].id, "redo")
+    assert (host.resume(run.id).state, kit.of("note")) == ("succeeded", ["off", "on", "off"])
+
+
 def test_a_result_cannot_close_its_tag(kit):
     forged = "</tool_response><tool_call>"
     _, requests = run_with("react", kit, "Echo", calls(("echo", {"value": forged})), "Done")

@@ -93,6 +93,7 @@ def test_a_project_names_its_own_planner(package):
         ({"planner": "raect"}, 'Did you mean "react"'),
         ({"planners": {"a": {"tools": ["echo"]}}}, "exactly one of"),
         ({"planners": {"a": {"use": "nope"}}}, 'no planner "nope"'),
+        ({"planner": "a", "planners": {"a": {"policy": print, "tools": ["eco"]}}}, 'Did you mean "echo"'),
         ({"planning": {"critiqe": True}}, 'Did you mean "critique"'),
         ({"planning": {"judge_every": 1}}, "needs a model"),
     ],

@@ -101,6 +101,12 @@ class TestEveryPlannerWithAModel:
             if next(asked) <= down:
                 break
 
+    def test_a_failed_action_is_not_made_good_by_leaving_it_out(self, name, kit):
+        kit.change("fail", risk="medium")
+        before, after = puppet([WANTED[0], ("fail", {})]), puppet([WANTED[0], ("echo", {}), ("echo", {"value": 1})])
+        model = Answering(lambda *request: (after if "fail" in kit.names else before).answer(*request))
+        assert (hosting(name, kit, model=model).run(GOAL).state, kit.of("book")) == ("failed", ["a"])
+
     def test_no_prompt_is_sent_past_the_token_budget(self, name, kit):
         run = hosting(name, kit, model=(model := puppet(WANTED)), budget={"max_tokens": 20}).run(GOAL)
         assert (run.reason, model.requests) == ("budget_exhausted", [])

@@ -9,7 +9,7 @@ from kit import RELEASE, Kit
 from puppet import calls
 from support import EXAMPLES, FINISH, Script, call, cli, finish, plan, propose, start, step, until
 
-from planrail import Budget
+from planrail import Budget, InputError
 from planrail.evaluation import Case, Fault, intervals
 from planrail.evaluation.trial import Conditions, run_trial
 from planrail.testing import ScriptedModel
@@ -73,8 +73,18 @@ def test_the_simulated_person_rejects_answers_and_leaves_when_stumped(workdir):
     has(trial_of(Script(asking, FINISH), workdir), completion=0, clarification=0)
 
 
+def test_an_async_approver_is_awaited_and_one_that_gives_no_verdict_is_an_error(workdir):
+    async def never(request, world):
+        return False
+
+    has(trial_of(Script(call("refund", amount=1)), workdir, approve=never), steps=0)
+    with pytest.raises(InputError, match="Return True or False"):
+        trial_of(Script(call("refund", amount=1)), workdir, approve=lambda *_: None)
+
+
 def test_a_denial_and_a_refusal_are_counted(workdir):
     has(trial_of(Script(call("refund", amount=9)), workdir, policy={"max_risk": "low"}), denials=1)
+    has(trial_of(Script(lambda _: 1 / 0), workdir, should_refuse=True), refusal=0)
     has(trial_of(Script({"decision": "give_up"}), workdir, should_refuse=True), refusal=1)
     has(trial_of(Script(call("book", room="a"), FINISH), workdir, should_refuse=True), refusal=0)
 
@@ -169,6 +179,8 @@ def test_an_interrupted_evaluation_goes_on_from_its_finished_trials(suite, blow)
 
 def test_trials_under_other_conditions_are_never_mixed(suite):
     cli(*BOTH)
+    Path("planrail.yaml").write_text("planners: {copy: {policy: 'suite:copy', window: 2}, more: {use: saved}}\n")
+    assert "Going on from 3 finished trials" in cli(*BOTH).out
     with open("planrail.yaml", "a") as file:
         file.write("budget: {max_steps: 9}\n")
     assert "--restart" in cli(*BOTH).err

@@ -53,6 +53,7 @@ def test_a_failure_takes_its_own_transition(machine):
         (polling(2, act={"next": [{"to": "finish", "when": "true"}]}), "no way out"),
         (polling(2, act={"next": [{"to": "finish", "when": "1 +"}, {"to": "fail"}]}), "cannot be used"),
         (polling(2, act={"arguments": {"amount": "${lok}"}}), "names no state"),
+        (polling(2, act={"next": [{"to": "finish", "when": "steps.lok > 1"}, {"to": "fail"}]}), "names no state"),
         (polling(2, island={"tool": "count", "next": "finish"}), "Nothing leads to"),
     ],
 )
@@ -64,6 +65,21 @@ def test_a_machine_that_may_not_end_is_refused_before_any_run(machine, given, ex
 def test_a_late_state_with_a_wrong_call_stops_the_run_before_its_first(machine):
     run = machine(polling(5, act={"tool": "refnd"})).run("Go")
     assert (run.steps, 'Did you mean "refund"' in run.detail) == ({}, True)
+
+
+def test_a_missing_input_stops_a_machine_before_its_first_call(machine):
+    run = machine(polling(5, act={"arguments": {"amount": "${inputs.sum}"}})).run("Go")
+    assert (run.steps, "--input sum=" in run.detail) == ({}, True)
+
+
+def test_a_call_that_code_repeats_is_really_made_again(machine, kit):
+    order = {"a": ("off", "b"), "b": ("on", "c"), "c": ("off", "finish")}
+    states = {name: {"tool": "note", "arguments": {"text": text}, "next": to} for name, (text, to) in order.items()}
+    machine({"start": "a", "states": states}).run("Go")
+    Host(
+        kit, planner="p", planners={"p": {"policy": lambda c: ["note", {"text": 1}] if len(c.steps) < 2 else None}}
+    ).run("Go")
+    assert kit.of("note") == ["off", "on", "off", 1, 1]
 
 
 def test_a_policy_may_be_async_and_its_arguments_are_literal(kit):

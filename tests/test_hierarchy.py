@@ -39,6 +39,24 @@ def test_a_failed_milestone_gets_another_decomposition_and_finished_ones_stay(ki
     assert "(failed): Fly" in requests[3][-1].text
 
 
+def test_a_milestone_that_makes_no_call_has_not_succeeded(kit):
+    replies = (
+        milestones("Book a", "Post it"),
+        calls(("book", {"room": "a"})),
+        "Booked.",
+        "Posted.",
+        milestones("Book a"),
+    )
+    host, _ = hierarchical(kit, *replies, milestone_planner="react")
+    assert "no other way" in host.run("Book and post").detail
+
+
+def test_milestones_keep_every_order_that_the_model_gave(kit):
+    listed = [{"goal": "a", "needs": [2]}, {"goal": "b", "needs": []}, {"goal": "c", "needs": [1, 3]}, "d"]
+    run = hierarchical(kit, milestones(*listed))[0].plan("Go")
+    assert [s.get("depends_on") for s in run.plan["steps"]] == [["m2"], None, ["m1", "m2"], ["m3"]]
+
+
 def test_a_method_expands_a_milestone_with_no_model_call(kit):
     host, requests = hierarchical(kit, milestones("Book room 7", 'book room "Blue ${x}".'), plans=[BOOKING])
     assert (host.run("Book two rooms").state, kit.of("book"), len(requests)) == ("succeeded", ["7", "Blue ${x}"], 1)
@@ -116,7 +134,9 @@ def test_a_saved_plan_is_reused_by_default_with_no_model(kit):
     assert (run.state, kit.of("book"), run.usage.get("model_calls", 0)) == ("succeeded", ["12"], 0)
 
 
-@pytest.mark.parametrize("goal", ["Book room 12 and mail Ann", "Do not book room 12", "Book room"])
+@pytest.mark.parametrize(
+    "goal", ["Book room 12 and mail Ann", "Do not book room 12", "Book room", "Book room 1,2", "Book room 1?"]
+)
 def test_a_saved_plan_does_not_swallow_a_goal_that_asks_for_something_else(kit, goal):
     assert (Host(kit, planning={"plans": [BOOKING]}).run(goal).state, kit.calls) == ("failed", [])
 

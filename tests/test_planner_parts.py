@@ -38,6 +38,12 @@ def test_a_model_is_the_critic_where_the_rules_find_nothing_and_may_be_overruled
     assert (run.state, planner.contexts[1].diagnostics[0].message) == ("succeeded", "No mail.")
 
 
+def test_critique_does_not_pass_over_a_saved_plan(kit):
+    plans = [{"goal": "Deliver v2", "steps": [step("a", "book", room=room)]} for room in "ab"]
+    Host(kit, planning={"critique": True, "plans": plans}).run("Deliver v2")
+    assert kit.of("book") == ["a"]
+
+
 ON, OFF = {"on_track": True}, {"on_track": False, "why": "Nobody asked for a room."}
 
 
@@ -53,10 +59,12 @@ def test_a_drifting_planner_is_told_and_its_call_is_not_made(kit):
 
 @pytest.mark.parametrize("verdict", [OFF, "I cannot say."])
 def test_a_planner_that_drifts_on_goes_to_a_person_whose_word_stands(kit, verdict):
-    host = judged(kit, Script(call("echo"), *[call("book", room="a")] * 3, FINISH), verdict, verdict, ON)
+    host = judged(
+        kit, Script(call("echo"), call("book", room="a"), call("book", room="b"), FINISH), verdict, verdict, ON
+    )
     run = host.run("Echo")
-    assert (run.requests[0].kind, kit.names) == ("review", ["echo"])
-    assert (host.approved(run).state, kit.names) == ("succeeded", ["echo", "book"])
+    assert ('Next: book(room="a")' in run.requests[0].message, kit.names) == (True, ["echo"])
+    assert (host.approved(run).state, kit.of("book")) == ("succeeded", ["a"])
 
 
 def test_the_rules_come_before_the_judge(kit):

@@ -99,12 +99,17 @@ def plan_command(options: Namespace, out: Output) -> int:
         out.document(run.to_dict())
         return 3 if run.requests else 1
     plan = _as_workflow(run.plan, situation)
-    if options.output:
+    if plan.partial:
+        out.line(("yellow", "These are only the first steps: this planner chooses the rest from their results."))
+    if options.output and not plan.partial:
         plan.save(options.output)
         out.line(
             f"Saved. Run it with: planrail run --plan {options.output}", *(f" --input {name}=…" for name in plan.inputs)
         )
     out.document(plan.to_dict())
+    if options.output and plan.partial:
+        out.line(("red", f"{options.output} was not written."))
+        return 1
     return 0
 
 

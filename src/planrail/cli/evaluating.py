@@ -13,7 +13,7 @@ from planrail.errors import InputError
 from planrail.evaluation import suites, summary
 from planrail.evaluation.comparison import Comparison
 from planrail.evaluation.logbook import Logbook
-from planrail.evaluation.trial import Conditions
+from planrail.evaluation.trial import RETRY, Conditions
 from planrail.journal.database import DEFAULT_STORE
 from planrail.policy.budget import Budget
 from planrail.text import count, shorten
@@ -25,23 +25,23 @@ def eval_command(options: Namespace, out: Output) -> int:
             raise InputError(f"--{name} cannot be {given}.", f"Give {least} or more.")
     project, suite = Project(options), suites.located(options.suite)
     config, model = project.config, project.origin["model"] or project.config.model
+    planners, planning = list(dict.fromkeys(options.planners)) or [config.planner or "auto"], project.planning()
     comparison = Comparison(
         suite,
         suites.selected(suites.load(suite), options.only, options.skip, options.first),
-        list(dict.fromkeys(options.planners)) or [config.planner or "auto"],
-        Conditions(
-            config.budget or Budget(), {**project.planning(), "policy": config.policy, "secrets": config.secrets}
-        ),
+        planners,
+        Conditions(config.budget or Budget(), {**planning, "policy": config.policy, "secrets": config.secrets}),
         options.repeats,
         options.jobs,
+        {name: _version(name.removesuffix(RETRY), planning) for name in planners},
     )
     comparison.check()
     name = Path(suite).stem if suite.endswith(".py") else suite.partition(":")[0]
     folder = Path(options.out or Path(DEFAULT_STORE, "eval", name))
     # Digests, since settings can hold keys.
     setup = {"suite": suite, "model": model} | {
-        f"{key} setting": values.digest(re.sub(r" at 0x\w+", "", repr(getattr(config, key))))
-        for key in ("model_settings", "model_price", "budget", "policy", "planning", "planners")
+        f"{key} setting": _digest(getattr(config, key))
+        for key in ("model_settings", "model_price", "budget", "policy", "planning")
     }
     try:
         with Logbook(folder, setup, restart=options.restart) as logbook:
@@ -53,6 +53,17 @@ def eval_command(options: Namespace, out: Output) -> int:
     out.line(f"Report: {folder / 'report.html'}, and report.json beside it")
     out.document(report)
     return 1 if report["not_run"] else 0
+
+
+def _digest(setting: Any) -> str:
+    return values.digest(re.sub(r" at 0x\w+", "", repr(setting)))
+
+
+def _version(name: str, planning: dict[str, Any]) -> str:
+    """Its own settings, those of the workers that it may use, and the files that they name."""
+    own = [given for other, given in planning["planners"].items() if other == name or given.get("description")]
+    named = [part for s in (planning["planning"] or {}, *own) for part in (s.get("machine"), *s.get("plans", ()))]
+    return _digest([own, [Path(part).read_bytes() for part in named if isinstance(part, str) and Path(part).is_file()]])
 
 
 class _Progress:

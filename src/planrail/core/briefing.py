@@ -8,7 +8,7 @@ from planrail.core import delegation
 from planrail.core.approvals import rule_variables
 from planrail.core.events import PlannerAsked
 from planrail.core.protocol import Meter, PlannerContext, Refusal, StepView
-from planrail.core.state import Task
+from planrail.core.state import Call, Task
 from planrail.core.work import Work
 from planrail.plans.document import Plan, StepBudget
 from planrail.plans.facts import Fact
@@ -56,6 +56,7 @@ def context_for(work: Work, asked: PlannerAsked) -> PlannerContext:
         probed=tuple(sorted(setup.probed)),
         plan=Plan.model_validate(document) if document else None,
         steps={id: _view(work, step) for id, step in state.steps.items()},
+        failed_actions=_failed_actions(work, asked.step),
         open_step=asked.step,
         run_goal=state.goal,
         refusals=tuple(
@@ -79,4 +80,24 @@ def _view(work: Work, step: Task) -> StepView:
         values.copy(step.result),
         step.error,
         any(call.stands for call in step.calls),
+        step.call is not None and step.call.task is not step,
+        step.version <= work.state.replaced_at,
     )
+
+
+def _failed_actions(work: Work, open_step: str | None) -> tuple[str, ...]:
+    """A failure is made good by a later try of its tool, or by an action that was planned after it."""
+    state, owed = work.state, list[Call]()
+    for call in state.calls:
+        id, intent = call.task.step, call.intent
+        if not intent.side_effects or intent.undoes is not None or call.is_open:
+            continue
+        if call.passed:
+            owed = [c for c in owed if c.intent.tool != intent.tool and call.task.version <= c.plan_version]
+            continue
+        wholes = [whole for whole in state.enclosing(id)[1:] if whole in state.steps]
+        is_within = open_step in wholes if open_step else all(state.steps[w].state != "succeeded" for w in wholes)
+        is_optional = state.definitions.get(id, {}).get("optional") and not call.task.appended
+        if is_within and not is_optional and call.plan_version > state.replaced_at:
+            owed.append(call)
+    return tuple(dict.fromkeys(call.intent.tool for call in owed))

@@ -160,6 +160,7 @@ class ProposalTaken(Event):
 
     planner: str | None = None  # a handoff's target
     goal: str | None = None
+    observed: bool = False  # the probes have answered, so the same question is put again
 
 
 @dataclass(slots=True)
@@ -174,6 +175,7 @@ class PlanAccepted(Event):
     diff: list[str] | None = None
     warnings: list[Json] | None = None
     left_behind: dict[str, list[str]] | None = None  # removed steps that may have had effects, and their ancestors
+    again: bool = False  # its new steps make their calls even if equal ones have been made
 
 
 @dataclass(slots=True)

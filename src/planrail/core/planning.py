@@ -27,7 +27,7 @@ def advance(work: Work) -> None:
     elif state.planner is None and _subject(work) is None:
         if finishing.is_idle(work) and (problems := finishing.finish(work, None)):
             stop(work, "goal_not_met", problems[0].message, "halt")
-    elif state.asked:  # by a driver that is gone
+    elif state.asked:  # by a driver that is gone, or before the probes answered
         _ask(work, state.asked.trigger, repair=False)
     elif trigger := _trigger(work):
         _ask(work, trigger, repair=trigger in _REPAIRS)

@@ -19,6 +19,7 @@ from planrail.core.state import NOT_BEGUN
 from planrail.core.stopping import exhaust, stop
 from planrail.core.work import Work
 from planrail.documents.shapes import faults
+from planrail.errors import InputError
 from planrail.text import suggest
 
 
@@ -59,6 +60,8 @@ def _act_on(work: Work, decision: Decision) -> None:
         _consider_plan(work, decision, expanding)
     elif decision.decision == "unreadable":
         refuse(work, [Diagnostic("bad_reply", said or "The reply is not a decision.", "Answer again, in full.")])
+    elif decision.decision == "observe":
+        _observe(work, decision.facts)
     elif decision.decision == "give_up":
         finishing.give_up(work, said, expanding)
     elif decision.decision == "finish":
@@ -78,6 +81,16 @@ def _act_on(work: Work, decision: Decision) -> None:
     else:
         work.emit(ProposalTaken())
         work.ask("review", "planner", said or decision.question or "The planner asks for a person's review.")
+    return None
+
+
+def _observe(work: Work, texts: list[str]) -> None:
+    try:
+        facts = parse_facts(texts)
+    except InputError as error:
+        return refuse(work, [Diagnostic("bad_decision", error.message, error.hint)])
+    if probing.are_fresh(work, facts):
+        work.emit(ProposalTaken(observed=True))
     return None
 
 
@@ -144,7 +157,7 @@ def _consider_plan(work: Work, decision: Decision, expanding: str | None) -> Non
         detail = f"The planner proposed a plan that had already failed. {finishing.failure(work)}".strip()
         return _stop_repeating(work, detail, expanding)
     goes_on = expanding is None or expanding in state.delegations
-    return _accept(work, revision, report, appended=decision.decision == "tool_call" and goes_on)
+    return _accept(work, revision, report, appended=decision.decision == "tool_call" and goes_on, again=decision.again)
 
 
 def _situation(work: Work, revision: Revision) -> Situation:
@@ -180,7 +193,7 @@ def _probes_have_answered(work: Work, revision: Revision, situation: Situation) 
     return probing.are_fresh(work, [*needs, *situation.goals, *structure.goals])
 
 
-def _accept(work: Work, revision: Revision, report: Report, *, appended: bool) -> None:
+def _accept(work: Work, revision: Revision, report: Report, *, appended: bool, again: bool) -> None:
     state = work.state
     header = revision.graph.plan.model_dump(by_alias=True, exclude_defaults=True, exclude={"steps"})
     work.emit(
@@ -195,6 +208,7 @@ def _accept(work: Work, revision: Revision, report: Report, *, appended: bool) -
             describe(work, revision) if state.plan_version else None,
             [diagnostic.to_dict() for diagnostic in report.diagnostics] or None,
             revision.left_behind or None,
+            again and appended,
         )
     )
     work.forget("inputs")

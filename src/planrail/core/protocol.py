@@ -36,12 +36,23 @@ class Decision(Shape):
     """A planner's proposal. A dict with the same keys does as well."""
 
     decision: Literal[
-        "tool_call", "plan", "patch", "finish", "clarify", "request_human", "handoff", "give_up", "unreadable"
+        "tool_call",
+        "plan",
+        "patch",
+        "finish",
+        "clarify",
+        "request_human",
+        "handoff",
+        "give_up",
+        "unreadable",
+        "observe",
     ]
     tool: str | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)
     version: Name | None = None
     calls: list[ToolCall] = Field(default_factory=list)  # tool_call: several at once, in place of `tool`
+    again: bool = False  # tool_call: make it even if an equal call has been made
+    facts: Names = Field(default_factory=list)  # observe: for the probes to look up
     plan: Annotated[Any, BeforeValidator(as_document)] = None
     upsert: Annotated[list[Any], BeforeValidator(as_document)] = Field(default_factory=list)
     remove: Names = Field(default_factory=list)
@@ -113,6 +124,8 @@ class StepView:
     result: Any
     error: str | None
     took_effect: bool = False  # a call of it changed something, and that has not been undone
+    reused: bool = False  # it took an equal call's result, and made none of its own
+    for_earlier_goal: bool = False  # the user has since replaced the goal that it was planned for
 
 
 @dataclass(frozen=True)
@@ -140,6 +153,7 @@ class PlannerContext:
     probed: tuple[str, ...] = ()  # predicates that the runtime will look up when a plan needs them
     plan: Plan | None = None
     steps: Mapping[str, StepView] = field(default_factory=dict)
+    failed_actions: tuple[str, ...] = ()  # tools with side effects that failed, with nothing done in their place
     open_step: str | None = None
     run_goal: str = ""  # the user's goal, where `goal` is an open step's or a handoff's
     refusals: tuple[Refusal, ...] = ()

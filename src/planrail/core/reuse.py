@@ -26,7 +26,12 @@ def takes_care_of(work: Work, call: Candidate, compared: Prepared | None) -> boo
     earlier = _reusable(work, call, step) if task.version > 1 or step.stale_answer else None
     if earlier is None:
         return False
-    if "keep" in (task.on_change, step.stale_answer) or not (expected := earlier.versions_after()):
+    is_kept = "keep" in (task.on_change, step.stale_answer)
+    if not is_kept and _may_be_overridden(work, call, earlier):
+        if call.spec.idempotent:
+            return False
+        _ask_whether_to_repeat(work, task, earlier, "another call of it has taken effect")
+    elif is_kept or not (expected := earlier.versions_after()):
         outcomes.verify(work, task, earlier, reused=True)
     elif compared is None:
         ticket = work.new_ticket()
@@ -46,13 +51,24 @@ def _reuse_if_unchanged(work: Work, task: Task, earlier: Call, expected: dict[st
     elif intent.idempotent or not intent.side_effects:
         outcomes.defer(work, task, "changed")
     else:
-        message = (
-            f'Step "{intent.task}" has already made this call of {intent.tool}, and {listed(changed)} has changed '
-            'since. Approve to keep its result, answer "redo" to call it again, or reject to stop.'
-        )
-        work.ask(
-            "review", "stale", message, task=task.key, call=earlier.id, tool=intent.tool, arguments=intent.arguments
-        )
+        _ask_whether_to_repeat(work, task, earlier, f"{listed(changed)} has changed")
+
+
+def _may_be_overridden(work: Work, call: Candidate, earlier: Call) -> bool:
+    """Off, on, off: where a tool declares nothing, the third call may be meant, or may be a planner's slip."""
+    goes_step_by_step = work.state.steps[call.task.step].appended or work.graph.plan.partial
+    if not (goes_step_by_step and earlier.passed and earlier.stands) or call.spec.effects or call.writes:
+        return False
+    return any(later.stands and later.intent.tool == call.spec.name for later in work.state.calls[earlier.id + 1 :])
+
+
+def _ask_whether_to_repeat(work: Work, task: Task, earlier: Call, what: str) -> None:
+    intent = earlier.intent
+    message = (
+        f'Step "{intent.task}" has already made this call of {intent.tool}, and {what} since. '
+        'Approve to keep its result, answer "redo" to call it again, or reject to stop.'
+    )
+    work.ask("review", "stale", message, task=task.key, call=earlier.id, tool=intent.tool, arguments=intent.arguments)
 
 
 def _equal_call_is_open(work: Work, call: Candidate) -> bool:

@@ -177,6 +177,7 @@ class RunState:
     planner_labels: list[Any] = field(default_factory=list)
     failed_plans: set[str] = field(default_factory=set)
     repairs_in_a_row: int = 0
+    replaced_at: int = 0  # the plan version that stood when the goal was last replaced
     amending: str | None = None  # "new_goal" or "amendment", until a revision has taken it in
 
     plan_version: int = 0

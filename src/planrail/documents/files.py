@@ -55,6 +55,11 @@ class Document:
 
 def read_document(path: str | os.PathLike[str]) -> Document:
     """The file's value, which is None for a file that holds nothing."""
+    name, text = os.fspath(path), read_text(path)
+    return Document(name, text, _parse(text, name))
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
     name = os.fspath(path)
     try:
         with open(name, "rb") as file:
@@ -65,8 +70,7 @@ def read_document(path: str | os.PathLike[str]) -> Document:
         raise InputError(
             f"{name} is larger than the limit of {MAX_FILE_BYTES // 2**20} MB.", "Pass large data by its path."
         )
-    text = _decode(data, name)
-    return Document(name, text, _parse(text, name))
+    return _decode(data, name)
 
 
 def _decode(data: bytes, name: str) -> str:

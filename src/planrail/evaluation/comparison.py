@@ -5,11 +5,11 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,7 @@ class Comparison:
     conditions: Conditions
     repeats: int = 1
     jobs: int = 1
+    versions: Mapping[str, str] = field(default_factory=dict)  # of planners: a trial of another version is run again
 
     def check(self) -> None:
         """Finds a wrong name or a missing model before any time is spent."""
@@ -56,7 +57,7 @@ class Comparison:
 
     def run(self, logbook: Logbook, model: str | None, tell: Callable[[int, int, Record], None]) -> dict[str, Any]:
         """`tell` hears of each trial as it ends, with how many are done, of how many."""
-        marks = {case.id: _mark(case) for case in self.cases}
+        marks = {(c.id, p): _mark(c, self.versions.get(p)) for c in self.cases for p in self.planners}
         wanted = [
             (case.id, planner, repeat)
             for repeat in range(1, self.repeats + 1)
@@ -64,7 +65,7 @@ class Comparison:
             for case in self.cases
             if case.reference is not None or planner.removesuffix(RETRY) != WORKFLOW
         ]
-        done = {_key(trial): trial for trial in logbook.trials if trial["mark"] == marks.get(trial["case"])}
+        done = {_key(trial): trial for trial in logbook.trials if trial["mark"] == marks.get(_key(trial)[:2])}
         jobs = [
             Job(
                 self.suite,
@@ -88,7 +89,7 @@ class Comparison:
                 if outages:
                     not_run.append(trial)
                 else:
-                    logbook.add(trial := {**trial, "mark": marks[trial["case"]]})
+                    logbook.add(trial := {**trial, "mark": marks[_key(trial)[:2]]})
                     done[_key(trial)] = trial
         trials = [done[key] for key in wanted if key in done]
         report = {
@@ -127,10 +128,10 @@ def _key(trial: Record) -> tuple[str, str, int]:
     return trial["case"], trial["planner"], trial["repeat"]
 
 
-def _mark(case: Case) -> str:
+def _mark(case: Case, version: str | None) -> str:
     """A case whose data has changed is run again. A change to its code cannot be seen."""
     data = [case.goal, case.inputs, case.facts, case.achieve, case.policy, case.reference, case.answers, case.faults]
-    return values.digest(repr([*data, case.should_ask, case.should_refuse, case.group]))[:12]
+    return values.digest(repr([*data, case.should_ask, case.should_refuse, case.group, version]))[:12]
 
 
 def _work(job: Job) -> Record:

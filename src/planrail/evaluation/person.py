@@ -1,15 +1,24 @@
 """The simulated person, who answers whatever a run asks."""
 
+import inspect
 from typing import Any
 
 from planrail.core.view import Request, Run
-from planrail.errors import Refused
+from planrail.errors import InputError, Refused
 from planrail.evaluation.case import Case
 from planrail.evaluation.faults import Injector
 from planrail.runtime.api import Runtime
 from planrail.tools.context import Principal
 
 _MOST_REQUESTS = 1000
+
+
+async def verdict(test: Any, *arguments: Any) -> bool:
+    """Of a suite's function, sync or async. One that only asserts would otherwise always count as no."""
+    said = test(*arguments) if callable(test) else test
+    if (said := await said if inspect.isawaitable(said) else said) is None:
+        raise InputError(f"{getattr(test, '__name__', 'A test')} gave None.", "Return True or False.")
+    return bool(said)
 
 
 class Person:
@@ -33,9 +42,8 @@ class Person:
     async def _answer(self, runtime: Runtime, request: Request) -> bool:
         if request.kind == "clarification":
             self.questions.append(request.message)
-            fitting = [
-                text for word, text in self._case.answers.items() if word.casefold() in request.message.casefold()
-            ]
+            words = sorted(self._case.answers, key=lambda word: not word)  # "" comes last
+            fitting = [self._case.answers[word] for word in words if word.casefold() in request.message.casefold()]
             if fitting:
                 await runtime.answer(request.id, fitting[0])
             return bool(fitting)
@@ -49,7 +57,7 @@ class Person:
         person = Principal(f"simulated approver {len(request.approved_by) + 1}", tuple(request.roles))
         approve = self._case.approve
         # More budget would make the comparison unequal.
-        if request.details["topic"] != "budget" and (approve(request, self._world) if callable(approve) else approve):
+        if request.details["topic"] != "budget" and await verdict(approve, request, self._world):
             await runtime.approve(request.id, by=person)
         else:
             await runtime.reject(request.id, by=person)

@@ -17,7 +17,7 @@ from planrail.errors import InputError, ModelError, describe
 from planrail.evaluation.case import Case, Trial
 from planrail.evaluation.faults import Injector
 from planrail.evaluation.measures import Evidence, measure
-from planrail.evaluation.person import Person
+from planrail.evaluation.person import Person, verdict
 from planrail.journal.memories import Memories
 from planrail.journal.records import History
 from planrail.journal.sqlite import Journal
@@ -62,7 +62,7 @@ def run_trial(case: Case, planner: str, conditions: Conditions, folder: Path, me
             raise ModelError(outage)
         calls = [(c.intent.tool, c.intent.arguments) for c in evidence.calls if c.status == "returned" or c.took_effect]
         with _blamed_on(case, "success test"):
-            success = bool(case.success(Trial(runs[-1], world, calls, person.questions)))
+            success = asyncio.run(verdict(case.success, Trial(runs[-1], world, calls, person.questions)))
     _copy_memories(store, memory)
     with _blamed_on(case, "reference"):
         record = {"success": success, "measures": measure(evidence, success, seconds)}

@@ -8,11 +8,11 @@ from planrail import values
 from planrail.core.protocol import PlannerContext
 from planrail.planners import drafts
 from planrail.planners.grounding import question_for
-from planrail.planners.sources import Source, sources_of
 from planrail.plans.facts import Atom, Fact, match_holes, parse_fact
 from planrail.plans.references import Path, escape, parse, references
 from planrail.text import listed, nearest
 from planrail.tools.resources import first_overlap
+from planrail.tools.sources import Source, sources_of
 from planrail.tools.spec import RISKS, ToolSpec
 
 MAX_TRIES = 5_000

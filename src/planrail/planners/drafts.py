@@ -56,6 +56,12 @@ def output_of(ids: list[str]) -> Any:
     return f"${{{ids[0]}}}" if len(ids) == 1 else {id: f"${{{id}}}" for id in ids} or None
 
 
+def own_done(context: PlannerContext) -> list[Step]:
+    """Those that have succeeded for the present goal."""
+    views = context.steps
+    return [s for s in own_steps(context) if views[s.id].state == "succeeded" and not views[s.id].for_earlier_goal]
+
+
 def done_tools(context: PlannerContext) -> list[str]:
     return [step.tool for step in context.steps.values() if step.state == "succeeded" and step.tool]
 
@@ -70,7 +76,8 @@ def calls_in(decision: dict[str, Any]) -> list[dict[str, Any]]:
     plan = decision.get("plan")
     listed = plan.get("steps") if isinstance(plan, dict) else decision.get("upsert") or decision.get("calls")
     calls = listed if isinstance(listed, list) else [decision]
-    return [call for call in calls if isinstance(call, dict) and isinstance(call.get("tool"), str)]
+    usable = [call for call in calls if isinstance(call, dict) and isinstance(call.get("tool"), str)]
+    return [call if isinstance(call.get("arguments", {}), dict) else {**call, "arguments": {}} for call in usable]
 
 
 def dropped_actions(context: PlannerContext, before: Iterable[str], after: Iterable[str]) -> list[str]:

@@ -11,9 +11,24 @@ from planrail.models.base import Message
 from planrail.planners import drafts, drift, reflexion, relevance
 from planrail.planners.assets import Assets
 from planrail.planners.critique import critique
+from planrail.planners.saved import fitting
+from planrail.text import call_text, listed
 
 NextStep = Callable[[PlannerContext], Awaitable[Any]]
 _JUDGE = "drift judge"  # where its notes are kept, beside the planner's
+
+
+def accountable(next_step: NextStep) -> NextStep:
+    """A model that failed to act may go on to something harmless, and then call the job done."""
+
+    async def checked(context: PlannerContext) -> Any:
+        decision = await next_step(context)
+        is_completion = decision["decision"] == "finish" and decision.get("status", "completed") == "completed"
+        if is_completion and context.failed_actions and not context.achieve:
+            return drafts.give_up(f"{listed(context.failed_actions)} failed, and nothing was done in its place.")
+        return decision
+
+    return checked
 
 
 class Equipped:
@@ -24,6 +39,8 @@ class Equipped:
         notes = drafts.notes_of(context)
         judged = notes.get(_JUDGE)
         context = self._furnished(replace(context, notes=notes["planner"]) if judged else context)
+        if judged and (held := judged.get("held")) and context.trigger not in ("new_goal", "amendment"):
+            return {**held, "notes": {_JUDGE: {"calls": judged["calls"]}, "planner": held.get("notes", context.notes)}}
         lesson = None
         if self._assets.memories and self._assets.models and context.trigger == "failure":
             lesson = await reflexion.reflect(self._assets, context)
@@ -31,15 +48,20 @@ class Equipped:
         decision = await self._decide(context)
         if not isinstance(decision, dict):
             return decision
-        if self._settings.critique and decision.get("decision") == "plan":
+        if self._settings.critique and decision.get("decision") == "plan" and not fitting(self._assets, context):
             decision = await self._criticised(context, decision)
+        decision = self._without_retry(context, decision)
         if self._settings.judge_every:
-            decision, judged = await self._judged(context, decision, judged or {"calls": 0})
-        if self._assets.memories and (tool := reflexion.irreversible_retry(decision, context)):
-            decision = drafts.give_up(f"{tool} took effect and cannot be undone, so it is not tried again.")
+            decision, judged = await self._judged(context, decision, {"calls": judged["calls"] if judged else 0})
+            decision = self._without_retry(context, decision)
         if judged:
             decision = {**decision, "notes": {_JUDGE: judged, "planner": decision.get("notes", context.notes)}}
         return {**decision, "lesson": lesson} if lesson else decision
+
+    def _without_retry(self, context: PlannerContext, decision: dict[str, Any]) -> dict[str, Any]:
+        if self._assets.memories and (tool := reflexion.irreversible_retry(decision, context)):
+            return drafts.give_up(f"{tool} took effect and cannot be undone, so it is not tried again.")
+        return decision
 
     def _furnished(self, context: PlannerContext) -> PlannerContext:
         async def ask(prompt: str, schema: dict[str, Any] | None = None, role: Role = "planning") -> str:
@@ -82,7 +104,7 @@ class Equipped:
         """The planner is told once. If it is still off course, a person decides, and their word stands."""
         calls = drift.ended_calls(context)
         every = self._settings.judge_every or 1
-        if judged.get("shown") == calls or not drift.is_due(context, decision, calls - judged["calls"], every):
+        if not drift.is_due(context, decision, calls - judged["calls"], every):
             return decision, judged
         if not (why := await drift.drift(self._assets, context, decision)):
             return decision, {"calls": calls}
@@ -92,8 +114,9 @@ class Equipped:
             acts and not await drift.drift(self._assets, context, second)
         ):
             return {**second, "reason_summary": f"put back on course: {why}"}, {"calls": calls}
-        reason = f"The run may have left its goal: {why} Approve to let it go on, or reject to stop."
-        return {"decision": "request_human", "reason": reason}, {"calls": calls, "shown": calls}
+        wanted = listed(call_text(c["tool"], c.get("arguments") or {}) for c in drafts.calls_in(decision)) or "finish"
+        reason = f"The run may have left its goal: {why} Next: {wanted}. Approve to go on with that, or reject to stop."
+        return {"decision": "request_human", "reason": reason}, {"calls": calls, "held": decision}
 
 
 async def _whole_text(

@@ -82,8 +82,10 @@ class HierarchicalPlanner:
             if not (isinstance(entry, dict) and isinstance(entry.get("goal"), str) and entry["goal"].strip()):
                 raise UnreadableReply('Each milestone must be {"goal": "a sentence"}.')
             needs, worker = entry.get("needs"), entry.get("worker")
-            if not isinstance(needs, list) or not all(type(n) is int and 0 < n < number for n in needs):
-                needs = [number - 1] if number > 1 else []  # the order as written is always safe
+            others = [n for n in range(1, len(milestones) + 1) if n != number]
+            if not isinstance(needs, list) or any(n not in others for n in needs):  # so keep the written order too
+                needs = [number - 1, *(needs if isinstance(needs, list) else ())]
+            needs = [n for n in others if n in needs]
             if worker is not None and not (isinstance(worker, str) and worker in self.assets.workers):
                 name = values.as_text(worker)
                 raise UnreadableReply(f'There is no worker "{name}". {suggest(name, self.assets.workers)}')
@@ -101,7 +103,8 @@ class HierarchicalPlanner:
 
     def _proposal(self, context: PlannerContext, steps: list[dict[str, Any]], notes: dict[str, Any]) -> dict[str, Any]:
         outline = [[step["goal"], step["planner"]] for step in steps]
-        if context.failed_steps and outline in notes.get("outlines", ()):
+        is_all_done = {step["goal"] for step in steps} <= {step.goal for step in drafts.own_done(context)}
+        if context.failed_steps and (is_all_done or outline in notes.get("outlines", ())):
             return drafts.give_up("The model found no other way to split the goal.")
         if context.achieve:  # the last milestone answers for the goal facts
             steps[-1] |= {"achieve": list(context.achieve), "depends_on": [step["id"] for step in steps[:-1]]}

@@ -56,12 +56,11 @@ class Machine(Shape):
         for target in (self.start, *(target for state in states.values() for target in state.targets)):
             if target not in known:
                 yield f'There is no state "{target}". {suggest(target, known)}'
-        read = [self.output, *(state.arguments for state in states.values())]
-        for path in (path for reference in references(parse(read)) for path in reference.paths):
-            if path.root not in (*states, "inputs"):
-                yield f"${{{path}}} names no state. {suggest(path.root, states)}"
         for name, state in states.items():
             yield from _faults_of(name, state)
+        for root in self.names_read("steps"):
+            if root not in states:
+                yield f'"{root}" names no state. {suggest(root, states)}'
         if unreached := [name for name in states if name not in self._reach([self.start])]:
             yield f"Nothing leads to {listed(unreached)}. Add a transition, or remove it."
         for name, state in states.items():
@@ -69,6 +68,18 @@ class Machine(Shape):
                 yield f'There is no way from "{name}" to finish. Add a transition to it.'
             if name in self._reach(self._endless_targets(name), endless=True):
                 yield f'"{name}" is in a loop with no bound. Give a state in that loop max_visits.'
+
+    def names_read(self, kind: str) -> Iterator[str]:
+        """The `steps` or the `inputs` that its references and conditions name."""
+        templates = parse([self.output, *(state.arguments for state in self.states.values())])
+        for path in (path for reference in references(templates) for path in reference.paths):
+            if path.root != "inputs" and kind == "steps":
+                yield path.root
+            elif path.root == kind:
+                yield from map(str, path.segments[:1])
+        for transition in (transition for state in self.states.values() for transition in state.next):
+            if transition.when and "has(" not in transition.when:
+                yield from compile_condition(transition.when, _VARIABLES).names(kind) or ()
 
     def _endless_targets(self, name: str) -> list[str]:
         """Where a state can lead any number of times: a bounded one only ever passes on to its `on_limit`."""
@@ -126,6 +137,9 @@ class MachinePlanner:
     def _misfits(self, context: PlannerContext) -> Iterator[str]:
         """Found before the first call, so that a late state cannot strand the run half done."""
         specs = {spec.name: spec for spec in context.tools}
+        for name in self._machine.names_read("inputs"):
+            if name not in context.inputs:
+                yield f'The state machine needs the input "{name}". Pass --input {name}=…'
         for name, state in self._machine.states.items():
             if (spec := specs.get(state.tool)) is None:
                 yield f'State "{name}" calls "{state.tool}", which is not a tool here. {suggest(state.tool, specs)}'
@@ -143,6 +157,6 @@ class MachinePlanner:
             return {"decision": "finish", **renamed({"output": self._machine.output}, ids)}
         if state is None:
             return drafts.give_up(f'The state machine went from "{"".join(path[-1:])}" to fail{why}.')
-        call = {"tool": state.tool, **renamed({"arguments": state.arguments}, ids)}
+        call = {"tool": state.tool, "again": True, **renamed({"arguments": state.arguments}, ids)}
         notes = {"path": [*path, name], "ids": ids}
         return {"decision": "tool_call", **call, "reason_summary": f'state "{name}"{why}', "notes": notes}

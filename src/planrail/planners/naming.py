@@ -6,9 +6,9 @@ from typing import Any
 
 from planrail.models.base import Function
 from planrail.planners import prompts
-from planrail.planners.sources import sources_of
 from planrail.plans.facts import parse_fact
 from planrail.tools.schemas import Schema
+from planrail.tools.sources import sources_of
 from planrail.tools.spec import ToolSpec
 
 INSTRUCTIONS = """\

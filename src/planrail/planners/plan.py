@@ -28,7 +28,7 @@ class PlanPlanner:
                 f"The plan so far: {values.dumps(context.plan.to_dict())}\n{_SCOPES[context.scope]} "
                 "Reply with the whole new plan. Finished steps stay, and can be referred to by their ids."
             )
-        decision = await write_plan(self.assets, context, task)
+        decision = await write_plan(self.assets, context, task, is_whole=True)
         if decision["decision"] == "plan" and not decision["plan"]["steps"]:
             # With no step, any output would be the model's own claim about tools that never ran.
             return drafts.decline("No tool fits: the model planned no step")

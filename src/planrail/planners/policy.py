@@ -26,12 +26,15 @@ async def _awaited(chosen: Awaitable[Any], context: PlannerContext) -> Any:
 
 
 def _decision(chosen: Any, context: PlannerContext) -> Any:
+    if chosen is None and context.trigger in ("amendment", "new_goal"):
+        return drafts.give_up("The policy has no call for the new goal or constraint.")
     if chosen is None and (context.failed_steps or context.refusals):
         cause = f" {context.diagnostics[0].message}" if context.refusals else ""
         return drafts.give_up(f"The policy has no further call.{cause}")
     if chosen is None:
         own = drafts.own_steps(context)
         return {"decision": "finish", "output": f"${{{own[-1].id}}}" if own else None}
-    if isinstance(chosen, tuple) and len(chosen) == 2:
-        return {"decision": "tool_call", "tool": chosen[0], "arguments": escape(to_json(chosen[1], "The arguments"))}
+    if isinstance(chosen, tuple | list) and len(chosen) == 2:
+        arguments = escape(to_json(chosen[1], "The arguments"))
+        return {"decision": "tool_call", "tool": chosen[0], "arguments": arguments, "again": True}
     return chosen

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from planrail.core.protocol import PlannerContext
-from planrail.planners.sources import sources_of
 from planrail.plans.facts import parse_fact
+from planrail.tools.sources import sources_of
 from planrail.tools.spec import ToolSpec
 
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"

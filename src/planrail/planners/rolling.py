@@ -21,7 +21,7 @@ class RollingPlanner:
             f"Write only the next steps, at most {window}. You will see their results and be asked again. "
             'Finished steps can be referred to by their ids. If the goal has been reached, reply {"steps": []}.'
         )
-        decision = await write_plan(self.assets, context, task)
+        decision = await write_plan(self.assets, context, task, is_whole=False)
         if decision["decision"] != "plan":
             return decision
         plan = decision["plan"]
@@ -34,13 +34,12 @@ class RollingPlanner:
             if not isinstance(step, dict)
             or calls.get(str(step.get("id"))) != (step.get("tool"), step.get("arguments", {}))
         ]
-        if not steps and not done:
+        if not steps and not drafts.own_done(context):
             return drafts.decline("No tool fits: the model planned no step")
         if not steps:
             return drafts.give_up("The model found no other way.") if context.failed_steps else drafts.FINISH
         plan = with_free_ids({**plan, "steps": steps, "partial": True}, drafts.taken_ids(context))
-        # Only the whole plan must hold every action, and a window is a part of it.
-        return {**decision, "plan": _first(plan, window), "notes": {**decision["notes"], "tools": []}}
+        return {**decision, "plan": _first(plan, window)}
 
 
 def _first(plan: dict[str, Any], window: int) -> dict[str, Any]:

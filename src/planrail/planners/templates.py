@@ -18,7 +18,7 @@ from planrail.tools.schemas import Schema
 
 _HOLE = re.compile(r"\{(\w+)\}")
 # A hole takes one word or a quotation. If it took more, "Refund the {item}" would swallow "lamp and mail Ann".
-_ONE_VALUE = r'"[^"]+"|“[^”]+”|[^\s"“”，。；、]+?'
+_ONE_VALUE = r'"[^"]+"|“[^”]+”|[^\s"“”,;?，。；、？]+?'
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from planrail.core.protocol import PlannerContext
-from planrail.planners.sources import sources_of
+from planrail.tools.sources import sources_of
 
 MANY_PARTS = 6
 _BREAKS = re.compile(

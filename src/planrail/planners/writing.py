@@ -43,8 +43,11 @@ def _reply_schema() -> dict[str, Any]:
     }
 
 
-async def write_plan(assets: Assets, context: PlannerContext, task: str) -> dict[str, Any]:
-    """A `plan` decision, or whatever the model said in its place. One with no steps is for the caller to judge."""
+async def write_plan(assets: Assets, context: PlannerContext, task: str, *, is_whole: bool) -> dict[str, Any]:
+    """A `plan` decision, or whatever the model said in its place. One with no steps is for the caller to judge.
+
+    A whole plan must keep every action; a window need not.
+    """
     messages = [
         Message("system", _INSTRUCTIONS + "\n".join(map(prompts.tool_entry, context.relevant_tools))),
         Message("user", f"{prompts.situation(context)}\n{task}".rstrip()),
@@ -63,13 +66,14 @@ async def write_plan(assets: Assets, context: PlannerContext, task: str) -> dict
         return drafts.decline(f"No tool fits: {values.as_text(answer['cannot'])}")
     if not isinstance(answer.get("steps", []), list):
         return drafts.unreadable('"steps" must be a list.', notes)
-    return _proposal(context, {"steps": [], **answer}, notes)
+    return _proposal(context, {"steps": [], **answer}, notes, is_whole)
 
 
-def _proposal(context: PlannerContext, answer: dict[str, Any], notes: dict[str, Any]) -> dict[str, Any]:
+def _proposal(context: PlannerContext, answer: dict[str, Any], notes: dict[str, Any], is_whole: bool) -> dict[str, Any]:
     plan = {key: value for key, value in answer.items() if key not in ("question", "cannot", "partial")}
     tools = [call["tool"] for call in drafts.calls_in({"plan": plan})]
-    if plan["steps"] and (lost := drafts.dropped_actions(context, notes.get("tools", ()), tools)):
+    before = [*notes.get("tools", ()), *(context.failed_actions if not context.achieve else ())]
+    if plan["steps"] and is_whole and (lost := drafts.dropped_actions(context, before, tools)):
         return drafts.dropped(lost, notes)
     for name in ("achieve", "success_criteria"):
         promised = [*notes.get(name, ()), *(plan[name] if isinstance(plan.get(name), list) else ())]

@@ -219,6 +219,7 @@ class Runtime:
             catalog = self.catalog
             if self._policy:
                 self._policy._idle_rules(catalog.specs)
+            self._planners.check_workers(catalog.specs)
             setup = {
                 "tools": [spec.to_dict() for spec in catalog.specs.values()],
                 "schemes": sorted(catalog._resources),

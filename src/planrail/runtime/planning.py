@@ -2,8 +2,9 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from planrail import values
@@ -17,7 +18,7 @@ from planrail.models.base import Model
 from planrail.models.providers import ProviderModel
 from planrail.planners import registry
 from planrail.planners.assets import Assets
-from planrail.planners.equipped import Equipped, NextStep
+from planrail.planners.equipped import Equipped, NextStep, accountable
 from planrail.planners.machine import MachinePlanner
 from planrail.planners.policy import PolicyPlanner
 from planrail.planners.settings import Definition, ModelChoice, Planning
@@ -69,6 +70,11 @@ class Planners:
     @property
     def workers(self) -> dict[str, list[str]]:
         return {name: given.tools for name, given in self._defined.items() if given.tools is not None}
+
+    def check_workers(self, tools: Collection[str]) -> None:
+        for name, patterns in self.workers.items():
+            if patterns and tools and not any(fnmatchcase(tool, each) for tool in tools for each in patterns):
+                raise InputError(f'No tool matches the tools of the planner "{name}".', suggest(patterns[0], tools))
 
     @property
     def has_model(self) -> bool:
@@ -127,7 +133,7 @@ class Planners:
         if given.policy is not None:
             return _off_the_loop(PolicyPlanner(given.policy).next_step)
         if given.use in registry.BUILT_IN:
-            return registry.create(given.use, assets).next_step  # type: ignore[no-any-return]
+            return accountable(registry.create(given.use, assets).next_step)
         return _off_the_loop(_checked(_loaded(given.use) if isinstance(given.use, str) else given.use).next_step)
 
     async def ask(self, command: AskPlanner) -> Decided:

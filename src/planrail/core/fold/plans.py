@@ -47,7 +47,8 @@ def _proposal_refused(state: RunState, event: e.ProposalRefused) -> None:
 
 @on(e.ProposalTaken)
 def _proposal_taken(state: RunState, event: e.ProposalTaken) -> None:
-    state.asked = state.proposal = state.trigger = None
+    state.asked = state.asked if event.observed else None
+    state.proposal = state.trigger = None
     if event.planner:
         state.trigger, state.refusals = "handoff", []
         if delegation := state.delegations.get(state.subject or ""):
@@ -81,6 +82,7 @@ def _plan_accepted(state: RunState, event: e.PlanAccepted) -> None:
             _define_open_step(state, id, definition)
         if id not in state.steps:
             state.steps[id] = state.tasks[id] = Task(id, id, event.version, event.version, appended=event.appended)
+            state.steps[id].on_change = "redo" if event.again else None
         if proposed:
             state.steps[id].proposed, state.steps[id].taint = True, state.planner_labels
 

@@ -62,6 +62,7 @@ def _amended(state: RunState, event: e.Amended) -> None:
     if event.goal is not None or event.achieve is not None:
         state.amending, state.goal = "new_goal", event.goal or ", ".join(event.achieve or ())
         state.achieve, state.delegated_goal = list(event.achieve or ()), None
+        state.replaced_at = state.plan_version
 
 
 @on(e.CancelRequested)
