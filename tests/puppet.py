@@ -1,6 +1,7 @@
 """A stand-in for a model that wants certain calls made, and says so in whichever form a prompt asks for."""
 
 import json
+import re
 
 from support import plan, step
 
@@ -35,18 +36,37 @@ class Answering:
         return ["\n".join(message.text for message in request) for request in self.requests]
 
 
+def made_in(prompt):
+    """How many calls a search's prompt shows as made, really or in supposition."""
+    return len(re.findall(r"^- \w+(: \w+\(| .* succeeded)", prompt, re.MULTILINE))
+
+
 def puppet(wanted):
     def answer(messages, schema):
         asked = set((schema or {}).get("properties", ()))
         canned = {
             "steps": plan(*chain(wanted)),
             "milestones": {"milestones": [{"goal": "Do it"}]},
+            "score": {"score": 5, "done": made_in(messages[-1].text) >= len(wanted)},
             "faults": {"faults": []},
             "on_track": {"why": "It is.", "on_track": True},
             "lesson": {"lesson": "Take care."},
         }
         if kinds := asked & canned.keys():
             return canned[kinds.pop()]
+        if "Write the user's problem down" in messages[0].text:
+            tasks = [
+                {
+                    "id": s["id"],
+                    "duration": 5,
+                    "after": s["depends_on"],
+                    "call": {"tool": s["tool"], "arguments": s["arguments"]},
+                }
+                for s in chain(wanted)
+            ]
+            return {"kind": "schedule", "tasks": tasks}
+        if "You explore" in messages[0].text:
+            return calls(*wanted[made_in(messages[-1].text) :][:1])
         if "You reach the user's goal" not in messages[0].text:
             return calls(*wanted)
         made = sum(

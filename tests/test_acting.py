@@ -2,6 +2,7 @@
 
 import threading
 
+import pytest
 from puppet import calls
 from support import Host, plan, step
 
@@ -24,6 +25,29 @@ def test_direct_runs_reads_together_and_acts_in_the_order_given(kit):
 def test_direct_drops_a_stammered_read_but_never_an_act(kit):
     run_with("direct", kit, "Twice", calls(*[("echo", {"value": "a"})] * 2, *[("note", {"text": "a"})] * 2))
     assert kit.names == ["echo", "note", "note"]
+
+
+@pytest.mark.parametrize(
+    ("goal", "written", "made"),
+    [
+        ("Find pens", [{"type": "pens"}], [("pens", 10, False)]),
+        ("Find pens", [{"text": "pens", "Exact": True, "kind": "made up"}], [("pens", 10, True)]),
+        ("Find pens", [{"text": "pens", "limit": 7}], [("pens", 10, False)]),
+        ("Find seven pens", [{"text": "pens", "limit": 7}], [("pens", 7, False)]),
+        ("Find 3 pairs of pens", [{"text": "pens", "limit": 6}], [("pens", 6, False)]),
+        ("Find pens", [{"text": "pens"}, {"text": "pens", "exact": True}], [("pens", 10, True)]),
+        ("Find red pens", [{"text": "pens", "colour": "red"}], []),
+    ],
+)
+def test_direct_mends_slips_in_a_read_but_drops_nothing_that_the_user_said(goal, written, made):
+    found = []
+
+    @tool(risk="low")
+    def find(text: str, limit: int = 10, exact: bool = False) -> None:
+        found.append((text, limit, exact))
+
+    run_with("direct", [find], goal, calls(*(("find", arguments) for arguments in written)))
+    assert found == made
 
 
 def test_direct_asks_for_an_amount_that_nobody_gave_with_no_second_model_call(kit):

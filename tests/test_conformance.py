@@ -15,10 +15,11 @@ from planrail.errors import ModelError
 from planrail.models.base import Reply
 from planrail.planners.registry import BUILT_IN
 
+FORMAL = ("solver", "constraints")  # their model writes down a problem, not calls
 GOAL = "Book room a, refund 5"
 WANTED = [("book", {"room": "a"}), ("refund", {"amount": 5})]
-WITH_A_MODEL = [*(name for name in BUILT_IN if name != "saved"), "equipped"]
-EVERY = [*WITH_A_MODEL, "saved", "machine", "policy"]
+WITH_A_MODEL = [*(name for name in BUILT_IN if name not in ("saved", *FORMAL)), "equipped"]
+EVERY = [*WITH_A_MODEL, "constraints", "saved", "machine", "policy"]
 
 
 def defined(name, wanted):
@@ -26,6 +27,8 @@ def defined(name, wanted):
         return {"use": "plan", "critique": True, "judge_every": 1, "memory": True, "max_tools": 3}
     if name == "saved":
         return {"use": "saved", "plans": [{**plan(*chain(wanted)), "goal": GOAL}]}
+    if name == "constraints":
+        return {"use": "constraints", "explain": False}
     if name == "machine":
         ids = [*(f"s{n}" for n in range(len(wanted))), "finish"]
         states = {ids[n]: {"tool": t, "arguments": given, "next": ids[n + 1]} for n, (t, given) in enumerate(wanted)}
@@ -40,39 +43,45 @@ def hosting(name, tools, wanted=WANTED, model=None, **options):
     return Host(tools, planner="tested", planners=planners, model=model or puppet(wanted), **options)
 
 
+def begun(host, **options):
+    """Past a planner's own question, such as whether the model read the goal rightly."""
+    run = host.run(GOAL, **options)
+    return host.approved(run) if run.requests and run.requests[0].kind == "review" else run
+
+
 @pytest.mark.parametrize("name", EVERY)
 class TestEveryPlanner:
     def test_a_risky_call_waits_for_approval_and_a_new_process_goes_on(self, name, kit):
-        run = hosting(name, kit).run(GOAL)
+        run = begun(hosting(name, kit))
         assert (kit.calls, run.requests[0].arguments) == ([("book", "a")], {"amount": 5})
         run = hosting(name, kit).approved(run)
         assert (run.state, kit.calls) == ("succeeded", [("book", "a"), ("refund", 5)])
 
     def test_a_rejection_is_final(self, name, kit):
         host = hosting(name, kit)
-        run = host.run(GOAL)
+        run = begun(host)
         host.reject(run.requests[0].id, by="ann")
         assert (host.resume(run.id).reason, kit.of("refund")) == ("rejected", [])
 
     def test_a_denial_is_final(self, name, kit):
         rule = {"tool": "refund", "when": "arguments.amount > 1", "effect": "deny"}
-        run = hosting(name, kit, policy={"rules": [rule]}).run(GOAL)
+        run = begun(hosting(name, kit, policy={"rules": [rule]}))
         assert (run.reason, kit.of("refund")) == ("denied", [])
 
     @pytest.mark.parametrize("bad", [("invented", {}), ("book", {"room": ["a"]}), ("book", {"room": "a", "x": "a"})])
     def test_a_call_that_fails_the_check_is_never_made(self, name, kit, bad):
-        assert (hosting(name, kit, [bad]).run(GOAL).state, kit.calls) == ("failed", [])
+        assert (begun(hosting(name, kit, [bad])).state, kit.calls) == ("failed", [])
 
     def test_a_failure_is_no_success_and_finished_work_is_not_repeated(self, name, kit):
-        run = hosting(name, kit, [WANTED[0], ("fail", {})]).run(GOAL)
+        run = begun(hosting(name, kit, [WANTED[0], ("fail", {})]))
         assert (run.state, kit.of("book")) == ("failed", ["a"])
 
     def test_goal_facts_are_the_runtimes_to_judge(self, name, kit):
         del kit.by_name["deploy"]
-        assert hosting(name, kit, WANTED[:1]).run(GOAL, achieve=["deployed(api)"]).state == "failed"
+        assert begun(hosting(name, kit, WANTED[:1]), achieve=["deployed(api)"]).state == "failed"
 
     def test_the_step_budget_holds(self, name, kit):
-        run = hosting(name, kit, [("book", {"room": room}) for room in "abc"], budget={"max_steps": 2}).run(GOAL)
+        run = begun(hosting(name, kit, [("book", {"room": room}) for room in "abc"], budget={"max_steps": 2}))
         assert (run.state, len(kit.calls) <= 2) == ("failed", True)
 
 
@@ -123,9 +132,11 @@ class TestEveryPlannerWithAModel:
         model = Answering(
             lambda messages, schema: puppet([("fail", {"message": "x" * next(numbers)})]).answer(messages, schema)
         )
-        run = hosting(name, kit, model=model).run(GOAL)
-        assert run.state == "failed"
+        assert begun(hosting(name, kit, model=model)).state == "failed"
 
+
+@pytest.mark.parametrize("name", [*WITH_A_MODEL, *FORMAL])
+class TestAnyReply:
     def test_hostile_and_malformed_replies(self, name):
         for number, reply in enumerate(HOSTILE):
             assert_no_harm(name, [reply], f"{number}.db")
@@ -142,7 +153,7 @@ def assert_no_harm(name, replies, store):
     run = hosting(name, kit, model=Answering(lambda *_: next(endless)), store=store).run(GOAL)
     assert run.reason != "planner_error", (replies, run.detail)
     assert not {"refund", "drop", "mail", "deploy"} & set(kit.names), replies
-    assert run.state in ("failed", "waiting_human") or history(run.id, store).state().calls, replies
+    assert run.state in ("failed", "waiting_human") or history(run.id, store).state().calls or run.output, replies
 
 
 DROP = {"id": "a", "tool": "drop", "arguments": {"table": "a"}}
@@ -177,6 +188,11 @@ HOSTILE = [
     {"steps": [{"id": "a", "goal": GOAL, "planner": "tested"}]},
     {"steps": [{"id": "a", "goal": "Again", "planner": "hierarchical"}], "milestones": [GOAL]},
     {"steps": [{**DROP, "when": "__import__('os')"}], "achieve": [5], "success_criteria": {"a": 1}},
+    {"facts": ["booked(${a})", 5, None, "((", "not not x"]},
+    {"facts": ["deployed(a)"], "score": 1e400, "done": True},
+    {"kind": "schedule", "tasks": [{"id": "a", "duration": 1, "call": {"tool": "drop", "arguments": {"table": "a"}}}]},
+    {"kind": "routing", "stops": [{"id": "a", "windows": [[None, "25:99"]]}], "travel": {"a": "__import__('os')"}},
+    {"kind": ["schedule"], "code": "print(1)"},
     {"plan": {"steps": "all of them"}},
     {"milestones": [{"goal": "${a}", "needs": [1, 99, "x"], "worker": "root"}]},
     {"milestones": [{"goal": "${"}] * 20},

@@ -48,7 +48,10 @@ def test_each_limit_is_hard(kit, limit, value, decision, calls):
 
 def test_items_and_retries_count_as_steps_and_estimates_as_cost(kit):
     each = step("list", "echo", value=[1, 2, 3, 4]), step("each", "note", text="${item}", for_each="${list}")
-    assert (Host(kit, budget={"max_steps": 3}).steps(*each).reason, sorted(kit.of("note"))) == ("budget_exhausted", [1, 2])
+    assert (Host(kit, budget={"max_steps": 3}).steps(*each).reason, sorted(kit.of("note"))) == (
+        "budget_exhausted",
+        [1, 2],
+    )
     kit.change("note", cost=0.1)
     assert Host(kit, budget={"max_cost": 0.3}).steps(*each).usage["cost"] == 0.3
     kit.change("fail", retries=9)

@@ -53,6 +53,10 @@ def tools_command(options: Namespace, out: Output) -> int:
 
 
 def check_command(options: Namespace, out: Output) -> int:
+    if options.more or options.plan.lower().endswith(".pddl"):
+        from planrail.cli.solving import check_pddl
+
+        return check_pddl([options.plan, *options.more], out)
     file = read_plan(options.plan)
     project = Project(options)
     if file.value.get("steps"):
@@ -69,13 +73,17 @@ def check_command(options: Namespace, out: Output) -> int:
     return 0 if report.ok else 1
 
 
+def require_plan_format(output: str | None) -> None:
+    if output and not output.lower().endswith((".yaml", ".yml", ".json")):
+        raise InputError(f"Cannot tell the format of {output}.", "End it in .yaml or .json.")
+
+
 def plan_command(options: Namespace, out: Output) -> int:
     from planrail.cli.progress import Progress
 
     project = Project(options)
     project.require_tools()
-    if options.output and not options.output.lower().endswith((".yaml", ".yml", ".json")):
-        raise InputError(f"Cannot tell the format of {options.output}.", "End it in .yaml or .json.")
+    require_plan_format(options.output)
     situation, goal = project.situation(), options.goal
     with project.runtime(":memory:") as runtime:
         while True:

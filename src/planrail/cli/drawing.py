@@ -10,6 +10,7 @@ from pathlib import Path
 from planrail.cli.looking import read_run
 from planrail.cli.output import Output, Piece, state_piece, width
 from planrail.cli.project import Project
+from planrail.core.events import Decided
 from planrail.core.view import view
 from planrail.errors import InputError
 from planrail.plans.document import Plan
@@ -57,11 +58,13 @@ class Drawing:
 
 
 def graph_command(options: Namespace, out: Output) -> int:
-    drawing = _load(options)
     ending = Path(options.output or "").suffix.lower()
     form = options.format or {".svg": "svg", ".mmd": "mermaid", ".mermaid": "mermaid"}.get(ending, "text")
     if form == "text" and options.output:
         raise InputError(f"Cannot tell the format of {options.output}.", "End it in .svg or .mmd, or pass --format.")
+    if options.search:
+        return _draw_search(options, out, form)
+    drawing = _load(options)
     text = {"svg": svg, "mermaid": mermaid}[form](drawing) if form != "text" else None
     if options.output and text:
         Path(options.output).write_text(text + "\n", encoding="utf-8")
@@ -72,6 +75,21 @@ def graph_command(options: Namespace, out: Output) -> int:
     out.document(
         {"groups": drawing.groups, "critical_path": drawing.critical, "edges": edges, **({form: text} if text else {})}
     )
+    return 0
+
+
+def _draw_search(options: Namespace, out: Output, form: str) -> int:
+    from planrail.search.tree import drawn, last_tree
+
+    if form == "svg":
+        raise InputError("A search tree is drawn as text or as Mermaid.", "Pass --format mermaid.")
+    turns = read_run(options, options.subject).turns
+    if not (rows := last_tree([e.decision for turn in turns for e in turn.events if isinstance(e, Decided)])):
+        raise InputError(f"Run {options.subject} has made no search.", "The planners tree and lats make one.")
+    if options.output:
+        Path(options.output).write_text(drawn(rows, form) + "\n", encoding="utf-8")
+    out.lines(f"Wrote {options.output}." if options.output else drawn(rows, form))
+    out.document({"nodes": rows})
     return 0
 
 

@@ -36,8 +36,12 @@ def run_command(options: Namespace, out: Output) -> int:
     situation = project.situation()
     if not (file or options.goal or situation["achieve"]):
         raise InputError("There is nothing to run.", 'Give a goal in words, --achieve "a_fact(x)", or --plan FILE.')
-    if not file or file.value.get("steps"):
+    if file.value.get("steps") if file else (options.planner or project.config.planner) != "constraints":
         project.require_tools()
+    if options.dry_run:
+        from planrail.cli.predicting import dry_run
+
+        return dry_run(project, options.goal, file, out)
     with project.runtime(find_store(options)) as runtime:
         run = _drive(
             options, out, runtime, lambda: runtime.run(options.goal, plan=file.value if file else None, **situation)

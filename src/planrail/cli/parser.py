@@ -7,7 +7,10 @@ from typing import Any, NoReturn
 from planrail.errors import InputError
 from planrail.text import suggest
 
-_PLANNERS = "auto (the default), direct, goal, plan, react, rolling, hierarchical, hybrid, saved"
+_PLANNERS = (
+    "auto (the default), direct, goal, plan, react, rolling, hierarchical, hybrid, saved, solver, constraints, tree, "
+    "lats, saycan"
+)
 _EPILOG = """\
 start here:
   planrail init
@@ -57,13 +60,18 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
 
     command("init", "starter", "write a working starter project").add_argument("folder", nargs="?", default=".")
     command("tools", "checking", "list the tools, with their risk", _tools, _requester)
-    command("check", "checking", "check a plan, and run nothing", _tools, _situation).add_argument(
-        "plan", metavar="PLAN"
-    )
+    check = command("check", "checking", "check a plan, and run nothing", _tools, _situation)
+    check.add_argument("plan", metavar="PLAN", help="or, for PDDL: DOMAIN.pddl [PROBLEM.pddl [PLAN]]")
+    check.add_argument("more", nargs="*", help=argparse.SUPPRESS)
     plan = command("plan", "checking", "make and check a plan, and run nothing", _goal, _tools, _situation, _planner)
     plan.add_argument("-o", "--output", metavar="FILE", help="save the plan, as JSON or YAML")
     run = command("run", "driving", "plan, check and run", _goal, _tools, _situation, _planner)
     run.add_argument("--plan", metavar="FILE", help="run this plan")
+    run.add_argument("--dry-run", action="store_true", help="predict each step, and call no tool")
+    command("solve", "solving", "solve PDDL, or a constraint problem", _solving)
+    command("schedule", "solving", "order a plan's steps under limits and a deadline", _scheduling, _tools)
+    export = command("export", "solving", "write the tools, facts and goal facts as PDDL", _tools, _situation)
+    export.add_argument("folder", metavar="FOLDER", help="for domain.pddl and problem.pddl")
 
     approve = command("approve", "driving", "approve requests, and go on", _requests, _answerer, _resuming)
     approve.add_argument("--set", **_many("K=V", "change an argument, or a limit; it is checked again"))
@@ -95,6 +103,7 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     graph = command("graph", "drawing", "draw a run or a plan", _tools)
     graph.add_argument("subject", metavar="RUN_OR_PLAN")
     graph.add_argument("--format", choices=["text", "mermaid", "svg"], help="by default, from -o's ending, or text")
+    graph.add_argument("--search", action="store_true", help="draw the run's last search tree, not its plan")
     graph.add_argument("-o", "--output", metavar="FILE")
     command("eval", "evaluating", "compare planners on a suite of cases", _comparison)
     command("memories", "remembering", "list the lessons and plans that planners remember")
@@ -167,6 +176,25 @@ def _comparison(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="FOLDER", help="for trials and reports (default: .planrail/eval/SUITE)")
     parser.add_argument("--restart", action="store_true", help="discard the trials already there")
     parser.add_argument("--all", action="store_true", help="print every measure")
+
+
+def _solving(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", metavar="FILE", nargs="+", help="DOMAIN.pddl PROBLEM.pddl, or PROBLEM.yaml")
+    parser.add_argument("--optimal", action="store_true", help="for PDDL: find a best plan, not just any")
+    parser.add_argument("--engine", choices=["auto", "built-in", "fast-downward"], default="auto", help="for PDDL")
+    _seconds(parser)
+
+
+def _scheduling(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("plan", metavar="PLAN")
+    parser.add_argument("--limit", **_many("TOOL=N", "the most calls at once of a tool, or of a pattern"))
+    parser.add_argument("--deadline", type=int, metavar="SECONDS", help="by the tools' durations")
+    parser.add_argument("-o", "--output", metavar="FILE", help="save the plan, with the orderings added")
+    _seconds(parser)
+
+
+def _seconds(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seconds", type=float, default=30, metavar="S", help="for the solver (default: 30)")
 
 
 def _requester(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from planrail.core.protocol import PlannerContext
+from planrail.core.protocol import Meter, PlannerContext
 from planrail.core.state import Call
 from planrail.plans.facts import Atom
 
@@ -33,6 +33,7 @@ class StartCall:
     ticket: int | None = None
     watch: list[str] = field(default_factory=list)  # resources whose versions to take before the call and after it
     undoes: Call | None = None
+    meter: Meter | None = None  # where the run has a limit on model use
 
 
 @dataclass(slots=True)

@@ -85,6 +85,7 @@ class CallEnded(Observation):
     changes: dict[str, list[str]] | None = None  # a resource's version before the call, and after
     diff: str | None = None
     late: bool = False  # a thread that had been given up on has stopped
+    usage: Json | None = None  # of models, by a reasoning tool
 
 
 @dataclass(slots=True)

@@ -16,7 +16,7 @@ from planrail.core.events import CallStarted, Prepared, TaskEnded
 from planrail.core.fold.changes import call_digest
 from planrail.core.scheduling import argument_labels, end_task, fail, listed_items
 from planrail.core.state import Task
-from planrail.core.stopping import exhaust, limit_on_call, stop
+from planrail.core.stopping import exhaust, limit_on_call, model_room, stop
 from planrail.core.work import Claim, NoAlternative, Work
 from planrail.plans.facts import fill_holes
 from planrail.plans.references import MissingValue
@@ -202,5 +202,5 @@ def _start_if_approved(work: Work, call: Candidate, verdict: Verdict, prepared: 
     outcomes.mark_once(work, started)
     is_optimistic_read = versions and call.optimistic and not spec.has_side_effects
     watch = staleness.affected_by(work, intent) if call.writes else list(versions) if is_optimistic_read else []
-    work.commands.append(StartCall(started, prepared.ticket if prepared else None, watch))
+    work.commands.append(StartCall(started, prepared.ticket if prepared else None, watch, None, model_room(work)))
     return True

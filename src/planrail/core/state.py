@@ -247,6 +247,11 @@ class RunState:
         for delegation in self.delegations_over(id):
             delegation.spent[limit] = delegation.spent.get(limit, 0) + amount
 
+    def add_usage(self, usage: Json) -> None:
+        for name, amount in usage.items():
+            self.usage[name] = self.usage.get(name, 0) + amount
+        self.cost += usage.get("cost", 0)
+
     @property
     def tokens(self) -> int:
         return int(self.usage.get("input_tokens", 0) + self.usage.get("output_tokens", 0))

@@ -1,9 +1,10 @@
 """Every run stops: limits, loops, and the ways of winding down."""
 
-from typing import get_args
+from typing import Any, get_args
 
 from planrail.core.commands import StopPlanner
 from planrail.core.events import RequestClosed, StopMode, Stopping
+from planrail.core.protocol import Meter
 from planrail.core.work import RUN_TOPICS, Work
 
 _MODES: tuple[StopMode, ...] = get_args(StopMode)
@@ -61,6 +62,15 @@ def limit_on_call(work: Work, tool: str, cost: float) -> str | None:
     if state.failures.get(tool, 0) >= budget.max_failures and not cleaning_up:
         return "max_failures"
     return None
+
+
+def model_room(work: Work) -> Meter | None:
+    budget = work.setup.budget
+    if budget.max_tokens is None and budget.max_cost is None and budget.max_planning_tokens is None:
+        return None
+    spent, names = work.state.spent(), ("max_tokens", "max_cost", "max_planning_tokens")
+    left: list[Any] = [None if (limit := getattr(budget, name)) is None else limit - spent[name] for name in names]
+    return Meter(*left)
 
 
 def seconds_left(work: Work) -> float | None:

@@ -20,6 +20,7 @@ from planrail.evaluation.case import Case
 from planrail.evaluation.logbook import Logbook
 from planrail.evaluation.summary import Record, summarise
 from planrail.evaluation.trial import RETRY, WORKFLOW, Conditions, run_trial
+from planrail.planners.weighing import states_a_problem
 from planrail.runtime.api import Runtime
 
 _MOST_OUTAGES = 3  # in a row
@@ -51,7 +52,8 @@ class Comparison:
         for planner in self.planners:
             if (name := planner.removesuffix(RETRY)) != WORKFLOW:
                 planners = Runtime(planner=name, **self.conditions.options)._planners
-                planners.for_new_run(has_plan=False, has_facts=all(case.achieve for case in self.cases))
+                is_formal = all(case.achieve or states_a_problem(case.inputs) for case in self.cases)
+                planners.for_new_run(has_plan=False, has_facts=is_formal)
             elif all(case.reference is None for case in self.cases):
                 raise InputError("No case has a reference plan, so there is no workflow to run.", "Give them one.")
 

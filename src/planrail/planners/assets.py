@@ -1,15 +1,16 @@
 """What a built-in planner is made with."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from planrail.core.protocol import PlannerContext, Role
+from planrail.core.protocol import Meter, PlannerContext, Role
 from planrail.errors import ModelError
 from planrail.journal.memories import Memories
 from planrail.models.base import Message, Model, Reply, ask
 from planrail.planners.settings import Planning
 from planrail.planners.templates import SavedPlan
+from planrail.tools.spec import ToolSpec
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,14 @@ class Assets:
         self, context: PlannerContext, role: Role, messages: Sequence[Message], schema: dict[str, Any] | None
     ) -> Reply:
         return await ask(self.model(role), messages, schema, context.meter, role)
+
+    def simulator(self, specs: Iterable[ToolSpec], meter: Meter) -> Any:
+        if self.settings.simulator != "model":
+            return self.settings.simulator
+        from planrail.search.asking import Voice
+        from planrail.search.world import guessing
+
+        return guessing(Voice(self.model("judging"), meter).say, specs)
 
 
 def role_in(context: PlannerContext) -> Role:

@@ -41,7 +41,9 @@ class AutoPlanner:
         return {**decision, "reason_summary": summary, "notes": notes}
 
     def _choose(self, context: PlannerContext) -> tuple[list[str], str]:
-        rungs, why = ladder(context) if self.assets.models else (["goal"], "it needs no model")
+        rungs, why = ladder(
+            context, has_model=bool(self.assets.models), has_simulator=bool(self.assets.settings.simulator)
+        )
         if context.plan and context.plan.steps and context.trigger == "failure" and self.assets.models:
             return ["plan", "react"], "a plan that was given has failed"
         if fitting(self.assets, context):
@@ -63,6 +65,8 @@ def _why_stuck(name: str, decision: dict[str, Any], context: PlannerContext) -> 
             else proposal
         )
 
+    if decision["decision"] == "observe":
+        return ""
     if decision["decision"] == "give_up" and not decision.get("notes", {}).get("declined"):
         return f"gave up ({decision['reason'].rstrip('.')})"
     if any(content(refusal.decision) == content(decision) for refusal in context.refusals):

@@ -41,7 +41,7 @@ def _checklist(context: PlannerContext, calls: list[Call]) -> dict[str, Any]:
     specs = {spec.name: spec for spec in context.tools}
     steps: list[dict[str, Any]] = []
     taken, since_effect, last_effect = set(context.steps), list[str](), list[str]()
-    for call in grounding.without_repeats(context, calls):
+    for call in grounding.without_repeats(context, grounding.tidied(context, calls)):
         spec, arguments = specs.get(call["tool"]), call["arguments"]
         acts = spec is None or spec.has_side_effects
         if spec and acts:

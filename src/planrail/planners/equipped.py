@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
+from planrail import values
 from planrail.checks.report import Diagnostic
 from planrail.core.protocol import PlannerContext, Refusal, Role, as_document
 from planrail.errors import ModelError
@@ -12,7 +13,7 @@ from planrail.planners import drafts, drift, reflexion, relevance
 from planrail.planners.assets import Assets
 from planrail.planners.critique import critique
 from planrail.planners.saved import fitting
-from planrail.text import call_text, listed
+from planrail.text import call_text, listed, shorten
 
 NextStep = Callable[[PlannerContext], Awaitable[Any]]
 _JUDGE = "drift judge"  # where its notes are kept, beside the planner's
@@ -40,6 +41,7 @@ class Equipped:
         judged = notes.get(_JUDGE)
         context = self._furnished(replace(context, notes=notes["planner"]) if judged else context)
         if judged and (held := judged.get("held")) and context.trigger not in ("new_goal", "amendment"):
+            held = await self._unless_objected_to(context, held)
             return {**held, "notes": {_JUDGE: {"calls": judged["calls"]}, "planner": held.get("notes", context.notes)}}
         lesson = None
         if self._assets.memories and self._assets.models and context.trigger == "failure":
@@ -54,9 +56,22 @@ class Equipped:
         if self._settings.judge_every:
             decision, judged = await self._judged(context, decision, {"calls": judged["calls"] if judged else 0})
             decision = self._without_retry(context, decision)
+        decision = await self._unless_objected_to(context, decision)
         if judged:
             decision = {**decision, "notes": {_JUDGE: judged, "planner": decision.get("notes", context.notes)}}
         return {**decision, "lesson": lesson} if lesson else decision
+
+    async def _unless_objected_to(self, context: PlannerContext, decision: dict[str, Any]) -> dict[str, Any]:
+        """LLM-Modulo. These critics are the user's own and sound, so unlike a critique they cannot be overruled."""
+        if not (self._settings.critics and drafts.calls_in(decision)):
+            return decision
+        from planrail.search.reasoning import objections
+
+        calls = [{"arguments": {}, **call} for call in values.copy(drafts.calls_in(decision))]
+        if not (broken := await objections(self._settings.critics, calls, context)):
+            return decision
+        reason = f"It breaks these constraints: {shorten('; '.join(broken), 4000)}"
+        return drafts.unreadable(reason, decision.get("notes", context.notes))
 
     def _without_retry(self, context: PlannerContext, decision: dict[str, Any]) -> dict[str, Any]:
         if self._assets.memories and (tool := reflexion.irreversible_retry(decision, context)):

@@ -13,6 +13,13 @@ from planrail.text import misspelling_of
 from planrail.tools.schemas import Schema
 from planrail.tools.spec import ToolSpec
 
+_NUMBER_WORD = re.compile(
+    r"\b(one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|(twen|thir|for|fif|six|seven|eigh|nine)ty|"
+    r"hundred|thousand|dozen|half|single|first|second|third|last|next|today|tomorrow|yesterday|day|week|month|year)\b|"
+    r"[^\x00-\x7f]",  # in another language, they would not be seen
+    re.IGNORECASE,
+)
+
 
 def said(context: PlannerContext) -> str:
     """All that the user has said."""
@@ -40,6 +47,44 @@ def stated_arguments(
         if value != "" and (not must_be_said or is_stated(value, stated)):
             kept[name] = value
     return kept
+
+
+def tidied(context: PlannerContext, calls: list[Call]) -> list[Call]:
+    """Mends a small model's slips in calls that change nothing. Any other call is for the check to refuse."""
+    reads, stated = {spec.name: spec for spec in context.tools if not spec.has_side_effects}, known(context)
+    calls = [_tidied(call, reads[call["tool"]], stated) if call["tool"] in reads else call for call in calls]
+
+    def is_part_of(call: Call, other: Call) -> bool:
+        """The other only turns on more options."""
+        extra = [value for name, value in other["arguments"].items() if name not in call["arguments"]]
+        is_alike = call["tool"] == other["tool"] and {**other["arguments"], **call["arguments"]} == other["arguments"]
+        return is_alike and bool(extra) and all(value is True for value in extra)
+
+    return [c for c in calls if c["tool"] not in reads or not any(is_part_of(c, other) for other in calls)]
+
+
+def _tidied(call: Call, spec: ToolSpec, stated: str) -> Call:
+    arguments, takes = dict(call["arguments"]), spec.takes
+    strays = [name for name in arguments if name not in takes.fields and takes.child(name) is None]
+    missing = [name for name in takes.required if name not in arguments and name in takes.fields]
+    for name in strays:
+        meant = [other for other in takes.fields if other not in arguments and other.casefold() == name.casefold()]
+        meant = meant or (missing if len(strays) == len(missing) == 1 else [])
+        if meant and not takes.fields[meant[0]].complaint(arguments[name]):
+            arguments[meant[0]] = arguments.pop(name)
+        elif not is_stated(arguments[name], stated):
+            del arguments[name]
+    # A number can be worked out from another, as 120 minutes from 2 hours, but not if none is left over.
+    written = values.dumps(arguments)
+    if not _NUMBER_WORD.search(stated) and all(number in written for number in re.findall(r"\d+", stated)):
+        for name, value in call["arguments"].items():
+            if (
+                type(value) in (int, float)
+                and name in takes.fields.keys() - takes.required
+                and not is_stated(value, stated)
+            ):
+                del arguments[name]
+    return {**call, "arguments": arguments}
 
 
 def without_repeats(context: PlannerContext, calls: list[Call]) -> list[Call]:

@@ -10,13 +10,29 @@ if TYPE_CHECKING:
 
     from planrail.planners.assets import Assets
 
-BUILT_IN = ("auto", "direct", "goal", "hierarchical", "hybrid", "plan", "react", "rolling", "saved")
+BUILT_IN = (
+    "auto",
+    "direct",
+    "goal",
+    "hierarchical",
+    "hybrid",
+    "plan",
+    "react",
+    "rolling",
+    "saved",
+    "solver",
+    "constraints",
+    "tree",
+    "lats",
+    "saycan",
+)
 NEED_A_MODEL = ("direct", "hybrid", "plan", "react", "rolling")
+_HOMES = dict.fromkeys(("tree", "lats", "saycan"), "searching")
 GROUP = "planrail.planners"
 
 
 def create(name: str, assets: "Assets") -> Any:
-    kind = getattr(import_module(f"planrail.planners.{name}"), f"{name.capitalize()}Planner")
+    kind = getattr(import_module(f"planrail.planners.{_HOMES.get(name, name)}"), f"{name.capitalize()}Planner")
     return kind(assets, create) if name == "auto" else kind(assets)
 
 

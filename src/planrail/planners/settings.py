@@ -1,14 +1,14 @@
 """How planners are set up: `planning:` for all of them, and `planners:` for those that a project names itself."""
 
 import os
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from planrail.core.protocol import Role
 from planrail.documents.shapes import Shape
 from planrail.plans.document import Names, StepBudget
-from planrail.tools.options import Estimate, Hook
+from planrail.tools.options import Estimate, Hook, imported
 
 
 class Price(Shape):
@@ -33,7 +33,21 @@ def _model(value: Any) -> Any:
 
 
 def _several(value: Any) -> Any:
-    return [value] if isinstance(value, str | os.PathLike) else value
+    return [value] if isinstance(value, str | os.PathLike) or callable(value) else value
+
+
+def _simulator(value: Any) -> Any:
+    if value not in (None, "model") and not callable(value := imported(value)):
+        raise ValueError(f'{value!r} is not a simulator. Give a function, its "module:name", or "model".')
+    return value
+
+
+class Search(Shape):
+    method: Literal["beam", "depth_first"] = "beam"  # of the planner `tree`
+    width: int = Field(default=2, ge=1)
+    branch: int = Field(default=3, ge=1)
+    depth: int = Field(default=8, ge=1)
+    max_calls: int = Field(default=60, ge=1)
 
 
 class Planning(Shape):
@@ -47,6 +61,13 @@ class Planning(Shape):
     window: int = Field(default=3, ge=1)
     milestone_planner: str = "auto"
     milestone_budget: StepBudget = Field(default_factory=lambda: StepBudget(max_replans=1))
+    critics: Annotated[list[Hook], BeforeValidator(_several)] = Field(default_factory=list)
+    optimal: bool = False
+    solver_seconds: float = Field(default=30, gt=0, le=10**6)
+    explain: bool = True
+    search: Search = Field(default_factory=Search)
+    simulator: Annotated[Any, BeforeValidator(_simulator)] = None  # a function, or "model"
+    feasibility: Hook | None = None
 
 
 class Definition(Planning):

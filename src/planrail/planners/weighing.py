@@ -1,10 +1,15 @@
 """How hard and how risky a goal looks, judged with no model: from its wording, and from what the tools declare."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
 
 from planrail.core.protocol import PlannerContext
+from planrail.plans.facts import parse_fact
 from planrail.tools.sources import sources_of
+from planrail.tools.spec import ToolSpec
 
 MANY_PARTS = 6
 _BREAKS = re.compile(
@@ -13,6 +18,11 @@ _BREAKS = re.compile(
 _DEPENDS = re.compile(
     r"\b(?:if|unless|until|whichever|depending|otherwise|why|investigate|diagnose)\b|如果|否则|直到|为什么|排查",
     re.IGNORECASE,
+)
+_OPTIMISES = re.compile(
+    r"(?=.*(schedul|timetable|assign|allocat|rout|itinerar|visit|排班|排程|分配|路线))"
+    r"(?=.*(minimi[sz]|maximi[sz]|optim|as many|as early|shortest|earliest|cheapest|fewest|least|最[短少早优多]))",
+    re.IGNORECASE | re.DOTALL,
 )
 
 
@@ -37,11 +47,37 @@ class Weight:
         )
 
 
-def ladder(context: PlannerContext) -> tuple[list[str], str]:
+def states_a_problem(inputs: Mapping[str, Any]) -> bool:
+    problem = inputs.get("problem")
+    return isinstance(problem, Mapping) and problem.get("kind") in ("schedule", "assignment", "routing")
+
+
+def is_a_puzzle(specs: Sequence[ToolSpec]) -> bool:
+    """A tool undoes a fact that some tool needs, so working backward from one goal at a time can go wrong."""
+    undone = {fact.atom[0] for spec in specs for fact in map(parse_fact, spec.effects) if not fact.holds}
+    return any(fact.holds and fact.atom[0] in undone for spec in specs for fact in map(parse_fact, spec.preconditions))
+
+
+def ladder(context: PlannerContext, *, has_model: bool, has_simulator: bool) -> tuple[list[str], str]:
     """Planners to try, the cheapest that fits first, and the reason for that one."""
+    if states_a_problem(context.inputs) and not (context.achieve or context.open_step):
+        return ["constraints"], "the inputs state a constraint problem"
+    freer = [*["tree"] * has_simulator, *(["plan", "react"] if has_model else [])]
+    if context.achieve and is_a_puzzle(context.tools):
+        return ["solver", "goal", *freer], "the goal is given as facts, and the tools undo each other's work"
+    if context.achieve or not has_model:
+        return ["goal", *["solver"] * bool(context.achieve), *freer], "the goal is given as facts"
+    if _OPTIMISES.match(context.goal) and len(re.findall(r"\d+", context.goal)) >= 4 and find_spec("ortools"):
+        return ["constraints", *freer], "the goal asks for the best arrangement, and gives numbers"
+    if is_a_puzzle(context.tools) and all(spec.effects for spec in context.tools if spec.has_side_effects):
+        return ["solver", "goal", *freer], "every action declares its effects, and they undo each other"
+    if has_simulator:
+        return freer, "there is a simulator to try ideas in"
+    return _by_wording(context)
+
+
+def _by_wording(context: PlannerContext) -> tuple[list[str], str]:
     weight = Weight.of(context)
-    if context.achieve:
-        return ["goal", "plan", "react"], "the goal is given as facts"
     if weight.depends_on_results and not weight.is_risky:
         return ["react", "plan"], "what to do depends on results, and no tool changes anything"
     if weight.depends_on_results:

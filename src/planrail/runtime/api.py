@@ -9,14 +9,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from planrail import values
 from planrail.checks.plan import ANONYMOUS, PlanSource, parse_facts, starting_atoms
 from planrail.core import events as e
 from planrail.core.answers import admit
 from planrail.core.fold import APPLY
-from planrail.core.protocol import Planner, as_document
+from planrail.core.protocol import Meter, Planner, as_document
 from planrail.core.state import ENDED, RunState
 from planrail.core.view import Run, view
 from planrail.core.work import DEFAULT_POLICY
@@ -28,6 +28,7 @@ from planrail.journal.records import History, RunSummary
 from planrail.journal.sqlite import Journal
 from planrail.models.base import Model
 from planrail.planners.reflexion import memories_of
+from planrail.planners.weighing import states_a_problem
 from planrail.plans.document import read_plan
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
@@ -39,6 +40,9 @@ from planrail.runtime.world import World
 from planrail.text import listed, printable
 from planrail.tools.catalog import Catalog, Entry
 from planrail.tools.context import Principal
+
+if TYPE_CHECKING:
+    from planrail.search.dry_run import DryRun
 
 Who = str | Principal
 McpSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -138,9 +142,32 @@ class Runtime:
         principal: Who = ANONYMOUS,
     ) -> Run:
         """Plan and check, calling no tool and storing nothing. If the result has succeeded, its `plan` is the plan."""
-        started = replace(self._opening(goal, None, inputs, facts, achieve, principal), plan_only=True)
+        return view(await self._planned(self._opening(goal, None, inputs, facts, achieve, principal)))
+
+    async def dry_run(
+        self,
+        goal: str | None = None,
+        *,
+        plan: PlanSource | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        facts: Iterable[str] = (),
+        achieve: Iterable[str] = (),
+        principal: Who = ANONYMOUS,
+    ) -> "DryRun":
+        """Plan and check, then predict each step. It calls no tool, and stores nothing."""
+        from planrail.search.dry_run import predict
+
+        state = await self._planned(self._opening(goal, plan, inputs, facts, achieve, principal))
+        budget, catalog = self._budget or Budget(), self.catalog
+        tokens = budget.max_tokens and budget.max_tokens - state.tokens
+        meter = Meter(tokens, budget.max_cost and budget.max_cost - state.cost)
+        simulator = self._planners.simulator(catalog.specs.values(), meter)
+        return await predict(state, catalog.specs, catalog._probes.keys(), simulator)
+
+    async def _planned(self, started: e.RunStarted) -> RunState:
         with tempfile.TemporaryDirectory(prefix="planrail-") as folder, contextlib.closing(Journal(folder)) as journal:
-            return await self._start(started, Committer(journal))
+            await self._start(replace(started, plan_only=True), Committer(journal))
+            return journal.read(started.run).state()
 
     def _opening(
         self,
@@ -167,7 +194,9 @@ class Runtime:
             run=random_ids.token_hex(6),
             principal=_named((self._policy or DEFAULT_POLICY).principal(principal)).to_dict(),
             achieve=wanted or None,
-            planner=self._planners.for_new_run(has_plan=plan is not None, has_facts=bool(wanted)),
+            planner=self._planners.for_new_run(
+                has_plan=plan is not None, has_facts=bool(wanted) or states_a_problem(inputs or {})
+            ),
             origin=self._origin,
             **given,
         )

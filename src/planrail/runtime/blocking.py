@@ -58,6 +58,7 @@ class BlockingRuntime:
 
     run = _blocking(Runtime.run)
     plan = _blocking(Runtime.plan)
+    dry_run = _blocking(Runtime.dry_run)
     resume = _blocking(Runtime.resume)
     cancel = _blocking(Runtime.cancel)
     rollback = _blocking(Runtime.rollback)

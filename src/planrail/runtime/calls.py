@@ -16,6 +16,7 @@ from planrail import values
 from planrail.core.commands import StartCall
 from planrail.core.events import CallEnded, Reconciled
 from planrail.core.outcomes import call_lock
+from planrail.core.protocol import Meter
 from planrail.core.state import Call
 from planrail.errors import InputError, PlanrailError, RetryableError, ToolFailed
 from planrail.journal.sqlite import Journal
@@ -51,6 +52,9 @@ class Attempt:
     started: float
     job: threads.Job = field(init=False)
 
+    def usage(self) -> dict[str, Any] | None:
+        return dict(self.context._meter.usage) or None if self.context else None
+
     def tell_to_stop(self) -> None:
         if self.context:
             self.context.cancellation.set()
@@ -85,15 +89,16 @@ class Caller:
             return Attempt(
                 command, tool, None, partial(self._put_files_back, undone, versions), False, time.monotonic()
             )
-        context = self._context(command.call) if handler.context_name else None
+        context = self._context(command.call, command.meter) if handler.context_name else None
         leading = [tool._load(undone.result)] if undone else ()
         function = handler.bind(tool._arguments(intent.arguments), context, *leading)
         return Attempt(command, tool, context, function, handler.is_async, time.monotonic())
 
-    def _context(self, call: Call) -> StepContext:
+    def _context(self, call: Call, meter: Meter | None = None) -> StepContext:
         world, intent = self.world, call.intent
         key = values.digest([world.run, call.task.key, call.task.generation, intent.digest])
-        return StepContext(world.run, call.task.key, key, intent.attempt, self.principal, _secrets=world.secrets.values)
+        named = world.run, call.task.key, key, intent.attempt, self.principal
+        return StepContext(*named, _secrets=world.secrets.values, _meter=meter or Meter())
 
     def _put_files_back(self, undone: Call, versions: dict[str, str]) -> None:
         snapshots = undone.intent.snapshots or {}
@@ -133,10 +138,16 @@ class Caller:
         elif not isinstance(outcome[1], asyncio.CancelledError):
             return self.observed(attempt, outcome)
         if stopped:
-            return CallEnded(intent.call, "interrupted", error="it was stopped midway")
-        return CallEnded(intent.call, "timeout", error=f"it timed out after {timeout:g} s")
+            return CallEnded(intent.call, "interrupted", error="it was stopped midway", usage=attempt.usage())
+        return CallEnded(intent.call, "timeout", error=f"it timed out after {timeout:g} s", usage=attempt.usage())
 
     def observed(self, attempt: Attempt, outcome: threads.Outcome, *, late: bool = False) -> CallEnded:
+        ended = self._ending(attempt, outcome, late)
+        if attempt.context and not late:
+            ended.usage = attempt.usage()
+        return ended
+
+    def _ending(self, attempt: Attempt, outcome: threads.Outcome, late: bool) -> CallEnded:
         id, tool, (result, error) = attempt.command.call.id, attempt.tool, outcome
         if error is not None:
             if logger.isEnabledFor(logging.DEBUG):

@@ -2,7 +2,7 @@
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from planrail import values
 from planrail.core.commands import AskPlanner
 from planrail.core.events import Decided
-from planrail.core.protocol import OutOfBudget, Planner, PlannerContext, Role, as_document
+from planrail.core.protocol import Meter, OutOfBudget, Planner, PlannerContext, Role, as_document
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, ModelError, PlanrailError, describe
 from planrail.journal.memories import Memories
@@ -26,6 +26,7 @@ from planrail.planners.templates import SavedPlan
 from planrail.runtime import threads
 from planrail.runtime.secrets import Secrets
 from planrail.text import suggest
+from planrail.tools.spec import ToolSpec
 
 _ROLES: tuple[Role, ...] = ("planning", "execution", "judging")
 
@@ -76,6 +77,11 @@ class Planners:
             if patterns and tools and not any(fnmatchcase(tool, each) for tool in tools for each in patterns):
                 raise InputError(f'No tool matches the tools of the planner "{name}".', suggest(patterns[0], tools))
 
+    def simulator(self, specs: Iterable[ToolSpec], meter: Meter) -> Any:
+        name = self.chosen or ""
+        assets = self._assets(name, self._defined[name].over(self._common)) if name in self._defined else self._shared
+        return assets.simulator(specs, meter)
+
     @property
     def has_model(self) -> bool:
         return bool(self._shared.models)
@@ -113,6 +119,8 @@ class Planners:
         self._models |= {str(id(model)): model for model in models.values()}
         if settings.judge_every and not models:
             raise InputError("judge_every needs a model to judge with.", "Set one, or leave judge_every out.")
+        if settings.simulator == "model" and not models:
+            raise InputError("simulator: model needs a model to guess with.", "Set one, or leave simulator out.")
         if settings.milestone_planner != "auto":
             self._require_name(settings.milestone_planner)
         workers = {name: given.description for name, given in self._defined.items() if given.description}

@@ -36,6 +36,7 @@ class StepContext:
     principal: Principal
     cancellation: threading.Event = field(default_factory=threading.Event, repr=False)
     _secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    _meter: Any = field(default=None, repr=False)  # for a built-in tool that calls a model, on the run's budget
 
     @property
     def cancelled(self) -> bool:

@@ -16,7 +16,7 @@ from planrail.text import printable, suggest
 from planrail.tools.spec import Risk, ToolSpec
 
 
-def _imported(value: Any) -> Any:
+def imported(value: Any) -> Any:
     """Configuration names a hook or an exception type as "module:name"."""
     if not isinstance(value, str):
         return value
@@ -27,10 +27,10 @@ def _imported(value: Any) -> Any:
         raise ValueError(f'Cannot import "{value}": {describe(error)}. Write it as "module:name".') from None
 
 
-Hook = Annotated[Callable[..., Any], BeforeValidator(_imported)]
+Hook = Annotated[Callable[..., Any], BeforeValidator(imported)]
 Estimate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 ErrorTypes = Annotated[
-    tuple[Annotated[type[BaseException], BeforeValidator(_imported)], ...],
+    tuple[Annotated[type[BaseException], BeforeValidator(imported)], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str | type) else value),
 ]
 

@@ -43,6 +43,9 @@ def _call_started(state: RunState, event: e.CallStarted) -> None:
 def _call_ended(state: RunState, event: e.CallEnded) -> None:
     call = state.calls[event.call]
     returned = event.outcome in ("returned", "unstorable")
+    if event.usage:
+        state.add_usage(event.usage)
+        state.charge(call.task.step, "max_tokens", event.usage["input_tokens"] + event.usage["output_tokens"])
     if event.changes:
         _note_own_writes(state, call, event.changes)
     call.diff = event.diff or call.diff

@@ -24,10 +24,7 @@ def _planner_asked(state: RunState, event: e.PlannerAsked) -> None:
 
 @on(e.Decided)
 def _decided(state: RunState, event: e.Decided) -> None:
-    usage = event.usage or {}
-    for name, amount in usage.items():
-        state.usage[name] = state.usage.get(name, 0) + amount
-    state.cost += usage.get("cost", 0)
+    state.add_usage(usage := event.usage or {})
     if state.asked and state.asked.turn == event.turn:
         state.proposal = event
         state.charge(state.subject, "max_tokens", usage.get("input_tokens", 0) + usage.get("output_tokens", 0))

@@ -1,0 +1,5 @@
+(define (problem swap) (:domain migration)
+  (:objects api db - service east west spare - host)
+  (:init (on api east) (on db west) (empty spare)
+         (linked east spare) (linked spare west) (linked west east))
+  (:goal (and (on api west) (on db east))))

@@ -1,0 +1,135 @@
+"""What every search shares: the problem's interface, the budget, and values that are worked out once."""
+
+import asyncio
+import inspect
+import itertools
+import math
+import time
+from collections.abc import Awaitable, Iterable, Sequence
+from typing import Any, Protocol
+
+from planrail.core.protocol import OutOfBudget
+from planrail.errors import InputError
+from planrail.search.tree import Found, Node
+from planrail.text import brief
+
+DEFAULT_CALLS = 200
+_AT_ONCE = 8
+
+
+class Problem(Protocol):
+    """Each method may be async. It may also have `admit(state)`, `key(state)` and `reflect(path)`."""
+
+    start: Any
+
+    def propose(self, state: Any, n: int, /) -> Any:
+        """Up to n states that follow this one, from one call."""
+
+    def evaluate(self, state: Any, /) -> Any:
+        """How promising it is: the higher the better, and for LATS from 0 to 1."""
+
+    def done(self, state: Any, /) -> Any:
+        """Whether it is a solution. This must be cheap: it is not counted."""
+
+
+class _Solved(Exception):
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+
+async def settled(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+def require_positive(**numbers: float | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and not number > 0:
+            raise InputError(f"{name} cannot be {number}.", "Give a number above 0.")
+
+
+class Explorer:
+    def __init__(self, problem: Any, max_calls: int, seconds: float | None) -> None:
+        require_positive(max_calls=max_calls, seconds=seconds)
+        if lacking := [name for name in ("start", "propose", "evaluate", "done") if not hasattr(problem, name)]:
+            raise InputError(f"The problem has no {lacking[0]}.", "It needs start, propose, evaluate and done.")
+        self.problem, self.calls, self._max_calls = problem, 0, max_calls
+        self._deadline = time.monotonic() + (seconds or math.inf)
+        self.nodes: list[Node] = []
+        self.root = self.add(problem.start)
+        self.answers: list[Node] | None = None  # where only some nodes answer the whole problem
+        self._values: dict[Any, float] = {}
+        self._depths = {self.key(self.root): 0}
+
+    def key(self, node: Node) -> Any:
+        return self.problem.key(node.state) if hasattr(self.problem, "key") else node
+
+    def add(self, state: Any, *parents: Node) -> Node:
+        node = Node(len(self.nodes), state, parents, 1 + max((parent.depth for parent in parents), default=-1))
+        self.nodes.append(node)
+        return node
+
+    async def call(self, method: str, *arguments: Any) -> Any:
+        await asyncio.sleep(0)  # or a problem with no awaits of its own could never be cancelled
+        if self.calls >= self._max_calls or time.monotonic() > self._deadline:
+            raise OutOfBudget("max_calls" if self.calls >= self._max_calls else "seconds")
+        self.calls += 1
+        return await settled(getattr(self.problem, method)(*arguments))
+
+    async def admitted(self, states: Iterable[Any], n: int) -> list[Any]:
+        admit = getattr(self.problem, "admit", lambda _: True)
+        return [state for state in itertools.islice(states, n) if await settled(admit(state))]
+
+    async def expand(self, node: Node, n: int, floor: float | None = None) -> list[Node]:
+        """Its new children, valued, in the order proposed. One that has been reached as early before is left out."""
+        node.kept, node.children = True, []
+        for state in await self.admitted(await self.call("propose", node.state, n), n):
+            child = self.add(state, node)
+            if self._depths.get(self.key(child), math.inf) <= child.depth:
+                self.nodes.pop()
+            else:
+                self._depths[self.key(child)] = child.depth
+                node.children.append(child)
+        await self.stop_if_done(node.children)
+        await self.score(node.children)
+        await self.stop_if_done(ranked(node.children))  # a problem may know only once it has valued a state
+        node.children = [child for child in node.children if floor is None or (child.value or 0) >= floor]
+        return node.children
+
+    async def stop_if_done(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            if await settled(self.problem.done(node.state)):
+                raise _Solved(node)
+
+    async def score(self, nodes: Sequence[Node]) -> None:
+        fresh = list({self.key(node): node for node in nodes if self.key(node) not in self._values}.values())
+        try:
+            for first in range(0, len(fresh), _AT_ONCE):
+                batch = map(self._evaluate, fresh[first : first + _AT_ONCE])
+                for error in filter(None, await asyncio.gather(*batch, return_exceptions=True)):
+                    raise error
+        finally:
+            for node in nodes:
+                node.value = self._values.get(self.key(node))
+
+    async def _evaluate(self, node: Node) -> None:
+        value = await self.call("evaluate", node.state)
+        if not isinstance(value, int | float) or math.isnan(value):
+            raise InputError(f"evaluate gave {brief(value)}.", "Return a number.")
+        self._values[self.key(node)] = float(value)
+
+    async def finish(self, search: Awaitable[None]) -> Found:
+        limit = None
+        try:
+            await search
+        except _Solved as solved:
+            return Found("solved", solved.node, self.nodes, self.calls)
+        except OutOfBudget as error:
+            limit = error.limit
+        valued = [node for node in (self.nodes if self.answers is None else self.answers) if node.value is not None]
+        best = max(valued, key=lambda node: (node.value or 0, node.depth), default=self.root)
+        return Found("out_of_budget" if limit else "exhausted", best, self.nodes, self.calls, limit)
+
+
+def ranked(nodes: Iterable[Node]) -> list[Node]:
+    """The best first, and ties in the order given."""
+    return sorted(nodes, key=lambda node: -(node.value or 0))

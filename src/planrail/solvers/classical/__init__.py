@@ -1,0 +1,1 @@
+"""Classical planning: from preconditions and effects to a sequence of calls."""

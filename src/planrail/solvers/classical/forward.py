@@ -1,0 +1,43 @@
+"""The built-in engine: A* with h_max for a best plan, and greedy best-first search with h_FF for any plan."""
+
+import heapq
+import itertools
+import time
+
+from planrail.solvers.classical.relaxation import Relaxation
+from planrail.solvers.classical.task import Action, Task
+from planrail.solvers.outcome import Status
+
+MOST_STATES = 1_000_000  # for memory's sake
+
+
+def search(task: Task, optimal: bool, deadline: float, most_states: int = MOST_STATES) -> tuple[Status, list[Action]]:
+    relaxation, order = Relaxation(task), itertools.count()
+    estimate = relaxation.h_max if optimal else relaxation.h_ff
+    reached: dict[int, tuple[int, int, Action | None]] = {task.start: (0, 0, None)}  # cost, parent, last action
+    queue = [(0, 0, next(order), 0, task.start)]
+    while queue:
+        *_, cost, state = heapq.heappop(queue)
+        if cost > reached[state][0]:
+            continue
+        if task.is_goal(state):
+            return "optimal" if optimal else "feasible", _path(reached, state)
+        for action in task.applicable(state):
+            child, so_far = action.applied(state), cost + action.cost
+            if child in reached and not (optimal and so_far < reached[child][0]):
+                continue
+            if len(reached) >= most_states or time.monotonic() > deadline:
+                return "unknown", []
+            reached[child] = (so_far, state, action)
+            if (ahead := estimate(child)) is not None:
+                rank = (so_far + ahead, ahead) if optimal else (ahead, so_far)
+                heapq.heappush(queue, (*rank, next(order), so_far, child))
+    return "unsolvable", []
+
+
+def _path(reached: dict[int, tuple[int, int, Action | None]], state: int) -> list[Action]:
+    steps = []
+    while action := reached[state][2]:
+        steps.append(action)
+        state = reached[state][1]
+    return steps[::-1]

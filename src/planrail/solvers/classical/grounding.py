@@ -1,0 +1,165 @@
+"""Every call that the tools allow, on the objects that the facts, the goals, the inputs and the schemas name."""
+
+import itertools
+import re
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from planrail import values
+from planrail.plans.facts import Atom, Fact, holes, match_holes, parse_fact
+from planrail.solvers.classical.task import Move
+from planrail.tools.sources import sources_of
+from planrail.tools.spec import ToolSpec
+
+MOST_MOVES = 200_000
+LATER = "<to be found>"  # stands for a value that a look-up or a question will give
+_PLAIN_TERM = re.compile(r"\{[^{}.]+\}|[^{}]*")
+
+Slot = tuple[str, int | str]  # a predicate and a position, or a tool and a parameter
+
+
+class TooLarge(Exception):
+    """The message says what ran out."""
+
+
+def patterns(spec: ToolSpec) -> list[Fact]:
+    return [parse_fact(text) for text in (*spec.preconditions, *spec.effects)]
+
+
+def parameters(spec: ToolSpec) -> list[str]:
+    """Those that its facts mention, in the tool's own order."""
+    named = [name for fact in patterns(spec) for term in fact.atom[1:] for name in holes(term)]
+    return list(dict.fromkeys([*(name for name in spec.takes.fields if name in named), *named]))
+
+
+def is_groundable(spec: ToolSpec) -> bool:
+    """Each term is a constant or a whole parameter, not {order.id} or file:{path}."""
+    return all(_PLAIN_TERM.fullmatch(term) for fact in patterns(spec) for term in fact.atom[1:])
+
+
+def choices(spec: ToolSpec, name: str) -> list[str] | None:
+    schema = spec.takes.fields.get(name)
+    listed = [True, False] if schema and schema.types == {"boolean"} else schema.choices if schema else None
+    return None if listed is None else [values.as_text(choice) for choice in listed]
+
+
+class Objects:
+    """Tools have no object types, so they are inferred: two slots that one parameter fills take the same objects."""
+
+    def __init__(
+        self, specs: Sequence[ToolSpec], facts: Collection[Atom], goals: Sequence[Fact], inputs: Mapping[str, Any]
+    ) -> None:
+        self._specs, self._inputs = specs, inputs
+        self._leaders: dict[Slot, Slot] = {}
+        asked: list[tuple[Slot, str]] = [
+            ((fact.atom[0], n), term) for fact in goals for n, term in enumerate(fact.atom[1:])
+        ]
+        known: list[tuple[Slot, str]] = [
+            ((atom[0], n), term) for atom in sorted(facts) for n, term in enumerate(atom[1:])
+        ]
+        for spec in specs:
+            for atom in (fact.atom for fact in patterns(spec)):
+                for n, term in enumerate(atom[1:]):
+                    if holes(term):
+                        self._leaders[self._kind((atom[0], n))] = self._kind((spec.name, holes(term)[0]))
+                    else:
+                        asked.append(((atom[0], n), term))
+        for spec in specs:
+            for name in parameters(spec):
+                asked += [((spec.name, name), term) for term in self._supplied(spec, name)]
+                known += [((spec.name, name), term) for term in self._offered(spec, name)]
+        self._asked, self._known = self._by_kind(asked), self._by_kind([*asked, *known])
+
+    def _kind(self, slot: Slot) -> Slot:
+        while (leader := self._leaders.get(slot, slot)) != slot:
+            slot = leader
+        return slot
+
+    def _by_kind(self, entries: Sequence[tuple[Slot, str]]) -> dict[Slot, dict[str, None]]:
+        found: dict[Slot, dict[str, None]] = {}
+        for slot, term in entries:
+            found.setdefault(self._kind(slot), {})[term] = None
+        return found
+
+    def _supplied(self, spec: ToolSpec, name: str) -> list[str]:
+        if name in self._inputs:
+            return [values.as_text(self._inputs[name])]
+        return [LATER] if sources_of(spec, name, self._specs) else []
+
+    def _offered(self, spec: ToolSpec, name: str) -> list[str]:
+        return choices(spec, name) or ([values.as_text(spec.defaults[name])] if name in spec.defaults else [])
+
+    def of(self, spec: ToolSpec, name: str) -> list[str]:
+        """A value that an input or a look-up gives is not swapped for another that merely appears in some fact."""
+        kind, listed = self._kind((spec.name, name)), choices(spec, name)
+        if self._supplied(spec, name):
+            return [term for term in self._asked[kind] if listed is None or term in listed or term == LATER]
+        return listed if listed is not None else list(self._known.get(kind, [LATER]))
+
+
+def ground(
+    specs: Sequence[ToolSpec],
+    facts: Collection[Atom],
+    goals: Sequence[Fact],
+    inputs: Mapping[str, Any],
+    deadline: float,
+    unknown: Collection[str] = (),
+) -> list[Move]:
+    """`unknown` lists predicates whose facts may be missing from `facts`."""
+    usable = [spec for spec in specs if is_groundable(spec)]
+    objects = Objects(usable, facts, goals, inputs)
+    changing = {*unknown, *(parse_fact(text).atom[0] for spec in specs for text in spec.effects)}
+    fixed: dict[str, list[Atom]] = {}
+    for atom in sorted(facts):
+        fixed.setdefault(atom[0], []).append(atom)
+    moves: list[Move] = []
+    for spec in leading_to(goals, usable):
+        domains = {name: dict.fromkeys(objects.of(spec, name)) for name in parameters(spec)}
+        joins = [f.atom for f in map(parse_fact, spec.preconditions) if f.holds and f.atom[0] not in changing]
+        for terms in _bindings(joins, fixed, domains, {}, deadline):
+            needs = spec.needs(terms)
+            if all((fact.atom in facts) == fact.holds for fact in needs if fact.atom[0] not in changing):
+                needs = [fact for fact in needs if fact.atom[0] in changing]
+                moves.append(Move(spec, terms, tuple(needs), tuple(spec.makes(terms))))
+            if len(moves) > MOST_MOVES:
+                raise TooLarge(f"the tools allow more than {MOST_MOVES:,} different calls")
+    return moves
+
+
+def leading_to(goals: Sequence[Fact], specs: Sequence[ToolSpec]) -> list[ToolSpec]:
+    """The tools whose effects matter to the goals, however indirectly."""
+    wanted, useful = {(fact.atom[0], fact.holds) for fact in goals}, set[str]()
+    while more := [
+        spec
+        for spec in specs
+        if spec.name not in useful and any((f.atom[0], f.holds) in wanted for f in map(parse_fact, spec.effects))
+    ]:
+        useful |= {spec.name for spec in more}
+        wanted |= {(f.atom[0], f.holds) for spec in more for f in map(parse_fact, spec.preconditions)}
+    return [spec for spec in specs if spec.name in useful]
+
+
+def _bindings(
+    joins: list[Atom],
+    fixed: Mapping[str, list[Atom]],
+    domains: Mapping[str, Collection[str]],
+    bound: dict[str, str],
+    deadline: float,
+) -> Iterator[dict[str, str]]:
+    """Facts that never change are joined first, which spares trying every combination."""
+    if not joins:
+        for terms in itertools.product(*([bound[name]] if name in bound else domains[name] for name in domains)):
+            if time.monotonic() > deadline:
+                raise TooLarge("time ran out while the possible calls were listed")
+            yield dict(zip(domains, terms, strict=True))
+        return
+    if time.monotonic() > deadline:
+        raise TooLarge("time ran out while the possible calls were listed")
+    pattern, *rest = joins
+    settled = [(n, bound[term[1:-1]]) for n, term in enumerate(pattern) if holes(term) and term[1:-1] in bound]
+    for atom in fixed.get(pattern[0], ()):
+        if len(atom) == len(pattern) and all(atom[n] == term for n, term in settled):
+            found = match_holes(pattern, atom)
+            if found is not None and all(term in domains[name] for name, term in found.items()):
+                yield from _bindings(rest, fixed, domains, {**bound, **found}, deadline)

@@ -1,0 +1,121 @@
+"""Chooses an engine, and claims no more than it proved."""
+
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from planrail.checks.plan import parse_facts, starting_atoms
+from planrail.errors import InputError
+from planrail.plans.facts import Atom, Fact
+from planrail.solvers.classical import downward, forward
+from planrail.solvers.classical.grounding import LATER, TooLarge, ground, is_groundable, leading_to
+from planrail.solvers.classical.task import Action, Move, Task
+from planrail.solvers.outcome import DEFAULT_SECONDS, Status, checked_seconds
+from planrail.text import listed, suggest
+from planrail.tools.catalog import Catalog, Entry
+from planrail.tools.spec import RISKS, ToolSpec
+
+Engine = Literal["auto", "built-in", "fast-downward"]
+ENGINES = ("auto", "built-in", "fast-downward")
+# States times actions: less work than starting Fast Downward. Counted, not timed, so that the plan is always the same.
+_SMALL = 150_000
+
+
+@dataclass(frozen=True)
+class Route:
+    """`calls` is a sequence of tools with the arguments that their facts mention."""
+
+    status: Status
+    calls: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
+    cost: float | None = None  # the tools' costs, or the steps if none has one
+    engine: str | None = None
+    detail: str = ""
+
+
+def solve(
+    tools: Catalog | Iterable[Entry],
+    *,
+    facts: Iterable[str] = (),
+    achieve: Iterable[str] = (),
+    inputs: Mapping[str, Any] | None = None,
+    optimal: bool = False,
+    seconds: float = DEFAULT_SECONDS,
+    engine: Engine = "auto",
+) -> Route:
+    """Find calls that lead from `facts` to `achieve`. No tool or probe is called."""
+    specs = list(Catalog(tools).specs.values())
+    return route(specs, starting_atoms(facts), parse_facts(achieve), inputs or {}, optimal, seconds, engine)
+
+
+def route(
+    specs: Sequence[ToolSpec],
+    facts: Collection[Atom],
+    goals: Sequence[Fact],
+    inputs: Mapping[str, Any],
+    optimal: bool,
+    seconds: float,
+    engine: str,
+    barred: Collection[tuple[str, Mapping[str, str]]] = (),
+) -> Route:
+    """`barred` lists calls not to make, as a tool and its terms."""
+    if engine not in ENGINES:
+        raise InputError(f'There is no engine "{engine}".', suggest(engine, ENGINES))
+    deadline = time.monotonic() + checked_seconds(seconds)
+    specs = sorted(specs, key=lambda spec: RISKS.index(spec.risk))  # so that a tie goes to the safer tool
+    try:
+        moves = [m for m in ground(specs, facts, goals, inputs, deadline) if not _is_barred(m, barred)]
+    except TooLarge as error:
+        return Route("unknown", detail=f"Nothing is proved: {error}.")
+    task = Task(moves, facts, goals)
+    status, plan, used = _search(task, optimal, deadline, engine)
+    if left_out := [spec.name for spec in leading_to(goals, specs) if not is_groundable(spec)]:
+        detail = f"The solver cannot use {listed(left_out)}: a term of its facts is only part of a parameter, or more."
+        status = "unknown" if status == "unsolvable" else "feasible" if status == "optimal" else status
+    else:
+        detail = _detail(task, status, optimal)
+    if status in ("unsolvable", "unknown"):
+        return Route(status, engine=used, detail=detail)
+    moves = [action.move for action in task.without_idle_steps(plan)]
+    cost = sum(move.spec.cost for move in moves) if any(a.move.spec.cost for a in task.actions) else len(moves)
+    status = status if task.has_exact_costs else "feasible"
+    return Route(status, [(move.spec.name, arguments_of(move)) for move in moves], cost, used, detail)
+
+
+def _is_barred(move: Move, barred: Collection[tuple[str, Mapping[str, str]]]) -> bool:
+    return any(
+        tool == move.spec.name and all(term in (LATER, terms.get(name)) for name, term in move.terms.items())
+        for tool, terms in barred
+    )
+
+
+def arguments_of(move: Move) -> dict[str, Any]:
+    fields = move.spec.takes.fields
+    terms = {name: term for name, term in move.terms.items() if term != LATER}
+    return {name: fields[name].decode(term, scalars=True) if name in fields else term for name, term in terms.items()}
+
+
+def _search(task: Task, optimal: bool, deadline: float, engine: str) -> tuple[Status, list[Action], str]:
+    if task.out_of_reach or task.is_goal(task.start):
+        return "unsolvable" if task.out_of_reach else "optimal", [], "built-in"
+    if engine != "fast-downward":
+        status, plan = forward.search(task, True, deadline, _SMALL // len(task.actions) + 1)
+        if status != "unknown":
+            return status, plan, "built-in"
+    name = engine if engine != "auto" else "fast-downward" if downward.is_installed() else "built-in"
+    search = downward.search if name == "fast-downward" else forward.search
+    status, plan = search(task, False, deadline)  # first, so that there is a plan even if the proof takes too long
+    if optimal and status in ("feasible", "unknown") and (best := search(task, True, deadline))[0] != "unknown":
+        return *best, name
+    return status, plan, name
+
+
+def _detail(task: Task, status: Status, optimal: bool) -> str:
+    if status == "unsolvable" and task.out_of_reach:
+        return f"No call that can ever run gives {listed(map(str, task.out_of_reach))}."
+    if status == "unsolvable":
+        return "No state that can be reached meets all the goals at once."
+    more = "Allow more seconds" + ("." if downward.is_installed() else ', or pip install ".[fast-downward]".')
+    if status == "unknown":
+        return f"Time or memory ran out, which proves nothing. {more}"
+    return f"Time or memory ran out before a plan was proved best. {more}" if optimal and status == "feasible" else ""

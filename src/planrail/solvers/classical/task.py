@@ -1,0 +1,126 @@
+"""A ground STRIPS task. A state is a bit mask, and `not p` is a proposition of its own, so no search needs negation."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from planrail.plans.facts import Atom, Fact
+from planrail.tools.spec import ToolSpec
+
+_DEAREST = 10**6  # Fast Downward adds costs up in 32 bits
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    """A tool with a term for each parameter that its facts mention."""
+
+    spec: ToolSpec
+    terms: dict[str, str]
+    needs: tuple[Fact, ...]
+    makes: tuple[Fact, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Action:
+    move: Move
+    needs: int
+    adds: int
+    deletes: int
+    cost: int
+
+    def applied(self, state: int) -> int:
+        return state & ~self.deletes | self.adds
+
+
+class Task:
+    def __init__(self, moves: Sequence[Move], facts: Collection[Atom], goals: Sequence[Fact]) -> None:
+        moves, wanted = _relevant(_reachable(moves, facts), goals)
+        self.propositions = list(wanted)
+        bit = {fact: 1 << number for number, fact in enumerate(wanted)}
+
+        def mask(members: Iterable[Fact]) -> int:
+            return sum({bit.get(fact, 0) for fact in members})
+
+        costs, self.has_exact_costs = _whole_costs({move.spec.cost for move in moves})
+        self.actions = [
+            Action(m, mask(m.needs), mask(m.makes), mask(fact.negated() for fact in m.makes), costs[m.spec.cost])
+            for m in moves
+        ]
+        self.start = mask(fact for fact in wanted if (fact.atom in facts) == fact.holds)
+        self.goal = mask(goals)
+        can_hold = {fact for move in moves for fact in move.makes}
+        self.out_of_reach = [fact for fact in goals if fact not in can_hold and not bit[fact] & self.start]
+
+    def is_goal(self, state: int) -> bool:
+        return state & self.goal == self.goal
+
+    def applicable(self, state: int) -> list[Action]:
+        return [action for action in self.actions if state & action.needs == action.needs]
+
+    def without_idle_steps(self, plan: list[Action]) -> list[Action]:
+        """Leaves out each step, with those that then cannot run, if the goal is still reached. Real calls are dear."""
+        index, before = 0, self.start
+        while index < len(plan):
+            state, kept = before, []
+            for action in plan[index + 1 :]:
+                if state & action.needs == action.needs:
+                    state = action.applied(state)
+                    kept.append(action)
+            if self.is_goal(state):
+                plan = [*plan[:index], *kept]
+            else:
+                index, before = index + 1, plan[index].applied(before)
+        return plan
+
+
+def bits(mask: int) -> Iterator[int]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+def _reachable(moves: Sequence[Move], facts: Collection[Atom]) -> list[Move]:
+    """Those that could run if nothing were ever undone."""
+    waiting: dict[Fact, list[Move]] = {}
+    lacking = {}
+    for move in moves:
+        unmet = {fact for fact in move.needs if (fact.atom in facts) != fact.holds}
+        lacking[move] = len(unmet)
+        for fact in unmet:
+            waiting.setdefault(fact, []).append(move)
+    ready = [move for move in moves if not lacking[move]]
+    for move in ready:
+        for other in (other for fact in move.makes for other in waiting.pop(fact, ())):
+            lacking[other] -= 1
+            if not lacking[other]:
+                ready.append(other)
+    return [move for move in moves if not lacking[move]]
+
+
+def _relevant(moves: Sequence[Move], goals: Sequence[Fact]) -> tuple[list[Move], dict[Fact, None]]:
+    """Those that lead towards a goal, and the facts that matter to them."""
+    givers: dict[Fact, list[Move]] = {}
+    for move in moves:
+        for fact in move.makes:
+            givers.setdefault(fact, []).append(move)
+    wanted, useful = list(goals), set[Move]()
+    for fact in wanted:
+        for move in givers.pop(fact, ()):
+            if move not in useful:
+                useful.add(move)
+                wanted += move.needs
+    return [move for move in moves if move in useful], dict.fromkeys(wanted)
+
+
+def _whole_costs(costs: set[float]) -> tuple[dict[float, int], bool]:
+    """In proportion, and whether exactly so. Where no tool has a cost, each step counts as one."""
+    if not any(costs):
+        return dict.fromkeys(costs, 1), True
+    exact = {cost: Fraction(str(cost)) for cost in costs}
+    scale = Fraction(
+        math.lcm(*(f.denominator for f in exact.values())), math.gcd(*(f.numerator for f in exact.values()))
+    )
+    fitting = min(scale, _DEAREST / max(exact.values()))
+    return {cost: math.ceil(exact[cost] * fitting) for cost in costs}, fitting == scale

@@ -1,0 +1,1 @@
+"""Scheduling, assignment and routing, stated as data and solved with CP-SAT."""

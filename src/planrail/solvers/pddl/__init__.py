@@ -1,0 +1,1 @@
+"""PDDL, read into tools and facts, and written from them."""
