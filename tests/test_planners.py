@@ -160,6 +160,19 @@ def test_a_model_names_the_final_call_and_code_derives_the_rest(kit):
     assert (run.usage["model_calls"], run.usage["input_tokens"] > 0) == (1, True)
 
 
+def test_the_actions_in_a_goal_are_counted_for_the_model(kit):
+    model = ScriptedModel(named(), named())
+    for goal in ("Book a room and mail Ann. Thanks!", "Book a room. Thanks!"):
+        Host(kit, planner="goal", model=model).run(goal)
+    assert model.requests[0][-1].text.endswith("2 parts. Cover each:\n1. Book a room\n2. mail Ann")
+    assert model.requests[1][-1].text == "Book a room. Thanks!"
+
+
+def test_a_look_ups_argument_is_not_also_taken_for_its_result(kit):
+    model = ScriptedModel(named(("deploy", {"service": "api", "source": "app.txt", "digest": "app.txt"})))
+    assert outline(Host(kit, model=model).plan("Deploy app.txt as api"))[-1][1]["digest"] == "${build.digest}"
+
+
 def test_an_amount_that_the_user_never_said_is_asked_for(kit):
     host = Host(kit, model=ScriptedModel(named(("refund", {"amount": 10.99}))))
     run = host.run("Refund me")

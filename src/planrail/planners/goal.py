@@ -58,7 +58,8 @@ class GoalPlanner:
             return drafts.decline("No tool fits: none may be used here.")
         offers = {spec.name: naming.Offer.of(spec, context.tools) for spec in context.relevant_tools}
         functions = [offer.function() for offer in offers.values()]
-        conversation = [Message("user", prompts.request(context)), *prompts.repair_exchange(context, _REPAIR)]
+        request = prompts.request(context) + naming.reminder(context.goal, context.relevant_tools)
+        conversation = [Message("user", request), *prompts.repair_exchange(context, _REPAIR)]
         answer = await ask_for_calls(
             self.assets, context, role_in(context), naming.INSTRUCTIONS, functions, conversation
         )
@@ -92,6 +93,9 @@ def _grounded(named: list[Call], offers: dict[str, naming.Offer], context: Plann
             if name not in schemas and offer.spec.takes.child(name) is None:
                 raise UnreadableReply(f'{call["tool"]} has no parameter "{name}". {suggest(name, offer.parameters)}')
         typed = {n: schemas[n].decode(v, scalars=True) if n in schemas else v for n, v in call["arguments"].items()}
+        # A phone number that is given both as the phone and as the id that it would find is only the phone.
+        said = [value for name, value in typed.items() if name in offer.asked and name not in offer.spec.takes.fields]
+        typed = {name: value for name, value in typed.items() if name in offer.asked or value not in said}
         calls.append({**call, "arguments": grounding.stated_arguments(context, typed, schemas, offer.derived)})
     return [_completed(call, calls, offers) for call in calls]
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from planrail.models.base import Function
-from planrail.planners import prompts
+from planrail.planners import prompts, relevance
+from planrail.planners.weighing import clauses
 from planrail.plans.facts import parse_fact
 from planrail.tools.schemas import Schema
 from planrail.tools.sources import sources_of
@@ -63,6 +64,13 @@ class Offer:
         return Function(
             self.spec.name, prompts.summary(self.spec.description), {"type": "object", "properties": properties}
         )
+
+
+def reminder(goal: str, specs: Sequence[ToolSpec]) -> str:
+    """Small models stop after the first thing asked for. The parts that sound like actions are counted for them."""
+    parts = [part for part in clauses(goal)[:100] if relevance.sounds_like_an_action(part, specs)]
+    numbered = "".join(f"\n{number}. {part}" for number, part in enumerate(parts, 1))
+    return f"\n\nThat request has {len(parts)} parts. Cover each:{numbered}" if 1 < len(parts) <= 10 else ""
 
 
 def _loose(schema: Schema) -> dict[str, Any]:

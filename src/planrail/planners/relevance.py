@@ -55,6 +55,12 @@ def ranked(query: str, specs: Sequence[ToolSpec]) -> list[ToolSpec]:
     return [specs[index] for index in sorted(range(len(specs)), key=lambda index: -found[index])]
 
 
+def sounds_like_an_action(query: str, specs: Sequence[ToolSpec]) -> bool:
+    """A tool with side effects fits it at least half as well as any tool does."""
+    found = scores(query, [_text(spec) for spec in specs])
+    return any(spec.has_side_effects and 2 * score >= max(found) > 0 for spec, score in zip(specs, found, strict=True))
+
+
 def _text(spec: ToolSpec) -> str:
     fields = [f"{name} {field.get('description') or ''}" for name, field in spec.takes.fields.items()]
     return " ".join([spec.name, spec.name, spec.description, *fields, *spec.effects])

@@ -26,6 +26,10 @@ _OPTIMISES = re.compile(
 )
 
 
+def clauses(goal: str) -> list[str]:
+    return [part.strip(" ,.") for part in _BREAKS.split(goal) if re.search(r"\w", part)]
+
+
 @dataclass(frozen=True)
 class Weight:
     parts: int  # things asked for, at a guess
@@ -37,7 +41,7 @@ class Weight:
     def of(cls, context: PlannerContext) -> "Weight":
         specs = context.relevant_tools
         return cls(
-            parts=sum(bool(re.search(r"\w", part)) for part in _BREAKS.split(context.goal)),
+            parts=len(clauses(context.goal)),
             depends_on_results=bool(_DEPENDS.search(context.goal)),
             is_risky=any(spec.has_side_effects for spec in specs),
             tools_join_up=any(
