@@ -8,7 +8,7 @@ import pytest
 from puzzles import CRANE, action, crates
 from support import Host
 
-from planrail import InputError, check, probe
+from planrail import InputError, Tool, check, probe
 from planrail.solvers import read_pddl, solve
 from planrail.solvers.classical import downward, forward
 from planrail.testing import ScriptedModel
@@ -152,6 +152,15 @@ def test_look_ups_fill_what_the_facts_leave_open(kit):
     assert run.requests[0].arguments == {"service": "api", "digest": "d-v1"}
 
 
+def test_a_look_up_or_an_input_does_not_cost_the_solver_its_plan_and_a_narrowed_search_claims_no_proof(kit):
+    last_trip = Tool.from_schema(dict, {}, name="last", risk="low", returns={"properties": {"b": {"type": "string"}}})
+    found = solve(
+        [action("drive", **DRIVE), last_trip], facts=["at(1, x)", *ROADS], achieve=["at(1, z)"], inputs={"a": "x"}
+    )
+    assert (found.status, found.cost) == ("optimal", 2)
+    assert solve(kit, facts=["tested(old)"], achieve=["deployed(api)"], optimal=True).status == "feasible"
+
+
 def reading(goal, *replies, risk="medium"):
     problem = read_pddl(CRANE, crates())
     host = Host(problem.tools, model=ScriptedModel(*replies), tool_options={"*": {"risk": risk}})
@@ -175,3 +184,15 @@ def test_a_person_confirms_a_risky_or_doubtful_reading_before_any_step(goal, fac
     host, run = reading(goal, {"facts": [fact]}, "Done.", risk=risk)
     assert (said in run.requests[0].message, run.steps) == (True, {})
     assert [request.kind for request in host.approved(run).requests] == ["approval"] * (risk == "high")
+
+
+def test_after_a_proof_auto_asks_no_freer_planner():
+    _, run = reading("Put a on b and b on a", {"facts": ["on(a, b)", "on(b, a)"]})
+    assert (run.reason, "is unsolvable" in run.detail) == ("goal_not_met", True)
+
+
+def test_an_amendment_withdraws_a_confirmation_and_is_not_taken_for_one():
+    host, run = reading("Put b on c", {"facts": ["on(b, c)"]}, {"facts": ["down(c)"]}, risk="high")
+    host.amend(run.id, goal="Put c down")
+    run = host.resume(run.id)
+    assert (["down(c)" in request.message for request in run.requests], run.steps) == ([True], {})

@@ -64,6 +64,18 @@ def test_the_solver_agrees_with_trying_every_answer(kind):
     assert verdicts == {"optimal", "unsolvable"}
 
 
+def test_stops_that_take_no_time_keep_their_order():
+    stops = [{"id": "wipe", "place": "x", "after": "backup"}, {"id": "backup", "place": "x"}]
+    problem = {"kind": "routing", "stops": stops, "travel": {}}
+    assert list(solve_constraints(problem).answer) == ["backup", "wipe"]
+    assert violations(problem, {"wipe": 0, "backup": 0}) == ["wipe comes after backup"]
+
+
+def test_a_problem_in_the_inputs_needs_no_goal_and_no_tools():
+    assert cli("run", "--inputs", save({"problem": MEETING}), "--json").json["output"]["answer"] == {"talk": 645}
+    assert 'Did you mean "schedule"' in cli("run", "--inputs", save({"problem": {**MEETING, "kind": "shedule"}})).out
+
+
 def test_a_conflict_names_only_the_rules_that_take_part():
     done = cli("solve", save({**MEETING, "deadline": "11:30"}), "--json")
     assert (done.status, done.json["conflict"]) == (
@@ -144,6 +156,25 @@ def test_a_model_writes_the_problem_down_is_corrected_and_explains(kit):
     )
 
 
+def test_auto_does_not_hand_an_impossible_problem_to_a_freer_planner(kit):
+    run = Host(kit, model=ScriptedModel({**MEETING, "deadline": "10:00"})).run(ASKED)
+    assert (run.reason, "cannot all hold" in run.detail) == ("goal_not_met", True)
+
+
+def test_an_approved_reading_does_not_outlive_an_amendment(kit):
+    def written(amount):
+        return {
+            **MEETING,
+            "tasks": [{**MEETING["tasks"][0], "call": {"tool": "refund", "arguments": {"amount": amount}}}],
+        }
+
+    host = Host(kit, model=ScriptedModel(written(1), written(2)))
+    run = host.run(ASKED)
+    host.approve(run.requests[0].id, by="ann")
+    host.amend(run.id, constraint="Refund 2")
+    assert "refund(amount=2)" in host.resume(run.id).requests[0].message
+
+
 def test_a_reading_that_loses_a_number_is_confirmed_before_anything_changes(kit):
     task = {**MEETING["tasks"][0], "duration": 1, "call": {"tool": "note", "arguments": {"text": "{start}"}}}
     host = Host(kit, model=ScriptedModel({**MEETING, "tasks": [task]}), planning={"explain": False})
@@ -182,4 +213,5 @@ def test_the_schedule_command_saves_a_plan_that_passes_the_check():
     cli("plan", "--achieve", "published(notes)", "-o", "plan.yaml")
     assert cli("schedule", "plan.yaml", "--limit", "*=1", "-o", "out.yaml").status == 0
     assert cli("check", "out.yaml").status == 0
+    assert "unknown_tool" in cli("schedule", save(plan(step("a", "nope")))).out
     assert "no tool matches" in cli("schedule", "plan.yaml", "--limit", "nope=1").err

@@ -58,6 +58,11 @@ def test_the_estimate_bounds_a_search_that_finds_nothing(method):
     assert (result.status, most / 2 < result.calls <= most) == ("exhausted", True)
 
 
+def test_time_and_rollouts_are_budgets_too():
+    (stuck := Word()).evaluate = lambda _: asyncio.Event().wait()
+    assert (found(beam, stuck, seconds=0.01).limit, found(lats, Word(), rollouts=1).limit) == ("seconds", "rollouts")
+
+
 def test_a_narrow_beam_misses_and_a_floor_and_a_filter_prune():
     assert found(beam, Word(), width=1).status == "exhausted"
     assert found(depth_first, Word("ca"), floor=0.3).status == "exhausted"

@@ -10,7 +10,7 @@ from puzzles import CRANE, action, crates
 from support import FINISH, STORE, Host, Script, call, cli, plan, step
 
 from planrail import InputError, Refused, ToolFailed
-from planrail.search import Prediction, live
+from planrail.search import Guess, Prediction, live
 from planrail.solvers import read_pddl
 from planrail.testing import ScriptedModel
 
@@ -45,6 +45,28 @@ def test_a_models_guess_is_marked_as_one(kit):
     assert (dry.steps[0].basis, dry.steps[0].result) == ("guess", 5)
 
 
+def test_doubt_and_guesses_pass_downstream(kit):
+    def simulate(tool, arguments, before):
+        return Guess(False) if tool == "echo" else NotImplemented
+
+    steps = step("a", "echo"), step("b", "drop", table="t", when="steps.a"), RELEASE[0], RELEASE[1]
+    dry = Host(kit, planning={"simulator": simulate}).dry_run(plan=plan(*steps))
+    found = {s.step: (s.outcome, s.basis) for s in dry.steps}
+    assert (found["b"], found["test"]) == (("skipped", "guess"), ("uncertain", "declared"))
+
+
+def test_a_simulator_is_told_of_the_calls_that_were_really_made():
+    def simulate(tool, arguments, before):
+        if (tool == "ship") != any(call.tool == "build" for call in before):
+            raise ToolFailed("not now")
+
+    tools = [action("build", [], ["built"]), action("ship", [], ["shipped"])]
+    assert (
+        Host(tools, planner="saycan", planning={"simulator": simulate}).run(achieve=["built", "shipped"]).state
+        == "succeeded"
+    )
+
+
 def test_the_command_shows_who_must_approve_and_refuses_an_invalid_plan():
     cli("init")
     before = set(Path().rglob("*"))
@@ -62,7 +84,7 @@ def test_a_live_world_reads_but_refuses_a_side_effect_unless_it_can_be_reset(kit
         asyncio.run(live(tools)("book", {"room": "a"}, []))
     resettable = live(tools, reset=lambda: kit.calls.append("reset"))
     asyncio.run(resettable("book", {"room": "b"}, [Prediction("s", "book", {"room": "a"})]))
-    assert kit.calls == [("echo", 1), ("book", "a"), ("book", "b"), "reset"]
+    assert kit.calls == [("echo", 1), "reset", ("book", "a"), ("book", "b"), "reset"]
     with pytest.raises(InputError, match="cannot really call mail"):
         live(kit)
 
@@ -91,9 +113,10 @@ def test_a_simulator_steers_a_search_round_a_failure():
 def test_out_of_budget_the_best_so_far_goes_to_a_person():
     tools = [action("a", [], ["p"]), action("b", ["p"], ["q"])]
     host = Host(tools, planner="tree", planning={"search": {"max_calls": 2}})
-    run = host.run(achieve=["q"])
+    run = host.run(achieve=["p", "q"])
     assert ("The best so far is: a()" in run.requests[0].message, run.steps) == (True, {})
     assert host.approved(run).state == "succeeded"
+    assert host.run(achieve=["q"]).state == "failed"  # a step that meets no goal is not offered as progress
 
 
 def test_a_model_proposes_and_values_and_its_references_stay_references(kit):

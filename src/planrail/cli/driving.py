@@ -18,6 +18,7 @@ from planrail.core.view import Run
 from planrail.documents.files import Document
 from planrail.errors import InputError, PlanrailError
 from planrail.journal.sqlite import Journal
+from planrail.planners.weighing import states_a_problem
 from planrail.plans.document import read_plan
 from planrail.runtime.api import run_of
 from planrail.runtime.blocking import BlockingRuntime
@@ -34,9 +35,11 @@ def run_command(options: Namespace, out: Output) -> int:
     file = read_plan(options.plan) if options.plan else None
     project = Project(options)
     situation = project.situation()
-    if not (file or options.goal or situation["achieve"]):
+    has_problem = states_a_problem(situation["inputs"])
+    if not (file or options.goal or situation["achieve"] or has_problem):
         raise InputError("There is nothing to run.", 'Give a goal in words, --achieve "a_fact(x)", or --plan FILE.')
-    if file.value.get("steps") if file else (options.planner or project.config.planner) != "constraints":
+    only_solves = has_problem or (options.planner or project.config.planner) == "constraints"
+    if file.value.get("steps") if file else not only_solves:
         project.require_tools()
     if options.dry_run:
         from planrail.cli.predicting import dry_run

@@ -69,7 +69,7 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     run.add_argument("--plan", metavar="FILE", help="run this plan")
     run.add_argument("--dry-run", action="store_true", help="predict each step, and call no tool")
     command("solve", "solving", "solve PDDL, or a constraint problem", _solving)
-    command("schedule", "solving", "order a plan's steps under limits and a deadline", _scheduling, _tools)
+    command("schedule", "solving", "order a plan's steps under limits and a deadline", _scheduling, _tools, _situation)
     export = command("export", "solving", "write the tools, facts and goal facts as PDDL", _tools, _situation)
     export.add_argument("folder", metavar="FOLDER", help="for domain.pddl and problem.pddl")
 

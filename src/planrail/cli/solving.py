@@ -101,9 +101,13 @@ def schedule_command(options: Namespace, out: Output) -> int:
     if wrong := [text for text in limits.values() if not text.isdecimal()]:
         raise InputError(f'A limit cannot be "{wrong[0]}".', "Give a whole number, as in --limit build=2.")
     most = {pattern: int(text) for pattern, text in limits.items()}
-    found = schedule_plan(
-        options.plan, project.catalog(), limits=most, deadline=options.deadline, seconds=options.seconds
-    )
+    catalog = project.catalog()
+    errors = check(options.plan, catalog, **project.situation()).errors
+    if errors := [error for error in errors if error.code != "missing_input"]:
+        show_diagnostics(out, errors)
+        out.document({"ok": False, "diagnostics": [error.to_dict() for error in errors]})
+        return 1
+    found = schedule_plan(options.plan, catalog, limits=most, deadline=options.deadline, seconds=options.seconds)
     out.line((_STYLES[found.status], found.status), f": about {found.seconds} s" if found.plan else "")
     out.table([[f"{start} s", id] for id, start in (found.starts or {}).items()], "  ")
     for line in ["These cannot all hold:", *(f"- {text}" for text in found.conflict)] if found.conflict else ():

@@ -202,6 +202,9 @@ def amended(work: Work, event: Amended) -> None:
     if work.state.asked is None:
         drop_planner(work)
     work.forget("setup")
+    for request in list(work.state.open_requests.values()) if work.state.amending else ():
+        if request.opened.topic == "planner":
+            work.emit(RequestClosed(request.id, "withdrawn: the run was amended"))
 
 
 def cancel_requested(work: Work, event: CancelRequested) -> None:

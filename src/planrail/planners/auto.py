@@ -25,6 +25,7 @@ class AutoPlanner:
             rungs, why = self._choose(context)
             notes, said = {"ladder": rungs, "own": None}, f"chose {rungs[0]}: {why}"
         rungs, context = notes["ladder"], replace(context, notes=notes["own"])
+        reasons: list[str] = []
         while True:
             can_escalate = len(rungs) > 1 and not _has_spoilt_effect(context)
             if can_escalate and len(context.refusals) >= _PATIENCE:
@@ -33,9 +34,12 @@ class AutoPlanner:
                 decision: dict[str, Any] = await self._create(rungs[0], self.assets).next_step(context)
                 if not (can_escalate and (stuck := _why_stuck(rungs[0], decision, context))):
                     break
+                reasons += [decision["reason"]] if decision["decision"] == "give_up" else []
             said = "; ".join(filter(None, [said, f"{rungs[0]} {stuck}, so on to {rungs[1]}"]))
             rungs = rungs[1:]
             context = replace(drafts.afresh(context), trigger="failure" if context.failed_steps else "handoff")
+        if decision["decision"] == "give_up":
+            decision = {**decision, "reason": " ".join([*reasons[:1], decision["reason"]])}
         summary = "; ".join(filter(None, [said, decision.get("reason_summary")])) or None
         notes = {"ladder": rungs, "own": decision.get("notes", context.notes)}
         return {**decision, "reason_summary": summary, "notes": notes}

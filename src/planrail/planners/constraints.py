@@ -51,7 +51,7 @@ class ConstraintsPlanner:
             return drafts.give_up(f"The solved calls cannot all be made, and the problem is not solved anew.{cause}")
         if is_given and context.constraints:
             return drafts.give_up("The solver cannot read a constraint in words. Put it into the problem.")
-        if notes.get("asked") and context.trigger not in ("amendment", "new_goal"):
+        if notes.get("asked") and context.trigger == "answer":
             return await self._act(context, {**notes, "asked": False})
         require("ortools", "cpsat")
         notes = {}
@@ -66,7 +66,7 @@ class ConstraintsPlanner:
         solution = await formalising.in_a_thread(lambda: solve_constraints(problem, seconds=seconds))
         if solution.cost is None:
             reading = "" if is_given else ", as the model read the goal,"
-            return drafts.give_up(
+            return drafts.decline(  # a freer planner could only succeed by breaking a constraint
                 f"The solver's verdict{reading} is {solution.status}. {' '.join(told(problem, solution))}"
             )
         notes |= {"problem": document, "solution": asdict(solution)}
@@ -74,7 +74,7 @@ class ConstraintsPlanner:
             notes["unused"] = formalising.unused_quantities(" ".join([context.goal, *context.constraints]), document)
             if _needs_confirming(context, problem, notes["unused"]):
                 doubts = formalising.doubts_about(notes["unused"])
-                return formalising.confirmation(read_back(problem), doubts, {**notes, "asked": True})
+                return formalising.confirmation(read_back(problem), doubts, notes)
         return await self._act(context, notes)
 
     async def _written_down(self, context: PlannerContext, notes: dict[str, Any]) -> Any:

@@ -40,7 +40,7 @@ class Equipped:
         notes = drafts.notes_of(context)
         judged = notes.get(_JUDGE)
         context = self._furnished(replace(context, notes=notes["planner"]) if judged else context)
-        if judged and (held := judged.get("held")) and context.trigger not in ("new_goal", "amendment"):
+        if judged and (held := judged.get("held")) and context.trigger == "answer":
             held = await self._unless_objected_to(context, held)
             return {**held, "notes": {_JUDGE: {"calls": judged["calls"]}, "planner": held.get("notes", context.notes)}}
         lesson = None

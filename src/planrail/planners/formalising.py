@@ -53,7 +53,7 @@ def unused_quantities(words: str, formal: Any) -> list[str]:
 def confirmation(reading: list[str], doubts: list[str], notes: dict[str, Any]) -> dict[str, Any]:
     said = f"The model read the goal as: {'; '.join(reading)}. {' '.join(doubts)}".strip()
     reason = f"{said} Approve if that is what you asked, or reject to stop."
-    return {"decision": "request_human", "reason": reason, "notes": {**notes, "confirmed": True}}
+    return {"decision": "request_human", "reason": reason, "notes": {**notes, "asked": True}}
 
 
 def doubts_about(unused: list[str]) -> list[str]:

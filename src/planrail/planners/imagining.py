@@ -42,7 +42,12 @@ class Imagined:
         self._assets, self._context, self._goals = assets, context, parse_facts(context.achieve)
         self._specs = {spec.name: spec for spec in context.tools}
         self._simulator = assets.simulator(context.tools, context.meter)
-        self.start = Scene(frozenset(fact.atom for fact in parse_facts(context.facts)), (), context.probed)
+        made = tuple(
+            Prediction(id, step.tool, step.arguments or {}, "succeeds", "real", step.result)
+            for id, step in context.steps.items()
+            if step.state == "succeeded" and step.tool
+        )
+        self.start = Scene(frozenset(fact.atom for fact in parse_facts(context.facts)), (), context.probed, made)
         self._failed = [(context.steps[id].tool, context.steps[id].arguments) for id in context.failed_steps]
         self._written: dict[int, tuple[Prediction, dict[str, Any]]] = {}  # each call's arguments, as a plan holds them
         self._verdicts: dict[Any, dict[str, Any]] = {}
@@ -113,15 +118,27 @@ class Imagined:
 
     async def evaluate(self, scene: Scene) -> float:
         if self._goals and not self._assets.models:
-            return (1 + sum((fact.atom in scene.facts) == fact.holds for fact in self._goals)) / (1 + len(self._goals))
+            return (1 + self._met(scene)) / (1 + len(self._goals))
         reply = await self._judge().say(f"{self._described(scene)}\n{_VALUING}", schema=_VERDICT)
         verdict = self._verdicts[self.key(scene)] = json_in(reply, "score", int | float) or {"score": 0}
         return fraction(verdict["score"])
 
     def done(self, scene: Scene) -> bool:
         if self._goals:
-            return all((fact.atom in scene.facts) == fact.holds for fact in self._goals)
+            return self._met(scene) == len(self._goals)
         return self._verdicts.get(self.key(scene), {}).get("done") is True
+
+    def _met(self, scene: Scene) -> int:
+        return sum((fact.atom in scene.facts) == fact.holds for fact in self._goals)
+
+    async def is_reached(self) -> bool:
+        """By the calls that have really been made."""
+        if not self._goals:
+            await self.evaluate(self.start)
+        return self.done(self.start)
+
+    def is_progress(self, scene: Scene) -> bool:
+        return bool(self._assets.models) or self._met(scene) > self._met(self.start)
 
     async def reflect(self, path: Sequence[Scene]) -> None:
         if self._assets.models:

@@ -30,7 +30,7 @@ class TreePlanner:
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         notes = drafts.notes_of(context)
-        if (held := notes.get("held")) and context.trigger not in ("amendment", "new_goal"):
+        if (held := notes.get("held")) and context.trigger == "answer":
             return {"decision": "plan", "plan": held, "notes": {"goes_on": True}}
         if context.trigger == "idle" and not notes.get("goes_on"):
             return drafts.FINISH
@@ -38,6 +38,8 @@ class TreePlanner:
             return refusal
         problem, (method, options), search = Imagined(self.assets, context), self._method(), self.assets.settings.search
         branch = search.branch if self.assets.models else _EVERY
+        if context.trigger == "idle" and await problem.is_reached():
+            return drafts.FINISH
         seconds = context.remaining.get("max_seconds")
         found = await method(
             problem, branch=branch, depth=search.depth, max_calls=search.max_calls, seconds=seconds, **options
@@ -46,10 +48,10 @@ class TreePlanner:
         plan = {"goal": context.goal, "steps": steps, "output": drafts.output_of([step["id"] for step in steps[-1:]])}
         said = f"searched {count(len(found.nodes), 'state')} in {count(found.calls, 'call')}"
         if found.status == "solved":
-            if not steps and context.trigger == "idle":
-                return drafts.FINISH
             guessed = "; it rests on a model's guesses" * any(call.basis == "guess" for call in found.state.calls)
             return {"decision": "plan", "plan": plan, "reason_summary": said + guessed, "notes": notes}
+        if not problem.is_progress(found.state):
+            steps = []
         if not steps and found.limit in context.remaining:
             raise OutOfBudget(found.limit)
         if found.status == "exhausted" or not steps:
@@ -91,6 +93,8 @@ class SaycanPlanner:
             )
 
         options = await problem.propose(problem.start, settings.search.branch)
+        if not options and context.trigger == "idle" and await problem.is_reached():
+            return _finish(context)
         if not (ranking := await say_can(options, problem.evaluate, can)):
             return drafts.give_up(f"No call is both useful and feasible. {problem.dead_end}".strip())
         [step] = problem.steps(best := ranking[0][1])

@@ -40,6 +40,8 @@ class SolverPlanner:
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         notes = drafts.notes_of(context)
         notes = notes if notes.get("goal") == context.goal else {"goal": context.goal}
+        if notes.pop("asked", False) and context.trigger == "answer":
+            notes["confirmed"] = True
         if context.trigger == "idle":
             return await self._finish(context, notes)
         if context.constraints:
@@ -93,8 +95,13 @@ class SolverPlanner:
         found = await formalising.in_a_thread(lambda: route(context.tools, atoms, goals, context.inputs, *limits))
         if found.status in ("unsolvable", "unknown"):
             subject = f" for {listed(notes['facts'])}, as the model read the goal" if "facts" in notes else ""
-            return drafts.give_up(f"The solver's verdict{subject} is {found.status}. {found.detail}")
-        chain, specs = Chain(context), {spec.name: spec for spec in context.tools}
+            if barred:
+                return drafts.give_up(f"The solver found no way{subject} without the calls that failed.")
+            # After a proof, a freer planner could only succeed by ignoring part of the goal.
+            stop = drafts.decline if found.status == "unsolvable" else drafts.give_up
+            return stop(f"The solver's verdict{subject} is {found.status}. {found.detail}")
+        specs = {spec.name: spec for spec in context.tools}
+        chain = Chain(context, [tool for tool, _ in barred if tool in specs and not specs[tool].effects])
         try:
             for tool, arguments in found.calls:  # the chain fills the other parameters, and keeps only needed orderings
                 chain.call(specs[tool], escape(arguments))

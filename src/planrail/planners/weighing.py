@@ -12,6 +12,7 @@ from planrail.tools.sources import sources_of
 from planrail.tools.spec import ToolSpec
 
 MANY_PARTS = 6
+SOLVE_IT = "Solve the problem"  # the goal of a run that is given only a constraint problem
 _BREAKS = re.compile(
     r"[.?!]\s+|[;\n。；？]|\b(?:and|then|also|after that|finally)\b|然后|并且|之后|最后|同时", re.IGNORECASE
 )
@@ -53,7 +54,17 @@ class Weight:
 
 def states_a_problem(inputs: Mapping[str, Any]) -> bool:
     problem = inputs.get("problem")
-    return isinstance(problem, Mapping) and problem.get("kind") in ("schedule", "assignment", "routing")
+    return isinstance(problem, Mapping) and "kind" in problem and bool(_entries(problem))
+
+
+def _entries(problem: Mapping[str, Any]) -> list[Any]:
+    return next((problem[key] for key in ("tasks", "items", "stops") if isinstance(problem.get(key), list)), [])
+
+
+def _asks_only_for_a_solution(context: PlannerContext) -> bool:
+    """Or has the calls to make written into it. Any other goal needs a planner that reads it."""
+    has_calls = any(isinstance(entry, Mapping) and "call" in entry for entry in _entries(context.inputs["problem"]))
+    return context.goal == SOLVE_IT or has_calls
 
 
 def is_a_puzzle(specs: Sequence[ToolSpec]) -> bool:
@@ -65,7 +76,9 @@ def is_a_puzzle(specs: Sequence[ToolSpec]) -> bool:
 def ladder(context: PlannerContext, *, has_model: bool, has_simulator: bool) -> tuple[list[str], str]:
     """Planners to try, the cheapest that fits first, and the reason for that one."""
     if states_a_problem(context.inputs) and not (context.achieve or context.open_step):
-        return ["constraints"], "the inputs state a constraint problem"
+        if _asks_only_for_a_solution(context) or not has_model:
+            return ["constraints"], "the inputs state a constraint problem"
+        return ["plan", "react"], "the goal may ask for more than a solution to the problem in the inputs"
     freer = [*["tree"] * has_simulator, *(["plan", "react"] if has_model else [])]
     if context.achieve and is_a_puzzle(context.tools):
         return ["solver", "goal", *freer], "the goal is given as facts, and the tools undo each other's work"

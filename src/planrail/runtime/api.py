@@ -28,7 +28,7 @@ from planrail.journal.records import History, RunSummary
 from planrail.journal.sqlite import Journal
 from planrail.models.base import Model
 from planrail.planners.reflexion import memories_of
-from planrail.planners.weighing import states_a_problem
+from planrail.planners.weighing import SOLVE_IT, states_a_problem
 from planrail.plans.document import read_plan
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
@@ -154,7 +154,7 @@ class Runtime:
         achieve: Iterable[str] = (),
         principal: Who = ANONYMOUS,
     ) -> "DryRun":
-        """Plan and check, then predict each step. It calls no tool, and stores nothing."""
+        """Plan and check, then predict each step. It stores nothing, and calls no tool unless a simulator does."""
         from planrail.search.dry_run import predict
 
         state = await self._planned(self._opening(goal, plan, inputs, facts, achieve, principal))
@@ -183,6 +183,8 @@ class Runtime:
         starting, wanted = [str(fact) for fact in parse_facts(facts)], [str(fact) for fact in parse_facts(achieve)]
         starting_atoms(starting)
         goal = (goal or "").strip() or ("" if plan is not None else ", ".join(wanted))
+        if not goal and plan is None and states_a_problem(inputs or {}):
+            goal = SOLVE_IT
         if not goal and plan is None:
             raise InputError("There is nothing to do.", "Give a goal in words, facts to achieve, or a plan.")
         document = read_plan(plan).value if isinstance(plan, str | os.PathLike) else as_document(plan)

@@ -61,6 +61,7 @@ class _Walk:
         self._specs, self._scene, self._simulator = specs, scene, simulator
         self._known: dict[str, Any] = {"inputs": dict(inputs)}  # and each result that has been predicted
         self._outcomes: dict[str, str] = {}
+        self._guessed: set[str] = set()
         self._steps: list[Prediction] = []
 
     async def through(self, graph: Graph, goals: Collection[Fact]) -> DryRun:
@@ -69,7 +70,7 @@ class _Walk:
                 predicted = await self._predict(node)
             except (MissingValue, ConditionError) as error:
                 predicted = [Prediction(node.id, node.step.tool, {}, "fails", why=str(error))]
-            self._steps += predicted
+            self._steps += self._with_guesses_marked(node, predicted)
             found = {each.outcome for each in predicted}
             self._outcomes[node.id] = next((o for o in ("fails", "skipped", "uncertain") if o in found), "succeeds")
         problems = [
@@ -88,6 +89,13 @@ class _Walk:
         note = "These are only the first steps: the planner chooses the rest from real results." * graph.plan.partial
         told = sorted(str(Fact(atom)) for atom in facts)
         return DryRun(not problems, " ".join(problems) or note, graph.plan.to_dict(), self._steps, told)
+
+    def _with_guesses_marked(self, node: Node, predicted: list[Prediction]) -> list[Prediction]:
+        """What rests on a guess is a guess."""
+        if self._guessed.isdisjoint(node.follows) and all(each.basis != "guess" for each in predicted):
+            return predicted
+        self._guessed.add(node.id)
+        return [replace(each, basis="guess") for each in predicted]
 
     def _lookup(self, reference: Reference) -> Any:
         for path in reference.paths:
@@ -147,6 +155,8 @@ class _Walk:
             variables = {**self._variables(), "result": call.result, "arguments": spelled(arguments)}
             if broken := first_unmet(filter(self._can_tell, node.criteria), variables):
                 call, self._scene = replace(call, outcome="fails", why=broken), replace(self._scene, facts=before.facts)
+        if self._simulator and call.outcome == "succeeds" and not is_known(arguments):
+            doubt = doubt or "an argument is not known yet, so the simulator was not asked"
         if doubt:
             return replace(call, outcome="uncertain", why=f"{doubt}; then it fails: {call.why}" if call.why else doubt)
         return call

@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import itertools
 import math
-import time
 from collections.abc import Awaitable, Iterable, Sequence
 from typing import Any, Protocol
 
@@ -41,19 +40,19 @@ async def settled(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-def require_positive(**numbers: float | None) -> None:
+def require_whole(**numbers: int | None) -> None:
     for name, number in numbers.items():
-        if number is not None and not number > 0:
-            raise InputError(f"{name} cannot be {number}.", "Give a number above 0.")
+        if number is not None and not (isinstance(number, int) and number > 0):
+            raise InputError(f"{name} cannot be {number!r}.", "Give a whole number above 0.")
 
 
 class Explorer:
     def __init__(self, problem: Any, max_calls: int, seconds: float | None) -> None:
-        require_positive(max_calls=max_calls, seconds=seconds)
+        require_whole(max_calls=max_calls)
         if lacking := [name for name in ("start", "propose", "evaluate", "done") if not hasattr(problem, name)]:
             raise InputError(f"The problem has no {lacking[0]}.", "It needs start, propose, evaluate and done.")
         self.problem, self.calls, self._max_calls = problem, 0, max_calls
-        self._deadline = time.monotonic() + (seconds or math.inf)
+        self._seconds = None if seconds is None else max(seconds, 0)
         self.nodes: list[Node] = []
         self.root = self.add(problem.start)
         self.answers: list[Node] | None = None  # where only some nodes answer the whole problem
@@ -70,12 +69,16 @@ class Explorer:
 
     async def call(self, method: str, *arguments: Any) -> Any:
         await asyncio.sleep(0)  # or a problem with no awaits of its own could never be cancelled
-        if self.calls >= self._max_calls or time.monotonic() > self._deadline:
-            raise OutOfBudget("max_calls" if self.calls >= self._max_calls else "seconds")
+        if self.calls >= self._max_calls:
+            raise OutOfBudget("max_calls")
         self.calls += 1
         return await settled(getattr(self.problem, method)(*arguments))
 
     async def admitted(self, states: Iterable[Any], n: int) -> list[Any]:
+        if isinstance(states, str) or not isinstance(states, Iterable):
+            raise InputError(
+                f"The problem gave {brief(states)} in place of states.", "Return a list, which may be empty."
+            )
         admit = getattr(self.problem, "admit", lambda _: True)
         return [state for state in itertools.islice(states, n) if await settled(admit(state))]
 
@@ -118,9 +121,14 @@ class Explorer:
         self._values[self.key(node)] = float(value)
 
     async def finish(self, search: Awaitable[None]) -> Found:
-        limit = None
+        limit, clock = None, asyncio.timeout(self._seconds)
         try:
-            await search
+            async with clock:
+                await search
+        except TimeoutError:
+            if not clock.expired():  # the problem's own
+                raise
+            limit = "seconds"
         except _Solved as solved:
             return Found("solved", solved.node, self.nodes, self.calls)
         except OutOfBudget as error:

@@ -2,7 +2,8 @@
 
 import math
 
-from planrail.search.explorer import DEFAULT_CALLS, Explorer, Problem, ranked, require_positive
+from planrail.core.protocol import OutOfBudget
+from planrail.search.explorer import DEFAULT_CALLS, Explorer, Problem, ranked, require_whole
 from planrail.search.tree import Found, Node
 
 
@@ -17,7 +18,7 @@ async def lats(
     seconds: float | None = None,
 ) -> Found:
     """Selects a leaf by UCT, expands it, rolls out along the best children, and backs the last value up."""
-    require_positive(branch=branch, depth=depth, rollouts=rollouts)
+    require_whole(branch=branch, depth=depth, rollouts=rollouts)
     explorer, spent = Explorer(problem, max_calls, seconds), set[Node]()
 
     def open_children(node: Node) -> list[Node]:
@@ -44,5 +45,6 @@ async def lats(
                 return
             if hasattr(problem, "reflect"):
                 await explorer.call("reflect", [above.state for above in node.path])
+        raise OutOfBudget("rollouts")
 
     return await explorer.finish(search())

@@ -10,7 +10,7 @@ from planrail.errors import InputError
 from planrail.models.base import Model
 from planrail.search.asking import Voice, json_in, voice_of
 from planrail.search.estimates import most_calls
-from planrail.search.explorer import require_positive, settled
+from planrail.search.explorer import require_whole, settled
 from planrail.search.monte_carlo import lats
 from planrail.search.thoughts import ENDING, Thoughts, answer_in
 from planrail.search.thoughts_tree import beam, depth_first
@@ -56,6 +56,8 @@ async def objections(critics: Sequence[Critic], *subject: Any) -> list[str]:
 def check_method(method: str, critics: Sequence[Critic], judge: Any, options: dict[str, Any]) -> None:
     if method not in METHODS:
         raise InputError(f'There is no method "{method}".', suggest(method, METHODS))
+    if not isinstance(critics, list | tuple) or not all(map(callable, critics)):
+        raise InputError("critics must be a list of functions.", "Write critics=[function].")
     if method == "modulo" and not critics:
         raise InputError("modulo needs critics.", "Pass critics=[…], each a function of the answer.")
     if method == "evaluator_optimizer" and judge is None:
@@ -78,7 +80,7 @@ async def reason(
     **options: Any,
 ) -> Reasoned:
     """`rounds` counts drafts. `options` go to a tree search."""
-    require_positive(max_tokens=max_tokens)
+    require_whole(max_tokens=max_tokens)
     return await reason_within(Meter(max_tokens), question, model, method, critics, judge, rounds, options)
 
 
@@ -93,7 +95,7 @@ async def reason_within(
     options: dict[str, Any],
 ) -> Reasoned:
     check_method(method, critics, judge, options)
-    require_positive(rounds=rounds)
+    require_whole(rounds=rounds)
     async with contextlib.AsyncExitStack() as stack:
         writer = await stack.enter_async_context(voice_of(model, meter))
         judging = await stack.enter_async_context(voice_of(judge, meter)) if judge else writer

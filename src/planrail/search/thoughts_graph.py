@@ -3,7 +3,7 @@
 from typing import Any
 
 from planrail.errors import InputError
-from planrail.search.explorer import DEFAULT_CALLS, Explorer, Problem, ranked, require_positive
+from planrail.search.explorer import DEFAULT_CALLS, Explorer, Problem, ranked, require_whole
 from planrail.search.tree import Found, Node
 
 
@@ -20,7 +20,7 @@ async def graph_of_thoughts(
 
     Parts with equal `key`s, or else equal `repr`s, are solved once.
     """
-    require_positive(branch=branch, depth=depth)
+    require_whole(branch=branch, depth=depth)
     if hasattr(problem, "split") and not hasattr(problem, "merge"):
         raise InputError("The problem can split, and cannot merge.", "Add merge(whole, solved_parts, n).")
     explorer, solved = Explorer(problem, max_calls, seconds), dict[Any, Node | None]()

@@ -1,6 +1,6 @@
 """Tree of Thoughts (Yao and others, 2023): breadth-first with a beam, and depth-first with backtracking."""
 
-from planrail.search.explorer import DEFAULT_CALLS, Explorer, Problem, ranked, require_positive
+from planrail.search.explorer import DEFAULT_CALLS, Explorer, Problem, ranked, require_whole
 from planrail.search.tree import Found
 
 
@@ -15,7 +15,7 @@ async def beam(
     seconds: float | None = None,
 ) -> Found:
     """Keeps the `width` best states of each level. One valued below `floor` is pruned."""
-    require_positive(width=width, branch=branch, depth=depth)
+    require_whole(width=width, branch=branch, depth=depth)
     explorer = Explorer(problem, max_calls, seconds)
 
     async def search() -> None:
@@ -38,7 +38,7 @@ async def depth_first(
     seconds: float | None = None,
 ) -> Found:
     """Follows the best child, and backs up from a dead end, from `depth`, or when all children are below `floor`."""
-    require_positive(branch=branch, depth=depth)
+    require_whole(branch=branch, depth=depth)
     explorer = Explorer(problem, max_calls, seconds)
 
     async def search() -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from planrail.models.base import Model
-from planrail.search.explorer import require_positive
+from planrail.search.explorer import require_whole
 from planrail.search.reasoning import Critic, Reasoned, check_method, reason_within
 from planrail.tools.context import StepContext
 from planrail.tools.tool import Tool, tool
@@ -23,7 +23,7 @@ def reasoning_tool(
 ) -> Tool[..., Any]:
     """A `low`, `outbound` tool that takes a `question`. Its tokens and their cost come out of the run's budget."""
     check_method(method, critics, judge, options)
-    require_positive(rounds=rounds, max_tokens=max_tokens)
+    require_whole(rounds=rounds, max_tokens=max_tokens)
 
     @tool(name=name, risk="low", outbound=True)
     async def answer(question: str, context: StepContext) -> Reasoned:

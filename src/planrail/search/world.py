@@ -21,13 +21,13 @@ from planrail.tools.spec import ToolSpec
 
 @dataclass(frozen=True)
 class Prediction:
-    """Never a fact. With the basis `declared`, the result is not known."""
+    """With the basis `declared`, the result is not known. A simulator also sees the `real` calls of the run."""
 
     step: str
     tool: str | None
     arguments: dict[str, Any]
     outcome: Literal["succeeds", "fails", "skipped", "uncertain"] = "succeeds"
-    basis: Literal["declared", "simulated", "guess"] = "declared"
+    basis: Literal["declared", "simulated", "guess", "real"] = "declared"
     result: Any = None
     why: str = ""
 
@@ -52,6 +52,7 @@ class Scene:
     facts: frozenset[Atom]
     calls: tuple[Prediction, ...] = ()
     probed: Collection[str] = ()  # predicates that only the real world can answer for
+    made: tuple[Prediction, ...] = ()  # really, before any of `calls`
 
     def __str__(self) -> str:
         return call_text(self.calls[-1].tool or "", self.calls[-1].arguments) if self.calls else "start"
@@ -75,7 +76,7 @@ class Scene:
 
     async def _simulated(self, call: Prediction, spec: ToolSpec, simulator: Simulator) -> Prediction:
         try:
-            said = await settled(simulator(spec.name, values.copy(call.arguments), self.calls))
+            said = await settled(simulator(spec.name, values.copy(call.arguments), (*self.made, *self.calls)))
         except (ToolFailed, RetryableError) as error:
             return replace(call, outcome="fails", basis="simulated", why=describe(error))
         except (PlanrailError, OutOfBudget):
@@ -114,8 +115,8 @@ def guessing(ask: Callable[[str], Any], specs: Iterable[ToolSpec]) -> Simulator:
 def live(tools: Catalog | Iterable[Entry], *, reset: Callable[[], Any] | None = None) -> Simulator:
     """A simulator that really calls tools, outside the gate and the journal.
 
-    It refuses one with side effects, unless `reset` puts the world back to its start. The path is then played again
-    before each call, and the world is reset after it.
+    It refuses one with side effects, unless `reset` puts the world back to its start. The world is then reset before
+    and after each call, and the path that leads to the call is played again.
     """
     catalog, turn = Catalog(tools), asyncio.Lock()
     for spec in catalog.specs.values():
@@ -139,6 +140,7 @@ def live(tools: Catalog | Iterable[Entry], *, reset: Callable[[], Any] | None = 
                 raise Refused(f"A search may not try {name}, which has side effects.", hint)
             return await call(name, arguments)
         async with turn:
+            await settled(reset())
             try:
                 for earlier in (c for c in before if c.tool in catalog and c.outcome == "succeeds"):
                     await call(earlier.tool or "", earlier.arguments)

@@ -56,7 +56,7 @@ def _amended(state: RunState, event: e.Amended) -> None:
     if state.planner is None:
         return
     state.asked, state.proposal, state.amending = None, None, state.amending or "amendment"
-    state.refusals, state.failed_plans, state.repairs_in_a_row = [], set(), 0
+    state.refusals, state.failed_plans, state.repairs_in_a_row, state.trigger = [], set(), 0, None
     if event.constraint:
         state.constraints.append(event.constraint)
     if event.goal is not None or event.achieve is not None:

@@ -91,11 +91,25 @@ class Objects:
         return choices(spec, name) or ([values.as_text(spec.defaults[name])] if name in spec.defaults else [])
 
     def of(self, spec: ToolSpec, name: str) -> list[str]:
-        """A value that an input or a look-up gives is not swapped for another that merely appears in some fact."""
-        kind, listed = self._kind((spec.name, name)), choices(spec, name)
-        if self._supplied(spec, name):
-            return [term for term in self._asked[kind] if listed is None or term in listed or term == LATER]
-        return listed if listed is not None else list(self._known.get(kind, [LATER]))
+        """A parameter that only a precondition names, and that an input or a look-up gives, keeps to that value.
+
+        Otherwise deploy(digest) could take any old digest that was once tested.
+        """
+        every = self._all(spec, name)
+        if not self._supplied(spec, name) or any(name in holes(text) for text in spec.effects):
+            return every
+        return [term for term in self._asked[self._kind((spec.name, name))] if term in every or term == LATER]
+
+    def _all(self, spec: ToolSpec, name: str) -> list[str]:
+        listed = choices(spec, name)
+        return listed if listed is not None else list(self._known.get(self._kind((spec.name, name)), [LATER]))
+
+    def held_back(self, specs: Sequence[ToolSpec]) -> list[str]:
+        """The parameters that `of` keeps from some value."""
+        pairs = [(spec, name) for spec in specs for name in parameters(spec)]
+        return [
+            f"{name} of {spec.name}" for spec, name in pairs if set(self._all(spec, name)) - set(self.of(spec, name))
+        ]
 
 
 def ground(

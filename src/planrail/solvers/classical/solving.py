@@ -9,7 +9,7 @@ from planrail.checks.plan import parse_facts, starting_atoms
 from planrail.errors import InputError
 from planrail.plans.facts import Atom, Fact
 from planrail.solvers.classical import downward, forward
-from planrail.solvers.classical.grounding import LATER, TooLarge, ground, is_groundable, leading_to
+from planrail.solvers.classical.grounding import LATER, Objects, TooLarge, ground, is_groundable, leading_to
 from planrail.solvers.classical.task import Action, Move, Task
 from planrail.solvers.outcome import DEFAULT_SECONDS, Status, checked_seconds
 from planrail.text import listed, suggest
@@ -69,17 +69,27 @@ def route(
         return Route("unknown", detail=f"Nothing is proved: {error}.")
     task = Task(moves, facts, goals)
     status, plan, used = _search(task, optimal, deadline, engine)
-    if left_out := [spec.name for spec in leading_to(goals, specs) if not is_groundable(spec)]:
-        detail = f"The solver cannot use {listed(left_out)}: a term of its facts is only part of a parameter, or more."
+    if detail := _left_untried(specs, facts, goals, inputs):
         status = "unknown" if status == "unsolvable" else "feasible" if status == "optimal" else status
     else:
         detail = _detail(task, status, optimal)
     if status in ("unsolvable", "unknown"):
         return Route(status, engine=used, detail=detail)
     moves = [action.move for action in task.without_idle_steps(plan)]
-    cost = sum(move.spec.cost for move in moves) if any(a.move.spec.cost for a in task.actions) else len(moves)
+    cost = sum(move.spec.cost for move in moves) if any(spec.cost for spec in specs) else len(moves)
     status = status if task.has_exact_costs else "feasible"
     return Route(status, [(move.spec.name, arguments_of(move)) for move in moves], cost, used, detail)
+
+
+def _left_untried(
+    specs: Sequence[ToolSpec], facts: Collection[Atom], goals: Sequence[Fact], inputs: Mapping[str, Any]
+) -> str:
+    """Why the search was not over every call, and so proves nothing."""
+    useful = leading_to(goals, specs)
+    if left_out := [spec.name for spec in useful if not is_groundable(spec)]:
+        return f"The solver cannot use {listed(left_out)}: each term of a fact must be one whole parameter."
+    held = Objects([spec for spec in specs if is_groundable(spec)], facts, goals, inputs).held_back(useful)
+    return f"Only the value from an input or a look-up was tried for {listed(held)}." if held else ""
 
 
 def _is_barred(move: Move, barred: Collection[tuple[str, Mapping[str, str]]]) -> bool:

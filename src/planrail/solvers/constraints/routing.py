@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from planrail.solvers.constraints.format import Routing, Stop
-from planrail.solvers.constraints.rules import Answer, Rule, starts_of, timing
+from planrail.solvers.constraints.rules import Answer, Rule, starts_of, within
 
 Leg = tuple[Stop | None, Stop | None]  # None: the start, or the end
 
@@ -44,6 +44,10 @@ class Variables:
         for leg, taken in self.legs:
             if leg[1]:
                 model.add(self.start[leg[1].id] >= _arrival(problem, leg, self.start)).only_enforce_if(taken)
+        self.turn = {stop.id: model.new_int_var(0, len(problem.stops), "") for stop in problem.stops}
+        for (first, second), taken in self.legs if any(stop.after for stop in problem.stops) else ():
+            if first and second:
+                model.add(self.turn[second.id] > self.turn[first.id]).only_enforce_if(taken)
         self.cost = sum((_trip(problem, leg) or 0) * taken for leg, taken in self.legs)
 
     def answer(self, solver: Any) -> dict[str, Any]:
@@ -66,7 +70,8 @@ def too_early(problem: Routing, answer: Answer) -> Iterator[str]:
 
 
 def rules(problem: Routing) -> Iterator[Rule]:
-    yield from timing(problem.stops)
+    yield from (within(stop) for stop in problem.stops if stop.windows)
+    yield from (_after(problem, stop.id, earlier) for stop in problem.stops for earlier in stop.after)
     yield from (_covers(stop, first, last) for stop in problem.stops for first, last in stop.covers)
     ends = [None, *problem.stops]
     if any(_trip(problem, (origin, target)) is None for origin in ends for target in ends):
@@ -95,6 +100,20 @@ def rules(problem: Routing) -> Iterator[Rule]:
                 if not leg[1]
             ],
         )
+
+
+def _after(problem: Routing, id: str, earlier: str) -> Rule:
+    """By their places on the route, since stops that take no time can begin at one moment."""
+
+    def holds(a: Answer) -> bool:
+        order = [stop.id for _, stop in _legs(problem, a) if stop]
+        return id not in order or earlier in order[: order.index(id)]
+
+    def post(v: Any) -> None:
+        v.model.add_implication(v.present[id], v.present[earlier])
+        v.model.add(v.turn[id] > v.turn[earlier]).only_enforce_if(v.present[id])
+
+    return Rule(f"{id} comes after {earlier}", holds, post)
 
 
 def _covers(stop: Stop, first: int, last: int) -> Rule:

@@ -47,26 +47,6 @@ def within(entry: Job | Stop) -> Rule:
     return Rule(text, lambda a: id not in a or any(first <= a[id] <= last for first, last in starts), post)
 
 
-def follows(entry: Job | Stop, earlier: Job | Stop) -> Rule:
-    def post(v: Any) -> None:
-        v.model.add_implication(v.present[entry.id], v.present[earlier.id])
-        v.model.add(v.start[entry.id] >= v.start[earlier.id] + earlier.duration).only_enforce_if(v.present[entry.id])
-
-    return Rule(
-        f"{entry.id} comes after {earlier.id}, which takes {earlier.duration}",
-        lambda a: entry.id not in a or (earlier.id in a and a[entry.id] >= a[earlier.id] + earlier.duration),
-        post,
-    )
-
-
-def timing(entries: Sequence[Job | Stop]) -> Iterator[Rule]:
-    by_id = {entry.id: entry for entry in entries}
-    for entry in entries:
-        if entry.windows:
-            yield within(entry)
-        yield from (follows(entry, by_id[id]) for id in entry.after)
-
-
 def spans(listed: Sequence[tuple[int, int]], joint: str) -> str:
     return joint.join(f"{first} to {last}" for first, last in listed)
 

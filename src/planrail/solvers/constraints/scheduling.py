@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from planrail.solvers.constraints.format import Job, Resource, Schedule
-from planrail.solvers.constraints.rules import Answer, Rule, starts_of, timing
+from planrail.solvers.constraints.rules import Answer, Rule, starts_of, within
 from planrail.text import listed
 
 
@@ -32,7 +32,9 @@ def cost(problem: Schedule, answer: Answer) -> int:
 
 
 def rules(problem: Schedule) -> Iterator[Rule]:
-    yield from timing(problem.tasks)
+    by_id = {task.id: task for task in problem.tasks}
+    yield from (within(task) for task in problem.tasks if task.windows)
+    yield from (_follows(task, by_id[id]) for task in problem.tasks for id in task.after)
     for name, resource in problem.resources.items():
         if users := [task for task in problem.tasks if task.uses.get(name) and task.duration]:
             yield _capacity(name, resource, users)
@@ -40,6 +42,18 @@ def rules(problem: Schedule) -> Iterator[Rule]:
     if (deadline := problem.deadline) is not None:
         text = f"everything ends by {deadline}"
         yield Rule(text, lambda a: cost(problem, a) <= deadline, lambda v: v.model.add(v.cost <= deadline))
+
+
+def _follows(entry: Job, earlier: Job) -> Rule:
+    def post(v: Any) -> None:
+        v.model.add_implication(v.present[entry.id], v.present[earlier.id])
+        v.model.add(v.start[entry.id] >= v.start[earlier.id] + earlier.duration).only_enforce_if(v.present[entry.id])
+
+    return Rule(
+        f"{entry.id} comes after {earlier.id}, which takes {earlier.duration}",
+        lambda a: entry.id not in a or (earlier.id in a and a[entry.id] >= a[earlier.id] + earlier.duration),
+        post,
+    )
 
 
 def _capacity(name: str, resource: Resource, users: list[Job]) -> Rule:
