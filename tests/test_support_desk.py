@@ -41,7 +41,7 @@ def test_an_english_goal_becomes_a_refund(desk):
     assert list(run.steps) == ["find_customer", "find_order", "refund"]
     assert (run.requests[0].arguments, refunds()) == ({"order_id": "O-101", "amount": 39.5}, [])
     run = desk.approved(run)
-    assert (run.state, run.output["refund"]["refunded"], refunds()) == ("succeeded", 39.5, [("O-101", 39.5)])
+    assert (run.state, run.output["refunded"], refunds()) == ("succeeded", 39.5, [("O-101", 39.5)])
     assert run.usage["model_calls"] == 1
     assert run.usage["input_tokens"] > 0
 
