@@ -144,11 +144,11 @@ def _derive(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
 def _ask_about_a_guess(
     context: PlannerContext, calls: list[dict[str, Any]], notes: dict[str, Any]
 ) -> dict[str, Any] | None:
-    """Where a step failed on a value that the model wrote and the user never said, the user may know the right one."""
+    """Where a step failed on a value that the model wrote and neither the user nor a step gave, the user may know the right one."""
     failed = context.steps[context.failed_steps[0]]
     for name, value in (failed.arguments or {}).items():
         written = any(call["arguments"].get(name) == value for call in calls)
-        if written and name not in context.inputs and not is_stated(value, grounding.said(context)):
+        if written and name not in context.inputs and not is_stated(value, grounding.known(context)):
             rest = [{**call, "arguments": {k: v for k, v in call["arguments"].items() if k != name}} for call in calls]
             question = f"{failed.tool} failed with {name} = {brief(value)}, which the model chose. What should it be?"
             return {"decision": "clarify", "question": question, "input": name, "notes": {**notes, "calls": rest}}
