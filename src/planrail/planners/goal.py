@@ -144,7 +144,7 @@ def _derive(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
 def _ask_about_a_guess(
     context: PlannerContext, calls: list[dict[str, Any]], notes: dict[str, Any]
 ) -> dict[str, Any] | None:
-    """Where a step failed on a value that the model wrote and neither the user nor a step gave, the user may know the right one."""
+    """Where a step failed on a value that the model made up, the user may know the right one."""
     failed = context.steps[context.failed_steps[0]]
     for name, value in (failed.arguments or {}).items():
         written = any(call["arguments"].get(name) == value for call in calls)
