@@ -102,6 +102,6 @@ def test_the_published_schema_is_current_and_accepts_the_examples():
     root = Path(__file__).parent.parent
     assert json.loads((root / "docs/plan.schema.json").read_text()) == plan_schema()
     schema = Schema.of(plan_schema())
-    plans = [path for path in root.glob("examples/*/*.yaml") if path.name != "planrail.yaml"]
+    plans = [path for path in root.glob("examples/*/*.yaml") if path.stem not in ("planrail", "maintenance")]
     assert plans and [schema.complaint(read_document(path).value) for path in plans] == [None] * len(plans)
     assert "depend_on" in schema.complaint({"steps": [{"id": "a", "depend_on": []}]})

@@ -68,7 +68,6 @@ def done_tools(context: PlannerContext) -> list[str]:
 
 def repeats_a_failure(decision: dict[str, Any], context: PlannerContext) -> bool:
     failed = [(step.tool, step.arguments) for step in own_steps(context) if step.id in context.failed_steps]
-    failed += [(context.steps[id].tool, context.steps[id].arguments or {}) for id in context.failed_steps]  # as called
     return any((call["tool"], call.get("arguments") or {}) in failed for call in calls_in(decision))
 
 

@@ -78,7 +78,10 @@ class GoalPlanner:
         decision = _derive(context, {**notes, "calls": calls})
         if drafts.repeats_a_failure(decision, context):
             return _ask_about_a_guess(context, calls, notes) or drafts.give_up("The model found no other way.")
-        return decision
+        # The same call, with a reference written out: worth another try, unless it rests on a made-up value.
+        failed = [(context.steps[id].tool, context.steps[id].arguments) for id in context.failed_steps]
+        is_a_retry = any((call["tool"], call.get("arguments")) in failed for call in drafts.calls_in(decision))
+        return (is_a_retry and _ask_about_a_guess(context, calls, notes)) or decision
 
 
 def _grounded(named: list[Call], offers: dict[str, naming.Offer], context: PlannerContext) -> list[Call]:
