@@ -1,7 +1,6 @@
 """Considers what a planner, or the caller, has proposed. Nothing changes unless the whole of it passes the check."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from pydantic import ValidationError
 
@@ -13,7 +12,7 @@ from planrail.core import delegation, finishing, probing
 from planrail.core.approvals import request_plan_approval
 from planrail.core.edits import edit_for
 from planrail.core.events import Decided, PlanAccepted, ProposalRefused, ProposalTaken, RunEnded, UndoQueued
-from planrail.core.protocol import REMARKS, Decision
+from planrail.core.protocol import Decision, without_remarks
 from planrail.core.revision import Revision, describe, fingerprint, revise
 from planrail.core.state import NOT_BEGUN
 from planrail.core.stopping import exhaust, stop
@@ -106,14 +105,14 @@ def refuse(work: Work, diagnostics: Iterable[Diagnostic]) -> None:
         return exhaust(work, limit, errors[0].message)  # the proposal stays, to be checked against the new limit
     asked = state.asked
     work.emit(ProposalRefused([diagnostic.to_dict() for diagnostic in found]))
-    last = state.refusals[-1]
+    last = without_remarks(state.refusals[-1]["decision"])
     if denial := next((error for error in errors if error.code == "permission_denied"), None):
         stop(work, "denied", denial.message, "cleanup")
     elif limit and (asked is None or state.spent()[limit] >= getattr(work.setup.budget, limit)):
         stop(work, "budget_exhausted", errors[0].message, "halt")
     elif asked is None:
         stop(work, "invalid_plan", "The plan did not pass the check.", "halt")
-    elif any(_content(earlier) == _content(last) for earlier in state.refusals[:-1]):
+    elif any(without_remarks(earlier["decision"]) == last for earlier in state.refusals[:-1]):
         _stop_repeating(work, f"The planner repeated a refused proposal. {errors[0].message}", asked.step)
     return None
 
@@ -123,13 +122,6 @@ def _stop_repeating(work: Work, detail: str, open_step: str | None) -> None:
     if open_step in work.state.delegations:
         return finishing.give_up(work, detail, open_step)
     return stop(work, "loop_detected", detail, "cleanup")
-
-
-def _content(refusal: dict[str, Any]) -> Any:
-    decision = refusal["decision"]
-    if not isinstance(decision, dict):
-        return decision
-    return {key: value for key, value in decision.items() if key not in REMARKS}
 
 
 def _consider_plan(work: Work, decision: Decision, expanding: str | None) -> None:

@@ -17,6 +17,12 @@ REMARKS = ("reason_summary", "confidence", "notes", "lesson")  # two decisions t
 _REQUIRED = {"tool_call": "tool", "plan": "plan", "clarify": "question", "handoff": "to"}
 
 
+def without_remarks(decision: Any) -> Any:
+    if not isinstance(decision, dict):
+        return decision
+    return {key: value for key, value in decision.items() if key not in REMARKS}
+
+
 def as_document(value: Any) -> Any:
     """Plans, steps and decisions as plain dicts, so that the check can report their faults in full."""
     if isinstance(value, Plan | Step | Decision):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from planrail.core.protocol import REMARKS, PlannerContext
+from planrail.core.protocol import PlannerContext, without_remarks
 from planrail.planners import drafts
 from planrail.planners.assets import Assets
 from planrail.planners.saved import fitting
@@ -62,18 +62,11 @@ def _has_spoilt_effect(context: PlannerContext) -> bool:
 
 
 def _why_stuck(name: str, decision: dict[str, Any], context: PlannerContext) -> str:
-    def content(proposal: Any) -> Any:
-        return (
-            {key: value for key, value in proposal.items() if key not in REMARKS}
-            if isinstance(proposal, dict)
-            else proposal
-        )
-
     if decision["decision"] == "observe":
         return ""
     if decision["decision"] == "give_up" and not decision.get("notes", {}).get("declined"):
         return f"gave up ({decision['reason'].rstrip('.')})"
-    if any(content(refusal.decision) == content(decision) for refusal in context.refusals):
+    if any(without_remarks(refusal.decision) == without_remarks(decision) for refusal in context.refusals):
         return "repeated a refused proposal"
     if decision["decision"] == "plan" and context.trigger == "failure" and drafts.repeats_a_failure(decision, context):
         return "repeated the call that failed"
