@@ -46,12 +46,13 @@ def blocks(folder: Path, most: int) -> Iterator[Task]:
             domain["pddl"], re.sub(r"(?<= )[a-l](?=[ )])", lambda found: colours[found[0]], row["pddl"])
         )
         critic = partial(plan_faults, problem)
+        goals = {"with a solver": row["statement"], "solver, goal only": row["statement"].splitlines()[-1]}
         yield Task(
             row["id"],
             f"{domain['description']}\n\n{row['statement']}\n{ACTIONS}",
             critic,
             lambda answer, critic=critic: not critic(answer),
-            {"planner": "solver", "tools": problem.tools, "goal": row["statement"], "facts": problem.facts},
+            {"planner": "solver", "tools": problem.tools, "goals": goals, "facts": problem.facts},
             lambda run: " ".join(
                 action_text(step.tool, step.arguments) for step in run.steps.values() if step.arguments
             ),
@@ -73,7 +74,7 @@ def meetings(folder: Path, most: int) -> Iterator[Task]:
             f"{words}\n{TIMES}",
             partial(meeting_faults, row),
             lambda answer, row=row: natural_plan.meetings_kept(row, times_in(row, answer)) == row["best_count"],
-            {"planner": "constraints", "tools": (), "goal": words, "facts": ()},
+            {"planner": "constraints", "tools": (), "goals": {"with a solver": words}, "facts": ()},
             partial(meetings_of, row),
         )
 
@@ -108,15 +109,17 @@ async def attempts(task: Task, model: ProviderModel) -> dict[str, tuple[str, int
     """For each way: its answer, its model calls, and whether it put that answer forward as good."""
     alone = await reason(task.question, model, "modulo", critics=[lambda _: []], rounds=1)
     modulo = await reason(task.question, model, "modulo", critics=[task.critic], rounds=TRIES)
-    setup = {"planner": task.solver["planner"], "planning": {"explain": False}, "budget": {"max_replans": TRIES - 1}}
-    async with Runtime(task.solver["tools"], store=":memory:", model=model, **setup) as runtime:
-        run = await runtime.run(task.solver["goal"], facts=task.solver["facts"])
-    is_sure = run.state == "succeeded" and not run.output.get("unused")
-    return {
+    found = {
         "alone": (alone.answer or "", 1, alone.answer is not None),
         "LLM-Modulo": (modulo.answer or "", modulo.usage["model_calls"], modulo.status == "verified"),
-        "with a solver": (task.answer_of(run), run.usage["model_calls"], is_sure),
     }
+    setup = {"planner": task.solver["planner"], "planning": {"explain": False}, "budget": {"max_replans": TRIES - 1}}
+    for way, goal in task.solver["goals"].items():
+        async with Runtime(task.solver["tools"], store=":memory:", model=model, **setup) as runtime:
+            run = await runtime.run(goal, facts=task.solver["facts"])
+        is_sure = run.state == "succeeded" and not run.output.get("unused")
+        found[way] = (task.answer_of(run), run.usage["model_calls"], is_sure)
+    return found
 
 
 async def main(options: argparse.Namespace) -> None:
@@ -130,7 +133,7 @@ async def main(options: argparse.Namespace) -> None:
                 tally.update(problems=1, right=is_right, wrong_without_warning=is_sure and not is_right, calls=calls)
                 print(task.id, way, "right" if is_right else "wrong", repr(answer[:150]), sep="  ", flush=True)
         for way, tally in tallies.items():
-            print(f"{way:14}", *(f"{name} {n:d}" for name, n in tally.items()), sep="  ", flush=True)
+            print(f"{way:18}", *(f"{name} {n:d}" for name, n in tally.items()), sep="  ", flush=True)
 
 
 if __name__ == "__main__":
@@ -138,6 +141,6 @@ if __name__ == "__main__":
     parser.add_argument("planbench", type=Path)
     parser.add_argument("natural_plan", type=Path)
     parser.add_argument("--model", required=True)
-    parser.add_argument("--blocks", type=int, default=10)
+    parser.add_argument("--blocks", type=int, default=20)
     parser.add_argument("--meetings", type=int, default=5)
     asyncio.run(main(parser.parse_args()))

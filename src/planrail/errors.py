@@ -1,5 +1,8 @@
 """Every exception that Planrail raises on purpose, and the two that tools raise to it."""
 
+from importlib import import_module
+from typing import Any
+
 
 class PlanrailError(Exception):
     """A failure whose message names the cause; `hint` names the fix."""
@@ -36,6 +39,14 @@ class ToolFailed(Exception):
 
 class RetryableError(Exception):
     """Raised by a tool to say that nothing took effect and that another try may work."""
+
+
+def require(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        hint = f'Install Planrail with its extra: pip install ".[{extra}]"'
+        raise InputError(f"That needs {error.name or module}, which is not installed.", hint) from None
 
 
 def describe(error: BaseException) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from planrail import values
 from planrail.core.protocol import PlannerContext
-from planrail.errors import InputError
+from planrail.errors import InputError, require
 from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import drafts, formalising, prompts
@@ -17,7 +17,6 @@ from planrail.solvers.constraints.format import Assignment, Problem, Routing, re
 from planrail.solvers.constraints.ordering import handovers
 from planrail.solvers.constraints.solving import Solution, solve_constraints
 from planrail.solvers.constraints.telling import read_back, told
-from planrail.solvers.outcome import require
 from planrail.text import shorten
 
 _INSTRUCTIONS = """\

@@ -79,7 +79,8 @@ class SolverPlanner:
         try:
             facts = parse_facts(map(values.as_text, texts))
         except InputError as error:
-            raise UnreadableReply(f"{error.message} {error.hint}") from None
+            # Not the usual hint: a small model would copy its examples.
+            raise UnreadableReply(f"{error.message} The predicates: {shapes}.") from None
         for fact in facts:
             if (fact.atom[0], len(fact.atom)) not in made or "${" in str(fact):
                 raise UnreadableReply(f"No tool gives {fact}. The predicates: {shapes}.")

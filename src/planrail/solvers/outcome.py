@@ -1,21 +1,12 @@
-"""What every solver shares: the four things that it can conclude, and how it asks for a missing library."""
+"""What every solver shares: the four things that it can conclude, and the time that it may have."""
 
-from importlib import import_module
-from typing import Any, Literal
+from typing import Literal
 
 from planrail.errors import InputError
 
 # `unknown`: time or memory ran out, which proves nothing.
 Status = Literal["optimal", "feasible", "unsolvable", "unknown"]
 DEFAULT_SECONDS = 30.0
-
-
-def require(module: str, extra: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        hint = f'Install Planrail with its extra: pip install ".[{extra}]"'
-        raise InputError(f"That needs {error.name or module}, which is not installed.", hint) from None
 
 
 def checked_seconds(seconds: float) -> float:

@@ -6,9 +6,9 @@ import time
 from importlib.util import find_spec
 from typing import Any
 
-from planrail.errors import PlanrailError
+from planrail.errors import PlanrailError, require
 from planrail.solvers.classical.task import Action, Task, bits
-from planrail.solvers.outcome import Status, require
+from planrail.solvers.outcome import Status
 from planrail.text import shorten
 
 _EXTRA = "fast-downward"

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from planrail.errors import InputError, PlanrailError
+from planrail.errors import InputError, PlanrailError, require
 from planrail.solvers.constraints import assigning, routing, scheduling
 from planrail.solvers.constraints.format import Assignment, Problem, ProblemSource, Routing, read_problem
 from planrail.solvers.constraints.rules import Answer, Rule, Variables, presence
-from planrail.solvers.outcome import DEFAULT_SECONDS, Status, checked_seconds, require
+from planrail.solvers.outcome import DEFAULT_SECONDS, Status, checked_seconds
 from planrail.text import brief, listed
 
 _KINDS: dict[str, Any] = {"schedule": scheduling, "assignment": assigning, "routing": routing}

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from planrail.errors import InputError
+from planrail.errors import InputError, require
 from planrail.solvers.constraints.format import Assignment, Routing, Schedule
 from planrail.solvers.constraints.solving import Solution, solve_constraints
-from planrail.solvers.outcome import DEFAULT_SECONDS, checked_seconds, require
+from planrail.solvers.outcome import DEFAULT_SECONDS, checked_seconds
 from planrail.tools.tool import Tool, tool
 
 
