@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from planrail.tools.context import Happened as Happened
     from planrail.tools.context import Principal as Principal
     from planrail.tools.context import StepContext as StepContext
+    from planrail.tools.openapi.loading import openapi_tools as openapi_tools
     from planrail.tools.probes import probe as probe
     from planrail.tools.probes import resource as resource
     from planrail.tools.tool import Tool as Tool
@@ -58,6 +59,7 @@ _HOMES = {
     "runtime.blocking": ["BlockingRuntime"],
     "tools.catalog": ["Catalog"],
     "tools.context": ["Happened", "Principal", "StepContext"],
+    "tools.openapi.loading": ["openapi_tools"],
     "tools.probes": ["probe", "resource"],
     "tools.tool": ["Tool", "tool"],
 }
