@@ -1,4 +1,6 @@
+import contextlib
 import os
+import signal
 import sys
 
 import pytest
@@ -10,6 +12,8 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+# A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
@@ -33,3 +37,17 @@ def kit(workdir):
 @pytest.fixture
 def host(kit):
     return Host(kit)
+
+
+@pytest.fixture
+def serve(kit):
+    """Starts the service on the kit's tools."""
+    from hosting import in_a_thread
+
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(in_a_thread(kit, **options))
+
+
+@pytest.fixture
+def site(serve):
+    return serve()

@@ -67,16 +67,18 @@ class Output:
             _write(sys.stderr, printable(line))
         self.document({"ok": False, "error": {"message": error.message, "hint": error.hint}})
 
-    def show_log(self) -> None:
+    def show_log(self, level: int = 10) -> None:
         import logging
 
         class Lines(logging.Handler):
             def emit(self, record: logging.LogRecord) -> None:
-                for line in record.getMessage().split("\n"):
+                for line in self.format(record).split("\n"):
                     _write(sys.stderr, printable(line))
 
-        logging.getLogger("planrail").addHandler(Lines())
-        logging.getLogger("planrail").setLevel(logging.DEBUG)
+        for name, least in (("planrail", level), ("uvicorn", logging.WARNING)):
+            logging.getLogger(name).addHandler(Lines())
+            logging.getLogger(name).setLevel(least)
+            logging.getLogger(name).propagate = False
 
     def _styled(self, piece: Piece) -> str:
         style = _STYLES.get(piece[0]) if isinstance(piece, tuple) and self._coloured else None

@@ -51,7 +51,7 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
 
     def command(name: str, module: str, summary: str, *groups: Any) -> argparse.ArgumentParser:
         is_wanted = wanted in (None, name)
-        described = f"{summary.capitalize()}."
+        described = f"{summary[0].upper()}{summary[1:]}."
         added = commands.add_parser(name, help=summary, description=described, allow_abbrev=False, add_help=is_wanted)
         added.set_defaults(handler=f"{module}:{name}_command")
         for group in (*groups, _everywhere) if is_wanted else ():
@@ -110,6 +110,13 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     forget = command("forget", "remembering", "delete lessons or plans from memory")
     forget.add_argument("memory", metavar="ID", nargs="*")
     forget.add_argument("--all", action="store_true")
+    serve = command("serve", "serving", "serve the HTTP API and the console", _tools, _planner)
+    serve.add_argument("--port", type=int, default=8000, metavar="N", help="default: 8000; 0 takes any free one")
+    serve.add_argument("--host", default="127.0.0.1", metavar="ADDRESS", help="default: 127.0.0.1")
+    command("token", "tokens", "create, list or revoke the service's tokens", _token)
+    mcp = command("mcp", "serving", "serve MCP on stdio, for another agent", _tools, _planner)
+    mcp.add_argument("--as", dest="person", metavar="NAME", help="the agent's name (default: mcp)")
+    mcp.add_argument("--tenant", default="default", metavar="NAME", help="whose inbox its requests go to")
     command("schema", "checking", "print the JSON Schema of a plan, for editors")
     return parser
 
@@ -195,6 +202,16 @@ def _scheduling(parser: argparse.ArgumentParser) -> None:
 
 def _seconds(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", type=float, default=30, metavar="S", help="for the solver (default: 30)")
+
+
+def _token(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", choices=["create", "list", "revoke"])
+    parser.add_argument("name", nargs="?", metavar="NAME", help="the person or program; revoke also takes an id")
+    held = "runs:read, runs:start, runs:control, requests:answer, facts:assert, admin, or a tool's"
+    parser.add_argument("--permission", **_many("NAME", held))
+    parser.add_argument("--role", **_many("NAME", "a role that policy rules name"))
+    parser.add_argument("--tenant", metavar="NAME", help='for create, "default" unless given')
+    parser.add_argument("--days", type=float, metavar="N", help="until it expires (default: it does not)")
 
 
 def _requester(parser: argparse.ArgumentParser) -> None:

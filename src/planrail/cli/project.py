@@ -17,8 +17,10 @@ from planrail.planners.settings import Definition, Planning, Price
 from planrail.plans.document import Names
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
+from planrail.server.settings import ServerSettings
 from planrail.tools.catalog import Catalog, Entry
 from planrail.tools.files import load_tools
+from planrail.tools.openapi.loading import Api, openapi_tools
 from planrail.tools.options import Options
 from planrail.tools.programs import Program, program_tool
 
@@ -30,6 +32,7 @@ class Config(Shape):
     tools: Names = Field(default_factory=list)
     mcp: Names = Field(default_factory=list)
     programs: dict[str, Program] = Field(default_factory=dict)
+    openapi: dict[str, Api] = Field(default_factory=dict)
     tool_options: dict[str, Options] = Field(default_factory=dict)
     inputs: Any = None  # a mapping, or the name of a file
     facts: Names = Field(default_factory=list)
@@ -44,6 +47,7 @@ class Config(Shape):
     secrets: Names = Field(default_factory=list)
     policy: Policy | None = None
     budget: Budget | None = None
+    server: ServerSettings | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -89,7 +93,7 @@ class Project:
 
     @property
     def has_tools(self) -> bool:
-        return bool(self._paths("tools") or self._paths("mcp") or self.config.programs)
+        return bool(self._paths("tools") or self._paths("mcp") or self.config.programs or self.config.openapi)
 
     def require_tools(self) -> None:
         if not self.has_tools:
@@ -99,8 +103,13 @@ class Project:
 
     def _own_tools(self) -> list[Entry]:
         folder = beside(self._file, "") if self._file else os.getcwd()
-        programs = [program_tool(name, program, folder) for name, program in self.config.programs.items()]
-        return [*(entry for path in self._paths("tools") for entry in load_tools(_short(path))), *programs]
+        tools = [entry for path in self._paths("tools") for entry in load_tools(_short(path))]
+        tools += [program_tool(name, program, folder) for name, program in self.config.programs.items()]
+        for name, api in self.config.openapi.items():
+            tools += openapi_tools(
+                name, _short(os.path.join(folder, api.document)), **api.model_dump(exclude={"document"})
+            )
+        return tools
 
     @property
     def _tool_options(self) -> dict[str, dict[str, Any]]:

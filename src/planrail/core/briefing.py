@@ -58,6 +58,7 @@ def context_for(work: Work, asked: PlannerAsked) -> PlannerContext:
         steps={id: _view(work, step) for id, step in state.steps.items()},
         failed_actions=_failed_actions(work, asked.step),
         open_step=asked.step,
+        tenant=state.tenant,
         run_goal=state.goal,
         refusals=tuple(
             Refusal(values.copy(refusal["decision"]), tuple(map(Diagnostic.from_dict, refusal["diagnostics"])))

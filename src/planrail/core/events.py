@@ -138,6 +138,8 @@ class Interrupted(Observation):
 class Woke(Observation):
     """A time that the core was waiting for has come."""
 
+    recheck: bool = False  # an open approval may have expired, or what it rests on may have changed
+
 
 @dataclass(slots=True)
 class PlannerAsked(Event):

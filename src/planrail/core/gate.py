@@ -156,6 +156,9 @@ def _world_is_as_expected(work: Work, call: Candidate, prepared: Prepared, watch
     if work.outdated:
         return False
     record = prepared.once
+    if record and record["tenant"] != work.state.tenant:  # neither its run nor its result may be shown
+        fail(work, call.task, "once", f"{call.once} is taken by a run of another tenant")
+        return False
     if record is None or (record["digest"] == call.digest and call.spec.idempotent and not record["done"]):
         return True
     where = f'step "{record["step"]}" of run {record["run"]}'

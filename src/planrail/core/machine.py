@@ -85,6 +85,13 @@ def _interrupted(work: Work, event: e.Interrupted) -> None:
     work.outdated = True
 
 
+def _woke(work: Work, event: e.Woke) -> None:
+    work.emit(event)
+    if event.recheck:
+        approvals.renew_plan_approval(work)
+        work.outdated = True
+
+
 def _decided(work: Work, event: e.Decided) -> None:
     work.emit(event)
     if event.turn == work.planner_turn:
@@ -112,6 +119,7 @@ def _unpark(work: Work) -> None:
 _REACTIONS: dict[type, Callable[[Work, Any], None]] = {
     e.Resumed: _resumed,
     e.Interrupted: _interrupted,
+    e.Woke: _woke,
     e.Decided: _decided,
     e.CallEnded: _unparking(outcomes.call_ended),
     e.Reconciled: _unparking(outcomes.reconciled),

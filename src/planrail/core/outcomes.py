@@ -155,7 +155,8 @@ def mark_once(work: Work, call: Call) -> None:
         return
     # An idempotent call that failed may still have taken effect, so only an equal call may follow it.
     in_doubt = call.is_open or (call.status == "failed" and call.intent.idempotent and call.outcome not in CLEAN)
-    record = {"run": work.state.id, "step": call.task.key, "digest": call.intent.digest, "done": call.stands}
+    place = {"tenant": work.state.tenant, "run": work.state.id, "step": call.task.key}
+    record = place | {"digest": call.intent.digest, "done": call.stands}
     work.commands.append(
         MarkOnce(call.intent.once, record | {"result": call.result} if call.stands or in_doubt else None)
     )

@@ -10,6 +10,7 @@ from planrail.checks.report import Diagnostic
 from planrail.documents.shapes import Shape
 from planrail.errors import ModelError
 from planrail.plans.document import Name, Names, Plan, Step
+from planrail.tools.context import DEFAULT_TENANT
 from planrail.tools.spec import ToolSpec
 
 Role = Literal["planning", "execution", "judging"]
@@ -167,6 +168,7 @@ class PlannerContext:
     notes: Any = None
     remaining: Mapping[str, float] = field(default_factory=dict)
     meter: Meter = field(default_factory=Meter)
+    tenant: str = DEFAULT_TENANT
     # The runtime adds these on the way to the planner.
     relevant_tools: tuple[ToolSpec, ...] = ()  # those of `tools` that are worth a place in a prompt
     advice: tuple[str, ...] = ()  # lessons, and plans that worked, from earlier runs

@@ -229,6 +229,17 @@ class RunState:
         return self.started.run
 
     @property
+    def tenant(self) -> str:
+        return str(self.started.principal["tenant"])
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether a driver has something to do, with no word from a person."""
+        if self.ended:
+            return bool(self.running or (self.undo_queue and not self.open_requests))
+        return self.phase != "waiting_human"
+
+    @property
     def planner(self) -> str | None:
         return self.planners[-1] if self.planners else None
 

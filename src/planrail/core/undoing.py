@@ -100,7 +100,7 @@ def _verdict(work: Work, spec: ToolSpec, call: Call) -> Verdict:
         return verdict_on(work, spec, call.intent.arguments, [], call.task)
     # The order counts as one approval. Rules are about making the call, so they do not forbid undoing it.
     order, roles = state.rollback, roles_of(work, call)
-    person = Principal(order.by, tuple(order.roles or ()), tuple(order.permissions or ()))
+    person = Principal(order.by, tuple(order.roles or ()), tuple(order.permissions or ()), work.state.tenant)
     verdict = judge(Policy(max_risk=work.setup.policy.max_risk), spec, person, {})
     if verdict.denied or verdict.approvers > 1:
         return replace(verdict, roles=tuple(roles))

@@ -55,7 +55,10 @@ class Document:
 
 def read_document(path: str | os.PathLike[str]) -> Document:
     """The file's value, which is None for a file that holds nothing."""
-    name, text = os.fspath(path), read_text(path)
+    return parse_document(read_text(path), os.fspath(path))
+
+
+def parse_document(text: str, name: str) -> Document:
     return Document(name, text, _parse(text, name))
 
 

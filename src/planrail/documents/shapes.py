@@ -1,8 +1,8 @@
 """The base of every document model, and pydantic's errors put into plain words."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import InitErrorDetails, PydanticCustomError
@@ -16,6 +16,7 @@ _EXPECTED = {
     "list_type": ("a list", "Write it as [a, b]."),
     "tuple_type": ("a list", "Write it as [a, b]."),
     "dict_type": ("a mapping", "Write it as {name: value}."),
+    "model_attributes_type": ("a mapping", "Write it as {name: value}."),
     "model_type": ("a mapping", "Write it as {name: value}."),
     "bool_type": ("true or false", ""),
     "bool_parsing": ("true or false", ""),
@@ -69,7 +70,11 @@ class Fault:
     hint: str
 
 
-def faults(error: ValidationError) -> list[Fault]:
+class _Invalid(Protocol):
+    def errors(self) -> Sequence[Any]: ...
+
+
+def faults(error: _Invalid) -> list[Fault]:
     return [_fault(detail) for detail in error.errors()]
 
 

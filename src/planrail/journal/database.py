@@ -17,15 +17,31 @@ _BUSY_SECONDS = 30
 
 _TABLES = (
     "runs (id TEXT PRIMARY KEY, state TEXT NOT NULL, reason TEXT, goal TEXT NOT NULL, "
-    "created REAL NOT NULL, driver TEXT)",
+    "unfinished INTEGER NOT NULL, created REAL NOT NULL, tenant TEXT NOT NULL, requester TEXT NOT NULL, "
+    "host TEXT, driver TEXT)",
+    "requests (id TEXT PRIMARY KEY, run TEXT NOT NULL, tenant TEXT NOT NULL, due REAL, summary TEXT NOT NULL)",
     "turns (run TEXT, number INTEGER, at REAL NOT NULL, events TEXT NOT NULL, crc INTEGER NOT NULL, "
     "PRIMARY KEY (run, number)) WITHOUT ROWID",
     "blobs (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     "mail (number INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL, event TEXT NOT NULL)",
     "locks (name TEXT, ticket TEXT, driver TEXT, shared_by TEXT, waits_since REAL, "
     "PRIMARY KEY (name, ticket, driver)) WITHOUT ROWID",
-    "memories (id TEXT PRIMARY KEY, record TEXT NOT NULL)",
+    "memories (id TEXT PRIMARY KEY, tenant TEXT NOT NULL, record TEXT NOT NULL)",
     "once (key TEXT PRIMARY KEY, record TEXT NOT NULL)",
+    "tokens (id TEXT PRIMARY KEY, digest TEXT NOT NULL UNIQUE, tenant TEXT NOT NULL, name TEXT NOT NULL, "
+    "is_session INTEGER NOT NULL, expires REAL, record TEXT NOT NULL)",
+    "webhooks (name TEXT PRIMARY KEY, tenant TEXT, events TEXT NOT NULL)",
+    "deliveries (id TEXT, webhook TEXT, body TEXT NOT NULL, attempts INTEGER NOT NULL, due REAL NOT NULL, "
+    "PRIMARY KEY (id, webhook))",
+)
+_INDEXES = (
+    "mail_by_run ON mail (run)",
+    "runs_by_tenant ON runs (tenant)",
+    "runs_by_state ON runs (tenant, state)",
+    "runs_unfinished ON runs (host) WHERE unfinished AND host IS NOT NULL",
+    "requests_by_tenant ON requests (tenant)",
+    "requests_by_due ON requests (due)",
+    "deliveries_by_due ON deliveries (webhook, due)",
 )
 
 
@@ -119,7 +135,8 @@ def _prepare(connection: Connection, path: str) -> None:
             if _is_blank(connection, path):  # another process may have got here first
                 for table in _TABLES:
                     connection.execute(f"CREATE TABLE {table}")
-                connection.execute("CREATE INDEX mail_by_run ON mail (run)")
+                for index in _INDEXES:
+                    connection.execute(f"CREATE INDEX {index}")
                 connection.execute(f"PRAGMA application_id={_APPLICATION_ID}")
                 connection.execute(f"PRAGMA user_version={FORMAT}")
 

@@ -9,6 +9,7 @@ from planrail import values
 from planrail.errors import InputError
 from planrail.journal.sqlite import Journal
 from planrail.text import shorten
+from planrail.tools.context import DEFAULT_TENANT
 
 
 @dataclass(frozen=True)
@@ -21,24 +22,26 @@ class Memory:
     run: str
     step: str | None
     created: float
+    tenant: str = DEFAULT_TENANT
 
 
 class Memories:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
-    def newest(self, limit: int | None = None) -> list[Memory]:
+    def newest(self, limit: int | None = None, tenant: str | None = None) -> list[Memory]:
         if not os.path.exists(self._journal.path):
             return []
         with self._journal._db.transaction(writes=False) as db:
-            rows = db.execute("SELECT record FROM memories ORDER BY rowid DESC LIMIT ?", [limit or -1]).fetchall()
+            query = "SELECT record FROM memories WHERE tenant = coalesce(?, tenant) ORDER BY rowid DESC LIMIT ?"
+            rows = db.execute(query, [tenant, limit or -1]).fetchall()
         return [Memory(**values.loads(record)) for (record,) in rows]
 
     def add(self, memories: Iterable[Memory]) -> None:
         """One with the id of another takes its place."""
-        if rows := [(memory.id, values.dumps(vars(memory))) for memory in memories]:
+        if rows := [(memory.id, memory.tenant, values.dumps(vars(memory))) for memory in memories]:
             with self._journal._db.transaction() as db:
-                db.executemany("INSERT OR REPLACE INTO memories VALUES (?, ?)", rows)
+                db.executemany("INSERT OR REPLACE INTO memories VALUES (?, ?, ?)", rows)
 
     def forget(self, ids: Iterable[str]) -> None:
         """All of them, or none."""

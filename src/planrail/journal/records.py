@@ -1,11 +1,12 @@
 """What goes into a journal and comes out of it, whichever database holds it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from planrail.core.events import Observation, Turn
 from planrail.core.fold import fold
-from planrail.core.state import RunState
+from planrail.core.state import Request, RunState
+from planrail.text import shorten
 
 Mail = list[tuple[int, Observation]]  # what people have sent and no driver has taken up, each with its number
 
@@ -27,7 +28,8 @@ class Batch:
     run: str
     first_turn: int  # 0 creates the run
     turns: list[Turn]
-    summary: tuple[str, str | None, str] | None = None  # state, reason and goal, if they have changed
+    summary: tuple[str, str | None, str, bool] | None = None  # if changed: state, reason, goal, whether unfinished
+    requests: dict[str, Request | None] | None = None  # the open ones that are new or changed; None for one now closed
     once: list[tuple[str, dict[str, Any] | None]] = field(default_factory=list)
     mail_taken: int = 0  # the number of the last message that these turns include
     release: bool = False  # give the run up, unless there is new mail
@@ -40,3 +42,25 @@ class RunSummary:
     reason: str | None
     goal: str
     created: float
+    tenant: str
+    requester: str
+
+
+RUN_COLUMNS = ", ".join(column.name for column in fields(RunSummary))
+
+
+def request_summary(request: Request) -> dict[str, Any]:
+    """What a list of requests shows. It holds no argument."""
+    opened = request.opened
+    return {
+        "kind": opened.kind,
+        "step": opened.task,
+        "tool": opened.tool,
+        "risk": opened.risk,
+        "message": shorten(opened.message, 300),
+        "roles": opened.roles or [],
+        "approvers": opened.approvers,
+        "approved_by": [approval["by"] for approval in request.approvals],
+        "created": request.at,
+        "expires_at": request.expires_at,
+    }

@@ -8,15 +8,24 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, cast
 
-from planrail.core.events import Observation, Turn, decode, encode
+from planrail import values
+from planrail.core.events import Observation, RunStarted, Turn, decode, encode
 from planrail.errors import InputError, RunBusy, StoreError
 from planrail.journal.database import Connection, connect, database_path
+from planrail.journal.index import Index
+from planrail.journal.outbox import Outbox, queue_messages
 from planrail.journal.packing import Unpacker, pack
 from planrail.journal.presence import Presence
-from planrail.journal.records import Batch, History, Mail, RunSummary
+from planrail.journal.records import RUN_COLUMNS, Batch, History, Mail, RunSummary, request_summary
+from planrail.journal.tokens import Tokens
 from planrail.memory import collector_paused
 from planrail.text import shorten
 from planrail.tools.resources import lineage
+
+_PUT_REQUEST = (
+    "INSERT INTO requests SELECT ?, id, tenant, ?, ? FROM runs WHERE id = ? "
+    "ON CONFLICT (id) DO UPDATE SET due = excluded.due, summary = excluded.summary"
+)
 
 
 class Journal:
@@ -33,6 +42,18 @@ class Journal:
     def _unsynced(self) -> Connection:
         """For locks and claims, which mean nothing after a power cut."""
         return connect(self.path, synced=False)
+
+    @property
+    def index(self) -> Index:
+        return Index(self._db)
+
+    @property
+    def outbox(self) -> Outbox:
+        return Outbox(self._db)
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens(self._db)
 
     def transaction(self) -> AbstractContextManager[object]:
         """All that this thread does with the journal meanwhile shares one synced commit."""
@@ -54,7 +75,7 @@ class Journal:
         if not os.path.exists(self.path):
             return []
         with self._db.transaction(writes=False):
-            query = "SELECT id, state, reason, goal, created FROM runs ORDER BY rowid DESC LIMIT ?"
+            query = f"SELECT {RUN_COLUMNS} FROM runs ORDER BY rowid DESC LIMIT ?"
             return [RunSummary(*row) for row in self._db.execute(query, [-1 if limit is None else limit])]
 
     def read(self, run: str) -> History:
@@ -72,12 +93,16 @@ class Journal:
             )
         return self._db
 
+    def turns_from(self, run: str, first: int) -> list[Turn]:
+        with self._db.transaction(writes=False):
+            return self._history(run, first).turns
+
     @collector_paused()
-    def _history(self, run: str) -> History:
-        rows = self._db.execute("SELECT number, at, events, crc FROM turns WHERE run = ? ORDER BY number", [run])
-        unpacker, turns = Unpacker(self._blob), []
+    def _history(self, run: str, first: int = 0) -> History:
+        query = "SELECT number, at, events, crc FROM turns WHERE run = ? AND number >= ? ORDER BY number"
+        rows, unpacker, turns = self._db.execute(query, [run, first]), Unpacker(self._blob), []
         try:
-            for expected, (number, at, text, crc) in enumerate(rows):
+            for expected, (number, at, text, crc) in enumerate(rows, first):
                 if number != expected or zlib.crc32(text.encode()) != crc:
                     raise ValueError(f"entry {expected} is missing or altered")
                 turns.append(Turn(at, [decode(data) for data in unpacker.unpack(text)]))
@@ -86,7 +111,7 @@ class Journal:
             raise StoreError(
                 f"Run {run} in {self.path} is damaged: {error}.", "Restore the store from a backup."
             ) from None
-        if not turns:
+        if not (turns or first):
             raise InputError(f'There is no run "{shorten(run, 40)}" in {self.path}.', "See the ids with: planrail list")
         return History(turns, mail)
 
@@ -125,7 +150,7 @@ class Journal:
                 for number, turn in enumerate(batch.turns, batch.first_turn):
                     text = self._packed([encode(event) for event in turn.events])
                     rows.append((batch.run, number, turn.at, text, zlib.crc32(text.encode())))
-                if batch.summary or batch.once or batch.mail_taken:
+                if batch.summary or batch.requests or batch.once or batch.mail_taken:
                     self._write_besides(batch)
             db.executemany("INSERT INTO turns VALUES (?, ?, ?, ?, ?)", rows)
             has_mail = db.execute("SELECT 1 FROM mail LIMIT 1").fetchall()
@@ -138,10 +163,17 @@ class Journal:
     def _write_besides(self, batch: Batch) -> None:
         db, run = self._db, batch.run
         if batch.summary and batch.first_turn == 0:
-            row = [run, *batch.summary, batch.turns[0].at, self._presence.token]
-            db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)", row)
+            self._create(batch)
         elif batch.summary:
-            db.execute("UPDATE runs SET state = ?, reason = ?, goal = ? WHERE id = ?", [*batch.summary, run])
+            query = "UPDATE runs SET state = ?, reason = ?, goal = ?, unfinished = ? WHERE id = ?"
+            db.execute(query, [*batch.summary, run])
+        for id, request in (batch.requests or {}).items():
+            if request is None:
+                db.execute("DELETE FROM requests WHERE id = ?", [id])
+            else:
+                db.execute(_PUT_REQUEST, [id, request.expires_at, values.dumps(request_summary(request)), run])
+        if batch.requests or (batch.summary and not batch.summary[3]):
+            queue_messages(db, batch)
         for key, record in batch.once:
             if record is None:
                 db.execute("DELETE FROM once WHERE key = ?", [key])
@@ -149,6 +181,13 @@ class Journal:
                 db.execute("INSERT OR REPLACE INTO once VALUES (?, ?)", [key, self._packed(record)])
         if batch.mail_taken:
             db.execute("DELETE FROM mail WHERE run = ? AND number <= ?", [run, batch.mail_taken])
+
+    def _create(self, batch: Batch) -> None:
+        started = cast(RunStarted, batch.turns[0].events[0])
+        owner = [started.principal["tenant"], started.principal["name"], (started.origin or {}).get("host")]
+        row = [batch.run, *(batch.summary or ()), batch.turns[0].at, *owner, self._presence.token]
+        if not self._db.execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).rowcount:
+            raise RunBusy(f"Another process has started run {batch.run}.")
 
     def _packed(self, value: Any) -> str:
         blobs: dict[str, str] = {}

@@ -1,10 +1,10 @@
 """What a planner needs of a model, and the one way that it asks: within the run's budget."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
-from planrail import values
+from planrail import tracing, values
 from planrail.core.protocol import Meter, OutOfBudget, Role
 
 
@@ -40,6 +40,9 @@ class Model(Protocol):
         """`schema` is a hint that the provider may enforce or ignore. Replies are always validated afterwards."""
 
 
+R = TypeVar("R", bound=Reply | None)
+
+
 def estimate_tokens(text: str) -> int:
     return len(text.encode()) // 4
 
@@ -48,7 +51,8 @@ async def ask(
     model: Model, messages: Sequence[Message], schema: dict[str, Any] | None, meter: Meter, role: Role
 ) -> Reply:
     room = _room([message.text for message in messages], meter, role)
-    return _charged(await model.complete(messages, schema, room[0] if room else None), room, meter, role)
+    reply = await _traced(model, role, model.complete(messages, schema, room[0] if room else None))
+    return _charged(reply, room, meter, role)
 
 
 async def ask_natively(
@@ -58,8 +62,23 @@ async def ask_natively(
     if not (call_tools := getattr(model, "call_tools", None)):
         return None
     room = _room([*(message.text for message in messages), *(values.dumps(vars(f)) for f in functions)], meter, role)
-    reply = await call_tools(messages, functions, room[0] if room else None)
+    reply = await _traced(model, role, call_tools(messages, functions, room[0] if room else None))
     return _charged(reply, room, meter, role) if reply else None
+
+
+async def _traced(model: Model, role: Role, request: Awaitable[R]) -> R:
+    provider, colon, name = str(getattr(model, "name", type(model).__name__)).partition(":")
+    provider, name = (
+        (provider.removesuffix("-chat").removesuffix("-responses"), name) if colon else ("_OTHER", provider)
+    )
+    attributes = {"gen_ai.provider.name": provider, "gen_ai.request.model": name, "planrail.role": role}
+    with tracing.span("chat", name, attributes) as span:
+        reply = await request
+        if isinstance(reply, Reply):
+            span.set(
+                {"gen_ai.usage.input_tokens": reply.input_tokens, "gen_ai.usage.output_tokens": reply.output_tokens}
+            )
+        return reply
 
 
 def _room(texts: list[str], meter: Meter, role: Role) -> tuple[int, str] | None:

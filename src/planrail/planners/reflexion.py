@@ -30,7 +30,8 @@ _SCHEMA = {"type": "object", "properties": {"lesson": {"type": "string"}}, "requ
 
 def _usable(memories: Memories | None, context: PlannerContext) -> list[Memory]:
     names = {spec.name for spec in context.tools}
-    return [memory for memory in (memories.newest(_SEARCHED) if memories else ()) if names.issuperset(memory.tools)]
+    known = memories.newest(_SEARCHED, context.tenant) if memories else ()
+    return [memory for memory in known if names.issuperset(memory.tools)]
 
 
 def recall(memories: Memories, context: PlannerContext) -> list[str]:
@@ -82,15 +83,15 @@ def irreversible_retry(decision: dict[str, Any], context: PlannerContext) -> str
 
 def memories_of(state: RunState, turns: Sequence[e.Turn]) -> list[Memory]:
     """What an ended run has to teach. Nothing that untrusted or sensitive data went into, or labels would be lost."""
-    found = []
+    found, made = [], (state.updated, state.tenant)
     for step, tool, text in _lessons(state, turns):
-        id = values.digest([state.goal, step, tool, text])[:12]
-        found.append(Memory(id, "lesson", state.goal, text, [tool] if tool else [], state.id, step, state.updated))
+        id = values.digest([state.tenant, state.goal, step, tool, text])[:12]
+        found.append(Memory(id, "lesson", state.goal, text, [tool] if tool else [], state.id, step, *made))
     if _is_verified(state) and not any(step.taint for step in state.steps.values()):
         plan = _as_example(state)
         tools = list(dict.fromkeys(step["tool"] for step in plan["steps"]))
-        id = values.digest([state.goal, "plan"])[:12]
-        found.append(Memory(id, "plan", state.goal, plan, tools, state.id, None, state.updated))
+        id = values.digest([state.tenant, state.goal, "plan"])[:12]
+        found.append(Memory(id, "plan", state.goal, plan, tools, state.id, None, *made))
     return found
 
 

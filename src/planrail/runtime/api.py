@@ -11,14 +11,14 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from planrail import values
+from planrail import tracing, values
 from planrail.checks.plan import ANONYMOUS, PlanSource, parse_facts, starting_atoms
 from planrail.core import events as e
 from planrail.core.answers import admit
 from planrail.core.fold import APPLY
 from planrail.core.protocol import Meter, Planner, as_document
 from planrail.core.state import ENDED, RunState
-from planrail.core.view import Run, view
+from planrail.core.view import Run, status_of, view
 from planrail.core.work import DEFAULT_POLICY
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, Refused, RunBusy
@@ -37,9 +37,9 @@ from planrail.runtime.driver import Driver, Listener
 from planrail.runtime.planning import Planners
 from planrail.runtime.secrets import Secrets
 from planrail.runtime.world import World
-from planrail.text import listed, printable
+from planrail.text import listed
 from planrail.tools.catalog import Catalog, Entry
-from planrail.tools.context import Principal
+from planrail.tools.context import Principal, named
 
 if TYPE_CHECKING:
     from planrail.search.dry_run import DryRun
@@ -75,6 +75,7 @@ class Runtime:
         self._secrets = Secrets(secrets)
         self._mcp = list(mcp) if isinstance(mcp, list | tuple) else [mcp]
         self._own_tools, self._tool_options = Catalog(tools), tool_options or {}
+        self._secrets.hide(self._own_tools._secrets)
         self._catalog = None if self._mcp else self._own_tools.with_options(self._tool_options)
         self._stack = contextlib.AsyncExitStack()
         if store == ":memory:":
@@ -194,7 +195,7 @@ class Runtime:
             self._secrets.refuse_in(given[name], f"The run's {name}")
         return e.RunStarted(
             run=random_ids.token_hex(6),
-            principal=_named((self._policy or DEFAULT_POLICY).principal(principal)).to_dict(),
+            principal=named((self._policy or DEFAULT_POLICY).principal(principal)).to_dict(),
             achieve=wanted or None,
             planner=self._planners.for_new_run(
                 has_plan=plan is not None, has_facts=bool(wanted) or states_a_problem(inputs or {})
@@ -204,8 +205,12 @@ class Runtime:
         )
 
     async def _start(self, started: e.RunStarted, committer: Committer) -> Run:
+        self._launch_new(started, committer)
+        return await self._outcome(started.run)
+
+    def _launch_new(self, started: e.RunStarted, committer: Committer) -> None:
         driver = self._driver(started.run, History([], []), committer)
-        return await self._drive(started.run, driver, [started, e.Resumed(self._setup())])
+        self._launch(started.run, driver, [started, e.Resumed(self._setup())])
 
     async def resume(self, run_id: str) -> Run:
         """Carry a run on. Raises RunBusy if another process is driving it."""
@@ -214,6 +219,11 @@ class Runtime:
     async def _resume(self, run_id: str, *, with_tools: bool) -> Run:
         while run_id in self._driving:  # it may be just leaving, too late to see the newest answer
             await asyncio.wait([self._driving[run_id][1]])
+        ended = self._launch_stored(run_id, with_tools=with_tools)
+        return view(ended) if ended else await self._outcome(run_id)
+
+    def _launch_stored(self, run_id: str, *, with_tools: bool) -> RunState | None:
+        """If there is nothing left to do, the state comes back."""
         history = self._journal.claim(run_id)
         try:
             driver = self._driver(run_id, history, self._committer)
@@ -222,12 +232,13 @@ class Runtime:
                 history.mail or state.running or (with_tools and (state.unknown or state.undo_queue))
             ):
                 self._journal.release(run_id)
-                return view(state)
+                return state
             setup = self._changed_setup(state, history) if with_tools else None
         except BaseException:
             self._journal.release(run_id)
             raise
-        return await self._drive(run_id, driver, [e.Resumed(setup or None)])
+        self._launch(run_id, driver, [e.Resumed(setup or None)])
+        return None
 
     def _changed_setup(self, state: RunState, history: History) -> e.Json:
         """Refuses, with nothing recorded, where carrying on would fail the run for want of a tool or a planner."""
@@ -269,22 +280,30 @@ class Runtime:
         world = World(run_id, self._catalog or self._own_tools, committer.journal, self._secrets)
         return Driver(history, world, committer, self._planners.ask, self._listener)
 
-    async def _drive(self, run_id: str, driver: Driver, opening: list[e.Observation]) -> Run:
-        is_news = not driver.machine.state.ended
-        task = asyncio.create_task(driver.drive(opening))
+    def _launch(self, run_id: str, driver: Driver, opening: list[e.Observation]) -> None:
+        task = asyncio.create_task(self._drive(driver, opening))
         self._driving[run_id] = (driver, task)
         task.add_done_callback(lambda _: self._driving.pop(run_id))
+
+    async def _drive(self, driver: Driver, opening: list[e.Observation]) -> RunState:
+        is_news = not driver.machine.state.ended
+        started = opening[0] if isinstance(opening[0], e.RunStarted) else driver.machine.state.started
+        with tracing.run_span(started.run, started.planner) as span:
+            state = await driver.drive(opening)
+            span.set({"planrail.run.state": status_of(state).value})
+            span.fail(state.ended and state.stopping and state.stopping.reason)
+        if is_news and state.ended and not started.plan_only and self._planners.remembers(started.planner):
+            self._memories.add(memories_of(state, self._journal.read(state.id).turns))
+        return state
+
+    async def _outcome(self, run_id: str) -> Run:
+        driver, task = self._driving[run_id]
         try:
-            state = await asyncio.shield(task)
-        except (
-            asyncio.CancelledError
-        ):  # as on Ctrl-C: record how each call in flight ended, and leave the run resumable
-            driver.interrupt()
+            return view(await asyncio.shield(task))
+        except asyncio.CancelledError:
+            driver.interrupt()  # as on Ctrl-C: record how each call in flight ended, and leave the run resumable
             await asyncio.wait([task])
             raise
-        if is_news and state.ended and not state.started.plan_only and self._planners.remembers(state.started.planner):
-            self._memories.add(memories_of(state, self._journal.read(run_id).turns))
-        return view(state)
 
     async def cancel(self, run_id: str, *, by: Who = ANONYMOUS) -> Run:
         """Stop a run, wherever it is being driven. What it has done stays done: see `rollback`."""
@@ -300,13 +319,15 @@ class Runtime:
 
     async def rollback(self, run_id: str, *, by: Who = ANONYMOUS) -> Run:
         """Undo what an ended run did, latest first. `open_risks` lists what could not be undone."""
+        self._order_rollback(run_id, by)
+        return await self.resume(run_id)
 
+    def _order_rollback(self, run_id: str, by: Who) -> None:
         def order(state: RunState) -> e.Observation:
             person = self._person(state, by)
             return e.RollbackRequested(person.name, list(person.roles) or None, list(person.permissions) or None)
 
         self._post(run_id, order)
-        return await self.resume(run_id)
 
     # Answers. Each is recorded at once, and takes effect when the run is next driven.
 
@@ -390,7 +411,7 @@ class Runtime:
         return view(state)
 
     def _person(self, state: RunState, who: Who) -> Principal:
-        return _named((self._policy or Policy.model_validate(state.setup.get("policy", {}))).principal(who))
+        return named((self._policy or Policy.model_validate(state.setup.get("policy", {}))).principal(who))
 
     # Looking
 
@@ -407,12 +428,6 @@ class Runtime:
 
     async def forget(self, memory_id: str | Sequence[str]) -> None:
         self._memories.forget([memory_id] if isinstance(memory_id, str) else memory_id)
-
-
-def _named(person: Principal) -> Principal:
-    if not person.name.strip() or printable(person.name) != person.name:
-        raise InputError(f'"{printable(person.name)}" cannot be the name of a person.', "Give a name.")
-    return replace(person, name=person.name.strip())
 
 
 def run_of(request_id: str) -> str:

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from planrail import values
+from planrail import tracing, values
 from planrail.core.commands import StartCall
-from planrail.core.events import CallEnded, Reconciled
+from planrail.core.events import CallEnded, CallStarted, Reconciled
 from planrail.core.outcomes import call_lock
 from planrail.core.protocol import Meter
 from planrail.core.state import Call
@@ -92,7 +92,19 @@ class Caller:
         context = self._context(command.call, command.meter) if handler.context_name else None
         leading = [tool._load(undone.result)] if undone else ()
         function = handler.bind(tool._arguments(intent.arguments), context, *leading)
+        if tracing.is_on():
+            function = tracing.traced_call(function, handler.is_async, tool.name, self._attributes(intent))
         return Attempt(command, tool, context, function, handler.is_async, time.monotonic())
+
+    def _attributes(self, intent: CallStarted) -> dict[str, Any]:
+        return {
+            "gen_ai.conversation.id": self.world.run,
+            "gen_ai.tool.call.id": f"{self.world.run}/{intent.call}",
+            "planrail.step": intent.task,
+            "planrail.attempt": intent.attempt,
+            "planrail.approval": intent.approval,
+            "planrail.undo": True if intent.undoes is not None else None,
+        }
 
     def _context(self, call: Call, meter: Meter | None = None) -> StepContext:
         world, intent = self.world, call.intent

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from planrail.errors import StoreError
+from planrail.errors import RunBusy, StoreError
 from planrail.journal.records import Batch, Mail
 from planrail.journal.sqlite import Journal
 
@@ -34,12 +34,18 @@ class Committer:
     def _flush(self) -> None:
         waiting = [(batch, future) for batch, future in self._waiting if not future.done()]
         self._waiting = []
+        self._commit_together(waiting)
+
+    def _commit_together(self, waiting: list[tuple[Batch, asyncio.Future[Mail]]]) -> None:
         try:
             for (_, future), mail in zip(waiting, self.journal.commit([batch for batch, _ in waiting]), strict=True):
                 future.set_result(mail)
         except Exception as error:
-            for _, future in waiting:
-                future.set_exception(error)
+            for entry in waiting:
+                if isinstance(error, RunBusy) and len(waiting) > 1:  # one run's trouble, which the rest need not share
+                    self._commit_together([entry])
+                else:
+                    entry[1].set_exception(error)
 
     def listen(self, run: str, on_tick: Callable[[bool], None]) -> None:
         """`on_tick` is told whether the run has mail."""

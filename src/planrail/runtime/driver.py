@@ -27,6 +27,10 @@ from planrail.runtime.world import World
 Listener = Callable[[RunState, e.Turn], None]
 
 
+def _approvals_so_far(state: RunState) -> dict[str, int]:
+    return {id: len(request.approvals) for id, request in state.open_requests.items()}
+
+
 class Driver:
     def __init__(
         self,
@@ -43,6 +47,7 @@ class Driver:
         self._mail = history.mail
         self._batch = Batch(world.run, len(history.turns), [])
         self._summary: Any = None
+        self._indexed = _approvals_so_far(self.machine.state)
         self._commands: list[c.Command] = []
         self._unheard: list[e.Turn] = []
         self._tickets: dict[int, int] = {}  # by the call that took over their locks
@@ -56,6 +61,8 @@ class Driver:
         self._fault: BaseException | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at: float | None = None
+        self._patience = 0.0
+        self.has_begun = asyncio.Event()  # its first turn is on disk
 
     @cached_property
     def _caller(self) -> Caller:
@@ -65,12 +72,19 @@ class Driver:
     def _flights(self) -> Flights:
         return Flights(self._caller, self._spawn, self._observe)
 
-    def interrupt(self) -> None:
+    def interrupt(self, patience: float = 0) -> None:
+        """Nothing new starts. Calls with side effects are told to stop only after `patience` seconds."""
         if not self._is_leaving:
-            self._is_leaving = True
-            if self._lane:
-                self._lane.halt()
-            self._observe(e.Interrupted())
+            self._is_leaving, self._patience = True, patience
+            self._break_in(e.Interrupted())
+
+    def recheck(self) -> None:
+        self._break_in(e.Woke(recheck=True))
+
+    def _break_in(self, observation: e.Observation) -> None:
+        if self._lane:
+            self._lane.halt()
+        self._observe(observation)
 
     async def drive(self, opening: list[e.Observation]) -> RunState:
         """`opening` ends with Resumed. Calls that the journal shows as running were lost with the last driver."""
@@ -109,6 +123,7 @@ class Driver:
                 self._commit_alone()
             else:
                 self._mail = await self._committer.commit(self._full_batch(release=resting))
+            self.has_begun.set()
             self._tell_listener()
             if self._mail:  # before anything is launched, in case it is a cancellation
                 return True
@@ -168,7 +183,12 @@ class Driver:
 
     def _full_batch(self, *, release: bool) -> Batch:
         batch, state = self._batch, self.machine.state
-        summary = (status_of(state), state.stopping.reason if state.ended and state.stopping else None, state.goal)
+        reason = state.stopping.reason if state.ended and state.stopping else None
+        summary = (status_of(state), reason, state.goal, state.is_unfinished)
+        if state.open_requests or self._indexed:
+            before, self._indexed = self._indexed, _approvals_so_far(state)
+            changed = [id for id in {**before, **self._indexed} if before.get(id) != self._indexed.get(id)]
+            batch.requests = {id: state.open_requests.get(id) for id in changed}
         batch.summary, batch.release = summary if summary != self._summary else None, release
         self._batch = Batch(batch.run, batch.first_turn + len(batch.turns), [])
         self._summary, self._must_commit = summary, False
@@ -226,6 +246,8 @@ class Driver:
                     if command.ticket is not None:
                         self._tickets[command.call.id] = command.ticket
                     self._flights.start(command, is_stopped=command.call.id in stopped)
+                case c.StopCall(call) if self._patience and self.machine.state.calls[call].intent.side_effects:
+                    asyncio.get_running_loop().call_later(self._patience, self._flights.stop, call)
                 case c.StopCall(call):
                     self._flights.stop(call)
                 case c.Prepare():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from planrail import values
+from planrail import tracing, values
 from planrail.core.commands import AskPlanner
 from planrail.core.events import Decided
 from planrail.core.protocol import Meter, OutOfBudget, Planner, PlannerContext, Role, as_document
@@ -148,7 +148,8 @@ class Planners:
         context, decided = command.context, Decided(command.turn)
         try:
             name = command.planner if command.planner in self.names else self.chosen or command.planner
-            answer = await self._planner(name).next_step(context)
+            with tracing.span("plan", name, {"gen_ai.agent.name": name, "planrail.trigger": context.trigger}):
+                answer = await self._planner(name).next_step(context)
             decided.decision = self._secrets.scrub(values.to_json(as_document(answer), "The planner's decision"))
         except OutOfBudget as error:
             decided.exhausted = error.limit

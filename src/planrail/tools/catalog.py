@@ -35,6 +35,12 @@ class Catalog:
     def entries(self) -> list[Entry]:
         return [*self._tools.values(), *self._resources.values(), *self._probes.values()]
 
+    @property
+    def _secrets(self) -> dict[str, str]:
+        """The credentials that tools made from a document hold."""
+        held = (getattr(tool._handler.function, "_planrail_secrets", {}) for tool in self)
+        return {name: secret for each in held for name, secret in each.items()}
+
     @cached_property
     def specs(self) -> Mapping[str, ToolSpec]:
         return {name: tool.spec for name, tool in self._tools.items()}

@@ -2,10 +2,13 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from planrail.errors import ToolFailed
+from planrail.errors import InputError, ToolFailed
+from planrail.text import printable
+
+DEFAULT_TENANT = "default"
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,7 @@ class Principal:
     name: str
     roles: tuple[str, ...] = ()
     permissions: tuple[str, ...] = ()
+    tenant: str = DEFAULT_TENANT
 
     def __post_init__(self) -> None:
         for option in ("roles", "permissions"):
@@ -22,7 +26,14 @@ class Principal:
             object.__setattr__(self, option, (given,) if isinstance(given, str) else tuple(given))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"name": self.name, "roles": list(self.roles), "permissions": list(self.permissions)}
+        return {**vars(self), "roles": list(self.roles), "permissions": list(self.permissions)}
+
+
+def named(person: Principal) -> Principal:
+    for name, what in ((person.name, "person"), (person.tenant, "tenant")):
+        if not name.strip() or printable(name) != name:
+            raise InputError(f'"{printable(name)}" cannot be the name of a {what}.', "Give a name.")
+    return replace(person, name=person.name.strip())
 
 
 @dataclass(frozen=True)

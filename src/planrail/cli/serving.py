@@ -1,0 +1,81 @@
+"""Commands that stay up: serve, and mcp."""
+
+import asyncio
+import logging
+import os
+from argparse import Namespace
+from dataclasses import replace
+
+from planrail import values
+from planrail.cli.location import find_store, store_flag
+from planrail.cli.output import Output
+from planrail.cli.project import Project
+from planrail.errors import InputError, require
+from planrail.policy.rules import Policy
+from planrail.runtime.keeper import Keeper
+from planrail.server.access import PERMISSIONS, START, Caller
+from planrail.server.service import Service
+from planrail.server.settings import LOOPBACK, ServerSettings
+
+_STRONG_TOKEN = 20
+
+
+def _service(project: Project, options: Namespace, out: Output, host: str) -> Service:
+    project.require_tools()
+    settings, situation = project.config.server or ServerSettings(), project.situation()
+    if not options.debug:
+        out.show_log(logging.WARNING)
+    keeper = Keeper(project.runtime(find_store(options))._runtime, host, settings.shutdown_seconds)
+    return Service(keeper, settings, situation["inputs"], situation["facts"])
+
+
+def serve_command(options: Namespace, out: Output) -> int:
+    for module in ("fastapi", "httptools", "jwt", "opentelemetry.sdk", "uvicorn"):
+        require(module, "server")
+    from planrail.server.serving import export_spans, listen, serve
+
+    first_token = os.environ.pop("PLANRAIL_TOKEN", "").strip()  # so that no program that a tool starts inherits it
+    is_local = options.host in LOOPBACK
+    if first_token and len(first_token) < _STRONG_TOKEN and not is_local:
+        raise InputError("PLANRAIL_TOKEN is too short to face a network.", "Make one with: openssl rand -hex 32")
+    service = _service(Project(options), options, out, "serve")
+    if len(first_token) >= _STRONG_TOKEN:
+        service.runtime._secrets.hide({"PLANRAIL_TOKEN": first_token})
+
+    def ready() -> None:
+        host, port = listener.getsockname()[:2]
+        out.line("Planrail is at ", ("bold", url := f"http://{f'[{host}]' if ':' in host else host}:{port}"))
+        if not is_local:
+            out.line(("yellow", "It speaks plain HTTP. Put a proxy with TLS in front of it."))
+        if not (first_token or service.settings.jwt or service.journal.tokens.named()):
+            out.line("Nobody can sign in yet. In another terminal:")
+            out.line(("cyan", f"  planrail token create NAME --permission admin{store_flag(options)}"))
+        out.document({"url": url})
+
+    with listen(options.host, options.port) as listener:
+        flush_spans = export_spans()
+        try:
+            asyncio.run(serve(service, listener, first_token, ready))
+        finally:
+            flush_spans()
+    return 0
+
+
+def mcp_command(options: Namespace, out: Output) -> int:
+    from planrail.server.mcp import create_server
+
+    if options.json:
+        raise InputError("planrail mcp speaks MCP on stdout.", "Leave out --json.")
+    with Output(as_json=True):  # whatever a tools file prints as it loads must not reach the client
+        project = Project(options)
+        agent = (project.config.policy or Policy()).principal(options.person or "mcp")
+        service = _service(project, options, out, f"mcp:{values.digest([project.origin, agent.name])}")
+    for_tools = [name for name in agent.permissions if name not in PERMISSIONS]
+    caller = Caller(replace(agent, permissions=(*for_tools, START), tenant=options.tenant))
+
+    async def run() -> None:
+        async with service.runtime, service.keeper:
+            await create_server(service, caller).run_stdio_async()
+
+    asyncio.run(run())
+    return 0

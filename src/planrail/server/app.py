@@ -1,0 +1,65 @@
+"""The FastAPI application: the routes, the console's files, and every failure as one shape of reply."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from planrail.documents.shapes import faults
+from planrail.errors import PlanrailError
+from planrail.server.door import Door, refuse, reply
+from planrail.server.feed import Streams
+from planrail.server.identity import Identities
+from planrail.server.refusals import Refusal
+from planrail.server.routes import requests, runs, tokens
+from planrail.server.service import Service
+
+_CONSOLE = Path(__file__).with_name("console")
+
+
+def create_app(service: Service, identities: Identities) -> FastAPI:
+    app = FastAPI(
+        title="Planrail",
+        version=version("planrail"),
+        docs_url=None,  # these pages would load their scripts from a CDN
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"metrics": False, "logs": False, "operation_spans": False, "auto_configure": False},
+        exception_handlers=dict.fromkeys([PlanrailError, HTTPException, RequestValidationError, Exception], _failed),
+    )
+    app.state.service, app.state.identities, app.state.streams = service, identities, Streams(service)
+    app.add_middleware(Door, identities=identities, limits=service.settings.limits)
+    for module in (runs, requests, tokens):
+        app.include_router(module.routes)
+
+    @app.get("/healthz", tags=["health"], response_model=dict[str, str])
+    async def health() -> Response:
+        """Needs no token. 503 if the store cannot be read, or the service is shutting down."""
+        if service.keeper.is_closing:
+            raise Refusal(503, "The service is shutting down.")
+        service.journal.index.run("")
+        return reply({"status": "ok"})
+
+    @app.get("/", include_in_schema=False)
+    async def console() -> Response:
+        return FileResponse(_CONSOLE / "index.html")
+
+    app.mount("/console", StaticFiles(directory=_CONSOLE))
+    return app
+
+
+async def _failed(request: Request, error: Any) -> Response:
+    if isinstance(error, RequestValidationError):
+        said = [f"{fault.message} {fault.hint}".strip() for fault in faults(error)[:10]]
+        error = Refusal(422, " ".join(said))
+    elif isinstance(error, HTTPException):
+        error = Refusal(error.status_code, f"{error.detail}.", "/openapi.json lists the routes.", headers=error.headers)
+    elif not isinstance(error, PlanrailError):
+        error = Refusal(500, "This is a fault in Planrail; please report it.", "The service's log has the cause.")
+    return refuse(error)

@@ -1,0 +1,60 @@
+"""What a request may carry. No field names a file, code, a tool, a planner, a model or a policy."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import ConfigDict, Field, StrictBool, model_validator
+
+from planrail.documents.shapes import Shape
+
+Name = Annotated[str, Field(max_length=200)]
+Remark = Annotated[str, Field(max_length=2000)]
+
+
+class _Body(Shape):
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of one that is built late
+
+
+class Submission(_Body):
+    goal: str | None = Field(default=None, description="The goal in words. With no plan, it needs a model.")
+    plan: dict[str, Any] | None = Field(default=None, description="A plan document.")
+    plan_text: str | None = Field(default=None, description="In place of `plan`: a plan as YAML or JSON text.")
+    inputs: dict[str, Any] = Field(default_factory=dict)
+    facts: list[str] = Field(default_factory=list, description="Facts that hold at the start. Needs facts:assert.")
+    achieve: list[str] = Field(default_factory=list, description="Facts that must hold at the end.")
+
+    @model_validator(mode="after")
+    def _one_plan(self) -> Self:
+        if self.plan is not None and self.plan_text is not None:
+            raise ValueError('"plan" and "plan_text" do not go together. Remove one.')
+        return self
+
+
+class Approval(_Body):
+    edits: dict[str, Any] | None = Field(default=None, description="Arguments to replace. The call is checked again.")
+
+
+class Rejection(_Body):
+    comment: Remark | None = None
+
+
+class Answer(_Body):
+    answer: Any
+
+
+class Resolution(_Body):
+    happened: StrictBool = Field(description="If not, the call is made again.")
+    result: Any = None
+
+
+class Amendment(_Body):
+    goal: str | None = None
+    achieve: list[str] | None = None
+    constraint: str | None = None
+    budget: dict[str, Any] | None = Field(default=None, description="Limits, which can only be lowered.")
+
+
+class NewToken(_Body):
+    name: Name
+    permissions: list[Name]
+    roles: list[Name] = Field(default_factory=list)
+    days: float | None = None

@@ -1,0 +1,54 @@
+"""How the service says no: a status, a code, and words that name the cause without naming this machine."""
+
+import logging
+import re
+from collections.abc import Mapping
+
+from planrail.errors import InputError, PlanrailError, Refused, RunBusy, StoreError, describe
+from planrail.text import printable, shorten
+
+_FOR_A_TERMINAL = re.compile(r"planrail \w|--\w|policy\.people")
+_CODES = {
+    400: "bad_request",
+    401: "unauthenticated",
+    403: "forbidden",
+    404: "not_found",
+    405: "method_not_allowed",
+    408: "too_slow",
+    409: "refused",
+    413: "too_large",
+    422: "invalid",
+    429: "too_many",
+    500: "internal",
+    503: "unavailable",
+}
+
+logger = logging.getLogger("planrail.server")
+
+
+class Refusal(PlanrailError):
+    def __init__(
+        self, status: int, message: str, hint: str = "", *, code: str = "", headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(message, hint)
+        self.status, self.code = status, code or _CODES.get(status, "error")
+        usual = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+        self.headers = {**usual.get(status, {}), **(headers or {})}
+
+    def to_dict(self) -> dict[str, object]:
+        return {"error": {"code": self.code, "message": self.message, "hint": self.hint}}
+
+
+def not_found(what: str, name: str) -> Refusal:
+    return Refusal(404, f'There is no {what} "{shorten(printable(name), 60)}".')
+
+
+def as_refusal(error: PlanrailError) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, StoreError):
+        logger.error(printable(describe(error)))
+        return Refusal(503, "The store cannot be used now.", "Try again. The service's log has the cause.")
+    hint = error.hint.replace("--result", "result")
+    status = 409 if isinstance(error, Refused | RunBusy) else 422 if isinstance(error, InputError) else 503
+    return Refusal(status, error.message, "" if _FOR_A_TERMINAL.search(hint) else hint)

@@ -1,0 +1,162 @@
+"""Starting, reading and steering runs."""
+
+from itertools import islice
+from typing import Annotated, Any
+
+from fastapi import Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from planrail.core.view import RunStatus
+from planrail.journal.records import RunSummary
+from planrail.runtime.replay import replay
+from planrail.server import overview
+from planrail.server.access import READ, START
+from planrail.server.bodies import Amendment, Submission
+from planrail.server.door import reply
+from planrail.server.feed import Feed, Streams
+from planrail.server.routes import shapes
+from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
+
+routes = router("runs")
+
+_Key = Annotated[str | None, Header(min_length=1, max_length=255, description="A repeat gets the first run back.")]
+_Object = dict[str, Any]
+
+
+@routes.get("/tools", response_model=shapes.Page[_Object])
+async def list_tools(service: Served, caller: Who) -> Response:
+    """The tools that the caller's runs may use."""
+    caller.require(READ, START)
+    return reply(page(service.tools(caller), None))
+
+
+@routes.post("/previews", response_model=shapes.Preview)
+async def preview(service: Served, caller: Who, body: Submission) -> Response:
+    """Check a plan, or make one and check it. No tool is called, and nothing is stored."""
+    return reply(await service.preview(caller, body))
+
+
+@routes.post("/dry-runs", response_model=_Object)
+async def dry_run(service: Served, caller: Who, body: Submission) -> Response:
+    """Predict each step."""
+    return reply(await service.dry_run(caller, body))
+
+
+@routes.post("/runs", response_model=shapes.Run, status_code=201, responses={200: {"model": shapes.Run}})
+async def start_run(service: Served, caller: Who, body: Submission, idempotency_key: _Key = None) -> Response:
+    """Answers once the run is on disk. The run goes on from there."""
+    id, is_new = await service.start(caller, body, idempotency_key)
+    return reply(service.shown(id), 201 if is_new else 200, {"Location": f"/v1/runs/{id}"})
+
+
+@routes.get("/runs", response_model=shapes.Page[RunSummary])
+async def list_runs(
+    service: Served,
+    caller: Who,
+    state: RunStatus | None = None,
+    search: Annotated[str | None, Query(max_length=200, description="In the id, requester or goal.")] = None,
+    limit: Limit = 50,
+    cursor: Cursor = None,
+) -> Response:
+    """Newest first."""
+    caller.require(READ)
+    runs, following = service.journal.index.runs(caller.tenant, limit, cursor, state and state.value, search)
+    return reply(page([vars(run) for run in runs], following))
+
+
+@routes.get("/runs/{id}", response_model=shapes.Run)
+async def get_run(service: Served, caller: Who, id: str) -> Response:
+    return reply(service.shown(service.find(caller, id).id))
+
+
+class _EventStream(StreamingResponse):
+    """It counts as open from before its first byte until its last, however it ends."""
+
+    media_type = "text/event-stream"
+    streams: Streams
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.streams.enter(key := scope["planrail.caller"].key)
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self.streams.leave(key)
+
+
+@routes.get("/runs/{id}/events", response_class=_EventStream)
+async def follow_run(
+    request: Request, service: Served, caller: Who, id: str, last_event_id: Annotated[int, Header(ge=0)] = 0
+) -> Response:
+    """Server-sent events, from the start or from after `Last-Event-ID`. The stream ends with the run."""
+    shared, run = request.app.state, service.find(caller, id)
+    events = shared.streams.follow(
+        run.id, last_event_id, lambda: shared.identities.identify(request.headers["authorization"])
+    )
+    response = _EventStream(events, headers={"X-Accel-Buffering": "no"})
+    response.streams = shared.streams
+    return response
+
+
+@routes.get("/runs/{id}/log", response_model=shapes.Page[shapes.Event])
+async def get_log(
+    service: Served,
+    caller: Who,
+    id: str,
+    step: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=5000)] = 1000,
+    cursor: Cursor = None,
+) -> Response:
+    """The events so far, oldest first."""
+    events = Feed(cursor or 0).read(service.history(caller, id).turns)
+    wanted = (it for it in events if step is None or step in (it["step"], (it["step"] or "").split("[")[0]))
+    found = list(islice(wanted, limit + 1))
+    return reply(page(found[:limit], found[limit - 1]["id"] if len(found) > limit else None))
+
+
+@routes.get("/runs/{id}/overview", response_model=_Object)
+async def get_overview(service: Served, caller: Who, id: str) -> Response:
+    """The graph with its critical path, the timeline and the budget."""
+    state = (history := service.history(caller, id)).state()
+    return reply(overview.overview(history, state) | {"problem": service.problem(state)})
+
+
+@routes.get("/runs/{id}/versions", response_model=shapes.Page[_Object])
+async def get_versions(service: Served, caller: Who, id: str) -> Response:
+    """Each version of the plan, and what it changed."""
+    return reply(page(overview.versions(service.history(caller, id)), None))
+
+
+@routes.get("/runs/{id}/steps/{step}", response_model=_Object)
+async def get_step(service: Served, caller: Who, id: str, step: str) -> Response:
+    return reply(overview.step_detail(service.history(caller, id).state(), step))
+
+
+@routes.get("/runs/{id}/replay", response_model=_Object)
+async def replay_run(service: Served, caller: Who, id: str) -> Response:
+    """Whether the journal gives the same decisions again."""
+    found = replay(service.history(caller, id).turns)
+    return reply({name: found.get(name) for name in ("identical", "turns", "differs_at")})
+
+
+@routes.post("/runs/{id}/cancel", response_model=shapes.Run)
+async def cancel_run(service: Served, caller: Who, id: str) -> Response:
+    """Nothing is undone."""
+    return reply(await service.cancel(caller, id))
+
+
+@routes.post("/runs/{id}/resume", response_model=shapes.Run)
+async def resume_run(service: Served, caller: Who, id: str) -> Response:
+    """Carry a run on, and look again at what its open approvals rest on."""
+    return reply(await service.resume(caller, id))
+
+
+@routes.post("/runs/{id}/rollback", response_model=shapes.Run)
+async def roll_back_run(service: Served, caller: Who, id: str) -> Response:
+    """Start to undo what an ended run did."""
+    return reply(await service.rollback(caller, id))
+
+
+@routes.post("/runs/{id}/amend", response_model=shapes.Run)
+async def amend_run(service: Served, caller: Who, id: str, body: Amendment) -> Response:
+    return reply(await service.amend(caller, id, body))

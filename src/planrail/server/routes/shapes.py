@@ -1,0 +1,110 @@
+"""The replies, for the OpenAPI document."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from planrail.checks.report import CallPreview, Diagnostic, Estimate
+from planrail.core import view
+
+T = TypeVar("T")
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next: int | None
+
+
+@dataclass(frozen=True)
+class Run(view.Run):
+    problem: str | None
+
+
+class Preview(BaseModel):
+    ok: bool
+    detail: str | None
+    plan: dict[str, Any] | None
+    diagnostics: list[Diagnostic]
+    calls: list[CallPreview]
+    estimate: Estimate
+
+
+class Event(BaseModel):
+    id: int
+    at: float
+    type: str
+    step: str | None
+    state: str | None
+    request: str | None
+    lines: list[str]
+
+
+class OpenRequest(BaseModel):
+    id: str
+    run: str
+    goal: str
+    requester: str
+    kind: str
+    step: str | None
+    tool: str | None
+    risk: str | None
+    message: str
+    roles: list[str]
+    approvers: int
+    approved_by: list[str]
+    created: float
+    expires_at: float | None
+
+
+class Inbox(Page[OpenRequest]):
+    total: int
+
+
+class Evidence(BaseModel):
+    step: str
+    tool: str | None
+    state: str
+    arguments: dict[str, Any] | None
+    result: Any
+    error: str | None
+    criteria: list[str]
+    labels: list[str]
+
+
+@dataclass(frozen=True)
+class RequestDetail(view.Request):
+    status: str
+    replaced_by: str | None
+    run: str
+    goal: str
+    requester: str
+    created: float
+    description: str | None
+    version: str | None
+    evidence: list[Evidence]
+    more_evidence: int
+    problem: str | None
+
+
+class Identity(BaseModel):
+    name: str
+    tenant: str
+    roles: list[str]
+    permissions: list[str]
+
+
+class Token(Identity):
+    id: str
+    created: float
+    created_by: str | None
+    expires: float | None
+
+
+class IssuedToken(Token):
+    token: str
+
+
+class Session(BaseModel):
+    token: str
+    expires: float

@@ -1,0 +1,89 @@
+"""Runs the service under uvicorn until a signal comes, then winds it down."""
+
+import asyncio
+import contextlib
+import gc
+import os
+import signal
+import socket
+from collections.abc import Callable, Iterator
+
+import uvicorn
+
+from planrail import tracing
+from planrail.errors import InputError
+from planrail.server.app import create_app
+from planrail.server.identity import Identities
+from planrail.server.service import Service
+from planrail.server.webhooks import Courier
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except (OSError, OverflowError, TypeError) as error:
+        why = str(getattr(error, "strerror", None) or error).partition(" (while")[0].rstrip(".")
+        raise InputError(f"Cannot listen on {host}:{port}: {why}.", "Choose another --port or --host.") from None
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Uvicorn's own handling would end the process before the runs had been wound down."""
+        yield
+
+
+async def serve(service: Service, listener: socket.socket, first_token: str | None, ready: Callable[[], None]) -> None:
+    keeper, journal, webhooks = service.keeper, service.journal, service.settings.webhooks
+    couriers = {name: Courier(name, settings, journal.outbox) for name, settings in webhooks.items()}
+    service.runtime._secrets.hide({webhooks[name].secret_env: courier.secret for name, courier in couriers.items()})
+    app = create_app(service, Identities(journal.tokens, service.settings, first_token))
+    quiet = {"log_config": None, "access_log": False, "server_header": False}
+    server = _Server(uvicorn.Config(app, lifespan="off", ws="none", timeout_graceful_shutdown=5, **quiet))  # type: ignore[arg-type]
+
+    def stop() -> None:
+        server.should_exit = True
+        keeper.begin_closing()
+        on_stop_signals(None)
+
+    async with service.runtime, keeper:
+        journal.outbox.subscribe({name: (hook.tenant, hook.events) for name, hook in webhooks.items()})
+        deliveries = [asyncio.create_task(courier.run()) for courier in couriers.values()]
+        on_stop_signals(stop)
+        gc.freeze()  # the libraries' objects would otherwise be looked through in every full collection
+        ready()
+        try:
+            await server.serve([listener])
+        finally:
+            for task in deliveries:
+                task.cancel()
+            await asyncio.gather(*deliveries, return_exceptions=True)
+
+
+def export_spans() -> Callable[[], None]:
+    """Only to where the standard variables point. Returns what sends the last of them."""
+    endpoint = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    if not endpoint or os.environ.get("OTEL_TRACES_EXPORTER") == "none" or tracing.is_on():
+        return lambda: None
+    from opentelemetry import trace
+    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
+    if protocol not in (None, "", "http/protobuf"):
+        raise InputError(f"Spans cannot be sent by {protocol}.", "Set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf.")
+    os.environ.setdefault("OTEL_SERVICE_NAME", "planrail")
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)
+    return provider.shutdown
+
+
+def on_stop_signals(act: Callable[[], None] | None) -> None:
+    """With None, the next one ends the process at once, which the journal survives."""
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, act or (lambda: os._exit(130)))
