@@ -2,13 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: bench demo test test-node test-install lint constraints clean
+.PHONY: bench demo test test-browser test-fuzz test-node test-install lint constraints clean
 
 demo: .venv/.core
 	@$(BIN)/python examples/release/demo.py
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2
+
+# The console, in the Chromium on the PATH or else in Playwright's own.
+test-browser: .venv/.dev
+	$(BIN)/pytest -q -m browser
+
+test-fuzz: .venv/.dev
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/fuzz
+	$(BIN)/uv pip install --quiet --python .venv/fuzz/bin/python --group fuzz
+	$(BIN)/pytest -q -m fuzz
 
 # The example on the MCP filesystem server, which npx downloads.
 test-node: .venv/.dev

@@ -137,7 +137,7 @@ class Received:
 
 @contextlib.contextmanager
 def other_server(answer):
-    """`answer(received)` gives a status, a body and headers, or None to hang up. The server keeps what it `received`."""
+    """`answer(received)` gives a status, a body and headers, or None to hang up. `received` lists them all."""
 
     class Handler(BaseHTTPRequestHandler):
         def handle_any(self):

@@ -84,7 +84,14 @@ class _EventStream(StreamingResponse):
             self.streams.leave(key)
 
 
-@routes.get("/runs/{id}/events", response_class=_EventStream)
+_EVENT = {"type": "object", "properties": {name: {"type": "string"} for name in ("id", "event", "data")}}
+
+
+@routes.get(
+    "/runs/{id}/events",
+    response_class=Response,
+    responses={200: {"content": {"text/event-stream": {"schema": _EVENT}}}},
+)
 async def follow_run(
     request: Request, service: Served, caller: Who, id: str, last_event_id: Annotated[int, Header(ge=0)] = 0
 ) -> Response:

@@ -1,0 +1,258 @@
+"""The console in headless Chromium. With PLANRAIL_SCREENSHOTS set to a folder, pictures of each page go there."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hosting import ADMIN_TOKEN, in_a_process
+from playwright.sync_api import expect, sync_playwright
+from support import EXAMPLES, FINISH, Script, patch, plan, propose, step
+
+from planrail import tool
+
+pytestmark = pytest.mark.browser
+expect.set_options(timeout=30_000)
+LOOKS = {"light": (1280, 860, "light"), "dark": (1280, 860, "dark"), "phone": (375, 740, "light")}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        # Loopback is the only address that resolves, so the browser's own background traffic goes nowhere.
+        only_loopback = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=only_loopback)
+
+
+@pytest.fixture
+def visit(browser):
+    """Signs in on a page of its own. No page may fail in a script, break its policy, or load from elsewhere."""
+    contexts, faults = [], []
+
+    def open_page(site, token=ADMIN_TOKEN, at=""):
+        contexts.append(context := browser.new_context(viewport={"width": 1280, "height": 860}))
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
+        page.on("request", lambda request: request.url.startswith(site.url) or faults.append(request.url))
+        page.goto(f"{site.url}/#/{at}")
+        if token:
+            page.get_by_label("Token").fill(token)
+            page.keyboard.press("Enter")
+            expect(button(page, "Sign out")).to_be_visible()
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def button(place, name):
+    return place.get_by_role("button", name=name, exact=True)
+
+
+def tab(page, name):
+    page.get_by_role("tab", name=name).click()
+    return page.get_by_role("tabpanel")
+
+
+def state(page):
+    return expect(page.locator("h1 .badge"))
+
+
+def look(page, name):
+    """At no width may the page scroll sideways."""
+    for way, (width, height, scheme) in reversed(LOOKS.items()):
+        page.set_viewport_size({"width": width, "height": height})
+        page.emulate_media(color_scheme=scheme)
+        assert page.locator("html").bounding_box()["width"] == page.evaluate("document.documentElement.scrollWidth"), (
+            way
+        )
+        if folder := os.environ.get("PLANRAIL_SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/{name}-{way}.png", full_page=True)
+
+
+def test_the_release_story_with_a_change_before_an_approval_and_one_after(visit, workdir):
+    shutil.copytree(EXAMPLES / "release", workdir, dirs_exist_ok=True)
+    source = Path("service/app.py")
+
+    def set_version(old, new):
+        source.write_text(source.read_text().replace(f'VERSION = "{old}"', f'VERSION = "{new}"'))
+
+    Path("planrail.yaml").write_text("tools: [tools.py]\ntool_options: {install: {risk: critical}}")
+    with in_a_process() as site:
+        look(visit(site, None), "sign-in")
+        page = visit(site, site.person("dev", "runs:start", "runs:read").token)
+        expect(page.get_by_text("No runs yet")).to_be_visible()
+        page.get_by_role("link", name="New run").click()
+        page.get_by_label("Facts to achieve").fill("deployed(api)")
+        page.get_by_label("Inputs").fill("source=service")
+        button(page, "Preview the plan").click()
+        expect(page.get_by_label("Preview")).to_contain_text("4 calls, of which 1 must be approved")
+        look(page, "new")
+        button(page, "Start").click()
+        state(page).to_contain_text("waiting")
+        expect(page.locator(".request")).to_contain_text("answering needs the permission")
+
+        ann, bob = (visit(site, site.person(name, "requests:answer").token, "inbox") for name in ("ann", "bob"))
+        for approver in (ann, bob):
+            approver.locator(".row").click()
+            expect(approver.locator(".evidence")).to_contain_text("result.passed")
+        set_version("1.0", "1.1")
+        button(ann, "Approve").click()
+        expect(ann.get_by_role("alert")).to_contain_text("is void: file:service changed")
+        expect(button(bob, "Approve")).to_have_count(0)
+        expect(bob.get_by_text("takes its place")).to_be_visible()
+        look(bob, "void")
+
+        ann.get_by_text("takes its place").click()
+        expect(ann.get_by_text("Changed since the last request")).to_be_visible()
+        button(ann, "Approve").click()
+        expect(ann.get_by_text("It needs someone else too")).to_be_visible()
+        set_version("1.1", "1.2")
+        bob.goto(ann.url)
+        button(bob, "Approve").click()
+        expect(bob.get_by_role("alert")).to_contain_text("is void")
+        expect(ann.get_by_text("takes its place")).to_be_visible()
+        assert not Path("production").exists()
+
+        for approver in (ann, bob):
+            approver.goto(page.url)
+            expect(approver.locator(".request")).to_contain_text("so far: none" if approver is ann else "so far: ann")
+            look(approver, "approval")
+            button(approver, "Approve").click()
+        state(page).to_contain_text("succeeded")
+        expect(page.locator(".node.is-succeeded")).to_have_count(4)
+        assert 'VERSION = "1.2"' in Path("production/api/app.py").read_text()
+
+        page.locator("[data-step=install]").click()
+        expect(page.get_by_label("Step", exact=True)).to_contain_text("bob")
+        look(page, "step")
+        page.keyboard.press("Escape")
+        for name, words in {"Timeline": "8 calls", "Steps": "check_health", "Story": "ann", "Budget": "8 of"}.items():
+            expect(tab(page, name)).to_contain_text(words)
+            look(page, name.lower())
+
+
+def test_an_approval_is_edited_and_another_rejected_by_keyboard_alone(visit, site, kit):
+    run = site.admin.run(step("pay", "refund", amount=100), step("tell", "mail", to="a", depends_on=["pay"]))
+    page = visit(site, at=f"runs/{run['id']}")
+
+    def tab_to(target):
+        expect(target).to_be_visible()
+        expect(page.locator("[inert]")).to_have_count(0)
+        for _ in range(40):
+            if target.evaluate("it => it === document.activeElement"):
+                return page.keyboard.press("Enter")
+            page.keyboard.press("Tab")
+        pytest.fail("Tab never reaches it")
+
+    tab_to(button(page, "Edit…"))
+    page.keyboard.press("Control+a")
+    page.keyboard.type("9007199254740993")
+    look(page, "edit")
+    page.keyboard.press("Control+a")
+    page.keyboard.type("40")
+    tab_to(button(page, "Approve with these changes"))
+    expect(page.locator(".request h2")).to_contain_text("mail")
+    tab_to(button(page, "Reject…"))
+    tab_to(button(page, "Reject"))
+    state(page).to_contain_text("failed")
+    assert kit.calls == [("refund", 40)]
+    tab_to(page.locator("[data-step=pay]"))
+    page.keyboard.press("Escape")
+    expect(page.locator("[data-step=pay]")).to_be_focused()
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("[data-step=tell]")).to_be_focused()
+
+
+def test_a_question_an_unknown_outcome_and_a_cancellation(visit, serve, kit):
+    @kit.add
+    @tool(risk="medium")
+    def wire(amount: int) -> str:
+        raise ConnectionError("the line went dead")
+
+    site = serve()
+    asking, doubtful = site.admin.run(achieve=["deployed(api)"]), site.admin.run(step("send", "wire", amount=2**60 + 1))
+    site.admin.run(step("drop", "drop", table="orders"), goal="删除旧的订单表，并通知值班工程师")
+    page = visit(site, at="inbox")
+    expect(page.locator(".row")).to_have_count(3)
+    look(page, "inbox")
+
+    page.goto(f"{site.url}/#/runs/{doubtful['id']}")
+    expect(page.locator(".request .value")).to_have_text(str(2**60 + 1))
+    look(page, "unknown")
+    page.get_by_label("If it happened").fill('"sent"')
+    button(page, "It happened").click()
+    state(page).to_contain_text("succeeded")
+
+    page.goto(f"{site.url}/#/runs/{asking['id']}")
+    page.get_by_label("Your answer").fill("app.txt")
+    look(page, "question")
+    button(page, "Send answer").click()
+    expect(page.locator(".request h2")).to_contain_text("deploy")
+    button(page, "Cancel run…").click()
+    button(page, "Cancel the run").click()
+    expect(page.get_by_text("Failed: cancelled")).to_be_visible()
+
+    page.get_by_role("link", name="Runs").click()
+    expect(page.locator(".row")).to_have_count(3)
+    look(page, "runs")
+    page.get_by_label("Search").fill("订单")
+    expect(page.locator(".row .title[lang=zh]")).to_have_count(1)
+    expect(page.locator(".row")).to_have_count(1)
+
+
+def test_a_critical_approval_asks_to_sign_in_again(visit, serve):
+    site = serve(server={"recent_sign_in": 2})
+    run, ann = site.admin.run(step("drop", "drop", table="orders")), site.person("ann", "requests:answer")
+    page = visit(site, ann.token, f"runs/{run['id']}")
+    page.wait_for_timeout(2100)
+    button(page, "Approve").click()
+    page.get_by_label("Token").fill(ADMIN_TOKEN)
+    button(page, "Confirm").click()
+    expect(page.get_by_role("alert")).to_contain_text("not ann's token")
+    page.get_by_label("Token").fill(ann.token)
+    button(page, "Confirm").click()
+    expect(page.locator(".request")).to_contain_text("so far: ann")
+
+
+def test_text_stays_text_and_versions_show_their_differences(visit, serve):
+    markup = "<img src=x onerror=\"document.title='ran'\"><b id=planted>\u202eevil"
+    first = propose(
+        step("查询订单", "echo", value=markup), step("核对", "fail", message=markup, depends_on=["查询订单"])
+    )
+    second = patch(step("核对", "echo", value="金额一致"), step("通知", "mail", to=markup, body="${查询订单}"))
+    site = serve(planner=Script(first, second | {"reason_summary": markup}, FINISH))
+    run = site.admin.run(goal=f"为客户退款 {markup}")
+    page = visit(site, at=f"runs/{run['id']}")
+    page.locator("[data-step=查询订单]").click()
+    expect(page.get_by_label("Step", exact=True)).to_contain_text("<b id=planted>\\u202eevil")
+    look(page, "chinese")
+    for name in ("Timeline", "Steps", "Story", "Versions"):
+        expect(tab(page, name)).to_contain_text("核对")
+        assert page.locator("#planted, main img").count() == 0
+    expect(page.locator(".diff.removed").first).to_have_text('- tool: "fail"')
+    look(page, "versions")
+    assert "\u202e" not in page.locator("body").inner_text()
+
+
+def test_500_steps_are_drawn_and_one_can_be_found(visit, site):
+    fan = [
+        step(f"{kind}-{n}", "echo", value=n, depends_on=[after.format(n)])
+        for n in range(249)
+        for kind, after in (("read", "start"), ("sum", "read-{}"))
+    ]
+    last = step("pay", "refund", amount=1, depends_on=[it["id"] for it in fan[1::2]])
+    run = site.admin.run(plan=plan(step("start", "echo"), *fan, last))
+    page = visit(site, at=f"runs/{run['id']}")
+    expect(page.locator(".node")).to_have_count(500)
+    look(page, "large")
+    button(page, "Approve").click()
+    expect(page.locator(".node.is-succeeded")).to_have_count(500)
+    expect(tab(page, "Timeline")).to_contain_text("500 calls")
+    look(page, "large-timeline")
+    tab(page, "Steps").get_by_label("Filter the steps").fill("sum-123")
+    button(page, "sum-123").click()
+    expect(page.get_by_label("Step", exact=True).locator("pre")).to_have_text("123")
