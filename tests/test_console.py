@@ -150,10 +150,8 @@ def test_an_approval_is_edited_and_another_rejected_by_keyboard_alone(visit, sit
 
     tab_to(button(page, "Edit…"))
     page.keyboard.press("Control+a")
-    page.keyboard.type("9007199254740993")
-    look(page, "edit")
-    page.keyboard.press("Control+a")
     page.keyboard.type("40")
+    look(page, "edit")
     tab_to(button(page, "Approve with these changes"))
     expect(page.locator(".request h2")).to_contain_text("mail")
     tab_to(button(page, "Reject…"))

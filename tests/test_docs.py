@@ -13,7 +13,9 @@ from planrail.cli.parser import build_parser
 from planrail.cli.project import Config
 from planrail.documents.files import read_document
 from planrail.planners.settings import Definition
+from planrail.server import settings
 from planrail.tools.files import load_tools
+from planrail.tools.openapi.loading import Api
 from planrail.tools.programs import Program
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,7 +49,7 @@ def test_yaml_examples_are_valid(text):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text(encoding="utf-8"), re.M)
+        headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text("utf-8", "replace"), re.M)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in headings]
     assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text(encoding="utf-8")
 
@@ -61,6 +63,11 @@ def test_links_lead_somewhere(page):
         (Policy, "policy.md"),
         (Config, "command-line.md"),
         (Definition, "planners.md"),
+        (Api, "ecosystem.md"),
+        (settings.ServerSettings, "service.md"),
+        (settings.Limits, "service.md"),
+        (settings.Webhook, "service.md"),
+        (settings.Jwt, "access.md"),
     ],
 )
 def test_every_setting_is_described(model, page):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from kit import RELEASE
 from support import FINISH, Host, Script, patch, plan, propose, step, until
 
 from planrail import tool
+from planrail.server.serving import listen
 
 
 def test_a_release_is_approved_over_http_under_the_tokens_name(site, kit):
@@ -55,6 +57,8 @@ def test_a_request_that_a_change_has_voided_cannot_be_approved(site, kit):
     site.admin.respond(again)
     site.admin.settled(run, "succeeded")
     assert kit.of("deploy") == ["d-v2"]
+    first, second = (it for it in site.admin.read(f"runs/{run['id']}/overview")["timeline"] if it["kind"] == "wait")
+    assert first["end"] <= second["start"]
 
 
 def test_an_edit_is_checked_again_and_a_rejection_ends_the_run(serve, kit):
@@ -302,3 +306,8 @@ def test_health_the_console_and_the_document_need_no_token(site):
         assert "default-src 'none'" in anyone.get("/").headers["content-security-policy"]
         assert "/v1/runs" in anyone.get("/openapi.json").json()["paths"]
         assert refusal(anyone.get("/console/%2e%2e/app.py")) == (404, "not_found")
+
+
+def test_replies_are_not_held_back_for_an_acknowledgement():
+    with listen("127.0.0.1", 0) as door, socket.create_connection(door.getsockname()), door.accept()[0] as accepted:
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

@@ -26,7 +26,7 @@ def test_a_run_holds_its_decisions_model_calls_and_steps(kit, spans):
         trace.get_tracer("mine").start_span("inside").end()
 
     steps = [step("a", "echo", value="private"), step("b", "traced", depends_on=["a"])]
-    run = Host(kit, model=ScriptedModel([plan(*steps)]), planner="plan").run("A private goal")
+    run = Host(kit, model=ScriptedModel(plan(*steps)), planner="plan").run("A private goal")
     assert run.state == "succeeded", run.detail
     found = spans()
     (chat,) = (name for name in found if name.startswith("chat"))

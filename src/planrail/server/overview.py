@@ -1,7 +1,7 @@
 """A run as the console draws it: its graph, timeline, budget, plan versions and single steps."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -55,7 +55,7 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         step = run.steps[node["id"]]
         node["state"] = step.state
         node["items"] = [sum(it.state == "succeeded" for it in step.items), len(step.items)] if step.items else None
-    limits = work.setup.budget
+    limits, standing = work.setup.budget, (work.setup.specs.get(call.intent.tool) for call in state.standing_effects())
     return {
         **{
             name: getattr(run, name)
@@ -68,7 +68,9 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         "created": state.created,
         "requests": [{"id": request.id, "approved_by": request.approved_by} for request in run.requests],
         "diagnostics": [diagnostic.to_dict() for diagnostic in run.diagnostics],
-        "can_roll_back": bool(state.ended and not state.undo_queue and next(state.standing_effects(), None)),
+        "can_roll_back": bool(
+            state.ended and not state.undo_queue and any(spec and spec.can_undo for spec in standing)
+        ),
         "graph": graph,
         "timeline": spans[:MOST_SPANS],
         "spans": len(spans),
@@ -91,6 +93,10 @@ def timeline(history: History, state: RunState) -> list[dict[str, Any]]:
         if (span := spans.get((kind, key))) and span["end"] is None:
             span |= {"end": at, "outcome": outcome}
 
+    def end_waits(tasks: Iterable[str | None], at: float) -> None:
+        for id in [id for task in tasks for id in waits.pop(task, ())]:
+            end("wait", id, at)
+
     for at, event in ((turn.at, event) for turn in history.turns for event in turn.events):
         match event:
             case e.CallStarted():
@@ -108,9 +114,11 @@ def timeline(history: History, state: RunState) -> list[dict[str, Any]]:
                 end("wait", event.id, at)
             case e.Answered() if event.request not in state.open_requests:
                 spans["wait", event.request]["end"] = at  # of two approvers, the later
+            case e.WentStale():
+                stale = set(event.steps)
+                end_waits([task for task in waits if task and task.partition("[")[0] in stale], at)
             case e.TaskEnded():
-                for id in waits.pop(event.task, ()):
-                    end("wait", id, at)
+                end_waits([event.task], at)
                 if event.state == "failed" and event.call is not None and (span := spans.get(("call", event.call))):
                     span["outcome"] = "failed"
     lasting: set[tuple[str, Any]] = {("call", id) for id in state.running} | {

@@ -79,7 +79,7 @@ class Service:
         request = values.digest(given.model_dump(exclude_defaults=True))
         if key is not None:
             origin = {**(started.origin or {}), "request": request}
-            started = replace(started, run=values.digest([*caller.key, key])[:24], origin=origin)
+            started = replace(started, run=values.digest([*caller.key, key])[:16], origin=origin)
         if not self.journal.index.run(started.run):
             self._require_room(caller)
         is_new = await self.keeper.start(started)

@@ -20,12 +20,14 @@ from planrail.server.webhooks import Courier
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server(
+        listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
         )
     except (OSError, OverflowError, TypeError) as error:
         why = str(getattr(error, "strerror", None) or error).partition(" (while")[0].rstrip(".")
         raise InputError(f"Cannot listen on {host}:{port}: {why}.", "Choose another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply's body waits 40 ms behind its head
+    return listener
 
 
 class _Server(uvicorn.Server):

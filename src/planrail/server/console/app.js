@@ -44,6 +44,7 @@ async function countRequests(signal) {
 async function route() {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
+  fill(document.getElementById("toast"));
   for (const open of document.querySelectorAll("dialog")) open.close();
   try {
     if (!session.me && hasSession()) session.me = await get("me", signal);

@@ -42,7 +42,7 @@ function route(from, to) {
 export function graphView(onSelect) {
   const [canvas, sizer] = [h("div.canvas"), h("div.sizer")];
   const viewport = h("div.viewport", sizer);
-  let [shape, layout, scale, boxes, edges, isFitted] = [null, null, 1, new Map(), [], false];
+  let [shape, layout, scale, boxes, edges, inView, isZoomed] = [null, null, 1, new Map(), [], null, false];
 
   function zoom(wanted) {
     const middle = [(viewport.scrollLeft + viewport.clientWidth / 2) / scale, (viewport.scrollTop + viewport.clientHeight / 2) / scale];
@@ -89,10 +89,10 @@ export function graphView(onSelect) {
     if (isNew) (shape = next), draw(graph);
     for (const node of graph.nodes) {
       const [box, state] = [boxes.get(node.id), node.state ?? "pending"];
-      const about = [node.tool ?? node.goal, node.items?.join("/"), ["high", "critical"].includes(node.risk) && node.risk].filter(Boolean).join(" · ");
+      const about = [node.tool !== node.id && (node.tool ?? node.goal), node.items?.join("/"), node.risk && node.risk !== "low" && `${node.risk} risk`].filter(Boolean).join(" · ");
       box.className = `node is-${state}`;
       box.setAttribute("aria-pressed", node.id === selected);
-      if (box.title === (box.title = `${node.id}: ${about}${node.state ? `, ${words(state)}` : ""}`)) continue;
+      if (box.title === (box.title = [node.id, about, node.state && words(state)].filter(Boolean).join(", "))) continue;
       box.setAttribute("aria-label", box.title);
       fill(box, h("span.mark", mark(state)), h("span.name", node.id), h("span.about", about));
     }
@@ -101,19 +101,24 @@ export function graphView(onSelect) {
       path.classList.toggle("critical", onward.get(from) === to);
       path.classList.toggle("near", selected === from || selected === to);
     }
-    if (!isFitted && viewport.clientWidth) {
-      // All of it if that can be read, or if it is a block whose colours tell the story. Otherwise, where the action is.
-      const isBlock = graph.nodes.length > 60 && fitting() > 0.15;
-      zoom(fitting() > 0.6 || isBlock ? fitting() : 0.85);
-      const busy = graph.nodes.find((node) => ["waiting_human", "running", "failed", "unknown"].includes(node.state));
-      const { x, y } = layout.places.get((busy ?? graph.nodes[0]).id);
-      viewport.scrollTo((x + WIDTH / 2) * scale - viewport.clientWidth / 2, y * scale - viewport.clientHeight / 2);
-      isFitted = true;
-    } else if (isNew) zoom(scale);
+    const busy = graph.nodes.find((node) => ["waiting_human", "running", "failed", "unknown"].includes(node.state));
+    inView = boxes.has(selected) ? selected : (busy ?? graph.nodes[0]).id;
+    if (isNew) arrange();
   }
 
-  const control = (text, label, act) => h("button.small", { type: "button", "aria-label": label, onclick: act }, text);
+  // All of it if that can be read, or if it is a block whose colours tell the story. Otherwise, where the action is.
+  function arrange() {
+    if (!layout || !viewport.clientWidth) return;
+    if (isZoomed) return zoom(scale);
+    zoom(fitting() > 0.6 || (boxes.size > 60 && fitting() > 0.15) ? fitting() : 0.85);
+    const { x, y } = layout.places.get(inView);
+    viewport.scrollTo((x + WIDTH / 2) * scale - viewport.clientWidth / 2, y * scale - viewport.clientHeight / 2);
+  }
+
+  const control = (text, label, act) => h("button.small", { type: "button", "aria-label": label, onclick: () => ((isZoomed = true), act()) }, text);
   const legend = h("p.legend.muted.small", h("span.key.critical", "critical path"), h("span.key.loose", "runs after, however that ends"));
   const controls = h("div.actions", control("−", "Zoom out", () => zoom(scale / 1.4)), control("+", "Zoom in", () => zoom(scale * 1.4)), control("Fit", null, () => zoom(fitting())));
-  return { element: h("div.graph", { role: "group", "aria-label": "The plan. Arrow keys move between steps." }, viewport, h("div.foot", legend, controls)), update };
+  const foot = h("div.foot", legend, controls);
+  new ResizeObserver(() => requestAnimationFrame(arrange)).observe(foot); // as wide as the viewport, and not sized by the zoom
+  return { element: h("div.graph", { role: "group", "aria-label": "The plan. Arrow keys move between steps." }, viewport, foot), update };
 }

@@ -40,7 +40,7 @@ const outcome = (run) => [
   run.problem && notice("warn", run.problem),
   run.detail && notice("bad", h("strong", run.reason ? `Failed: ${words(run.reason)}` : "Stopping"), h("p", run.detail)),
   diagnostics(run.diagnostics.filter((it) => it.severity === "error")),
-  run.open_risks.length > 0 && notice("warn", h("strong", "Left open"), h("ul", run.open_risks.slice(0, 50).map((text) => h("li", text)))),
+  run.open_risks.length > 0 && !run.requests.length && notice("warn", h("strong", "Left open"), h("ul", run.open_risks.slice(0, 50).map((text) => h("li", text)))),
   run.output !== null && h("div.card", section("Output", long(run.output))),
 ];
 
@@ -125,7 +125,7 @@ export async function runPage(page, signal, id) {
   async function draw() {
     document.title = `${run.goal || run.id} · Planrail`;
     redraw(top, [run.state, run.goal, run.can_roll_back, run.graph.nodes.map((node) => node.state)], () => heading(run, refresh));
-    redraw(news, [run.problem, run.detail, run.reason, run.diagnostics, run.open_risks, run.output], () => outcome(run));
+    redraw(news, [run.problem, run.detail, run.reason, run.diagnostics, run.open_risks, run.requests.length, run.output], () => outcome(run));
     await Promise.all([drawPanel(), drawSide(), drawRequests()]);
   }
 
