@@ -12,6 +12,9 @@ from planrail.solvers.outcome import Status
 from planrail.text import shorten
 
 _EXTRA = "fast-downward"
+_MOST_COMBINATIONS = 20_000  # the library goes through every way to fill a predicate
+# Each with its share of the time left. Pattern databases suit puzzles and transport, and landmarks much else.
+_PROVERS = [("astar(ipdb(max_time=3))", 2 / 3), ("astar(lmcut())", 1)]
 
 
 def is_installed() -> bool:
@@ -19,10 +22,16 @@ def is_installed() -> bool:
 
 
 def search(task: Task, optimal: bool, deadline: float) -> tuple[Status, list[Action]]:
-    problem = _problem(task)
-    if (seconds := deadline - time.monotonic()) <= 0:
-        return "unknown", []
-    result = _engine(optimal, seconds).solve(problem, timeout=seconds)
+    problem = _problem(task, keep_terms=optimal)
+    for config, share in _PROVERS if optimal else [(None, 1)]:
+        if (seconds := (deadline - time.monotonic()) * share) > 0:
+            status, plan = _outcome(task, _engine(config, seconds).solve(problem, timeout=seconds))
+            if status != "unknown":
+                return status, plan
+    return "unknown", []
+
+
+def _outcome(task: Task, result: Any) -> tuple[Status, list[Action]]:
     status = result.status.name
     if status.startswith("SOLVED"):
         plan = [task.actions[int(step.action.name[1:])] for step in result.plan.actions]
@@ -33,12 +42,12 @@ def search(task: Task, optimal: bool, deadline: float) -> tuple[Status, list[Act
     return "unsolvable" if status == "UNSOLVABLE_PROVEN" else "unknown", []
 
 
-def _problem(task: Task) -> Any:
+def _problem(task: Task, keep_terms: bool) -> Any:
     model = require("unified_planning.model", _EXTRA)
     problem = model.Problem("task")
-    fluents = [model.Fluent(f"p{number}")() for number in range(len(task.propositions))]
-    for number, fluent in enumerate(fluents):
-        problem.add_fluent(fluent.fluent(), default_initial_value=bool(task.start >> number & 1))
+    fluents = _fluents(task, problem, model, keep_terms)
+    for true in bits(task.start):
+        problem.set_initial_value(fluents[true], True)
     costs = {}
     for number, action in enumerate(task.actions):
         made = model.InstantaneousAction(f"a{number}")
@@ -54,9 +63,27 @@ def _problem(task: Task) -> Any:
     return problem
 
 
-def _engine(optimal: bool, seconds: float) -> Any:
+def _fluents(task: Task, problem: Any, model: Any, keep_terms: bool) -> list[Any]:
+    """With their terms kept, under new names, it can find the facts that exclude each other."""
+    thing = problem.environment.type_manager.UserType("thing")
+    terms = dict.fromkeys(term for fact in task.propositions for term in fact.atom[1:] if keep_terms)
+    objects = {term: problem.add_object(f"o{number}", thing) for number, term in enumerate(terms)}
+    predicates: dict[Any, Any] = {}
+    found = []
+    for fact in task.propositions:
+        is_kept = keep_terms and len(objects) ** (len(fact.atom) - 1) <= _MOST_COMBINATIONS
+        key, own = ((fact.holds, fact.atom[0], len(fact.atom)), fact.atom[1:]) if is_kept else (fact, ())
+        if key not in predicates:
+            signature = {f"x{number}": thing for number in range(len(own))}
+            predicates[key] = problem.add_fluent(f"p{len(predicates)}", default_initial_value=False, **signature)
+        found.append(predicates[key](*map(objects.get, own)))
+    return found
+
+
+def _engine(config: str | None, seconds: float) -> Any:
+    """With no configuration, it looks for any plan."""
     package = require("up_fast_downward", _EXTRA)
-    base: Any = package.FastDownwardOptimalPDDLPlanner if optimal else package.FastDownwardPDDLPlanner
+    base: Any = package.FastDownwardOptimalPDDLPlanner if config else package.FastDownwardPDDLPlanner
 
     class Contained(base):  # type: ignore[misc]
         def _base_cmd(self, plan_filename: str) -> list[str]:
@@ -66,6 +93,9 @@ def _engine(optimal: bool, seconds: float) -> Any:
             return [*super()._base_cmd(plan_filename), *limits]
 
     engine = Contained()
-    # On a ground task, the search for invariants takes many seconds and finds none.
-    engine._fd_translate_options = ["--invariant-generation-max-candidates", "0"]
+    engine._fd_search_config = config or engine._fd_search_config
+    # Invariants are slow to find in a ground task, and only a proof repays that.
+    engine._fd_translate_options = (
+        ["--invariant-generation-max-time", "3"] if config else ["--invariant-generation-max-candidates", "0"]
+    )
     return engine
