@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: bench demo test test-browser test-fuzz test-node test-install lint constraints clean
+.PHONY: bench demo test test-browser test-cluster servers test-fuzz test-node test-install lint constraints clean
 
 demo: .venv/.core
 	@$(BIN)/python examples/release/demo.py
@@ -18,6 +18,18 @@ test-fuzz: .venv/.dev
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/fuzz
 	$(BIN)/uv pip install --quiet --python .venv/fuzz/bin/python --group fuzz
 	$(BIN)/pytest -q -m fuzz
+
+# Outside the checkout, where the user that runs PostgreSQL can reach them even if you are root.
+export PLANRAIL_SERVERS ?= $(or $(TMPDIR),/tmp)/planrail-servers
+servers: $(PLANRAIL_SERVERS)/bin/temporal
+
+$(PLANRAIL_SERVERS)/bin/temporal:
+	@command -v micromamba >/dev/null || { echo "This needs micromamba, or PLANRAIL_SERVERS set to a folder whose bin has postgres, initdb and temporal."; exit 1; }
+	micromamba create --quiet --yes --prefix $(PLANRAIL_SERVERS) --override-channels --channel conda-forge postgresql temporalio-cli
+
+# The tests of workers, and every other test that takes a store, on PostgreSQL.
+test-cluster: .venv/.dev servers
+	$(BIN)/python tests/servers/cluster.py $(BIN)/pytest -q -n 2 -m "cluster or any_store"
 
 # The example on the MCP filesystem server, which npx downloads.
 test-node: .venv/.dev

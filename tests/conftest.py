@@ -6,7 +6,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 from kit import Kit
-from support import Host
+from support import POSTGRES, Host
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -14,6 +14,15 @@ settings.register_profile(
 settings.load_profile("quick")
 # A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test takes a store if its file names one, or it uses a fixture that does."""
+    for item in items:
+        takes_a_store = {"Host", "STORE"} & vars(item.module).keys() or {"host", "serve"} & set(item.fixturenames)
+        if takes_a_store and not any(map(item.get_closest_marker, ("sqlite", "browser", "fuzz", "node", "install"))):
+            item.add_marker("any_store")
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +35,20 @@ def workdir(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"])
     return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def database(monkeypatch):
+    if not POSTGRES:
+        yield
+        return
+    import psycopg
+
+    with psycopg.connect(f"{POSTGRES}/postgres", autocommit=True) as server:
+        server.execute(f"CREATE DATABASE {(name := f'test_{os.urandom(6).hex()}')}")
+        monkeypatch.setenv("PGDATABASE", name)
+        yield
+        server.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import httpx2
 from support import STORE, finish, plan, start, until
 
 from planrail import Runtime
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 from planrail.runtime.keeper import Keeper
 from planrail.server import serving
 from planrail.server.access import new_token
@@ -93,7 +93,7 @@ def in_a_thread(tools, server=None, **options):
 
     async def host():
         keeper = Keeper(Runtime(tools, store=STORE, **options), "serve", settings.shutdown_seconds)
-        await serving.serve(Service(keeper, settings, {}, []), listener, ADMIN_TOKEN, ready.set)
+        await serving.serve(Service(keeper, settings, {}), listener, ADMIN_TOKEN, ready.set)
 
     with serving.listen("127.0.0.1", 0) as listener, mock.patch.object(serving, "on_stop_signals", note_how_to_stop):
         site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}")

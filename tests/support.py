@@ -1,6 +1,8 @@
 """Shorthand that the tests share."""
 
+import contextlib
 import json
+import os
 import subprocess
 import sys
 import time
@@ -8,12 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from planrail import BlockingRuntime
-from planrail.journal.sqlite import Journal
+from planrail.journal.database import TABLES
+from planrail.journal.store import Journal
 from planrail.runtime.replay import replay
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "examples"
-STORE = "runs.db"
+POSTGRES = os.environ.get("PLANRAIL_TEST_POSTGRES")  # with it, each test has a database there, named by PGDATABASE
+STORE = POSTGRES or "runs.db"
 FINISH = {"decision": "finish"}
 _STEP_FIELDS = [
     "depends_on",
@@ -96,6 +100,14 @@ def history(run_id, store=STORE):
         return journal.read(run_id)
     finally:
         journal.close()
+
+
+def everything_stored():
+    if not POSTGRES:
+        return b"".join(path.read_bytes() for path in Path().glob(f"{STORE}*") if path.is_file())
+    with contextlib.closing(Journal(STORE)) as journal, journal.transaction() as db:
+        names = [table.split()[0] for table in TABLES]
+        return repr([db.execute(f"SELECT * FROM {name}").fetchall() for name in names]).encode()
 
 
 def states(run):

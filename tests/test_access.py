@@ -2,7 +2,6 @@
 
 import json
 import time
-from pathlib import Path
 
 import httpx2
 import jwt
@@ -10,7 +9,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from hosting import ADMIN_TOKEN, other_server, refusal
 from jwt.algorithms import ECAlgorithm
-from support import STORE, cli, plan, step, until
+from support import STORE, cli, everything_stored, plan, step, until
 
 from planrail.server import feed, jwts
 from planrail.server.access import PERMISSIONS
@@ -26,9 +25,9 @@ ROUTES = {
     "GET /tokens": (set(), None),
     "POST /tokens": (set(), {"name": "new", "permissions": ["runs:read"]}),
     "DELETE /tokens/{id}": (set(), None),
-    "GET /tools": ({*READERS, "runs:start"}, None),
+    **{f"GET /{name}": ({*READERS, "runs:start"}, None) for name in ("tools", "runs", "requests")},
     **{f"POST /{name}": ({"runs:start"}, {"plan": plan()}) for name in ("runs", "previews", "dry-runs")},
-    **{f"GET /{path}": (READERS, None) for path in ("runs", "requests", "requests/{id}", "runs/{id}")},
+    **{f"GET /{path}": (READERS, None) for path in ("requests/{id}", "runs/{id}")},
     **{
         f"GET /runs/{{id}}/{part}": (READERS, None)
         for part in ("events", "log", "overview", "versions", "steps/{step}", "replay")
@@ -110,6 +109,8 @@ def test_whoever_may_only_start_runs_has_their_own_and_approves_none(site, kit):
     run = agent.run(PAY)
     assert [agent.respond(run).status_code, agent.respond(run, "answer", answer="yes").status_code] == [403, 403]
     assert rival.get(f"runs/{run['id']}").status_code == 403
+    assert [len(who.read(path)["items"]) for who in (agent, rival) for path in ("runs", "requests")] == [1, 1, 0, 0]
+    assert rival.read("requests")["total"] == 0
     assert agent.post("runs", json={"plan": plan(), "facts": ["tested(x)"]}).status_code == 403
     assert agent.ok("POST", f"runs/{run['id']}/cancel")["reason"] == "cancelled"
     assert kit.calls == []
@@ -158,7 +159,7 @@ def test_a_token_is_stored_hashed_and_revoking_it_ends_its_sessions_and_streams(
     made = site.admin.ok("POST", "tokens", {"name": "ann", "permissions": ["runs:read"]})
     ann = site.client(made["token"])
     session = signed_in(site, ann)
-    stored = b"".join(path.read_bytes() for path in Path().glob(f"{STORE}*") if path.is_file())
+    stored = everything_stored()
     assert b'"ann"' in stored and not any(it.token.encode() in stored for it in (ann, session, site.admin))
     assert made["token"] not in site.admin.get("tokens").text
 
@@ -175,6 +176,7 @@ def test_tokens_are_made_and_revoked_on_the_command_line(site):
     assert (ann.read("me")["name"], ann.read("me")["tenant"]) == ("ann", "acme")
     slip = cli("token", "create", "bob", "--permission", "runs:reed", "--store", STORE)
     assert slip.status == 2 and 'Did you mean "runs:read"?' in slip.err
+    assert cli("token", "create", "bob", "--permission", "admin", "--permission", "runs:delete-all").status == 2
     assert cli("token", "revoke", "ann", "--store", STORE).status == 0
     assert ann.get("me").status_code == 401
 

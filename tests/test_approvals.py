@@ -296,3 +296,27 @@ def test_several_requests_are_answered_together_or_not_at_all(kit, host):
     assert host.approve([first, second], by="bo").requests == []
     host.resume(run.id)
     assert sorted(kit.of("mail")) == ["a", "b"]
+
+
+def test_the_requester_cannot_have_a_critical_call_made_again(kit):
+    @kit.add
+    @tool(risk="critical")
+    def wire() -> None:
+        kit.calls.append(("wire", None))
+        raise ConnectionError
+
+    host = Host(kit)
+    run = host.approved(host.approved(host.run(plan=plan(step("w", "wire")), principal="zed")), by="bo")
+    with pytest.raises(Refused, match="started this run"):
+        host.resolve(run.requests[0].id, happened=False, by="Zed")
+    assert kit.names == ["wire"]
+
+
+def test_a_plan_approval_says_which_calls_will_ask_again(kit):
+    steps = step("e", "echo", value=1), step("a", "refund", amount=1), step("b", "refund", amount="${e}")
+    run = Host(kit, policy={"approve_plans": True}).steps(*steps, step("c", "drop", table="t"))
+    assert {it["step"]: it["asks_again"] for it in run.requests[0].details["calls"]} == {
+        "a": False,
+        "b": True,
+        "c": True,
+    }

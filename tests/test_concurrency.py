@@ -14,8 +14,8 @@ import pytest
 from support import STORE, Host, plan, states, step, until
 
 from planrail import BlockingRuntime, Refused, RunBusy, Runtime, StepContext, StoreError, ToolFailed, tool
-from planrail.journal.database import Connection
-from planrail.journal.sqlite import Journal
+from planrail.journal.sqlite import Connection
+from planrail.journal.store import Journal
 
 
 @pytest.fixture
@@ -191,12 +191,12 @@ def test_a_forked_process_runs_sync_tools_after_its_parent_has(kit, host):
 
 def test_a_lock_goes_to_whoever_asked_first_and_covers_a_folders_content():
     with closing(Journal(STORE)) as chain, closing(Journal(STORE)) as other:
-        assert chain.lock("a/1", ["file:/srv/app"]) is None
-        assert other.lock("b/1", ["file:/srv/apple"]) is None
-        assert other.lock("b/2", ["file:/srv/app/x"]) == "file:/srv/app"
-        chain.unlock("a/1", ["file:/srv/app"])
-        assert chain.lock("a/2", ["file:/srv/app"]) == "file:/srv/app/x"
-        assert other.lock("b/2", ["file:/srv/app/x"]) is None
+        assert chain.locks.take("a/1", ["file:/srv/app"]) is None
+        assert other.locks.take("b/1", ["file:/srv/apple"]) is None
+        assert other.locks.take("b/2", ["file:/srv/app/x"]) == "file:/srv/app"
+        chain.locks.free("a/1", ["file:/srv/app"])
+        assert chain.locks.take("a/2", ["file:/srv/app"]) == "file:/srv/app/x"
+        assert other.locks.take("b/2", ["file:/srv/app/x"]) is None
 
 
 def test_locks_that_a_store_error_left_behind_are_freed_once_it_passes(kit, monkeypatch):
@@ -212,9 +212,9 @@ def test_locks_that_a_store_error_left_behind_are_freed_once_it_passes(kit, monk
         with monkeypatch.context() as broken, pytest.raises(StoreError):
             broken.setattr(Connection, "execute", failing)
             runtime.run(plan=plan(step("a", "note", text="x")))
-        assert other.is_locked("table:t")
+        assert other.locks.is_held("table:t")
         runtime.resume(runtime.runs()[0].id)
-        assert not other.is_locked("table:t")
+        assert not other.locks.is_held("table:t")
 
 
 def test_an_interruption_stops_a_chain_even_while_the_loop_is_busy():

@@ -254,3 +254,17 @@ def test_500_steps_are_drawn_and_one_can_be_found(visit, site):
     tab(page, "Steps").get_by_label("Filter the steps").fill("sum-123")
     button(page, "sum-123").click()
     expect(page.get_by_label("Step", exact=True).locator("pre")).to_have_text("123")
+
+
+def test_many_approvals_are_reviewed_together_and_a_long_argument_stays_in_bounds(visit, site, kit):
+    rows = "\n".join(f"row {n}" for n in range(3000))
+    run = site.admin.run(step("tell", "mail", to="${item}", body=rows, for_each=[f"p{n}" for n in range(6)]))
+    page = visit(site, at=f"runs/{run['id']}")
+    expect(page.get_by_text("scroll to read it all")).to_have_count(3)
+    assert page.locator("html").bounding_box()["height"] < 4000
+    button(page, "Review them together…").click()
+    expect(page.locator("dialog li")).to_have_count(6)
+    look(page, "together")
+    button(page, "Approve them all").click()
+    state(page).to_contain_text("succeeded")
+    assert len(kit.of("mail")) == 6

@@ -14,8 +14,8 @@ from planrail import Runtime, check, tool
 from planrail.core import events as e
 from planrail.core.fold import fold
 from planrail.core.machine import Machine
-from planrail.journal.database import Connection
-from planrail.journal.sqlite import Journal
+from planrail.journal.sqlite import Connection
+from planrail.journal.store import Journal
 
 
 @tool(risk="medium", preconditions=["done({before})"], effects=["done({name})"], writes=["table:{name}", "log:all"])

@@ -7,7 +7,7 @@ from contextlib import closing
 from support import STORE, history, patch, propose, step
 
 from planrail import Runtime, ToolFailed, tool
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 from planrail.runtime.replay import replay
 
 STORY = [

@@ -102,7 +102,7 @@ def test_a_thread_that_outlasts_its_time_out_is_not_reconciled_or_repeated_and_r
         return "late"
 
     run = host.resume(host.steps(step("a", "slow"), output="${a}").id)
-    assert ("still running" in run.requests[0].message, kit.calls) == (True, [])
+    assert ("may still be running" in run.requests[0].message, kit.calls) == (True, [])
     with pytest.raises(Refused, match="may yet take effect"):
         host.resolve(run.requests[0].id, happened=False)
     release.set()

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from support import STORE, Host, history, step
 
 from planrail import InputError, StoreError, tool
-from planrail.journal import database
+from planrail.journal import sqlite
 from planrail.journal.packing import Unpacker, pack
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 from planrail.runtime.replay import replay
 
 TEXT = st.sampled_from(["$v", '"$v"', "x" * 300, "长" * 700, ""])
@@ -42,7 +42,7 @@ def test_a_large_value_is_stored_once_however_it_is_passed_along(host):
 
 
 def test_commits_are_synced_to_a_write_ahead_log():
-    with closing(database.connect(str(Path(STORE).resolve()))) as db:
+    with closing(sqlite.connect(str(Path(STORE).resolve()))) as db:
         assert [
             db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("journal_mode", "synchronous", "user_version")
         ] == ["wal", 2, 1]
@@ -74,7 +74,7 @@ def test_a_full_disk_starts_no_new_effect_and_the_run_resumes_once_there_is_room
 
     def commit_without_room(journal, batches):
         if kit.calls:  # SQLite's own page limit raises the same error as a full disk
-            journal._db.execute("PRAGMA max_page_count=1")
+            journal._db._synced.execute("PRAGMA max_page_count=1")
         return commit(journal, batches)
 
     kit.add(tool(name="big", risk="medium")(lambda: kit.calls.append(("big", None)) or "x" * 100_000))

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
 from hosting import ADMIN_TOKEN, other_server
-from support import STORE, Host, cli, codes, plan, save, step
+from support import Host, cli, codes, everything_stored, history, plan, save, step
 
 from planrail import InputError, check, openapi_tools
 
@@ -27,6 +27,7 @@ paths:
         - {name: tags, in: query, schema: {type: array, items: {type: string}}}
         - {name: csv, in: query, explode: false, schema: {type: array}}
         - {name: where, in: query, style: deepObject, schema: {type: object}}
+        - {name: spread, in: query, schema: {type: object}}
         - {name: X-Note, in: header, schema: {type: string}}
         - {name: Host, in: header, schema: {type: string}}
         - {name: theme, in: cookie, schema: {type: string}}
@@ -40,9 +41,10 @@ paths:
       operationId: invoices/create
       requestBody:
         required: true
-        content: {application/json: {schema: {$ref: '#/components/schemas/Invoice'}}}
+        content: {application/json: {schema: {allOf: [{$ref: '#/components/schemas/Invoice'}, {required: [id]}]}}}
       responses: {201: {description: Made.}}
-  /refunds:
+  /elsewhere: {$ref: 'other.yaml#/paths/x'}
+  /refunds?Action=Pay#v2:
     post:
       operationId: refund
       security: []
@@ -51,7 +53,7 @@ paths:
   /scans:
     put:
       operationId: upload
-      requestBody: {required: true, content: {multipart/form-data: {}}}
+      requestBody: {content: {multipart/form-data: {}}}
 components:
   parameters:
     Id: {name: id, in: path, required: true, schema: {type: string}}
@@ -124,7 +126,16 @@ def test_each_argument_stays_one_value(api):
     assert ";" not in received.headers["cookie"]
 
 
-@pytest.mark.parametrize("given", [{"id": ".."}, {"id": "."}, {"id": ""}, {"id": "7", "X-Note": "a\r\nX-Admin: 1"}])
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"id": ".."},
+        {"id": "."},
+        {"id": ""},
+        {"id": "7", "spread": {"Tags": "x"}},
+        {"id": "7", "X-Note": "a\r\nX-Admin: 1"},
+    ],
+)
 def test_an_argument_that_would_change_the_request_is_refused_unsent(api, given):
     assert (api.call(step("a", "b.getInvoice", **given)).state, api.received) == ("failed", [])
 
@@ -141,6 +152,7 @@ def test_bodies_go_as_the_document_says_with_one_key_across_retries(api):
     )
     paid = api.call(step("a", "b.refund", body={"why": "a&b=c", "tags": {"x": 1}}))
     assert parse_qsl(api.received[2].body.decode()) == [("why", "a&b=c"), ("tags[x]", "1")]
+    assert api.received[2].path == "/v1/refunds?Action=Pay"
     assert paid.result == {"media_type": "image/png", "base64": "/w=="}
 
 
@@ -151,6 +163,21 @@ def test_bodies_go_as_the_document_says_with_one_key_across_retries(api):
 def test_a_write_fails_cleanly_only_if_it_surely_did_nothing(api, reply, state):
     api.answer = lambda _: reply
     assert (api.call(CREATE).state, len(api.received)) == (state, 1)
+
+
+def test_a_reply_may_stray_from_the_document_in_all_but_its_shape(api):
+    api.answer = lambda _: (200, {"id": None, "total": -1, "more": 1})
+    assert api.call(step("a", "b.getInvoice", id="7")).state == "succeeded"
+    api.answer = lambda _: (200, "<html>Sign in</html>")
+    assert api.call(step("a", "b.getInvoice", id="7")).state == "failed"
+
+
+def test_a_retry_waits_as_long_as_the_server_asks(api):
+    replies = iter([(429, {}, {"retry-after": "1"}), (201, b"")])
+    api.answer = lambda _: next(replies)
+    run = Host(api.tools(), policy=ALLOW, tool_options={"b.invoices_create": {"retries": 1}}).steps(CREATE)
+    waits = [it.until - turn.at for turn in history(run.id).turns for it in turn.events if hasattr(it, "until")]
+    assert waits == [pytest.approx(1, abs=1e-3)]
 
 
 def test_a_server_that_is_down_has_done_nothing(api):
@@ -183,7 +210,7 @@ def test_credentials_come_from_the_environment_and_stay_out_of_the_store(api, mo
     api.answer = lambda it: (200, [it.path, it.headers])
     echoed = api.call(CREATE, credentials={scheme: "BILLING"})
     assert sent in str(api.received[0]) and "[secret:BILLING" in str(echoed.result)
-    assert b"hunter22" not in Path(STORE).read_bytes()
+    assert b"hunter22" not in everything_stored()
     api.call(step("a", "b.refund"), credentials={scheme: "BILLING"})
     assert (sent in str(api.received[1])) == scheme.startswith("header:")
 

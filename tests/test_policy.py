@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import FINISH, Host, Script, call, patch, plan, propose, states, step
+from support import FINISH, Host, Script, call, everything_stored, patch, plan, propose, states, step
 
 from planrail import InputError, Policy, Principal, StepContext, tool
 from planrail.testing import ScriptedModel
@@ -146,7 +146,7 @@ def test_a_secret_reaches_tools_but_neither_journal_nor_prompt(kit):
     run = host.run("Leak")
     assert run.steps["a"].result == {"echoed": "Bearer [secret:KEY]"}
     assert "bad key [secret:KEY]" in model.requests[1][1].text and "hunter2" not in str(model.requests)
-    assert not any(b"hunter2" in file.read_bytes() for file in Path().glob("runs.db*") if file.is_file())
+    assert b"hunter2" not in everything_stored()
     host.rollback(run.id)
     assert Path("env").read_text() == f"KEY={SECRET}"
 

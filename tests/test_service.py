@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
-from hosting import refusal
+from hosting import in_a_thread, refusal
 from kit import RELEASE
 from support import FINISH, Host, Script, patch, plan, propose, step, until
 
@@ -288,14 +288,14 @@ def test_one_callers_rate_does_not_spend_anothers(serve):
     assert site.person("ann", "runs:read").get("me").is_success
 
 
-def test_a_tenant_has_only_so_many_runs_under_way(serve, kit):
+def test_a_caller_has_only_so_many_runs_under_way(serve, kit):
     free = threading.Event()
     kit.add(tool(lambda: free.wait(30), name="hold", risk="low"))
     site = serve(server={"limits": {"active_runs": 1, "requests_per_second": 10**6}})
     body = {"plan": plan(step("h", "hold"))}
     site.admin.ok("POST", "runs", body)
     assert refusal(site.admin.post("runs", json=body)) == (429, "too_many")
-    site.person("eve", "runs:start", tenant="other").ok("POST", "runs", body)
+    site.person("eve", "runs:start").ok("POST", "runs", body)
     free.set()
     until(lambda: site.admin.post("runs", json=body).is_success)
 
@@ -311,3 +311,25 @@ def test_health_the_console_and_the_document_need_no_token(site):
 def test_replies_are_not_held_back_for_an_acknowledgement():
     with listen("127.0.0.1", 0) as door, socket.create_connection(door.getsockname()), door.accept()[0] as accepted:
         assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
+def test_several_requests_are_approved_together_or_not_at_all(site, kit):
+    run = site.admin.run(step("pay", "refund", amount="${item}", for_each=[1, 2, 3]))
+    elsewhere = site.admin.run(step("pay", "refund", amount=9))["requests"][0]["id"]
+    _, second, third = (request["id"] for request in run["requests"])
+    assert site.admin.respond(run, also=[second, elsewhere]).status_code == 404
+    assert len(site.admin.read(f"runs/{run['id']}")["requests"]) == 3
+    site.admin.respond(run, also=[second, third]).raise_for_status()
+    site.admin.settled(run, "succeeded")
+    assert sorted(kit.of("refund")) == [1, 2, 3]
+
+
+def test_a_waiting_run_meets_a_new_configuration_before_it_is_shown_or_answered(kit):
+    with in_a_thread(kit) as site:
+        stricter, toolless = site.admin.run(step("pay", "refund", amount=1)), site.admin.run(step("m", "mail", to="a"))
+    kit.change("refund", risk="critical")
+    del kit.by_name["mail"]
+    with in_a_thread(kit) as site:
+        assert site.admin.respond(stricter).status_code == 409
+        assert site.admin.asked_anew(stricter)["requests"][0]["approvers"] == 2
+        assert "not loaded: mail" in site.admin.read(f"requests/{toolless['requests'][0]['id']}")["problem"]

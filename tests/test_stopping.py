@@ -136,3 +136,13 @@ def test_amending_a_limit_answers_its_review(kit):
     run = host.steps(step("a", "echo", value=1), step("b", "echo", value=2))
     host.amend(run.id, budget={"max_steps": 10})
     assert host.resume(run.id).state == "succeeded"
+
+
+def test_a_limit_that_the_configuration_tightens_holds_against_an_amendment(kit):
+    notes = [step(f"n{n}", "note", text=n, depends_on=["pay"]) for n in range(5)]
+    host = Host(kit, budget={"max_steps": 100})
+    run = host.steps(step("pay", "refund", amount=1), *notes)
+    host.amend(run.id, budget={"max_steps": 50})
+    host.resume(run.id)
+    assert Host(kit, budget={"max_steps": 3}).approved(run).reason == "budget_exhausted"
+    assert len(kit.calls) <= 3

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from support import Host, step
 
-from planrail import Principal, Refused, tool
+from planrail import Principal, Refused, ToolFailed, tool
 from planrail.errors import StoreError
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 
 
 def cut_off(host, monkeypatch, kit, *steps):
@@ -89,3 +89,16 @@ def test_settling_a_call_takes_the_role_that_its_approval_took(kit):
     run = host.approved(host.steps(step("a", "wire")), by=Principal("ann", roles=["finance"]))
     with pytest.raises(Refused, match="lacks the role finance"):
         host.resolve(run.requests[0].id, happened=False, by="intern")
+
+
+def test_a_failed_undo_is_settled_only_by_the_role_that_approved_the_call(kit):
+    def refuse(result, amount):
+        raise ToolFailed("The bank is closed.")
+
+    kit.change("refund", compensate=refuse)
+    rules = [{"tool": "refund", "effect": "require_approval", "role": "finance"}]
+    host, fay = Host(kit, policy={"rules": rules}), Principal("fay", roles=["finance"])
+    run = host.rollback(host.approved(host.steps(step("pay", "refund", amount=1)), by=fay).id, by=fay)
+    assert run.requests[0].details == {"topic": "undo", "undo": True}
+    with pytest.raises(Refused, match="lacks the role finance"):
+        host.resolve(run.requests[0].id, happened=True, by="zed")

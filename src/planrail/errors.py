@@ -40,6 +40,8 @@ class ToolFailed(Exception):
 class RetryableError(Exception):
     """Raised by a tool to say that nothing took effect and that another try may work."""
 
+    _after: float | None = None
+
 
 def require(module: str, extra: str) -> Any:
     try:

@@ -32,7 +32,7 @@ class Shell:
         self.machine = Machine()
         self._forget()
         fixed = self.author.plan(random) if random.random() < 0.3 else None
-        principal = {"name": REQUESTER, "roles": [], "permissions": []}
+        principal = {"name": REQUESTER, "roles": [], "permissions": [], "tenant": "default"}
         started = e.RunStarted(RUN, "A goal", principal, fixed, planner=None if fixed else "random")
         self._drive([started, e.Resumed(random_setup(random))])
 

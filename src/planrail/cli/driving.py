@@ -17,7 +17,8 @@ from planrail.core.events import RunStarted
 from planrail.core.view import Run
 from planrail.documents.files import Document
 from planrail.errors import InputError, PlanrailError
-from planrail.journal.sqlite import Journal
+from planrail.journal.index import WORKERS
+from planrail.journal.store import Journal
 from planrail.planners.weighing import states_a_problem
 from planrail.plans.document import read_plan
 from planrail.runtime.api import run_of
@@ -110,15 +111,20 @@ class _Existing:
         self.store = find_store(options)
         with contextlib.closing(Journal(self.store)) as journal:
             started = journal.read(self.id).turns[0].events[0]
+            self._is_with_workers = journal.index.host_of(self.id) == WORKERS
         assert isinstance(started, RunStarted)
-        self.project = Project(options, started.origin)
-        self.by_program = started.origin is None
+        origin = None if self._is_with_workers else started.origin  # that folder may be on another machine
+        self.project, self.by_program = Project(options, origin), origin is None
 
     def recorder(self) -> BlockingRuntime:
         return self.project.runtime(self.store, with_tools=False, keep_settings=self.by_program)
 
     @contextlib.contextmanager
     def runtime(self) -> Iterator[BlockingRuntime]:
+        if self._is_with_workers or self.project.temporal:
+            with self.recorder() as runtime:
+                yield runtime
+            return
         if self.by_program and not self.project.has_tools:
             raise InputError(
                 f"Run {self.id} was started by a program, which has its tools.", "Resume it there, or pass --tools."
@@ -161,6 +167,14 @@ def _drive(options: Namespace, out: Output, runtime: BlockingRuntime, begin: Cal
             with progress:
                 run = runtime.resume(run.id)
     except KeyboardInterrupt:
+        if progress.run_id and runtime._runtime._handover.has(progress.run_id):
+            out.line(
+                (
+                    "yellow",
+                    f"The workers go on with it. To stop it: planrail cancel {progress.run_id}{store_flag(options)}",
+                )
+            )
+            raise
         out.line(("yellow", "Stopping. Calls in flight get a few seconds to end."))
         runtime.close()
         if progress.run_id:

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from planrail.documents.files import Document, read_document
 from planrail.errors import InputError
-from planrail.journal.database import DEFAULT_STORE
+from planrail.journal.database import DEFAULT_STORE, without_password
 
 _DEFAULT_NAMES = ("planrail.yaml", "planrail.yml")
 
@@ -41,5 +41,5 @@ def store_flag(options: Namespace) -> str:
     """What a printed command must repeat in order to find the same store."""
     import shlex
 
-    given = ("--store", options.store) if options.store else ("--config", options.config)
+    given = ("--store", without_password(options.store)) if options.store else ("--config", options.config)
     return f" {given[0]} {shlex.quote(given[1])}" if given[1] else ""

@@ -13,8 +13,9 @@ from planrail.core.events import Turn, encode
 from planrail.core.story import tell
 from planrail.core.view import view
 from planrail.errors import InputError
+from planrail.journal.index import WORKERS
 from planrail.journal.records import History
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 from planrail.text import listed, shorten, suggest
 
 
@@ -27,14 +28,17 @@ def status_command(options: Namespace, out: Output) -> int:
     with contextlib.closing(Journal(find_store(options))) as journal:
         run = view(state := journal.read(options.run).state())
         is_under_way = run.state in ("planning", "executing") or (state.undo_queue and not run.requests)
-        abandoned = is_under_way and not journal.is_driven(run.id)
-        awaited = journal.awaited_locks(run.id) if is_under_way and not abandoned else []
+        abandoned = is_under_way and not journal.is_driven(run.id) and journal.index.host_of(run.id) != WORKERS
+        problem = journal.index.problem_of(run.id) if state.is_unfinished or run.requests else None
+        awaited = journal.locks.awaited_by(run.id) if is_under_way and not abandoned else []
     if not out.as_json:
         out.line(("bold", f"Goal: {run.goal or '(none stated)'}"), ("dim", f"  (plan version {run.plan_version})"))
         show_steps(out, run)
         out.line()
         show_diagnostics(out, [diagnostic for diagnostic in run.diagnostics if diagnostic.severity == "error"])
         show_ending(out, run, store_flag(options))
+    if problem:
+        out.line(("yellow", problem))
     if awaited:
         out.line(("yellow", f"It waits for a lock that another call holds: {listed(awaited)}"))
     if abandoned:

@@ -65,7 +65,7 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     check.add_argument("more", nargs="*", help=argparse.SUPPRESS)
     plan = command("plan", "checking", "make and check a plan, and run nothing", _goal, _tools, _situation, _planner)
     plan.add_argument("-o", "--output", metavar="FILE", help="save the plan, as JSON or YAML")
-    run = command("run", "driving", "plan, check and run", _goal, _tools, _situation, _planner)
+    run = command("run", "driving", "plan, check and run", _goal, _tools, _situation, _planner, _temporal)
     run.add_argument("--plan", metavar="FILE", help="run this plan")
     run.add_argument("--dry-run", action="store_true", help="predict each step, and call no tool")
     command("solve", "solving", "solve PDDL, or a constraint problem", _solving)
@@ -90,7 +90,7 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     amend.add_argument("--achieve", dest="new_facts", **_many("FACT", "replace the goal facts"))
     amend.add_argument("--constraint", metavar="TEXT", help="add a constraint")
     amend.add_argument("--budget", **_many("K=V", "change a limit"))
-    command("resume", "driving", "carry a run on", _run, _tools, _planner)
+    command("resume", "driving", "carry a run on", _run, _tools, _planner, _temporal)
     command("cancel", "driving", "stop a run; nothing is undone", _run, _person)
     command("rollback", "driving", "undo what an ended run did", _run, _person, _tools)
 
@@ -110,13 +110,15 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     forget = command("forget", "remembering", "delete lessons or plans from memory")
     forget.add_argument("memory", metavar="ID", nargs="*")
     forget.add_argument("--all", action="store_true")
-    serve = command("serve", "serving", "serve the HTTP API and the console", _tools, _planner)
+    serve = command("serve", "serving", "serve the HTTP API and the console", _tools, _planner, _temporal)
     serve.add_argument("--port", type=int, default=8000, metavar="N", help="default: 8000; 0 takes any free one")
     serve.add_argument("--host", default="127.0.0.1", metavar="ADDRESS", help="default: 127.0.0.1")
     command("token", "tokens", "create, list or revoke the service's tokens", _token)
-    mcp = command("mcp", "serving", "serve MCP on stdio, for another agent", _tools, _planner)
+    mcp = command("mcp", "serving", "serve MCP on stdio, for another agent", _tools, _planner, _temporal)
     mcp.add_argument("--as", dest="person", metavar="NAME", help="the agent's name (default: mcp)")
     mcp.add_argument("--tenant", default="default", metavar="NAME", help="whose inbox its requests go to")
+    command("worker", "serving", "drive the runs and make the calls that Temporal hands out", _tools, _planner, _worker)
+    command("copy", "copying", "move a SQLite store's runs to PostgreSQL").add_argument("target", metavar="URL")
     command("schema", "checking", "print the JSON Schema of a plan, for editors")
     return parser
 
@@ -126,7 +128,7 @@ def _many(metavar: str, text: str) -> dict[str, Any]:
 
 
 def _everywhere(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--store", metavar="PATH", help="where runs are kept (default: .planrail/)")
+    parser.add_argument("--store", metavar="PATH_OR_URL", help="where runs are kept (default: .planrail/)")
     parser.add_argument("--config", metavar="FILE", help="default: planrail.yaml")
     parser.add_argument("--json", action="store_true", help="one JSON document on stdout, all else on stderr")
 
@@ -168,6 +170,19 @@ def _model(parser: argparse.ArgumentParser) -> None:
 def _planner(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     parser.add_argument("--planner", metavar="NAME", help=f"{_PLANNERS}, or one of your own")
+
+
+def _temporal(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--temporal", metavar="HOST:PORT", help="a Temporal server, whose workers drive the runs")
+
+
+def _worker(parser: argparse.ArgumentParser) -> None:
+    _temporal(parser)
+    parser.add_argument("--queue", **_many("NAME", 'take calls from it; "default", the default, also drives runs'))
+    parser.add_argument("--slots", type=int, default=50, metavar="N", help="runs at once, and calls for each queue")
+    parser.add_argument(
+        "--upgrade", action="store_true", help="take runs that were checked against other tool versions"
+    )
 
 
 def _comparison(parser: argparse.ArgumentParser) -> None:

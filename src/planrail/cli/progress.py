@@ -52,7 +52,7 @@ class Progress:
     def _on_turn(self, state: RunState, turn: e.Turn) -> None:
         self.run_id = state.id
         for event in turn.events:
-            if isinstance(event, e.PlanAccepted) and event.version == 1:
+            if isinstance(event, e.PlanAccepted) and event.version == 1 and self._runtime._runtime.catalog:
                 self._preview(state, {**event.header, "steps": event.upsert})
             elif not self._is_left_out(state, event):
                 lines = tell(state, event)

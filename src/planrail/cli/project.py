@@ -44,6 +44,7 @@ class Config(Shape):
     planning: Planning | None = None
     planners: dict[str, Definition] = Field(default_factory=dict)
     store: str | None = None
+    temporal: str | None = None
     secrets: Names = Field(default_factory=list)
     policy: Policy | None = None
     budget: Budget | None = None
@@ -136,6 +137,7 @@ class Project:
             mcp=self._paths("mcp") if with_tools else (),
             tool_options=self._tool_options if with_tools else None,
             secrets=config.secrets,
+            temporal=None if store == ":memory:" else self.temporal,
             **self.planning(),
         )
         runtime._runtime._origin = self.origin
@@ -181,6 +183,10 @@ class Project:
             "achieve": self._given.get("achieve", []) if has_own_goal else self.config.achieve,
             "principal": self.person,
         }
+
+    @property
+    def temporal(self) -> str | None:
+        return self._given.get("temporal") or self.config.temporal
 
     @property
     def person(self) -> str:

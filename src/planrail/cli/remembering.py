@@ -8,7 +8,7 @@ from planrail.cli.location import find_store
 from planrail.cli.output import Output
 from planrail.errors import InputError
 from planrail.journal.memories import Memories
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 from planrail.text import count, shorten
 
 

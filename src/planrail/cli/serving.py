@@ -1,4 +1,4 @@
-"""Commands that stay up: serve, and mcp."""
+"""Commands that stay up: serve, mcp and worker."""
 
 import asyncio
 import logging
@@ -12,10 +12,12 @@ from planrail.cli.output import Output
 from planrail.cli.project import Project
 from planrail.errors import InputError, require
 from planrail.policy.rules import Policy
-from planrail.runtime.keeper import Keeper
+from planrail.runtime.keeper import SERVICE, HandingKeeper, Keeper
+from planrail.runtime.process import exported_spans, on_stop_signals
 from planrail.server.access import PERMISSIONS, START, Caller
 from planrail.server.service import Service
 from planrail.server.settings import LOOPBACK, ServerSettings
+from planrail.text import listed
 
 _STRONG_TOKEN = 20
 
@@ -25,20 +27,20 @@ def _service(project: Project, options: Namespace, out: Output, host: str) -> Se
     settings, situation = project.config.server or ServerSettings(), project.situation()
     if not options.debug:
         out.show_log(logging.WARNING)
-    keeper = Keeper(project.runtime(find_store(options))._runtime, host, settings.shutdown_seconds)
-    return Service(keeper, settings, situation["inputs"], situation["facts"])
+    runtime, kind = project.runtime(find_store(options))._runtime, HandingKeeper if project.temporal else Keeper
+    return Service(kind(runtime, host, settings.shutdown_seconds), settings, situation)
 
 
 def serve_command(options: Namespace, out: Output) -> int:
     for module in ("fastapi", "httptools", "jwt", "opentelemetry.sdk", "uvicorn"):
         require(module, "server")
-    from planrail.server.serving import export_spans, listen, serve
+    from planrail.server.serving import listen, serve
 
     first_token = os.environ.pop("PLANRAIL_TOKEN", "").strip()  # so that no program that a tool starts inherits it
     is_local = options.host in LOOPBACK
     if first_token and len(first_token) < _STRONG_TOKEN and not is_local:
         raise InputError("PLANRAIL_TOKEN is too short to face a network.", "Make one with: openssl rand -hex 32")
-    service = _service(Project(options), options, out, "serve")
+    service = _service(Project(options), options, out, SERVICE)
     if len(first_token) >= _STRONG_TOKEN:
         service.runtime._secrets.hide({"PLANRAIL_TOKEN": first_token})
 
@@ -52,12 +54,8 @@ def serve_command(options: Namespace, out: Output) -> int:
             out.line(("cyan", f"  planrail token create NAME --permission admin{store_flag(options)}"))
         out.document({"url": url})
 
-    with listen(options.host, options.port) as listener:
-        flush_spans = export_spans()
-        try:
-            asyncio.run(serve(service, listener, first_token, ready))
-        finally:
-            flush_spans()
+    with listen(options.host, options.port) as listener, exported_spans():
+        asyncio.run(serve(service, listener, first_token, ready))
     return 0
 
 
@@ -78,4 +76,42 @@ def mcp_command(options: Namespace, out: Output) -> int:
             await create_server(service, caller).run_stdio_async()
 
     asyncio.run(run())
+    return 0
+
+
+def worker_command(options: Namespace, out: Output) -> int:
+    require("temporalio", "cluster")
+    from planrail.cluster.connection import DEFAULT_QUEUE
+    from planrail.runtime.worker import Worker
+
+    project, queues = Project(options), list(dict.fromkeys(options.queue)) or [DEFAULT_QUEUE]
+    project.require_tools()
+    if not project.temporal:
+        raise InputError("A worker needs Temporal's address.", "Pass --temporal HOST:PORT.")
+    if options.slots < 2:
+        raise InputError(f"A worker cannot have {options.slots} slots.", "Give 2 or more.")
+    if not options.debug:
+        out.show_log(logging.WARNING)
+    runtime = project.runtime(find_store(options), keep_settings=True)._runtime
+    patience = (project.config.server or ServerSettings()).shutdown_seconds
+
+    async def run() -> None:
+        worker = Worker(runtime, queues, options.slots, patience, options.upgrade)
+
+        def stop() -> None:
+            worker.stop()
+            on_stop_signals(None)
+
+        def ready() -> None:
+            on_stop_signals(stop)
+            named = {spec.queue for spec in runtime.catalog.specs.values()} | {DEFAULT_QUEUE}
+            if idle := [name for name in queues if name not in named]:
+                out.line(("yellow", f"No tool names the queue {listed(idle)}."))
+            out.line(f"Working on {listed(queues)}, with {options.slots} slots, for {runtime._journal.path}")
+            out.document({"queues": queues, "slots": options.slots})
+
+        await worker.work(ready)
+
+    with exported_spans():
+        asyncio.run(run())
     return 0

@@ -8,7 +8,7 @@ from planrail.cli.location import find_store
 from planrail.cli.output import Output, Piece
 from planrail.cli.project import login_name
 from planrail.errors import InputError
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 from planrail.journal.tokens import Tokens
 from planrail.server.access import new_token
 from planrail.text import listed

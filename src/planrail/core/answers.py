@@ -92,11 +92,15 @@ def _admit_answer(state: RunState, answer: Answered, is_locked: Callable[[str], 
             raise Refused(f"The answer does not fit: {complaint}.", "The question is still open.")
     if answer.verdict == "approve":
         _check_approver(state, request, answer)
+    if answer.verdict == "not_happened" and _is_own_critical(state, request, answer):
+        raise Refused(
+            f"{answer.by} started this run, and so cannot have its critical call made again.", "Ask another person."
+        )
     if answer.verdict == "not_happened" and is_locked(
         outcomes.call_lock(state.id, state.calls[opened.call or 0].intent.digest)
     ):
         raise Refused(
-            f"The call of {opened.tool} is still running, so it may yet take effect.",
+            f"The call of {opened.tool} may still be running, and so may yet take effect.",
             "Wait for it to report, or stop its process, then look again.",
         )
     if answer.verdict == "happened" and opened.topic == "unknown":
@@ -104,9 +108,13 @@ def _admit_answer(state: RunState, answer: Answered, is_locked: Callable[[str], 
     return replace(answer, edits=_edits(Work(state), request, answer.edits)) if answer.edits else answer
 
 
+def _is_own_critical(state: RunState, request: Request, answer: Answered) -> bool:
+    return request.opened.risk == "critical" and answer.by.casefold() == state.started.principal["name"].casefold()
+
+
 def _check_approver(state: RunState, request: Request, answer: Answered) -> None:
     name = answer.by.casefold()
-    if request.opened.risk == "critical" and name == state.started.principal["name"].casefold():
+    if _is_own_critical(state, request, answer):
         raise Refused(
             f"{answer.by} started this run, and so cannot approve its critical step.", "Ask two other people."
         )

@@ -174,7 +174,11 @@ def request_plan_approval(work: Work, calls: list[CallPreview]) -> None:
     for call in risky:
         if call.known:
             covers.setdefault(call.step, []).append(call_digest(call.tool, specs[call.tool].version, call.arguments))
-    listing = [{"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk} for call in risky]
+    listing = [
+        {"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk}
+        | {"when": state.definitions[call.step].get("when"), "asks_again": call.approvers > int(call.known)}
+        for call in risky
+    ]
     undo = state.undoes_on_failure
     work.ask(
         "plan_approval", "plan",

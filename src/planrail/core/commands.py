@@ -24,7 +24,7 @@ class Prepare:
 
 @dataclass(slots=True)
 class Release:
-    ticket: int
+    ticket: int | str  # the shell has some of its own
 
 
 @dataclass(slots=True)

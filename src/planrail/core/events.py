@@ -54,6 +54,12 @@ class Resumed(Observation):
     """A driver took the run. `setup` holds whichever of tools, policy, budget and so on differ from the record."""
 
     setup: Json | None = None
+    slept: bool = False  # it had no driver only because it was waiting for a timer, and that time counts
+
+
+@dataclass(slots=True)
+class Submitted(Observation):
+    """It is left for a worker to take."""
 
 
 @dataclass(slots=True)
@@ -86,6 +92,7 @@ class CallEnded(Observation):
     diff: str | None = None
     late: bool = False  # a thread that had been given up on has stopped
     usage: Json | None = None  # of models, by a reasoning tool
+    retry_after: float | None = None  # seconds, as the other side asked
 
 
 @dataclass(slots=True)

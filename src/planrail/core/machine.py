@@ -25,10 +25,14 @@ class Machine:
     def busy(self) -> bool:
         """Whether an observation is still to come with no person's help."""
         work = self.work
-        if work.state.running or work.tickets or work.reconciling:
-            return True
+        return bool(work.state.running or self.is_waiting_on_the_shell or (work.timers and not _is_on_hold(work)))
+
+    @property
+    def is_waiting_on_the_shell(self) -> bool:
+        """For anything but a timer."""
+        work = self.work
         answers_due = (work.planner_turn, work.fact_ticket, work.undo_ticket)
-        return answers_due != (None, None, None) or bool(work.timers and not _is_on_hold(work))
+        return bool(work.state.running or work.tickets or work.reconciling) or answers_due != (None, None, None)
 
     @property
     def wake_at(self) -> float | None:

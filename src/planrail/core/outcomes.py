@@ -72,9 +72,8 @@ def _failed(work: Work, call: Call, event: CallEnded) -> None:
     may_repeat = call.intent.idempotent or event.outcome == "retryable"
     if spec and may_repeat and not work.abandons(task.step):
         if task.retries < spec.retries:
-            return defer(
-                work, task, "retry", min(FIRST_BACKOFF * 2 ** min(task.retries, 20), LONGEST_BACKOFF), event.error
-            )
+            backoff = min(FIRST_BACKOFF * 2 ** min(task.retries, 20), LONGEST_BACKOFF)
+            return defer(work, task, "retry", max(backoff, event.retry_after or 0), event.error)
         if event.outcome == "retryable" and _poll_again(work, task, event.error):
             return None
     return _end(work, task, call, "timeout" if event.outcome == "timeout" else "error", event.error)
@@ -187,6 +186,8 @@ def _ask_whether_it_happened(work: Work, call: Call, more: str = "") -> None:
     work.ask(
         "unknown_outcome", "unknown", message, task=intent.task, call=call.id, tool=intent.tool,
         arguments=intent.arguments, roles=undoing.roles_of(work, call) or None,
+        risk=spec.risk if (spec := work.setup.specs.get(intent.tool)) else None,
+        details=None if intent.undoes is None else {"undo": True},
     )  # fmt: skip
 
 

@@ -124,6 +124,8 @@ def _run_news(event: e.Event) -> list[tuple[str, str]]:
             return [("bold", f"the budget now has {brief(event.limits)}")]
         case e.RollbackRequested():
             return [("bold", f"{event.by} asked for a rollback")]
+        case e.Submitted():
+            return [("dim", "handed to the workers")]
         case e.Interrupted():
             return [("yellow", "interrupted")]
         case e.Stopping():

@@ -1,6 +1,7 @@
 """Undoes calls one at a time, latest first, which is the reverse of their dependency order."""
 
 from dataclasses import replace
+from typing import Any
 
 from planrail.core.approvals import verdict_on
 from planrail.core.commands import MarkOnce, Prepare, StartCall
@@ -75,7 +76,6 @@ def _is_cleared(work: Work, call: Call) -> bool:
     if spec is None:
         return True
     verdict, doubt = _verdict(work, spec, call), _doubt(spec, call)
-    about = {"task": intent.task, "call": call.id, "tool": intent.tool, "arguments": intent.arguments}
     if verdict.denied:
         give_up(work, call, "denied", f"Undoing {intent.tool} is denied: {verdict.reason}.")
     elif verdict.approvers:
@@ -83,13 +83,24 @@ def _is_cleared(work: Work, call: Call) -> bool:
         message = f"The {cause} undoes this call of {intent.tool}, and {verdict.reason}. {doubt}"
         work.ask(
             "approval", "undo_gate", message.strip(),
-            **about, version=intent.version, risk=spec.risk, approvers=verdict.approvers,
-            roles=list(verdict.roles) or None, ttl=work.setup.policy.approval_ttl, details={"undo": True},
+            **_about(call), version=intent.version, risk=spec.risk, approvers=verdict.approvers,
+            roles=list(verdict.roles) or None, ttl=work.setup.policy.approval_ttl,
         )  # fmt: skip
     elif doubt:
         choices = "Approve to undo it regardless, resolve it as happened if nothing is left to undo, or reject to stop."
-        work.ask("review", "undo", f"{doubt} {choices}", **about)
+        work.ask("review", "undo", f"{doubt} {choices}", **_about(call), roles=roles_of(work, call) or None)
     return not (verdict.denied or verdict.approvers or doubt)
+
+
+def _about(call: Call) -> dict[str, Any]:
+    intent = call.intent
+    return {
+        "task": intent.task,
+        "call": call.id,
+        "tool": intent.tool,
+        "arguments": intent.arguments,
+        "details": {"undo": True},
+    }
 
 
 def _verdict(work: Work, spec: ToolSpec, call: Call) -> Verdict:
@@ -109,7 +120,8 @@ def _verdict(work: Work, spec: ToolSpec, call: Call) -> Verdict:
 
 
 def roles_of(work: Work, call: Call) -> list[str]:
-    """Those that its approval took."""
+    """Those that its approval took, or the approval of the call that it undoes."""
+    call = call if call.intent.undoes is None else work.state.calls[call.intent.undoes]
     return (call.intent.approval and work.state.requests[call.intent.approval].opened.roles) or []
 
 
@@ -141,7 +153,7 @@ def _ask_after_failure(work: Work, call: Call, error: str | None) -> None:
         f"Undoing {intent.tool} failed: {(error or '').rstrip('.')}. Approve to try again, "
         "resolve it as happened if you undid it by hand, or reject to stop undoing."
     )
-    work.ask("review", "undo", message, task=intent.task, call=call.id, tool=intent.tool, arguments=intent.arguments)
+    work.ask("review", "undo", message, **_about(call), roles=roles_of(work, call) or None)
 
 
 def give_up(work: Work, call: Call, reason: str, detail: str) -> None:

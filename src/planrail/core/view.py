@@ -1,5 +1,6 @@
 """A run as callers see it: a snapshot, as attributes or as JSON."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from enum import StrEnum
 from typing import Any
@@ -14,6 +15,9 @@ from planrail.text import brief
 class _Name(StrEnum):
     def __repr__(self) -> str:
         return repr(self.value)
+
+
+_USERS_OWN = ("result", "output", "plan", "arguments")
 
 
 class RunStatus(_Name):
@@ -75,8 +79,7 @@ class Run:
     usage: dict[str, float]
 
     def to_dict(self) -> dict[str, Any]:
-        plain: dict[str, Any] = _plain(self)
-        return plain
+        return plain(self)
 
     def __repr__(self) -> str:
         why = f", reason={self.reason!r}, detail={self.detail!r}" if self.reason else ""
@@ -84,14 +87,19 @@ class Run:
         return f"Run(id={self.id!r}, state={self.state!r}{why}{waiting}, output={brief(self.output, 200)})"
 
 
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return value.value if isinstance(value, RunStatus) else value
+def plain(shown: Any, own: Callable[[Any], Any] = values.copy) -> dict[str, Any]:
+    """A run, step or request as JSON. Users' own values, which may be large, are passed through `own`."""
+
+    def part(value: Any) -> Any:
+        if is_dataclass(value):
+            return plain(value, own)
+        if isinstance(value, dict):
+            return {key: part(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [*map(part, value)]
+        return value.value if isinstance(value, RunStatus) else value
+
+    return {it.name: (own if it.name in _USERS_OWN else part)(getattr(shown, it.name)) for it in fields(shown)}
 
 
 def status_of(state: stored.RunState) -> RunStatus:

@@ -20,7 +20,7 @@ from planrail.evaluation.measures import Evidence, measure
 from planrail.evaluation.person import Person, verdict
 from planrail.journal.memories import Memories
 from planrail.journal.records import History
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 from planrail.policy.budget import Budget
 from planrail.runtime.api import Runtime
 from planrail.text import shorten

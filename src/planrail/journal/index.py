@@ -1,58 +1,83 @@
 """Finds runs and open requests without reading their turns. Commits keep these rows in step with the journal."""
 
 import json
+import re
 from typing import Any
 
-from planrail.journal.database import Connection
+from planrail.journal.database import Database
 from planrail.journal.records import RUN_COLUMNS, RunSummary
 
+WORKERS = "workers"  # the host of runs that Temporal's workers drive
 _NEWEST = 2**62
 
 
 class Index:
     """A page comes newest first, with the cursor of the next page or None."""
 
-    def __init__(self, db: Connection) -> None:
+    def __init__(self, db: Database) -> None:
         self._db = db
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
         with self._db.transaction(writes=False) as db:
-            return db.execute(query, values).fetchall()
+            return list(db.execute(query, values).fetchall())
 
     def run(self, id: str) -> RunSummary | None:
         return next((RunSummary(*row) for row in self._rows(f"SELECT {RUN_COLUMNS} FROM runs WHERE id = ?", id)), None)
 
     def runs(
-        self, tenant: str, limit: int, cursor: int | None = None, state: str | None = None, search: str | None = None
+        self, tenant: str, requester: str | None, limit: int, cursor: int | None, state: str | None, search: str | None
     ) -> tuple[list[RunSummary], int | None]:
         tests = {
             "tenant = ?": tenant,
+            "requester = ?": requester,
             "rowid < ?": cursor,
             "state = ?": state,
-            "instr(lower(id || ' ' || requester || ' ' || goal), lower(?))": search,
+            "lower(id || ' ' || requester || ' ' || goal) LIKE ? ESCAPE '!'": _pattern(search) if search else None,
         }
         given = {test: value for test, value in tests.items() if value is not None}
         query = f"SELECT rowid, {RUN_COLUMNS} FROM runs WHERE {' AND '.join(given)} ORDER BY rowid DESC LIMIT ?"
         rows = self._rows(query, *given.values(), limit + 1)
         return [RunSummary(*row[1:]) for row in rows[:limit]], _cursor(rows, limit)
 
-    def requests(self, tenant: str, limit: int, cursor: int | None = None) -> tuple[list[dict[str, Any]], int | None]:
+    def requests(
+        self, tenant: str, requester: str | None, limit: int, cursor: int | None
+    ) -> tuple[list[dict[str, Any]], int | None]:
         query = (
             "SELECT requests.rowid, requests.id, run, goal, requester, summary "
             "FROM requests JOIN runs ON runs.id = run "
-            "WHERE requests.tenant = ? AND requests.rowid < ? ORDER BY requests.rowid DESC LIMIT ?"
+            "WHERE requests.tenant = ? AND requester = coalesce(?, requester) AND requests.rowid < ? "
+            "ORDER BY requests.rowid DESC LIMIT ?"
         )
-        rows = self._rows(query, tenant, _NEWEST if cursor is None else cursor, limit + 1)
+        rows = self._rows(query, tenant, requester, _NEWEST if cursor is None else cursor, limit + 1)
         found = [
             {"id": id, "run": run, "goal": goal, "requester": requester, **json.loads(summary)}
             for _, id, run, goal, requester, summary in rows[:limit]
         ]
         return found, _cursor(rows, limit)
 
-    def count_requests(self, tenant: str) -> int:
+    def count_requests(self, tenant: str, requester: str | None) -> int:
+        if requester is not None:
+            query = (
+                "SELECT count(*) FROM requests JOIN runs ON runs.id = run WHERE requests.tenant = ? AND requester = ?"
+            )
+            return int(self._rows(query, tenant, requester)[0][0])
         return int(self._rows("SELECT count(*) FROM requests WHERE tenant = ?", tenant)[0][0])
 
     # For a host, which keeps its runs going
+
+    def mark(self, run: str) -> tuple[Any, ...]:
+        """It changes whenever the run's turns or mail do."""
+        query = "SELECT (SELECT max(number) FROM turns WHERE run = ?), (SELECT max(number) FROM mail WHERE run = ?)"
+        return tuple(self._rows(query, run, run)[0])
+
+    def left_by(self, kind: str) -> list[str]:
+        """The unfinished runs of hosts whose names start with this."""
+        return [
+            id
+            for (id,) in self._rows(
+                "SELECT id FROM runs WHERE unfinished = 1 AND host > ? AND host < ?", f"{kind}:", f"{kind};"
+            )
+        ]
 
     def host_of(self, run: str) -> str | None:
         return next((host for (host,) in self._rows("SELECT host FROM runs WHERE id = ?", run)), None)
@@ -64,13 +89,13 @@ class Index:
     def needing_a_driver(self, host: str) -> list[str]:
         """Those with work to do or mail to take up, whether or not they have a driver now."""
         query = (
-            "SELECT id FROM runs WHERE host = ? AND unfinished "
-            "UNION SELECT run FROM mail CROSS JOIN runs ON runs.id = run WHERE host = ?"
+            "SELECT id FROM runs WHERE host = ? AND unfinished = 1 "
+            "UNION SELECT run FROM mail CROSS JOIN runs WHERE runs.id = run AND host = ?"
         )
         return [id for (id,) in self._rows(query, host, host)]
 
     def with_expiries(self, host: str, now: float) -> list[str]:
-        query = "SELECT DISTINCT run FROM requests CROSS JOIN runs ON runs.id = run WHERE due <= ? AND host = ?"
+        query = "SELECT DISTINCT run FROM requests CROSS JOIN runs WHERE runs.id = run AND due <= ? AND host = ?"
         return [id for (id,) in self._rows(query, now, host)]
 
     def clear_expiries(self, run: str, until: float) -> None:
@@ -78,6 +103,60 @@ class Index:
         if due := self._rows("SELECT id FROM requests WHERE due <= ? AND run = ?", until, run):
             with self._db.transaction() as db:
                 db.executemany("UPDATE requests SET due = NULL WHERE id = ?", due)
+
+    def problem_of(self, run: str) -> str | None:
+        return next((problem for (problem,) in self._rows("SELECT problem FROM runs WHERE id = ?", run)), None)
+
+    def set_problem(self, run: str, problem: str | None) -> None:
+        """Why its host cannot carry it on."""
+        if self.problem_of(run) != problem:
+            with self._db.transaction() as db:
+                db.execute("UPDATE runs SET problem = ? WHERE id = ?", [problem, run])
+
+    # For workers, and so only in PostgreSQL
+
+    def store_id(self) -> str:
+        return str(self._rows("SELECT id FROM store")[0][0])
+
+    def has_work(self, run: str) -> bool:
+        query = "SELECT id FROM runs WHERE id = ? AND (unfinished = 1 OR EXISTS (SELECT 1 FROM mail WHERE run = id))"
+        return bool(self._rows(query, run))
+
+    def has_requests(self, run: str) -> bool:
+        return bool(self._rows("SELECT id FROM requests WHERE run = ? LIMIT 1", run))
+
+    def next_expiry(self, run: str) -> float | None:
+        due: float | None = self._rows("SELECT min(due) FROM requests WHERE run = ?", run)[0][0]
+        return due
+
+    def count_unfinished(self, tenant: str, requester: str) -> int:
+        query = "SELECT count(*) FROM runs WHERE unfinished = 1 AND host = ? AND tenant = ? AND requester = ?"
+        return int(self._rows(query, WORKERS, tenant, requester)[0][0])
+
+    def wake(self, run: str) -> None:
+        """Notes that Temporal is to be told of the run, in the commit that gave it something to do."""
+        with self._db.transaction() as db:
+            db.execute("INSERT INTO wakeups (run) SELECT id FROM runs WHERE id = ? AND host = ?", [run, WORKERS])
+
+    def wake_unfinished(self) -> None:
+        with self._db.transaction() as db:
+            db.executemany("INSERT INTO wakeups (run) VALUES (?)", [(run,) for run in self.needing_a_driver(WORKERS)])
+
+    def wakeups(self, run: str | None, most: int) -> list[tuple[int, str]]:
+        """That run's, or else those that whoever wrote them has had time to pass on."""
+        test = "run = ?" if run else "extract(epoch FROM now() - at) > ?"
+        return self._rows(f"SELECT number, run FROM wakeups WHERE {test} ORDER BY number LIMIT ?", run or 0.5, most)
+
+    def forget_wakeups(self, numbers: list[int]) -> None:
+        with self._db.transaction() as db:
+            db.executemany("DELETE FROM wakeups WHERE number = ?", [(number,) for number in sorted(numbers)])
+
+
+def _pattern(search: str) -> str:
+    """Both databases fold the case of ASCII letters only."""
+    return (
+        "%" + re.sub("[A-Z!%_]", lambda found: found[0].lower() if found[0].isalpha() else f"!{found[0]}", search) + "%"
+    )
 
 
 def _cursor(rows: list[Any], limit: int) -> int | None:

@@ -1,13 +1,12 @@
 """What later runs may learn from earlier ones: lessons from failures, and plans that were verified."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from planrail import values
 from planrail.errors import InputError
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 from planrail.text import shorten
 from planrail.tools.context import DEFAULT_TENANT
 
@@ -30,18 +29,20 @@ class Memories:
         self._journal = journal
 
     def newest(self, limit: int | None = None, tenant: str | None = None) -> list[Memory]:
-        if not os.path.exists(self._journal.path):
+        if not self._journal._db.exists:
             return []
         with self._journal._db.transaction(writes=False) as db:
             query = "SELECT record FROM memories WHERE tenant = coalesce(?, tenant) ORDER BY rowid DESC LIMIT ?"
-            rows = db.execute(query, [tenant, limit or -1]).fetchall()
+            rows = db.execute(query, [tenant, limit or 2**62]).fetchall()
         return [Memory(**values.loads(record)) for (record,) in rows]
 
     def add(self, memories: Iterable[Memory]) -> None:
         """One with the id of another takes its place."""
         if rows := [(memory.id, memory.tenant, values.dumps(vars(memory))) for memory in memories]:
             with self._journal._db.transaction() as db:
-                db.executemany("INSERT OR REPLACE INTO memories VALUES (?, ?, ?)", rows)
+                for row in rows:
+                    db.execute("DELETE FROM memories WHERE id = ?", row[:1])
+                    db.execute("INSERT INTO memories VALUES (?, ?, ?) ON CONFLICT DO NOTHING", row)
 
     def forget(self, ids: Iterable[str]) -> None:
         """All of them, or none."""

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from planrail.core.events import RequestOpened, RunEnded
-from planrail.journal.database import Connection
+from planrail.journal.database import Database, Session
 from planrail.journal.records import Batch
 
 
@@ -19,7 +19,7 @@ class Delivery:
     attempts: int
 
 
-def queue_messages(db: Connection, batch: Batch) -> None:
+def queue_messages(db: Session, batch: Batch) -> None:
     query = (
         "SELECT name, events, runs.tenant, reason FROM webhooks, runs "
         "WHERE id = ? AND coalesce(webhooks.tenant, runs.tenant) = runs.tenant"
@@ -31,7 +31,9 @@ def queue_messages(db: Connection, batch: Batch) -> None:
                 body = json.dumps(
                     {"type": kind, "timestamp": when, "data": {"run": batch.run, "tenant": tenant} | data}
                 )
-                db.execute("INSERT OR IGNORE INTO deliveries VALUES (?, ?, ?, 0, ?)", [id, webhook, body, at])
+                db.execute(
+                    "INSERT INTO deliveries VALUES (?, ?, ?, 0, ?) ON CONFLICT DO NOTHING", [id, webhook, body, at]
+                )
 
 
 def _news(batch: Batch, reason: str | None) -> Iterator[tuple[str, str, float, dict[str, Any]]]:
@@ -45,12 +47,13 @@ def _news(batch: Batch, reason: str | None) -> Iterator[tuple[str, str, float, d
 
 
 class Outbox:
-    def __init__(self, db: Connection) -> None:
+    def __init__(self, db: Database) -> None:
         self._db = db
 
     def subscribe(self, webhooks: Mapping[str, tuple[str | None, Sequence[str]]]) -> None:
         """Sets each webhook's tenant and events. What is queued for one that is left out waits for its return."""
         with self._db.transaction() as db:
+            self._db.hold_locks()  # another service may be starting too
             db.execute("DELETE FROM webhooks")
             rows = [(name, tenant, json.dumps(events)) for name, (tenant, events) in webhooks.items()]
             db.executemany("INSERT INTO webhooks VALUES (?, ?, ?)", rows)

@@ -1,5 +1,6 @@
 """What goes into a journal and comes out of it, whichever database holds it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -31,6 +32,8 @@ class Batch:
     summary: tuple[str, str | None, str, bool] | None = None  # if changed: state, reason, goal, whether unfinished
     requests: dict[str, Request | None] | None = None  # the open ones that are new or changed; None for one now closed
     once: list[tuple[str, dict[str, Any] | None]] = field(default_factory=list)
+    locks: list[tuple[str, Sequence[str]]] | None = None  # to hold from this commit on, each under its ticket
+    host: str | None = None  # of a new run
     mail_taken: int = 0  # the number of the last message that these turns include
     release: bool = False  # give the run up, unless there is new mail
 

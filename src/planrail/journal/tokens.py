@@ -6,7 +6,7 @@ import secrets
 import time
 from dataclasses import asdict, dataclass, field, replace
 
-from planrail.journal.database import Connection
+from planrail.journal.database import Database
 from planrail.tools.context import Principal
 
 _SESSIONS_EACH = 20
@@ -39,7 +39,7 @@ def _read(record: str) -> Token:
 
 
 class Tokens:
-    def __init__(self, db: Connection) -> None:
+    def __init__(self, db: Database) -> None:
         self._db = db
 
     def issue(self, token: Token) -> str:
@@ -48,9 +48,11 @@ class Tokens:
         with self._db.transaction() as db:
             row = [token.id, digest_of(secret), *who, token.is_session, token.expires, json.dumps(asdict(token))]
             db.execute("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-            newest = "SELECT id FROM tokens WHERE is_session AND tenant = ? AND name = ? ORDER BY rowid DESC LIMIT ?"
+            newest = (
+                "SELECT id FROM tokens WHERE is_session = 1 AND tenant = ? AND name = ? ORDER BY rowid DESC LIMIT ?"
+            )
             surplus = f"tenant = ? AND name = ? AND id NOT IN ({newest})"
-            query = f"DELETE FROM tokens WHERE is_session AND (expires < ? OR {surplus})"
+            query = f"DELETE FROM tokens WHERE is_session = 1 AND (expires < ? OR {surplus})"
             db.execute(query, [time.time(), *who, *who, _SESSIONS_EACH])
         return secret
 
@@ -63,7 +65,7 @@ class Tokens:
 
     def named(self, tenant: str | None = None) -> list[Token]:
         with self._db.transaction(writes=False) as db:
-            query = "SELECT record FROM tokens WHERE NOT is_session AND tenant = coalesce(?, tenant) ORDER BY rowid"
+            query = "SELECT record FROM tokens WHERE is_session = 0 AND tenant = coalesce(?, tenant) ORDER BY rowid"
             return [_read(record) for (record,) in db.execute(query, [tenant])]
 
     def revoke(self, id: str, tenant: str | None = None) -> bool:

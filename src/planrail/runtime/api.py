@@ -25,7 +25,7 @@ from planrail.errors import InputError, Refused, RunBusy
 from planrail.journal.database import DEFAULT_STORE
 from planrail.journal.memories import Memories, Memory
 from planrail.journal.records import History, RunSummary
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 from planrail.models.base import Model
 from planrail.planners.reflexion import memories_of
 from planrail.planners.weighing import SOLVE_IT, states_a_problem
@@ -34,6 +34,7 @@ from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
 from planrail.runtime.committer import Committer
 from planrail.runtime.driver import Driver, Listener
+from planrail.runtime.handover import Handover
 from planrail.runtime.planning import Planners
 from planrail.runtime.secrets import Secrets
 from planrail.runtime.world import World
@@ -42,6 +43,7 @@ from planrail.tools.catalog import Catalog, Entry
 from planrail.tools.context import Principal, named
 
 if TYPE_CHECKING:
+    from planrail.runtime.remote import Dispatcher
     from planrail.search.dry_run import DryRun
 
 Who = str | Principal
@@ -53,6 +55,7 @@ class Runtime:
     """Runs plans against a catalog of tools, and keeps their journal. Use it with `async with`.
 
     `budget` and `policy` apply to the runs that it starts or resumes. Without them, a resumed run keeps its own.
+    With `temporal`, the address of a Temporal server, workers drive the runs, and it follows them.
     """
 
     def __init__(
@@ -69,6 +72,7 @@ class Runtime:
         secrets: Iterable[str] | Mapping[str, str] = (),
         planners: Mapping[str, Planner | Mapping[str, Any]] | None = None,
         planning: Mapping[str, Any] | None = None,
+        temporal: str | None = None,
     ) -> None:
         self._budget = validated(Budget, budget, "The budget") if isinstance(budget, Mapping) else budget
         self._policy = validated(Policy, policy, "The policy") if isinstance(policy, Mapping) else policy
@@ -82,6 +86,8 @@ class Runtime:
             store = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="planrail-"))
         self._committer = Committer(Journal(store))
         self._journal = self._committer.journal
+        self._handover = Handover(self._journal, temporal)
+        self._dispatcher: Dispatcher | None = None  # a worker's
         self._memories = Memories(self._journal)
         self._planners = Planners(planner, planners or {}, model, planning, self._secrets, self._memories)
         self._driving: dict[str, tuple[Driver, asyncio.Task[RunState]]] = {}
@@ -131,7 +137,11 @@ class Runtime:
         principal: Who = ANONYMOUS,
     ) -> Run:
         """Start a run. Returns when it has ended, or can only wait for a person."""
-        return await self._start(self._opening(goal, plan, inputs, facts, achieve, principal), self._committer)
+        started = self._opening(goal, plan, inputs, facts, achieve, principal)
+        if self._handover.address is None:
+            return await self._start(started, self._committer)
+        await self._handover.submit(started, self._setup())
+        return view(await self._handover.follow(started.run, self._listener, 0))
 
     async def plan(
         self,
@@ -214,20 +224,29 @@ class Runtime:
 
     async def resume(self, run_id: str) -> Run:
         """Carry a run on. Raises RunBusy if another process is driving it."""
-        return await self._resume(run_id, with_tools=True)
+        handover = self._handover
+        if not (handover.address or handover.has(run_id)):
+            return await self._resume(run_id, with_tools=True)
+        heard = len(self._journal.read(run_id).turns)
+        if not handover.has(run_id):
+            await handover.adopt(run_id)
+        await handover.recheck(run_id)
+        return view(await handover.follow(run_id, self._listener, heard))
 
     async def _resume(self, run_id: str, *, with_tools: bool) -> Run:
         while run_id in self._driving:  # it may be just leaving, too late to see the newest answer
             await asyncio.wait([self._driving[run_id][1]])
-        ended = self._launch_stored(run_id, with_tools=with_tools)
+        ended = self._launch_stored(run_id, lambda *_: with_tools)
         return view(ended) if ended else await self._outcome(run_id)
 
-    def _launch_stored(self, run_id: str, *, with_tools: bool) -> RunState | None:
-        """If there is nothing left to do, the state comes back."""
-        history = self._journal.claim(run_id)
+    def _launch_stored(
+        self, run_id: str, vet: Callable[[RunState, History], bool] = lambda *_: True, *, slept: bool = False
+    ) -> RunState | None:
+        """`vet` says whether to drive it with the tools. If there is nothing left to do, the state comes back."""
+        history = self._journal.claim(run_id, as_worker=self._dispatcher is not None)
         try:
             driver = self._driver(run_id, history, self._committer)
-            state = driver.machine.state
+            with_tools = vet(state := driver.machine.state, history)
             if state.ended and not (
                 history.mail or state.running or (with_tools and (state.unknown or state.undo_queue))
             ):
@@ -237,16 +256,12 @@ class Runtime:
         except BaseException:
             self._journal.release(run_id)
             raise
-        self._launch(run_id, driver, [e.Resumed(setup or None)])
+        self._launch(run_id, driver, [e.Resumed(setup or None, slept)])
         return None
 
     def _changed_setup(self, state: RunState, history: History) -> e.Json:
         """Refuses, with nothing recorded, where carrying on would fail the run for want of a tool or a planner."""
-        needed = {state.definitions[id].get("tool") for id, step in state.steps.items() if step.state not in ENDED}
-        needed |= {call.intent.tool for call in (*state.running.values(), *state.unknown.values())}
-        if state.undo_queue or any(isinstance(message, e.RollbackRequested) for _, message in history.mail):
-            needed |= {call.intent.tool for call in (*state.standing_effects(), *state.doubtful.values())}
-        if missing := sorted(name for name in needed if name and name not in self.catalog):
+        if missing := sorted(tools_needed(state, history) - self.catalog.specs.keys()):
             raise InputError(
                 f"Run {state.id} needs tools that are not loaded: {listed(missing)}.", "Load them, then resume it."
             )
@@ -278,7 +293,7 @@ class Runtime:
 
     def _driver(self, run_id: str, history: History, committer: Committer) -> Driver:
         world = World(run_id, self._catalog or self._own_tools, committer.journal, self._secrets)
-        return Driver(history, world, committer, self._planners.ask, self._listener)
+        return Driver(history, world, committer, self._planners.ask, self._listener, self._dispatcher)
 
     def _launch(self, run_id: str, driver: Driver, opening: list[e.Observation]) -> None:
         task = asyncio.create_task(self._drive(driver, opening))
@@ -308,6 +323,9 @@ class Runtime:
     async def cancel(self, run_id: str, *, by: Who = ANONYMOUS) -> Run:
         """Stop a run, wherever it is being driven. What it has done stays done: see `rollback`."""
         self._post(run_id, lambda state: e.CancelRequested(self._person(state, by).name))
+        if self._handover.has(run_id):
+            await self._handover.nudge(run_id)
+            return view(await self._handover.follow(run_id, None, None, _CANCEL_PATIENCE))
         deadline = time.monotonic() + _CANCEL_PATIENCE
         while True:
             try:
@@ -403,7 +421,7 @@ class Runtime:
             nonlocal state
             state = history.state()
             for compose in composers:
-                message = admit(state, compose(state), self._journal.is_locked)
+                message = admit(state, compose(state), self._journal.locks.is_held)
                 APPLY[type(message)](state, message)
                 yield message
 
@@ -428,6 +446,18 @@ class Runtime:
 
     async def forget(self, memory_id: str | Sequence[str]) -> None:
         self._memories.forget([memory_id] if isinstance(memory_id, str) else memory_id)
+
+
+def tools_needed(state: RunState, history: History) -> set[str]:
+    needed = {state.definitions[id].get("tool") for id, step in state.steps.items() if step.state not in ENDED}
+    needed |= {call.intent.tool for call in (*state.running.values(), *state.unknown.values())}
+    if state.undo_queue or any(isinstance(message, e.RollbackRequested) for _, message in history.mail):
+        needed |= {call.intent.tool for call in (*state.standing_effects(), *state.doubtful.values())}
+    if not (state.plan_version or state.ended) and isinstance(given := state.started.plan, dict):
+        steps = given["steps"] if isinstance(given.get("steps"), list) else []
+        known = {spec["name"] for spec in state.setup.get("tools", ())}
+        needed |= {tool for step in steps if isinstance(step, dict) and (tool := str(step.get("tool"))) in known}
+    return {name for name in needed if name}
 
 
 def run_of(request_id: str) -> str:

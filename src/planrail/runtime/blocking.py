@@ -48,10 +48,11 @@ class BlockingRuntime:
         secrets: Iterable[str] | Mapping[str, str] = (),
         planners: Mapping[str, Planner | Mapping[str, Any]] | None = None,
         planning: Mapping[str, Any] | None = None,
+        temporal: str | None = None,
     ) -> None:
         self._runtime = Runtime(
             tools, store=store, planner=planner, model=model, budget=budget, policy=policy, mcp=mcp,
-            tool_options=tool_options, secrets=secrets, planners=planners, planning=planning,
+            tool_options=tool_options, secrets=secrets, planners=planners, planning=planning, temporal=temporal,
         )  # fmt: skip
         self._loop: asyncio.AbstractEventLoop | None = None
         self._opening = threading.Lock()

@@ -18,8 +18,7 @@ from planrail.core.events import CallEnded, CallStarted, Reconciled
 from planrail.core.outcomes import call_lock
 from planrail.core.protocol import Meter
 from planrail.core.state import Call
-from planrail.errors import InputError, PlanrailError, RetryableError, ToolFailed
-from planrail.journal.sqlite import Journal
+from planrail.errors import InputError, RetryableError, ToolFailed
 from planrail.runtime import files, threads
 from planrail.runtime.world import World
 from planrail.tools.context import Happened, Principal, StepContext
@@ -40,6 +39,10 @@ def _where(error: BaseException, tool: Tool[..., Any]) -> str:
     return f" ({os.path.basename(code.co_filename)}:{lines[-1]})" if code and lines else ""
 
 
+def call_ticket(call: int) -> str:
+    return f"call {call}"
+
+
 @dataclass(slots=True)
 class Attempt:
     """A call with its function ready to run."""
@@ -51,6 +54,7 @@ class Attempt:
     is_async: bool
     started: float
     job: threads.Job = field(init=False)
+    is_left: bool = False  # to run on by itself
 
     def usage(self) -> dict[str, Any] | None:
         return dict(self.context._meter.usage) or None if self.context else None
@@ -63,6 +67,7 @@ class Attempt:
 class Caller:
     def __init__(self, world: World, principal: Principal) -> None:
         self.world, self.principal = world, principal
+        self.unsaved: dict[str, Attempt] = {}  # with a remote store: effects whose ends are uncommitted, by ticket
 
     async def call(self, command: StartCall, stop: asyncio.Future[None]) -> CallEnded:
         writes = command.call.intent.writes
@@ -75,6 +80,7 @@ class Caller:
         if stop.done():
             return CallEnded(command.call.id, "unstarted")
         attempt.job = threads.Job().start(attempt.function, is_async=attempt.is_async)
+        self.launched(attempt)
         ended = await self.watch(attempt, stop)
         if command.watch and attempt.job.outcome:
             await self._note_changes(command, before, around, ended)
@@ -167,8 +173,9 @@ class Caller:
                 logger.debug("%s raised:\n%s", tool.name, self.world.secrets.scrub(trace))
             is_clean = isinstance(error, tool._clean_errors)
             kind: Any = "retryable" if isinstance(error, RetryableError) else "failed" if is_clean else "error"
+            after = error._after if isinstance(error, RetryableError) else None
             where = "" if is_clean else _where(error, tool)
-            return CallEnded(id, kind, error=self.world.told(error) + where, late=late)
+            return CallEnded(id, kind, error=self.world.told(error) + where, late=late, retry_after=after)
         try:
             stored = None if attempt.command.undoes else self.world.secrets.scrub(tool._dump(result))
         except Exception as fault:
@@ -177,29 +184,45 @@ class Caller:
 
     def abandon(self, attempt: Attempt) -> None:
         """The driver is gone, and the journal will show this call as lost."""
+        if call_ticket(attempt.command.call.id) in self.unsaved:
+            return  # it may finish: see `report_unsaved`
         attempt.tell_to_stop()
         if not (attempt.job.outcome or attempt.job.cancel()):
             self._leave_running(attempt)
 
+    def launched(self, attempt: Attempt) -> None:
+        if self.world.journal.is_remote and attempt.command.call.intent.side_effects:
+            self.unsaved[call_ticket(attempt.command.call.id)] = attempt
+
+    def report_unsaved(self) -> None:
+        """This process has lost the run or the store, and lives on. The next driver learns how its calls ended."""
+        for attempt in self.unsaved.values():
+            if not attempt.job.outcome:
+                left = attempt.started + attempt.tool.spec.timeout - time.monotonic()
+                for stop in (attempt.tell_to_stop, attempt.job.cancel):
+                    asyncio.get_running_loop().call_later(left, stop)
+            self._leave_running(attempt)
+
     def _leave_running(self, attempt: Attempt) -> None:
         """A thread cannot be killed. Until it stops it keeps its locks, even past this runtime, and then it reports."""
-        command, job, world = attempt.command, attempt.job, self.world
-        intent = command.call.intent
-        if not intent.side_effects:
+        world, intent = self.world, attempt.command.call.intent
+        if not intent.side_effects or attempt.is_left:
             return
-        keeper = Journal(world.journal.path)
-        with contextlib.suppress(PlanrailError):  # with no journal, nothing new starts anyway
-            keeper.take_over_locks(
-                world.locks.name_of(command.ticket or f"call {intent.call}"), call_lock(world.run, intent.digest)
-            )
+        attempt.is_left, heir = True, world.journal.heir()
+        world.locks.note(own := call_ticket(intent.call), [call_lock(world.run, intent.digest)])
+        held = [world.locks.give_up(ticket) for ticket in (attempt.command.ticket, own)]
 
-        def report() -> None:
-            assert job.outcome
-            late = self.observed(attempt, job.outcome, late=True)
-            with contextlib.closing(keeper), contextlib.suppress(PlanrailError):
-                keeper.post(world.run, lambda history: [late])
+        def write_report() -> None:
+            assert attempt.job.outcome
+            with heir.transaction():
+                heir.send(world.run, self.observed(attempt, attempt.job.outcome, late=True))
+                for locks in held:
+                    heir.locks.free(*locks)
+            heir.close()
 
-        job.report_when_ended(report)
+        for locks in held:
+            heir.eventually(partial(heir.locks.hold, *locks))
+        attempt.job.report_when_ended(lambda: heir.eventually(write_report))
 
     async def _note_changes(
         self, command: StartCall, before: dict[str, str], around: dict[str, str], ended: CallEnded
@@ -220,10 +243,17 @@ class Caller:
             ended.diff = "\n".join(diffs) or None
 
     async def reconcile(self, call: Call) -> Reconciled:
+        return await self.still_running(call) or await self.look_for(call)
+
+    async def still_running(self, call: Call) -> Reconciled | None:
         world, ticket = self.world, f"reconcile {call.id}"
         if await world.locks.take(ticket, [call_lock(world.run, call.intent.digest)], GRACE):
-            return Reconciled(call.id, error="the call is still running")
+            return Reconciled(call.id, error="the call may still be running")
         world.locks.free(ticket)
+        return None
+
+    async def look_for(self, call: Call) -> Reconciled:
+        world = self.world
         try:
             tool = world.catalog[call.intent.tool]
             if tool._reconcile is None:

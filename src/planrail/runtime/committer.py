@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from planrail.errors import RunBusy, StoreError
 from planrail.journal.records import Batch, Mail
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 
 TICK = 0.05  # how long a read may go unsaved, and another process's message unseen
 

@@ -1,28 +1,32 @@
 """Drives one run until it ends or can only wait: feed the core, commit what must be durable, carry out the commands."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from planrail.core import commands as c
 from planrail.core import events as e
 from planrail.core.durability import must_commit
 from planrail.core.fold import fold
 from planrail.core.machine import Machine
+from planrail.core.outcomes import call_lock
 from planrail.core.state import RunState
 from planrail.core.view import status_of
-from planrail.errors import StoreError
 from planrail.journal.records import Batch, History, Mail
 from planrail.memory import collector_paused
-from planrail.runtime.calls import Attempt, Caller
+from planrail.runtime.calls import Attempt, Caller, call_ticket
 from planrail.runtime.committer import Committer
 from planrail.runtime.flights import Flights
 from planrail.runtime.lane import Lane
 from planrail.runtime.threads import Outcome
 from planrail.runtime.world import World
+
+if TYPE_CHECKING:
+    from planrail.runtime.remote import Dispatcher
+
+_LONGEST_NAP = 2.0  # a worker lets go of a run that will only sleep for longer
 
 Listener = Callable[[RunState, e.Turn], None]
 
@@ -39,7 +43,10 @@ class Driver:
         committer: Committer,
         ask_planner: Callable[[c.AskPlanner], Awaitable[e.Decided]],
         listener: Listener | None,
+        dispatcher: "Dispatcher | None" = None,
     ) -> None:
+        """Only a worker has a `dispatcher`, for the calls of tools that name a queue."""
+        self._dispatcher = dispatcher
         self._world, self._committer, self._ask_planner, self._listener = world, committer, ask_planner, listener
         # A lane's thread uses these, while it lasts.
         with collector_paused():
@@ -57,7 +64,7 @@ class Driver:
         self._has_ticked = self._has_mail = self._is_leaving = False
         self._lane: Lane | None = None
         self._wake = asyncio.Event()
-        self._tasks: dict[Any, asyncio.Future[e.Observation]] = {}
+        self._tasks: dict[Any, asyncio.Future[e.Observation | None]] = {}
         self._fault: BaseException | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at: float | None = None
@@ -70,7 +77,7 @@ class Driver:
 
     @cached_property
     def _flights(self) -> Flights:
-        return Flights(self._caller, self._spawn, self._observe)
+        return Flights(self._caller, self._spawn, self._observe, self._dispatcher)
 
     def interrupt(self, patience: float = 0) -> None:
         """Nothing new starts. Calls with side effects are told to stop only after `patience` seconds."""
@@ -88,21 +95,24 @@ class Driver:
 
     async def drive(self, opening: list[e.Observation]) -> RunState:
         """`opening` ends with Resumed. Calls that the journal shows as running were lost with the last driver."""
-        lost = [
-            e.CallEnded(id, "lost", error="its process ended before it reported") for id in self.machine.state.running
-        ]
-        self._observations = [*opening, *lost, *self._take_mail(), *self._observations]
         self._committer.listen(self._world.run, self._on_tick)
         try:
+            self._observations = [*opening, *self._lost_calls(), *self._take_mail(), *self._observations]
             while await self._turn():
                 pass
         except BaseException:
-            await self._leave()
-            with contextlib.suppress(StoreError):
-                self._world.journal.release(self._world.run)
+            await self._leave(has_failed=True)
+            self._world.journal.release(self._world.run)
             raise
         await self._leave()
         return self.machine.state
+
+    def _lost_calls(self) -> list[e.Observation]:
+        """All but those that have reported meanwhile, or that other workers are still making."""
+        reported = {message.call for _, message in self._mail if isinstance(message, e.CallEnded)}
+        running = [call for call in self.machine.state.running.values() if call.id not in reported]
+        lost = self._flights.rejoin(running) if running else []
+        return [e.CallEnded(call.id, "lost", error="its process ended before it reported") for call in lost]
 
     async def _turn(self) -> bool:
         if self._fault:
@@ -117,7 +127,7 @@ class Driver:
         if self._has_ticked:
             self._must_commit |= self._has_mail or bool(self._batch.turns)
             self._has_ticked = self._has_mail = False
-        resting = not self.machine.busy
+        resting = not self.machine.busy or (self._dispatcher is not None and self._only_sleeps())
         if self._must_commit or resting:
             if self._committer.has_one_run and not resting:
                 self._commit_alone()
@@ -127,10 +137,10 @@ class Driver:
             self._tell_listener()
             if self._mail:  # before anything is launched, in case it is a cancellation
                 return True
-            if not self.machine.busy:
+            if resting or not self.machine.busy:
                 return not resting
         self._set_timer()
-        if not (self._observations or self._tasks) and self._committer.has_one_run and (first := self._lone_call()):
+        if not (self._observations or self._tasks) and self._may_lend() and (first := self._lone_call()):
             await self._lend(first)
             return True
         self._carry_out()
@@ -139,6 +149,9 @@ class Driver:
             await self._wake.wait()
         return True
 
+    def _only_sleeps(self) -> bool:
+        return not self.machine.is_waiting_on_the_shell and (self.machine.wake_at or 0) > time.time() + _LONGEST_NAP
+
     def _think(self, observations: list[e.Observation]) -> None:
         turn, commands = self.machine.handle(observations, time.time())
         self._must_commit = self._must_commit or must_commit(turn, self.machine.state)
@@ -146,6 +159,8 @@ class Driver:
             if isinstance(event, e.CallEnded) and event.call in self._tickets:
                 self._commands.append(c.Release(self._tickets.pop(event.call)))
         self._batch.turns.append(turn)
+        if self._world.journal.is_remote:
+            self._mark_effects(observations, commands)
         for command in commands:
             if type(command) is c.MarkOnce:
                 self._batch.once.append((command.key, command.record))
@@ -155,10 +170,18 @@ class Driver:
         if self._listener:
             self._unheard.append(turn)
 
+    def _mark_effects(self, observations: list[e.Observation], commands: list[c.Command]) -> None:
+        """A call with side effects holds a lock while it lasts, for whoever takes the run over to see."""
+        self._commands += [c.Release(call_ticket(it.call)) for it in observations if type(it) is e.CallEnded]
+        for call in (command.call for command in commands if type(command) is c.StartCall):
+            if call.intent.side_effects and not self._flights.is_for_a_queue(call):
+                held = self._world.locks.note(call_ticket(call.id), [call_lock(self._world.run, call.intent.digest)])
+                self._batch.locks = [*(self._batch.locks or ()), held]
+
     def _commit_alone(self) -> None:
         """Locks change hands inside the commit, so that one call's result and the next one's intent still share it."""
         journal = self._world.journal
-        if self._tasks or not any(type(command) is c.Prepare for command in self._commands):
+        if self._tasks or journal.is_remote or not any(type(command) is c.Prepare for command in self._commands):
             (self._mail,) = journal.commit([self._full_batch(release=False)])
             return
         with journal.transaction():
@@ -201,6 +224,9 @@ class Driver:
         return [message for _, message in mail]
 
     # A chain of sync calls, in one thread
+
+    def _may_lend(self) -> bool:
+        return self._committer.has_one_run and not self._world.journal.is_remote
 
     def _lone_call(self) -> Attempt | None:
         """Takes the one command left to carry out, if it starts a plain sync call and no other is running."""
@@ -255,23 +281,29 @@ class Driver:
                 case c.Release(ticket):
                     self._cancel(("ticket", ticket))
                     self._world.locks.free(ticket)
+                    if type(ticket) is str:
+                        self._caller.unsaved.pop(ticket, None)
                 case c.Reconcile(call):
-                    self._spawn(("reconcile", call.id), self._caller.reconcile(call))
+                    self._spawn(("reconcile", call.id), self._flights.reconcile(call))
                 case c.AskPlanner():
                     self._spawn("planner", self._ask_planner(command))
                 case c.StopPlanner():
                     self._cancel("planner")
 
-    def _spawn(self, key: Any, work: Awaitable[e.Observation]) -> None:
-        def on_done(task: asyncio.Future[e.Observation]) -> None:
+    def _spawn(self, key: Any, work: Awaitable[e.Observation | None]) -> None:
+        """It gives None if its outcome is in the mail."""
+
+        def on_done(task: asyncio.Future[e.Observation | None]) -> None:
             if self._tasks.get(key) is task:
                 del self._tasks[key]
                 self._flights.forget(key)
                 if task.cancelled() or task.exception():
                     self._fault = asyncio.CancelledError() if task.cancelled() else task.exception()
                     self._wake.set()
+                elif observation := task.result():
+                    self._observe(observation)
                 else:
-                    self._observe(task.result())
+                    self._on_tick(True)
 
         task = self._tasks[key] = asyncio.ensure_future(work)
         task.add_done_callback(on_done)
@@ -310,7 +342,7 @@ class Driver:
             for turn in turns:
                 self._listener(self.machine.state, turn)
 
-    async def _leave(self) -> None:
+    async def _leave(self, *, has_failed: bool = False) -> None:
         self._committer.forget(self._world.run)
         if self._timer:
             self._timer.cancel()
@@ -321,4 +353,6 @@ class Driver:
             task.cancel()
         if tasks:
             await asyncio.gather(*tasks, return_exceptions=True)
+        if has_failed and "_caller" in vars(self):
+            self._caller.report_unsaved()
         self._world.locks.free_all()

@@ -7,12 +7,16 @@ it has run for a while, or must be stopped.
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from planrail.core.commands import StartCall
 from planrail.core.events import Observation
+from planrail.core.state import Call
 from planrail.runtime.calls import Attempt, Caller
 from planrail.runtime.threads import Job
+
+if TYPE_CHECKING:
+    from planrail.runtime.remote import Dispatcher
 
 _UNWATCHED_SECONDS = 0.2
 _SHORT_TIMEOUT = 1.0  # below this a call is watched from the start
@@ -22,10 +26,11 @@ class Flights:
     def __init__(
         self,
         caller: Caller,
-        spawn: Callable[[Any, Awaitable[Observation]], None],
+        spawn: Callable[[Any, Awaitable[Observation | None]], None],
         observe: Callable[[Observation], None],
+        dispatcher: "Dispatcher | None",
     ) -> None:
-        self._caller, self._spawn, self._observe = caller, spawn, observe
+        self._caller, self._spawn, self._observe, self._dispatcher = caller, spawn, observe, dispatcher
         self._unwatched: dict[int, Attempt] = {}
         self._stops: dict[int, asyncio.Future[None]] = {}
 
@@ -42,12 +47,32 @@ class Flights:
             return None
 
     def start(self, command: StartCall, *, is_stopped: bool) -> None:
-        if attempt := None if is_stopped else self.plain_attempt(command):
+        if self._dispatcher and self.is_for_a_queue(command.call):
+            self._spawn(command.call.id, self._dispatcher.call(self._caller, command, self._new_stop(command.call.id)))
+        elif attempt := None if is_stopped else self.plain_attempt(command):
             attempt.job = Job()
             self.adopt(attempt)
             attempt.job.start(attempt.function, is_async=attempt.is_async)
+            self._caller.launched(attempt)
         else:
             self._spawn(command.call.id, self._caller.call(command, self._new_stop(command.call.id)))
+
+    def is_for_a_queue(self, call: Call) -> bool:
+        spec = self._dispatcher and self._caller.world.catalog.specs.get(call.intent.tool)
+        return bool(spec and spec.queue)
+
+    def reconcile(self, call: Call) -> Awaitable[Observation | None]:
+        if self._dispatcher and self.is_for_a_queue(call):
+            return self._dispatcher.reconcile(self._caller, call)
+        return self._caller.reconcile(call)
+
+    def rejoin(self, calls: list[Call]) -> list[Call]:
+        """Waits again for those that the last driver sent to other workers, and gives back the rest."""
+        sent = self._dispatcher.sent(self._caller, calls) if self._dispatcher else set()
+        for call in calls:
+            if self._dispatcher and call.id in sent:
+                self._spawn(call.id, self._dispatcher.rejoin(self._caller, call, self._new_stop(call.id)))
+        return [call for call in calls if call.id not in sent]
 
     def adopt(self, attempt: Attempt) -> None:
         id, job = attempt.command.call.id, attempt.job

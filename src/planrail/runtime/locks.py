@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
+import os
 import time
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from planrail.errors import StoreError
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 from planrail.runtime.files import real_path
 
 _LONGEST_PAUSE = 0.05
@@ -28,16 +31,29 @@ class Locks:
     def __init__(self, run: str, journal: Journal) -> None:
         self._run, self._journal = run, journal
         self._names: dict[Any, tuple[str, ...]] = {}  # by ticket: held, or waited for
+        self._prefix = f"{run}/{os.urandom(4).hex()}"  # an earlier driver's call may still hold its own ticket
 
     def name_of(self, ticket: Any) -> str:
-        return f"{self._run}/{ticket}"
+        return f"{self._prefix}/{ticket}"
+
+    def names(self, ticket: Any) -> tuple[str, ...]:
+        return self._names.get(ticket, ())
+
+    def note(self, ticket: Any, names: Sequence[str]) -> tuple[str, Sequence[str]]:
+        """For locks that the caller will write to the journal itself."""
+        self._names[ticket] = tuple(names)
+        return self.name_of(ticket), names
+
+    def give_up(self, ticket: Any) -> tuple[str, Sequence[str]]:
+        """They stay held, and it falls to the caller to free them."""
+        return self.name_of(ticket), self._names.pop(ticket, ())
 
     def try_to_take(self, ticket: Any, resources: list[str], *, shared: bool = False) -> str | None:
         """Returns None if the locks are now held. If not, the ticket has a place in line, and this names a busy one."""
         if not resources:
             return None
         names = self._names[ticket] = _lock_names(resources)
-        return self._journal.lock(self.name_of(ticket), names, self._run if shared else None)
+        return self._journal.locks.take(self.name_of(ticket), names, self._run if shared else None)
 
     async def take(self, ticket: Any, resources: list[str], patience: float, *, shared: bool = False) -> str | None:
         """Returns None once the locks are held, or the name of one that stayed busy."""
@@ -59,7 +75,7 @@ class Locks:
 
     def free(self, ticket: Any) -> None:
         if names := self._names.get(ticket):
-            self._journal.unlock(self.name_of(ticket), names)
+            self._journal.locks.free(self.name_of(ticket), names)
             del self._names[ticket]
             if (queues := _queues.get(self._journal)) and (queue := queues.get(names)):
                 queue.loop.call_soon_threadsafe(queue.freed.set)
@@ -69,8 +85,8 @@ class Locks:
             for ticket in list(self._names):
                 self.free(ticket)
         except StoreError:
-            with contextlib.suppress(StoreError):
-                self._journal.release(self._run)
+            for ticket in list(self._names):
+                self._journal.eventually(partial(self._journal.locks.free, *self.give_up(ticket)))
 
 
 def _lock_names(resources: list[str]) -> tuple[str, ...]:

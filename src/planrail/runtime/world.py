@@ -10,7 +10,7 @@ from planrail import values
 from planrail.core.commands import Prepare
 from planrail.core.events import Prepared
 from planrail.errors import ToolFailed, describe
-from planrail.journal.sqlite import Journal
+from planrail.journal.store import Journal
 from planrail.plans.facts import Atom, Fact, match_holes
 from planrail.runtime import files, threads
 from planrail.runtime.locks import Locks

@@ -46,6 +46,11 @@ class Caller:
             problem = f"{self.principal.name} lacks the permission {' or '.join(permissions)}."
             raise Refusal(403, problem, "Ask for a token that has it.")
 
+    def sees_only(self) -> str | None:
+        """The requester to whose runs its lists are confined, if they are."""
+        self.require(READ, START)
+        return None if self.may(READ) else self.principal.name
+
     def require_recent_sign_in(self, seconds: float) -> None:
         if self.signed_in is None or time.time() - self.signed_in > seconds:
             raise Refusal(
@@ -67,6 +72,8 @@ def new_token(
     for permission in principal.permissions:
         if permission not in PERMISSIONS and (meant := misspelling_of(permission, PERMISSIONS)):
             raise InputError(f'There is no permission "{permission}".', f'Did you mean "{meant}"?')
+        if permission not in PERMISSIONS and permission.startswith(("runs:", "requests:", "facts:")):
+            raise InputError(f'There is no permission "{permission}".', f"The service's are: {', '.join(PERMISSIONS)}.")
     if not set(principal.permissions) & set(PERMISSIONS) - {ASSERT}:
         raise InputError("This token could do nothing.", f"Give it permissions from: {', '.join(PERMISSIONS)}.")
     if days is not None and not 0 < days <= 36_500:

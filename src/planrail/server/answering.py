@@ -1,11 +1,10 @@
 """Requests over HTTP: what an approver is shown, and who may answer what."""
 
 from collections import deque
-from dataclasses import asdict
 from typing import Any
 
 from planrail.core.state import Request, RunState, Task
-from planrail.core.view import request_view
+from planrail.core.view import plain, request_view
 from planrail.core.work import Work
 from planrail.server.access import ANSWER, READ, Caller
 from planrail.server.overview import abridged
@@ -15,26 +14,29 @@ from planrail.server.service import Service, require_no_looser
 _MOST_EVIDENCE = 20
 
 
-def _find(service: Service, caller: Caller, id: str, permission: str, *, own_will_do: bool) -> tuple[RunState, Request]:
+async def _find(
+    service: Service, caller: Caller, id: str, permission: str, *, own_will_do: bool
+) -> tuple[RunState, Request]:
     try:
         run = service.find(caller, id.rpartition("-")[0], permission, own_will_do=own_will_do)
     except Refusal as refusal:
         raise not_found("request", id) if refusal.status == 404 else refusal from None
+    await service.keeper.apply_setup(service.state(run.id))
     state = service.state(run.id)
     if id not in state.requests:
         raise not_found("request", id)
     return state, state.requests[id]
 
 
-def describe(service: Service, caller: Caller, id: str) -> dict[str, Any]:
-    state, request = _find(service, caller, id, READ, own_will_do=True)
+async def describe(service: Service, caller: Caller, id: str) -> dict[str, Any]:
+    state, request = await _find(service, caller, id, READ, own_will_do=True)
     work, opened = Work(state), request.opened
     spec, task = work.setup.specs.get(opened.tool or ""), state.tasks.get(opened.task or "")
     later = [
         other.id for other in state.open_requests.values() if other.opened.task == opened.task and other is not request
     ]
     upstream = _upstream(work, task.step) if task and request.status == "open" else []
-    return asdict(request_view(request)) | {
+    return plain(request_view(request), lambda value: value) | {
         "status": request.status,
         "replaced_by": later[0] if later and request.status != "open" else None,
         "run": state.id,
@@ -85,9 +87,24 @@ def _evidence(work: Work, step: Task) -> dict[str, Any]:
     }
 
 
-async def answer(service: Service, caller: Caller, id: str, verb: str, **fields: Any) -> dict[str, Any]:
+async def answer(service: Service, caller: Caller, ids: list[str], verb: str, **fields: Any) -> dict[str, Any]:
     """`verb` is the runtime's method. A requester may answer a run's question, but may approve nothing by that."""
-    state, request = _find(service, caller, id, ANSWER, own_will_do=verb == "answer")
+    state, _ = await _find(service, caller, ids[0], ANSWER, own_will_do=verb == "answer")
+    probed: list[object] = [None]
+    for id in ids:
+        if (request := state.requests.get(id)) is None:
+            raise not_found("request of this run", id)
+        _require_standing(service, caller, state, request, verb, fields.get("edits"))
+        if verb == "approve" and request.status == "open" and request.opened.versions not in probed:
+            probed.append(request.opened.versions)
+            await _require_unchanged(service, state, request)
+    await getattr(service.runtime, verb)(ids if ids[1:] else ids[0], **fields, by=caller.principal)
+    return await service.carry_on(state.id)
+
+
+def _require_standing(
+    service: Service, caller: Caller, state: RunState, request: Request, verb: str, edits: Any
+) -> None:
     opened = request.opened
     if opened.kind != "clarification":
         caller.require(ANSWER)
@@ -97,17 +114,13 @@ async def answer(service: Service, caller: Caller, id: str, verb: str, **fields:
         if verb != "reject" and _risk(Work(state), request) == "critical":
             caller.require_recent_sign_in(service.settings.recent_sign_in)
         if opened.topic == "budget":
-            require_no_looser(fields.get("edits") or {}, request.arguments or {})
-        if verb == "approve" and opened.topic == "call" and opened.versions and service.keeper.can_drive(state):
-            await _require_unchanged(service, state, request)
-    await getattr(service.runtime, verb)(id, **fields, by=caller.principal)
-    return await service.carry_on(state.id)
+            require_no_looser(edits or {}, request.arguments or {})
 
 
 async def _require_unchanged(service: Service, state: RunState, request: Request) -> None:
     """The gate would void such an approval anyway. This way the approver is told, and nothing is recorded."""
     keeper = service.keeper
-    if changed := await keeper.changed_since(state.id, request.opened.versions or {}, state.setup["folder"]):
+    if request.opened.topic == "call" and (changed := await keeper.changed_since(state, request.opened.versions or {})):
         keeper.adopt(state)
         await keeper.recheck(state.id)
         problem = f"Request {request.id} is void: {', '.join(changed)} changed."

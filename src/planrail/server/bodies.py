@@ -29,11 +29,17 @@ class Submission(_Body):
         return self
 
 
-class Approval(_Body):
+class _Verdict(_Body):
+    also: list[Name] = Field(
+        default_factory=list, max_length=500, description="More of the run's requests: all or none."
+    )
+
+
+class Approval(_Verdict):
     edits: dict[str, Any] | None = Field(default=None, description="Arguments to replace. The call is checked again.")
 
 
-class Rejection(_Body):
+class Rejection(_Verdict):
     comment: Remark | None = None
 
 

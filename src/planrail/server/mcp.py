@@ -15,6 +15,7 @@ from pydantic import Field
 from planrail.errors import PlanrailError
 from planrail.server.access import Caller
 from planrail.server.bodies import Submission
+from planrail.server.overview import abridged, step_detail
 from planrail.server.refusals import as_refusal
 from planrail.server.service import Service
 
@@ -57,9 +58,9 @@ def create_server(service: Service, caller: Caller) -> MCPServer:
             state = service.find(caller, id).state
             is_late = time.monotonic() >= deadline or service.keeper.is_closing
             if is_late or state in ("succeeded", "failed", "waiting_human"):
-                run = service.shown(id)
+                run = service.shown(id, abridged)
                 if is_late or state != "waiting_human" or {request["id"] for request in run["requests"]} - known:
-                    return run
+                    return run | {"output": service.shown(id)["output"]}
             await asyncio.sleep(0.1)
 
     async def submitted(given: Submission, key: str | None, seconds: float) -> dict[str, Any]:
@@ -99,10 +100,17 @@ def create_server(service: Service, caller: Caller) -> MCPServer:
             known = set(service.state(service.find(caller, id).id).open_requests)
             return await followed(id, wait_seconds, known)
 
+    @server.tool(annotations=_READS)
+    async def get_step(id: str, step: str) -> dict[str, Any]:
+        """One step of a run that you submitted, with its whole result. The other tools cut long values short."""
+        with _explained():
+            return step_detail(service.state(service.find(caller, id).id), step)
+
     @server.tool()
     async def cancel_run(id: str) -> dict[str, Any]:
         """Stop a run that you submitted. What it has done stays done."""
         with _explained():
-            return await service.cancel(caller, id)
+            await service.cancel(caller, id)
+            return service.shown(id, abridged)
 
     return server

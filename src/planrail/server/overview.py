@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from typing import Any
 
 from planrail import values
 from planrail.core import events as e
 from planrail.core.state import RunState
-from planrail.core.view import view
+from planrail.core.view import plain, view
 from planrail.core.work import Work
 from planrail.journal.records import History
 from planrail.plans.graph import Graph, Node
@@ -71,6 +70,7 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         "can_roll_back": bool(
             state.ended and not state.undo_queue and any(spec and spec.can_undo for spec in standing)
         ),
+        "is_undoing": bool(state.ended and state.undo_queue),
         "graph": graph,
         "timeline": spans[:MOST_SPANS],
         "spans": len(spans),
@@ -153,4 +153,9 @@ def step_detail(state: RunState, id: str) -> dict[str, Any]:
     if id not in state.steps:
         raise not_found("step", id)
     labels = sorted({label for label, _ in state.steps[id].labels})
-    return {"id": id, "definition": state.definitions[id], "labels": labels, **asdict(view(state).steps[id])}
+    return {
+        "id": id,
+        "definition": state.definitions[id],
+        "labels": labels,
+        **plain(view(state).steps[id], lambda value: value),
+    }

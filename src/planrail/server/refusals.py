@@ -51,4 +51,6 @@ def as_refusal(error: PlanrailError) -> Refusal:
         return Refusal(503, "The store cannot be used now.", "Try again. The service's log has the cause.")
     hint = error.hint.replace("--result", "result")
     status = 409 if isinstance(error, Refused | RunBusy) else 422 if isinstance(error, InputError) else 503
+    if "--model" in hint:
+        hint = "Give a plan or facts to achieve, or have a model configured."
     return Refusal(status, error.message, "" if _FOR_A_TERMINAL.search(hint) else hint)

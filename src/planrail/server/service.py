@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from planrail import values
@@ -12,7 +13,7 @@ from planrail.checks.plan import check
 from planrail.checks.report import Report
 from planrail.core.events import RunStarted
 from planrail.core.state import RunState
-from planrail.core.view import view
+from planrail.core.view import plain, view
 from planrail.core.work import DEFAULT_POLICY, Setup
 from planrail.documents.files import Document, parse_document
 from planrail.documents.shapes import validated
@@ -30,15 +31,17 @@ from planrail.server.refusals import Refusal, not_found
 from planrail.server.settings import ServerSettings
 
 ELSEWHERE = "This run was started with other tools or settings, so it goes on only where it was started."
+_RUNS_KEPT = 8  # folded, since a page asks for one run again and again
 _RUN_ID = re.compile(r"[0-9a-f]{1,40}")
 
 
 class Service:
-    """`inputs` and `facts` are the configuration's, which every run starts with."""
+    """`configured` holds the inputs and facts that every run starts with, and what to achieve if nothing is asked."""
 
-    def __init__(self, keeper: Keeper, settings: ServerSettings, inputs: Mapping[str, Any], facts: list[str]) -> None:
+    def __init__(self, keeper: Keeper, settings: ServerSettings, configured: Mapping[str, Any]) -> None:
         self.keeper, self.runtime, self.journal, self.settings = keeper, keeper.runtime, keeper.journal, settings
-        self._inputs, self._facts = inputs, facts
+        self._configured = configured
+        self._folded = lru_cache(_RUNS_KEPT)(self._fold)
 
     def find(self, caller: Caller, id: str, permission: str = READ, *, own_will_do: bool = True) -> RunSummary:
         """Another tenant's run is not there at all. For some things, having started the run is enough."""
@@ -51,19 +54,26 @@ class Service:
         return run
 
     def history(self, caller: Caller, id: str) -> History:
-        return self.journal.read(self.find(caller, id).id)
+        return self.read(self.find(caller, id).id)[0]
+
+    def read(self, id: str) -> tuple[History, RunState]:
+        """They are shared, and only to be read."""
+        return self._folded(id, self.journal.index.mark(id))
+
+    def _fold(self, id: str, _mark: object) -> tuple[History, RunState]:
+        return (history := self.journal.read(id)), history.state()
 
     def state(self, id: str) -> RunState:
-        return self.journal.read(id).state()
+        return self.read(id)[1]
 
-    def shown(self, id: str) -> dict[str, Any]:
-        return view(state := self.state(id)).to_dict() | {"problem": self.problem(state)}
+    def shown(self, id: str, own: Callable[[Any], Any] = lambda value: value) -> dict[str, Any]:
+        return plain(view(state := self.state(id)), own) | {"problem": self.problem(state)}
 
     def problem(self, state: RunState) -> str | None:
         """Why the service is not carrying a run on."""
-        if state.id in self.keeper.problems:
-            return self.keeper.problems[state.id]
-        return None if state.ended or self.keeper.can_drive(state) else ELSEWHERE
+        if state.ended and not state.is_unfinished:
+            return None
+        return self.keeper.problem_of(state.id) or (None if self.keeper.can_drive(state) else ELSEWHERE)
 
     def tools(self, caller: Caller) -> list[dict[str, Any]]:
         """Those that this caller's runs may use."""
@@ -99,23 +109,28 @@ class Service:
         caller.require(START)
         if given.facts:
             caller.require(ASSERT)
-        inputs, facts = {**self._inputs, **given.inputs}, [*self._facts, *given.facts]
-        return {"inputs": inputs, "facts": facts, "achieve": given.achieve, "principal": caller.principal}
+        configured, has_aim = self._configured, given.achieve or given.goal or given.plan or given.plan_text
+        return {
+            "inputs": {**configured.get("inputs", {}), **given.inputs},
+            "facts": [*configured.get("facts", ()), *given.facts],
+            "achieve": given.achieve if has_aim else configured.get("achieve", ()),
+            "principal": caller.principal,
+        }
 
     def _require_room(self, caller: Caller) -> None:
         if self.keeper.is_closing:
             raise Refusal(503, "The service is shutting down.", "Try again.")
-        if self.keeper.active[caller.tenant] >= (most := self.settings.limits.active_runs):
-            raise Refusal(429, f"{most:,} runs are under way already.", "Try again when some have ended.")
+        if self.keeper.under_way(caller.key) >= (most := self.settings.limits.active_runs):
+            raise Refusal(429, f"{most:,} of your runs are under way already.", "Try again when some have ended.")
 
     @contextlib.contextmanager
     def _counted(self, caller: Caller) -> Iterator[None]:
         self._require_room(caller)
-        self.keeper.active[caller.tenant] += 1
+        self.keeper.active[caller.key] += 1
         try:
             yield
         finally:
-            self.keeper.active[caller.tenant] -= 1
+            self.keeper.active[caller.key] -= 1
 
     async def preview(self, caller: Caller, given: Submission) -> dict[str, Any]:
         """Checks a plan, or makes one and checks it. No tool is called, and nothing is stored."""
@@ -147,7 +162,6 @@ class Service:
 
     async def cancel(self, caller: Caller, id: str) -> dict[str, Any]:
         await self.runtime.cancel(self.find(caller, id, CONTROL).id, by=caller.principal)
-        self.keeper.problems.pop(id, None)
         return self.shown(id)
 
     async def resume(self, caller: Caller, id: str) -> dict[str, Any]:

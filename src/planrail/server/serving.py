@@ -3,15 +3,13 @@
 import asyncio
 import contextlib
 import gc
-import os
-import signal
 import socket
 from collections.abc import Callable, Iterator
 
 import uvicorn
 
-from planrail import tracing
 from planrail.errors import InputError
+from planrail.runtime.process import on_stop_signals
 from planrail.server.app import create_app
 from planrail.server.identity import Identities
 from planrail.server.service import Service
@@ -62,30 +60,3 @@ async def serve(service: Service, listener: socket.socket, first_token: str | No
             for task in deliveries:
                 task.cancel()
             await asyncio.gather(*deliveries, return_exceptions=True)
-
-
-def export_spans() -> Callable[[], None]:
-    """Only to where the standard variables point. Returns what sends the last of them."""
-    endpoint = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-    if not endpoint or os.environ.get("OTEL_TRACES_EXPORTER") == "none" or tracing.is_on():
-        return lambda: None
-    from opentelemetry import trace
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    from opentelemetry.sdk.trace import TracerProvider
-    from opentelemetry.sdk.trace.export import BatchSpanProcessor
-
-    protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL")
-    if protocol not in (None, "", "http/protobuf"):
-        raise InputError(f"Spans cannot be sent by {protocol}.", "Set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf.")
-    os.environ.setdefault("OTEL_SERVICE_NAME", "planrail")
-    provider = TracerProvider()
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
-    trace.set_tracer_provider(provider)
-    return provider.shutdown
-
-
-def on_stop_signals(act: Callable[[], None] | None) -> None:
-    """With None, the next one ends the process at once, which the journal survives."""
-    loop = asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, act or (lambda: os._exit(130)))

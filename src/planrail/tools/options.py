@@ -61,6 +61,7 @@ class Options(Shape):
     untrusted: bool | None = None
     sensitive: bool | None = None
     outbound: bool | None = None
+    queue: str | None = None
     returns: dict[str, Any] | None = None
 
     def given(self) -> dict[str, Any]:
@@ -87,6 +88,8 @@ def _verify(spec: ToolSpec) -> None:
     _ = spec.takes.validator, spec.gives.validator
     if "object" not in spec.takes.types:
         raise InputError("its parameters must be an object schema.", 'Write {"type": "object", "properties": {...}}.')
+    if spec.queue is not None:
+        require_queue_name(spec.queue)
     if spec.risk == "low" and (spec.writes or spec.once):
         raise InputError('it has "writes" or "once", but risk "low" says that it changes nothing.', "Raise its risk.")
     for name in (*spec.reads, *spec.writes):
@@ -101,6 +104,11 @@ def _verify(spec: ToolSpec) -> None:
             compile_condition(text, TOOL_CRITERIA)
         except ConditionError as error:
             raise InputError(f"`{text}` cannot be used: {error}.", "Write CEL over result and arguments.") from None
+
+
+def require_queue_name(name: str) -> None:
+    if not re.fullmatch(r"[\w.-]{1,64}", name):
+        raise InputError(f'"{printable(name)}" cannot name a queue.', "Use up to 64 letters, digits, dots and hyphens.")
 
 
 def require_parameters(pattern: str, spec: ToolSpec) -> None:

@@ -40,6 +40,7 @@ class ToolSpec:
     untrusted: bool = False
     sensitive: bool = False
     outbound: bool = False
+    queue: str | None = None
     can_reconcile: bool = False
     can_compensate: bool = False
 

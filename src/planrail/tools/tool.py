@@ -42,6 +42,7 @@ class ToolOptions(TypedDict, total=False):
     untrusted: bool
     sensitive: bool
     outbound: bool
+    queue: str
     returns: dict[str, Any]
 
 

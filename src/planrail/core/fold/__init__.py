@@ -21,7 +21,7 @@ def fold(turns: Iterable[e.Turn], waiting: Iterable[e.Event] = ()) -> RunState:
 
 
 def begin_turn(state: RunState, at: float, first: e.Event) -> None:
-    if state.clock is not None and type(first) is not e.Resumed:  # time with no driver is not counted
+    if state.clock is not None and (type(first) is not e.Resumed or first.slept):  # time with no driver is not counted
         state.seconds += at - state.clock if at > state.clock else 0
     state.clock = None if state.ended else at
     state.updated = at

@@ -19,13 +19,22 @@ def _run_started(state: RunState, event: e.RunStarted) -> None:
 
 @on(e.Resumed)
 def _resumed(state: RunState, event: e.Resumed) -> None:
+    before = state.setup.get("budget", {})
+    for name, limit in (event.setup or {}).get("budget", {}).items() if state.raised else ():
+        # A limit that the configuration has tightened since holds against one that a person set.
+        if type(limit) in (int, float) and all(
+            it is None or it > limit for it in (before.get(name), state.raised.get(name))
+        ):
+            state.raised.pop(name, None)
     state.setup |= event.setup or {}
     state.paused, state.phase = False, "executing"
 
 
-@on(e.Interrupted)
-def _interrupted(state: RunState, event: e.Interrupted) -> None:
+def _paused(state: RunState, event: e.Event) -> None:
     state.paused, state.phase = True, "pending"
+
+
+APPLY[e.Interrupted] = APPLY[e.Submitted] = _paused
 
 
 @on(e.Waiting)

@@ -1,8 +1,8 @@
 // The controls with which each kind of request is answered.
 
-import { may, parse, post, session } from "./api.js";
+import { get, may, parse, post, session } from "./api.js";
 import { h, toast } from "./dom.js";
-import { attempt, dialog, field, json } from "./parts.js";
+import { attempt, call, dialog, field, json, plural } from "./parts.js";
 import { signInAgain } from "./signin.js";
 
 const SAID = { approve: "Approved.", reject: "Rejected.", answer: "Answered.", resolve: "Recorded." };
@@ -64,7 +64,7 @@ export function answerForm(request, refusal, onAnswered) {
   const form = h("form.stack", { onsubmit: (event) => event.preventDefault() });
   const button = (selector, text, act) => h(selector, { type: "button", onclick: () => attempt(form, refusal, act) }, text);
   const opener = (selector, text, open) => h(selector, { type: "button", onclick: open }, text);
-  const reject = opener("button.danger", "Reject…", () => {
+  const reject = opener("button.danger", request.details.undo ? "Stop undoing…" : "Reject…", () => {
     const comment = h("textarea", { rows: 2, maxlength: 2000 });
     dialog("Reject this request", field("Why? (optional)", comment), "Reject", () => send("reject", { comment: comment.value.trim() || null }), "danger");
   });
@@ -90,7 +90,7 @@ export function answerForm(request, refusal, onAnswered) {
     const approve = () => (text && text.value.trim() ? send("answer", { answer: text.value.trim() }) : send("approve"));
     box = text && field("A reply to the planner (optional)", text);
     buttons = [
-      !barred && button("button.primary", topic === "stale" ? "Keep what was done" : "Approve", approve),
+      !barred && button("button.primary", { stale: "Keep what was done", undo: "Try the undo", undo_gate: "Approve the undo" }[topic] ?? "Approve", approve),
       !barred && isEditable && opener("button", "Edit…", () => editor(request, send)),
       topic === "stale" && button("button", "Do it again", () => send("answer", { answer: "redo" })),
       topic === "undo" && button("button", "Nothing is left to undo", () => send("resolve", { happened: true })),
@@ -100,4 +100,17 @@ export function answerForm(request, refusal, onAnswered) {
   }
   form.append(...[box, h("div.actions", buttons)].filter(Boolean));
   return form;
+}
+
+const MOST_TOGETHER = 200;
+
+// Each call is shown, and the answer names those very requests. Critical calls and undos are left to their own cards.
+export async function approveTogether(run, onAnswered) {
+  const isMine = (it) => it.details.topic === "call" && it.approvers === 1 && !whyNot(it);
+  const shown = (await get(`runs/${run}`)).requests.filter(isMine).slice(0, MOST_TOGETHER);
+  if (!shown.length) return toast("None of these can be approved together.");
+  const line = (it) => h("li", h("strong", it.step), call(it.tool, it.arguments), h("p.muted.small", [it.message, ...it.changes].join(" ")));
+  const [first, ...also] = shown.map((it) => it.id);
+  const list = h("ul.plain.scroll", { tabindex: 0, autofocus: true }, shown.map(line));
+  dialog(`Approve ${plural(shown.length, "call")}?`, list, "Approve them all", () => post(`requests/${first}/approve`, { also }).finally(onAnswered));
 }

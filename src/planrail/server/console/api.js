@@ -65,7 +65,8 @@ export async function every(ms, signal, act) {
 export async function follow(run, signal, take, onLive) {
   let last = 0;
   while (!signal.aborted) {
-    const hiding = new AbortController();
+    const [hiding, before] = [new AbortController(), last];
+    let isOver = false;
     const onHide = () => document.hidden && hiding.abort();
     document.addEventListener("visibilitychange", onHide);
     try {
@@ -79,11 +80,13 @@ export async function follow(run, signal, take, onLive) {
         const events = lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6)));
         if (events.length) (last = events.at(-1).id), take(events);
       }
+      isOver = last === before;
     } catch (error) {
       if (error.status === 403 || error.status === 404) return;
       if (error.name !== "AbortError") onLive(false);
     }
     document.removeEventListener("visibilitychange", onHide);
-    await pause(2000);
+    // An ended run has more to tell only if someone rolls it back.
+    await Promise.race([pause(isOver ? 60000 : 2000), new Promise((resolve) => isOver && addEventListener("planrail-changed", resolve, { once: true, signal }))]);
   }
 }

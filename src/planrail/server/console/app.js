@@ -26,7 +26,7 @@ function frame(place) {
     document.getElementById("top"),
     h("button.skip", { onclick: () => page.focus() }, "Skip to the page"),
     h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "", width: 24, height: 24 }), "Planrail"),
-    me && h("nav", { "aria-label": "Main" }, may("runs:read") && [link("runs", "Runs"), link("inbox", "Inbox", waiting)], may("runs:start") && link("new", "New run")),
+    me && h("nav", { "aria-label": "Main" }, link("runs", "Runs"), link("inbox", "Inbox", waiting), may("runs:start") && link("new", "New run")),
     h(
       "div.account",
       me && h("span.who", me.name, me.tenant !== "default" && h("span.muted", ` · ${me.tenant}`)),
@@ -50,11 +50,11 @@ async function route() {
     if (!session.me && hasSession()) session.me = await get("me", signal);
     const [place, id] = location.hash.split("/").slice(1);
     const pages = { runs: id ? runPage : runsPage, inbox: inboxPage, requests: requestPage, new: startPage };
-    const chosen = place || (may("runs:read") ? "runs" : "new");
+    const chosen = place || "runs";
     frame(chosen === "requests" ? "inbox" : chosen);
     if (!session.me) return signInPage(page, route);
     if (!Object.hasOwn(pages, chosen)) return fill(page, empty("There is no such page."));
-    const count = () => may("runs:read") && countRequests(signal);
+    const count = () => countRequests(signal);
     every(4000, signal, count);
     addEventListener("planrail-changed", count, { signal });
     fill(page).focus({ preventScroll: true });

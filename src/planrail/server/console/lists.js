@@ -51,7 +51,7 @@ export function runsPage(page, signal) {
 export function inboxPage(page, signal) {
   const line = (it) => {
     const needs = [it.roles.length && `needs ${it.roles.join(" and ")}`, it.approvers > 1 && `${it.approved_by.length} of ${it.approvers} approvals`];
-    const title = it.kind === "approval" ? [h("code", it.tool), " ", riskBadge(it.risk)] : it.message;
+    const title = it.kind === "approval" ? [h("code", it.tool), it.step !== it.tool && h("span.muted", ` ${it.step}`), " ", riskBadge(it.risk)] : it.message;
     const status = h("span.badge", { class: it.kind === "unknown_outcome" ? "is-unknown" : "is-waiting_human" }, kindName(it.kind));
     return row(`#/requests/${it.id}`, it.id, status, title, [it.goal, `for ${it.requester}`, ...needs].filter(Boolean).join(" · "), it.created);
   };

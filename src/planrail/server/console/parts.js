@@ -27,7 +27,12 @@ export const section = (title, ...children) => h("section.block", h("h3", title)
 
 // As JSON, so that "5" and 5, or a trailing space, can be told apart.
 export const json = (value) => JSON.stringify(value, null, 2);
-export const value = (shown) => h("code.value", JSON.stringify(shown).length > 40 ? json(shown) : JSON.stringify(shown));
+export function value(shown) {
+  const line = JSON.stringify(shown);
+  const text = line.length > 40 ? json(shown) : line;
+  if (text.length < 800) return h("code.value", text);
+  return [h("pre.value", { tabindex: 0 }, text), h("span.source.doubtful", `${plural(line.length, "character")}: scroll to read it all`)];
+}
 
 export function long(shown) {
   const text = typeof shown === "string" ? shown : json(shown);

@@ -1,5 +1,6 @@
 // One run, kept up to date by its event stream.
 
+import { approveTogether } from "./answer.js";
 import { follow, get, may, post, session } from "./api.js";
 import { budget, stepDetail, story, versions } from "./details.js";
 import { fill, h, redraw, toast } from "./dom.js";
@@ -15,7 +16,7 @@ function controls(run, refresh) {
   const isOwn = run.requester === session.me.name;
   const maySteer = may("runs:control") || (isOwn && may("runs:start"));
   const hasEnded = ["succeeded", "failed"].includes(run.state);
-  const order = (verb, body) => post(`runs/${run.id}/${verb}`, body).then(refresh);
+  const order = (verb, body) => post(`runs/${run.id}/${verb}`, body).then(() => (dispatchEvent(new Event("planrail-changed")), refresh()));
   const button = (text, act) => h("button", { "data-key": text, onclick: act }, text);
   const amend = () => {
     const text = h("textarea", { rows: 2, required: true });
@@ -33,7 +34,7 @@ function heading(run, refresh) {
   const { nodes } = run.graph;
   const progress = nodes.length > 0 && ` · ${nodes.filter((node) => node.state === "succeeded").length} of ${plural(nodes.length, "step")} succeeded`;
   const about = h("p.muted", `${run.id} · started by ${run.requester} `, when(run.created), progress);
-  return [h("div.stack.tight", h("h1.line", h("span", run.goal || "(no goal stated)"), badge(run.state)), about), h("div.actions", controls(run, refresh))];
+  return [h("div.stack.tight", h("h1.line", h("span", run.goal || "(no goal stated)"), badge(run.state), run.is_undoing && h("span.badge.is-waiting_human", "being rolled back")), about), h("div.actions", controls(run, refresh))];
 }
 
 const outcome = (run) => [
@@ -75,7 +76,7 @@ export async function runPage(page, signal, id) {
   let run = await get(`runs/${id}/overview`, signal);
   let [tab, selected, opener, isLoading, isBehind] = [TABS[0], null, null, false, false];
   const [events, cards] = [[], new Map()];
-  const [top, news, trouble, open, more] = [h("div.heading"), h("div.stack"), h("div"), h("div.stack"), h("p.muted")];
+  const [top, news, trouble, open, more] = [h("div.heading"), h("div.stack"), h("div"), h("div.stack"), h("p.line.muted")];
   const [panel, side] = [h("div.panel", { role: "tabpanel" }), h("aside.card.stack", { hidden: true, tabindex: -1, "aria-label": "Step" })];
   const [graph, steps] = [graphView(select), stepList(select)];
 
@@ -119,12 +120,14 @@ export async function runPage(page, signal, id) {
       await card.refresh();
       if (!cards.has(request)) cards.set(request, card), open.append(card.element);
     }
-    fill(more, run.requests.length > MOST_CARDS && `${plural(run.requests.length - MOST_CARDS, "more request")} will follow these.`);
+    const rest = run.requests.length - MOST_CARDS;
+    const together = () => approveTogether(id, refresh).catch((error) => toast(error.message));
+    redraw(more, rest, () => rest > 0 && [`${plural(rest, "more request")} will follow these.`, may("requests:answer") && h("button", { onclick: together }, "Review them together…")]);
   }
 
   async function draw() {
     document.title = `${run.goal || run.id} · Planrail`;
-    redraw(top, [run.state, run.goal, run.can_roll_back, run.graph.nodes.map((node) => node.state)], () => heading(run, refresh));
+    redraw(top, [run.state, run.goal, run.can_roll_back, run.is_undoing, run.graph.nodes.map((node) => node.state)], () => heading(run, refresh));
     redraw(news, [run.problem, run.detail, run.reason, run.diagnostics, run.open_risks, run.requests.length, run.output], () => outcome(run));
     await Promise.all([drawPanel(), drawSide(), drawRequests()]);
   }

@@ -60,8 +60,9 @@ async def list_runs(
     cursor: Cursor = None,
 ) -> Response:
     """Newest first."""
-    caller.require(READ)
-    runs, following = service.journal.index.runs(caller.tenant, limit, cursor, state and state.value, search)
+    runs, following = service.journal.index.runs(
+        caller.tenant, caller.sees_only(), limit, cursor, state and state.value, search
+    )
     return reply(page([vars(run) for run in runs], following))
 
 
@@ -124,7 +125,7 @@ async def get_log(
 @routes.get("/runs/{id}/overview", response_model=_Object)
 async def get_overview(service: Served, caller: Who, id: str) -> Response:
     """The graph with its critical path, the timeline and the budget."""
-    state = (history := service.history(caller, id)).state()
+    history, state = service.read(service.find(caller, id).id)
     return reply(overview.overview(history, state) | {"problem": service.problem(state)})
 
 
@@ -136,7 +137,7 @@ async def get_versions(service: Served, caller: Who, id: str) -> Response:
 
 @routes.get("/runs/{id}/steps/{step}", response_model=_Object)
 async def get_step(service: Served, caller: Who, id: str, step: str) -> Response:
-    return reply(overview.step_detail(service.history(caller, id).state(), step))
+    return reply(overview.step_detail(service.state(service.find(caller, id).id), step))
 
 
 @routes.get("/runs/{id}/replay", response_model=_Object)

@@ -13,8 +13,8 @@ from planrail.text import shorten
 
 _EXTRA = "fast-downward"
 _MOST_COMBINATIONS = 20_000  # the library goes through every way to fill a predicate
-# Each with its share of the time left. Pattern databases suit puzzles and transport, and landmarks much else.
-_PROVERS = [("astar(ipdb(max_time=3))", 2 / 3), ("astar(lmcut())", 1)]
+_LANDMARKS, _PATTERNS = "astar(lmcut())", "astar(ipdb(max_time=3))"
+_PROVERS = [(_LANDMARKS, 2 / 3), (_PATTERNS, 1)]  # each with its share of the time left; the second suits puzzles
 
 
 def is_installed() -> bool:
@@ -22,8 +22,8 @@ def is_installed() -> bool:
 
 
 def search(task: Task, optimal: bool, deadline: float) -> tuple[Status, list[Action]]:
-    problem = _problem(task, keep_terms=optimal)
     for config, share in _PROVERS if optimal else [(None, 1)]:
+        problem = _problem(task, keep_terms=config == _PATTERNS)
         if (seconds := (deadline - time.monotonic()) * share) > 0:
             status, plan = _outcome(task, _engine(config, seconds).solve(problem, timeout=seconds))
             if status != "unknown":
@@ -94,8 +94,10 @@ def _engine(config: str | None, seconds: float) -> Any:
 
     engine = Contained()
     engine._fd_search_config = config or engine._fd_search_config
-    # Invariants are slow to find in a ground task, and only a proof repays that.
+    # Invariants are slow to find in a ground task, and only pattern databases need them.
     engine._fd_translate_options = (
-        ["--invariant-generation-max-time", "3"] if config else ["--invariant-generation-max-candidates", "0"]
+        ["--invariant-generation-max-time", "3"]
+        if config == _PATTERNS
+        else ["--invariant-generation-max-candidates", "0"]
     )
     return engine

@@ -1,7 +1,7 @@
 """Follows an OpenAPI document's references, and turns its schemas into JSON Schema."""
 
 import re
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import unquote
 
 from planrail.errors import InputError
@@ -12,6 +12,7 @@ _MOST_DEFINITIONS = 100
 _ONE = ("items", "additionalProperties", "not", "contains", "propertyNames", "if", "then", "else")
 _SEVERAL = ("allOf", "anyOf", "oneOf", "prefixItems")
 _BY_NAME = ("properties", "patternProperties", "dependentSchemas")
+_SHAPE = ("type", "properties", "items", "allOf", "anyOf", "oneOf", "$ref", "title", "description")
 _DROPPED = ("nullable", "example", "examples", "xml", "externalDocs", "discriminator", "$schema", "$id", "$defs")
 
 
@@ -39,10 +40,14 @@ def resolved(document: Any, node: Any) -> Any:
 
 
 class Schemas:
-    """For one direction of one operation. `hidden` marks the properties that never travel that way."""
+    """For one direction of one operation.
 
-    def __init__(self, document: Any, hidden: Literal["readOnly", "writeOnly"]) -> None:
-        self._document, self._hidden = document, hidden
+    Of a reply, only the shape is kept, and any field may be null or absent. Servers often stray from their documents in
+    such details, and by then the call has taken effect.
+    """
+
+    def __init__(self, document: Any, *, is_reply: bool) -> None:
+        self._document, self._is_reply = document, is_reply
         self._names: dict[str, str] = {}
         self._pointers: list[str] = []
 
@@ -60,11 +65,17 @@ class Schemas:
         if not isinstance(schema, dict):
             return schema
         made = {key: value for key, value in schema.items() if key not in _DROPPED and not key.startswith("x-")}
+        made = {key: value for key, value in made.items() if key in _SHAPE or not self._is_reply}
+        hidden = self._hidden_in(schema)
         made |= {key: self._converted(made[key]) for key in _ONE if key in made}
         made |= {key: [*map(self._converted, made[key])] for key in _SEVERAL if key in made}
-        self._leave_out_hidden(made)
+        for part in (made, *made.get("allOf", ())) if hidden else ():
+            if isinstance(part.get("required"), list):
+                part["required"] = [name for name in part["required"] if name not in hidden]
         for key in made.keys() & _BY_NAME:
-            made[key] = {name: self._converted(part) for name, part in made[key].items()}
+            made[key] = {name: self._converted(part) for name, part in made[key].items() if name not in hidden}
+        if self._is_reply and "properties" in made:
+            made["properties"] = {name: _or_null(part) for name, part in made["properties"].items()}
         if "$ref" in made and (reference := self._reference(made.pop("$ref"))):
             made["$ref"] = reference
         if "oneOf" in made and "anyOf" not in made:  # what tells the branches apart may be hidden or cut off
@@ -76,14 +87,17 @@ class Schemas:
                 made[flag] = made.pop(bound)
         return _or_null(made) if schema.get("nullable") is True else made
 
-    def _leave_out_hidden(self, schema: dict[str, Any]) -> None:
-        def is_hidden(part: Any) -> bool:
-            return any(isinstance(it, dict) and it.get(self._hidden) for it in (part, resolved(self._document, part)))
-
-        if hidden := {name for name, part in schema.get("properties", {}).items() if is_hidden(part)}:
-            schema["properties"] = {name: part for name, part in schema["properties"].items() if name not in hidden}
-            if isinstance(schema.get("required"), list):
-                schema["required"] = [name for name in schema["required"] if name not in hidden]
+    def _hidden_in(self, schema: Any, depth: int = 5) -> set[str]:
+        """The properties, its own or inherited, that never travel this way."""
+        if not (depth and isinstance(schema, dict)):
+            return set()
+        mark = "writeOnly" if self._is_reply else "readOnly"
+        own = {
+            name
+            for name, part in schema.get("properties", {}).items()
+            if any(isinstance(it, dict) and it.get(mark) for it in (part, resolved(self._document, part)))
+        }
+        return own.union(*(self._hidden_in(resolved(self._document, it), depth - 1) for it in schema.get("allOf", ())))
 
     def _reference(self, pointer: str) -> str | None:
         if pointer not in self._names:
@@ -95,6 +109,8 @@ class Schemas:
         return f"#/$defs/{self._names[pointer]}"
 
 
-def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
+def _or_null(schema: Any) -> Any:
+    if not isinstance(schema, dict) or {"type": "null"} in schema.get("anyOf", ()):
+        return schema
     notes: dict[str, Any] = {key: schema.pop(key) for key in ("description", "default") if key in schema}
     return {"anyOf": [schema, {"type": "null"}], **notes}

@@ -121,7 +121,11 @@ class _Reader:
     def _operations(self) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
         taken: set[str] = set()
         for path, item in (self._document.get("paths") or {}).items():
-            item = resolved(self._document, item) if path.startswith("/") else {}
+            try:
+                item = resolved(self._document, item) if path.startswith("/") else {}
+            except InputError as error:
+                logger.warning(printable(f'The path {path} of "{self._name}" is left out. {describe(error)}'))
+                continue
             for method in [key for key in item if key in _METHODS]:
                 operation = {"servers": item.get("servers"), **item[method]}
                 operation["parameters"] = [*item.get("parameters", ()), *operation.get("parameters", ())]
@@ -134,7 +138,7 @@ class _Reader:
 
     def _base(self) -> str:
         server = (self._document.get("servers") or [{"url": ""}])[0]
-        defaults = {name: str(variable["default"]) for name, variable in server.get("variables", {}).items()}
+        defaults = {name: str(it["default"]) for name, it in server.get("variables", {}).items() if "default" in it}
         url = self._settings.url or HOLE.sub(lambda hole: defaults.get(hole[1], hole[0]), server["url"])
         if not re.fullmatch(r"https?://[^\s/@?#{}]+(/[^\s?#{}]*)?", url):
             raise InputError("It has no usable address.", "Give url, as https://host/path, with no password or query.")
@@ -144,6 +148,8 @@ class _Reader:
         return url.rstrip("/")
 
     def _tool(self, id: str, method: str, base: str, path: str, given: dict[str, Any]) -> Tool[..., Any]:
+        if HOLE.search(path.partition("#")[0].partition("?")[2]):
+            raise InputError("Its path holds a query with a parameter in it.")
         if given["servers"] and given["servers"] != self._document.get("servers") and not self._settings.url:
             raise InputError("It has a server of its own.", "List it as an API of its own, with that url.")
         credentials = self._credentials_for(given)
@@ -160,10 +166,10 @@ class _Reader:
         words = [values.as_text(given[key]).strip() for key in ("summary", "description") if given.get(key)]
         return Tool.from_schema(
             call,
-            Schemas(self._document, "readOnly").whole(schema),
+            Schemas(self._document, is_reply=False).whole(schema),
             name=f"{self._name}.{id}",
             description="\n\n".join(dict.fromkeys(words)) or f"{method.upper()} {path}",
-            returns=Schemas(self._document, "writeOnly").whole(self._returns(given)),
+            returns=Schemas(self._document, is_reply=True).whole(self._returns(given)),
             risk="low" if method in _READS else "high",
             **{"idempotent": True} if method in ("put", "delete") else {},  # type: ignore[arg-type]
             untrusted=True,
@@ -185,9 +191,7 @@ class _Reader:
                 if re.match(pattern, media_type):
                     sent_as = FORM if pattern == FORM else media_type.replace("*/*", "application/json")
                     return sent_as, {"schema": (media or {}).get("schema", {}), "required": body.get("required")}
-        if body.get("required"):
-            raise InputError(f"Its body is {', '.join(body['content'])}; only JSON, forms and text are supported.")
-        return None, None
+        raise InputError(f"Its body is {', '.join(body['content'])}; only JSON, forms and text are supported.")
 
     def _parameters(
         self, operation: dict[str, Any], path: str, credentials: Iterable[Parameter], body: dict[str, Any] | None

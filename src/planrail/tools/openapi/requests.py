@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from planrail import values
 from planrail.errors import ToolFailed
@@ -45,27 +45,41 @@ class Operation:
         for parameter, value in given.items():
             if value is not None:
                 places[parameter.place][parameter] = values.dumps(value) if parameter.is_json else value
-        query = "&".join(pair for item in places["query"].items() for pair in _pairs(*item))
+        path, _, fixed = self.path.partition("#")[0].partition("?")
+        query = "&".join([*filter(None, [fixed]), *self._own_pairs(places["query"], fixed)])
         headers = {"accept": "application/json, */*;q=0.5"}
         if self.method not in ("GET", "HEAD", "OPTIONS"):
             headers["idempotency-key"] = idempotency_key
         headers |= {it.name.lower(): _header(it, value) for it, value in places["header"].items()}
-        if cookies := [pair for item in places["cookie"].items() for pair in _pairs(*item)]:
+        if cookies := self._own_pairs(places["cookie"]):
             headers["cookie"] = "; ".join(cookies)
         body = None
         if self.media_type and "body" in arguments:
             headers["content-type"], body = self.media_type, _body(self.media_type, arguments["body"])
-        url = self.base + self._filled_path(places["path"]) + (f"?{query}" if query else "")
+        url = self.base + _filled_path(path, places["path"]) + (f"?{query}" if query else "")
         return Message(self.method, url, headers, body)
 
-    def _filled_path(self, given: dict[Parameter, Any]) -> str:
-        texts = {it.name: ",".join(_listed(value, it.explode, _escaped)) for it, value in given.items()}
-        parts = self.path.split("/")
-        filled = [HOLE.sub(lambda hole: texts.get(hole[1], ""), part) for part in parts]
-        for part, text in zip(parts, filled, strict=True):
-            if text != part and text in ("", ".", ".."):
-                raise ToolFailed(f'{part} cannot be "{text}", which would name another path.')
-        return "/".join(filled)
+    def _own_pairs(self, given: dict[Parameter, Any], fixed: str = "") -> list[str]:
+        """An object spreads into pairs, none of which may pass for another parameter."""
+        found = []
+        for parameter, value in given.items():
+            others = [it.name for it in (*self.parameters.values(), *self.credentials) if it.place == parameter.place]
+            taken = {name.lower() for name in (*others, *dict(parse_qsl(fixed, True))) if name != parameter.name}
+            found += (pairs := _pairs(parameter, value))
+            for name in (unquote(pair.partition("=")[0]) for pair in pairs) if isinstance(value, dict) else ():
+                if name.lower() in taken:
+                    raise ToolFailed(f'{parameter.name} cannot have the key "{name}", which names another parameter.')
+        return found
+
+
+def _filled_path(path: str, given: dict[Parameter, Any]) -> str:
+    texts = {it.name: ",".join(_listed(value, it.explode, _escaped)) for it, value in given.items()}
+    parts = path.split("/")
+    filled = [HOLE.sub(lambda hole: texts.get(hole[1], ""), part) for part in parts]
+    for part, text in zip(parts, filled, strict=True):
+        if text != part and text in ("", ".", ".."):
+            raise ToolFailed(f'{part} cannot be "{text}", which would name another path.')
+    return "/".join(filled)
 
 
 def _escaped(value: Any) -> str:

@@ -12,6 +12,7 @@ from planrail.text import shorten
 from planrail.tools.openapi.requests import Message
 
 _MOST_REDIRECTS = 5
+_LONGEST_WAIT = 300
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
 
@@ -52,7 +53,10 @@ def _result(reply: httpx2.Response, content: bytes) -> Any:
     if not reply.is_success:
         said = shorten(" ".join(content[:10_000].decode(encoding, "replace").split()), 500)
         kind = RetryableError if status in (408, 429) else ToolFailed if reply.is_client_error else ConnectionError
-        raise kind(f"HTTP {status}: {said or reply.reason_phrase}")
+        error = kind(f"HTTP {status}: {said or reply.reason_phrase}")
+        if isinstance(error, RetryableError) and (after := reply.headers.get("retry-after", "")).isdecimal():
+            error._after = min(float(after), _LONGEST_WAIT)
+        raise error
     media_type = reply.headers.get("content-type", "").partition(";")[0].strip().lower()
     try:
         text = content.decode(encoding).removeprefix("\ufeff")

@@ -1,0 +1,82 @@
+"""The two workflows. Neither holds anything that the journal does not."""
+
+import contextlib
+from dataclasses import dataclass
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+SILENCE = timedelta(seconds=8)  # with no heartbeat for this long, a worker is lost
+DRIVE, CALL = "planrail.drive", "planrail.call"
+_UNBOUNDED = timedelta(days=3650)  # the run's budget and the tool's time-out are the limits
+_UNTIL_TAKEN = RetryPolicy(timedelta(seconds=0.2), 2, timedelta(seconds=2))
+STRETCHES = 100  # before it continues as new, far below Temporal's limit on a history
+
+
+@dataclass
+class Stretch:
+    run: str
+    slept: bool = False
+
+
+@dataclass
+class Rest:
+    """Where a stretch left the run. With no `seconds`, only a person can give it more to do."""
+
+    seconds: float | None = None
+    is_asleep: bool = False
+
+
+@dataclass
+class Errand:
+    run: str
+    key: str
+    queue: str
+    patience: float  # for a worker to take it
+
+
+@workflow.defn(name="planrail.run")
+class RunWorkflow:
+    """Has some worker drive the run whenever it has something to do."""
+
+    def __init__(self) -> None:
+        self._is_woken = False
+
+    @workflow.signal
+    def wake(self) -> None:
+        self._is_woken = True
+
+    @workflow.run
+    async def run(self, stretch: Stretch) -> None:
+        for _ in range(STRETCHES):
+            self._is_woken = False
+            rest: Rest = await workflow.execute_activity(
+                DRIVE, stretch, result_type=Rest,
+                start_to_close_timeout=_UNBOUNDED, heartbeat_timeout=SILENCE, retry_policy=_UNTIL_TAKEN,
+            )  # fmt: skip
+            stretch = Stretch(stretch.run, rest.is_asleep)
+            if rest.seconds is None and not self._is_woken:
+                return  # the next wake-up starts it again
+            if rest.seconds:
+                with contextlib.suppress(TimeoutError):
+                    await workflow.wait_condition(lambda: self._is_woken, timeout=rest.seconds)
+            if workflow.info().is_continue_as_new_suggested():
+                break
+        workflow.continue_as_new(stretch)
+
+
+@workflow.defn(name="planrail.errand")
+class ErrandWorkflow:
+    """One attempt at one call. With a workflow for each, no run comes near the limit on pending activities."""
+
+    @workflow.run
+    async def run(self, errand: Errand) -> str | None:
+        """Gives the reason, if the worker refused."""
+        refusal: str | None = await workflow.execute_activity(
+            CALL, errand, task_queue=errand.queue,
+            schedule_to_start_timeout=timedelta(seconds=errand.patience), start_to_close_timeout=_UNBOUNDED,
+            heartbeat_timeout=SILENCE, retry_policy=RetryPolicy(maximum_attempts=1),
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        )  # fmt: skip
+        return refusal

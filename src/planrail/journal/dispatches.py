@@ -1,0 +1,69 @@
+"""Calls that a driver has sent to another worker. Temporal carries only the key, and the result comes back as mail."""
+
+from typing import Any, Literal
+
+from planrail.core.events import CallEnded, Observation
+from planrail.journal.packing import pack
+from planrail.journal.store import Journal, store_blobs, unpacker
+
+Progress = Literal["unstarted", "started", "reported"]
+
+
+class Dispatches:
+    def __init__(self, journal: Journal, run: str) -> None:
+        self._journal, self._db, self._run = journal, journal._db, run
+
+    def put(self, key: str, record: dict[str, Any]) -> None:
+        blobs: dict[str, str] = {}
+        row = [self._run, key, pack(record, blobs), self._db.token]
+        with self._db.transaction() as db:
+            store_blobs(db, blobs)
+            db.execute("INSERT INTO dispatches VALUES (?, ?, ?, ?, NULL)", row)
+
+    def keys(self) -> set[str]:
+        with self._db.transaction(writes=False) as db:
+            return {key for (key,) in db.execute("SELECT key FROM dispatches WHERE run = ?", [self._run])}
+
+    def record(self, key: str) -> dict[str, Any] | None:
+        with self._db.transaction(writes=False) as db:
+            row = db.execute("SELECT record FROM dispatches WHERE run = ? AND key = ?", [self._run, key]).fetchone()
+            return unpacker(db).unpack(row[0]) if row else None
+
+    def start(self, key: str, theirs: str | None, ours: str) -> bool:
+        """True for one worker only, and only while the driver that sent the call still has the run and its locks.
+
+        The locks under the driver's ticket, if it had any, are then held under ours too.
+        """
+        token = self._db.token
+        with self._db.transaction() as db:
+            driver = self._db.hold_runs([self._run]).get(self._run)
+            query = "SELECT 1 FROM dispatches WHERE run = ? AND key = ? AND driver = ? AND executor IS NULL"
+            if not (
+                driver and db.execute(query, [self._run, key, driver]).rowcount and self._db.liveness(driver) == "alive"
+            ):
+                return False
+            if theirs:
+                self._db.hold_locks()
+                query = "INSERT INTO locks SELECT name, ?, ?, shared_by, NULL FROM locks WHERE ticket = ?"
+                if not db.execute(query, [ours, token, theirs]).rowcount:
+                    return False
+            db.execute("UPDATE dispatches SET executor = ? WHERE run = ? AND key = ?", [token, self._run, key])
+            return True
+
+    def report(self, key: str, ending: Observation) -> None:
+        with self._db.transaction() as db:
+            self._db.hold_runs([self._run], is_slow=True)
+            was_awaited = db.execute("DELETE FROM dispatches WHERE run = ? AND key = ?", [self._run, key]).rowcount
+            if isinstance(ending, CallEnded):
+                ending.late = not was_awaited
+            self._journal.send(self._run, ending)
+
+    def withdraw(self, key: str, *, when: tuple[Progress, ...]) -> Progress:
+        """Says how far it has got. Once it is withdrawn, no worker can start it, and a report counts as late."""
+        with self._db.transaction() as db:
+            is_ours = self._db.hold_runs([self._run]).get(self._run) == self._db.token
+            row = db.execute("SELECT executor FROM dispatches WHERE run = ? AND key = ?", [self._run, key]).fetchone()
+            progress: Progress = "reported" if row is None else "started" if row[0] else "unstarted"
+            if is_ours and progress in when:
+                db.execute("DELETE FROM dispatches WHERE run = ? AND key = ?", [self._run, key])
+            return progress

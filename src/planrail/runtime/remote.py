@@ -1,0 +1,169 @@
+"""Both ends of a call whose tool names a queue: the driver that sends it, and the worker that makes it."""
+
+import asyncio
+import contextlib
+import os
+import time
+from dataclasses import asdict
+from functools import partial
+from typing import Any, cast
+
+from temporalio.client import WorkflowFailureError
+from temporalio.service import RPCError
+
+from planrail.cluster.connection import Temporal
+from planrail.cluster.workflows import Errand
+from planrail.core.commands import StartCall
+from planrail.core.events import CallEnded, CallStarted, Observation, Reconciled, decode, encode
+from planrail.core.outcomes import call_lock
+from planrail.core.protocol import Meter
+from planrail.core.state import Call, Task
+from planrail.errors import StoreError
+from planrail.journal.dispatches import Dispatches, Progress
+from planrail.runtime.calls import GRACE, Caller, call_ticket
+from planrail.runtime.world import World
+from planrail.tools.context import Principal
+
+MOST_IN_FLIGHT = 500  # from one worker
+SHORTEST_WAIT = 60  # for a worker to take a call; or the tool's time-out, if that is longer
+_INHERITED = -1  # the ticket under which a worker holds the driver's locks
+
+
+class Dispatcher:
+    """Each method gives None once the worker's own report is in the run's mail."""
+
+    def __init__(self, temporal: Temporal) -> None:
+        self._temporal, self._room = temporal, asyncio.Semaphore(MOST_IN_FLIGHT)
+
+    async def call(self, caller: Caller, command: StartCall, stop: asyncio.Future[None]) -> Observation | None:
+        locks, call = caller.world.locks, command.call
+        record = _record(caller, call) | {
+            "watch": command.watch,
+            "undoes": command.undoes and _stored(command.undoes),
+            "meter": command.meter and asdict(command.meter),
+            "locks": locks.names(command.ticket),
+            "ticket": locks.name_of(command.ticket) if locks.names(command.ticket) else None,
+        }
+        _table(caller).put(str(call.id), record)
+        return await self._ending(caller, call, stop)
+
+    def sent(self, caller: Caller, calls: list[Call]) -> set[int]:
+        keys = _table(caller).keys()
+        return {call.id for call in calls if str(call.id) in keys}
+
+    async def rejoin(self, caller: Caller, call: Call, stop: asyncio.Future[None]) -> Observation | None:
+        """One that no worker has started goes through the gate again, since its locks went with the last driver."""
+        if _table(caller).withdraw(str(call.id), when=("unstarted",)) == "unstarted":
+            return CallEnded(call.id, "unstarted")
+        return await self._ending(caller, call, stop)
+
+    async def _ending(self, caller: Caller, call: Call, stop: asyncio.Future[None]) -> Observation | None:
+        progress, why = await self._see_through(caller, call, str(call.id), stop)
+        if progress == "unstarted":
+            return CallEnded(call.id, "unstarted") if stop.done() else CallEnded(call.id, "retryable", error=why)
+        return CallEnded(call.id, "lost", error="its worker stopped answering") if progress == "started" else None
+
+    async def reconcile(self, caller: Caller, call: Call) -> Observation | None:
+        if not_yet := await caller.still_running(call):
+            return not_yet
+        for _ in range(3):  # it only looks, so another worker may try
+            _table(caller).put(key := f"reconcile-{call.id}-{os.urandom(4).hex()}", _record(caller, call))
+            progress, why = await self._see_through(caller, call, key, asyncio.get_running_loop().create_future())
+            if progress != "started":
+                return Reconciled(call.id, error=why) if progress == "unstarted" else None
+        return Reconciled(call.id, error="its worker stopped answering")
+
+    async def _see_through(
+        self, caller: Caller, call: Call, key: str, stop: asyncio.Future[None]
+    ) -> tuple[Progress, str]:
+        """It is offered again only while the journal shows that no worker has started it."""
+        spec, table = caller.world.catalog.specs.get(call.intent.tool), _table(caller)
+        queue, timeout = (spec.queue or "", spec.timeout) if spec else ("", 0)
+        deadline = time.monotonic() + (patience := max(timeout, SHORTEST_WAIT))
+        why, pause = f'no worker took it from the queue "{queue}" within {patience:g} s', 0.05
+        while True:
+            errand = Errand(
+                caller.world.run, key, self._temporal.calls_queue(queue), max(deadline - time.monotonic(), 1)
+            )
+            try:
+                why = await self._attempt(errand, stop) or why
+                is_lost = True
+            except (StoreError, RPCError) as error:  # the worker may be well, and it reports by the journal
+                why, is_lost = str(error.args[0]).rstrip("."), time.monotonic() > deadline + timeout + GRACE
+            is_over = stop.done() or time.monotonic() > deadline
+            when: tuple[Progress, ...] = (*(("started",) if is_lost else ()), *(("unstarted",) if is_over else ()))
+            if (progress := table.withdraw(key, when=when)) in (*when, "reported"):
+                return progress, why
+            await asyncio.sleep(pause := min(pause * 2, 2))
+
+    async def _attempt(self, errand: Errand, stop: asyncio.Future[None]) -> str | None:
+        async with self._room:
+            handle = await self._temporal.send(errand)
+            result: asyncio.Future[Any] = asyncio.ensure_future(handle.result())
+            try:
+                await asyncio.wait([result, cast(asyncio.Future[Any], stop)], return_when=asyncio.FIRST_COMPLETED)
+                if not result.done():
+                    await handle.cancel()
+                with contextlib.suppress(WorkflowFailureError):
+                    return cast(str | None, await result)
+                return None
+            finally:
+                result.cancel()
+
+
+def _table(caller: Caller) -> Dispatches:
+    return Dispatches(caller.world.journal, caller.world.run)
+
+
+def _record(caller: Caller, call: Call) -> dict[str, Any]:
+    return {"call": _stored(call), "principal": caller.principal.to_dict()}
+
+
+def _stored(call: Call) -> dict[str, Any]:
+    """As much as making, undoing or reconciling it needs, so that the worker need not read the whole run."""
+    outcome = {"result": call.result, "changes": call.changes, "was_cut_off": call.was_cut_off}
+    return {"intent": encode(call.intent), "task": [call.task.key, call.task.step, 0, call.task.generation], **outcome}
+
+
+def _restored(stored: dict[str, Any]) -> Call:
+    intent = cast(CallStarted, decode(stored["intent"]))
+    outcome = {name: stored[name] for name in ("result", "changes", "was_cut_off")}
+    return Call(intent.call, intent, Task(*stored["task"]), 0, False, **outcome)
+
+
+def refusal_of(tool: str, version: str, world: World) -> str | None:
+    if (spec := world.catalog.specs.get(tool)) is None:
+        return f"a worker refused it, having no tool {tool}"
+    if spec.version != version:
+        return f"a worker refused it, having {tool} version {spec.version}, not {version}"
+    return None
+
+
+async def carry_out(world: World, key: str, stop: asyncio.Future[None]) -> str | None:
+    """The worker's end. It gives the reason if it refuses."""
+    table, journal = Dispatches(world.journal, world.run), world.journal
+    if (record := table.record(key)) is None:
+        return None
+    call, caller = _restored(record["call"]), Caller(world, Principal(**record["principal"]))
+    if refusal := refusal_of(call.intent.tool, call.intent.version, world):
+        return refusal
+    try:
+        with journal.transaction():
+            if not table.start(key, record.get("ticket"), world.locks.note(_INHERITED, record.get("locks", ()))[0]):
+                return None
+            if (is_call := "watch" in record) and call.intent.side_effects:
+                journal.locks.hold(*world.locks.note(call_ticket(call.id), [call_lock(world.run, call.intent.digest)]))
+        if is_call:
+            undoes, meter = (
+                record["undoes"] and _restored(record["undoes"]),
+                record["meter"] and Meter(**record["meter"]),
+            )
+            ending: Observation = await caller.call(StartCall(call, _INHERITED, record["watch"], undoes, meter), stop)
+        else:
+            ending = await caller.look_for(call)
+        journal.eventually(partial(table.report, key, ending))
+    finally:
+        for ticket in (_INHERITED, call_ticket(call.id)):
+            if world.locks.names(ticket):
+                journal.eventually(partial(journal.locks.free, *world.locks.give_up(ticket)))
+    return None
