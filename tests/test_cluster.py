@@ -221,7 +221,7 @@ def test_a_long_lived_run_continues_as_new(fleet):
             .workflow_execution_started_event_attributes.continued_execution_run_id
         )
 
-    until(has_continued, STRETCHES)
+    until(has_continued, 5 * STRETCHES)
     fleet.runtime.approve(run.requests[0].id, by="ann")
     fleet.ended(run.id)
 

@@ -11,7 +11,7 @@ SILENCE = timedelta(seconds=8)  # with no heartbeat for this long, a worker is l
 DRIVE, CALL = "planrail.drive", "planrail.call"
 _UNBOUNDED = timedelta(days=3650)  # the run's budget and the tool's time-out are the limits
 _UNTIL_TAKEN = RetryPolicy(timedelta(seconds=0.2), 2, timedelta(seconds=2))
-STRETCHES = 100  # before it continues as new, far below Temporal's limit on a history
+STRETCHES = 20  # before it continues as new: no worker caches a history, so each step replays it
 
 
 @dataclass

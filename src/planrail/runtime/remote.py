@@ -12,7 +12,7 @@ from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
 from planrail.cluster.connection import Temporal
-from planrail.cluster.workflows import Errand
+from planrail.cluster.workflows import SILENCE, Errand
 from planrail.core.commands import StartCall
 from planrail.core.events import CallEnded, CallStarted, Observation, Reconciled, decode, encode
 from planrail.core.outcomes import call_lock
@@ -86,26 +86,28 @@ class Dispatcher:
                 caller.world.run, key, self._temporal.calls_queue(queue), max(deadline - time.monotonic(), 1)
             )
             try:
-                why = await self._attempt(errand, stop) or why
+                why = await self._attempt(errand, table, stop) or why
                 is_lost = True
-            except (StoreError, RPCError) as error:  # the worker may be well, and it reports by the journal
-                why, is_lost = str(error.args[0]).rstrip("."), time.monotonic() > deadline + timeout + GRACE
+            except (StoreError, RPCError):  # the worker may be well, and it reports by the journal
+                why, is_lost = "Temporal could not be reached", stop.done() or time.monotonic() > deadline + timeout
             is_over = stop.done() or time.monotonic() > deadline
             when: tuple[Progress, ...] = (*(("started",) if is_lost else ()), *(("unstarted",) if is_over else ()))
             if (progress := table.withdraw(key, when=when)) in (*when, "reported"):
                 return progress, why
             await asyncio.sleep(pause := min(pause * 2, 2))
 
-    async def _attempt(self, errand: Errand, stop: asyncio.Future[None]) -> str | None:
+    async def _attempt(self, errand: Errand, table: Dispatches, stop: asyncio.Future[Any]) -> str | None:
         async with self._room:
             handle = await self._temporal.send(errand)
-            result: asyncio.Future[Any] = asyncio.ensure_future(handle.result())
+            result = asyncio.ensure_future(handle.result())
             try:
-                await asyncio.wait([result, cast(asyncio.Future[Any], stop)], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([result, stop], return_when=asyncio.FIRST_COMPLETED)
                 if not result.done():
-                    await handle.cancel()
+                    await handle.cancel(rpc_timeout=SILENCE)
+                    if table.withdraw(errand.key, when=()) == "started":
+                        await asyncio.wait([result], timeout=GRACE + SILENCE.seconds)
                 with contextlib.suppress(WorkflowFailureError):
-                    return cast(str | None, await result)
+                    return result.result() if result.done() else None
                 return None
             finally:
                 result.cancel()

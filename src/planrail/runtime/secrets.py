@@ -10,7 +10,7 @@ from urllib.parse import quote
 from planrail.errors import InputError
 
 SHORTEST = 6  # anything shorter would be found inside ordinary words
-_MODEL_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OLLAMA_API_KEY")
+_OUR_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OLLAMA_API_KEY", "TEMPORAL_API_KEY", "PGPASSWORD")
 
 
 class Secrets:
@@ -26,7 +26,7 @@ class Secrets:
         self._names: dict[str, str] = {}
         self._pattern: re.Pattern[str] | None = None
         self.hide(self.values)
-        self.hide({name: key for name in _MODEL_KEYS if len(key := os.environ.get(name, "")) >= 20})
+        self.hide({name: key for name in _OUR_KEYS if len(key := os.environ.get(name, "")) >= 20})
 
     def hide(self, more: Mapping[str, str]) -> None:
         """Hides these too, as they are and as they would appear in a URL or a JSON string."""

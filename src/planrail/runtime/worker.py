@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner
 from temporalio.worker import Worker as Poller
 
@@ -124,7 +124,10 @@ class Worker:
                         self._journal.index.set_problem(stretch.run, said)
             delay = None if is_passing else timedelta(seconds=min(activity.info().attempt / 5, 10))
             raise ApplicationError(
-                "This worker could not go on.", type=type(error).__name__, next_retry_delay=delay
+                "This worker could not go on.",
+                type=type(error).__name__,
+                next_retry_delay=delay,
+                category=ApplicationErrorCategory.BENIGN,  # or the library logs a traceback
             ) from None
 
     async def _drive(self, stretch: Stretch) -> Rest:
