@@ -27,7 +27,7 @@ $(PLANRAIL_SERVERS)/bin/temporal:
 	@command -v micromamba >/dev/null || { echo "This needs micromamba, or PLANRAIL_SERVERS set to a folder whose bin has postgres, initdb and temporal."; exit 1; }
 	micromamba create --quiet --yes --prefix $(PLANRAIL_SERVERS) --override-channels --channel conda-forge postgresql temporalio-cli
 
-# The tests of workers, and every other test that takes a store, on PostgreSQL.
+# The tests of workers, and those of runs and the service again on PostgreSQL.
 test-cluster: .venv/.dev servers
 	$(BIN)/python tests/servers/cluster.py $(BIN)/pytest -q -n 2 -m "cluster or any_store"
 

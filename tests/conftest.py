@@ -15,13 +15,16 @@ settings.load_profile("quick")
 # A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+ON_BOTH_STORES = """
+access approvals concurrency effects field_cases journal mcp_server planner_parts policy replanning running service
+service_process staleness stopping undoing webhooks
+""".split()  # noqa: SIM905
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A test takes a store if its file names one, or it uses a fixture that does."""
     for item in items:
-        takes_a_store = {"Host", "STORE"} & vars(item.module).keys() or {"host", "serve"} & set(item.fixturenames)
-        if takes_a_store and not any(map(item.get_closest_marker, ("sqlite", "browser", "fuzz", "node", "install"))):
+        if item.path.stem.removeprefix("test_") in ON_BOTH_STORES and not item.get_closest_marker("sqlite"):
             item.add_marker("any_store")
 
 

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ from hosting import in_a_process
 from support import ROOT, STORE, cli, finish, history, plan, save, start, states, step, until
 
 from planrail import BlockingRuntime, InputError, Refused
+from planrail.journal.store import Journal
 from planrail.runtime.replay import replay
 from planrail.tools.files import load_tools
 
@@ -22,8 +25,10 @@ class Fleet:
     def __init__(self, runtime):
         self.runtime, self.workers = runtime, []
 
-    def worker(self, *words, **environment):
-        self.workers.append(process := start("worker", "--temporal", TEMPORAL, *words, env=os.environ | environment))
+    def worker(self, *words, cwd=None, **environment):
+        self.workers.append(
+            process := start("worker", "--temporal", TEMPORAL, *words, env=os.environ | environment, cwd=cwd)
+        )
         assert "Working on" in process.stdout.readline(), process.stderr.read()
         return process
 
@@ -174,10 +179,10 @@ def test_a_cancellation_reaches_a_call_on_a_queue_and_withdraws_one_that_waits(f
 def test_workers_with_other_tool_versions_refuse_until_one_fits_or_is_told_to_upgrade(fleet):
     fleet.worker("--queue", "default", "--queue", "far", VERSION="2")
     id, doomed = fleet.submit(step("a", "there", name="a")), fleet.submit(step("c", "here", name="c"))
-    until(lambda: "there version 1, where a worker has 2" in cli("status", id).out)
+    until(lambda: 'its there has version "2", not "1"' in cli("status", id).out)
     assert fleet.runtime.cancel(doomed).reason == "cancelled"
     fitting = fleet.worker()
-    until(lambda: fleet.runtime.get(id).state == "executing" and len(workflow_events(fleet, id)) > 6, 60)
+    until(lambda: "having there version 2, not 1" in cli("status", id).out, 60)
     assert Path("ledger").read_text() == ""
     far = fleet.worker("--queue", "far")
     assert fleet.ended(id).steps["a"].result == far.pid
@@ -186,13 +191,65 @@ def test_workers_with_other_tool_versions_refuse_until_one_fits_or_is_told_to_up
     assert fleet.ended(fleet.submit(step("b", "here", name="b"))).steps["b"].result == upgrading.pid
 
 
-def workflow_events(fleet, id):
-    from temporalio.service import RPCError
+@pytest.mark.parametrize(
+    ("settings", "folder", "words"),
+    [
+        ({"tool_options": {"reading": {"risk": "medium"}}}, ".", 'its reading has risk "medium", not "high"'),
+        ({"tools": [str(ROOT / "examples/release/tools.py")]}, ".", "it has no tool"),
+        ({}, "elsewhere", "the run's paths start from"),
+    ],
+)
+def test_a_worker_that_is_set_up_otherwise_refuses_the_run(fleet, settings, folder, words):
+    os.makedirs(folder, exist_ok=True)
+    fleet.worker(
+        "--config", os.path.abspath(save({"tools": [TOOLS], "store": STORE} | settings, "other.yaml")), cwd=folder
+    )
+    id = fleet.submit(step("a", "reading", name="a"))
+    until(lambda: words in cli("status", id).out)
+    assert fleet.runtime.get(id).state == "pending"
 
-    try:
-        return workflow_history(fleet, f"{id}/0").events
-    except RPCError:
-        return []
+
+def test_a_call_whose_basis_changed_while_it_was_queued_needs_a_new_approval(fleet):
+    Path("source").write_text("v1")
+    fleet.worker()
+    run = fleet.runtime.run(plan=plan(step("a", "reading", name="a")))
+    following = start("approve", run.requests[0].id, "--as", "ann")
+    assert 'waits on the queue "far"' in following.stderr.readline()
+    following.send_signal(signal.SIGINT)
+    assert "The workers go on with it" in finish(following).out
+    Path("source").write_text("v2")
+    fleet.worker("--queue", "far", "--slots", "1")
+    assert fleet.until(run.id, lambda run: run.requests).requests[0].changes == ["file:source changed"]
+    assert ledger("began", "a") == []
+
+
+def test_a_busy_queue_is_not_taken_for_an_unserved_one(fleet):
+    fleet.worker()
+    fleet.worker("--queue", "far", "--slots", "1")
+    first, _ = held_at_gate(fleet, "there")
+    second = fleet.submit(step("c", "there", name="c"))
+    time.sleep(7)  # two looks at the queue
+    assert "waits on the queue" not in cli("status", second).out
+    Path("gate-a").unlink()
+    assert fleet.ended(first) and fleet.ended(second)
+
+
+def test_a_worker_that_is_given_back_a_run_that_it_lost_claims_it_afresh(fleet):
+    fleet.worker()
+    id, _ = held_at_gate(fleet, "here", step("g", "gated", name="g"))
+    with closing(Journal(STORE)) as other:
+        other.claim(id, as_worker=True)
+
+    async def as_if_timed_out():
+        temporal = await fleet.runtime._runtime._handover.temporal()
+        await temporal.client.get_workflow_handle(f"{temporal._prefix}/{id}").terminate()
+        await temporal.wake(id)
+
+    fleet.runtime._wait(as_if_timed_out())
+    fleet.until(id, lambda run: run.steps["a"].state == "unknown")
+    Path("gate-a").unlink()
+    fleet.until(id, lambda run: run.steps["b"].state == "succeeded")
+    assert len(ledger("began", "a")) == 1
 
 
 def test_runs_that_wait_for_a_person_or_a_timer_take_no_slot(fleet):

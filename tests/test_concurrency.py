@@ -199,6 +199,7 @@ def test_a_lock_goes_to_whoever_asked_first_and_covers_a_folders_content():
         assert other.locks.take("b/2", ["file:/srv/app/x"]) is None
 
 
+@pytest.mark.sqlite
 def test_locks_that_a_store_error_left_behind_are_freed_once_it_passes(kit, monkeypatch):
     kit.change("note", writes=["table:t"])
     execute = Connection.execute

@@ -37,10 +37,12 @@ def test_a_large_value_is_stored_once_however_it_is_passed_along(host):
         step("c", "note", text=["${b}", "${a}"]),
     )
     run = host.steps(*steps, output="${b}")
-    stored = "".join(text for (text,) in sql("SELECT events FROM turns UNION ALL SELECT value FROM blobs"))
+    with closing(Journal(STORE)) as journal, journal.transaction() as db:
+        stored = "".join(text for (text,) in db.execute("SELECT events FROM turns UNION ALL SELECT value FROM blobs"))
     assert (stored.count("line 1999"), host.get(run.id).output) == (1, big)
 
 
+@pytest.mark.sqlite
 def test_commits_are_synced_to_a_write_ahead_log():
     with closing(sqlite.connect(str(Path(STORE).resolve()))) as db:
         assert [
@@ -60,6 +62,7 @@ def test_commits_are_synced_to_a_write_ahead_log():
         (lambda: sql("DELETE FROM blobs"), "is missing"),
     ],
 )
+@pytest.mark.sqlite
 def test_a_damaged_or_newer_store_is_refused_and_nothing_is_called(host, kit, damage, expected):
     run = host.steps(step("m", "mail", to="ann"))
     host.approve(run.requests[0].id, by="bo")
@@ -69,6 +72,7 @@ def test_a_damaged_or_newer_store_is_refused_and_nothing_is_called(host, kit, da
     assert kit.calls == []
 
 
+@pytest.mark.sqlite
 def test_a_full_disk_starts_no_new_effect_and_the_run_resumes_once_there_is_room(kit, host, monkeypatch):
     commit = Journal.commit
 
@@ -85,6 +89,7 @@ def test_a_full_disk_starts_no_new_effect_and_the_run_resumes_once_there_is_room
     assert (run.steps["a"].state, kit.names) == ("unknown", ["big"])
 
 
+@pytest.mark.sqlite
 def test_looking_creates_no_store_and_other_databases_are_named():
     with pytest.raises(InputError, match="does not exist"):
         Host().get("abc")

@@ -149,7 +149,9 @@ def test_a_sqlite_store_is_copied_whole_and_then_acts_no_more(kit, host):
     with pytest.raises(StoreError, match="have moved to postgresql://"):
         old.resume(answered.id)
     assert len(kit.of("deploy")) == 2
-    assert "in use already" in cli("copy", STORE, "--store", "old.db").err
+    assert "have moved already, to postgresql://" in cli("copy", STORE, "--store", "old.db").err
+    Host(store="other.db").steps()
+    assert "in use already" in cli("copy", STORE, "--store", "other.db").err
 
 
 def test_a_store_that_is_being_driven_is_not_copied(kit):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import Host, step
+from support import POSTGRES, Host, step
 
 from planrail import Principal, Refused, ToolFailed, tool
 from planrail.errors import StoreError
@@ -25,6 +25,7 @@ def cut_off(host, monkeypatch, kit, *steps):
     return host.resume(host.runs()[0].id)
 
 
+@pytest.mark.sqlite
 def test_a_repeated_write_rolls_back_to_what_its_first_attempt_found(kit, host, monkeypatch):
     kit.change("write", idempotent=True)
     run = cut_off(host, monkeypatch, kit, step("w", "write", path="app.txt", text="v2"))
@@ -34,8 +35,9 @@ def test_a_repeated_write_rolls_back_to_what_its_first_attempt_found(kit, host, 
 
 def test_a_write_that_left_no_record_is_rolled_back_only_on_a_persons_word(kit, host, monkeypatch):
     run = cut_off(host, monkeypatch, kit, step("w", "write", path="app.txt", text="v2"))
-    host.resolve(run.requests[0].id, happened=True)
-    host.resume(run.id)
+    if not POSTGRES:  # there the result arrives late, though with no record of what it changed
+        host.resolve(run.requests[0].id, happened=True)
+        host.resume(run.id)
     Path("app.txt").write_text("v2, and more by hand")
     run = host.rollback(run.id)
     assert ("discards both" in run.requests[0].message, Path("app.txt").read_text()) == (True, "v2, and more by hand")

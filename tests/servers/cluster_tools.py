@@ -51,6 +51,7 @@ tools = [
     tool(act, name="gated", risk="high", **hooks),
     tool(act, name="locked", risk="medium", queue="far", writes=["table:t"]),
     tool(act, name="single", risk="medium", once="single:{name}"),
+    tool(act, name="reading", risk="high", queue="far", reads=["file:source"]),
     tool(ready, risk="low"),
     tool(big, risk="low", queue="far"),
     tool(length, risk="low", queue="far"),

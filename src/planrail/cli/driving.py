@@ -167,11 +167,11 @@ def _drive(options: Namespace, out: Output, runtime: BlockingRuntime, begin: Cal
             with progress:
                 run = runtime.resume(run.id)
     except KeyboardInterrupt:
-        if progress.run_id and runtime._runtime._handover.has(progress.run_id):
+        if followed := runtime._runtime._handover.followed:
             out.line(
                 (
                     "yellow",
-                    f"The workers go on with it. To stop it: planrail cancel {progress.run_id}{store_flag(options)}",
+                    f"The workers go on with it. To stop it: planrail cancel {followed}{store_flag(options)}",
                 )
             )
             raise

@@ -92,7 +92,7 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     amend.add_argument("--budget", **_many("K=V", "change a limit"))
     command("resume", "driving", "carry a run on", _run, _tools, _planner, _temporal)
     command("cancel", "driving", "stop a run; nothing is undone", _run, _person)
-    command("rollback", "driving", "undo what an ended run did", _run, _person, _tools)
+    command("rollback", "driving", "undo what an ended run did", _run, _person, _tools, _temporal)
 
     command("status", "looking", "show a run", _run)
     command("log", "looking", "tell a run's story", _run).add_argument(
@@ -245,3 +245,4 @@ def _resuming(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-resume", action="store_true", help="only record it")
     _tools(parser)
     _planner(parser)
+    _temporal(parser)

@@ -18,6 +18,7 @@ from planrail.server.access import PERMISSIONS, START, Caller
 from planrail.server.service import Service
 from planrail.server.settings import LOOPBACK, ServerSettings
 from planrail.text import listed
+from planrail.tools.options import require_queue_name
 
 _STRONG_TOKEN = 20
 
@@ -88,10 +89,13 @@ def worker_command(options: Namespace, out: Output) -> int:
     project.require_tools()
     if not project.temporal:
         raise InputError("A worker needs Temporal's address.", "Pass --temporal HOST:PORT.")
-    if options.slots < 2:
-        raise InputError(f"A worker cannot have {options.slots} slots.", "Give 2 or more.")
+    if options.slots < 1:
+        raise InputError(f"A worker cannot have {options.slots} slots.", "Give 1 or more.")
+    for name in queues:
+        require_queue_name(name)
     if not options.debug:
         out.show_log(logging.WARNING)
+        logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # a traceback for each that was given up on
     runtime = project.runtime(find_store(options), keep_settings=True)._runtime
     patience = (project.config.server or ServerSettings()).shutdown_seconds
 

@@ -33,7 +33,6 @@ class Errand:
     run: str
     key: str
     queue: str
-    patience: float  # for a worker to take it
 
 
 @workflow.defn(name="planrail.run")
@@ -75,7 +74,7 @@ class ErrandWorkflow:
         """Gives the reason, if the worker refused."""
         refusal: str | None = await workflow.execute_activity(
             CALL, errand, task_queue=errand.queue,
-            schedule_to_start_timeout=timedelta(seconds=errand.patience), start_to_close_timeout=_UNBOUNDED,
+            start_to_close_timeout=_UNBOUNDED,
             heartbeat_timeout=SILENCE, retry_policy=RetryPolicy(maximum_attempts=1),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )  # fmt: skip

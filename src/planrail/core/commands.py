@@ -34,6 +34,7 @@ class StartCall:
     watch: list[str] = field(default_factory=list)  # resources whose versions to take before the call and after it
     undoes: Call | None = None
     meter: Meter | None = None  # where the run has a limit on model use
+    good_until: float | None = None  # when its approval expires, for a call that may wait in a queue
 
 
 @dataclass(slots=True)

@@ -205,5 +205,9 @@ def _start_if_approved(work: Work, call: Candidate, verdict: Verdict, prepared: 
     outcomes.mark_once(work, started)
     is_optimistic_read = versions and call.optimistic and not spec.has_side_effects
     watch = staleness.affected_by(work, intent) if call.writes else list(versions) if is_optimistic_read else []
-    work.commands.append(StartCall(started, prepared.ticket if prepared else None, watch, None, model_room(work)))
+    ticket, expiry = (
+        prepared.ticket if prepared else None,
+        work.state.requests[approval].expires_at if approval else None,
+    )
+    work.commands.append(StartCall(started, ticket, watch, None, model_room(work), expiry))
     return True

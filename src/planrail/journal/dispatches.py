@@ -13,16 +13,22 @@ class Dispatches:
     def __init__(self, journal: Journal, run: str) -> None:
         self._journal, self._db, self._run = journal, journal._db, run
 
-    def put(self, key: str, record: dict[str, Any]) -> None:
+    def put(self, key: str, queue: str, record: dict[str, Any]) -> None:
         blobs: dict[str, str] = {}
-        row = [self._run, key, pack(record, blobs), self._db.token]
+        row = [self._run, key, pack(record, blobs), self._db.token, queue]
         with self._db.transaction() as db:
             store_blobs(db, blobs)
-            db.execute("INSERT INTO dispatches VALUES (?, ?, ?, ?, NULL)", row)
+            db.execute("INSERT INTO dispatches VALUES (?, ?, ?, ?, NULL, ?)", row)
 
     def keys(self) -> set[str]:
         with self._db.transaction(writes=False) as db:
             return {key for (key,) in db.execute("SELECT key FROM dispatches WHERE run = ?", [self._run])}
+
+    def is_served(self, queue: str) -> bool:
+        """Whether a worker is making a call from it now, for any run."""
+        with self._db.transaction(writes=False) as db:
+            query = "SELECT 1 FROM dispatches WHERE queue = ? AND executor IS NOT NULL LIMIT 1"
+            return bool(db.execute(query, [queue]).rowcount)
 
     def record(self, key: str) -> dict[str, Any] | None:
         with self._db.transaction(writes=False) as db:

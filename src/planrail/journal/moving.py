@@ -20,6 +20,11 @@ def copy_store(source: str, target: str) -> int:
         if not old._db.exists:
             raise InputError(f"The store {old.path} does not exist.", "Name it with --store.")
         with old._db.transaction() as lite, new._db.transaction() as db:
+            if moved := lite.execute("SELECT sql FROM sqlite_master WHERE name = 'moved_turns'").fetchone():
+                where = moved[0].partition(MOVED)[2].rpartition("')")[0]
+                raise InputError(
+                    f"The runs of {old.path} have moved already, to {where}.", "Two copies could each act on them."
+                )
             _require_idle(old, lite)
             new._db.hold_runs([], is_slow=True)
             db.execute("LOCK runs")
@@ -33,7 +38,6 @@ def copy_store(source: str, target: str) -> int:
             db.execute("SELECT setval(pg_get_serial_sequence('mail', 'number'), max(number)) FROM mail")
             message = f"{MOVED}{new.path}".replace("'", "''")
             for name in ("turns", "mail"):
-                lite.execute(f"DROP TRIGGER IF EXISTS moved_{name}")
                 lite.execute(
                     f"CREATE TRIGGER moved_{name} BEFORE INSERT ON {name} BEGIN SELECT RAISE(ABORT, '{message}'); END"
                 )

@@ -37,7 +37,7 @@ _OWN_TABLES = (
     "TABLE store (id TEXT NOT NULL, format BIGINT NOT NULL)",
     f"TABLE wakeups (number {_NUMBERED} PRIMARY KEY, run TEXT NOT NULL, at TIMESTAMPTZ NOT NULL DEFAULT now())",
     "TABLE dispatches (run TEXT, key TEXT, record TEXT NOT NULL, driver TEXT NOT NULL, executor TEXT, "
-    "PRIMARY KEY (run, key))",
+    "queue TEXT NOT NULL, PRIMARY KEY (run, key))",
     # Unlogged, so that a crash or a failover empties it, as it ends every session.
     "UNLOGGED TABLE processes (token TEXT PRIMARY KEY, server TIMESTAMPTZ NOT NULL, since TIMESTAMPTZ NOT NULL)",
 )

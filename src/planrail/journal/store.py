@@ -255,9 +255,15 @@ class Journal:
     def _is_there(self, driver: str | None) -> bool:
         return driver is not None and self._db.liveness(driver) in ("alive", "away")
 
-    def is_driven(self, run: str) -> bool:
+    def _driver_of(self, run: str) -> str | None:
         with self._db.transaction(writes=False) as db:
-            return self._is_there(db.execute("SELECT driver FROM runs WHERE id = ?", [run]).fetchone()[0])
+            return cast(str | None, db.execute("SELECT driver FROM runs WHERE id = ?", [run]).fetchone()[0])
+
+    def is_driven(self, run: str) -> bool:
+        return self._is_there(self._driver_of(run))
+
+    def is_ours(self, run: str) -> bool:
+        return self._driver_of(run) == self._db.token
 
     def release(self, run: str) -> None:
         def write() -> None:

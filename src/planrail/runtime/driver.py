@@ -14,6 +14,7 @@ from planrail.core.machine import Machine
 from planrail.core.outcomes import call_lock
 from planrail.core.state import RunState
 from planrail.core.view import status_of
+from planrail.errors import RunBusy
 from planrail.journal.records import Batch, History, Mail
 from planrail.memory import collector_paused
 from planrail.runtime.calls import Attempt, Caller, call_ticket
@@ -84,6 +85,10 @@ class Driver:
         if not self._is_leaving:
             self._is_leaving, self._patience = True, patience
             self._break_in(e.Interrupted())
+
+    def give_up(self) -> None:
+        self._fault = RunBusy(f"Another process has taken run {self._world.run} over.")
+        self._wake.set()
 
     def recheck(self) -> None:
         self._break_in(e.Woke(recheck=True))

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from planrail.cluster.connection import Temporal
 
 _AT_ONCE = 50
-_LONG_SILENCE = 10
+_LONG_SILENCE = 4
 
 logger = logging.getLogger("planrail")
 
@@ -37,8 +37,11 @@ class Handover:
     def __init__(self, journal: Journal, address: str | None) -> None:
         if address is not None and not journal.is_remote:
             raise InputError("Workers cannot share a SQLite store.", "Name one in PostgreSQL: --store postgresql://…")
+        if address and "://" in address:
+            raise InputError("Temporal's address takes no scheme.", "Write HOST:PORT. For TLS, set TEMPORAL_TLS=true.")
         self._journal, self.address = journal, address
         self._temporal: Temporal | None = None
+        self.followed: str | None = None  # the run that it last followed
 
     async def temporal(self) -> "Temporal":
         if self._temporal is None:
@@ -89,29 +92,36 @@ class Handover:
         self, run: str, listener: Listener | None, heard: int | None, patience: float = math.inf
     ) -> RunState:
         """Until it has ended or can only wait for a person. The first `heard` turns are not told; None is all."""
-        journal, since, said = self._journal, time.monotonic(), set[str]()
-        told = journal.read(run).turns[:heard]
-        state, count, pause = fold(told), len(told), 0.01
+        journal, since, said = self._journal, time.monotonic(), set[str | None]([None])
+        told = journal.read(run).turns[:heard] if heard != 0 else []
+        state, count, pause, self.followed = fold(told), len(told), 0.01, run
         while True:
-            is_over = not journal.index.has_work(run) or time.monotonic() > since + patience
-            for turn in journal.turns_from(run, count):
-                begin_turn(state, turn.at, turn.events[0])
-                for event in turn.events:
-                    APPLY[type(event)](state, event)
-                count += 1
-                if listener:
-                    listener(state, turn)
-            if is_over:
-                return state if patience == math.inf else journal.read(run).state()
-            if time.monotonic() > since + _LONG_SILENCE and (news := self._hold_up(run, state)) and news not in said:
+            waited, news = time.monotonic() - since, None
+            try:
+                is_over = not journal.index.has_work(run) or waited > patience
+                for turn in journal.turns_from(run, count):
+                    begin_turn(state, turn.at, turn.events[0])
+                    for event in turn.events:
+                        APPLY[type(event)](state, event)
+                    count, since = count + 1, since if patience < math.inf else time.monotonic()
+                    if listener:
+                        listener(state, turn)
+                if is_over:
+                    return state if patience == math.inf else journal.read(run).state()
+                news = self._hold_up(run, state) if waited > _LONG_SILENCE else None
+            except StoreError:  # to fail here would invite starting the run a second time
+                if waited > patience:
+                    raise
+                news = f"The store cannot be read now. Run {run} is stored, and goes on when it is back."
+            if news not in said:
                 said.add(news)
-                logger.warning(printable(news))
+                logger.warning(printable(news or ""))
             await asyncio.sleep(pause := min(pause * 1.5, 0.2))
 
     def _hold_up(self, run: str, state: RunState) -> str | None:
         if problem := self._journal.index.problem_of(run):
             return problem
-        is_untouched = state.phase != "executing" and not self._journal.is_driven(run)
-        return (
-            f"No worker has taken run {run} yet. It is stored, and will go on when one does." if is_untouched else None
-        )
+        is_asleep = any(task.not_before > time.time() - _LONG_SILENCE for task in state.tasks.values())
+        if is_asleep or self._journal.is_driven(run):
+            return None
+        return f"No worker has run {run} in hand. All is recorded, and it goes on when one takes it."

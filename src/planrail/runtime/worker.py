@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import logging
+import os
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import fields
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -18,16 +20,20 @@ from planrail.cluster.connection import DEFAULT_QUEUE, Temporal
 from planrail.cluster.workflows import Errand, Rest, Stretch
 from planrail.core.events import CancelRequested, Woke
 from planrail.core.state import RunState
+from planrail.core.work import Setup
 from planrail.errors import InputError, RunBusy, StoreError, describe
 from planrail.journal.index import WORKERS
 from planrail.journal.records import History
 from planrail.runtime.api import Runtime, tools_needed
 from planrail.runtime.remote import Dispatcher, carry_out
 from planrail.runtime.world import World
-from planrail.text import listed, printable
+from planrail.text import brief, printable
+from planrail.tools.resources import scheme_of
+from planrail.tools.spec import ToolSpec
 
 T = TypeVar("T")
 
+_MAY_DIFFER = ("description", "queue", "retries", "timeout", "duration")
 _BEAT = 1.0
 _CHORES_SECONDS = 0.25
 
@@ -74,7 +80,7 @@ class Worker:
         few = PollerBehaviorSimpleMaximum(2)  # each poll that a frozen worker has left open swallows a task
         shared: dict[str, Any] = {
             "max_concurrent_activities": self._slots,
-            "activity_task_poller_behavior": few,
+            "activity_task_poller_behavior": PollerBehaviorSimpleMaximum(min(2, self._slots)),
             "max_heartbeat_throttle_interval": timedelta(seconds=_BEAT),
             "graceful_shutdown_timeout": timedelta(seconds=self._patience + 15),
         }
@@ -134,6 +140,9 @@ class Worker:
         run, index, driving, now = stretch.run, self._journal.index, self._runtime._driving, time.time()
         if self._closing.is_set():
             return Rest(0, stretch.slept)
+        if run in driving and not self._journal.is_ours(run):  # it was taken from this worker, which has yet to notice
+            driving[run][0].give_up()
+            await _beating(asyncio.wait([driving[run][1]]))
         if run not in driving and (index.has_work(run) or (index.next_expiry(run) or now + 1) <= now):
             self._runtime._launch_stored(run, self._vet, slept=stretch.slept)
         wake_at = None
@@ -152,17 +161,10 @@ class Worker:
         """Whether it is to be driven with this worker's tools. A cancellation needs none."""
         if not state.ended and any(isinstance(message, CancelRequested) for _, message in history.mail):
             return False
-        ours, needed = self._runtime.catalog.specs, tools_needed(state, history)
-        differing = [
-            f"{name} version {theirs}, where a worker has {ours[name].version}"
-            for spec in state.setup.get("tools", ())
-            if (name := spec["name"]) in needed
-            and name in ours
-            and (theirs := spec.get("version", "1")) != ours[name].version
-        ]
-        if differing and not self._upgrades:
-            hint = "Start a worker that has that version, or one with --upgrade."
-            raise InputError(f"Run {state.id} was checked against {listed(differing)}.", hint)
+        if not self._upgrades and (difference := _difference(state, history, self._runtime.catalog.specs)):
+            raise InputError(
+                f"A worker refused run {state.id}: {difference}.", "Start one that fits, or one with --upgrade."
+            )
         return True
 
     @activity.defn(name=workflows.CALL)
@@ -181,6 +183,24 @@ class Worker:
             activity.heartbeat()
             await asyncio.sleep(_CHORES_SECONDS)
         return refusal
+
+
+def _difference(state: RunState, history: History, ours: Mapping[str, ToolSpec]) -> str | None:
+    """How this worker's tools, or its folder, differ from those that the run was checked against."""
+    needed, may_plan = tools_needed(state, history), state.planner and not (state.ended or state.stopping)
+    for theirs in Setup(state).specs.values():
+        if not (may_plan or theirs.name in needed):
+            continue
+        if theirs.name not in ours:
+            return f"it has no tool {theirs.name}"
+        mine = ours[theirs.name]
+        for option in (it.name for it in fields(ToolSpec) if it.name not in _MAY_DIFFER):
+            if (given := getattr(mine, option)) != (wanted := getattr(theirs, option)):
+                return f"its {mine.name} has {option} {brief(given, 60)}, not {brief(wanted, 60)}"
+        has_paths = any(scheme_of(name) in ("file", "git") for name in (*mine.reads, *mine.writes))
+        if has_paths and state.setup["folder"] != os.getcwd():
+            return f"it works in {os.getcwd()}, and the run's paths start from {state.setup['folder']}"
+    return None
 
 
 def _signal(stop: asyncio.Future[None]) -> None:

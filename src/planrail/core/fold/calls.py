@@ -55,7 +55,7 @@ def _call_ended(state: RunState, event: e.CallEnded) -> None:
             state.doubtful.pop(call.intent.digest, None)
         return
     call.outcome, call.error = event.outcome, event.error
-    call.was_cut_off |= event.outcome in ("lost", "timeout", "interrupted")
+    call.was_cut_off |= event.late or event.outcome in ("lost", "timeout", "interrupted")
     state.running.pop(call.id, None)
     harmless = call.intent.undoes is None and (call.intent.idempotent or not call.intent.side_effects)
     if returned or harmless or event.outcome in e.CLEAN:
