@@ -1,6 +1,7 @@
 """Worker processes, on real Temporal and PostgreSQL."""
 
 import os
+import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -307,6 +308,22 @@ def test_the_service_hands_over_new_runs_and_those_that_it_had(fleet):
             site.admin.respond(run).raise_for_status()
             assert list(site.admin.events(run))[-1]["state"] == "succeeded"
     assert ledger("did", "a") == ledger("did", "b") == [worker.pid]
+
+
+def test_the_release_example_is_planned_asked_about_and_amended_across_two_services(fleet, workdir):
+    shutil.copytree(ROOT / "examples/release", workdir, dirs_exist_ok=True)
+    save({"tools": ["tools.py"], "store": STORE, "temporal": TEMPORAL}, "planrail.yaml")
+    fleet.worker()
+    with in_a_process() as one, in_a_process() as other:
+        run = one.admin.run(achieve=["deployed(api)"])
+        other.admin.respond(run, "answer", answer="service").raise_for_status()
+        run = one.admin.asked_anew(run)
+        amended = cli("amend", run["id"], "--achieve", "deployed(web)", "--json").json
+        assert amended["requests"][0]["arguments"]["service"] == "web"
+        assert other.admin.respond(run).status_code == 409
+        other.admin.respond(amended).raise_for_status()
+        one.admin.settled(run, "succeeded")
+    assert os.listdir("production") == ["web"]
 
 
 def test_an_unreachable_temporal_gets_a_clear_error_and_nothing_is_submitted(fleet):

@@ -27,8 +27,8 @@ class Dispatches:
     def is_served(self, queue: str) -> bool:
         """Whether a worker is making a call from it now, for any run."""
         with self._db.transaction(writes=False) as db:
-            query = "SELECT 1 FROM dispatches WHERE queue = ? AND executor IS NOT NULL LIMIT 1"
-            return bool(db.execute(query, [queue]).rowcount)
+            query = "SELECT DISTINCT executor FROM dispatches WHERE queue = ? AND executor IS NOT NULL"
+            return any(self._db.liveness(token) == "alive" for (token,) in db.execute(query, [queue]).fetchall())
 
     def record(self, key: str) -> dict[str, Any] | None:
         with self._db.transaction(writes=False) as db:
