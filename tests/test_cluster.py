@@ -261,6 +261,8 @@ def test_runs_that_wait_for_a_person_or_a_timer_take_no_slot(fleet):
     fleet.ended(fleet.submit(step("a", "here", name="a")))
     for id in waiters:
         fleet.until(id, lambda run: run.requests and not run.requests[0].id.endswith("-1"))
+    for id in sleepers:
+        fleet.until(id, lambda run: run.steps and run.steps["p"].error)
     Path("ready").touch()
     assert all(fleet.ended(id).usage["seconds"] >= 3 for id in sleepers)
 

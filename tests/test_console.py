@@ -9,7 +9,7 @@ from hosting import ADMIN_TOKEN, in_a_process
 from playwright.sync_api import expect, sync_playwright
 from support import EXAMPLES, FINISH, Script, patch, plan, propose, step
 
-from planrail import tool
+from planrail import ToolFailed, tool
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=30_000)
@@ -268,3 +268,23 @@ def test_many_approvals_are_reviewed_together_and_a_long_argument_stays_in_bound
     button(page, "Approve them all").click()
     state(page).to_contain_text("succeeded")
     assert len(kit.of("mail")) == 6
+
+
+def test_a_plan_is_approved_and_then_rolled_back_past_a_failed_undo(visit, serve, kit):
+    def refuse(result, room):
+        raise ToolFailed("The hotel does not answer")
+
+    kit.change("book", compensate=refuse)
+    site = serve(policy={"approve_plans": True})
+    later = step("tell", "mail", to="${room}", when="steps.room == 'none'")
+    page = visit(site, at=f"runs/{site.admin.run(step('room', 'book', room='a'), later)['id']}")
+    expect(page.locator(".request li")).to_contain_text(["runs on this approval", "will ask for its own"])
+    look(page, "plan-approval")
+    button(page, "Approve").click()
+    button(page, "Roll back…").click()
+    button(page, "Roll back").click()
+    expect(page.locator(".request h2")).to_contain_text("Undo book")
+    expect(page.locator("h1")).to_contain_text("being rolled back")
+    look(page, "undo")
+    button(page, "Nothing is left to undo").click()
+    expect(page.locator(".node.is-compensated")).to_have_count(1)
