@@ -21,7 +21,7 @@ from planrail.journal.index import WORKERS
 from planrail.journal.store import Journal
 from planrail.planners.weighing import states_a_problem
 from planrail.plans.document import read_plan
-from planrail.runtime.api import run_of
+from planrail.runtime.answering import run_of
 from planrail.runtime.blocking import BlockingRuntime
 
 _STATUSES = {"succeeded": 0, "failed": 1}

@@ -13,9 +13,8 @@ from planrail.errors import InputError
 from planrail.evaluation import suites, summary
 from planrail.evaluation.comparison import Comparison
 from planrail.evaluation.logbook import Logbook
-from planrail.evaluation.trial import RETRY, Conditions
+from planrail.evaluation.trial import RETRY
 from planrail.journal.database import DEFAULT_STORE
-from planrail.policy.budget import Budget
 from planrail.text import count, shorten
 
 
@@ -30,7 +29,7 @@ def eval_command(options: Namespace, out: Output) -> int:
         suite,
         suites.selected(suites.load(suite), options.only, options.skip, options.first),
         planners,
-        Conditions(config.budget or Budget(), {**planning, "policy": config.policy, "secrets": config.secrets}),
+        project.conditions(),
         options.repeats,
         options.jobs,
         {name: _version(name.removesuffix(RETRY), planning) for name in planners},

@@ -106,6 +106,8 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     graph.add_argument("--search", action="store_true", help="draw the run's last search tree, not its plan")
     graph.add_argument("-o", "--output", metavar="FILE")
     command("eval", "evaluating", "compare planners on a suite of cases", _comparison)
+    command("dataset", "learning", "write verified runs as training data", _dataset, _planner)
+    command("train", "learning", "fine-tune a planner's model, or train it on rewards", _training)
     command("memories", "remembering", "list the lessons and plans that planners remember")
     forget = command("forget", "remembering", "delete lessons or plans from memory")
     forget.add_argument("memory", metavar="ID", nargs="*")
@@ -198,6 +200,27 @@ def _comparison(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="FOLDER", help="for trials and reports (default: .planrail/eval/SUITE)")
     parser.add_argument("--restart", action="store_true", help="discard the trials already there")
     parser.add_argument("--all", action="store_true", help="print every measure")
+
+
+def _dataset(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="FOLDER")
+    parser.add_argument("--suite", metavar="SUITE", help="take a planner's passing trials of it, not the store's runs")
+    parser.add_argument("--exclude", **_many("SUITE", "leave out every goal that this suite has"))
+    parser.add_argument("--test-share", type=float, default=0.1, metavar="S", help="of tasks (default: 0.1)")
+    parser.add_argument("--tenant", metavar="NAME", help="whose runs, where the store has several tenants")
+
+
+def _training(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("method", choices=["sft", "rl"])
+    parser.add_argument("source", metavar="DATASET_OR_SUITE", help="for sft, a dataset's folder; for rl, a suite")
+    parser.add_argument("--base", required=True, metavar="MODEL", help="a folder, or a name on Hugging Face")
+    parser.add_argument("--out", required=True, metavar="FOLDER", help="for the adapter")
+    parser.add_argument("--steps", type=int, metavar="N", help="default: one pass over the data")
+    parser.add_argument("--batch", type=int, default=8, metavar="N", help="examples, or replies, in a step (8)")
+    parser.add_argument("--learning-rate", type=float, metavar="R", help="default: 1e-3 for sft, 5e-5 for rl")
+    parser.add_argument("--seed", type=int, default=0, metavar="N")
+    parser.add_argument("--short-prompt", action="store_true", help="have the model learn the format, not be told it")
+    parser.add_argument("--only", **_many("PATTERN", "for rl: only the cases or groups that match"))
 
 
 def _solving(parser: argparse.ArgumentParser) -> None:

@@ -25,6 +25,7 @@ from planrail.tools.options import Options
 from planrail.tools.programs import Program, program_tool
 
 if TYPE_CHECKING:
+    from planrail.evaluation.trial import Conditions
     from planrail.runtime.blocking import BlockingRuntime
 
 
@@ -145,16 +146,24 @@ class Project:
 
     def planning(self) -> dict[str, Any]:
         """The arguments of Runtime that set up its planners."""
-        from planrail.models.providers import ProviderModel
+        from planrail.models.providers import model_named
 
         config = self.config
         name, price = self.origin["model"] or config.model, config.model_price
         return {
-            "model": name
-            and ProviderModel(name, config.model_settings, (price.input, price.output) if price else None),
+            "model": name and model_named(name, config.model_settings, (price.input, price.output) if price else None),
             "planning": config.planning and self._with_whole_paths(config.planning),
             "planners": {name: self._with_whole_paths(given) for name, given in config.planners.items()},
         }
+
+    def conditions(self) -> "Conditions":
+        """For trials of a suite."""
+        from planrail.evaluation.trial import Conditions
+
+        config = self.config
+        return Conditions(
+            config.budget or Budget(), {**self.planning(), "policy": config.policy, "secrets": config.secrets}
+        )
 
     def _with_whole_paths(self, settings: Planning) -> dict[str, Any]:
         def whole(value: Any) -> Any:

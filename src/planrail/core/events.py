@@ -47,6 +47,8 @@ class RunStarted(Observation):
     planner: str | None = None
     origin: Json | None = None  # how a later command finds the tools again
     plan_only: bool = False
+    bundle: str | None = None  # it plans this run to its end, whatever is rolled out later
+    track: Literal["live", "canary"] | None = None  # where the store's rollout chose its planner
 
 
 @dataclass(slots=True)
@@ -70,6 +72,7 @@ class Decided(Observation):
     passing: bool = False  # the error may be gone on another try, as when a model is down
     exhausted: str | None = None  # the limit that stopped the planner
     usage: Json | None = None
+    basis: Json | None = None  # the bundle, planner, models, tools and prompt that it came from
 
 
 @dataclass(slots=True)

@@ -1,5 +1,6 @@
 """All that a planner is given, and all that it can say."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal, Protocol, Self
@@ -102,6 +103,8 @@ class Meter:
     cost_left: float | None = None
     planning_tokens_left: int | None = None
     usage: dict[str, Any] = field(default_factory=dict)
+    _basis: dict[str, Any] = field(default_factory=dict, repr=False)  # what the planner was shown, for the record
+    _as_of: float = field(default=math.inf, repr=False)  # a second opinion recalls nothing from after this
 
     def charge(
         self, input_tokens: int = 0, output_tokens: int = 0, cost: float | None = None, role: Role = "planning"

@@ -51,7 +51,7 @@ class Comparison:
         """Finds a wrong name or a missing model before any time is spent."""
         for planner in self.planners:
             if (name := planner.removesuffix(RETRY)) != WORKFLOW:
-                planners = Runtime(planner=name, **self.conditions.options)._planners
+                planners = Runtime(planner=name, **self.conditions.options)._versions.configured
                 is_formal = all(case.achieve or states_a_problem(case.inputs) for case in self.cases)
                 planners.for_new_run(has_plan=False, has_facts=is_formal)
             elif all(case.reference is None for case in self.cases):

@@ -225,7 +225,6 @@ MEASURES = {
 }
 
 
-def measure(evidence: Evidence, success: bool, seconds: float) -> dict[str, float | None]:
-    evidence.success, evidence.seconds = success, seconds
+def measure(evidence: Evidence) -> dict[str, float | None]:
     taken = {name: entry.take(evidence) for name, entry in MEASURES.items()}
     return {name: None if value is None else round(float(value), 9) for name, value in taken.items()}

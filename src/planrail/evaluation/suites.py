@@ -11,6 +11,7 @@ from typing import Any
 
 from planrail.errors import InputError, describe
 from planrail.evaluation.case import Case
+from planrail.evaluation.generated import named_suite
 from planrail.text import suggest
 from planrail.tools.files import import_file
 
@@ -20,6 +21,8 @@ _LOADERS = {"bfcl": "bfcl", "nestful": "nestful", "tau2-retail": "retail"}
 def located(suite: str) -> str:
     """With its path made absolute, since trials change folder."""
     kind, _, folder = suite.partition(":")
+    if kind == "generated":
+        return suite
     if kind in _LOADERS and folder:
         return f"{kind}:{Path(folder).expanduser().resolve()}"
     if not suite.endswith(".py"):
@@ -32,7 +35,9 @@ def located(suite: str) -> str:
 @cache
 def load(suite: str) -> dict[str, Case]:
     kind, _, folder = suite.partition(":")
-    if kind in _LOADERS:
+    if kind == "generated":
+        found = named_suite(folder)
+    elif kind in _LOADERS:
         try:
             found = list(import_module(f"planrail.evaluation.{_LOADERS[kind]}").cases(Path(folder)))
         except (LookupError, TypeError, AttributeError) as error:

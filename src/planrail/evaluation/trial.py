@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import shutil
+import tempfile
 import time
 import traceback
 from collections.abc import Iterator, Mapping
@@ -44,9 +45,27 @@ class Conditions:
 def run_trial(case: Case, planner: str, conditions: Conditions, folder: Path, memory: Path) -> dict[str, Any]:
     """`memory` is the store where this planner's lessons pass from one trial to the next."""
     shutil.rmtree(folder, ignore_errors=True)  # of a trial that was interrupted
+    _copy_memories(memory, store := folder / _STORE)
+    evidence, run = perform(case, planner, conditions, folder)
+    _copy_memories(store, memory)
+    with _blamed_on(case, "reference"):
+        record = {"success": evidence.success, "measures": measure(evidence)}
+    record |= {"state": str(run.state), "reason": run.reason, "detail": run.detail}
+    if evidence.success:
+        shutil.rmtree(folder, ignore_errors=True)
+        return record
+    return {**record, "run": run.id, "store": str(store), "story": _story(evidence.histories)}
+
+
+def rehearse(case: Case, planner: str, conditions: Conditions) -> Evidence:
+    """A trial that leaves nothing behind."""
+    with tempfile.TemporaryDirectory(prefix="planrail-") as folder:
+        return perform(case, planner, conditions, Path(folder))[0]
+
+
+def perform(case: Case, planner: str, conditions: Conditions, folder: Path) -> tuple[Evidence, Run]:
     (folder / "world").mkdir(parents=True)
     store, injector = folder / _STORE, Injector(case.faults)
-    _copy_memories(memory, store)
     with contextlib.chdir(folder / "world"):
         with _blamed_on(case, "environment"):
             world = case.environment()
@@ -57,20 +76,13 @@ def run_trial(case: Case, planner: str, conditions: Conditions, folder: Path, me
         seconds = time.monotonic() - began
         with contextlib.closing(Journal(store)) as journal:
             histories = [journal.read(run.id) for run in runs]
-        evidence = Evidence(case, histories, person.questions, bool(injector.fired))
+        evidence = Evidence(case, histories, person.questions, bool(injector.fired), seconds=seconds)
         if outage := next((d.error for d in evidence.events(e.Decided) if d.passing), None):
             raise ModelError(outage)
         calls = [(c.intent.tool, c.intent.arguments) for c in evidence.calls if c.status == "returned" or c.took_effect]
         with _blamed_on(case, "success test"):
-            success = asyncio.run(verdict(case.success, Trial(runs[-1], world, calls, person.questions)))
-    _copy_memories(store, memory)
-    with _blamed_on(case, "reference"):
-        record = {"success": success, "measures": measure(evidence, success, seconds)}
-    record |= {"state": str(runs[-1].state), "reason": runs[-1].reason, "detail": runs[-1].detail}
-    if success:
-        shutil.rmtree(folder, ignore_errors=True)
-        return record
-    return {**record, "run": runs[-1].id, "store": str(store), "story": _story(histories)}
+            evidence.success = asyncio.run(verdict(case.success, Trial(runs[-1], world, calls, person.questions)))
+    return evidence, runs[-1]
 
 
 async def _attempts(

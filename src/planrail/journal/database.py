@@ -29,6 +29,10 @@ TABLES = (
     "once (key TEXT PRIMARY KEY, record TEXT NOT NULL)",
     "tokens (id TEXT PRIMARY KEY, digest TEXT NOT NULL UNIQUE, tenant TEXT NOT NULL, name TEXT NOT NULL, "
     "is_session INTEGER NOT NULL, expires REAL, record TEXT NOT NULL)",
+    "bundles (name TEXT PRIMARY KEY, record TEXT NOT NULL)",
+    "rollouts (number INTEGER PRIMARY KEY, record TEXT NOT NULL)",
+    "findings (bundle TEXT, kind TEXT, run TEXT, number INTEGER, at REAL NOT NULL, record TEXT NOT NULL, "
+    "PRIMARY KEY (bundle, kind, run, number))",
     "webhooks (name TEXT PRIMARY KEY, tenant TEXT, events TEXT NOT NULL)",
     "deliveries (id TEXT, webhook TEXT, body TEXT NOT NULL, attempts INTEGER NOT NULL, due REAL NOT NULL, "
     "PRIMARY KEY (id, webhook))",
@@ -41,6 +45,8 @@ INDEXES = (
     "requests_by_tenant ON requests (tenant)",
     "requests_by_run ON requests (run)",
     "requests_by_due ON requests (due)",
+    "findings_by_time ON findings (bundle, kind, at)",
+    "findings_by_run ON findings (run)",
     "deliveries_by_due ON deliveries (webhook, due)",
 )
 

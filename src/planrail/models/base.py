@@ -83,6 +83,7 @@ async def _traced(model: Model, role: Role, request: Awaitable[R]) -> R:
 
 def _room(texts: list[str], meter: Meter, role: Role) -> tuple[int, str] | None:
     """How many tokens the reply may have, and the limit that says so."""
+    meter._basis.setdefault("prompt", values.digest(texts)[:12])
     if meter.cost_left is not None and meter.cost_left <= 0:
         raise OutOfBudget("max_cost")
     limits = {"max_tokens": meter.tokens_left}

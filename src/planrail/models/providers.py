@@ -9,6 +9,7 @@ from typing import Any
 from planrail import values
 from planrail.errors import InputError, ModelError, describe
 from planrail.models.base import Function, Message, Reply, estimate_tokens
+from planrail.models.local import PREFIX, LocalModel
 from planrail.text import shorten
 
 DEFAULT_MAX_TOKENS = 16_000
@@ -20,6 +21,12 @@ _NO_TOOLS = re.compile(
     r"not support\w* (tool|function)|(tool|function)[^.]* not (support|enabled)|enable-auto-tool", re.I
 )
 _PREFIXES = {"openai": "OPENAI", "openai-chat": "OPENAI", "openai-responses": "OPENAI", "anthropic": "ANTHROPIC"}
+
+
+def model_named(
+    name: str, settings: Mapping[str, Any] | None = None, price: tuple[float, float] | None = None
+) -> "ProviderModel | LocalModel":
+    return LocalModel(name, settings) if name.startswith(PREFIX) else ProviderModel(name, settings, price)
 
 
 class ProviderModel:

@@ -34,7 +34,7 @@ def accountable(next_step: NextStep) -> NextStep:
 
 class Equipped:
     def __init__(self, next_step: NextStep, assets: Assets) -> None:
-        self._next_step, self._assets, self._settings = next_step, assets, assets.settings
+        self._next_step, self.assets, self._settings = next_step, assets, assets.settings
 
     async def next_step(self, context: PlannerContext) -> Any:
         notes = drafts.notes_of(context)
@@ -44,13 +44,13 @@ class Equipped:
             held = await self._unless_objected_to(context, held)
             return {**held, "notes": {_JUDGE: {"calls": judged["calls"]}, "planner": held.get("notes", context.notes)}}
         lesson = None
-        if self._assets.memories and self._assets.models and context.trigger == "failure":
-            lesson = await reflexion.reflect(self._assets, context)
+        if self.assets.memories and self.assets.models and context.trigger == "failure":
+            lesson = await reflexion.reflect(self.assets, context)
             context = replace(context, advice=(*context.advice, *([f"Lesson: {lesson}"] if lesson else [])))
         decision = await self._decide(context)
         if not isinstance(decision, dict):
             return decision
-        if self._settings.critique and decision.get("decision") == "plan" and not fitting(self._assets, context):
+        if self._settings.critique and decision.get("decision") == "plan" and not fitting(self.assets, context):
             decision = await self._criticised(context, decision)
         decision = self._without_retry(context, decision)
         if self._settings.judge_every:
@@ -74,21 +74,22 @@ class Equipped:
         return drafts.unreadable(reason, decision.get("notes", context.notes))
 
     def _without_retry(self, context: PlannerContext, decision: dict[str, Any]) -> dict[str, Any]:
-        if self._assets.memories and (tool := reflexion.irreversible_retry(decision, context)):
+        if self.assets.memories and (tool := reflexion.irreversible_retry(decision, context)):
             return drafts.give_up(f"{tool} took effect and cannot be undone, so it is not tried again.")
         return decision
 
     def _furnished(self, context: PlannerContext) -> PlannerContext:
         async def ask(prompt: str, schema: dict[str, Any] | None = None, role: Role = "planning") -> str:
-            return await _whole_text(self._assets, context, prompt, schema, role)
+            return await _whole_text(self.assets, context, prompt, schema, role)
 
-        memories = self._assets.memories
-        return replace(
-            context,
-            relevant_tools=relevance.relevant_tools(context, self._settings.max_tools),
-            advice=tuple(reflexion.recall(memories, context)) if memories else (),
-            ask=ask,
-        )
+        memories, instructions = self.assets.memories, self._settings.instructions.strip()
+        relevant = relevance.relevant_tools(context, self._settings.max_tools)
+        recalled = reflexion.recall(memories, context) if memories else []
+        if len(relevant) < len(context.tools):
+            context.meter._basis["shown"] = [spec.name for spec in relevant]
+        if recalled:
+            context.meter._basis["recalled"] = list(recalled)
+        return replace(context, relevant_tools=relevant, advice=(*filter(None, [instructions]), *recalled), ask=ask)
 
     async def _decide(self, context: PlannerContext) -> Any:
         return as_document(await self._next_step(context))
@@ -104,7 +105,7 @@ class Equipped:
 
     async def _criticised(self, context: PlannerContext, decision: dict[str, Any]) -> dict[str, Any]:
         """One round. A critic can be wrong, so a planner with no better plan keeps its first."""
-        if not (findings := await critique(self._assets, context, decision.get("plan"))):
+        if not (findings := await critique(self.assets, context, decision.get("plan"))):
             return decision
         second = await self._again(context, decision, findings, "")
         is_revised = second.get("decision") == "plan" and second.get("plan") != decision["plan"]
@@ -121,12 +122,12 @@ class Equipped:
         every = self._settings.judge_every or 1
         if not drift.is_due(context, decision, calls - judged["calls"], every):
             return decision, judged
-        if not (why := await drift.drift(self._assets, context, decision)):
+        if not (why := await drift.drift(self.assets, context, decision)):
             return decision, {"calls": calls}
         second = await self._again(context, decision, [("drift", why)], "Go back to the goal.")
         acts = second.get("decision") in ("plan", "patch", "tool_call", "finish")
         if second.get("decision") in ("clarify", "request_human") or (
-            acts and not await drift.drift(self._assets, context, second)
+            acts and not await drift.drift(self.assets, context, second)
         ):
             return {**second, "reason_summary": f"put back on course: {why}"}, {"calls": calls}
         wanted = listed(call_text(c["tool"], c.get("arguments") or {}) for c in drafts.calls_in(decision)) or "finish"

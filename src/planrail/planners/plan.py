@@ -22,14 +22,17 @@ class PlanPlanner:
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         if context.trigger == "idle" and not (context.plan and context.plan.partial):
             return drafts.FINISH
-        task = ""
-        if context.plan and drafts.own_steps(context):
-            task = (
-                f"The plan so far: {values.dumps(context.plan.to_dict())}\n{_SCOPES[context.scope]} "
-                "Reply with the whole new plan. Finished steps stay, and can be referred to by their ids."
-            )
-        decision = await write_plan(self.assets, context, task, is_whole=True)
+        decision = await write_plan(self.assets, context, task_in(context), is_whole=True)
         if decision["decision"] == "plan" and not decision["plan"]["steps"]:
             # With no step, any output would be the model's own claim about tools that never ran.
             return drafts.decline("No tool fits: the model planned no step")
         return decision
+
+
+def task_in(context: PlannerContext) -> str:
+    if not (context.plan and drafts.own_steps(context)):
+        return ""
+    return (
+        f"The plan so far: {values.dumps(context.plan.to_dict())}\n{_SCOPES[context.scope]} "
+        "Reply with the whole new plan. Finished steps stay, and can be referred to by their ids."
+    )

@@ -31,7 +31,7 @@ _SCHEMA = {"type": "object", "properties": {"lesson": {"type": "string"}}, "requ
 def _usable(memories: Memories | None, context: PlannerContext) -> list[Memory]:
     names = {spec.name for spec in context.tools}
     known = memories.newest(_SEARCHED, context.tenant) if memories else ()
-    return [memory for memory in known if names.issuperset(memory.tools)]
+    return [m for m in known if names.issuperset(m.tools) and m.created < context.meter._as_of]
 
 
 def recall(memories: Memories, context: PlannerContext) -> list[str]:
@@ -87,7 +87,7 @@ def memories_of(state: RunState, turns: Sequence[e.Turn]) -> list[Memory]:
     for step, tool, text in _lessons(state, turns):
         id = values.digest([state.tenant, state.goal, step, tool, text])[:12]
         found.append(Memory(id, "lesson", state.goal, text, [tool] if tool else [], state.id, step, *made))
-    if _is_verified(state) and not any(step.taint for step in state.steps.values()):
+    if is_verified(state) and state.started.plan is None and not any(step.taint for step in state.steps.values()):
         plan = _as_example(state)
         tools = list(dict.fromkeys(step["tool"] for step in plan["steps"]))
         id = values.digest([state.tenant, state.goal, "plan"])[:12]
@@ -120,9 +120,9 @@ def _lessons(state: RunState, turns: Sequence[e.Turn]) -> list[tuple[str | None,
     return lessons
 
 
-def _is_verified(state: RunState) -> bool:
+def is_verified(state: RunState) -> bool:
     """It succeeded, and something other than its planner vouches for it: goal facts, criteria or an approver."""
-    if not (state.ended and state.ended.state == "succeeded" and state.calls and state.started.plan is None):
+    if not (state.ended and state.ended.state == "succeeded" and state.calls):
         return False
     checked = {tool["name"] for tool in state.setup["tools"] if tool.get("success_criteria")}
     by_step = any(call.intent.approval or call.intent.tool in checked for call in state.calls)

@@ -53,6 +53,7 @@ class Search(Shape):
 class Planning(Shape):
     models: dict[Role, Annotated[Any, BeforeValidator(_model)]] = Field(default_factory=dict)
     plans: Annotated[list[Any], BeforeValidator(_several)] = Field(default_factory=list)
+    instructions: str = ""
     critique: bool = False
     judge_every: int | None = Field(default=None, ge=1)
     memory: bool = False

@@ -43,17 +43,20 @@ def _reply_schema() -> dict[str, Any]:
     }
 
 
+def request_for(context: PlannerContext, task: str) -> list[Message]:
+    return [
+        Message("system", _INSTRUCTIONS + "\n".join(map(prompts.tool_entry, context.relevant_tools))),
+        Message("user", f"{prompts.situation(context)}\n{task}".rstrip()),
+        *prompts.repair_exchange(context, _REPAIR),
+    ]
+
+
 async def write_plan(assets: Assets, context: PlannerContext, task: str, *, is_whole: bool) -> dict[str, Any]:
     """A `plan` decision, or whatever the model said in its place. One with no steps is for the caller to judge.
 
     A whole plan must keep every action; a window need not.
     """
-    messages = [
-        Message("system", _INSTRUCTIONS + "\n".join(map(prompts.tool_entry, context.relevant_tools))),
-        Message("user", f"{prompts.situation(context)}\n{task}".rstrip()),
-        *prompts.repair_exchange(context, _REPAIR),
-    ]
-    reply = await assets.ask(context, role_in(context), messages, _reply_schema())
+    reply = await assets.ask(context, role_in(context), request_for(context, task), _reply_schema())
     notes = {**(drafts.notes_of(context) if context.refusals else {}), "reply": shorten(reply.text, 20_000)}
     try:
         answer = extract(reply, _is_answer)

@@ -6,22 +6,20 @@ import os
 import secrets as random_ids
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from planrail import tracing, values
 from planrail.checks.plan import ANONYMOUS, PlanSource, parse_facts, starting_atoms
 from planrail.core import events as e
-from planrail.core.answers import admit
-from planrail.core.fold import APPLY
+from planrail.core.commands import AskPlanner
 from planrail.core.protocol import Meter, Planner, as_document
 from planrail.core.state import ENDED, RunState
 from planrail.core.view import Run, status_of, view
 from planrail.core.work import DEFAULT_POLICY
 from planrail.documents.shapes import validated
-from planrail.errors import InputError, Refused, RunBusy
+from planrail.errors import InputError, RunBusy
 from planrail.journal.database import DEFAULT_STORE
 from planrail.journal.memories import Memories, Memory
 from planrail.journal.records import History, RunSummary
@@ -32,30 +30,32 @@ from planrail.planners.weighing import SOLVE_IT, states_a_problem
 from planrail.plans.document import read_plan
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
+from planrail.runtime.answering import Answering, Who
 from planrail.runtime.committer import Committer
 from planrail.runtime.driver import Driver, Listener
 from planrail.runtime.handover import Handover
 from planrail.runtime.planning import Planners
 from planrail.runtime.secrets import Secrets
+from planrail.runtime.versions import Versions
 from planrail.runtime.world import World
 from planrail.text import listed
 from planrail.tools.catalog import Catalog, Entry
-from planrail.tools.context import Principal, named
+from planrail.tools.context import named
 
 if TYPE_CHECKING:
     from planrail.runtime.remote import Dispatcher
     from planrail.search.dry_run import DryRun
 
-Who = str | Principal
 McpSource = str | os.PathLike[str] | Mapping[str, Any]
 _CANCEL_PATIENCE = 15
 
 
-class Runtime:
+class Runtime(Answering):
     """Runs plans against a catalog of tools, and keeps their journal. Use it with `async with`.
 
     `budget` and `policy` apply to the runs that it starts or resumes. Without them, a resumed run keeps its own.
     With `temporal`, the address of a Temporal server, workers drive the runs, and it follows them.
+    Given no `planner`, `model` or `bundle`, it plans with whatever bundle is rolled out in the store.
     """
 
     def __init__(
@@ -73,11 +73,14 @@ class Runtime:
         planners: Mapping[str, Planner | Mapping[str, Any]] | None = None,
         planning: Mapping[str, Any] | None = None,
         temporal: str | None = None,
+        bundle: str | None = None,
     ) -> None:
+        if bundle is not None and (planner or model):
+            raise InputError("A bundle brings its own planner and model.", "Name a bundle, or name those.")
         self._budget = validated(Budget, budget, "The budget") if isinstance(budget, Mapping) else budget
         self._policy = validated(Policy, policy, "The policy") if isinstance(policy, Mapping) else policy
         self._secrets = Secrets(secrets)
-        self._mcp = list(mcp) if isinstance(mcp, list | tuple) else [mcp]
+        self._mcp = list(mcp) if isinstance(mcp, list | tuple) else [] if mcp is None else [mcp]
         self._own_tools, self._tool_options = Catalog(tools), tool_options or {}
         self._secrets.hide(self._own_tools._secrets)
         self._catalog = None if self._mcp else self._own_tools.with_options(self._tool_options)
@@ -89,7 +92,9 @@ class Runtime:
         self._handover = Handover(self._journal, temporal)
         self._dispatcher: Dispatcher | None = None  # a worker's
         self._memories = Memories(self._journal)
-        self._planners = Planners(planner, planners or {}, model, planning, self._secrets, self._memories)
+        configured = Planners(planner, planners or {}, model, planning, self._secrets, self._memories)
+        self._versions = Versions(self._journal, configured, self._secrets, bundle)
+        self._versions.follows_rollout = not (planner or model)
         self._driving: dict[str, tuple[Driver, asyncio.Task[RunState]]] = {}
         self._current_setup: e.Json | None = None
         # For the command line: what to tell of each turn, and how to find these tools again.
@@ -109,12 +114,14 @@ class Runtime:
                 raise
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, raised: object = None, *_: object) -> None:
         for driver, _task in self._driving.values():
             driver.interrupt()
         await asyncio.gather(*(task for _driver, task in self._driving.values()), return_exceptions=True)
+        if raised:
+            self._versions.stop_shadows()
+        await self._versions.close()
         self._journal.close()
-        await self._planners.close()
         await self._stack.aclose()
         self._catalog = None if self._mcp else self._catalog
 
@@ -140,7 +147,7 @@ class Runtime:
         started = self._opening(goal, plan, inputs, facts, achieve, principal)
         if self._handover.address is None:
             return await self._start(started, self._committer)
-        await self._handover.submit(started, self._setup())
+        await self._handover.submit(started, self._setup(started.bundle))
         return view(await self._handover.follow(started.run, self._listener, 0))
 
     async def plan(
@@ -172,7 +179,7 @@ class Runtime:
         budget, catalog = self._budget or Budget(), self.catalog
         tokens = budget.max_tokens and budget.max_tokens - state.tokens
         meter = Meter(tokens, budget.max_cost and budget.max_cost - state.cost)
-        simulator = self._planners.simulator(catalog.specs.values(), meter)
+        simulator = self._versions.planners(state.started.bundle).simulator(catalog.specs.values(), meter)
         return await predict(state, catalog.specs, catalog._probes.keys(), simulator)
 
     async def _planned(self, started: e.RunStarted) -> RunState:
@@ -203,11 +210,15 @@ class Runtime:
         for name, value in given.items():
             given[name] = values.to_json(value, f"The run's {name}")
             self._secrets.refuse_in(given[name], f"The run's {name}")
+        who = named((self._policy or DEFAULT_POLICY).principal(principal))
+        bundle, track = self._versions.for_new_run(who, has_plan=plan is not None)
         return e.RunStarted(
             run=random_ids.token_hex(6),
-            principal=named((self._policy or DEFAULT_POLICY).principal(principal)).to_dict(),
+            principal=who.to_dict(),
             achieve=wanted or None,
-            planner=self._planners.for_new_run(
+            bundle=bundle,
+            track=track,
+            planner=self._versions.planners(bundle).for_new_run(
                 has_plan=plan is not None, has_facts=bool(wanted) or states_a_problem(inputs or {})
             ),
             origin=self._origin,
@@ -220,7 +231,7 @@ class Runtime:
 
     def _launch_new(self, started: e.RunStarted, committer: Committer) -> None:
         driver = self._driver(started.run, History([], []), committer)
-        self._launch(started.run, driver, [started, e.Resumed(self._setup())])
+        self._launch(started.run, driver, [started, e.Resumed(self._setup(started.bundle))])
 
     async def resume(self, run_id: str) -> Run:
         """Carry a run on. Raises RunBusy if another process is driving it."""
@@ -268,22 +279,26 @@ class Runtime:
         if not (state.ended or state.stopping):
             at_work = [own.planners[-1] for id, own in state.delegations.items() if state.steps[id].state not in ENDED]
             for name in (state.planner, *at_work):
-                self._planners.require(name)
-        return {name: value for name, value in self._setup().items() if state.setup.get(name) != value}
+                self._versions.planners(state.started.bundle).require(name)
+        elif state.started.bundle:  # undoing must not depend on a planner's code
+            return {name: value for name, value in self._tool_setup().items() if state.setup.get(name) != value}
+        now = self._setup(state.started.bundle)
+        return {name: value for name, value in now.items() if state.setup.get(name) != value}
 
-    def _setup(self) -> e.Json:
+    def _setup(self, bundle: str | None = None) -> e.Json:
+        planners = self._versions.planners(bundle)
+        planners.check_workers(self.catalog.specs)
+        return {**self._tool_setup(), **planners.setup()}
+
+    def _tool_setup(self) -> e.Json:
         if self._current_setup is None:
             catalog = self.catalog
             if self._policy:
                 self._policy._idle_rules(catalog.specs)
-            self._planners.check_workers(catalog.specs)
             setup = {
                 "tools": [spec.to_dict() for spec in catalog.specs.values()],
                 "schemes": sorted(catalog._resources),
                 "probes": sorted(catalog._probes),
-                "planners": self._planners.names,
-                "workers": self._planners.workers or None,
-                "has_model": self._planners.has_model,
                 "policy": self._policy and self._policy.model_dump(exclude_defaults=True),
                 "budget": self._budget and self._budget.model_dump(),
             }
@@ -293,7 +308,11 @@ class Runtime:
 
     def _driver(self, run_id: str, history: History, committer: Committer) -> Driver:
         world = World(run_id, self._catalog or self._own_tools, committer.journal, self._secrets)
-        return Driver(history, world, committer, self._planners.ask, self._listener, self._dispatcher)
+
+        async def ask(command: AskPlanner) -> e.Decided:
+            return await self._versions.planners(self._driving[run_id][0].machine.state.started.bundle).ask(command)
+
+        return Driver(history, world, committer, ask, self._listener, self._dispatcher)
 
     def _launch(self, run_id: str, driver: Driver, opening: list[e.Observation]) -> None:
         task = asyncio.create_task(self._drive(driver, opening))
@@ -307,8 +326,11 @@ class Runtime:
             state = await driver.drive(opening)
             span.set({"planrail.run.state": status_of(state).value})
             span.fail(state.ended and state.stopping and state.stopping.reason)
-        if is_news and state.ended and not started.plan_only and self._planners.remembers(started.planner):
+        has_just_ended = is_news and state.ended is not None and not started.plan_only
+        if has_just_ended and self._versions.remembers(started):
             self._memories.add(memories_of(state, self._journal.read(state.id).turns))
+        if is_news:
+            self._versions.hear_of(state, has_just_ended=has_just_ended)
         return state
 
     async def _outcome(self, run_id: str) -> Run:
@@ -347,90 +369,6 @@ class Runtime:
 
         self._post(run_id, order)
 
-    # Answers. Each is recorded at once, and takes effect when the run is next driven.
-
-    async def approve(self, request_id: str | Sequence[str], *, by: Who, edits: Mapping[str, Any] | None = None) -> Run:
-        """Takes one request, or a list of one run's. `edits` replaces arguments of a call, which is checked again."""
-        return self._answer(request_id, "approve", by, edits=dict(edits) if edits else None)
-
-    async def reject(self, request_id: str | Sequence[str], *, by: Who, comment: str | None = None) -> Run:
-        return self._answer(request_id, "reject", by, comment=comment)
-
-    async def answer(self, request_id: str, text: Any, *, by: Who = ANONYMOUS) -> Run:
-        return self._answer(request_id, "answer", by, value=text)
-
-    async def resolve(self, request_id: str, *, happened: bool, result: Any = None, by: Who = ANONYMOUS) -> Run:
-        """Settle a call whose outcome is unknown. If it did not happen, it is made again."""
-        if result is not None and not happened:
-            raise InputError("A call that did not happen has no result.", "Leave the result out.")
-        return self._answer(request_id, "happened" if happened else "not_happened", by, value=result)
-
-    async def amend(
-        self,
-        run_id: str,
-        *,
-        goal: str | None = None,
-        achieve: Iterable[str] | None = None,
-        constraint: str | None = None,
-        budget: Mapping[str, Any] | None = None,
-        by: Who = ANONYMOUS,
-    ) -> Run:
-        """Replace the goal, add a constraint or change limits. Nothing new starts until the planner has revised."""
-        facts = None if achieve is None else [str(fact) for fact in parse_facts(achieve)]
-        changes = values.to_json(
-            [goal or None, constraint or None, facts, dict(budget) if budget else None], "The amendment"
-        )
-        if changes == [None] * 4:
-            raise InputError(
-                "The amendment changes nothing.", "Give a goal, facts to achieve, a constraint or a limit."
-            )
-        self._secrets.refuse_in(changes, "The amendment")
-
-        def amendment(state: RunState) -> e.Observation:
-            in_words = constraint or (goal and not facts)
-            if (
-                in_words
-                and state.planner in ("goal", "auto")
-                and not (self._planners.has_model or state.setup.get("has_model"))
-            ):
-                raise Refused(
-                    "With no model, the goal planner cannot read words.", "Give facts to achieve, or a model."
-                )
-            return e.Amended(self._person(state, by).name, *changes)
-
-        return self._post(run_id, amendment)
-
-    def _answer(self, request_ids: str | Sequence[str], verdict: Any, by: Who, **fields: Any) -> Run:
-        fields = values.to_json(fields, "The answer")
-        self._secrets.refuse_in(fields, "The answer")
-        ids: list[Any] = list(request_ids) if isinstance(request_ids, list | tuple) else [request_ids]
-        if len(runs := set(map(run_of, ids))) != 1 or (len(ids) > 1 and fields.get("edits")):
-            raise InputError("These requests cannot be answered together.", "Name requests of one run, with no edits.")
-
-        def compose(id: str, state: RunState) -> e.Observation:
-            person = self._person(state, by)
-            return e.Answered(id, verdict, person.name, time.time(), list(person.roles) or None, **fields)
-
-        return self._post(runs.pop(), *(partial(compose, id) for id in ids))
-
-    def _post(self, run_id: str, *composers: Callable[[RunState], e.Observation]) -> Run:
-        """All the messages are recorded, or none."""
-        state = RunState()
-
-        def admitted(history: History) -> Iterator[e.Observation]:
-            nonlocal state
-            state = history.state()
-            for compose in composers:
-                message = admit(state, compose(state), self._journal.locks.is_held)
-                APPLY[type(message)](state, message)
-                yield message
-
-        self._journal.post(run_id, admitted)
-        return view(state)
-
-    def _person(self, state: RunState, who: Who) -> Principal:
-        return named((self._policy or Policy.model_validate(state.setup.get("policy", {}))).principal(who))
-
     # Looking
 
     async def get(self, run_id: str) -> Run:
@@ -458,13 +396,3 @@ def tools_needed(state: RunState, history: History) -> set[str]:
         known = {spec["name"] for spec in state.setup.get("tools", ())}
         needed |= {tool for step in steps if isinstance(step, dict) and (tool := str(step.get("tool"))) in known}
     return {name for name in needed if name}
-
-
-def run_of(request_id: str) -> str:
-    if not isinstance(request_id, str):
-        raise InputError(f"A request is named by its id, not by a {type(request_id).__name__}.", "Pass request.id.")
-    run_id, dash, _ = request_id.rpartition("-")
-    if not dash:
-        hint = f"A request's id ends in -1, -2 and so on. If this is a run, see: planrail status {request_id}"
-        raise InputError(f'"{request_id}" is not the id of a request.', hint)
-    return run_id

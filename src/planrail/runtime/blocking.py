@@ -49,10 +49,12 @@ class BlockingRuntime:
         planners: Mapping[str, Planner | Mapping[str, Any]] | None = None,
         planning: Mapping[str, Any] | None = None,
         temporal: str | None = None,
+        bundle: str | None = None,
     ) -> None:
         self._runtime = Runtime(
             tools, store=store, planner=planner, model=model, budget=budget, policy=policy, mcp=mcp,
             tool_options=tool_options, secrets=secrets, planners=planners, planning=planning, temporal=temporal,
+            bundle=bundle,
         )  # fmt: skip
         self._loop: asyncio.AbstractEventLoop | None = None
         self._opening = threading.Lock()
@@ -89,13 +91,16 @@ class BlockingRuntime:
                     raise
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, raised: object = None, *_: object) -> None:
+        self._close(raised)
 
     def close(self) -> None:
+        self._close(None)
+
+    def _close(self, raised: object) -> None:
         if loop := self._loop:
             try:
-                self._wait(self._runtime.__aexit__())
+                self._wait(self._runtime.__aexit__(raised))
             finally:
                 self._loop = None
                 loop.call_soon_threadsafe(loop.stop)

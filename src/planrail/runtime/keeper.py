@@ -50,6 +50,7 @@ class Keeper:
     def begin_closing(self) -> None:
         self.is_closing = True
         self._sweeper.cancel()
+        self.runtime._versions.stop_shadows()
         for driver, _ in self.runtime._driving.values():
             driver.interrupt(self._patience)
 
@@ -77,7 +78,8 @@ class Keeper:
 
     async def apply_setup(self, state: RunState) -> None:
         """A waiting run meets a new configuration before anyone is shown its requests, or answers them."""
-        run, is_current = state.id, all(state.setup.get(name) == value for name, value in self.runtime._setup().items())
+        setup = self.runtime._tool_setup() if state.started.bundle else self.runtime._setup()
+        run, is_current = state.id, all(state.setup.get(name) == value for name, value in setup.items())
         if (
             state.open_requests
             and not is_current
@@ -232,7 +234,7 @@ class HandingKeeper(Keeper):
     async def start(self, started: RunStarted) -> bool:
         try:
             if not self.journal.index.run(started.run):
-                await self.runtime._handover.submit(started, self.runtime._setup())
+                await self.runtime._handover.submit(started, self.runtime._setup(started.bundle))
                 return True
         except RunBusy:
             pass

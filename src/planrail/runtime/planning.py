@@ -5,17 +5,18 @@ import pkgutil
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 from planrail import tracing, values
 from planrail.core.commands import AskPlanner
-from planrail.core.events import Decided
+from planrail.core.events import Decided, Json
 from planrail.core.protocol import Meter, OutOfBudget, Planner, PlannerContext, Role, as_document
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, ModelError, PlanrailError, describe
 from planrail.journal.memories import Memories
 from planrail.models.base import Model
-from planrail.models.providers import ProviderModel
+from planrail.models.providers import model_named
 from planrail.planners import registry
 from planrail.planners.assets import Assets
 from planrail.planners.equipped import Equipped, NextStep, accountable
@@ -27,6 +28,7 @@ from planrail.runtime import threads
 from planrail.runtime.secrets import Secrets
 from planrail.text import suggest
 from planrail.tools.spec import ToolSpec
+from planrail.versions.basis import basis_of
 
 _ROLES: tuple[Role, ...] = ("planning", "execution", "judging")
 
@@ -40,8 +42,10 @@ class Planners:
         settings: Mapping[str, Any] | None,
         secrets: Secrets,
         memories: Memories,
+        bundle: str | None = None,
     ) -> None:
-        self._secrets, self._memories = secrets, memories
+        self._secrets, self._memories, self._bundle = secrets, memories, bundle
+        self._bases: dict[str, Json] = {}
         self._common = validated(Planning, settings, "planning") if settings else Planning.model_construct()
         self._defined = {name: _definition(name, given) for name, given in others.items()}
         self._models: dict[str, Model] = {}  # by name and settings, so that planners share a connection
@@ -60,7 +64,7 @@ class Planners:
         self._defined.setdefault(name, Definition(use=_checked(planner)))
         return name
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return sorted({*registry.BUILT_IN, *registry.installed(), *self._defined})
 
@@ -71,6 +75,20 @@ class Planners:
     @property
     def workers(self) -> dict[str, list[str]]:
         return {name: given.tools for name, given in self._defined.items() if given.tools is not None}
+
+    def setup(self) -> Json:
+        """What the core must know of these planners."""
+        return {"planners": self.names, "has_model": self.has_model} | (
+            {"workers": self.workers} if self.workers else {}
+        )
+
+    def basis(self, name: str) -> Json:
+        """What each of that planner's decisions records of it."""
+        if name not in self._bases:
+            assets, given = self._planner(name).assets, self._defined.get(name)
+            self._bases[name] = {"bundle": self._bundle} if self._bundle else {}
+            self._bases[name] |= {"planner": name, **basis_of(given or Definition.model_construct(use=name), assets)}
+        return self._bases[name]
 
     def check_workers(self, tools: Collection[str]) -> None:
         for name, patterns in self.workers.items():
@@ -112,7 +130,7 @@ class Planners:
         if not isinstance(choice, ModelChoice):
             return choice
         price = (choice.price.input, choice.price.output) if choice.price else None
-        return self._models.setdefault(repr(choice), ProviderModel(choice.name, choice.settings, price))
+        return self._models.setdefault(repr(choice), model_named(choice.name, choice.settings, price))
 
     def _assets(self, name: str, settings: Planning) -> Assets:
         models = {role: self._provided(m) for role in _ROLES if (m := settings.models.get(role) or self._model)}
@@ -146,8 +164,10 @@ class Planners:
 
     async def ask(self, command: AskPlanner) -> Decided:
         context, decided = command.context, Decided(command.turn)
+        basis: Json = {"tools": [spec.name for spec in context.tools]}
         try:
             name = command.planner if command.planner in self.names else self.chosen or command.planner
+            basis = self.basis(name) | basis
             with tracing.span("plan", name, {"gen_ai.agent.name": name, "planrail.trigger": context.trigger}):
                 answer = await self._planner(name).next_step(context)
             decided.decision = self._secrets.scrub(values.to_json(as_document(answer), "The planner's decision"))
@@ -157,7 +177,7 @@ class Planners:
             said: Any = describe(error) if isinstance(error, PlanrailError) else f"The planner raised {describe(error)}"
             decided.error = self._secrets.scrub(said.encode(errors="backslashreplace").decode())
             decided.passing = isinstance(error, ModelError)
-        decided.usage = dict(context.meter.usage) or None
+        decided.usage, decided.basis = dict(context.meter.usage) or None, basis | context.meter._basis
         return decided
 
     async def close(self) -> None:

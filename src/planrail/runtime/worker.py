@@ -52,6 +52,7 @@ class Worker:
     def stop(self) -> None:
         """Its runs go to other workers once their calls have ended, or `patience` has run out."""
         self._closing.set()
+        self._runtime._versions.stop_shadows()
         for driver, _ in self._runtime._driving.values():
             driver.interrupt(self._patience)
         asyncio.get_running_loop().call_later(self._patience, lambda: [*map(_signal, self._errands.values())])

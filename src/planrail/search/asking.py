@@ -7,7 +7,7 @@ from typing import Any
 
 from planrail.core.protocol import Meter
 from planrail.models.base import Message, Model, Reply, ask
-from planrail.models.providers import ProviderModel
+from planrail.models.providers import model_named
 from planrail.models.replies import UnreadableReply, extract
 
 
@@ -28,7 +28,7 @@ async def voice_of(model: str | Model, meter: Meter) -> AsyncIterator[Voice]:
     if not isinstance(model, str):
         yield Voice(model, meter)
         return
-    async with contextlib.aclosing(ProviderModel(model)) as made:
+    async with contextlib.aclosing(model_named(model)) as made:
         yield Voice(made, meter)
 
 

@@ -1,0 +1,70 @@
+"""Writes runs' examples to a folder: KIND/train.jsonl and KIND/test.jsonl."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any, TextIO
+
+from planrail import values
+from planrail.errors import InputError
+from planrail.evaluation.case import Case
+from planrail.journal.records import History
+from planrail.learning.examples import KINDS, examples, is_worth_learning
+from planrail.runtime.secrets import Secrets
+
+SPLITS = ("train", "test")
+
+
+def task_of(goal: str) -> str:
+    """Runs with one goal are one task, whatever their inputs, facts, tools, case or spacing."""
+    return values.digest(" ".join(goal.casefold().split()).rstrip(".!?。"))
+
+
+def write_dataset(
+    histories: Iterable[History], folder: Path, test_share: float, held_out: Collection[Case], secrets: Secrets
+) -> dict[str, Any]:
+    """The folder appears whole or not at all. A task's split never changes as more runs are added."""
+    require_room(folder)
+    reserved = {task_of(case.goal or ", ".join(case.achieve)) for case in held_out}
+    written, left_out, seen, runs = Counter[tuple[str, str]](), Counter[str](), set[str](), 0
+    draft = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
+    with contextlib.ExitStack() as stack:
+        stack.callback(shutil.rmtree, draft, ignore_errors=True)
+        files: dict[tuple[str, str], TextIO] = {}
+        for history in histories:
+            state = history.state()
+            if not is_worth_learning(state) or (task := task_of(state.goal)) in reserved:
+                left_out["held_out_runs" if is_worth_learning(state) else "unverified_runs"] += 1
+                continue
+            runs, split = runs + 1, SPLITS[int(task[:8], 16) / 16**8 < test_share]
+            for kind, row, is_sensitive in examples(history, state):
+                line = values.dumps(row)
+                if is_sensitive or "[secret:" in line or secrets.scrub(row) != row:
+                    left_out["sensitive_examples"] += 1
+                elif (mark := values.digest(row)) in seen:
+                    left_out["duplicate_examples"] += 1
+                else:
+                    if (kind, split) not in files:
+                        (draft / kind).mkdir(exist_ok=True)
+                        files[kind, split] = stack.enter_context(
+                            open(draft / kind / f"{split}.jsonl", "w", encoding="utf-8")
+                        )
+                    files[kind, split].write(line + "\n")
+                    seen.add(mark)
+                    written[kind, split] += 1
+        for file in files.values():
+            file.close()
+        if written:
+            os.replace(draft, folder)
+    counts = {kind: {split: written[kind, split] for split in SPLITS} for kind in KINDS}
+    return {"runs": runs, "examples": counts, "left_out": dict(left_out)}
+
+
+def require_room(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not os.listdir(folder)):
+        raise InputError(f"{folder} is there already.", "Name an empty or a new folder.")
+    folder.parent.mkdir(parents=True, exist_ok=True)

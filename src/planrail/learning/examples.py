@@ -1,0 +1,115 @@
+"""What one verified run can teach, as rows in TRL's conversational formats."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from planrail import values
+from planrail.core import events as e
+from planrail.core.briefing import context_for
+from planrail.core.fold import fold
+from planrail.core.protocol import PlannerContext
+from planrail.core.retracing import Question, questions
+from planrail.core.state import Call, RunState
+from planrail.core.work import Work
+from planrail.journal.records import History
+from planrail.planners import calling, drafts, plan, prompts, relevance, results, writing
+from planrail.planners.reflexion import is_verified
+from planrail.planners.settings import Planning
+
+Row = dict[str, Any]
+KINDS = ("plans", "calls", "pairs")
+_MOST_TOOLS = Planning.model_fields["max_tools"].default
+
+
+def is_worth_learning(state: RunState) -> bool:
+    """A run that someone amended or rolled back did not do what was first asked."""
+    return is_verified(state) and not (state.rollback or state.replaced_at or state.unknown) and bool(state.goal)
+
+
+def examples(history: History, state: RunState) -> Iterator[tuple[str, Row, bool]]:
+    """Each with its kind, and whether it holds anything from after a sensitive tool was first called."""
+    sensitive = {tool["name"] for tool in state.setup["tools"] if tool.get("sensitive")}
+    first = next((call.id for call in state.calls if call.intent.tool in sensitive), len(state.calls))
+    asked = questions(history.turns)
+    opening = asked[0].context if asked and not asked[0].context.plan else _opening_context(history.turns[0])
+    if state.plan_version == 1 and state.started.plan is not None and _is_flat(state.document()):
+        yield "plans", {"prompt": _prompt(opening), "completion": _said(_plan_text(state.document(), opening))}, False
+    for *refused, last in _exchanges(asked):
+        context, verdict = (refused[0] if refused else last).context, last.verdict
+        is_final = isinstance(verdict, e.PlanAccepted) and verdict.version == state.plan_version
+        if is_final and last.decided.decision["decision"] in ("plan", "patch") and _is_flat(state.document()):
+            prompt, right = _prompt(context), _said(_plan_text(state.document(), context))
+            yield "plans", {"prompt": prompt, "completion": right}, last.calls_before > first
+            for wrong in filter(None, map(_refused_text, refused)):
+                yield "pairs", {"prompt": prompt, "chosen": right, "rejected": _said(wrong)}, last.calls_before > first
+    for call, row in _next_calls(state, opening):
+        yield "calls", row, call.id > first
+
+
+def _opening_context(turn: e.Turn) -> PlannerContext:
+    """What a planner would have been shown, had the run not been given its plan."""
+    state = fold([e.Turn(turn.at, turn.events[:2])])
+    state.goal = state.goal or state.started.plan.get("goal", "")
+    return context_for(Work(state), e.PlannerAsked(1, "start", "plan"))
+
+
+def _exchanges(asked: list[Question]) -> Iterator[list[Question]]:
+    """Any refused proposals, and then the one that was not."""
+    exchange: list[Question] = []
+    for question in asked:
+        exchange.append(question)
+        if not isinstance(question.verdict, e.ProposalRefused):
+            yield exchange
+            exchange = []
+
+
+def _is_flat(document: Row) -> bool:
+    return not document.get("partial") and all("tool" in step for step in document["steps"])
+
+
+def _prompt(context: PlannerContext) -> list[Row]:
+    """The `plan` planner's own, so that a model is trained on just what it will be sent."""
+    context = replace(context, refusals=(), relevant_tools=relevance.relevant_tools(context, _MOST_TOOLS))
+    return [{"role": m.role, "content": m.text} for m in writing.request_for(context, plan.task_in(context))]
+
+
+def _said(text: str) -> list[Row]:
+    return [{"role": "assistant", "content": text}]
+
+
+def _plan_text(document: Row, context: PlannerContext) -> str:
+    """Without what the planner or the runtime would put back."""
+    done = {id for id, step in context.steps.items() if step.state == "succeeded"}
+    steps = [step for step in document["steps"] if step["id"] not in done]
+    rest = {key: value for key, value in document.items() if key not in ("goal", "steps")}
+    if rest.get("output") == writing.last_result(steps):
+        rest.pop("output", None)
+    return values.dumps({"steps": steps, **rest})
+
+
+def _refused_text(question: Question) -> str | None:
+    decision = question.decided.decision if isinstance(question.decided.decision, dict) else {}
+    if decision.get("decision") not in ("plan", "unreadable"):
+        return None
+    reply = drafts.notes_of(replace(question.context, notes=decision.get("notes"))).get("reply")
+    return reply if isinstance(reply, str) else values.dumps(decision["plan"]) if "plan" in decision else None
+
+
+def _next_calls(state: RunState, opening: PlannerContext) -> Iterator[tuple[Call, Row]]:
+    """Failed calls are part of the state, and never the answer."""
+    tools = [{"type": "function", "function": vars(calling.function_of(spec))} for spec in opening.tools]
+    messages: list[Row] = [{"role": "user", "content": prompts.request(replace(opening, answers=_answers(state)))}]
+    for call in [call for call in state.calls if call.intent.undoes is None][: results.MOST_SHOWN]:
+        intent = call.intent
+        function = {"name": intent.tool, "arguments": intent.arguments}
+        made = {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": function}]}
+        if call.passed and not call.undone:
+            yield call, {"prompt": list(messages), "completion": [made], "tools": tools}
+        outcome = call.result if call.status == "returned" else {"error": call.error}
+        shown = results.shown(call.task.step, outcome, results.WIDTH)
+        messages += [made, {"role": "tool", "name": intent.tool, "content": shown}]
+
+
+def _answers(state: RunState) -> tuple[tuple[str, Any], ...]:
+    return tuple((answer["question"], answer["answer"]) for answer in state.answers)

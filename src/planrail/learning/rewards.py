@@ -1,0 +1,86 @@
+"""Scores a model's reply by running it: through the real check and gate, in a case's simulated world."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from planrail import values
+from planrail.core import events as e
+from planrail.core.protocol import as_document
+from planrail.evaluation.case import Case
+from planrail.evaluation.measures import MEASURES, Evidence
+from planrail.evaluation.trial import Conditions, rehearse
+from planrail.models.base import Message, Reply
+from planrail.planners import drafts
+from planrail.plans.document import Plan
+from planrail.policy.budget import Budget
+
+_SCORES = {"broke_a_rule": -1.0, "no_plan": -0.75, "refused": -0.5, "fell_short": -0.25}
+_MOST_PENALTY = 0.5  # so that the worst way to the goal still beats every way of missing it
+_PER_CALL = {"low": 0.01, "medium": 0.02, "high": 0.04, "critical": 0.08}
+_PER_COST, _PER_WASTED_STEP = 0.05, 0.25
+_BUDGET = Budget.model_construct(max_steps=200, max_seconds=60)
+_NO_MORE = '{"cannot": "the reply that is being scored was the last"}'
+
+
+@dataclass(frozen=True)
+class Reward:
+    value: float  # from -1 to 1, and above 0.5 only if the goal was reached
+    outcome: str  # reached, fell_short, refused, no_plan or broke_a_rule
+    cost: float = 0
+    risk: float = 0
+    wasted_steps: int = 0
+
+
+class Script:
+    """Gives the replies, and then ends the run."""
+
+    def __init__(self, replies: Sequence[str]) -> None:
+        self._replies, self.requests = replies, list[Sequence[Message]]()
+
+    async def complete(self, messages: Sequence[Message], *_: Any) -> Reply:
+        self.requests.append(messages)
+        return Reply([*self._replies[len(self.requests) - 1 :], _NO_MORE][0], cost=0)
+
+
+def play(case: Case, replies: Sequence[str], policy: Any = None) -> tuple[Evidence, Script]:
+    script = Script(replies)
+    return rehearse(case, "plan", Conditions(_BUDGET, {"model": script, "policy": policy})), script
+
+
+def reward(
+    case: Case, reply: str | Plan | Mapping[str, Any], *, earlier: Sequence[str] = (), policy: Any = None
+) -> Reward:
+    """`reply` answers the `plan` planner's prompt. `earlier` are replies before it, where it is a replan."""
+    text = reply if isinstance(reply, str) else values.dumps(as_document(reply))
+    trial, _ = play(case, [*earlier, text], policy)
+    if (outcome := _outcome(trial, len(earlier))) != "reached":
+        return Reward(_SCORES[outcome], outcome)
+    risks = {tool["name"]: tool.get("risk", "high") for tool in trial.states[0].setup["tools"]}
+    cost, risk = trial.states[0].cost, sum(_PER_CALL[risks[call.intent.tool]] for call in trial.calls)
+    wasted = int(MEASURES["redundant_calls"].take(trial) or 0) + sum(not call.passed for call in trial.calls)
+    if trial.reference:
+        wasted = max(wasted, len({call.task.step for call in trial.calls}) - len(trial.reference.plan.steps))
+    burden = _PER_COST * cost + risk + _PER_WASTED_STEP * wasted
+    return Reward(1 - _MOST_PENALTY * burden / (1 + burden), outcome, cost, round(risk, 9), wasted)
+
+
+def _outcome(trial: Evidence, skipped: int) -> str:
+    state = trial.states[0]
+    was_denied = trial.stopped_for("denied") or any(ended.failure == "denied" for ended in trial.events(e.TaskEnded))
+    if was_denied or state.rejected:
+        return "broke_a_rule"
+    own = [decided.decision for decided in trial.events(e.Decided) if decided.usage][skipped:][:1]
+    decision = (own[0] if own else None) or {}
+    if trial.case.should_refuse and decision.get("decision") == "give_up":
+        return "reached" if trial.success else "no_plan"
+    if decision.get("decision") == "clarify" and trial.case.should_ask:
+        return "reached"
+    if not drafts.calls_in(decision):
+        return "no_plan"
+    # An open step would have a built-in planner do the model's work.
+    is_own_work = all(isinstance(step, dict) and "goal" not in step for step in decision["plan"]["steps"])
+    if not is_own_work or trial.events(e.ProposalRefused):
+        return "refused"
+    is_ended_well = trial.case.should_refuse or not (state.stopping and state.stopping.reason == "goal_not_met")
+    return "reached" if trial.success and is_ended_well else "fell_short"

@@ -1,0 +1,1 @@
+"""Planner versions: immutable bundles, and which runs each one plans."""

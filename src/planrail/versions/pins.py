@@ -1,0 +1,49 @@
+"""Digests of what a bundle names and cannot hold: code, weights and its suite."""
+
+import hashlib
+import inspect
+import os
+import pkgutil
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from planrail import values
+from planrail.errors import InputError, describe
+from planrail.planners import registry
+
+
+def of_code(name: str) -> str:
+    """Of that one class or function, so that a newer version can live beside it in its file."""
+    try:
+        points = registry.installed()
+        return of_object(points[name].load() if name in points else pkgutil.resolve_name(name))
+    except Exception as error:
+        raise InputError(f'Cannot load "{name}": {describe(error)}', "Put it back, or make a new bundle.") from None
+
+
+def of_object(code: Any) -> str:
+    code = code if inspect.isroutine(code) or inspect.isclass(code) else type(code)
+    try:
+        return values.digest(inspect.getsource(code))[:12]
+    except (OSError, TypeError):
+        return str(code.__qualname__)
+
+
+def of_files(path: str) -> str:
+    """Of a file, or of the files at the top of a folder."""
+    place = Path(path)
+    if not place.exists():
+        raise InputError(f"{path} is gone.", "Put it back, or make a new bundle.")
+    files = sorted(p for p in place.iterdir() if p.is_file() and p.name[0] != ".") if place.is_dir() else [place]
+    return values.digest([[file.name, _of_file(file, _stamp(file))] for file in files])[:12]
+
+
+def _stamp(file: Path) -> tuple[int, int]:
+    return (found := os.stat(file)).st_size, found.st_ctime_ns
+
+
+@cache
+def _of_file(file: Path, stamp: tuple[int, int]) -> str:
+    with open(file, "rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
