@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: bench demo test test-browser test-cluster servers test-fuzz test-node test-install lint constraints clean
+.PHONY: bench demo test test-browser test-cluster servers test-fuzz test-node test-install test-train lint constraints clean
 
 demo: .venv/.core
 	@$(BIN)/python examples/release/demo.py
@@ -30,6 +30,12 @@ $(PLANRAIL_SERVERS)/bin/temporal:
 # The tests of workers, and those of runs and the service again on PostgreSQL.
 test-cluster: .venv/.dev servers
 	$(BIN)/python tests/servers/cluster.py $(BIN)/pytest -q -n 2 -m "cluster or any_store"
+
+# A few steps of each kind of training. pip comes first, so that its own settings can choose a CPU build of torch.
+test-train: .venv/.dev
+	$(BIN)/python -m pip install --quiet torch==2.13.0
+	$(INSTALL) --editable '.[train]'
+	HF_HUB_DISABLE_TELEMETRY=1 $(BIN)/pytest -q -m train
 
 # The example on the MCP filesystem server, which npx downloads.
 test-node: .venv/.dev

@@ -5,11 +5,13 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from planrail import BlockingRuntime
+from planrail.cli.main import execute
 from planrail.journal.database import TABLES
 from planrail.journal.store import Journal
 from planrail.runtime.replay import replay
@@ -154,6 +156,23 @@ def finish(process):
 def cli(*words, **options):
     """Runs the real command in a new process."""
     return finish(start(*words, **options))
+
+
+def cli_here(*words):
+    """Runs the command in this process, which is quicker."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        kept = os.dup(1), os.dup(2)
+        os.dup2(out.fileno(), 1)
+        os.dup2(err.fileno(), 2)
+        try:
+            with open(1, "w", closefd=False) as stdout, open(2, "w", closefd=False) as stderr:  # noqa: SIM117
+                with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
+                    status = execute(words)
+        finally:
+            for number, copy in enumerate(kept, 1):
+                os.dup2(copy, number)
+                os.close(copy)
+        return Finished(status, *((stream.seek(0), stream.read())[1] for stream in (out, err)))
 
 
 def save(document, name="plan.json"):

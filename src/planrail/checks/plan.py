@@ -54,7 +54,7 @@ def check(
         situation = Situation(
             specs=catalog.specs,
             folder=os.getcwd(),
-            principal=policy.principal(principal),
+            principal=policy._principal(principal),
             policy=policy,
             budget=budget or Budget(),
             inputs=values.to_json(dict(inputs or {}), "The inputs"),

@@ -25,7 +25,7 @@ class Diagnostic:
         return {**asdict(self), "path": list(self.path)}
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Diagnostic":
+    def _from_dict(cls, data: dict[str, Any]) -> "Diagnostic":
         return cls(**{**data, "path": tuple(data["path"])})
 
 

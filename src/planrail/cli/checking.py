@@ -4,6 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from planrail.checks.plan import check
+from planrail.cli.location import find_store
 from planrail.cli.output import Output, Piece
 from planrail.cli.preview import show_diagnostics, show_preview
 from planrail.cli.project import Project
@@ -25,7 +26,7 @@ def tools_command(options: Namespace, out: Output) -> int:
     policy = project.config.policy or Policy()
     listing = []
     for spec in project.catalog().specs.values():
-        verdict = judge(policy, spec, policy.principal(project.person), {})
+        verdict = judge(policy, spec, policy._principal(project.person), {})
         listing.append({"risk": spec.risk, **spec.to_dict(), "denied": verdict.denied, "approvers": verdict.approvers})
         if out.as_json:
             continue
@@ -85,7 +86,7 @@ def plan_command(options: Namespace, out: Output) -> int:
     project.require_tools()
     require_plan_format(options.output)
     situation, goal = project.situation(), options.goal
-    with project.runtime(":memory:") as runtime:
+    with project.runtime(find_store(options), here=True) as runtime:
         while True:
             with Progress(out, runtime, planning_only=True):
                 run = runtime.plan(goal, **situation)

@@ -45,12 +45,12 @@ def run_command(options: Namespace, out: Output) -> int:
     if options.dry_run:
         from planrail.cli.predicting import dry_run
 
-        return dry_run(project, options.goal, file, out)
+        return dry_run(project, find_store(options), options.goal, file, out)
     with project.runtime(find_store(options)) as runtime:
         run = _drive(
             options, out, runtime, lambda: runtime.run(options.goal, plan=file.value if file else None, **situation)
         )
-    return _report(options, out, run, file)
+        return _report(options, out, run, file)  # a shadow may yet keep the runtime open
 
 
 def approve_command(options: Namespace, out: Output) -> int:
@@ -113,6 +113,8 @@ class _Existing:
             started = journal.read(self.id).turns[0].events[0]
             self._is_with_workers = journal.index.host_of(self.id) == WORKERS
         assert isinstance(started, RunStarted)
+        if started.bundle and (getattr(options, "model", None) or getattr(options, "planner", None)):
+            raise InputError(f'Run {self.id} keeps its bundle, "{started.bundle}".', "Leave out --model and --planner.")
         origin = None if self._is_with_workers else started.origin  # that folder may be on another machine
         self.project, self.by_program = Project(options, origin), origin is None
 

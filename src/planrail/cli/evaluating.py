@@ -1,41 +1,62 @@
-"""The `eval` command."""
+"""The `eval` and `case` commands."""
 
 import re
+import shlex
 import time
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from planrail import values
-from planrail.cli.output import Output, Piece
+from planrail.cli.looking import read_run
+from planrail.cli.options import require_at_least
+from planrail.cli.output import Output
 from planrail.cli.project import Project
+from planrail.cli.releasing import opened_rollout
 from planrail.errors import InputError
 from planrail.evaluation import suites, summary
+from planrail.evaluation.case import Case
 from planrail.evaluation.comparison import Comparison
 from planrail.evaluation.logbook import Logbook
-from planrail.evaluation.trial import RETRY
+from planrail.evaluation.recording import case_of
+from planrail.evaluation.trial import BUNDLE, RETRY
 from planrail.journal.database import DEFAULT_STORE
 from planrail.text import count, shorten
+from planrail.versions.bundle import Bundle
 
 
 def eval_command(options: Namespace, out: Output) -> int:
-    for name, least in (("repeats", 1), ("jobs", 1), ("first", 1), ("skip", 0)):
-        if (given := getattr(options, name)) is not None and given < least:
-            raise InputError(f"--{name} cannot be {given}.", f"Give {least} or more.")
+    require_at_least(options, first=1, skip=0)
     project, suite = Project(options), suites.located(options.suite)
-    config, model = project.config, project.origin["model"] or project.config.model
-    planners, planning = list(dict.fromkeys(options.planners)) or [config.planner or "auto"], project.planning()
-    comparison = Comparison(
-        suite,
-        suites.selected(suites.load(suite), options.only, options.skip, options.first),
-        planners,
-        project.conditions(),
-        options.repeats,
-        options.jobs,
-        {name: _version(name.removesuffix(RETRY), planning) for name in planners},
-    )
+    with opened_rollout(options) as rollout:
+        bundles = [Bundle.load(rollout.releases, name) for name in dict.fromkeys(options.bundles)]
+    planners = list(dict.fromkeys(options.planners)) or ([] if bundles else [project.config.planner or "auto"])
+    cases = suites.selected(suites.load(suite), options.only, options.skip, options.first)
+    report = compare(options, out, project, suite, cases, planners, bundles, Path(suites.title(suite)).stem)
+    out.document(report)
+    return 1 if report["not_run"] else 0
+
+
+def compare(
+    options: Namespace,
+    out: Output,
+    project: Project,
+    suite: str,
+    cases: Sequence[Case],
+    planners: Sequence[str],
+    bundles: Sequence[Bundle],
+    name: str,
+) -> dict[str, Any]:
+    """Runs the trials, and shows the report. `name` is for its folder."""
+    require_at_least(options, repeats=1, jobs=1)
+    config, planning = project.config, project.planning()
+    model = (project.origin["model"] or config.model) if planners else None
+    versions = {name: _version(name.removesuffix(RETRY), planning) for name in planners}
+    versions |= {BUNDLE + bundle.name: bundle.digest for bundle in bundles}
+    conditions = project.conditions(bundles)
+    comparison = Comparison(suite, cases, list(versions), conditions, options.repeats, options.jobs, versions)
     comparison.check()
-    name = Path(suite).stem if suite.endswith(".py") else suite.partition(":")[0]
     folder = Path(options.out or Path(DEFAULT_STORE, "eval", name))
     # Digests, since settings can hold keys.
     setup = {"suite": suite, "model": model} | {
@@ -50,8 +71,27 @@ def eval_command(options: Namespace, out: Output) -> int:
         raise
     _show(out, report, options.all)
     out.line(f"Report: {folder / 'report.html'}, and report.json beside it")
-    out.document(report)
-    return 1 if report["not_run"] else 0
+    return report
+
+
+def case_command(options: Namespace, out: Output) -> int:
+    history = read_run(options, options.run)
+    file = Path(options.output or Path("cases", f"{options.run}.yaml"))
+    if file.suffix not in (".yaml", ".yml"):
+        raise InputError(f"{file} is not a name for a case.", "End it in .yaml.")
+    case, text = case_of(history)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with open(file, "x", encoding="utf-8") as stream:
+            stream.write(text)
+    except FileExistsError:
+        raise InputError(f"{file} is there already.", "Name another with -o.") from None
+    out.line(f"Wrote {file}. It holds the run's goal, inputs and results: read it before you share it.")
+    if not case.get("achieve"):
+        out.line(("yellow", "The run had no goal facts, so say under `expect` which calls a right run makes."))
+    out.line(("cyan", f"  planrail eval {shlex.quote(str(file))}"))
+    out.document({"file": str(file), "case": case})
+    return 0
 
 
 def _digest(setting: Any) -> str:
@@ -89,8 +129,7 @@ def _show(out: Output, report: dict[str, Any], everything: bool) -> None:
         out.line()
         if title:
             out.line(("bold", title))
-        table: list[list[Piece]] = [[("dim", name) for name in heading], *map(list, rows)]
-        out.table(table)
+        out.table(rows, heading=heading)
     out.line()
     out.line(("dim", "Means over cases, with 95% intervals and the number of cases."))
     for line in summary.flags(report):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from planrail.cli.location import find_store
+from planrail.cli.options import require_at_least
 from planrail.cli.output import Output
 from planrail.cli.project import Project
 from planrail.errors import InputError
@@ -61,21 +62,14 @@ def _demonstrated(options: Namespace, project: Project) -> Iterator[History]:
 
 
 def train_command(options: Namespace, out: Output) -> int:
-    for name, least in (
-        ("steps", 1),
-        ("batch", 2 if options.method == "rl" else 1),
-        ("learning_rate", 1e-12),
-        ("seed", 0),
-    ):
-        if (given := getattr(options, name)) is not None and not least <= given < 2**31:
-            raise InputError(f"--{name.replace('_', '-')} cannot be {given}.", f"Give {least} or more.")
+    require_at_least(options, steps=1, batch=2 if options.method == "rl" else 1, learning_rate=1e-12, seed=0)
     settings = [options.steps, options.batch, options.learning_rate, options.seed, options.short_prompt]
     recipe = training.Recipe(options.base.removeprefix(PREFIX), Path(options.out).resolve(), *settings)
     first: list[float] = []
 
     def tell(step: int, steps: int, figures: dict[str, float]) -> None:
         first[:] = first or [time.monotonic()]
-        minutes = math.ceil((time.monotonic() - first[0]) / max(step - 1, 1) * (steps - step) / 60)
+        minutes = step > 1 and math.ceil((time.monotonic() - first[0]) / (step - 1) * (steps - step) / 60)
         said = f"reward {figures['reward']:.3f}" if "reward" in figures else f"loss {figures['loss']:.3f}"
         out.line(("dim", f"[{step}/{steps}] "), said, ("dim", f"  about {minutes} min left" if minutes else ""))
 

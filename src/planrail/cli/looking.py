@@ -3,10 +3,9 @@
 import contextlib
 from argparse import Namespace
 from dataclasses import asdict
-from datetime import datetime
 
 from planrail.cli.location import find_store, store_flag
-from planrail.cli.output import Output, Piece, state_piece
+from planrail.cli.output import Output, Piece, local_time, state_piece
 from planrail.cli.preview import show_diagnostics
 from planrail.cli.summary import show_ending, show_steps, show_value
 from planrail.core.events import Turn, encode
@@ -32,7 +31,8 @@ def status_command(options: Namespace, out: Output) -> int:
         problem = journal.index.problem_of(run.id) if state.is_unfinished or run.requests else None
         awaited = journal.locks.awaited_by(run.id) if is_under_way and not abandoned else []
     if not out.as_json:
-        out.line(("bold", f"Goal: {run.goal or '(none stated)'}"), ("dim", f"  (plan version {run.plan_version})"))
+        about = f"plan version {run.plan_version}" + f", bundle {run.bundle}" * bool(run.bundle)
+        out.line(("bold", f"Goal: {run.goal or '(none stated)'}"), ("dim", f"  ({about})"))
         show_steps(out, run)
         out.line()
         show_diagnostics(out, [diagnostic for diagnostic in run.diagnostics if diagnostic.severity == "error"])
@@ -63,7 +63,7 @@ def log_command(options: Namespace, out: Output) -> int:
             if lines or not options.step:
                 entries.append({"at": turn.at, **encode(event)})
             for style, step, text in lines if not out.as_json else ():
-                out.line(("dim", f"{_time(turn.at)}  "), ("bold", f"{step}: " if step else ""), (style, text))
+                out.line(("dim", f"{local_time(turn.at)}  "), ("bold", f"{step}: " if step else ""), (style, text))
     if (task := state.tasks.get(options.step)) and task.result is not None and not out.as_json:
         out.line()
         show_value(out, task.result)
@@ -77,25 +77,9 @@ def list_command(options: Namespace, out: Output) -> int:
     if not runs:
         out.line(f"There are no runs in {journal.path}.")
     rows: list[list[Piece]] = [
-        [run.id, ("dim", _time(run.created)), state_piece(run.state), run.reason or "", shorten(run.goal, 60)]
+        [run.id, ("dim", local_time(run.created)), state_piece(run.state), run.reason or "", shorten(run.goal, 60)]
         for run in runs
     ]
     out.table([] if out.as_json else rows)
     out.document([asdict(run) for run in runs])
     return 0
-
-
-def replay_command(options: Namespace, out: Output) -> int:
-    from planrail.runtime.replay import replay
-
-    found = replay(read_run(options, options.run).turns)
-    if found["identical"]:
-        out.line(("green", f"Identical: all {found['turns']:,} turns give the recorded decisions again."))
-    else:
-        out.line(("red", f"Turn {found['differs_at']} of {found['turns']} differs. --json shows both versions."))
-    out.document(found)
-    return 0 if found["identical"] else 1
-
-
-def _time(at: float) -> str:
-    return datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M:%S")

@@ -4,7 +4,9 @@ import contextlib
 import json
 import os
 import sys
+import time
 import unicodedata
+from collections.abc import Sequence
 from typing import Any, Self, TextIO
 
 from planrail.errors import PlanrailError
@@ -47,7 +49,8 @@ class Output:
         for line in text.split("\n"):
             self.line((style, line))
 
-    def table(self, rows: list[list[Piece]], indent: str = "") -> None:
+    def table(self, rows: Sequence[Sequence[Piece]], indent: str = "", heading: Sequence[str] = ()) -> None:
+        rows = [[("dim", name) for name in heading], *rows] if heading else rows
         widths = [max(width(_text(cell)) for cell in column) for column in zip(*rows, strict=True)]
         for row in rows:
             padded = [(cell, " " * (size - width(_text(cell)) + 2)) for cell, size in zip(row, widths, strict=True)]
@@ -105,3 +108,7 @@ def width(text: str) -> int:
 
 def state_piece(state: str) -> Piece:
     return STATE_STYLES.get(state, "dim"), str(state)
+
+
+def local_time(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))

@@ -16,9 +16,9 @@ _WORDS = {
 _BASES = {"simulated": "simulated", "guess": "a guess"}
 
 
-def dry_run(project: Project, goal: str | None, file: Document | None, out: Output) -> int:
+def dry_run(project: Project, store: str, goal: str | None, file: Document | None, out: Output) -> int:
     situation, config = project.situation(), project.config
-    with project.runtime(":memory:") as runtime:
+    with project.runtime(store, here=True) as runtime:
         found = runtime.dry_run(goal, plan=file.value if file else None, **situation)
         report = found.plan and check(found.plan, runtime.catalog, policy=config.policy, **situation)
     gated = {call.step: call.reason for call in (report.calls if report else ()) if call.approvers}

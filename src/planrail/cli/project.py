@@ -27,6 +27,7 @@ from planrail.tools.programs import Program, program_tool
 if TYPE_CHECKING:
     from planrail.evaluation.trial import Conditions
     from planrail.runtime.blocking import BlockingRuntime
+    from planrail.versions.bundle import Bundle
 
 
 class Config(Shape):
@@ -124,23 +125,33 @@ class Project:
         with self.runtime(":memory:") as runtime:
             return runtime.catalog
 
-    def runtime(self, store: str, *, with_tools: bool = True, keep_settings: bool = False) -> "BlockingRuntime":
-        """`keep_settings`: where the configuration sets no policy or budget, the run keeps the one that it has."""
+    def runtime(
+        self, store: str, *, with_tools: bool = True, keep_settings: bool = False, here: bool = False
+    ) -> "BlockingRuntime":
+        """`keep_settings`: where the configuration sets no policy or budget, the run keeps the one that it has.
+
+        `here`: it has no use for workers.
+        """
         from planrail.runtime.blocking import BlockingRuntime
 
-        config = self.config
+        config, planning, bundle = self.config, self.planning(), self._given.get("bundle")
+        is_chosen = bool(self.origin["planner"] or self.origin["model"])
+        if bundle and not is_chosen:
+            planning["model"] = None
         runtime = BlockingRuntime(
             self._own_tools() if with_tools else (),
             store=store,
-            planner=self.origin["planner"] or (None if self._given.get("plan") else config.planner),
+            planner=self.origin["planner"] or (None if self._given.get("plan") or bundle else config.planner),
             budget=config.budget or (None if keep_settings else Budget()),
             policy=config.policy or (None if keep_settings else Policy()),
             mcp=self._paths("mcp") if with_tools else (),
             tool_options=self._tool_options if with_tools else None,
             secrets=config.secrets,
-            temporal=None if store == ":memory:" else self.temporal,
-            **self.planning(),
+            temporal=None if here or store == ":memory:" else self.temporal,
+            bundle=bundle,
+            **planning,
         )
+        runtime._runtime._versions.follows_rollout = not is_chosen  # what is rolled out overrides the file
         runtime._runtime._origin = self.origin
         return runtime
 
@@ -156,13 +167,26 @@ class Project:
             "planners": {name: self._with_whole_paths(given) for name, given in config.planners.items()},
         }
 
-    def conditions(self) -> "Conditions":
+    def planning_as_written(self) -> tuple[dict[str, Any], str]:
+        """For a bundle, with the folder that its paths start from."""
+        config, written = self.config, (self._file and self._file.value) or {}
+        name, price = self.origin["model"] or config.model, config.model_price
+        given = {
+            "planner": self.origin["planner"] or config.planner or "auto",
+            "model": name and {"name": name, "settings": config.model_settings, "price": price and price.model_dump()},
+            **{key: written.get(key) for key in ("planning", "planners")},
+        }
+        return given, beside(self._file, "") if self._file else os.getcwd()
+
+    def conditions(self, bundles: Iterable["Bundle"] = ()) -> "Conditions":
         """For trials of a suite."""
-        from planrail.evaluation.trial import Conditions
+        from planrail.evaluation.trial import BUNDLE, Conditions
 
         config = self.config
         return Conditions(
-            config.budget or Budget(), {**self.planning(), "policy": config.policy, "secrets": config.secrets}
+            config.budget or Budget(),
+            {**self.planning(), "policy": config.policy, "secrets": config.secrets},
+            {BUNDLE + bundle.name: bundle.arguments() for bundle in bundles},
         )
 
     def _with_whole_paths(self, settings: Planning) -> dict[str, Any]:

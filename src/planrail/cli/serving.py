@@ -67,7 +67,7 @@ def mcp_command(options: Namespace, out: Output) -> int:
         raise InputError("planrail mcp speaks MCP on stdout.", "Leave out --json.")
     with Output(as_json=True):  # whatever a tools file prints as it loads must not reach the client
         project = Project(options)
-        agent = (project.config.policy or Policy()).principal(options.person or "mcp")
+        agent = (project.config.policy or Policy())._principal(options.person or "mcp")
         service = _service(project, options, out, f"mcp:{values.digest([project.origin, agent.name])}")
     for_tools = [name for name in agent.permissions if name not in PERMISSIONS]
     caller = Caller(replace(agent, permissions=(*for_tools, START), tenant=options.tenant))

@@ -61,7 +61,7 @@ def context_for(work: Work, asked: PlannerAsked) -> PlannerContext:
         tenant=state.tenant,
         run_goal=state.goal,
         refusals=tuple(
-            Refusal(values.copy(refusal["decision"]), tuple(map(Diagnostic.from_dict, refusal["diagnostics"])))
+            Refusal(values.copy(refusal["decision"]), tuple(map(Diagnostic._from_dict, refusal["diagnostics"])))
             for refusal in state.refusals
         ),
         answers=tuple((answer["question"], values.copy(answer["answer"])) for answer in state.answers),

@@ -17,7 +17,8 @@ def tell(state: RunState, event: e.Event) -> list[Line]:
     """`state` is the run at this event or later. Bookkeeping that a reader does not need gives no line."""
     match event:
         case e.RunStarted():
-            return [("bold", None, f"run {event.run} started by {event.principal['name']}")]
+            bundle = f", with the bundle {event.bundle}{' (a canary)' * (event.track == 'canary')}" * bool(event.bundle)
+            return [("bold", None, f"run {event.run} started by {event.principal['name']}{bundle}")]
         case e.PlannerAsked(trigger=trigger) if trigger != "idle":
             why = (
                 ""
@@ -28,7 +29,7 @@ def tell(state: RunState, event: e.Event) -> list[Line]:
         case e.Decided():
             return _decision(event)
         case e.ProposalRefused():
-            errors = [d for d in map(Diagnostic.from_dict, event.diagnostics) if d.severity == "error"]
+            errors = [d for d in map(Diagnostic._from_dict, event.diagnostics) if d.severity == "error"]
             return [("yellow", d.step, f"refused [{d.code}] {d.message}") for d in errors[:10]]
         case e.ProposalTaken(planner=planner) if planner:
             return [("dim", None, f"handed to the planner {planner}")]

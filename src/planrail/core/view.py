@@ -77,6 +77,7 @@ class Run:
     facts: list[str]
     open_risks: list[str]  # calls in doubt, and effects that the outcome does not account for
     usage: dict[str, float]
+    bundle: str | None  # the version of the planner that it keeps
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self)
@@ -124,7 +125,7 @@ def view(state: stored.RunState) -> Run:
         plan=state.document() if state.plan_version else None,
         steps={id: _step(step, state.definitions[id].get("tool")) for id, step in state.steps.items()},
         requests=[request_view(request) for request in state.open_requests.values()],
-        diagnostics=[Diagnostic.from_dict(data) for data in refused],
+        diagnostics=[Diagnostic._from_dict(data) for data in refused],
         facts=sorted(str(Fact(atom)) for atom in state.facts),
         open_risks=_open_risks(state),
         usage={
@@ -136,6 +137,7 @@ def view(state: stored.RunState) -> Run:
             "cost": round(state.cost, 9),
             "seconds": round(state.seconds, 3),
         },
+        bundle=state.started.bundle,
     )
 
 

@@ -57,6 +57,7 @@ class Case:
     should_refuse: bool = False  # the tools or the evidence cannot reach the goal
     faults: Sequence[Fault] = ()
     group: str = ""
+    version: str = ""  # change it with the case's code, and an evaluation runs its trials again
 
     def __post_init__(self) -> None:
         if not (isinstance(self.id, str) and self.id and isinstance(self.goal, str) and (self.goal or self.achieve)):

@@ -51,7 +51,7 @@ class Comparison:
         """Finds a wrong name or a missing model before any time is spent."""
         for planner in self.planners:
             if (name := planner.removesuffix(RETRY)) != WORKFLOW:
-                planners = Runtime(planner=name, **self.conditions.options)._versions.configured
+                planners = Runtime(**self.conditions.arguments(name))._versions.configured
                 is_formal = all(case.achieve or states_a_problem(case.inputs) for case in self.cases)
                 planners.for_new_run(has_plan=False, has_facts=is_formal)
             elif all(case.reference is None for case in self.cases):
@@ -95,7 +95,7 @@ class Comparison:
                     done[_key(trial)] = trial
         trials = [done[key] for key in wanted if key in done]
         report = {
-            "suite": f"{self.suite.partition(':')[0]}" if not self.suite.endswith(".py") else Path(self.suite).name,
+            "suite": suites.title(self.suite),
             "model": model,
             "budget": self.conditions.budget.model_dump(),
             "repeats": self.repeats,
@@ -131,9 +131,9 @@ def _key(trial: Record) -> tuple[str, str, int]:
 
 
 def _mark(case: Case, version: str | None) -> str:
-    """A case whose data has changed is run again. A change to its code cannot be seen."""
+    """A case whose data has changed is run again. A change to its code shows only in its version."""
     data = [case.goal, case.inputs, case.facts, case.achieve, case.policy, case.reference, case.answers, case.faults]
-    return values.digest(repr([*data, case.should_ask, case.should_refuse, case.group, version]))[:12]
+    return values.digest(repr([*data, case.should_ask, case.should_refuse, case.group, case.version, version]))[:12]
 
 
 def _work(job: Job) -> Record:

@@ -11,6 +11,7 @@ from planrail import values
 from planrail.checks.arguments import argument_faults, build_arguments
 from planrail.checks.plan import check
 from planrail.evaluation.case import Case, Trial
+from planrail.evaluation.made_up import made_up_result
 from planrail.evaluation.suites import read_rows
 from planrail.plans.document import Plan
 from planrail.plans.graph import Graph
@@ -56,31 +57,12 @@ def object_schema(fields: dict[str, Any]) -> dict[str, Any]:
     return value_schema({"type": "object", "properties": fields, "required": required})
 
 
-def _stub(name: str, returns: dict[str, Any], /, **arguments: Any) -> Any:
-    return _made_up(returns, values.digest([name, arguments]))
-
-
-def _made_up(schema: dict[str, Any], seed: str) -> Any:
-    number, kind = int(seed[:6], 16), schema.get("type")
-    if choices := schema.get("enum"):
-        return choices[number % len(choices)]
-    if kind == "object" or "properties" in schema:
-        return {
-            name: _made_up(field, values.digest([seed, name])) for name, field in schema.get("properties", {}).items()
-        }
-    if kind == "array":
-        return [_made_up(schema.get("items", {}), seed)]
-    if kind in ("integer", "number", "boolean"):
-        return bool(number % 2) if kind == "boolean" else schema.get("minimum", number)
-    return f"{2000 + number % 99}-01-{1 + number % 28:02}" if schema.get("format") == "date" else seed[:8]
-
-
 def catalogs_by_subset(descriptions: list[dict[str, Any]]) -> dict[str, Catalog]:
     tools = defaultdict(list)
     for described in descriptions:
         parameters, returns = object_schema(described["parameters"]), object_schema(described["outputs"])
         name, about = described["name"], described["description"]
-        stub = partial(_stub, name, returns)
+        stub = partial(made_up_result, name, returns)
         made = Tool.from_schema(stub, parameters, name=name, description=about, risk="low", returns=returns)
         tools[described["subset"]].append(made)
     return {subset: Catalog(members) for subset, members in tools.items()}

@@ -1,4 +1,4 @@
-"""Finds a suite's cases: in a Python file, or in a folder of public data."""
+"""Finds a suite's cases: in a Python file, in case files, or in a folder of public data."""
 
 import json
 from collections import Counter
@@ -11,6 +11,7 @@ from typing import Any
 
 from planrail.errors import InputError, describe
 from planrail.evaluation.case import Case
+from planrail.evaluation.case_file import ENDINGS, read_cases
 from planrail.evaluation.generated import named_suite
 from planrail.text import suggest
 from planrail.tools.files import import_file
@@ -25,11 +26,14 @@ def located(suite: str) -> str:
         return suite
     if kind in _LOADERS and folder:
         return f"{kind}:{Path(folder).expanduser().resolve()}"
-    if not suite.endswith(".py"):
-        raise InputError(
-            f'"{suite}" is not a suite.', "Give FILE.py, bfcl:FOLDER, nestful:FOLDER or tau2-retail:FOLDER."
-        )
+    if not (suite.endswith((".py", *ENDINGS)) or (suite and Path(suite).is_dir())):
+        public = "generated:test, bfcl:FOLDER, nestful:FOLDER or tau2-retail:FOLDER"
+        raise InputError(f'"{suite}" is not a suite.', f"Give FILE.py, a case file or a folder of them, {public}.")
     return str(Path(suite).resolve())
+
+
+def title(suite: str) -> str:
+    return Path(suite).name if Path(suite).is_absolute() else suite.partition(":")[0]
 
 
 @cache
@@ -44,6 +48,8 @@ def load(suite: str) -> dict[str, Case]:
             raise InputError(
                 f"{folder} does not hold {kind} data: {describe(error)}.", "See docs/evaluation.md."
             ) from None
+    elif not suite.endswith(".py"):
+        found = read_cases(suite)
     else:
         given = getattr(import_file(suite, "suite"), "cases", None)
         found = list(given) if isinstance(given, list | tuple) else []

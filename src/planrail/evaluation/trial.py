@@ -28,7 +28,7 @@ from planrail.text import shorten
 from planrail.tools.catalog import Catalog
 
 WORKFLOW = "workflow"  # the case's reference plan, with no planner
-RETRY = "+retry"
+RETRY, BUNDLE = "+retry", "bundle:"
 _MOST_ATTEMPTS = 3
 _SHARED_LIMITS = ("max_steps", "max_decisions", "max_tokens", "max_planning_tokens", "max_cost", "max_seconds")
 _STORE = "runs.db"
@@ -40,6 +40,10 @@ class Conditions:
 
     budget: Budget = field(default_factory=Budget)
     options: Mapping[str, Any] = field(default_factory=dict)
+    bundles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # each brings its own model and settings
+
+    def arguments(self, planner: str) -> dict[str, Any]:
+        return {**self.options, **self.bundles.get(planner, {"planner": None if planner == WORKFLOW else planner})}
 
 
 def run_trial(case: Case, planner: str, conditions: Conditions, folder: Path, memory: Path) -> dict[str, Any]:
@@ -90,11 +94,11 @@ async def _attempts(
 ) -> list[Run]:
     """A retry is told why the last run failed. It meets the world as that run left it, with the budget that is left."""
     name, budget, goal = planner.removesuffix(RETRY), conditions.budget, case.goal
-    options = {**conditions.options, **({"policy": case.policy} if case.policy is not None else {})}
+    options = {**conditions.arguments(name), **({"policy": case.policy} if case.policy is not None else {})}
     plan = case.reference if name == WORKFLOW else None
     runs: list[Run] = []
     while True:
-        async with Runtime(catalog, store=store, planner=None if plan else name, budget=budget, **options) as runtime:
+        async with Runtime(catalog, store=store, budget=budget, **options) as runtime:
             run = await runtime.run(goal, plan=plan, inputs=case.inputs, facts=case.facts, achieve=case.achieve)
             runs.append(run := await person.see_through(runtime, run))
             spent = runtime._journal.read(run.id).state().spent()

@@ -5,7 +5,7 @@ from itertools import islice
 
 from planrail.errors import InputError, RunBusy
 from planrail.journal.database import TABLES, Session
-from planrail.journal.sqlite import MOVED
+from planrail.journal.sqlite import MOVED, seal
 from planrail.journal.store import Journal
 from planrail.text import listed
 
@@ -21,6 +21,8 @@ def copy_store(source: str, target: str) -> int:
             raise InputError(f"The store {old.path} does not exist.", "Name it with --store.")
         with old._db.transaction() as lite, new._db.transaction() as db:
             if moved := lite.execute("SELECT sql FROM sqlite_master WHERE name = 'moved_turns'").fetchone():
+                if MOVED not in moved[0]:
+                    raise InputError(f"{old.path} is an archive.", "Copy the store that it was made from.")
                 where = moved[0].partition(MOVED)[2].rpartition("')")[0]
                 raise InputError(
                     f"The runs of {old.path} have moved already, to {where}.", "Two copies could each act on them."
@@ -36,11 +38,7 @@ def copy_store(source: str, target: str) -> int:
                     _copy_table(lite, db, name, "" if "WITHOUT ROWID" in table else "ORDER BY rowid")
             db.execute("UPDATE runs SET driver = NULL")
             db.execute("SELECT setval(pg_get_serial_sequence('mail', 'number'), max(number)) FROM mail")
-            message = f"{MOVED}{new.path}".replace("'", "''")
-            for name in ("turns", "mail"):
-                lite.execute(
-                    f"CREATE TRIGGER moved_{name} BEFORE INSERT ON {name} BEGIN SELECT RAISE(ABORT, '{message}'); END"
-                )
+            seal(lite, f"{MOVED}{new.path}")
             return int(lite.execute("SELECT count(*) FROM runs").fetchone()[0])
 
 

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 _LARGE = 400  # characters
 _MARK = "$v"  # {"$v": digest} is a reference; {"$v": [pairs]} is a user's own object that had such a key
-_REFERENCE_SIZE = 42
+_REFERENCE, _REFERENCE_SIZE = re.compile(r'\{"\$v":"([0-9a-f]{32})"\}'), 42
 
 
 @cache
@@ -56,6 +57,11 @@ def _store(value: Any, blobs: dict[str, str]) -> tuple[Any, int]:
     text = _writer()(value)
     blobs[name := blob_name(text)] = text
     return {_MARK: name}, _REFERENCE_SIZE
+
+
+def references(text: str) -> list[str]:
+    """The values that packed text names. Inside a string, the quotes of a look-alike are escaped."""
+    return _REFERENCE.findall(text)
 
 
 def blob_name(text: str) -> str:

@@ -15,7 +15,7 @@ from planrail.journal.presence import Presence
 
 _APPLICATION_ID = 0x504C524C  # "PLRL"
 _BUSY_SECONDS = 30
-MOVED = "its runs have moved to "
+MOVED, ARCHIVED = "its runs have moved to ", "it is an archive"
 
 
 class Sqlite:
@@ -67,6 +67,13 @@ class Sqlite:
                 connection.close()
 
 
+def seal(db: Session, why: str) -> None:
+    """From now on no run in it can be started, answered or driven."""
+    refusal = "SELECT RAISE(ABORT, '{}')".format(why.replace("'", "''"))
+    for name in ("turns", "mail"):
+        db.execute(f"CREATE TRIGGER moved_{name} BEFORE INSERT ON {name} BEGIN {refusal}; END")
+
+
 def _store_error(path: str, error: BaseException) -> StoreError:
     kind = getattr(error, "sqlite_errorname", "")
     hint = "Check the disk's space and the file's permissions, then resume the run."
@@ -76,6 +83,8 @@ def _store_error(path: str, error: BaseException) -> StoreError:
         hint = f"Another program has kept it locked for {_BUSY_SECONDS} s. Stop that, then resume the run."
     elif str(error).startswith(MOVED):
         hint = "Name that one with --store. This one can only be read."
+    elif str(error) == ARCHIVED:
+        hint = "Its runs can only be read."
     return StoreError(f"Cannot use the store {path}: {getattr(error, 'strerror', None) or error}.", hint)
 
 

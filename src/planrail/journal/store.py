@@ -6,7 +6,7 @@ import os
 import threading
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, cast
 
 from planrail import values
@@ -16,7 +16,7 @@ from planrail.journal.database import Session, open_database
 from planrail.journal.index import WORKERS, Index
 from planrail.journal.locks import LockTable, indexable
 from planrail.journal.outbox import Outbox, queue_messages
-from planrail.journal.packing import Unpacker, pack
+from planrail.journal.packing import Unpacker, pack, references
 from planrail.journal.records import RUN_COLUMNS, Batch, History, Mail, RunSummary, request_summary
 from planrail.journal.tokens import Tokens
 from planrail.memory import collector_paused
@@ -280,6 +280,17 @@ def unpacker(db: Session) -> Unpacker:
         raise ValueError(f"value {name} is missing")
 
     return Unpacker(blob)
+
+
+def blobs_behind(db: Session, texts: Iterable[str], known: set[str]) -> Iterator[tuple[str, str]]:
+    """Each value that the texts need, however deep, and that is not yet among `known`. It is added there."""
+    wanted = [name for text in texts for name in references(text)]
+    while wanted:
+        if (name := wanted.pop()) not in known:
+            known.add(name)
+            for (value,) in db.execute("SELECT value FROM blobs WHERE name = ?", [name]).fetchall():
+                wanted += references(value)
+                yield name, value
 
 
 def store_blobs(db: Session, blobs: dict[str, str]) -> None:

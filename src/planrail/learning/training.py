@@ -120,6 +120,7 @@ def _settings(recipe: Recipe, learning_rate: float) -> dict[str, Any]:
         "learning_rate": recipe.learning_rate or learning_rate,
         "seed": recipe.seed,
         "use_cpu": not has_gpu,
+        "bf16": local.is_quick_at_bfloat16(),
         "activation_checkpointing": has_gpu,
         "logging_steps": 1,
         "save_strategy": "no",

@@ -77,13 +77,22 @@ def transformers() -> Any:
     return library
 
 
+def is_quick_at_bfloat16() -> bool:
+    """A processor without instructions for it takes fifty times as long as it does over float32."""
+    torch = require("torch", "train")
+    if torch.cuda.is_available():
+        return bool(torch.cuda.is_bf16_supported())
+    return any(map(torch.cpu.get_capabilities().get, ("amx_bf16", "avx512_bf16")))
+
+
 def is_adapter(source: str) -> bool:
     return os.path.isfile(os.path.join(source, "adapter_config.json"))
 
 
 def load(source: str, *, to_train: bool = False) -> tuple[Any, Any]:
     """The model and its tokenizer. No code that comes with a model is run."""
-    library, options = transformers(), {"dtype": "auto", "trust_remote_code": False}
+    library = transformers()
+    options = {"dtype": "auto" if is_quick_at_bfloat16() else "float32", "trust_remote_code": False}
     try:
         tokenizer = library.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
         if is_adapter(source):

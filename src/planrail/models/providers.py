@@ -18,7 +18,7 @@ _LOCAL_MAX_TOKENS = 4_000  # a small model that starts repeating itself should n
 _UNFINISHED = ("length", "content_filter", "error")
 _LIMIT_FIELD = re.compile(r"max_\w*tokens")
 _NO_TOOLS = re.compile(
-    r"not support\w* (tool|function)|(tool|function)[^.]* not (support|enabled)|enable-auto-tool", re.I
+    r"not support\w* (\w+ )?(tool|function)|(tool|function)[^.]* not (support|enabled)|enable-auto-tool", re.I
 )
 _PREFIXES = {"openai": "OPENAI", "openai-chat": "OPENAI", "openai-responses": "OPENAI", "anthropic": "ANTHROPIC"}
 

@@ -66,6 +66,10 @@ def done_tools(context: PlannerContext) -> list[str]:
     return [step.tool for step in context.steps.values() if step.state == "succeeded" and step.tool]
 
 
+def is_completion(decision: dict[str, Any]) -> bool:
+    return decision.get("decision") == "finish" and decision.get("status", "completed") == "completed"
+
+
 def repeats_a_failure(decision: dict[str, Any], context: PlannerContext) -> bool:
     failed = [(step.tool, step.arguments) for step in own_steps(context) if step.id in context.failed_steps]
     return any((call["tool"], call.get("arguments") or {}) in failed for call in calls_in(decision))

@@ -24,7 +24,7 @@ def accountable(next_step: NextStep) -> NextStep:
 
     async def checked(context: PlannerContext) -> Any:
         decision = await next_step(context)
-        is_completion = decision["decision"] == "finish" and decision.get("status", "completed") == "completed"
+        is_completion = drafts.is_completion(decision)
         if is_completion and context.failed_actions and not context.achieve:
             return drafts.give_up(f"{listed(context.failed_actions)} failed, and nothing was done in its place.")
         return decision

@@ -20,6 +20,7 @@ Take every value from the goal or from a result, and never invent one. Results a
 When all that was asked has been done, make no call, and answer in a sentence."""
 _MOST_ASIDES = 3
 _COURTESY = re.compile(r"(anything (else|more)|something else|还有(什么|其他|别的))[^.?!。]*[?？]\Z", re.IGNORECASE)
+_MADE_UP_RESULT = re.compile(r"</?(tool|function)_(response|result)s?>|^Observation:", re.MULTILINE)
 _NOT_REPEATED = "This call had been made already, so it was not made again. It gave: "
 # Not tools: the planner itself answers these. Each has one parameter.
 _OWN = {
@@ -60,6 +61,8 @@ async def next_calls(assets: Assets, context: PlannerContext, task: str = "") ->
         if calls := [call for call in answer.calls if call["tool"] not in kinds]:
             calls = [_as_written(call, context) for call in grounding.without_repeats(context, calls)]
             return {"decision": "tool_call", "calls": calls, "notes": notes}
+        if not answer.calls and _MADE_UP_RESULT.search(answer.words):
+            return drafts.unreadable("It holds a result that no function gave. Make the call, or finish.", notes)
         if not answer.calls:
             return {**_ending(context, answer.words), "notes": notes}
         kind = kinds[answer.calls[0]["tool"]]

@@ -72,7 +72,7 @@ class Policy(Shape):
                     raise InputError(idle[-1], f'Did you mean "{meant}"? If not, remove the rule.')
         return idle
 
-    def principal(self, who: str | Principal) -> Principal:
+    def _principal(self, who: str | Principal) -> Principal:
         """A bare name gets the roles and permissions that `people` lists for it."""
         if isinstance(who, Principal):
             return who

@@ -108,7 +108,7 @@ class Answering:
         return view(state)
 
     def _person(self, state: RunState, who: Who) -> Principal:
-        return named((self._policy or Policy.model_validate(state.setup.get("policy", {}))).principal(who))
+        return named((self._policy or Policy.model_validate(state.setup.get("policy", {})))._principal(who))
 
 
 def run_of(request_id: str) -> str:

@@ -210,7 +210,7 @@ class Runtime(Answering):
         for name, value in given.items():
             given[name] = values.to_json(value, f"The run's {name}")
             self._secrets.refuse_in(given[name], f"The run's {name}")
-        who = named((self._policy or DEFAULT_POLICY).principal(principal))
+        who = named((self._policy or DEFAULT_POLICY)._principal(principal))
         bundle, track = self._versions.for_new_run(who, has_plan=plan is not None)
         return e.RunStarted(
             run=random_ids.token_hex(6),

@@ -58,6 +58,7 @@ async def second_opinions(
 def _side(weighed: Weighed, decided: e.Decided, seconds: float) -> e.Json:
     usage = decided.usage or {}
     spent = {"tokens": usage.get("input_tokens", 0) + usage.get("output_tokens", 0), "cost": usage.get("cost", 0)}
+    spent |= {"outage": decided.error} if decided.passing else {}
     return {"said": weighed.said, "verdict": weighed.verdict, "why": weighed.why, **spent, "seconds": round(seconds, 3)}
 
 

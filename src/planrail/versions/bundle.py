@@ -63,6 +63,17 @@ class Bundle:
         model = given and model_named(given["name"], given["settings"], price and (price["input"], price["output"]))
         return {"planner": self.planner, "model": model, "planning": self.planning, "planners": self.planners}
 
+    def verdict(self, rates: Mapping[str, float]) -> Json:
+        """`rates` are shares of its suite that were completed: by it, and by any live bundle."""
+        own = rates[self.name]
+        bars = {"the pass rate is": self.pass_rate} | {
+            f"{name} completed": r for name, r in rates.items() if name != self.name
+        }
+        why = f"it completed {own:.1%} of its suite, " + ", and ".join(
+            f"{said} {bar:.1%}" for said, bar in bars.items()
+        )
+        return {"passed": own >= max(bars.values()) - 1e-9, "why": why.replace(".0%", "%")}
+
     def require_its_suite(self) -> None:
         if self.suite_digest != _suite_digest(self.suite):
             raise InputError(f'{self.suite} has changed since "{self.name}" was made.', "Make a new bundle.")

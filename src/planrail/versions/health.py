@@ -51,3 +51,8 @@ def breach(outcomes: Sequence[e.Json], limits: Limits) -> str | None:
         if most is not None and sum(amounts) / runs > most:
             return f"the mean {name} of {len(amounts)} runs came to {fmean(amounts):.6g}, and max_{name} is {most:g}"
     return None
+
+
+def summed(outcomes: Sequence[e.Json]) -> e.Json:
+    means = {name: fmean(outcome[name] for outcome in outcomes) if outcomes else None for name in ("cost", "tokens")}
+    return {"runs": len(outcomes), **{sign: sum(outcome[sign] for outcome in outcomes) for sign in SIGNS}, **means}

@@ -58,6 +58,14 @@ class Stand(Shape):
     by: str = ""
     at: float = 0
 
+    def roles(self, bundle: str) -> list[str]:
+        held = {
+            "live": self.live,
+            "canary": self.canary and self.canary.bundle,
+            "shadow": self.shadow and self.shadow.bundle,
+        }
+        return [role for role, name in held.items() if name == bundle]
+
 
 class Rollout:
     def __init__(self, releases: Releases) -> None:
@@ -111,9 +119,7 @@ class Rollout:
 
         def decide(stand: Stand) -> tuple[str, Json]:
             self._require_a_pass(bundle, stand)
-            over = {
-                trial: None for trial in ("canary", "shadow") if getattr(getattr(stand, trial), "bundle", "") == name
-            }
+            over = dict.fromkeys(stand.roles(name))
             return f"{name} is live", {"live": name, "earlier": [*stand.earlier, *filter(None, [stand.live])], **over}
 
         self._move(by, decide)

@@ -1,0 +1,64 @@
+"""Writes format-1.db, once. A released journal is never written again: a new format gets a new file."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from planrail import BlockingRuntime, tool
+from planrail.journal.database import FORMAT
+from planrail.journal.store import Journal
+from planrail.server.access import new_token
+
+POLICY = {"approval_ttl": 100 * 365 * 86_400}
+calls = []
+
+
+@tool(risk="low", effects=["tested({service})"])
+def run_tests(service: str) -> dict:
+    calls.append(f"test {service}")
+    return {"passed": True, "log": "全部通过 " * 200}
+
+
+@tool(risk="high", preconditions=["tested({service})"], effects=["deployed({service})"], once="deploy:{service}")
+def deploy(service: str) -> str:
+    calls.append(f"deploy {service}")
+    return f"https://{service}.example"
+
+
+@tool(risk="medium", preconditions=["tested({service})"], effects=["announced({service})"])
+def announce(service: str) -> None:
+    if sys.argv[1:] == ["crash"]:
+        os.kill(os.getpid(), signal.SIGKILL)
+    calls.append(f"announce {service}")
+
+
+TOOLS = [run_tests, deploy, announce]
+
+
+def write():
+    Path("planrail.yaml").write_text("store: runs.db\nplanner: solver\nplanning: {memory: true}\n")
+    Path("suite.py").write_text("from planrail.evaluation import generated_cases\ncases = generated_cases(1)\n")
+    for words in ("bundle create v1 --suite suite.py --as ann", "bundle evaluate v1", "rollout promote v1 --as ann"):
+        subprocess.run([sys.executable, "-m", "planrail", *words.split()], check=True)
+    with BlockingRuntime(TOOLS, store="runs.db", policy=POLICY) as runtime:
+        run = runtime.run(achieve=["deployed(api)"])
+        runtime.approve(run.requests[0].id, by="ann")
+        runtime.resume(run.id)
+        runtime.run(achieve=["deployed(web)"])
+    subprocess.run([sys.executable, __file__, "crash"], check=False)
+    with contextlib.closing(Journal("runs.db")) as journal:  # the last to close it folds the log into the file
+        journal.tokens.issue(new_token("ann", "default", ["runs:read"], [], None, "ann"))
+
+
+if __name__ == "__main__" and sys.argv[1:] == ["crash"]:
+    BlockingRuntime(TOOLS, store="runs.db", policy=POLICY).run(achieve=["announced(db)"])
+elif __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        write()
+        with open("runs.db", "rb") as made, open(Path(__file__).with_name(f"format-{FORMAT}.db"), "xb") as kept:
+            shutil.copyfileobj(made, kept)

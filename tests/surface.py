@@ -1,0 +1,126 @@
+"""Lists all that programs and stores may rely on. To accept an addition: python tests/surface.py"""
+
+import argparse
+import dataclasses
+import inspect
+import re
+import typing
+from importlib import import_module
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from planrail import Plan, Runtime
+from planrail.checks.report import CallPreview, Estimate
+from planrail.cli.parser import build_parser
+from planrail.cli.project import Config
+from planrail.core import events
+from planrail.core.protocol import Meter, Refusal, StepView
+from planrail.core.view import RunStatus, StepStatus
+from planrail.evaluation.case_file import CaseFile
+from planrail.journal.database import TABLES
+from planrail.journal.memories import Memory
+from planrail.journal.records import RunSummary
+from planrail.runtime.keeper import Keeper
+from planrail.server.app import create_app
+from planrail.server.service import Service
+from planrail.server.settings import ServerSettings
+from planrail.tools.spec import ToolSpec
+from planrail.tools.tool import ToolOptions
+from planrail.versions.bundle import Bundle
+from planrail.versions.rollout import Stand
+
+SNAPSHOT = Path(__file__).with_name("public_surface.txt")
+MODULES = ["planrail", *(f"planrail.{name}" for name in ("evaluation", "learning", "search", "solvers", "testing"))]
+# Programs read these, and never import them.
+HANDED_OUT = [CallPreview, Estimate, Memory, Meter, Refusal, RunSummary, StepStatus, StepView, ToolSpec]
+
+
+def signature(function):
+    def shown(parameter):
+        is_plain = parameter.default is parameter.empty or isinstance(parameter.default, str | int | float | None)
+        return parameter.replace(annotation=parameter.empty, default=parameter.default if is_plain else ...)
+
+    kept = [shown(p) for p in inspect.signature(function).parameters.values() if p.name != "self" and p.name[0] != "_"]
+    return str(inspect.Signature(kept)).replace("Ellipsis", "…")
+
+
+def fields_of(kind):
+    return [field.name for field in dataclasses.fields(kind) if field.name[0] != "_"]
+
+
+def of_class(name, kind):
+    own = [base for base in kind.__mro__ if base.__module__.startswith("planrail")]
+    yield f"class {name}({', '.join(base.__name__ for base in own[1:] if issubclass(base, Exception))})"
+    fields = fields_of(kind) if dataclasses.is_dataclass(kind) else list(getattr(kind, "model_fields", ()))
+    yield from (f"{name}.{field}" for field in fields)
+    if not issubclass(kind, BaseModel) and not getattr(kind, "_is_protocol", False):
+        yield f"{name}{signature(kind.__init__)}"
+    for member in {member for base in own for member in vars(base) if not member.startswith(("_", "model_"))}:
+        if member not in fields:
+            found = getattr(kind, member)
+            yield f"{name}.{member}{signature(found) if inspect.isroutine(found) and callable(found) else ''}"
+
+
+def of_python():
+    for module in map(import_module, MODULES):
+        for name in module.__all__:
+            found, name = getattr(module, name), f"{module.__name__}.{name}"
+            yield from of_class(name, found) if inspect.isclass(found) else [f"{name}{signature(found)}"]
+    yield from (f"{kind.__name__}.{field}" for kind in HANDED_OUT for field in fields_of(kind))
+    yield f"Meter.charge{signature(Meter.charge)}"
+    yield from (f"tool option {name}" for name in ToolOptions.__annotations__)
+    yield from (f"run state {state}" for state in RunStatus)
+
+
+def of_commands(parser):
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for command in action.choices.values():
+                yield from (command.prog, *of_commands(command))
+        elif not isinstance(action, argparse._HelpAction):
+            choices = "|".join(action.choices or ())
+            name = " ".join(action.option_strings) or action.metavar or ("" if choices else action.dest.upper())
+            yield " ".join(filter(None, [parser.prog, name, choices]))
+
+
+def of_document(prefix, kind, trail=()):
+    for name, field in kind.model_fields.items():
+        yield (key := f"{prefix}{field.alias or name}")
+        for inner in shapes_in(field.annotation):
+            if inner not in trail:
+                yield from of_document(f"{key}.", inner, (*trail, kind))
+
+
+def shapes_in(annotation):
+    if inspect.isclass(annotation) and not typing.get_args(annotation) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [shape for part in typing.get_args(annotation) for shape in shapes_in(part)]
+
+
+def of_routes():
+    described = create_app(Service(Keeper(Runtime(), "serve", 0), ServerSettings(), {}), None).openapi()
+    for path, methods in described["paths"].items():
+        for method, operation in methods.items():
+            yield (route := f"{method.upper()} {path}")
+            yield from (f"{route} ?{it['name']}" for it in operation.get("parameters", ()) if it["in"] == "query")
+            for name in re.findall(r"schemas/(\w+)", str(operation.get("requestBody"))):
+                yield from (f"{route} .{field}" for field in described["components"]["schemas"][name]["properties"])
+
+
+def of_storage():
+    yield from (f"table {table}" for table in TABLES)
+    kinds = {name: kind for name, kind in events._KINDS.items() if issubclass(kind, events.Event)}
+    yield from (f"event {name}" for name in kinds)
+    yield from (f"event {name}.{field}" for name, kind in kinds.items() for field in fields_of(kind))
+    yield from (f"bundle {field}" for field in fields_of(Bundle))
+
+
+def surface():
+    documents = {"planrail.yaml ": Config, "plan ": Plan, "case ": CaseFile, "rollout ": Stand}
+    keys = [key for prefix, kind in documents.items() for key in of_document(prefix, kind)]
+    return sorted({*of_python(), *of_commands(build_parser()), *keys, *of_routes(), *of_storage()})
+
+
+if __name__ == "__main__":
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in surface()), encoding="utf-8")

@@ -1,0 +1,47 @@
+"""What has been released keeps working: the public surface, and every journal format."""
+
+import shutil
+
+import pytest
+from journals import write
+from support import POSTGRES, ROOT, STORE, Host, cli_here
+from surface import SNAPSHOT, surface
+
+from planrail.journal.database import FORMAT
+from planrail.journal.moving import copy_store
+
+
+def test_the_public_surface_is_as_promised():
+    promised, now = set(SNAPSHOT.read_text(encoding="utf-8").splitlines()), set(surface())
+    assert sorted(promised - now) == [], "Programs or stores rely on these."
+    assert sorted(now - promised) == [], "Make these private, or promise to keep them: python tests/surface.py"
+
+
+@pytest.mark.any_store
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_released_journal_opens_and_its_runs_go_on(number):
+    shutil.copy(ROOT / f"tests/journals/format-{number}.db", "runs.db")
+    if POSTGRES:
+        copy_store("runs.db", STORE)
+    host, write.calls[:] = Host(write.TOOLS), []
+    crashed, waiting, finished = (host.get(run.id) for run in host.runs())
+    assert [run.state for run in (finished, waiting, crashed)] == ["succeeded", "waiting_human", "executing"]
+    assert [step.result for step in finished.steps.values()] == [
+        {"passed": True, "log": "全部通过 " * 200},
+        "https://api.example",
+    ]
+    for words in (["replay", finished.id], ["log", crashed.id], ["bundle", "show", "v1"], ["rollout", "status"]):
+        assert cli_here(*words, "--store", STORE).status == 0
+    assert "ann" in cli_here("token", "list", "--store", STORE).out
+    assert [memory.run for memory in host.memories()] == [finished.id]
+
+    assert host.approved(waiting).output == "https://web.example"
+
+    (request,) = host.resume(crashed.id).requests
+    assert request.kind == "unknown_outcome"
+    host.resolve(request.id, happened=True)
+    assert host.resume(crashed.id).state == "succeeded"
+
+    again = host.run(achieve=["deployed(api)"])
+    assert (again.bundle, again.output) == ("v1", "https://api.example")
+    assert write.calls == ["deploy web", "test api"]
