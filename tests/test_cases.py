@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from kit import RELEASE
+from pydantic import BaseModel
 from support import FINISH, STORE, Host, Script, call, cli_here, plan, propose, save, step
 
 from planrail import InputError, Principal, probe, tool
@@ -77,6 +78,31 @@ def test_sensitive_results_and_what_came_from_them_are_left_out(kit):
     run = Host([*kit, card], planner=script).run("Pay")
     assert isinstance(trial(recorded(run), call("card"), FINISH).calls[0].result, str)
     assert "4111" not in Path(f"cases/{run.id}.yaml").read_text()
+
+
+class Health(BaseModel):
+    status: str
+    service: str
+    errors: int
+    load: float
+    alerts: list[str]
+
+
+@pytest.mark.parametrize(
+    "criteria",
+    [
+        ["result.errors == 0"],
+        ["result.status == 'healthy'", "result.service == arguments.service", "result.load < 0.5"],
+        ["size(result.alerts) == 0 && result.errors > 99"],
+    ],
+)
+def test_a_call_that_the_run_never_made_meets_its_tools_criteria(kit, criteria):
+    @tool(risk="low", success_criteria=criteria)
+    def health(service: str) -> Health:
+        raise AssertionError
+
+    run = Host([*kit, health]).steps(step("f", "fail"))
+    assert trial(recorded(run), call("health", service="api"), FINISH).success
 
 
 def test_expectations_decide_and_doing_nothing_never_passes(kit):

@@ -3,15 +3,18 @@
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 from support import EXAMPLES, ROOT
+from surface import MODULES
 
 from planrail import Budget, Policy, Step, check
 from planrail.cli.parser import build_parser
 from planrail.cli.project import Config
 from planrail.documents.files import read_document
+from planrail.evaluation.case_file import CaseFile
 from planrail.planners.settings import Definition
 from planrail.server import settings
 from planrail.tools.files import load_tools
@@ -29,11 +32,34 @@ def text_of(name):
     return (ROOT / "docs" / name).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") and not blocks(page, "console")],
+    ids=lambda page: page.name,
+)
 def test_python_examples_run(page):
     Path("example.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
     done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_tutorial_goes_as_it_says():
+    run = ""
+    for language, text in re.findall(r"^```(\w+)\n(.*?)^```", text_of("tutorial.md"), re.MULTILINE | re.DOTALL):
+        if language != "console":
+            with open(text.split("\n")[0].split()[-1], "a", encoding="utf-8") as file:
+                file.write(f"\n{text}")
+        for command, *expected in (part.splitlines() for part in f"\n{text}".split("\n$ ")[1:]):
+            done = subprocess.run(command.replace("RUN", run), shell=True, capture_output=True, text=True)
+            run = [run, *re.findall(r"^Run (\w+):", done.stdout, re.MULTILINE)][-1]
+            assert done.stderr == ""
+            assert [line for line in expected if line.replace("RUN", run) not in done.stdout] == [], done.stdout
+    assert not Path("news.txt").exists()
+
+
+def test_the_reference_lists_every_export():
+    exports = [name for module in MODULES for name in import_module(module).__all__]
+    assert [name for name in exports if f"`{name}`" not in text_of("reference.md")] == []
 
 
 @pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "yaml")], ids=lambda text: text[:30])
@@ -63,6 +89,7 @@ def test_links_lead_somewhere(page):
         (Policy, "policy.md"),
         (Config, "command-line.md"),
         (Definition, "planners.md"),
+        (CaseFile, "evaluation.md"),
         (Api, "ecosystem.md"),
         (settings.ServerSettings, "service.md"),
         (settings.Limits, "service.md"),

@@ -71,7 +71,7 @@ def test_a_bad_candidate_is_caught_in_shadow_and_rolled_back_as_a_canary(desk):
 
     report = cli("rollout", "report", "bad", "--json")
     assert (report.status, report.json["decisions"], report.json["same"]) == (1, 9, 0)
-    assert report.json["concerns"] == ["9 of its 9 decisions were refused by the check, against 0 live"]
+    assert report.json["concerns"] == ["refused by the check in 9 decisions, against 0 live"]
     assert "unknown_tool" in report.err
 
     assert ok("bundle", "evaluate", "bad")["rates"] == {"good": 1, "bad": 1}  # its suite does not show the fault
@@ -146,7 +146,7 @@ def test_promotion_needs_a_pass_against_the_bundle_that_is_live():
     bundled("lavish")
     assert "has not been evaluated" in refused("rollout", "canary", "lavish")
     assert cli("bundle", "evaluate", "lavish").status == 1
-    assert "it completed 0% of its suite, the pass rate is 80%" in refused("rollout", "promote", "lavish")
+    assert "it completed 0% of its suite; the pass rate is 80%" in refused("rollout", "promote", "lavish")
     bundled("twin", evaluated=True)
     bundled("good", live=True)
     assert 'not been evaluated against "good"' in refused("rollout", "promote", "twin")
@@ -166,8 +166,21 @@ def test_a_bundle_never_changes(desk):
 
     Path("desk.py").write_text(Path("desk.py").read_text().replace("range(2)", "range(1)"))
     assert "desk.py has changed since" in in_a_new_process("bundle", "evaluate", "v1").err
-    Path("desk.py").write_text(Path("desk.py").read_text().replace("0.01", "0.02"))
-    assert "desk:Good has changed since" in in_a_new_process("run", "Greet", "--bundle", "v1").err
+    bundled("twin")
+    Path("desk.py").write_text(Path("desk.py").read_text().replace("0.01", "0.025"))
+    assert "desk:Twin has changed since" in in_a_new_process("run", "Greet", "--bundle", "twin").err
+    assert in_a_new_process("run", "Greet", "--bundle", "v1").status == 0  # it holds none of that code
+
+
+def test_a_bundle_holds_the_planners_that_its_own_can_reach():
+    planners = {
+        "chief": {"use": "desk:Good", "milestone_planner": "part"},
+        "part": {"use": "goal"},
+    }
+    configure(
+        planner="chief", planners=planners | {"aide": {"use": "goal", "description": "Helps"}, "other": {"use": "goal"}}
+    )
+    assert list(ok("bundle", "create", "v1", "--suite", "desk.py")["planners"]) == [*planners, "aide"]
 
 
 @pytest.mark.parametrize(
@@ -191,8 +204,8 @@ def test_a_bundle_that_could_not_work_is_not_made(words, config, said):
     [
         ("twin", [], None),
         ("lavish", [], "it chose tools with side effects that the runs never planned: refund"),
-        ("broken", [], "3 of its 3 decisions ended in an error, against 0 live"),
-        ("stuck", ["--max-seconds", "0.05"], "1 of its 1 decision ran out of budget, against 0 live"),
+        ("broken", [], "failed in 3 decisions, against 0 live"),
+        ("stuck", ["--max-seconds", "0.05"], "out of budget in 1 decision, against 0 live"),
     ],
 )
 def test_whatever_a_shadow_does_the_run_is_the_same(name, limits, concern):

@@ -24,7 +24,9 @@ from planrail.versions.rollout import Stand
 def create_command(options: Namespace, out: Output) -> int:
     project, suite = Project(options), suites.located(options.suite)
     cases = list(suites.load(suite).values())
-    bundle = freeze(options.name, *project.planning_as_written(), suite, options.pass_rate, project.person)
+    given, folder = project.planning_as_written()
+    Comparison(suite, cases, [given["planner"]], project.conditions()).check()
+    bundle = freeze(options.name, given, folder, suite, options.pass_rate, project.person)
     Secrets(project.config.secrets).refuse_in(asdict(bundle), "The bundle")
     Comparison(suite, cases, [BUNDLE + bundle.name], project.conditions([bundle])).check()
     with opened_rollout(options) as rollout:

@@ -103,9 +103,9 @@ def report_command(options: Namespace, out: Output) -> int:
             f'"{name}" has made no decision in shadow.', f"Let some runs go by after: planrail rollout shadow {name}"
         )
     report = shadow_report(opinions)
-    made = f"{count(report['decisions'], 'decision')} of {count(report['runs'], 'run')}"
-    out.line(("bold", f"{name} agreed on {report['same']:,} of {made}."))
-    labels = {"accepted": "were accepted", "unchecked": "could not be checked", **TROUBLES}
+    made = f"{count(report['decisions'], 'decision')}, in {count(report['runs'], 'run')}"
+    out.line(("bold", f"{name} agreed with the live planner on {report['same']:,} of {made}."))
+    labels = {"accepted": "accepted", "unchecked": "not checked", **TROUBLES}
     labels |= {measure: f"mean {measure}" for measure in ("tokens", "cost", "seconds")}
     rows = [[label, _number(report["live"][key]), _number(report["candidate"][key])] for key, label in labels.items()]
     out.line()

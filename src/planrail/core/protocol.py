@@ -174,7 +174,7 @@ class PlannerContext:
     tenant: str = DEFAULT_TENANT
     # The runtime adds these on the way to the planner.
     relevant_tools: tuple[ToolSpec, ...] = ()  # those of `tools` that are worth a place in a prompt
-    advice: tuple[str, ...] = ()  # lessons, and plans that worked, from earlier runs
+    advice: tuple[str, ...] = ()  # the project's instructions, and lessons and plans from earlier runs
     ask: Callable[..., Awaitable[str]] = field(default=_no_model, repr=False)  # (prompt, schema=None, role="planning")
 
     @property

@@ -14,7 +14,7 @@ from planrail.documents.files import read_document
 from planrail.documents.shapes import Shape, validated
 from planrail.errors import InputError, RetryableError, ToolFailed
 from planrail.evaluation.case import Case, Trial
-from planrail.evaluation.made_up import made_up_result
+from planrail.evaluation.made_up import passing_result
 from planrail.plans.document import Names
 from planrail.plans.facts import Atom, parse_fact
 from planrail.policy.rules import Policy
@@ -112,7 +112,7 @@ class World:
         if response and response.error is not None:
             raise (RetryableError if response.retryable else ToolFailed)(response.error)
         self._facts |= {fact.atom: fact.holds for fact in spec.makes(arguments)}
-        return response.result if response else made_up_result(tool.name, spec.returns, **arguments)
+        return response.result if response else passing_result(spec, arguments)
 
     def _catch_up(self) -> None:
         self._facts |= {fact.atom: fact.holds for after, fact in self._changes if after <= self._calls}

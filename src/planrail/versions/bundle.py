@@ -20,6 +20,7 @@ from planrail.versions import pins
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _CREDENTIAL = re.compile(r"auth|api.?key|secret|password|cookie|[-_]token$", re.IGNORECASE)
+_NAMING_A_PLANNER = ("milestone_planner", "planner")
 _CODE = ("use", "policy", "critics", "simulator", "feasibility")
 
 
@@ -69,7 +70,7 @@ class Bundle:
         bars = {"the pass rate is": self.pass_rate} | {
             f"{name} completed": r for name, r in rates.items() if name != self.name
         }
-        why = f"it completed {own:.1%} of its suite, " + ", and ".join(
+        why = f"it completed {own:.1%} of its suite; " + ", and ".join(
             f"{said} {bar:.1%}" for said, bar in bars.items()
         )
         return {"passed": own >= max(bars.values()) - 1e-9, "why": why.replace(".0%", "%")}
@@ -86,10 +87,13 @@ def freeze(name: str, given: Mapping[str, Any], folder: str, suite: str, pass_ra
     if not 0 < pass_rate <= 1:
         raise InputError(f"The pass rate cannot be {pass_rate}.", "Give a share above 0, and up to 1.")
     planning = _whole(given["planning"] or {}, folder)
-    planners = {name: _whole(definition, folder) for name, definition in (given["planners"] or {}).items()}
+    defined = {name: _whole(definition, folder) for name, definition in (given["planners"] or {}).items()}
+    planners = _reachable(given["planner"], planning, defined)
     model, settings = given["model"] and _model(given["model"]), [planning, *planners.values()]
     models = [*filter(None, [model]), *(each for s in settings for each in s.get("models", {}).values())]
-    if key := next((key for each in models for key in _keys(each.get("settings")) if _CREDENTIAL.search(key)), None):
+    if key := next(
+        (key for each in models for key, _ in _pairs(each.get("settings")) if _CREDENTIAL.search(key)), None
+    ):
         raise InputError(f'The model setting "{key}" would be stored in the bundle.', "Keep keys in the environment.")
     named = [given["planner"], *(each for s in settings for key in _CODE for each in _several(s.get(key)))]
     code = [each for each in named if ":" in each or (each in registry.installed() and each not in planners)]
@@ -109,6 +113,17 @@ def freeze(name: str, given: Mapping[str, Any], folder: str, suite: str, pass_ra
         time.time(),
         by,
     )
+
+
+def _reachable(chosen: str, planning: Json, defined: Json) -> Json:
+    """The planner, the workers, and any that those name. A change to another's code must not stop this bundle."""
+    kept = {name for name, own in defined.items() if name == chosen or own.get("description")}
+    while True:
+        pairs = _pairs([planning, *(defined[name] for name in kept)])
+        named = {value for key, value in pairs if key in _NAMING_A_PLANNER and isinstance(value, str)}
+        if not (more := (named & defined.keys()) - kept):
+            return {name: own for name, own in defined.items() if name in kept}
+        kept |= more
 
 
 def _whole(settings: Mapping[str, Any], folder: str) -> Json:
@@ -134,9 +149,12 @@ def _several(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
-def _keys(value: Any) -> Iterator[str]:
-    for key, item in value.items() if isinstance(value, dict) else ():
-        yield from (key, *_keys(item))
+def _pairs(value: Any) -> Iterator[tuple[str, Any]]:
+    """Every key and its value, however deep."""
+    if isinstance(value, dict):
+        yield from value.items()
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _pairs(item)
 
 
 def _suite_digest(suite: str) -> str | None:

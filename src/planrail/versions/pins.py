@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import os
 import pkgutil
+import sys
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,11 @@ from planrail import values
 from planrail.errors import InputError, describe
 from planrail.planners import registry
 
+_NOT_THEIRS = {"planrail", *sys.stdlib_module_names}  # an upgrade changes these
+
 
 def of_code(name: str) -> str:
-    """Of that one class or function, so that a newer version can live beside it in its file."""
+    """Of that class, with its bases, or that function. So a newer version can live beside it in its file."""
     try:
         points = registry.installed()
         return of_object(points[name].load() if name in points else pkgutil.resolve_name(name))
@@ -24,8 +27,13 @@ def of_code(name: str) -> str:
 
 def of_object(code: Any) -> str:
     code = code if inspect.isroutine(code) or inspect.isclass(code) else type(code)
+    bases = [base for base in getattr(code, "__mro__", ())[1:] if base.__module__.split(".")[0] not in _NOT_THEIRS]
+    return values.digest([*map(_source, [code, *bases])])[:12]
+
+
+def _source(code: Any) -> str:
     try:
-        return values.digest(inspect.getsource(code))[:12]
+        return inspect.getsource(code)
     except (OSError, TypeError):
         return str(code.__qualname__)
 

@@ -8,10 +8,10 @@ from planrail.core.events import Json
 from planrail.text import count, listed
 
 TROUBLES = {
-    "refused": "were refused by the check",
+    "refused": "refused by the check",
     "gave_up": "gave up",
-    "error": "ended in an error",
-    "out_of_budget": "ran out of budget",
+    "error": "failed",
+    "out_of_budget": "out of budget",
 }
 _MOST_EXAMPLES = 10
 
@@ -21,7 +21,7 @@ def shadow_report(opinions: Sequence[Json]) -> Json:
     live, candidate = (_side([opinion[side] for opinion in opinions]) for side in ("recorded", "candidate"))
     others = Counter(tool for opinion in opinions for tool in opinion["other_actions"])
     concerns = [
-        f"{candidate[verdict]} of its {count(len(opinions), 'decision')} {did}, against {live[verdict]} live"
+        f"{did} in {count(candidate[verdict], 'decision')}, against {live[verdict]} live"
         for verdict, did in TROUBLES.items()
         if candidate[verdict] > live[verdict]
     ]
