@@ -103,6 +103,24 @@ def test_a_tools_calls_and_hooks_run_on_its_queue_and_values_never_reach_tempora
     assert all(len(it.to_json()) < 30_000 and "private" not in str(it.events) for it in histories)
 
 
+def test_workers_plan_with_the_rollouts_bundles_and_roll_a_canary_back(fleet):
+    shutil.copy(ROOT / "tests/versioned/desk.py", ".")
+    planners = {"good": {"use": "desk:Good"}, "bad": {"use": "desk:Bad"}}
+    save({"tools": ["desk.py"], "store": STORE, "planners": planners}, "planrail.yaml")
+    fleet.worker()
+    for name, move in (("good", ["promote"]), ("bad", ["canary", "--share", "100", "--min-runs", "1"])):
+        cli("bundle", "create", name, "--planner", name, "--suite", "desk.py")
+        cli("bundle", "evaluate", name)
+        assert cli("rollout", *move, name).status == 0
+    first = cli("run", "Handle order1", "--temporal", TEMPORAL, "--json").json
+    until(lambda: cli("rollout", "status", "--json").json["canary"] is None)
+    cli("rollout", "shadow", "bad")
+    second = cli("run", "Handle order2", "--temporal", TEMPORAL, "--json").json
+    assert [(run["bundle"], run["state"]) for run in (first, second)] == [("bad", "failed"), ("good", "succeeded")]
+    until(lambda: cli("rollout", "report", "bad", "--json").json.get("decisions") == 3)
+    assert cli("prune", first["id"], second["id"], "--archive", "old.db").status == 0
+
+
 def workflow_history(fleet, name):
     async def fetch():
         temporal = await fleet.runtime._runtime._handover.temporal()

@@ -64,6 +64,7 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         "inputs": {name: abridged(value) for name, value in state.inputs.items()},
         "requester": state.started.principal["name"],
         "planner": state.planner,
+        "bundle": run.bundle,
         "created": state.created,
         "requests": [{"id": request.id, "approved_by": request.approved_by} for request in run.requests],
         "diagnostics": [diagnostic.to_dict() for diagnostic in run.diagnostics],

@@ -33,7 +33,7 @@ function controls(run, refresh) {
 function heading(run, refresh) {
   const { nodes } = run.graph;
   const progress = nodes.length > 0 && ` · ${nodes.filter((node) => node.state === "succeeded").length} of ${plural(nodes.length, "step")} succeeded`;
-  const about = h("p.muted", `${run.id} · started by ${run.requester} `, when(run.created), progress);
+  const about = h("p.muted", `${run.id} · ${run.bundle ? `bundle ${run.bundle} · ` : ""}started by ${run.requester} `, when(run.created), progress);
   return [h("div.stack.tight", h("h1.line", h("span", run.goal || "(no goal stated)"), badge(run.state), run.is_undoing && h("span.badge.is-waiting_human", "being rolled back")), about), h("div.actions", controls(run, refresh))];
 }
 
