@@ -11,11 +11,12 @@ from planrail import Tool
 from planrail.evaluation import Case, Fault
 
 HERE = Path(__file__).parent
+LEFT_BY_RUNS = shutil.ignore_patterns("shop.db", "artifacts", "production", ".planrail", "__pycache__")
 
 
 def example(name: str) -> list[Tool]:
     """A fresh copy of an example, in the trial's own folder."""
-    shutil.copytree(HERE / name, ".", dirs_exist_ok=True)
+    shutil.copytree(HERE / name, ".", dirs_exist_ok=True, ignore=LEFT_BY_RUNS)
     return [value for value in runpy.run_path("tools.py").values() if isinstance(value, Tool)]
 
 

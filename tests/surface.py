@@ -10,18 +10,22 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from planrail import Plan, Runtime
+from planrail import Plan, PlanrailError, Runtime, Tool
 from planrail.checks.report import CallPreview, Estimate
 from planrail.cli.parser import build_parser
 from planrail.cli.project import Config
 from planrail.core import events
-from planrail.core.protocol import Meter, Refusal, StepView
-from planrail.core.view import RunStatus, StepStatus
+from planrail.core.protocol import Meter, Refusal
+from planrail.core.view import Reason, RunStatus, StepState
 from planrail.evaluation.case_file import CaseFile
 from planrail.journal.database import TABLES
 from planrail.journal.memories import Memory
 from planrail.journal.records import RunSummary
+from planrail.planners.machine import Machine
+from planrail.planners.registry import BUILT_IN
+from planrail.planners.settings import ModelChoice
 from planrail.runtime.keeper import Keeper
+from planrail.search.tree import Node
 from planrail.server.app import create_app
 from planrail.server.service import Service
 from planrail.server.settings import ServerSettings
@@ -33,7 +37,21 @@ from planrail.versions.rollout import Stand
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
 MODULES = ["planrail", *(f"planrail.{name}" for name in ("evaluation", "learning", "search", "solvers", "testing"))]
 # Programs read these, and never import them.
-HANDED_OUT = [CallPreview, Estimate, Memory, Meter, Refusal, RunSummary, StepStatus, StepView, ToolSpec]
+HANDED_OUT = [CallPreview, Estimate, Memory, Meter, Refusal, Node, RunSummary]
+BUILT_BY_USERS = {
+    "BlockingRuntime",
+    "Case",
+    "Catalog",
+    "Fault",
+    "Guess",
+    "Happened",
+    "PlannerContext",
+    "Principal",
+    "RecordedModel",
+    "Runtime",
+    "ScriptedModel",
+    "StepContext",
+}
 
 
 def signature(function):
@@ -54,10 +72,10 @@ def of_class(name, kind):
     yield f"class {name}({', '.join(base.__name__ for base in own[1:] if issubclass(base, Exception))})"
     fields = fields_of(kind) if dataclasses.is_dataclass(kind) else list(getattr(kind, "model_fields", ()))
     yield from (f"{name}.{field}" for field in fields)
-    if not issubclass(kind, BaseModel) and not getattr(kind, "_is_protocol", False):
+    if kind.__name__ in BUILT_BY_USERS or issubclass(kind, Exception):
         yield f"{name}{signature(kind.__init__)}"
     for member in {member for base in own for member in vars(base) if not member.startswith(("_", "model_"))}:
-        if member not in fields:
+        if member not in fields and kind is not ToolSpec:
             found = getattr(kind, member)
             yield f"{name}.{member}{signature(found) if inspect.isroutine(found) and callable(found) else ''}"
 
@@ -70,7 +88,15 @@ def of_python():
     yield from (f"{kind.__name__}.{field}" for kind in HANDED_OUT for field in fields_of(kind))
     yield f"Meter.charge{signature(Meter.charge)}"
     yield from (f"tool option {name}" for name in ToolOptions.__annotations__)
-    yield from (f"run state {state}" for state in RunStatus)
+    for made in (Tool.from_schema(print, {"type": "object"}), PlanrailError("")):
+        yield from (f"planrail.{type(made).__name__}.{name}" for name in vars(made) if name[0] != "_")
+    kinds = {"reason": Reason, "step state": StepState, "request kind": events.RequestKind}
+    names = {
+        "run state": RunStatus,
+        "planner": BUILT_IN,
+        **{name: typing.get_args(kind) for name, kind in kinds.items()},
+    }
+    yield from (f"{name} {value}" for name, values in names.items() for value in values)
 
 
 def of_commands(parser):
@@ -78,7 +104,7 @@ def of_commands(parser):
         if isinstance(action, argparse._SubParsersAction):
             for command in action.choices.values():
                 yield from (command.prog, *of_commands(command))
-        elif not isinstance(action, argparse._HelpAction):
+        elif not isinstance(action, argparse._HelpAction) and action.help != argparse.SUPPRESS:
             choices = "|".join(action.choices or ())
             name = " ".join(action.option_strings) or action.metavar or ("" if choices else action.dest.upper())
             yield " ".join(filter(None, [parser.prog, name, choices]))
@@ -117,7 +143,14 @@ def of_storage():
 
 
 def surface():
-    documents = {"planrail.yaml ": Config, "plan ": Plan, "case ": CaseFile, "rollout ": Stand}
+    documents = {
+        "planrail.yaml ": Config,
+        "plan ": Plan,
+        "case ": CaseFile,
+        "rollout ": Stand,
+        "model ": ModelChoice,
+        "machine ": Machine,
+    }
     keys = [key for prefix, kind in documents.items() for key in of_document(prefix, kind)]
     return sorted({*of_python(), *of_commands(build_parser()), *keys, *of_routes(), *of_storage()})
 

@@ -320,3 +320,11 @@ def test_a_plan_approval_says_which_calls_will_ask_again(kit):
         "b": True,
         "c": True,
     }
+
+
+def test_a_value_that_a_planner_copied_is_traced_to_where_it_was_said(kit):
+    script = Script({"decision": "clarify", "question": "Which body?"}, call("mail", to="2.2.2.2", body="hello"))
+    host = Host(kit, planner=script)
+    run = host.run("Tell them", inputs={"ip": "2.2.2.2"})
+    host.answer(run.requests[0].id, "hello")
+    assert host.resume(run.id).requests[0].sources == {"to": "the input ip", "body": "an answer"}

@@ -20,7 +20,7 @@ def test_the_public_surface_is_as_promised():
 @pytest.mark.any_store
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
 def test_a_released_journal_opens_and_its_runs_go_on(number):
-    shutil.copy(ROOT / f"tests/journals/format-{number}.db", "runs.db")
+    shutil.copytree(ROOT / f"tests/journals/format-{number}", ".", dirs_exist_ok=True)
     if POSTGRES:
         copy_store("runs.db", STORE)
     host, write.calls[:] = Host(write.TOOLS), []
@@ -30,10 +30,19 @@ def test_a_released_journal_opens_and_its_runs_go_on(number):
         {"passed": True, "log": "全部通过 " * 200},
         "https://api.example",
     ]
-    for words in (["replay", finished.id], ["log", crashed.id], ["bundle", "show", "v1"], ["rollout", "status"]):
+    for words in (
+        ["replay", finished.id],
+        ["log", crashed.id],
+        ["bundle", "show", "v1"],
+        ["rollout", "status"],
+        ["rollout", "report", "v2"],
+    ):
         assert cli_here(*words, "--store", STORE).status == 0
     assert "ann" in cli_here("token", "list", "--store", STORE).out
     assert [memory.run for memory in host.memories()] == [finished.id]
+
+    assert Host(store="archive.db").get(finished.id) == finished
+    assert cli_here("eval", "case.yaml", "--json").json["trials"][0]["success"]
 
     assert host.approved(waiting).output == "https://web.example"
 

@@ -1,6 +1,8 @@
 """Generated tasks, training data, and a reward that cannot be gamed. None of it needs a model."""
 
+import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -132,6 +134,35 @@ def test_where_the_world_changes_the_model_is_asked_for_the_replan():
     assert reward(case, first, earlier=[first]).value < 0
 
 
+def test_failing_on_purpose_does_not_pay_where_a_case_looks_only_at_the_world():
+    case = replace(shipping("a", "b"), success=lambda trial: ("ship", {"item": "a"}) in trial.calls)
+    first, second = way("a"), way("b")
+    first[1]["success_criteria"], second[0]["depends_on"] = ["!result"], ["sa"]
+    assert reward(case, plan(*first, *second)).outcome == "fell_short"
+
+
+def test_waste_cannot_be_hidden_in_one_step():
+    case = replace(shipping("a"), reference=plan(*way("a")))
+    assert reward(case, plan(*way("a"), step("l", "look", item="${item}", for_each=["x", "y", "z"]))).wasted_steps == 3
+
+
+def test_only_the_right_question_or_a_stated_refusal_pays_where_no_plan_is_right():
+    vague = replace(shipping("a"), should_ask=True, answers={"item": "a"})
+    replies = [{"question": "Which item?"}, {"question": "?"}, plan(*way("a"))]
+    assert [reward(vague, reply).value > 0 for reply in replies] == [True, False, False]
+    hopeless = replace(shipping("broken"), should_refuse=True, success=lambda trial: trial.run.state == "failed")
+    replies = [{"cannot": "it is broken"}, {"steps": []}, plan(*way("broken"))]
+    assert [reward(hopeless, reply).value > 0 for reply in replies] == [True, False, False]
+
+
+def test_a_trainer_may_ask_from_a_loop_or_from_threads():
+    async def score():
+        return reward(shipping("a"), plan(*way("a"))).outcome
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: asyncio.run(score()), range(8))) == {"reached"}
+
+
 # Datasets
 
 
@@ -202,3 +233,27 @@ def test_tenants_are_never_mixed(kit):
     assert "--tenant north" in exported()[0].err
     assert "south" not in str(rows := exported("--tenant", "north")[1]) and rows
     assert "is there already" in exported("--tenant", "north")[0].err
+
+
+def test_a_sensitive_value_leaves_by_no_question_and_no_renaming(kit):
+    card = tool(lambda: "4111-1111", name="card", risk="low", sensitive=True, returns={"type": "string"})
+    questions = [{"decision": "clarify", "question": text} for text in ("Go on?", "Is 4111-1111 yours?")]
+    script = Script(call("echo"), call("card"), *questions, call("book", room="a"), {"decision": "finish"})
+    run = Host([*kit, card], planner=script).run("Pay", achieve=["booked(a)"])
+    later = Host([*kit, card.with_options(name="card2")], planner=script)
+    while run.requests:
+        later.answer(run.requests[0].id, "yes")
+        run = later.resume(run.id)
+    assert len((rows := exported("--test-share", "0")[1])["calls/train"]) == 2
+    cli_here("case", run.id, "--store", STORE, "-o", "case.yaml")
+    assert "4111" not in str(rows) + Path("case.yaml").read_text()
+
+
+def test_a_prompt_has_the_instructions_and_the_tools_that_were_sent(kit):
+    model = ScriptedModel(json.dumps({"steps": [step("b", "book", room="a")]}))
+    planning = {"instructions": "Be frugal.", "max_tools": 2}
+    Host(kit, planner="plan", model=model, planning=planning).run("Book room a", achieve=["booked(a)"])
+    Host(kit).run(plan=plan(step("b", "book", room="b"), achieve=["booked(b)"]))
+    first, given = exported("--test-share", "0")[1]["plans/train"]
+    assert [message["content"] for message in first["prompt"]] == [message.text for message in model.requests[0]]
+    assert "Be frugal." in str(first) and "booked(b)" in str(given)

@@ -162,3 +162,9 @@ def test_a_denial_stops_the_run_even_in_an_optional_step(kit):
     assert (
         host.steps(step("a", "echo", value=900), step("b", "refund", amount="${a}", optional=True)).reason == "denied"
     )
+
+
+def test_a_run_that_gives_up_says_what_policy_hid_from_its_planner(kit):
+    kit.change("book", permissions=["rooms"])
+    run = Host(kit).run(achieve=["booked(a)"], principal="bo")
+    assert run.detail.endswith("Policy hid from the planner: book (bo lacks the permission rooms).")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import Host, cli
 
-from planrail import InputError, ModelError, tool
+from planrail import BlockingRuntime, InputError, ModelError, tool
 from planrail.models.base import Message
 from planrail.models.providers import DEFAULT_MAX_TOKENS, ProviderModel
 
@@ -369,3 +369,10 @@ def test_a_role_has_its_own_reasoning_setting(mock):
     models = {"planning": {"name": "openai:gpt-6.1-sol", "settings": {"thinking": "high"}}}
     assert planned(CHAT, planning={"models": models}).state == "succeeded"
     assert (mock.requests[0]["model"], mock.requests[0]["reasoning"]["effort"]) == ("gpt-6.1-sol", "high")
+
+
+def test_a_model_can_be_given_with_its_settings_and_price():
+    with pytest.raises(InputError, match='Did you mean "settings"'):
+        BlockingRuntime(model={"name": "openai:m", "setings": {}})
+    runtime = BlockingRuntime(model={"name": "openai:m", "settings": {"temperature": 0}})
+    assert runtime._runtime._versions.configured._model._settings["temperature"] == 0

@@ -1,13 +1,14 @@
 """Bundles, and their way from shadow through canary to live."""
 
 import contextlib
+import os
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 from hosting import in_a_thread
-from support import POSTGRES, ROOT, STORE, Host, history, save, until
+from support import POSTGRES, ROOT, STORE, Host, everything_stored, history, save, until
 from support import cli as in_a_new_process
 from support import cli_here as cli
 
@@ -19,7 +20,7 @@ from planrail.tools.files import load_tools
 from planrail.versions.health import Limits, breach
 from planrail.versions.rollout import Canary
 
-KINDS = ("Good", "Twin", "Bad", "Lavish", "Looping", "Broken", "Stuck")
+KINDS = ("Good", "Twin", "Bad", "Lavish", "Looping", "Broken", "Stuck", "Asking", "Blocking")
 
 
 @pytest.fixture(autouse=True)
@@ -75,14 +76,16 @@ def test_a_bad_candidate_is_caught_in_shadow_and_rolled_back_as_a_canary(desk):
     assert "unknown_tool" in report.err
 
     assert ok("bundle", "evaluate", "bad")["rates"] == {"good": 1, "bad": 1}  # its suite does not show the fault
-    ok("rollout", "canary", "bad", "--share", "100", "--max-loops", "1")
+    ok("rollout", "canary", "bad", "--share", "100", "--max-loop-rate", "1")
     runs = [desk.run(f"Handle order{n}") for n in range(5)]
     assert [(run.bundle, run.state) for run in runs] == [("bad", "failed")] * 3 + [("good", "succeeded")] * 2
     status = ok("rollout", "status")
     assert (status["live"], status["canary"], status["by"]) == ("good", None, "planrail")
     assert (
-        status["move"] == "the canary bad was rolled back: 3 of 3 runs chose a wrong tool, and max_wrong_tools is 0.2"
+        status["move"]
+        == "the canary bad was rolled back: 3 of 3 runs chose a wrong tool, and max_wrong_tool_rate is 0.2"
     )
+    assert "rolled back already" in refused("rollout", "rollback", "bad")
     assert "rolled back since it was evaluated" in refused("rollout", "promote", "bad")
 
 
@@ -119,7 +122,8 @@ def test_a_run_keeps_its_bundle_through_promotion_and_rollback(desk):
     first = desk.run("Refund order1")
     bundled("twin", live=True)
     second = desk.run("Refund order2")
-    assert ok("rollout", "rollback")["live"] == "good"
+    assert ok("rollout", "rollback", "twin")["live"] == "good"
+    assert "rolled back already" in refused("rollout", "rollback", "twin")
     assert "keeps its bundle" in refused("resume", second.id, "--planner", "good")
     assert [desk.approved(run).output for run in (first, second)] == ["Good", "Twin"]
     decisions = [e for turn in history(second.id).turns for e in turn.events if isinstance(e, Decided)]
@@ -127,8 +131,7 @@ def test_a_run_keeps_its_bundle_through_promotion_and_rollback(desk):
         ("twin", "desk:Twin", ["look", "apologise", "refund"])
     ] * 3
     assert "with the bundle twin" in cli("log", second.id).out
-    assert ok("rollout", "rollback")["live"] is None
-    assert "No bundle is live" in refused("rollout", "rollback")
+    assert ok("rollout", "rollback", "good")["live"] is None
 
 
 def test_what_is_named_outright_overrides_the_rollout(desk):
@@ -137,6 +140,7 @@ def test_what_is_named_outright_overrides_the_rollout(desk):
     ways = [[], ["--planner", "good"], ["--bundle", "good"]]
     assert [ok("run", "Handle order1", *way)["bundle"] for way in ways] == ["twin", None, "good"]
     assert Host(desk.tools, bundle="good").run("Handle order1").output == "Good"
+    assert Host(desk.tools, planning={"window": 1}).run(achieve=["x"]).bundle is None
     assert "brings its own planner" in refused("run", "Handle x", "--bundle", "good", "--planner", "twin")
     assert 'Did you mean "good"' in refused("plan", "Handle x", "--bundle", "goood")
     assert cli("plan", "Handle x", "--bundle", "good").status == 0
@@ -191,6 +195,12 @@ def test_a_bundle_holds_the_planners_that_its_own_can_reach():
         (["v1", "--planner", "react"], {}, "needs a model"),
         (["v1", "--planner", "gold"], {}, 'Did you mean "good"'),
         (["v1"], {"model": "openai:m", "model_settings": {"extra_headers": {"Authorization": "x"}}}, "would be stored"),
+        (
+            ["v1"],
+            {"model": "openai:m", "model_settings": {"extra_headers": {"Ocp-Apim-Subscription-Key": "x"}}},
+            "stored",
+        ),
+        (["v1"], {"model": "openai:m", "model_settings": {"extra_body": {"token": "x"}}}, "would be stored"),
     ],
 )
 def test_a_bundle_that_could_not_work_is_not_made(words, config, said):
@@ -205,6 +215,7 @@ def test_a_bundle_that_could_not_work_is_not_made(words, config, said):
         ("twin", [], None),
         ("lavish", [], "it chose tools with side effects that the runs never planned: refund"),
         ("broken", [], "failed in 3 decisions, against 0 live"),
+        ("asking", [], "asked a person in 3 decisions, against 0 live"),
         ("stuck", ["--max-seconds", "0.05"], "out of budget in 1 decision, against 0 live"),
     ],
 )
@@ -257,3 +268,74 @@ def test_looking_at_a_rollout_makes_no_store(desk):
     ):
         runtime.run("Handle order1")
     assert POSTGRES or not Path(STORE).exists()
+
+
+def test_a_live_bundle_with_no_model_is_named_as_the_reason():
+    Path("facts.py").write_text("from planrail.evaluation import generated_cases\ncases = generated_cases(1)\n")
+    for words in ("bundle create v1 --planner solver --suite facts.py", "bundle evaluate v1", "rollout promote v1"):
+        ok(*words.split())
+    configure(model="openai:m")
+    assert 'the bundle "v1" has none' in refused("run", "Handle order1")
+
+
+def test_a_shadow_that_blocks_holds_up_no_run_and_leaves_nothing_of_a_pruned_one(desk):
+    bundled("good", live=True)
+    bundled("blocking")
+    ok("rollout", "shadow", "blocking")
+    with BlockingRuntime(desk.tools, store=STORE) as runtime:
+        first = runtime.run("Handle private1")
+        until(Path("blocked").exists)
+        assert runtime.run("Handle order2").state == "succeeded"
+        ok("prune", first.id)
+        Path("freed").touch()
+    assert ok("rollout", "report", "blocking")["runs"] == 1
+    assert b"private1" not in everything_stored()
+
+
+def test_pruning_keeps_a_canarys_record_and_the_archive_keeps_bundles_and_opinions(desk):
+    bundled("good", evaluated=True)
+    bundled("twin")
+    ok("rollout", "canary", "good", "--share", "100")
+    ok("rollout", "shadow", "twin")
+    run = desk.run("Handle order1")
+    ok("prune", run.id, "--archive", "old.db")
+    assert ok("rollout", "status")["health"]["canary"]["runs"] == 1
+    assert ok("rollout", "report", "twin", "--store", "old.db")["decisions"] == 3
+    assert ok("replay", run.id, "--against", "good", "--store", "old.db")["identical"]
+
+
+def test_no_evaluation_passes_on_anothers_trials_or_on_fewer_cases():
+    Path("more.py").write_text("import os, desk\ncases = desk.cases[: int(os.environ.get('CASES', 2))]\n")
+    ok("bundle", "create", "v1", "--suite", "more.py")
+    ok("eval", "more.py", "--bundle", "v1", "--out", "o")
+    assert "another purpose" in refused("bundle", "evaluate", "v1", "--out", "o")
+    ok("bundle", "create", "v1", "--suite", "more.py", "--store", "other.db")
+    for more in ([], [], ["--store", "other.db"]):
+        assert "[1/2]" in cli("bundle", "evaluate", "v1", *more).out
+    assert "has changed since" in in_a_new_process("bundle", "evaluate", "v1", env=os.environ | {"CASES": "1"}).err
+
+
+def test_no_other_bundle_goes_live_past_a_canary():
+    bundled("good", evaluated=True)
+    bundled("twin", evaluated=True)
+    ok("rollout", "canary", "good")
+    assert '"good" is the canary' in refused("rollout", "promote", "twin")
+
+
+def test_a_bundle_that_cannot_load_is_not_rolled_back_to_and_can_be_replaced():
+    shutil.copy("desk.py", "suite.py")
+    for name in ("twin", "good"):
+        for words in (
+            f"bundle create {name} --planner {name} --suite suite.py",
+            f"bundle evaluate {name}",
+            f"rollout promote {name}",
+        ):
+            ok(*words.split())
+    Path("desk.py").write_text(Path("desk.py").read_text().replace("Does the same", "Differs"))
+    assert "cannot be loaded" in in_a_new_process("rollout", "rollback", "good").err
+    assert in_a_new_process("rollout", "rollback", "good", "--force").status == 0
+    assert "cannot be loaded here: desk:Twin" in in_a_new_process("rollout", "status").out
+    assert [in_a_new_process(*words, "good").status for words in (["bundle", "evaluate"], ["rollout", "promote"])] == [
+        0,
+        0,
+    ]

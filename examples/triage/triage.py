@@ -90,6 +90,7 @@ def main() -> int:
         print(f"Stopped ({run.reason}): {run.detail}")
     for request in run.requests:
         print(f"For a person: {request.message} Triage has changed nothing.")
+        print(f"Once that is dealt with: planrail cancel {run.id}")
     print(f"Steps: {run.usage['steps']} of 8. The whole story: planrail log {run.id}")
     return {"succeeded": 0, "failed": 1}.get(run.state, 3)
 

@@ -10,8 +10,11 @@ if TYPE_CHECKING:
     from planrail.core.protocol import Decision as Decision
     from planrail.core.protocol import Planner as Planner
     from planrail.core.protocol import PlannerContext as PlannerContext
+    from planrail.core.protocol import StepView as StepView
+    from planrail.core.protocol import ToolCall as ToolCall
     from planrail.core.view import Request as Request
     from planrail.core.view import Run as Run
+    from planrail.core.view import StepStatus as StepStatus
     from planrail.errors import InputError as InputError
     from planrail.errors import ModelError as ModelError
     from planrail.errors import PlanrailError as PlanrailError
@@ -23,7 +26,9 @@ if TYPE_CHECKING:
     from planrail.plans.document import Plan as Plan
     from planrail.plans.document import Step as Step
     from planrail.policy.budget import Budget as Budget
+    from planrail.policy.rules import Person as Person
     from planrail.policy.rules import Policy as Policy
+    from planrail.policy.rules import Rule as Rule
     from planrail.runtime.api import Runtime as Runtime
     from planrail.runtime.blocking import BlockingRuntime as BlockingRuntime
     from planrail.tools.catalog import Catalog as Catalog
@@ -33,6 +38,7 @@ if TYPE_CHECKING:
     from planrail.tools.openapi.loading import openapi_tools as openapi_tools
     from planrail.tools.probes import probe as probe
     from planrail.tools.probes import resource as resource
+    from planrail.tools.spec import ToolSpec as ToolSpec
     from planrail.tools.tool import Tool as Tool
     from planrail.tools.tool import tool as tool
 
@@ -40,8 +46,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "checks.plan": ["check"],
     "checks.report": ["Diagnostic", "Report"],
-    "core.protocol": ["Decision", "Planner", "PlannerContext"],
-    "core.view": ["Request", "Run"],
+    "core.protocol": ["Decision", "Planner", "PlannerContext", "StepView", "ToolCall"],
+    "core.view": ["Request", "Run", "StepStatus"],
     "errors": [
         "InputError",
         "ModelError",
@@ -54,27 +60,26 @@ _HOMES = {
     ],
     "plans.document": ["Plan", "Step"],
     "policy.budget": ["Budget"],
-    "policy.rules": ["Policy"],
+    "policy.rules": ["Person", "Policy", "Rule"],
     "runtime.api": ["Runtime"],
     "runtime.blocking": ["BlockingRuntime"],
     "tools.catalog": ["Catalog"],
     "tools.context": ["Happened", "Principal", "StepContext"],
     "tools.openapi.loading": ["openapi_tools"],
     "tools.probes": ["probe", "resource"],
+    "tools.spec": ["ToolSpec"],
     "tools.tool": ["Tool", "tool"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 
-if not TYPE_CHECKING:
+if not TYPE_CHECKING:  # or a type checker would accept any name
     __all__ = sorted(_HOME_OF)
 
+    def __getattr__(name: str) -> Any:
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'planrail' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"planrail.{_HOME_OF[name]}"), name)
+        return value
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'planrail' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"planrail.{_HOME_OF[name]}"), name)
-    return value
-
-
-def __dir__() -> list[str]:
-    return sorted(_HOME_OF)
+    def __dir__() -> list[str]:
+        return sorted(_HOME_OF)

@@ -47,8 +47,11 @@ def require(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        hint = f'Install Planrail with its extra: pip install ".[{extra}]"'
-        raise InputError(f"That needs {error.name or module}, which is not installed.", hint) from None
+        raise InputError(f"That needs {error.name or module}, which is not installed.", install_hint(extra)) from None
+
+
+def install_hint(extra: str) -> str:
+    return f'Add the extra where Planrail is installed: pip install "planrail[{extra}]"'
 
 
 def describe(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""Writes format-1.db, once. A released journal is never written again: a new format gets a new file."""
+"""Writes a store, an archive and a case, once. A new format gets a new folder, and the old ones stay."""
 
 import contextlib
 import os
@@ -40,16 +40,25 @@ def announce(service: str) -> None:
 TOOLS = [run_tests, deploy, announce]
 
 
+def command(words):
+    subprocess.run([sys.executable, "-m", "planrail", *words.split()], check=True)
+
+
 def write():
     Path("planrail.yaml").write_text("store: runs.db\nplanner: solver\nplanning: {memory: true}\n")
     Path("suite.py").write_text("from planrail.evaluation import generated_cases\ncases = generated_cases(1)\n")
-    for words in ("bundle create v1 --suite suite.py --as ann", "bundle evaluate v1", "rollout promote v1 --as ann"):
-        subprocess.run([sys.executable, "-m", "planrail", *words.split()], check=True)
+    for name, moves in (("v1", ["promote"]), ("v2", ["shadow", "canary --share 1"])):
+        command(f"bundle create {name} --suite suite.py --as ann")
+        command(f"bundle evaluate {name}")
+        for move in moves:
+            command(f"rollout {move} {name} --as ann")
     with BlockingRuntime(TOOLS, store="runs.db", policy=POLICY) as runtime:
         run = runtime.run(achieve=["deployed(api)"])
         runtime.approve(run.requests[0].id, by="ann")
         runtime.resume(run.id)
         runtime.run(achieve=["deployed(web)"])
+    command(f"archive archive.db {run.id}")
+    command(f"case {run.id} -o case.yaml")
     subprocess.run([sys.executable, __file__, "crash"], check=False)
     with contextlib.closing(Journal("runs.db")) as journal:  # the last to close it folds the log into the file
         journal.tokens.issue(new_token("ann", "default", ["runs:read"], [], None, "ann"))
@@ -60,5 +69,6 @@ if __name__ == "__main__" and sys.argv[1:] == ["crash"]:
 elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write()
-        with open("runs.db", "rb") as made, open(Path(__file__).with_name(f"format-{FORMAT}.db"), "xb") as kept:
-            shutil.copyfileobj(made, kept)
+        (kept := Path(__file__).with_name(f"format-{FORMAT}")).mkdir()
+        for name in ("runs.db", "archive.db", "case.yaml"):
+            shutil.copy(name, kept)

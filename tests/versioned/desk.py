@@ -1,6 +1,7 @@
 """Tools, versions of a planner and a suite, for the tests of rollouts."""
 
 import asyncio
+import time
 from pathlib import Path
 
 from planrail import tool
@@ -63,6 +64,19 @@ class Looping(Good):
 class Broken:
     def next_step(self, context):
         raise RuntimeError("out of order")
+
+
+class Asking:
+    def next_step(self, context):
+        return {"decision": "clarify", "question": "What?"}
+
+
+class Blocking(Good):
+    async def next_step(self, context):
+        Path("blocked").touch()
+        while not Path("freed").exists():
+            time.sleep(0.01)
+        return super().next_step(context)
 
 
 class Stuck:

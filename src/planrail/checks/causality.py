@@ -128,4 +128,6 @@ class Causality:
             if effect.holds == fact.holds and match_holes(effect.atom, fact.atom) is not None
         ]
         hint = f"Add a step that calls {' or '.join(tools[:3])} first." if tools else "No tool has that effect."
+        if fact.atom[0] in self.situation.probed:
+            return "no step gives it, and a probe finds that it does not hold", hint
         return "no step gives it, and it does not hold at the start", f"{hint} If it does hold, state it with --fact."

@@ -5,6 +5,7 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
+from planrail import values
 from planrail.cli.evaluating import compare
 from planrail.cli.location import store_flag
 from planrail.cli.output import Output, Piece, local_time
@@ -26,7 +27,7 @@ def create_command(options: Namespace, out: Output) -> int:
     cases = list(suites.load(suite).values())
     given, folder = project.planning_as_written()
     Comparison(suite, cases, [given["planner"]], project.conditions()).check()
-    bundle = freeze(options.name, given, folder, suite, options.pass_rate, project.person)
+    bundle = freeze(options.name, given, folder, (suite, suites.digest_of(suite)), options.pass_rate, project.person)
     Secrets(project.config.secrets).refuse_in(asdict(bundle), "The bundle")
     Comparison(suite, cases, [BUNDLE + bundle.name], project.conditions([bundle])).check()
     with opened_rollout(options) as rollout:
@@ -46,13 +47,17 @@ def evaluate_command(options: Namespace, out: Output) -> int:
     with opened_rollout(options) as rollout:
         releases, live = rollout.releases, (rollout.now() or Stand()).live
         bundle = Bundle.load(releases, options.name)
-        bundle.require_its_suite()
+        if bundle.suite_digest != suites.digest_of(bundle.suite):
+            raise InputError(f'{bundle.suite} has changed since "{bundle.name}" was made.', "Make a new bundle.")
         rivals = [Bundle.load(releases, live)] if live and live != bundle.name else []
         number = len(releases.findings(bundle.name, "evaluation")) + 1
-    # Each evaluation has a folder of its own, so that none passes on the trials of an earlier one.
-    name, cases = f"{bundle.name}-{number}", list(suites.load(bundle.suite).values())
-    options.restart |= bool(options.out) and number > 1
-    report = compare(options, out, project, bundle.suite, cases, [], [*rivals, bundle], name)
+    if rivals and (fault := rivals[0].fault()):
+        out.line(("yellow", f"The live bundle cannot run, so it sets no bar. {fault}"))
+        rivals = []
+    # So that it goes on from its own trials only, and never passes on another evaluation's.
+    own, cases = values.digest([bundle.created, number])[:6], list(suites.load(bundle.suite).values())
+    name = f"{bundle.name}-{own}"
+    report = compare(options, out, project, bundle.suite, cases, [], [*rivals, bundle], name, purpose=name)
     if report["not_run"]:
         out.line(("yellow", "There is no verdict until every trial has run. Run the command again."))
         out.document({"passed": False, "why": "some trials did not run", "report": report})

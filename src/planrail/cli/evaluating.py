@@ -47,8 +47,9 @@ def compare(
     planners: Sequence[str],
     bundles: Sequence[Bundle],
     name: str,
+    purpose: str | None = None,
 ) -> dict[str, Any]:
-    """Runs the trials, and shows the report. `name` is for its folder."""
+    """Runs the trials, and shows the report. `name` is for its folder, whose trials must have had this `purpose`."""
     require_at_least(options, repeats=1, jobs=1)
     config, planning = project.config, project.planning()
     model = (project.origin["model"] or config.model) if planners else None
@@ -59,7 +60,7 @@ def compare(
     comparison.check()
     folder = Path(options.out or Path(DEFAULT_STORE, "eval", name))
     # Digests, since settings can hold keys.
-    setup = {"suite": suite, "model": model} | {
+    setup = {"suite": suite, "model": model, "purpose": purpose} | {
         f"{key} setting": _digest(getattr(config, key))
         for key in ("model_settings", "model_price", "budget", "policy", "planning")
     }

@@ -1,6 +1,7 @@
 """Finds the configuration file and the store, with little imported: commands that only look need no more."""
 
 import os
+import sys
 from argparse import Namespace
 
 from planrail.documents.files import Document, read_document
@@ -25,6 +26,12 @@ def beside(config: Document, path: str) -> str:
     return (
         path if "://" in path else os.path.join(os.path.dirname(os.path.abspath(config.name)), os.path.expanduser(path))
     )
+
+
+def import_from_beside(config: Document) -> None:
+    """For hooks and planners named as module:name."""
+    if (folder := beside(config, "").rstrip(os.sep)) not in sys.path:
+        sys.path.append(folder)
 
 
 def find_store(options: Namespace) -> str:

@@ -192,7 +192,7 @@ def canary(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--share", type=float, metavar="PERCENT", help="of agents or tenants (default: 10)")
     parser.add_argument("--by", choices=["agent", "tenant"], help="default: agent")
     limits = parser.add_argument_group("limits, past which it is rolled back")
-    for name, default in (("failures", 0.3), ("loops", 0.1), ("wrong-tools", 0.2)):
+    for name, default in (("failure-rate", 0.3), ("loop-rate", 0.1), ("wrong-tool-rate", 0.2)):
         limits.add_argument(f"--max-{name}", type=float, metavar="S", help=f"a share of its runs (default: {default})")
     limits.add_argument("--max-cost", type=float, metavar="C", help="the mean for a run")
     limits.add_argument("--max-tokens", type=int, metavar="N", help="the mean for a run")
@@ -219,3 +219,7 @@ def archive(parser: argparse.ArgumentParser) -> None:
 def pruning(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--archive", metavar="FILE", help="write them to NAME.db or NAME.jsonl first")
     parser.add_argument("--dry-run", action="store_true", help="only count them")
+
+
+def force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="even if the bundle before it cannot be loaded here")

@@ -31,7 +31,7 @@ _ROLLOUT: dict[str, Sequence[Any]] = {
     "stop": ("end the shadow", o.person),
     "canary": ("give a bundle a stable share of new runs", o.bundle_name, o.canary, o.person),
     "promote": ("give a bundle all new runs", o.bundle_name, o.person),
-    "rollback": ("withdraw the canary, or else the live bundle", o.person),
+    "rollback": ("withdraw the canary, or the live bundle", o.bundle_name, o.force, o.person),
 }
 
 

@@ -2,14 +2,13 @@
 
 import getpass
 import os
-import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, model_validator
 
-from planrail.cli.location import beside, read_config
+from planrail.cli.location import beside, import_from_beside, read_config
 from planrail.documents.files import read_document
 from planrail.documents.shapes import Shape, validated
 from planrail.errors import InputError
@@ -86,8 +85,7 @@ class Project:
     def _read_settings(self) -> Config:
         if not (self._file and self._file.value):
             return Config()
-        if (folder := beside(self._file, "").rstrip(os.sep)) not in sys.path:
-            sys.path.append(folder)  # for hooks named as module:function
+        import_from_beside(self._file)
         return validated(Config, self._file)
 
     def _paths(self, name: str) -> list[str]:

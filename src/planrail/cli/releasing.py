@@ -5,16 +5,16 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from planrail.cli.location import find_store
+from planrail.cli.location import find_store, import_from_beside, read_config
 from planrail.cli.output import Output, local_time
-from planrail.cli.project import Project, login_name
+from planrail.cli.project import login_name
 from planrail.cli.replaying import show_both_sides
 from planrail.errors import Refused
-from planrail.journal.releases import Releases
+from planrail.journal.releases import WINDOW, Releases
 from planrail.journal.store import Journal
 from planrail.text import count
 from planrail.versions.bundle import Bundle
-from planrail.versions.health import SIGNS, WINDOW, Limits, summed
+from planrail.versions.health import SIGNS, Limits, summed
 from planrail.versions.rollout import CONFIGURED, Rollout, Stand
 from planrail.versions.shadow_report import TROUBLES, shadow_report
 
@@ -23,6 +23,8 @@ _MOVES_SHOWN, _MOST_OPINIONS = 10, 10_000
 
 @contextlib.contextmanager
 def opened_rollout(options: Namespace) -> Iterator[Rollout]:
+    if config := read_config(options.config):
+        import_from_beside(config)
     with contextlib.closing(Journal(find_store(options))) as journal:
         yield Rollout(Releases(journal))
 
@@ -32,8 +34,6 @@ def _given(options: Namespace, *names: str) -> dict[str, Any]:
 
 
 def _move(options: Namespace, out: Output, act: Callable[[Rollout, str], None]) -> int:
-    if hasattr(options, "name"):
-        Project(options)  # a bundle may name code that lies beside the configuration
     with opened_rollout(options) as rollout:
         act(rollout, options.person or login_name())
         stand = rollout.now() or Stand()
@@ -61,7 +61,7 @@ def promote_command(options: Namespace, out: Output) -> int:
 
 
 def rollback_command(options: Namespace, out: Output) -> int:
-    return _move(options, out, Rollout.roll_back)
+    return _move(options, out, lambda rollout, by: rollout.roll_back(options.name, by, force=options.force))
 
 
 def status_command(options: Namespace, out: Output) -> int:
@@ -74,6 +74,9 @@ def status_command(options: Namespace, out: Output) -> int:
             track: summed(rollout.releases.findings(bundle, "outcome", since, WINDOW))
             for track, (bundle, since) in tracks.items()
         }
+        faults = [
+            fault for name, _ in tracks.values() if name and (fault := Bundle.load(rollout.releases, name).fault())
+        ]
     out.line(("bold", "Live: "), stand.live or "the configured planner")
     if canary := stand.canary:
         limits = ", ".join(f"{name} {limit:g}" for name, limit in canary.limits if limit is not None)
@@ -82,6 +85,8 @@ def status_command(options: Namespace, out: Output) -> int:
         )
     if shadow := stand.shadow:
         out.line(("bold", "Shadow: "), f"{shadow.bundle}, on {shadow.share:g}% of runs")
+    for fault in faults:
+        out.line(("red", f"It cannot be loaded here: {fault}"))
     if any(own["runs"] for own in health.values()):
         heading = ["", "last runs", *SIGNS.values(), "mean cost", "mean tokens"]
         out.line()
@@ -90,7 +95,7 @@ def status_command(options: Namespace, out: Output) -> int:
         out.line()
     out.table([[("dim", local_time(move.at)), move.by, move.move] for move in moves])
     history = [{"move": move.move, "by": move.by, "at": move.at} for move in moves]
-    out.document(stand.model_dump() | {"health": health, "history": history})
+    out.document(stand.model_dump() | {"health": health, "faults": faults, "history": history})
     return 0
 
 

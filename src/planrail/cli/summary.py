@@ -26,7 +26,9 @@ def _outcome(step: StepStatus) -> Piece:
 
 def show_ending(out: Output, run: Run, flag: str) -> None:
     """`flag` is what a printed command needs in order to find the store."""
-    out.line(("bold", f"Run {run.id}: "), state_piece(run.state), f" ({run.reason})" if run.reason else "")
+    undone = ", and its rollback waits" if run.requests else f", then {'partly ' * bool(run.open_risks)}rolled back"
+    why = f" ({run.reason})" if run.reason else ""
+    out.line(("bold", f"Run {run.id}: "), state_piece(run.state), why, undone * run.rolled_back)
     if run.detail:
         out.line(f"  {run.detail}")
     for risk in run.open_risks[:_MOST_STEPS]:
@@ -35,7 +37,7 @@ def show_ending(out: Output, run: Run, flag: str) -> None:
         tokens = int(run.usage["input_tokens"] + run.usage["output_tokens"])
         cost = "price unknown (set model_price)" if run.usage["unpriced_tokens"] else f"cost {run.usage['cost']:g}"
         out.line(("dim", f"  {count(int(run.usage['model_calls']), 'model call')}, {count(tokens, 'token')}, {cost}"))
-    if run.output is not None and not out.as_json:
+    if run.output is not None and not (out.as_json or run.rolled_back):
         show_value(out, run.output)
     for request in run.requests:
         out.line()

@@ -127,12 +127,13 @@ def _changes(
 
 def _sources(work: Work, task: Task, arguments: dict[str, Any]) -> dict[str, str]:
     state, node = work.state, work.graph.nodes[task.step]
-    said = [
-        state.goal,
-        *state.constraints,
-        values.dumps([state.inputs, [answer["answer"] for answer in state.answers]]),
-    ]
-    stated = " ".join(said)
+    said = {
+        "the goal": state.goal,
+        **{f"the input {name}": values.dumps(value) for name, value in state.inputs.items()},
+        "a constraint": " ".join(state.constraints),
+        "an answer": values.dumps([answer["answer"] for answer in state.answers]),
+    }
+    stated = " ".join([*said.values(), *state.inputs])
 
     def origin(path: Path) -> str:
         if path.root == "item":
@@ -153,7 +154,9 @@ def _sources(work: Work, task: Task, arguments: dict[str, Any]) -> dict[str, str
         found = origins(node.arguments[name])
         if state.steps[task.step].proposed and not is_stated(node.arguments[name], stated):
             return ", ".join([*found, UNSOURCED])
-        return ", ".join(found) or ("the goal" if state.steps[task.step].proposed else "the plan")
+        if found or not state.steps[task.step].proposed:
+            return ", ".join(found) or "the plan"
+        return next((at for at, text in said.items() if is_stated(node.arguments[name], text)), "the goal and inputs")
 
     return {name: source(name) for name in arguments}
 

@@ -5,7 +5,6 @@ from typing import Any
 from planrail import values
 from planrail.checks.report import Diagnostic
 from planrail.core import delegation
-from planrail.core.approvals import rule_variables
 from planrail.core.events import PlannerAsked
 from planrail.core.protocol import Meter, PlannerContext, Refusal, StepView
 from planrail.core.state import Call, Task
@@ -13,7 +12,6 @@ from planrail.core.work import Work
 from planrail.plans.document import Plan, StepBudget
 from planrail.plans.facts import Fact
 from planrail.plans.references import fill, join
-from planrail.policy.rules import judge
 from planrail.tools.spec import ToolSpec
 
 
@@ -30,13 +28,8 @@ def context_for(work: Work, asked: PlannerAsked) -> PlannerContext:
             if node.step.parts is not None:
                 parts = [state.definitions[id] for id in node.step.parts]
                 document = {"goal": goal, "steps": parts, "output": node.step.output}
-    known = rule_variables(work)
-    # Hidden: denied now, whatever the arguments. A rule that reads a result not yet there hides nothing.
-    verdicts = {
-        name: judge(setup.policy, setup.specs[name], setup.principal, known)
-        for name in delegation.usable_tools(work, asked.step)
-    }
-    visible = [setup.specs[name] for name, verdict in verdicts.items() if not verdict.denied or verdict.faulty]
+    hidden = delegation.hidden_tools(work, asked.step)
+    visible = [setup.specs[name] for name in delegation.usable_tools(work, asked.step) if name not in hidden]
     limits = {name: getattr(setup.budget, name) for name in state.spent()}
     remaining = {name: limits[name] - spent for name, spent in state.spent().items() if limits[name] is not None}
     for limit in StepBudget.model_fields:

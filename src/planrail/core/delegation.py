@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from planrail.checks.report import Diagnostic
+from planrail.core.approvals import rule_variables
 from planrail.core.state import ENDED, RunState
 from planrail.core.work import Work
 from planrail.plans.document import Step
+from planrail.policy.rules import judge
 from planrail.text import suggest
 
 
@@ -28,6 +30,15 @@ def usable_tools(work: Work, open_step: str | None) -> list[str]:
     return [
         tool for tool in work.setup.specs if all(any(fnmatchcase(tool, each) for each in limit) for limit in limits)
     ]
+
+
+def hidden_tools(work: Work, open_step: str | None) -> dict[str, str]:
+    """Denied now, whatever the arguments, each with why. A rule that reads a result not yet there hides nothing."""
+    setup, known = work.setup, rule_variables(work)
+    verdicts = {
+        name: judge(setup.policy, setup.specs[name], setup.principal, known) for name in usable_tools(work, open_step)
+    }
+    return {name: verdict.reason for name, verdict in verdicts.items() if verdict.denied and not verdict.faulty}
 
 
 def overreach(work: Work, steps: Iterable[Step], open_step: str | None) -> Iterator[Diagnostic]:

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, Literal
 
 Json = dict[str, Any]
+RequestKind = Literal["approval", "plan_approval", "clarification", "unknown_outcome", "review"]
 StopMode = Literal["drain", "cleanup", "halt", "abort"]
 Outcome = Literal[
     "returned",
@@ -257,7 +258,7 @@ class WentStale(Event):
 @dataclass(slots=True)
 class RequestOpened(Event):
     id: str
-    kind: Literal["approval", "plan_approval", "clarification", "unknown_outcome", "review"]
+    kind: RequestKind
     topic: str
     message: str
     task: str | None = None

@@ -4,7 +4,7 @@ from typing import Any
 
 from planrail.checks.plan import parse_facts
 from planrail.checks.report import Diagnostic
-from planrail.core import undoing
+from planrail.core import delegation, undoing
 from planrail.core.events import ProposalTaken, RunEnded
 from planrail.core.probing import unmet_now
 from planrail.core.protocol import Decision
@@ -88,6 +88,8 @@ def give_up(work: Work, said: str | None, open_step: str | None) -> None:
     elif work.failed:
         stop(work, "step_failed", f"{failure(work)} {said}", "drain")
     else:
+        if hidden := [f"{name} ({why})" for name, why in delegation.hidden_tools(work, None).items()]:
+            said = f"{said} Policy hid from the planner: {listed(hidden, 3)}."
         stop(work, "invalid_plan" if work.state.refusals else "goal_not_met", said, "cleanup")
 
 

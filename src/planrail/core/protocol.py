@@ -148,7 +148,7 @@ async def _no_model(*_: Any, **__: Any) -> str:
     raise ModelError("No model is set.", "Pass --model PROVIDER:NAME.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PlannerContext:
     """A copy of what the planner may know. Changing it changes nothing in the run."""
 

@@ -47,6 +47,18 @@ def questions(turns: Sequence[e.Turn]) -> list[Question]:
     return answered
 
 
+def answers_before_calls(turns: Sequence[e.Turn]) -> list[int]:
+    """By call: how many of the planner's questions had been answered when it started."""
+    state = RunState()
+    return [len(state.answers) for *_, event in _applied(turns, state) if isinstance(event, e.CallStarted)]
+
+
+def sensitive_tools(turns: Sequence[e.Turn]) -> set[str]:
+    """At any time, since a run's tools can change while it waits."""
+    setups = [event.setup or {} for turn in turns for event in turn.events if isinstance(event, e.Resumed)]
+    return {tool["name"] for setup in setups for tool in setup.get("tools", ()) if tool.get("sensitive")}
+
+
 def _applied(turns: Sequence[e.Turn], state: RunState) -> Iterator[tuple[int, float, e.Event]]:
     """Each event, with its turn's number and time, just after it has been applied to the state."""
     for number, turn in enumerate(turns):

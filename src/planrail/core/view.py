@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal, cast
 
 from planrail import values
 from planrail.checks.report import Diagnostic
 from planrail.core import state as stored
+from planrail.core.events import RequestKind
 from planrail.plans.facts import Fact
 from planrail.text import brief
 
@@ -18,6 +19,21 @@ class _Name(StrEnum):
 
 
 _USERS_OWN = ("result", "output", "plan", "arguments")
+Reason = Literal[
+    "invalid_plan",
+    "step_failed",
+    "goal_not_met",
+    "rejected",
+    "denied",
+    "cancelled",
+    "budget_exhausted",
+    "loop_detected",
+    "insufficient_evidence",
+    "planner_error",
+]
+StepState = Literal[
+    "pending", "waiting_human", "running", "succeeded", "failed", "skipped", "unknown", "cancelled", "compensated"
+]
 
 
 class RunStatus(_Name):
@@ -31,7 +47,7 @@ class RunStatus(_Name):
 
 @dataclass(frozen=True)
 class StepStatus:
-    state: str
+    state: StepState
     tool: str | None
     arguments: dict[str, Any] | None
     result: Any
@@ -46,7 +62,7 @@ class Request:
     """Something that a person must answer."""
 
     id: str
-    kind: str
+    kind: RequestKind
     step: str | None
     message: str
     tool: str | None
@@ -65,7 +81,7 @@ class Request:
 class Run:
     id: str
     state: RunStatus
-    reason: str | None
+    reason: Reason | None
     detail: str | None  # why it stopped, in words
     goal: str
     output: Any
@@ -78,6 +94,7 @@ class Run:
     open_risks: list[str]  # calls in doubt, and effects that the outcome does not account for
     usage: dict[str, float]
     bundle: str | None  # the version of the planner that it keeps
+    rolled_back: bool  # someone has asked for that; `open_risks` lists what still stands
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self)
@@ -117,7 +134,7 @@ def view(state: stored.RunState) -> Run:
     return Run(
         id=state.id,
         state=status_of(state),
-        reason=failed.reason if failed else None,
+        reason=cast(Reason, failed.reason) if failed else None,
         detail=state.stopping.detail if state.stopping else None,
         goal=state.goal,
         output=state.ended.output if state.ended else None,
@@ -138,6 +155,7 @@ def view(state: stored.RunState) -> Run:
             "seconds": round(state.seconds, 3),
         },
         bundle=state.started.bundle,
+        rolled_back=state.rollback is not None,
     )
 
 
@@ -150,7 +168,7 @@ def _step(task: stored.Task, tool: str | None) -> StepStatus:
         )
     call = task.call
     return StepStatus(
-        state,
+        cast(StepState, state),
         tool,
         call.intent.arguments if call else None,
         task.result,

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from planrail import values
 from planrail.errors import InputError, ModelError, describe
 from planrail.evaluation import page, suites
 from planrail.evaluation.case import Case
@@ -59,7 +58,7 @@ class Comparison:
 
     def run(self, logbook: Logbook, model: str | None, tell: Callable[[int, int, Record], None]) -> dict[str, Any]:
         """`tell` hears of each trial as it ends, with how many are done, of how many."""
-        marks = {(c.id, p): _mark(c, self.versions.get(p)) for c in self.cases for p in self.planners}
+        marks = {(c.id, p): suites.mark_of(c, self.versions.get(p)) for c in self.cases for p in self.planners}
         wanted = [
             (case.id, planner, repeat)
             for repeat in range(1, self.repeats + 1)
@@ -128,12 +127,6 @@ class Comparison:
 
 def _key(trial: Record) -> tuple[str, str, int]:
     return trial["case"], trial["planner"], trial["repeat"]
-
-
-def _mark(case: Case, version: str | None) -> str:
-    """A case whose data has changed is run again. A change to its code shows only in its version."""
-    data = [case.goal, case.inputs, case.facts, case.achieve, case.policy, case.reference, case.answers, case.faults]
-    return values.digest(repr([*data, case.should_ask, case.should_refuse, case.group, case.version, version]))[:12]
 
 
 def _work(job: Job) -> Record:

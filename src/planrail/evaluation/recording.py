@@ -2,6 +2,7 @@
 
 from planrail.checks.plan import ANONYMOUS
 from planrail.core import events as e
+from planrail.core.retracing import sensitive_tools
 from planrail.core.state import Call, RunState
 from planrail.documents.yaml12 import dump_yaml
 from planrail.errors import InputError
@@ -21,7 +22,7 @@ def case_of(history: History) -> tuple[e.Json, str]:
     started, setup = state.started, state.setup
     if not (state.goal and setup.get("tools")):
         raise InputError(f"Run {state.id} has no goal or no tools, so a planner has nothing to work on.")
-    sensitive = {tool["name"] for tool in setup["tools"] if tool.get("sensitive")}
+    sensitive = sensitive_tools(history.turns)
     has_read_sensitive = any(call.intent.tool in sensitive for call in state.calls)
     calls = [
         c for c in state.calls if c.intent.undoes is None and c.intent.tool not in sensitive and not _is_tainted(c)
@@ -38,7 +39,11 @@ def case_of(history: History) -> tuple[e.Json, str]:
         "facts": started.facts,
         "achieve": state.achieve or (state.header.get("achieve") if given else None),
         "policy": _policy(state),
-        "answers": {"" if n == 0 else a["question"]: a["answer"] for n, a in enumerate(state.answers)},
+        "answers": {
+            "" if n == 0 else a["question"]: a["answer"]
+            for n, a in enumerate(state.answers)
+            if not (n and has_read_sensitive)
+        },
         "rejects": [{"tool": r.opened.tool, "arguments": {} if has_read_sensitive else r.arguments} for r in rejected],
         "probes_find": [] if has_read_sensitive else _findings(history),
         "tools": [_tool(tool, calls) for tool in setup["tools"]],

@@ -9,12 +9,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from planrail import values
 from planrail.errors import InputError, describe
 from planrail.evaluation.case import Case
 from planrail.evaluation.case_file import ENDINGS, read_cases
 from planrail.evaluation.generated import named_suite
 from planrail.text import suggest
 from planrail.tools.files import import_file
+from planrail.versions import pins
 
 _LOADERS = {"bfcl": "bfcl", "nestful": "nestful", "tau2-retail": "retail"}
 
@@ -59,6 +61,18 @@ def load(suite: str) -> dict[str, Case]:
         if times > 1:
             raise InputError(f'{times} cases have the id "{id}".', "Give each its own.")
     return {case.id: case for case in found}
+
+
+def mark_of(case: Case, version: str | None = None) -> str:
+    """A case whose data has changed is run again. A change to its code shows only in its version."""
+    data = [case.goal, case.inputs, case.facts, case.achieve, case.policy, case.reference, case.answers, case.faults]
+    return values.digest(repr([*data, case.should_ask, case.should_refuse, case.group, case.version, version]))[:12]
+
+
+def digest_of(suite: str) -> str:
+    """Of its file, and of its cases, wherever that file gets them."""
+    marks = {id: mark_of(case) for id, case in load(suite).items()}
+    return values.digest([marks, suite.endswith(".py") and pins.of_files(suite)])[:12]
 
 
 def selected(cases: dict[str, Case], only: Sequence[str], skip: int, first: int | None) -> list[Case]:

@@ -11,6 +11,7 @@ from planrail import values
 from planrail.core.events import encode
 from planrail.errors import InputError
 from planrail.journal.database import FORMAT
+from planrail.journal.releases import Releases
 from planrail.journal.sqlite import ARCHIVED, seal
 from planrail.journal.store import Journal, blobs_behind, store_blobs
 
@@ -18,6 +19,7 @@ _COLUMNS = {
     "runs": "id, state, reason, goal, unfinished, created, tenant, requester, NULL, NULL, NULL",
     "turns": "run, number, at, events, crc",
     "mail": "number, run, event",
+    "findings": "bundle, kind, run, number, at, record",
 }
 _PACKED = {"turns": 3, "mail": 2}
 
@@ -57,7 +59,7 @@ def _as_lines(journal: Journal, runs: Sequence[str], file: Path) -> None:
 
 
 def _as_store(journal: Journal, runs: Sequence[str], file: Path) -> None:
-    copied: set[str] = set()
+    copied, used = set[str](), set[str | None]()
     with contextlib.closing(Journal(file)) as archive, archive._db.transaction() as target:
         for run in runs:
             with journal._db.transaction(writes=False) as db:
@@ -67,5 +69,9 @@ def _as_store(journal: Journal, runs: Sequence[str], file: Path) -> None:
                     target.executemany(f"INSERT INTO {table} VALUES (?{', ?' * columns.count(',')})", rows)
                     texts = [row[_PACKED[table]] for row in rows if table in _PACKED]
                     store_blobs(target, dict(blobs_behind(db, texts, copied)))
-            archive.read(run)  # it must open there before anyone deletes it here
+            used.add(archive.read(run).state().started.bundle)  # it must open there before anyone deletes it here
+        used |= {name for (name,) in target.execute("SELECT DISTINCT bundle FROM findings")}
+        for bundle in Releases(journal).bundles():
+            if bundle["name"] in used:
+                Releases(archive).add_bundle(bundle)
         seal(target, ARCHIVED)

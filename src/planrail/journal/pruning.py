@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Mapping
 
 from planrail.journal.database import Session
+from planrail.journal.releases import WINDOW
 from planrail.journal.store import Journal, blobs_behind
 
 _RUNS_AT_ONCE = 50
@@ -35,7 +36,7 @@ def prune(journal: Journal, runs: Mapping[str, int]) -> list[str]:
     Its `once` keys stay, or the effects that they guard could be repeated.
     """
     deleted, ids = [], list(runs)
-    tables = ["turns", "requests", "findings", *(["wakeups", "dispatches"] if journal.is_remote else [])]
+    tables = ["turns", "requests", *(["wakeups", "dispatches"] if journal.is_remote else [])]
     query = f"SELECT {_LAST_TURN}, driver FROM runs WHERE id = ? AND id NOT IN (SELECT run FROM mail)"
     for start in range(0, len(ids), _RUNS_AT_ONCE):
         with journal._db.transaction() as db:
@@ -49,10 +50,22 @@ def prune(journal: Journal, runs: Mapping[str, int]) -> list[str]:
                 ):
                     for table in tables:
                         db.execute(f"DELETE FROM {table} WHERE run = ?", [run])
+                    db.execute("DELETE FROM findings WHERE run = ? AND kind = 'opinion'", [run])
                     db.execute("DELETE FROM runs WHERE id = ?", [run])
                     deleted.append(run)
+    _drop_old_outcomes(journal)
     _drop_unused_values(journal)
     return deleted
+
+
+def _drop_old_outcomes(journal: Journal) -> None:
+    """Those that a canary may still be judged on stay."""
+    own = "FROM findings WHERE bundle = ? AND kind = 'outcome'"
+    with journal._db.transaction() as db:
+        for (bundle,) in db.execute("SELECT name FROM bundles UNION SELECT ''").fetchall():
+            db.execute(
+                f"DELETE {own} AND at < (SELECT at {own} ORDER BY at DESC LIMIT 1 OFFSET ?)", [bundle, bundle, WINDOW]
+            )
 
 
 def _overwrite_what_is_deleted(journal: Journal, db: Session) -> None:

@@ -9,6 +9,7 @@ from planrail.journal.store import Journal
 
 Json = dict[str, Any]
 Kind = Literal["evaluation", "outcome", "opinion"]
+WINDOW = 100  # outcomes that count: an early good spell must not hide a later bad one
 
 
 class Releases:
@@ -44,7 +45,12 @@ class Releases:
                 db.execute(query, [values.dumps(record)])
 
     def note(self, bundle: str, kind: Kind, record: Json, at: float, run: str = "", number: int = 0) -> None:
+        """An opinion quotes its run, so it is not kept once that has been pruned."""
         with self.journal._db.transaction() as db:
+            if kind == "opinion":
+                self.journal._db.hold_runs([run])
+                if not self.journal.index.run(run):
+                    return
             query = "INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
             db.execute(query, [bundle, kind, run, number, at, values.dumps(record)])
 

@@ -9,7 +9,7 @@ from planrail.core import events as e
 from planrail.core.briefing import context_for
 from planrail.core.fold import fold
 from planrail.core.protocol import PlannerContext
-from planrail.core.retracing import Question, questions
+from planrail.core.retracing import Question, answers_before_calls, questions, sensitive_tools
 from planrail.core.state import Call, RunState
 from planrail.core.work import Work
 from planrail.journal.records import History
@@ -29,22 +29,30 @@ def is_worth_learning(state: RunState) -> bool:
 
 def examples(history: History, state: RunState) -> Iterator[tuple[str, Row, bool]]:
     """Each with its kind, and whether it holds anything from after a sensitive tool was first called."""
-    sensitive = {tool["name"] for tool in state.setup["tools"] if tool.get("sensitive")}
+    sensitive = sensitive_tools(history.turns)
     first = next((call.id for call in state.calls if call.intent.tool in sensitive), len(state.calls))
     asked = questions(history.turns)
-    opening = asked[0].context if asked and not asked[0].context.plan else _opening_context(history.turns[0])
+    opening = _as_shown(asked[0]) if asked and not asked[0].context.plan else _opening_context(history.turns[0])
     if state.plan_version == 1 and state.started.plan is not None and _is_flat(state.document()):
         yield "plans", {"prompt": _prompt(opening), "completion": _said(_plan_text(state.document(), opening))}, False
     for *refused, last in _exchanges(asked):
-        context, verdict = (refused[0] if refused else last).context, last.verdict
+        context, verdict = _as_shown(refused[0] if refused else last), last.verdict
         is_final = isinstance(verdict, e.PlanAccepted) and verdict.version == state.plan_version
         if is_final and last.decided.decision["decision"] in ("plan", "patch") and _is_flat(state.document()):
             prompt, right = _prompt(context), _said(_plan_text(state.document(), context))
             yield "plans", {"prompt": prompt, "completion": right}, last.calls_before > first
             for wrong in filter(None, map(_refused_text, refused)):
                 yield "pairs", {"prompt": prompt, "chosen": right, "rejected": _said(wrong)}, last.calls_before > first
-    for call, row in _next_calls(state, opening):
+    for call, row in _next_calls(state, opening, answers_before_calls(history.turns)):
         yield "calls", row, call.id > first
+
+
+def _as_shown(question: Question) -> PlannerContext:
+    """Without what memory recalled, which could be a held-out task's plan."""
+    context, basis = question.context, question.decided.basis or {}
+    specs = {spec.name: spec for spec in context.tools}
+    shown = tuple(specs[name] for name in basis.get("shown", ()) if name in specs)
+    return replace(context, relevant_tools=shown, advice=tuple(filter(None, [basis.get("instructions")])))
 
 
 def _opening_context(turn: e.Turn) -> PlannerContext:
@@ -70,7 +78,8 @@ def _is_flat(document: Row) -> bool:
 
 def _prompt(context: PlannerContext) -> list[Row]:
     """The `plan` planner's own, so that a model is trained on just what it will be sent."""
-    context = replace(context, refusals=(), relevant_tools=relevance.relevant_tools(context, _MOST_TOOLS))
+    shown = context.relevant_tools or relevance.relevant_tools(context, _MOST_TOOLS)
+    context = replace(context, refusals=(), relevant_tools=shown)
     return [{"role": m.role, "content": m.text} for m in writing.request_for(context, plan.task_in(context))]
 
 
@@ -96,20 +105,21 @@ def _refused_text(question: Question) -> str | None:
     return reply if isinstance(reply, str) else values.dumps(decision["plan"]) if "plan" in decision else None
 
 
-def _next_calls(state: RunState, opening: PlannerContext) -> Iterator[tuple[Call, Row]]:
+def _next_calls(state: RunState, opening: PlannerContext, answered: list[int]) -> Iterator[tuple[Call, Row]]:
     """Failed calls are part of the state, and never the answer."""
     tools = [{"type": "function", "function": vars(calling.function_of(spec))} for spec in opening.tools]
-    messages: list[Row] = [{"role": "user", "content": prompts.request(replace(opening, answers=_answers(state)))}]
+    answers = tuple((answer["question"], answer["answer"]) for answer in state.answers)
+    messages: list[Row] = []
     for call in [call for call in state.calls if call.intent.undoes is None][: results.MOST_SHOWN]:
         intent = call.intent
         function = {"name": intent.tool, "arguments": intent.arguments}
         made = {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": function}]}
         if call.passed and not call.undone:
-            yield call, {"prompt": list(messages), "completion": [made], "tools": tools}
+            request = {
+                "role": "user",
+                "content": prompts.request(replace(opening, answers=answers[: answered[call.id]])),
+            }
+            yield call, {"prompt": [request, *messages], "completion": [made], "tools": tools}
         outcome = call.result if call.status == "returned" else {"error": call.error}
         shown = results.shown(call.task.step, outcome, results.WIDTH)
         messages += [made, {"role": "tool", "name": intent.tool, "content": shown}]
-
-
-def _answers(state: RunState) -> tuple[tuple[str, Any], ...]:
-    return tuple((answer["question"], answer["answer"]) for answer in state.answers)

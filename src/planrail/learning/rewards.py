@@ -1,6 +1,8 @@
 """Scores a model's reply by running it: through the real check and gate, in a case's simulated world."""
 
+import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +23,7 @@ _PER_CALL = {"low": 0.01, "medium": 0.02, "high": 0.04, "critical": 0.08}
 _PER_COST, _PER_WASTED_STEP = 0.05, 0.25
 _BUDGET = Budget.model_construct(max_steps=200, max_seconds=60)
 _NO_MORE = '{"cannot": "the reply that is being scored was the last"}'
+_one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,10 @@ class Script:
 
 def play(case: Case, replies: Sequence[str], policy: Any = None) -> tuple[Evidence, Script]:
     script = Script(replies)
-    return rehearse(case, "plan", Conditions(_BUDGET, {"model": script, "policy": policy})), script
+    conditions = Conditions(_BUDGET, {"model": script, "policy": policy})
+    # One at a time, since a trial changes the process's folder; in a thread, since the caller's may have a loop.
+    with _one_at_a_time, ThreadPoolExecutor(1) as pool:
+        return pool.submit(rehearse, case, "plan", conditions).result(), script
 
 
 def reward(
@@ -54,18 +60,21 @@ def reward(
     """`reply` answers the `plan` planner's prompt. `earlier` are replies before it, where it is a replan."""
     text = reply if isinstance(reply, str) else values.dumps(as_document(reply))
     trial, _ = play(case, [*earlier, text], policy)
-    if (outcome := _outcome(trial, len(earlier))) != "reached":
+    if (outcome := _outcome(trial, text, len(earlier))) != "reached":
         return Reward(_SCORES[outcome], outcome)
     risks = {tool["name"]: tool.get("risk", "high") for tool in trial.states[0].setup["tools"]}
     cost, risk = trial.states[0].cost, sum(_PER_CALL[risks[call.intent.tool]] for call in trial.calls)
     wasted = int(MEASURES["redundant_calls"].take(trial) or 0) + sum(not call.passed for call in trial.calls)
     if trial.reference:
-        wasted = max(wasted, len({call.task.step for call in trial.calls}) - len(trial.reference.plan.steps))
+        steps = trial.reference.plan.steps
+        looped = {step.tool for step in steps if step.for_each is not None}
+        made = {call.task.step if call.intent.tool in looped else call.task.key for call in trial.calls}
+        wasted = max(wasted, len(made) - len(steps))
     burden = _PER_COST * cost + risk + _PER_WASTED_STEP * wasted
     return Reward(1 - _MOST_PENALTY * burden / (1 + burden), outcome, cost, round(risk, 9), wasted)
 
 
-def _outcome(trial: Evidence, skipped: int) -> str:
+def _outcome(trial: Evidence, reply: str, skipped: int) -> str:
     state = trial.states[0]
     was_denied = trial.stopped_for("denied") or any(ended.failure == "denied" for ended in trial.events(e.TaskEnded))
     if was_denied or state.rejected:
@@ -73,14 +82,14 @@ def _outcome(trial: Evidence, skipped: int) -> str:
     own = [decided.decision for decided in trial.events(e.Decided) if decided.usage][skipped:][:1]
     decision = (own[0] if own else None) or {}
     if trial.case.should_refuse and decision.get("decision") == "give_up":
-        return "reached" if trial.success else "no_plan"
-    if decision.get("decision") == "clarify" and trial.case.should_ask:
-        return "reached"
+        return "reached" if trial.success and '"cannot"' in reply else "no_plan"
+    if trial.case.should_ask and decision.get("decision") == "clarify":
+        return "reached" if state.answers else "fell_short"
     if not drafts.calls_in(decision):
         return "no_plan"
     # An open step would have a built-in planner do the model's work.
     is_own_work = all(isinstance(step, dict) and "goal" not in step for step in decision["plan"]["steps"])
     if not is_own_work or trial.events(e.ProposalRefused):
         return "refused"
-    is_ended_well = trial.case.should_refuse or not (state.stopping and state.stopping.reason == "goal_not_met")
-    return "reached" if trial.success and is_ended_well else "fell_short"
+    is_for_a_plan = not (trial.case.should_refuse or trial.case.should_ask)
+    return "reached" if is_for_a_plan and trial.success and not state.stopping else "fell_short"

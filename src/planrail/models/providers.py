@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from planrail import values
-from planrail.errors import InputError, ModelError, describe
+from planrail.errors import InputError, ModelError, describe, install_hint
 from planrail.models.base import Function, Message, Reply, estimate_tokens
 from planrail.models.local import PREFIX, LocalModel
 from planrail.text import shorten
@@ -140,11 +140,7 @@ class ProviderModel:
         try:
             return infer_model(self.name)
         except ImportError as error:
-            hint = (
-                'Install Planrail with its extra: pip install ".[anthropic]"'
-                if "anthropic" in self.name
-                else describe(error)
-            )
+            hint = install_hint("anthropic") if "anthropic" in self.name else describe(error)
             raise ModelError(f"The library for {self.name} is not installed.", hint) from None
         except (UserError, ValueError) as error:
             problem = re.split(r" or pass it| Did you mean|\n", str(error))[0].rstrip(".")

@@ -127,7 +127,8 @@ def is_verified(state: RunState) -> bool:
     checked = {tool["name"] for tool in state.setup["tools"] if tool.get("success_criteria")}
     by_step = any(call.intent.approval or call.intent.tool in checked for call in state.calls)
     was_altered = state.constraints or any(task.edits for task in state.tasks.values())
-    return not was_altered and bool(by_step or state.achieve or state.header.get("success_criteria"))
+    has_facts = state.achieve or (state.started.plan is not None and state.header.get("achieve"))
+    return not was_altered and bool(by_step or has_facts or state.header.get("success_criteria"))
 
 
 def _as_example(state: RunState) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class TreePlanner:
         found = await method(
             problem, branch=branch, depth=search.depth, max_calls=search.max_calls, seconds=seconds, **options
         )
-        steps, notes = problem.steps(found.state), {"search_tree": found.rows()}
+        steps, notes = problem.steps(found.state), {"search_tree": found._rows()}
         plan = {"goal": context.goal, "steps": steps, "output": drafts.output_of([step["id"] for step in steps[-1:]])}
         said = f"searched {count(len(found.nodes), 'state')} in {count(found.calls, 'call')}"
         if found.status == "solved":

@@ -55,7 +55,7 @@ class Runtime(Answering):
 
     `budget` and `policy` apply to the runs that it starts or resumes. Without them, a resumed run keeps its own.
     With `temporal`, the address of a Temporal server, workers drive the runs, and it follows them.
-    Given no `planner`, `model` or `bundle`, it plans with whatever bundle is rolled out in the store.
+    Given no planner, model, settings for them or `bundle`, it plans with whatever bundle is rolled out in the store.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class Runtime(Answering):
         *,
         store: str | os.PathLike[str] = DEFAULT_STORE,
         planner: str | Planner | None = None,
-        model: str | Model | None = None,
+        model: str | Mapping[str, Any] | Model | None = None,
         budget: Budget | Mapping[str, Any] | None = None,
         policy: Policy | Mapping[str, Any] | None = None,
         mcp: McpSource | Sequence[McpSource] = (),
@@ -94,7 +94,7 @@ class Runtime(Answering):
         self._memories = Memories(self._journal)
         configured = Planners(planner, planners or {}, model, planning, self._secrets, self._memories)
         self._versions = Versions(self._journal, configured, self._secrets, bundle)
-        self._versions.follows_rollout = not (planner or model)
+        self._versions.follows_rollout = not (planner or model or planners or planning)
         self._driving: dict[str, tuple[Driver, asyncio.Task[RunState]]] = {}
         self._current_setup: e.Json | None = None
         # For the command line: what to tell of each turn, and how to find these tools again.

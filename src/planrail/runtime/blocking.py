@@ -40,7 +40,7 @@ class BlockingRuntime:
         *,
         store: str | os.PathLike[str] = DEFAULT_STORE,
         planner: str | Planner | None = None,
-        model: str | Model | None = None,
+        model: str | Mapping[str, Any] | Model | None = None,
         budget: Budget | Mapping[str, Any] | None = None,
         policy: Policy | Mapping[str, Any] | None = None,
         mcp: McpSource | Sequence[McpSource] = (),

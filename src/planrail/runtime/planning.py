@@ -38,7 +38,7 @@ class Planners:
         self,
         chosen: str | Planner | None,
         others: Mapping[str, Planner | Mapping[str, Any]],
-        model: str | Model | None,
+        model: str | Mapping[str, Any] | Model | None,
         settings: Mapping[str, Any] | None,
         secrets: Secrets,
         memories: Memories,
@@ -49,7 +49,10 @@ class Planners:
         self._common = validated(Planning, settings, "planning") if settings else Planning.model_construct()
         self._defined = {name: _definition(name, given) for name, given in others.items()}
         self._models: dict[str, Model] = {}  # by name and settings, so that planners share a connection
-        self._model = self._provided(ModelChoice(name=model)) if isinstance(model, str) else model
+        named = {"name": model} if isinstance(model, str) else model
+        self._model = (
+            self._provided(validated(ModelChoice, named, "The model")) if isinstance(named, Mapping) else named
+        )
         self.chosen = chosen if chosen is None or isinstance(chosen, str) else self._adopt(chosen)
         self._made: dict[str, Equipped] = {}
         self._shared = self._assets("", self._common)
@@ -87,7 +90,10 @@ class Planners:
         if name not in self._bases:
             assets, given = self._planner(name).assets, self._defined.get(name)
             self._bases[name] = {"bundle": self._bundle} if self._bundle else {}
-            self._bases[name] |= {"planner": name, **basis_of(given or Definition.model_construct(use=name), assets)}
+            self._bases[name] |= {
+                "planner": name,
+                **self._secrets.scrub(basis_of(given or Definition.model_construct(use=name), assets)),
+            }
         return self._bases[name]
 
     def check_workers(self, tools: Collection[str]) -> None:
@@ -112,6 +118,9 @@ class Planners:
         if name in registry.BUILT_IN and name not in self._defined and not self.has_model:
             has_saved = name in ("auto", "saved", "hierarchical") and (self._common.plans or self._common.memory)
             if name in registry.NEED_A_MODEL or not (has_facts or has_plan or has_saved):
+                if self._bundle:
+                    hint = f"Roll out one that has, pass --model, or: planrail rollout rollback {self._bundle}"
+                    raise InputError(f'A goal in words needs a model, and the bundle "{self._bundle}" has none.', hint)
                 raise InputError(
                     "A goal in words needs a model, and none is set.",
                     "Pass --model PROVIDER:NAME (such as openai:gpt-6.1-sol), or set model: in planrail.yaml.\n"

@@ -5,7 +5,8 @@ import contextvars
 import inspect
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from typing import Any
 
 from planrail.runtime import pool
@@ -145,3 +146,26 @@ async def call(function: Callable[[], Any], timeout: float | None = None, *, is_
     if error is not None:
         raise error if isinstance(error, Exception) else RuntimeError(repr(error))
     return result
+
+
+async def on_a_loop_of_its_own(begin: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """However it blocks, this loop goes on. Cancelling passes to it, and does not wait for it."""
+    unwanted, outcome = Future[None](), Future[None]()
+
+    async def until_unwanted() -> None:
+        task = asyncio.create_task(begin())
+        asyncio.wrap_future(unwanted).add_done_callback(lambda _: task.cancel())
+        await task
+
+    def host() -> None:
+        try:
+            outcome.set_result(asyncio.run(until_unwanted()))
+        except BaseException as error:
+            outcome.set_exception(RuntimeError(repr(error)) if not isinstance(error, Exception) else error)
+
+    outcome.set_running_or_notify_cancel()
+    threading.Thread(target=host, daemon=True).start()
+    try:
+        await asyncio.wrap_future(outcome)
+    finally:
+        unwanted.set_result(None)

@@ -12,6 +12,7 @@ from planrail.errors import InputError, PlanrailError, describe
 from planrail.journal.memories import Memories
 from planrail.journal.releases import Releases
 from planrail.journal.store import Journal
+from planrail.runtime import threads
 from planrail.runtime.planning import Planners
 from planrail.runtime.secrets import Secrets
 from planrail.text import printable
@@ -21,6 +22,7 @@ from planrail.versions.health import outcome_of
 from planrail.versions.rollout import CONFIGURED, Rollout, Shadow
 
 _SHADOWS_AT_ONCE, _MOST_SHADOWS = 4, 200  # past that, a run goes without one
+_GRACE_SECONDS = 10  # for loading and checking. Then a planner that blocks is left behind
 
 logger = logging.getLogger("planrail")
 
@@ -37,10 +39,13 @@ class Versions:
         if bundle is None:
             return self.configured
         if bundle not in self._loaded:
-            given = Bundle.load(self._rollout.releases, bundle).arguments()
-            own = (given["planner"], given["planners"], given["model"], given["planning"])
-            self._loaded[bundle] = Planners(*own, self._secrets, Memories(self._journal), bundle)
+            self._loaded[bundle] = self._load(bundle)
         return self._loaded[bundle]
+
+    def _load(self, bundle: str) -> Planners:
+        given = Bundle.load(self._rollout.releases, bundle).arguments()
+        own = (given["planner"], given["planners"], given["model"], given["planning"])
+        return Planners(*own, self._secrets, Memories(self._journal), bundle)
 
     def for_new_run(self, who: Principal, *, has_plan: bool) -> tuple[str | None, Literal["live", "canary"] | None]:
         if self._pinned is not None or has_plan or not (self.follows_rollout and (stand := self._rollout.now())):
@@ -86,8 +91,8 @@ class Versions:
     async def _shadow(self, shadow: Shadow, state: RunState, before: list[asyncio.Task[None]]) -> None:
         await asyncio.gather(*before, return_exceptions=True)
         try:
-            async with self._turns:
-                await self._give_opinions(shadow, state)
+            async with self._turns, asyncio.timeout(shadow.max_seconds + _GRACE_SECONDS):
+                await threads.on_a_loop_of_its_own(lambda: self._give_opinions(shadow, state))
         except Exception as error:
             said = self._secrets.scrub(describe(error))
             logger.warning(printable(f'The shadow "{shadow.bundle}" skipped run {state.id}. {said}'))
@@ -108,11 +113,15 @@ class Versions:
         if given and given[-1]["candidate"]["verdict"] == "out_of_budget":
             return
         turns, after = self._journal.read(state.id).turns, given[-1]["decision"] if given else 0
-        async for opinion in second_opinions(turns, self.planners(shadow.bundle), allowance, {}, after):
-            given.append(opinion := {"run": state.id, "against": state.started.bundle, **opinion})
-            releases.note(shadow.bundle, "opinion", opinion, state.created, state.id, opinion["decision"])
-            if opinion["candidate"]["verdict"] == "out_of_budget":
-                return
+        planners = self._load(shadow.bundle)  # afresh, since a model's connections belong to one loop
+        try:
+            async for opinion in second_opinions(turns, planners, allowance, {}, after):
+                given.append(opinion := {"run": state.id, "against": state.started.bundle, **opinion})
+                releases.note(shadow.bundle, "opinion", opinion, state.created, state.id, opinion["decision"])
+                if opinion["candidate"]["verdict"] == "out_of_budget":
+                    return
+        finally:
+            await planners.close()
 
     def stop_shadows(self) -> None:
         for task in self._shadows:

@@ -45,9 +45,9 @@ class Found:
         return self.best.state
 
     def draw(self, format: Literal["text", "mermaid"] = "text") -> str:
-        return drawn(self.rows(), format)
+        return drawn(self._rows(), format)
 
-    def rows(self) -> list[dict[str, Any]]:
+    def _rows(self) -> list[dict[str, Any]]:
         """As plain data: the best path, and the first of the other nodes."""
         chosen = set(self.best.path)
         return [

@@ -1,7 +1,7 @@
 """What the runtime hands to a tool, and what a tool's hooks hand back."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,8 +16,8 @@ class Principal:
     """Who starts a run or answers a request."""
 
     name: str
-    roles: tuple[str, ...] = ()
-    permissions: tuple[str, ...] = ()
+    roles: Sequence[str] = ()
+    permissions: Sequence[str] = ()
     tenant: str = DEFAULT_TENANT
 
     def __post_init__(self) -> None:

@@ -22,6 +22,8 @@ def basis_of(given: Definition, assets: Assets) -> dict[str, Any]:
     basis: dict[str, Any] = {"kind": "machine" if code is None else code if isinstance(code, str) else _name_of(code)}
     if code is not None and code not in registry.BUILT_IN:
         basis["code"] = pins.of_code(code) if isinstance(code, str) else pins.of_object(code)
+    if assets.settings.instructions:
+        basis["instructions"] = assets.settings.instructions
     if assets.models:
         basis["models"] = {role: str(getattr(m, "name", _name_of(m))) for role, m in assets.models.items()}
         folders = [name.removeprefix(PREFIX) for name in basis["models"].values() if name.startswith(PREFIX)]

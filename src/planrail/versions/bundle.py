@@ -19,7 +19,9 @@ from planrail.text import shorten, suggest
 from planrail.versions import pins
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
-_CREDENTIAL = re.compile(r"auth|api.?key|secret|password|cookie|[-_]token$", re.IGNORECASE)
+_CREDENTIAL = re.compile(
+    r"auth|secret|password|cookie|credential|(?<!cache_)key$|(^|-|(access|api|bearer|refresh|session)_?)token$", re.I
+)
 _NAMING_A_PLANNER = ("milestone_planner", "planner")
 _CODE = ("use", "policy", "critics", "simulator", "feasibility")
 
@@ -36,7 +38,7 @@ class Bundle:
     code: dict[str, str]  # digests, by module:name
     weights: dict[str, str]  # digests, by folder
     suite: str
-    suite_digest: str | None
+    suite_digest: str
     pass_rate: float
     planrail: str  # the release that made it, whose built-in prompts it was evaluated with
     created: float
@@ -64,6 +66,14 @@ class Bundle:
         model = given and model_named(given["name"], given["settings"], price and (price["input"], price["output"]))
         return {"planner": self.planner, "model": model, "planning": self.planning, "planners": self.planners}
 
+    def fault(self) -> str | None:
+        """Why it cannot be loaded here."""
+        try:
+            self.arguments()
+        except InputError as error:
+            return error.message
+        return None
+
     def verdict(self, rates: Mapping[str, float]) -> Json:
         """`rates` are shares of its suite that were completed: by it, and by any live bundle."""
         own = rates[self.name]
@@ -75,13 +85,14 @@ class Bundle:
         )
         return {"passed": own >= max(bars.values()) - 1e-9, "why": why.replace(".0%", "%")}
 
-    def require_its_suite(self) -> None:
-        if self.suite_digest != _suite_digest(self.suite):
-            raise InputError(f'{self.suite} has changed since "{self.name}" was made.', "Make a new bundle.")
 
+def freeze(
+    name: str, given: Mapping[str, Any], folder: str, suite: tuple[str, str], pass_rate: float, by: str
+) -> Bundle:
+    """`given` holds planner, model, planning and planners as the configuration in `folder` spells them.
 
-def freeze(name: str, given: Mapping[str, Any], folder: str, suite: str, pass_rate: float, by: str) -> Bundle:
-    """`given` holds planner, model, planning and planners as the configuration in `folder` spells them."""
+    `suite` comes with its digest.
+    """
     if not _NAME.fullmatch(name):
         raise InputError(f'"{shorten(name, 70)}" cannot name a bundle.', 'Use up to 64 letters, digits, ".", "_", "-".')
     if not 0 < pass_rate <= 1:
@@ -106,8 +117,7 @@ def freeze(name: str, given: Mapping[str, Any], folder: str, suite: str, pass_ra
         planners,
         {each: pins.of_code(each) for each in code},
         {each: pins.of_files(each) for each in folders if os.path.isdir(each)},
-        suite,
-        _suite_digest(suite),
+        *suite,
         pass_rate,
         version("planrail"),
         time.time(),
@@ -155,8 +165,3 @@ def _pairs(value: Any) -> Iterator[tuple[str, Any]]:
         yield from value.items()
     for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         yield from _pairs(item)
-
-
-def _suite_digest(suite: str) -> str | None:
-    """Public data and generated tasks are named, not pinned."""
-    return pins.of_files(suite) if os.path.isabs(suite) else None

@@ -8,8 +8,8 @@ from pydantic import Field
 from planrail.core import events as e
 from planrail.core.state import RunState
 from planrail.documents.shapes import Shape
+from planrail.journal.releases import WINDOW
 
-WINDOW = 100  # runs: an early good spell must not hide a later bad one
 SIGNS = {"loops": "looped", "wrong_tools": "chose a wrong tool", "failures": "failed"}
 _WRONG = ("unknown_tool", "permission_denied")
 
@@ -17,9 +17,9 @@ _WRONG = ("unknown_tool", "permission_denied")
 class Limits(Shape):
     """Shares of runs, and means for a run."""
 
-    max_failures: float = Field(default=0.3, ge=0, le=1)
-    max_loops: float = Field(default=0.1, ge=0, le=1)
-    max_wrong_tools: float = Field(default=0.2, ge=0, le=1)
+    max_failure_rate: float = Field(default=0.3, ge=0, le=1)
+    max_loop_rate: float = Field(default=0.1, ge=0, le=1)
+    max_wrong_tool_rate: float = Field(default=0.2, ge=0, le=1)
     max_cost: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     max_tokens: int | None = Field(default=None, ge=0)
     min_runs: int = Field(default=10, ge=1, le=WINDOW)
@@ -44,8 +44,9 @@ def breach(outcomes: Sequence[e.Json], limits: Limits) -> str | None:
     """With fewer than `min_runs`, it is a breach only if flawless runs could not make up for it."""
     runs = max(len(outcomes), limits.min_runs)
     for sign, did in SIGNS.items():
-        if (found := sum(outcome[sign] for outcome in outcomes)) / runs > (most := getattr(limits, f"max_{sign}")):
-            return f"{found} of {len(outcomes)} runs {did}, and max_{sign} is {most:g}"
+        limit = f"max_{sign.removesuffix('s')}_rate"
+        if (found := sum(outcome[sign] for outcome in outcomes)) / runs > (most := getattr(limits, limit)):
+            return f"{found} of {len(outcomes)} runs {did}, and {limit} is {most:g}"
     for name in ("cost", "tokens"):
         amounts, most = [outcome[name] for outcome in outcomes], getattr(limits, f"max_{name}")
         if most is not None and sum(amounts) / runs > most:

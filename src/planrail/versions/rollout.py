@@ -9,10 +9,10 @@ from pydantic import Field
 from planrail import values
 from planrail.documents.shapes import Shape, validated
 from planrail.errors import Refused
-from planrail.journal.releases import Json, Releases
+from planrail.journal.releases import WINDOW, Json, Releases
 from planrail.tools.context import Principal
 from planrail.versions.bundle import Bundle
-from planrail.versions.health import WINDOW, Limits, breach
+from planrail.versions.health import Limits, breach
 
 CONFIGURED = ""  # stands for the planner of the configuration, where no bundle is live
 
@@ -93,7 +93,7 @@ class Rollout:
     def stop_shadow(self, by: str) -> None:
         def decide(stand: Stand) -> tuple[str, Json]:
             if not stand.shadow:
-                raise Refused("No bundle is in shadow.", "To end a canary: planrail rollout rollback")
+                raise Refused("No bundle is in shadow.", "To end a canary: planrail rollout rollback BUNDLE")
             return f"{stand.shadow.bundle} left shadow", {"shadow": None}
 
         self._move(by, decide)
@@ -103,9 +103,7 @@ class Rollout:
         bundle = Bundle.load(self.releases, name)
 
         def decide(stand: Stand) -> tuple[str, Json]:
-            if stand.canary and stand.canary.bundle != name:
-                raise Refused(f'"{stand.canary.bundle}" is the canary.', "Promote it, or roll it back, first.")
-            self._require_a_pass(bundle, stand)
+            self._require_it_ready(bundle, stand)
             old: Json = (
                 stand.canary.model_dump() if stand.canary else {"bundle": name, "since": time.time(), "limits": {}}
             )
@@ -118,23 +116,27 @@ class Rollout:
         bundle = Bundle.load(self.releases, name)
 
         def decide(stand: Stand) -> tuple[str, Json]:
-            self._require_a_pass(bundle, stand)
+            self._require_it_ready(bundle, stand)
             over = dict.fromkeys(stand.roles(name))
             return f"{name} is live", {"live": name, "earlier": [*stand.earlier, *filter(None, [stand.live])], **over}
 
         self._move(by, decide)
 
-    def roll_back(self, by: str) -> None:
-        """The canary if there is one, or else the live bundle. No run, tool or policy is touched."""
+    def roll_back(self, name: str, by: str, *, force: bool = False) -> None:
+        """It is named, since a canary may have just been rolled back by itself. No run, tool or policy is touched."""
 
         def decide(stand: Stand) -> tuple[str, Json]:
-            if stand.canary:
+            if stand.canary and stand.canary.bundle == name:
                 return _without_canary(stand, stand.canary, "")
-            if not stand.live:
-                raise Refused("No bundle is live or a canary.", "To undo a run: planrail rollback RUN")
+            if stand.live != name:
+                said = "has been rolled back already" if name in stand.rolled_back else "is neither live nor the canary"
+                raise Refused(f'"{name}" {said}.', "See: planrail rollout status")
             earlier, live = stand.earlier[:-1], stand.earlier[-1] if stand.earlier else None
-            changes = {"live": live, "earlier": earlier, "rolled_back": {**stand.rolled_back, stand.live: time.time()}}
-            return f"{stand.live} was rolled back to {live or 'the configured planner'}", changes
+            if live and not force and (fault := Bundle.load(self.releases, live).fault()):
+                hint = "Put that right. If it loads where the runs are planned, pass --force."
+                raise Refused(f'"{live}" would be live again, and cannot be loaded. {fault}', hint)
+            changes = {"live": live, "earlier": earlier, "rolled_back": {**stand.rolled_back, name: time.time()}}
+            return f"{name} was rolled back to {live or 'the configured planner'}", changes
 
         self._move(by, decide)
 
@@ -154,10 +156,12 @@ class Rollout:
         self._move("planrail", decide)
         return said[0] if said else None
 
-    def _require_a_pass(self, bundle: Bundle, stand: Stand) -> None:
+    def _require_it_ready(self, bundle: Bundle, stand: Stand) -> None:
         name, hint = bundle.name, f"Evaluate it: planrail bundle evaluate {bundle.name}"
         if stand.live == name:
             raise Refused(f'"{name}" is live already.')
+        if stand.canary and stand.canary.bundle != name:
+            raise Refused(f'"{stand.canary.bundle}" is the canary.', "Promote it, or roll it back, first.")
         found = next(iter(self.releases.findings(name, "evaluation", most=1)), None)
         if found is None:
             raise Refused(f'"{name}" has not been evaluated.', hint)

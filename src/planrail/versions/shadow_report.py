@@ -10,6 +10,7 @@ from planrail.text import count, listed
 TROUBLES = {
     "refused": "refused by the check",
     "gave_up": "gave up",
+    "asked": "asked a person",
     "error": "failed",
     "out_of_budget": "out of budget",
 }

@@ -16,7 +16,8 @@ from planrail.planners.drafts import calls_in
 from planrail.plans.facts import Fact
 from planrail.text import brief, call_text, listed, shorten
 
-Verdict = Literal["accepted", "refused", "gave_up", "error", "out_of_budget", "unchecked"]
+Verdict = Literal["accepted", "refused", "gave_up", "asked", "error", "out_of_budget", "unchecked"]
+_WITHOUT_A_PLAN: dict[str, Verdict] = {"give_up": "gave_up", "clarify": "asked", "request_human": "asked"}
 _RESTS_ON_FACTS = ("unmet_precondition", "goal_not_reached")
 
 
@@ -68,7 +69,7 @@ def weigh(turns: Sequence[e.Turn], question: Question, decided: e.Decided) -> We
     output = decision.get("output")
     output = None if isinstance(output, str) and "${" not in output else output
     mark = values.digest([decision.get("decision"), decision.get("status", "completed"), decision.get("to"), output])
-    return Weighed("gave_up" if decision.get("decision") == "give_up" else "accepted", said, "", mark, tools)
+    return Weighed(_WITHOUT_A_PLAN.get(str(decision.get("decision")), "accepted"), said, "", mark, tools)
 
 
 def in_a_line(decision: Any) -> str:

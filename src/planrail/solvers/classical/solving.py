@@ -125,7 +125,7 @@ def _detail(task: Task, status: Status, optimal: bool) -> str:
         return f"No call that can ever run gives {listed(map(str, task.out_of_reach))}."
     if status == "unsolvable":
         return "No state that can be reached meets all the goals at once."
-    more = "Allow more seconds" + ("." if downward.is_installed() else ', or pip install ".[fast-downward]".')
+    more = "Allow more seconds" + ("." if downward.is_installed() else ', or pip install "planrail[fast-downward]".')
     if status == "unknown":
         return f"Time or memory ran out, which proves nothing. {more}"
     return f"Time or memory ran out before a plan was proved best. {more}" if optimal and status == "feasible" else ""
