@@ -32,10 +32,11 @@ test-cluster: .venv/.dev servers
 	$(BIN)/python tests/servers/cluster.py $(BIN)/pytest -q -n 2 -m "cluster or any_store"
 
 # A few steps of each kind of training. pip comes first, so that its own settings can choose a CPU build of torch.
+# One thread, because torch's threads wait for each other, and are many times slower when a core is busy elsewhere.
 test-train: .venv/.dev
 	$(BIN)/python -m pip install --quiet torch==2.13.0
 	$(INSTALL) --editable '.[train]'
-	HF_HUB_DISABLE_TELEMETRY=1 $(BIN)/pytest -q -m train
+	OMP_NUM_THREADS=1 HF_HUB_DISABLE_TELEMETRY=1 $(BIN)/pytest -q -m train
 
 # The example on the MCP filesystem server, which npx downloads.
 test-node: .venv/.dev
