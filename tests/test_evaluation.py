@@ -154,6 +154,7 @@ def test_a_report_pairs_planners_and_leads_into_each_failed_run(suite, jobs):
     assert (gap["higher"], gap["lower"], gap["n"]) == (1, 0, 3)
     failed = next(trial for trial in report["trials"] if not trial["success"])
     assert "alert(1)" in cli("log", failed["run"], "--store", failed["store"]).out
+    assert [folder.resolve() for folder in Path("out/trials").glob("*/*/")] == [Path(failed["store"]).parents[1]]
     page = Path("out/report.html").read_text()
     assert ("<script" in page, "<b>" in page, "&lt;script&gt;alert" in page, page.count("<svg")) == (
         False,

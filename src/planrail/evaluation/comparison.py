@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -92,6 +92,9 @@ class Comparison:
                 else:
                     logbook.add(trial := {**trial, "mark": marks[_key(trial)[:2]]})
                     done[_key(trial)] = trial
+        for job in jobs:  # only now, since repeats of a case share the folder
+            with suppress(OSError):
+                job.folder.parent.rmdir()
         trials = [done[key] for key in wanted if key in done]
         report = {
             "suite": suites.title(self.suite),
