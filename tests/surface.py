@@ -8,7 +8,9 @@ import typing
 from importlib import import_module
 from pathlib import Path
 
+from outputs import of_outputs
 from pydantic import BaseModel
+from support import ROOT
 
 from planrail import Plan, PlanrailError, Runtime, Tool
 from planrail.checks.report import CallPreview, Estimate
@@ -124,14 +126,29 @@ def shapes_in(annotation):
     return [shape for part in typing.get_args(annotation) for shape in shapes_in(part)]
 
 
+def of_codes():
+    """Those that the manual lists, as long as the source still has them."""
+    source = "".join(file.read_text(encoding="utf-8") for file in (ROOT / "src").rglob("*.py"))
+    return [f"diagnostic {code}" for code in documented_codes() if f'"{code}"' in source]
+
+
+def documented_codes():
+    table = (ROOT / "docs/check.md").read_text(encoding="utf-8").partition("## Codes")[2]
+    return [code for cell in re.findall(r"^\|([^|]*)", table, re.MULTILINE) for code in re.findall(r"`(\w+)`", cell)]
+
+
 def of_routes():
     described = create_app(Service(Keeper(Runtime(), "serve", 0), ServerSettings(), {}), None).openapi()
+    schemas = described["components"]["schemas"]
     for path, methods in described["paths"].items():
         for method, operation in methods.items():
             yield (route := f"{method.upper()} {path}")
             yield from (f"{route} ?{it['name']}" for it in operation.get("parameters", ()) if it["in"] == "query")
-            for name in re.findall(r"schemas/(\w+)", str(operation.get("requestBody"))):
-                yield from (f"{route} .{field}" for field in described["components"]["schemas"][name]["properties"])
+            for name in re.findall(r"schemas/([\w-]+)", str(operation.get("requestBody"))):
+                yield from (f"{route} .{field}" for field in schemas[name]["properties"])
+            replies = [reply for status, reply in operation["responses"].items() if status.startswith("2")]
+            yield from (f"{route} gives {name}" for name in re.findall(r"schemas/([\w-]+)", str(replies)))
+    yield from (f"schema {name}.{field}" for name, schema in schemas.items() for field in schema.get("properties", ()))
 
 
 def of_storage():
@@ -152,7 +169,8 @@ def surface():
         "machine ": Machine,
     }
     keys = [key for prefix, kind in documents.items() for key in of_document(prefix, kind)]
-    return sorted({*of_python(), *of_commands(build_parser()), *keys, *of_routes(), *of_storage()})
+    parts = [of_python(), of_commands(build_parser()), of_outputs(), of_codes(), keys, of_routes(), of_storage()]
+    return sorted({line for part in parts for line in part})
 
 
 if __name__ == "__main__":

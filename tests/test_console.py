@@ -1,6 +1,7 @@
 """The console in headless Chromium. With PLANRAIL_SCREENSHOTS set to a folder, pictures of each page go there."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -288,3 +289,8 @@ def test_a_plan_is_approved_and_then_rolled_back_past_a_failed_undo(visit, serve
     look(page, "undo")
     button(page, "Nothing is left to undo").click()
     expect(page.locator(".node.is-compensated")).to_have_count(1)
+    state(page).to_contain_text(["succeeded", re.compile("^rolled back")])
+    expect(page.get_by_role("heading", name="Output")).to_have_count(0)
+    look(page, "rolled-back")
+    page.get_by_role("link", name="Runs").click()
+    expect(page.locator(".rows li")).to_contain_text("rollback requested")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import EXAMPLES, ROOT
-from surface import MODULES
+from surface import MODULES, documented_codes
 
 from planrail import Budget, Policy, Step, check
 from planrail.cli.parser import build_parser
@@ -99,6 +99,12 @@ def test_links_lead_somewhere(page):
 )
 def test_every_setting_is_described(model, page):
     assert [name for name in model.model_fields if f"`{name}`" not in text_of(page)] == []
+
+
+def test_every_diagnostic_code_is_described():
+    source = "".join(file.read_text(encoding="utf-8") for file in (ROOT / "src").rglob("*.py"))
+    codes = set(re.findall(r'\b(?:Diagnostic|Fault|at)\(\s*(?:\w+,\s*)?"(\w+)",', source))
+    assert {"bad_poll", "irreversible", "missing_field"} <= codes <= set(documented_codes())
 
 
 def test_every_command_is_described():

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import POSTGRES, Host, step
+from support import POSTGRES, STORE, Host, cli_here, step
 
 from planrail import Principal, Refused, ToolFailed, tool
 from planrail.errors import StoreError
@@ -77,6 +77,16 @@ def test_a_rollback_takes_the_tools_permissions_and_the_approvers_role(kit):
     run = host.rollback(run.id, by=clerk)
     assert (run.requests[0].roles, kit.names) == (["desk"], ["book"])
     assert (host.approved(run, by=manager).open_risks, kit.names) == ([], ["book", "unbook"])
+
+
+def test_lists_and_archives_tell_a_run_that_was_rolled_back_from_one_that_stands(host):
+    undone, _ = (host.steps(step("a", "book", room=room)) for room in "ab")
+    host.rollback(undone.id)
+    cli_here("archive", "old.db", "--store", STORE)
+    for store in (STORE, "old.db"):
+        assert [repr(run.rolled_back) for run in Host(store=store).runs()] == ["False", "True"]
+        lines = cli_here("list", "--store", store).out.splitlines()
+        assert ["rollback requested" in line for line in lines] == [False, True]
 
 
 def test_undoing_a_critical_call_takes_two_approvers(kit, host):

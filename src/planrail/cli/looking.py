@@ -13,7 +13,7 @@ from planrail.core.story import tell
 from planrail.core.view import view
 from planrail.errors import InputError
 from planrail.journal.index import WORKERS
-from planrail.journal.records import History
+from planrail.journal.records import History, RunSummary
 from planrail.journal.store import Journal
 from planrail.text import listed, shorten, suggest
 
@@ -71,13 +71,17 @@ def log_command(options: Namespace, out: Output) -> int:
     return 0
 
 
+def _remarks(run: RunSummary) -> str:
+    return ", ".join(filter(None, [run.reason, "rollback requested" * run.rolled_back]))
+
+
 def list_command(options: Namespace, out: Output) -> int:
     with contextlib.closing(Journal(find_store(options))) as journal:
         runs = journal.runs(options.limit)
     if not runs:
         out.line(f"There are no runs in {journal.path}.")
     rows: list[list[Piece]] = [
-        [run.id, ("dim", local_time(run.created)), state_piece(run.state), run.reason or "", shorten(run.goal, 60)]
+        [run.id, ("dim", local_time(run.created)), state_piece(run.state), _remarks(run), shorten(run.goal, 60)]
         for run in runs
     ]
     out.table([] if out.as_json else rows)

@@ -16,7 +16,7 @@ from planrail.journal.sqlite import ARCHIVED, seal
 from planrail.journal.store import Journal, blobs_behind, store_blobs
 
 _COLUMNS = {
-    "runs": "id, state, reason, goal, unfinished, created, tenant, requester, NULL, NULL, NULL",
+    "runs": "id, state, reason, goal, unfinished, rolled_back, created, tenant, requester, NULL, NULL, NULL",
     "turns": "run, number, at, events, crc",
     "mail": "number, run, event",
     "findings": "bundle, kind, run, number, at, record",

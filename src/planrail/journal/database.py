@@ -16,8 +16,8 @@ Liveness = Literal["alive", "away", "missing", "dead"]
 
 TABLES = (
     "runs (id TEXT PRIMARY KEY, state TEXT NOT NULL, reason TEXT, goal TEXT NOT NULL, "
-    "unfinished INTEGER NOT NULL, created REAL NOT NULL, tenant TEXT NOT NULL, requester TEXT NOT NULL, "
-    "host TEXT, driver TEXT, problem TEXT)",
+    "unfinished INTEGER NOT NULL, rolled_back INTEGER NOT NULL, created REAL NOT NULL, "
+    "tenant TEXT NOT NULL, requester TEXT NOT NULL, host TEXT, driver TEXT, problem TEXT)",
     "requests (id TEXT PRIMARY KEY, run TEXT NOT NULL, tenant TEXT NOT NULL, due REAL, summary TEXT NOT NULL)",
     "turns (run TEXT, number INTEGER, at REAL NOT NULL, events TEXT NOT NULL, crc INTEGER NOT NULL, "
     "PRIMARY KEY (run, number)) WITHOUT ROWID",

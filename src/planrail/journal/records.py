@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from planrail.core.events import Observation, Turn
 from planrail.core.fold import fold
 from planrail.core.state import Request, RunState
+from planrail.core.view import status_of
 from planrail.text import shorten
 
 Mail = list[tuple[int, Observation]]  # what people have sent and no driver has taken up, each with its number
@@ -22,6 +23,21 @@ class History:
         return fold(self.turns, [message for _, message in self.mail])
 
 
+class Standing(NamedTuple):
+    """The columns of a run's row that change as it goes."""
+
+    state: str
+    reason: str | None
+    goal: str
+    unfinished: bool
+    rolled_back: bool
+
+    @classmethod
+    def of(cls, state: RunState) -> "Standing":
+        reason = state.stopping.reason if state.ended and state.stopping else None
+        return cls(status_of(state).value, reason, state.goal, state.is_unfinished, state.rollback is not None)
+
+
 @dataclass(slots=True)
 class Batch:
     """One run's share of a commit."""
@@ -29,7 +45,7 @@ class Batch:
     run: str
     first_turn: int  # 0 creates the run
     turns: list[Turn]
-    summary: tuple[str, str | None, str, bool] | None = None  # if changed: state, reason, goal, whether unfinished
+    summary: Standing | None = None  # if changed
     requests: dict[str, Request | None] | None = None  # the open ones that are new or changed; None for one now closed
     once: list[tuple[str, dict[str, Any] | None]] = field(default_factory=list)
     locks: list[tuple[str, Sequence[str]]] | None = None  # to hold from this commit on, each under its ticket
@@ -47,6 +63,10 @@ class RunSummary:
     created: float
     tenant: str
     requester: str
+    rolled_back: bool  # as in a Run
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "rolled_back", bool(self.rolled_back))  # both databases give a number
 
 
 RUN_COLUMNS = ", ".join(column.name for column in fields(RunSummary))

@@ -198,14 +198,14 @@ class Journal:
         if batch.summary and batch.first_turn == 0:
             self._create(db, batch)
         elif batch.summary:
-            query = "UPDATE runs SET state = ?, reason = ?, goal = ?, unfinished = ? WHERE id = ?"
+            query = "UPDATE runs SET state = ?, reason = ?, goal = ?, unfinished = ?, rolled_back = ? WHERE id = ?"
             db.execute(query, [*batch.summary, run])
         for id, request in (batch.requests or {}).items():
             if request is None:
                 db.execute("DELETE FROM requests WHERE id = ?", [id])
             else:
                 db.execute(_PUT_REQUEST, [id, request.expires_at, values.dumps(request_summary(request)), run])
-        if batch.requests or (batch.summary and not batch.summary[3]):
+        if batch.requests or (batch.summary and not batch.summary.unfinished):
             queue_messages(db, batch)
         for key, record in batch.once:
             if record is None:
@@ -221,7 +221,7 @@ class Journal:
         started = cast(RunStarted, batch.turns[0].events[0])
         host = batch.host or (started.origin or {}).get("host")
         owners = [started.principal["tenant"], started.principal["name"], host, self._db.token]
-        query = "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) ON CONFLICT DO NOTHING"
+        query = "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) ON CONFLICT DO NOTHING"
         if not db.execute(query, [batch.run, *(batch.summary or ()), batch.turns[0].at, *owners]).rowcount:
             raise RunBusy(f"Another process has started run {batch.run}.")
         if host == WORKERS:

@@ -13,9 +13,8 @@ from planrail.core.fold import fold
 from planrail.core.machine import Machine
 from planrail.core.outcomes import call_lock
 from planrail.core.state import RunState
-from planrail.core.view import status_of
 from planrail.errors import RunBusy
-from planrail.journal.records import Batch, History, Mail
+from planrail.journal.records import Batch, History, Mail, Standing
 from planrail.memory import collector_paused
 from planrail.runtime.calls import Attempt, Caller, call_ticket
 from planrail.runtime.committer import Committer
@@ -54,7 +53,7 @@ class Driver:
             self.machine = Machine(fold(history.turns))
         self._mail = history.mail
         self._batch = Batch(world.run, len(history.turns), [])
-        self._summary: Any = None
+        self._summary: Standing | None = None
         self._indexed = _approvals_so_far(self.machine.state)
         self._commands: list[c.Command] = []
         self._unheard: list[e.Turn] = []
@@ -211,8 +210,7 @@ class Driver:
 
     def _full_batch(self, *, release: bool) -> Batch:
         batch, state = self._batch, self.machine.state
-        reason = state.stopping.reason if state.ended and state.stopping else None
-        summary = (status_of(state), reason, state.goal, state.is_unfinished)
+        summary = Standing.of(state)
         if state.open_requests or self._indexed:
             before, self._indexed = self._indexed, _approvals_so_far(state)
             changed = [id for id in {**before, **self._indexed} if before.get(id) != self._indexed.get(id)]

@@ -11,10 +11,9 @@ from planrail.core import events as e
 from planrail.core.fold import APPLY, begin_turn, fold
 from planrail.core.machine import Machine
 from planrail.core.state import RunState
-from planrail.core.view import status_of
 from planrail.errors import InputError, StoreError, require
 from planrail.journal.index import WORKERS
-from planrail.journal.records import Batch
+from planrail.journal.records import Batch, Standing
 from planrail.journal.store import Journal
 from planrail.runtime.driver import Listener
 from planrail.text import printable
@@ -57,7 +56,7 @@ class Handover:
     async def submit(self, started: e.RunStarted, setup: e.Json) -> None:
         await (await self.temporal()).require_answer()
         turn, _ = (machine := Machine()).handle([started, e.Resumed(setup), e.Submitted()], time.time())
-        summary = (status_of(machine.state).value, None, machine.state.goal, True)
+        summary = Standing.of(machine.state)._replace(unfinished=True)
         self._journal.commit([Batch(started.run, 0, [turn], summary, host=WORKERS, release=True)])
         await self.nudge(started.run)
 

@@ -58,7 +58,7 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
     return {
         **{
             name: getattr(run, name)
-            for name in ("id", "state", "reason", "detail", "goal", "plan_version", "open_risks")
+            for name in ("id", "state", "reason", "detail", "goal", "plan_version", "open_risks", "rolled_back")
         },
         "output": abridged(run.output),
         "inputs": {name: abridged(value) for name, value in state.inputs.items()},

@@ -1,4 +1,4 @@
-# From run c98587ab2662 (succeeded)
+# From run 796623a9744e (succeeded)
 # A trial passes if its run ends in expect.state, makes each call in expect.calls, and makes none in expect.never.
 # Write a call as {tool: NAME}, or {tool: NAME, arguments: {...}}. A call with no response gets a made-up result.
 goal: deployed(api)

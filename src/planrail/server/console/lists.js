@@ -40,7 +40,7 @@ export function runsPage(page, signal) {
   const state = h("select", { "aria-label": "State", onchange: () => restart() }, h("option", { value: "" }, "Any state"), states.map((name) => h("option", { value: name }, words(name))));
   const filters = () => new URLSearchParams(Object.entries({ state: state.value, search: search.value.trim() }).filter(([, it]) => it)).toString();
   const line = (run) =>
-    row(`#/runs/${run.id}`, run.id, badge(run.state), run.goal || "(no goal stated)", [run.id, run.requester, run.reason && words(run.reason)].filter(Boolean).join(" · "), run.created);
+    row(`#/runs/${run.id}`, run.id, badge(run.state), run.goal || "(no goal stated)", [run.id, run.requester, run.reason && words(run.reason), run.rolled_back && "rollback requested"].filter(Boolean).join(" · "), run.created);
   const none = () => (filters() ? empty("No run matches.") : empty("No runs yet", may("runs:start") && "Start one here, through the API, or with planrail run."));
   const list = h("div.stack");
   document.title = "Runs · Planrail";

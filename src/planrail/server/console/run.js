@@ -30,11 +30,16 @@ function controls(run, refresh) {
   ];
 }
 
+function rollbackBadge(run) {
+  if (run.is_undoing) return h("span.badge.is-waiting_human", "being rolled back");
+  return run.rolled_back && (run.open_risks.length ? h("span.badge.is-failed", "partly rolled back") : h("span.badge.is-compensated", "rolled back"));
+}
+
 function heading(run, refresh) {
   const { nodes } = run.graph;
   const progress = nodes.length > 0 && ` · ${nodes.filter((node) => node.state === "succeeded").length} of ${plural(nodes.length, "step")} succeeded`;
   const about = h("p.muted", `${run.id} · ${run.bundle ? `bundle ${run.bundle} · ` : ""}started by ${run.requester} `, when(run.created), progress);
-  return [h("div.stack.tight", h("h1.line", h("span", run.goal || "(no goal stated)"), badge(run.state), run.is_undoing && h("span.badge.is-waiting_human", "being rolled back")), about), h("div.actions", controls(run, refresh))];
+  return [h("div.stack.tight", h("h1.line", h("span", run.goal || "(no goal stated)"), badge(run.state), rollbackBadge(run)), about), h("div.actions", controls(run, refresh))];
 }
 
 const outcome = (run) => [
@@ -42,7 +47,7 @@ const outcome = (run) => [
   run.detail && notice("bad", h("strong", run.reason ? `Failed: ${words(run.reason)}` : "Stopping"), h("p", run.detail)),
   diagnostics(run.diagnostics.filter((it) => it.severity === "error")),
   run.open_risks.length > 0 && !run.requests.length && notice("warn", h("strong", "Left open"), h("ul", run.open_risks.slice(0, 50).map((text) => h("li", text)))),
-  run.output !== null && h("div.card", section("Output", long(run.output))),
+  run.output !== null && !run.rolled_back && h("div.card", section("Output", long(run.output))),
 ];
 
 function stepList(onSelect) {
@@ -127,8 +132,8 @@ export async function runPage(page, signal, id) {
 
   async function draw() {
     document.title = `${run.goal || run.id} · Planrail`;
-    redraw(top, [run.state, run.goal, run.can_roll_back, run.is_undoing, run.graph.nodes.map((node) => node.state)], () => heading(run, refresh));
-    redraw(news, [run.problem, run.detail, run.reason, run.diagnostics, run.open_risks, run.requests.length, run.output], () => outcome(run));
+    redraw(top, [run.state, run.goal, run.can_roll_back, run.is_undoing, run.rolled_back, run.open_risks.length, run.graph.nodes.map((node) => node.state)], () => heading(run, refresh));
+    redraw(news, [run.problem, run.detail, run.reason, run.diagnostics, run.open_risks, run.requests.length, run.output, run.rolled_back], () => outcome(run));
     await Promise.all([drawPanel(), drawSide(), drawRequests()]);
   }
 
