@@ -7,6 +7,8 @@ from planrail.core.protocol import Meter, PlannerContext
 from planrail.core.state import Call
 from planrail.plans.facts import Atom
 
+LOCK_WAIT = 600.0  # seconds; or the tool's own time-out, if that is longer
+
 
 @dataclass(slots=True)
 class Prepare:
@@ -19,7 +21,7 @@ class Prepare:
     facts: list[Atom] = field(default_factory=list)
     once: str | None = None
     snapshots: list[str] = field(default_factory=list)
-    timeout: float = 300
+    lock_wait: float = LOCK_WAIT
 
 
 @dataclass(slots=True)
@@ -53,6 +55,7 @@ class MarkOnce:
 
     key: str
     record: dict[str, Any] | None
+    takes_over: bool = False  # otherwise a record that another run has since written gives way only to a known effect
 
 
 @dataclass(slots=True)

@@ -11,7 +11,7 @@ from planrail.checks.arguments import argument_faults, build_arguments
 from planrail.checks.dependencies import conflict
 from planrail.core import approvals, delegation, outcomes, probing, reuse, staleness
 from planrail.core.candidate import Candidate
-from planrail.core.commands import Prepare, StartCall
+from planrail.core.commands import LOCK_WAIT, Prepare, StartCall
 from planrail.core.events import CallStarted, Prepared, TaskEnded
 from planrail.core.fold.changes import call_digest
 from planrail.core.scheduling import argument_labels, end_task, fail, listed_items
@@ -137,7 +137,8 @@ def _prepare(work: Work, call: Candidate, watched: list[str]) -> bool:
     snapshots = [name for name in call.writes if scheme_of(name) == "file"] if spec.keeps_files else []
     ticket = work.new_ticket()
     work.tickets[ticket] = Claim([*call.reads, *watched], call.writes, call.optimistic, call.task)
-    work.commands.append(Prepare(ticket, locks, call.optimistic, versions, facts, call.once, snapshots, spec.timeout))
+    wait = max(spec.timeout, LOCK_WAIT)
+    work.commands.append(Prepare(ticket, locks, call.optimistic, versions, facts, call.once, snapshots, wait))
     return True
 
 

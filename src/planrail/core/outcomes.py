@@ -157,7 +157,11 @@ def mark_once(work: Work, call: Call) -> None:
     place = {"tenant": work.state.tenant, "run": work.state.id, "step": call.task.key}
     record = place | {"digest": call.intent.digest, "done": call.stands}
     work.commands.append(
-        MarkOnce(call.intent.once, record | {"result": call.result} if call.stands or in_doubt else None)
+        MarkOnce(
+            call.intent.once,
+            record | {"result": call.result} if call.stands or in_doubt else None,
+            takes_over=call.status == "running",
+        )
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
+from planrail.core.commands import MarkOnce
 from planrail.core.events import Observation, Turn
 from planrail.core.fold import fold
 from planrail.core.state import Request, RunState
@@ -47,7 +48,7 @@ class Batch:
     turns: list[Turn]
     summary: Standing | None = None  # if changed
     requests: dict[str, Request | None] | None = None  # the open ones that are new or changed; None for one now closed
-    once: list[tuple[str, dict[str, Any] | None]] = field(default_factory=list)
+    once: list[MarkOnce] = field(default_factory=list)
     locks: list[tuple[str, Sequence[str]]] | None = None  # to hold from this commit on, each under its ticket
     host: str | None = None  # of a new run
     mail_taken: int = 0  # the number of the last message that these turns include

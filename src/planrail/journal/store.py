@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, cast
 
 from planrail import values
+from planrail.core.commands import MarkOnce
 from planrail.core.events import Observation, RunStarted, Turn, decode, encode
 from planrail.errors import InputError, RunBusy, StoreError
 from planrail.journal.database import Session, open_database
@@ -207,15 +208,24 @@ class Journal:
                 db.execute(_PUT_REQUEST, [id, request.expires_at, values.dumps(request_summary(request)), run])
         if batch.requests or (batch.summary and not batch.summary.unfinished):
             queue_messages(db, batch)
-        for key, record in batch.once:
-            if record is None:
-                db.execute("DELETE FROM once WHERE key = ?", [indexable(key)])
-            else:
-                db.execute(_PUT_ONCE, [indexable(key), pack(record, blobs)])
+        for mark in batch.once:
+            self._mark_once(db, run, mark, blobs)
         for ticket, names in batch.locks or ():
             self.locks.hold(ticket, names)
         if batch.mail_taken:
             db.execute("DELETE FROM mail WHERE run = ? AND number <= ?", [run, batch.mail_taken])
+
+    def _mark_once(self, db: Session, run: str, mark: MarkOnce, blobs: dict[str, str]) -> None:
+        """News of an old attempt must not free a key, or weaken its record, once another run has taken it."""
+        if not mark.takes_over:
+            store_blobs(db, blobs)  # a record from earlier in this commit may refer to them
+            held, is_done = self.once(mark.key), bool(mark.record and mark.record["done"])
+            if held and held["run"] != run and (held["done"] or not is_done):
+                return
+        if mark.record is None:
+            db.execute("DELETE FROM once WHERE key = ?", [indexable(mark.key)])
+        else:
+            db.execute(_PUT_ONCE, [indexable(mark.key), pack(mark.record, blobs)])
 
     def _create(self, db: Session, batch: Batch) -> None:
         started = cast(RunStarted, batch.turns[0].events[0])

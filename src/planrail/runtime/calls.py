@@ -1,7 +1,6 @@
 """Makes the calls of one run: tools, their compensators and their reconcilers. Each ends in a truthful observation."""
 
 import asyncio
-import contextlib
 import inspect
 import logging
 import os
@@ -18,11 +17,10 @@ from planrail.core.events import CallEnded, CallStarted, Reconciled
 from planrail.core.outcomes import call_lock
 from planrail.core.protocol import Meter
 from planrail.core.state import Call
-from planrail.errors import InputError, RetryableError, ToolFailed
-from planrail.runtime import files, threads
+from planrail.errors import InputError, RetryableError
+from planrail.runtime import threads, writes
 from planrail.runtime.world import World
 from planrail.tools.context import Happened, Principal, StepContext
-from planrail.tools.resources import display
 from planrail.tools.tool import Tool
 
 GRACE = 5.0  # for a call with side effects to finish by itself, before it is left in doubt
@@ -70,11 +68,9 @@ class Caller:
         self.unsaved: dict[str, Attempt] = {}  # with a remote store: effects whose ends are uncommitted, by ticket
 
     async def call(self, command: StartCall, stop: asyncio.Future[None]) -> CallEnded:
-        writes = command.call.intent.writes
         try:
-            around = await self.world.versions_around(command.watch, writes) if writes else {}
-            before = await self.world.versions(command.watch)
-            attempt = self.attempt(command, before)
+            before = await writes.look_before(self.world, command)
+            attempt = self.attempt(command, before.versions)
         except Exception as error:
             return CallEnded(command.call.id, "failed", error=self.world.told(error))
         if stop.done():
@@ -83,7 +79,7 @@ class Caller:
         self.launched(attempt)
         ended = await self.watch(attempt, stop)
         if command.watch and attempt.job.outcome:
-            await self._note_changes(command, before, around, ended)
+            await writes.note_changes(self.world, command, before, ended)
         return ended
 
     def attempt(self, command: StartCall, versions: dict[str, str]) -> Attempt:
@@ -92,9 +88,8 @@ class Caller:
         handler = tool._compensate if undone else tool._handler
         if handler is None:
             assert undone
-            return Attempt(
-                command, tool, None, partial(self._put_files_back, undone, versions), False, time.monotonic()
-            )
+            restore = partial(writes.put_files_back, self.world, undone, versions)
+            return Attempt(command, tool, None, restore, False, time.monotonic())
         context = self._context(command.call, command.meter) if handler.context_name else None
         leading = [tool._load(undone.result)] if undone else ()
         function = handler.bind(tool._arguments(intent.arguments), context, *leading)
@@ -117,21 +112,6 @@ class Caller:
         key = values.digest([world.run, call.task.key, call.task.generation, intent.digest])
         named = world.run, call.task.key, key, intent.attempt, self.principal
         return StepContext(*named, _secrets=world.secrets.values, _meter=meter or Meter())
-
-    def _put_files_back(self, undone: Call, versions: dict[str, str]) -> None:
-        snapshots = undone.intent.snapshots or {}
-        # A call that was cut off left no record of what it wrote, and a person has said to go ahead.
-        changes, unrecorded = undone.changes or {}, not undone.changes and undone.was_cut_off
-        changed = [name for name in snapshots if unrecorded or name in changes]
-        for name in changed:
-            if name in changes and versions[name] not in changes[name]:
-                raise ToolFailed(
-                    f"{display(name, os.getcwd())} has changed since the step wrote it, and is left as it is"
-                )
-        for name in changed:
-            files.restore_snapshot(
-                name.partition(":")[2], snapshots[name], self.world.journal.path, self.world.secrets.restore
-            )
 
     def watch(self, attempt: Attempt, stop: asyncio.Future[None]) -> asyncio.Task[CallEnded]:
         """Holds a started call to its time-out. Cancelling the task means that the driver is gone."""
@@ -223,24 +203,6 @@ class Caller:
         for locks in held:
             heir.eventually(partial(heir.locks.hold, *locks))
         attempt.job.report_when_ended(lambda: heir.eventually(write_report))
-
-    async def _note_changes(
-        self, command: StartCall, before: dict[str, str], around: dict[str, str], ended: CallEnded
-    ) -> None:
-        """If this fails, the run's own write will look like an outside one, which errs on the safe side."""
-        world, saved = self.world, command.call.intent.snapshots or {}
-        with contextlib.suppress(ToolFailed):
-            after = await world.versions(command.watch)
-            around_after = await world.versions_around(around, command.call.intent.writes or ())
-            before |= {name: snapshot["version"] for name, snapshot in saved.items() if snapshot}
-            own = [name for name in after if before[name] != after[name] and around.get(name) == around_after.get(name)]
-            ended.changes = {name: [before[name], after[name]] for name in own} or None
-            diffs = []
-            for name, now in (await world.snapshots(name for name in saved if name in (ended.changes or ()))).items():
-                if now and saved[name]:
-                    shown_as = display(name, os.getcwd()).partition(":")[2]
-                    diffs.append(await threads.call(partial(files.diff_snapshots, shown_as, saved[name], now)))
-            ended.diff = "\n".join(diffs) or None
 
     async def reconcile(self, call: Call) -> Reconciled:
         return await self.still_running(call) or await self.look_for(call)

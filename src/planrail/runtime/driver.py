@@ -167,7 +167,7 @@ class Driver:
             self._mark_effects(observations, commands)
         for command in commands:
             if type(command) is c.MarkOnce:
-                self._batch.once.append((command.key, command.record))
+                self._batch.once.append(command)
                 self._must_commit = True
             else:
                 self._commands.append(command)

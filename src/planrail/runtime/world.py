@@ -19,7 +19,6 @@ from planrail.tools.catalog import Catalog
 from planrail.tools.resources import display, scheme_of
 
 PROBE_TIMEOUT = 300
-LOCK_PATIENCE = 600  # or the tool's own time-out, if that is longer
 
 
 class World:
@@ -30,9 +29,9 @@ class World:
         self._under_way: dict[tuple[str, ...], asyncio.Future[dict[str, str]]] = {}
 
     async def prepare(self, command: Prepare) -> Prepared:
-        patience = max(command.timeout, LOCK_PATIENCE)
-        if held := await self.locks.take(command.ticket, command.locks, patience, shared=command.optimistic):
-            return Prepared(command.ticket, error=f"{held} has been locked by another call for {patience:g} s.")
+        wait = command.lock_wait
+        if held := await self.locks.take(command.ticket, command.locks, wait, shared=command.optimistic):
+            return Prepared(command.ticket, error=f"{held} has been locked by another call for {wait:g} s.")
         once = self.journal.once(command.once) if command.once else None
         try:
             versions = await self.versions(command.versions)
