@@ -78,6 +78,26 @@ class Signature:
         given = {name: getattr(parsed, key) for key, name in self.names.items()}
         return given | extra if (extra := parsed.__pydantic_extra__) else given
 
+    @cached_property
+    def resolves(self) -> bool:
+        fields = self.model.model_fields.values()
+        return any(field.default_factory or field.metadata or field.annotation not in _SCALARS for field in fields)
+
+    def resolve(self, arguments: Mapping[str, Any], holds_secret: Callable[[Any], bool]) -> dict[str, Any]:
+        resolved = dict(arguments)
+        try:
+            validated = self.to_python(arguments)
+        except Exception as error:
+            raise ToolFailed(describe(error)) from None
+        for name, value in validated.items():
+            try:
+                form = values.to_json(value, name)
+            except InputError:
+                continue
+            if not holds_secret(form) and "**********" not in values.dumps(form):
+                resolved[name] = form
+        return resolved
+
     def result_to_json(self, result: Any) -> Any:
         if type(result) in _SCALARS and type(result) is self.hints.get("return"):
             return values.to_json(result, "The result")

@@ -35,7 +35,7 @@ class ToolOptions(TypedDict, total=False):
     compensate: Callable[..., Any]
     retries: int
     timeout: float
-    clean_errors: Sequence[type[BaseException]]
+    clean_errors: Sequence[type[BaseException]] | bool
     cost: float
     duration: float
     permissions: Sequence[str]
@@ -119,7 +119,16 @@ class Tool(Generic[P, R]):
             raise InputError(f'Tool "{self.name}": {option} does not fit: {error}.', f"Write f({shape}).") from None
         return handler
 
-    def _arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    @property
+    def _resolves(self) -> bool:
+        """Whether validation can change or add to the JSON that was given."""
+        return self._signature is not None and self._signature.resolves
+
+    def _resolve(self, arguments: dict[str, Any], holds_secret: Callable[[Any], bool]) -> dict[str, Any]:
+        """The complete arguments as plain JSON, validated once. Raises ToolFailed."""
+        return self._signature.resolve(arguments, holds_secret) if self._signature else values.copy(arguments)
+
+    def _arguments(self, arguments: dict[str, Any], resolved: bool = False) -> dict[str, Any]:
         return self._signature.to_python(arguments) if self._signature else values.copy(arguments)
 
     def _dump(self, result: Any) -> Any:
