@@ -8,7 +8,7 @@ from planrail import values
 from planrail.documents.files import Place
 from planrail.documents.shapes import Fault
 from planrail.errors import InputError
-from planrail.plans.references import Reference, Unknown, fill, is_known, spelled
+from planrail.plans.references import Reference, Text, Unknown, fill, is_known, limited, spelled
 from planrail.text import brief, misspelling_of, suggest
 from planrail.tools.schemas import Schema, explain
 from planrail.tools.spec import ToolSpec
@@ -23,9 +23,14 @@ _FORMATS: dict[str, tuple[Callable[[str], Any], str]] = {
 
 def build_arguments(template: dict[str, Any], spec: ToolSpec, lookup: Callable[[Reference], Any]) -> dict[str, Any]:
     fields = spec.takes.fields
-    arguments = {}
+    arguments, counted = {}, None
     for name, part in template.items():
-        value = lookup(part) if type(part) is Reference else fill(part, lookup)
+        if type(part) is Reference and name in fields:  # it only passes on what is already stored
+            value = lookup(part)
+        elif type(part) in (Reference, Text, dict, list):
+            value = fill(part, counted := counted or limited(lookup))
+        else:
+            value = part
         arguments[name] = convert(part, value, fields.get(name)) if type(value) in (str, dict, list) else value
     for name, value in spec.defaults.items():
         arguments.setdefault(name, value)

@@ -62,6 +62,7 @@ def check(
             goals=parse_facts(achieve),
             goal_text=parsed.goal,
             probed=catalog._probes.keys(),
+            resolving=catalog._resolving,
         )
         report = examine(Graph(parsed), situation, diagnostics, previews=True)
     return replace(report, diagnostics=located(report.diagnostics, file)) if file else report

@@ -10,8 +10,9 @@ from planrail.checks.situation import Expected, Situation, at
 from planrail.checks.structure import Structure
 from planrail.plans.graph import Graph
 from planrail.plans.references import Text, is_known, spelled
-from planrail.policy.rules import Label, Verdict, judge, merge_labels, result_labels
+from planrail.policy.rules import Label, Verdict, judge, merge_labels, result_labels, stricter
 from planrail.tools.resources import display
+from planrail.tools.spec import ToolSpec
 
 
 def assess(structure: Structure, situation: Situation, *, previews: bool) -> tuple[list[Diagnostic], list[CallPreview]]:
@@ -28,13 +29,26 @@ def assess(structure: Structure, situation: Situation, *, previews: bool) -> tup
         # A missing argument is already reported, and a rule that cannot read one would call it a denial.
         if situation.policy.rules and all(name in call.arguments for name in spec.takes.required):
             known = {"arguments": call.arguments, **everywhere}
-        verdict = judge(situation.policy, spec, situation.principal, known, labels.get(node.id, ()))
+        verdict = _verdict(situation, spec, known, labels.get(node.id, []))
         if verdict.denied and node.id not in denials:
             hint = "Only a change of policy or permissions can allow it."
             denials[node.id] = at(node, "permission_denied", f"{spec.name} is denied: {verdict.reason}.", hint)
         if previews:
             calls.append(_preview(call, verdict, labels.get(node.id, []), situation.folder, stated))
     return list(denials.values()), calls
+
+
+def _verdict(situation: Situation, spec: ToolSpec, known: dict[str, Any], labels: list[Label]) -> Verdict:
+    def ask(variables: dict[str, Any]) -> Verdict:
+        return judge(situation.policy, spec, situation.principal, variables, labels)
+
+    verdict = ask(known)
+    if verdict.faulty and spec.name in situation.resolving:  # the rule may read a default that is added at the gate
+        known = {name: value for name, value in known.items() if name != "arguments"}
+        verdict = ask(known)
+    if situation.callers_inputs is not None and situation.policy._reads("inputs"):
+        return stricter(verdict, ask(known | {"inputs": situation.callers_inputs}))
+    return verdict
 
 
 def _argument_labels(graph: Graph, situation: Situation) -> dict[str, list[Label]]:

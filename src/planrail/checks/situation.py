@@ -27,6 +27,8 @@ class Situation:
     about_to_run: bool = False  # if not, a declared input may still be missing
     has_planner: bool = True
     probed: Collection[str] = ()  # predicates that a probe answers for
+    resolving: Collection[str] = ()  # tools whose own types will add to their arguments
+    callers_inputs: Mapping[str, Any] | None = None  # for a planner's plan: the inputs that it has had no hand in
     # The run so far, for a revision:
     begun: Mapping[str, str] = field(default_factory=dict)  # the state of each step that is no longer pending
     results: Mapping[str, Any] = field(default_factory=dict)

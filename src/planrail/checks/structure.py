@@ -19,7 +19,17 @@ from planrail.documents.files import Place
 from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.facts import Fact
 from planrail.plans.graph import Graph, Node
-from planrail.plans.references import MissingValue, Path, Reference, Unknown, fill, is_known, join, references
+from planrail.plans.references import (
+    MissingValue,
+    Path,
+    Reference,
+    TooLarge,
+    Unknown,
+    build,
+    is_known,
+    join,
+    references,
+)
 from planrail.text import brief, shorten, suggest
 from planrail.tools.schemas import Schema
 
@@ -92,7 +102,12 @@ class Structure:
             return
         faults_before = len(self.diagnostics)
         for item in [_NO_ITEM] if items is None else items or [Unknown("${item}")]:
-            arguments = build_arguments(node.arguments, spec, self._lookup(node.arguments, (*place, "arguments"), item))
+            lookup = self._lookup(node.arguments, (*place, "arguments"), item)
+            try:
+                arguments = build_arguments(node.arguments, spec, lookup)
+            except TooLarge as error:
+                self._report_size(error, (*place, "arguments"))
+                break
             for fault in argument_faults(arguments, spec):
                 self._report(fault.code, (*place, "arguments", *fault.place), fault.message, fault.hint)
             if items != []:
@@ -119,7 +134,14 @@ class Structure:
         return [fact.with_terms(lambda term: join([self._value(term, place)])) for fact in facts]
 
     def _value(self, template: Any, place: Place, item: Any = _NO_ITEM) -> Any:
-        return fill(template, self._lookup(template, place, item))
+        try:
+            return build(template, self._lookup(template, place, item))
+        except TooLarge as error:
+            self._report_size(error, place)
+            return Unknown("a value that is too large")
+
+    def _report_size(self, error: TooLarge, place: Place) -> None:
+        self._report("bad_expression", place, f"{error}.", "Refer to less of it, or pass a path.")
 
     def _lookup(self, template: Any, place: Place, item: Any) -> Any:
         def lookup(reference: Reference) -> Any:

@@ -70,7 +70,7 @@ def mcp_command(options: Namespace, out: Output) -> int:
         agent = (project.config.policy or Policy())._principal(options.person or "mcp")
         service = _service(project, options, out, f"mcp:{values.digest([project.origin, agent.name])}")
     for_tools = [name for name in agent.permissions if name not in PERMISSIONS]
-    caller = Caller(replace(agent, permissions=(*for_tools, START), tenant=options.tenant))
+    caller = Caller(replace(agent, permissions=(*for_tools, START), tenant=options.tenant), by_name=True)
 
     async def run() -> None:
         async with service.runtime, service.keeper:

@@ -6,7 +6,7 @@ from typing import Any
 
 from planrail.checks.arguments import argument_faults
 from planrail.core import outcomes, probing, undoing
-from planrail.core.approvals import verdict_on
+from planrail.core.commands import call_lock
 from planrail.core.events import (
     Amended,
     Answered,
@@ -20,6 +20,7 @@ from planrail.core.events import (
 from planrail.core.scheduling import argument_labels, fail, first_unmet
 from planrail.core.state import Request, RunState
 from planrail.core.stopping import drop_planner, stop
+from planrail.core.verdicts import verdict_on
 from planrail.core.work import Work
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, Refused
@@ -29,6 +30,7 @@ from planrail.tools.schemas import Schema
 
 _TAKES = {
     "unknown": ("happened", "not_happened"),
+    "once": ("happened", "not_happened"),
     "question": ("answer", "reject"),
     "planner": ("approve", "answer", "reject"),
     "stale": ("approve", "answer", "reject"),
@@ -88,7 +90,8 @@ def _admit_answer(state: RunState, answer: Answered, is_locked: Callable[[str], 
         )
     if answer.verdict == "answer" and (wanted := (opened.details or {}).get("schema")):
         schema = Schema.of(wanted)
-        if complaint := schema.complaint(schema.decode(answer.value, scalars=True)):
+        answer = replace(answer, value=schema.decode(answer.value, scalars=True))
+        if complaint := schema.complaint(answer.value):
             raise Refused(f"The answer does not fit: {complaint}.", "The question is still open.")
     if answer.verdict == "approve":
         _check_approver(state, request, answer)
@@ -96,14 +99,13 @@ def _admit_answer(state: RunState, answer: Answered, is_locked: Callable[[str], 
         raise Refused(
             f"{answer.by} started this run, and so cannot have its critical call made again.", "Ask another person."
         )
-    if answer.verdict == "not_happened" and is_locked(
-        outcomes.call_lock(state.id, state.calls[opened.call or 0].intent.digest)
-    ):
+    call = None if opened.call is None else state.calls[opened.call]
+    if answer.verdict == "not_happened" and call and is_locked(call_lock(state.id, call.intent.digest)):
         raise Refused(
             f"The call of {opened.tool} may still be running, and so may yet take effect.",
             "Wait for it to report, or stop its process, then look again.",
         )
-    if answer.verdict == "happened" and opened.topic == "unknown":
+    if answer.verdict == "happened" and opened.topic in ("unknown", "once"):
         _check_result(Work(state), request, answer.value)
     return replace(answer, edits=_edits(Work(state), request, answer.edits)) if answer.edits else answer
 
@@ -123,13 +125,14 @@ def _check_approver(state: RunState, request: Request, answer: Answered) -> None
 
 
 def _check_result(work: Work, request: Request, result: Any) -> None:
-    call = work.state.calls[request.opened.call or 0]
-    spec = work.setup.specs.get(call.intent.tool)
-    if spec is None or call.intent.undoes is not None or not work.state.is_current(call):
+    state, opened = work.state, request.opened
+    call = None if opened.call is None else state.calls[opened.call]
+    spec = work.setup.specs.get(opened.tool or "")
+    if spec is None or (call and (call.intent.undoes is not None or not state.waits_for(call))):
         return
-    node = work.graph.nodes[call.task.step]
+    node = work.graph.nodes[state.tasks[opened.task or ""].step]
     readers = [other for other in node.followers if node.id in other.sources]
-    judged = first_unmet([*spec.criteria, *node.criteria], work.variables(result=None, arguments=call.intent.arguments))
+    judged = first_unmet([*spec.criteria, *node.criteria], work.variables(result=None, arguments=opened.arguments))
     complaint = spec.gives.complaint(result)
     if complaint and (result is not None or ((readers or judged) and not work.state.ended)):
         problem = (
@@ -159,7 +162,7 @@ def _edits(work: Work, request: Request, edits: dict[str, Any]) -> dict[str, Any
     if unmet := probing.unmet(work, [fact for fact in spec.needs(arguments) if fact.atom[0] not in work.setup.probed]):
         raise Refused(f"The edited call needs {unmet[0]}, which does not hold.", "The request is still open.")
     verdict = verdict_on(work, spec, arguments, argument_labels(work, work.graph.nodes[task.step]), task)
-    if verdict.denied:
+    if verdict.denied and not (verdict.faulty and spec.name in work.setup.resolving):  # defaults are yet to be added
         raise Refused(f"The edited call is denied: {verdict.reason}.", "The request is still open.")
     return edits
 

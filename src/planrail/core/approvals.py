@@ -1,46 +1,22 @@
-"""An approval covers one call: its tool and version, its arguments, and the versions of all that it rests on."""
+"""An approval covers one call: its tool, version and arguments, what a failure does to it, and all that it rests on."""
 
 from typing import Any
 
 from planrail import values
 from planrail.checks.report import CallPreview
 from planrail.checks.risk import is_stated
+from planrail.core import people
+from planrail.core.equality import call_digest
 from planrail.core.events import RequestClosed
-from planrail.core.fold.changes import call_digest
 from planrail.core.state import Request, Task
 from planrail.core.work import Work
 from planrail.plans.references import Path, references
-from planrail.policy.rules import Label, Verdict, judge, label_concerns
+from planrail.policy.rules import Label, Verdict, label_concerns
 from planrail.text import brief, count
 from planrail.tools.resources import display
 from planrail.tools.spec import ToolSpec
 
 UNSOURCED = "written by the planner; in neither the goal nor the inputs"
-
-
-def verdict_on(
-    work: Work, spec: ToolSpec, arguments: dict[str, Any], labels: list[Label], task: Task | None
-) -> Verdict:
-    setup = work.setup
-    known = rule_variables(work, task) | {"arguments": arguments} if setup.policy.rules else {}
-    verdict = judge(setup.policy, spec, setup.principal, known, labels)
-    rejected_in = work.state.rejected_tools.get(spec.name)
-    if rejected_in and task and task.version > rejected_in and not (verdict.denied or verdict.approvers):
-        return Verdict("it was planned after a person rejected another call of it", approvers=1)
-    return verdict
-
-
-def rule_variables(work: Work, task: Task | None = None) -> dict[str, Any]:
-    known: dict[str, Any] = work.variables() if work.state.plan_version else {"inputs": work.state.inputs, "steps": {}}
-    known["principal"] = work.setup.principal.to_dict()
-    if any(rule.condition and rule.condition.uses("calls") for rule in work.setup.policy.rules):
-        # Calls in flight count, or parallel steps could each stay under a running total.
-        known["calls"] = [
-            {"step": call.task.step, "tool": call.intent.tool, "arguments": call.intent.arguments}
-            for call in work.state.calls
-            if call.status != "failed" and call.intent.undoes is None and not call.undone and call.task is not task
-        ]
-    return known
 
 
 def clearance(
@@ -67,7 +43,7 @@ def clearance(
         return None
     if request is None and (covering := _plan_approval_for(work, task, spec, arguments, verdict, labels)):
         return covering
-    undo = work.state.undoes_on_failure and spec.can_undo
+    undo = _is_undone_on_failure(work, spec)
     work.ask(
         "approval", "call", f"{spec.name} needs approval: {verdict.reason}.",
         task=task.key, tool=spec.name, version=spec.version, arguments=arguments, risk=spec.risk,
@@ -77,6 +53,10 @@ def clearance(
         details={"reversible": not spec.has_side_effects or spec.can_undo, "undone_on_failure": undo},
     )  # fmt: skip
     return None
+
+
+def _is_undone_on_failure(work: Work, spec: ToolSpec) -> bool:
+    return work.state.undoes_on_failure and spec.can_undo
 
 
 def _why_void(
@@ -90,11 +70,18 @@ def _why_void(
         }
     if differences := _differences(work, request, request.arguments or {}, spec, arguments, versions):
         return differences[0]
+    if why := why_insufficient(work, request, verdict):
+        return why
+    return "policy no longer asks for it" if not verdict.approvers and request.status != "granted" else None
+
+
+def why_insufficient(work: Work, request: Request, verdict: Verdict) -> str | None:
+    """Whether a request, and whoever has approved it, still meet what the policy now asks."""
     if request.expired(work.now):
         return "it has expired"
-    if verdict.approvers > opened.approvers or not set(verdict.roles) <= set(opened.roles or ()):
+    if verdict.approvers > request.opened.approvers or not set(verdict.roles) <= set(request.opened.roles or ()):
         return "policy now asks for other approvers"
-    return "policy no longer asks for it" if not verdict.approvers and request.status != "granted" else None
+    return people.lost_role(work.state, request)
 
 
 def _differences(
@@ -105,14 +92,22 @@ def _differences(
     arguments: dict[str, Any],
     versions: dict[str, str],
 ) -> list[str]:
-    opened, seen = request.opened, request.opened.versions or {}
-    found = [f"{display(n, work.setup.folder)} changed" for n in {**seen, **versions} if seen.get(n) != versions.get(n)]
+    opened = request.opened
+    found = [f"{display(name, work.setup.folder)} changed" for name in work.state.changed_since(request, versions)]
+    if _has_moved(work, request, spec, arguments):
+        found.insert(0, f"its paths now start from {work.setup.folder}, not from {request.setup['folder']}")
+    if (undone := _is_undone_on_failure(work, spec)) != (opened.details or {})["undone_on_failure"]:
+        found.append(f"it will {'now' if undone else 'no longer'} be undone if the run fails")
     if (opened.tool, opened.version) != (spec.name, spec.version):
         found.append(f"the tool was {opened.tool} version {opened.version}")
     for name in {**before, **arguments}:
         if name not in before or name not in arguments or values.digest(before[name]) != values.digest(arguments[name]):
             found.append(f"{name} was {brief(before.get(name), 72)}")
     return found
+
+
+def _has_moved(work: Work, request: Request, spec: ToolSpec, arguments: dict[str, Any]) -> bool:
+    return request.setup.get("folder", "/") != work.setup.folder and spec._has_relative_paths(arguments)
 
 
 def _changes(
@@ -139,7 +134,9 @@ def _sources(work: Work, task: Task, arguments: dict[str, Any]) -> dict[str, str
         if path.root == "item":
             return f"item {task.index} of {', '.join(origins(node.for_each)) or 'the list in the plan'}"
         if path.root == "inputs":
-            return f"the input {path.segments[0] if path.segments else 'set'}"
+            name = path.segments[0] if path.segments else "set"
+            is_invented = name in state.planners_declarations and name not in state.inputs
+            return f"a default that the planner wrote for the input {name}" if is_invented else f"the input {name}"
         labels = ", ".join(sorted({label for label, _ in state.steps[path.root].labels}))
         return f"{path} ({labels})" if labels else str(path)
 
@@ -158,7 +155,11 @@ def _sources(work: Work, task: Task, arguments: dict[str, Any]) -> dict[str, str
             return ", ".join(found) or "the plan"
         return next((at for at, text in said.items() if is_stated(node.arguments[name], text)), "the goal and inputs")
 
-    return {name: source(name) for name in arguments}
+    sources = {name: source(name) for name in arguments}
+    for name, requested in (task.fixed.requested if task.fixed else {}).items():
+        if name in arguments and values.digest(requested) != values.digest(arguments[name]):
+            sources[name] += f"; the tool's own types made it from {brief(requested, 72)}"
+    return sources
 
 
 def request_plan_approval(work: Work, calls: list[CallPreview]) -> None:
@@ -170,7 +171,11 @@ def request_plan_approval(work: Work, calls: list[CallPreview]) -> None:
     risky = [call for call in calls if call.risk != "low" or call.approvers]
     shown = [values.digest([call.step, call.tool, state.definitions[call.step]]) for call in risky]
     new = [call.step for call, mark in zip(risky, shown, strict=True) if mark not in state.approved_calls]
-    if state.plan_approval and not new:
+    changes = [f'step "{id}" is new or changed' for id in dict.fromkeys(new)]
+    undo, last = state.undoes_on_failure, state.plan_approval
+    if last and (last.opened.details or {})["undone_on_failure"] != undo:
+        changes.append("a failure will now undo what can be undone")
+    if last and not changes:
         return
     specs = work.setup.specs
     covers: dict[str, list[str]] = {}
@@ -182,13 +187,12 @@ def request_plan_approval(work: Work, calls: list[CallPreview]) -> None:
         | {"when": state.definitions[call.step].get("when"), "asks_again": call.approvers > int(call.known)}
         for call in risky
     ]
-    undo = state.undoes_on_failure
     work.ask(
         "plan_approval", "plan",
         f"The plan needs approval: version {state.plan_version}, {count(len(risky), 'risky call')}.",
         ttl=work.setup.policy.approval_ttl,
         details={"calls": listing, "covers": covers, "shown": shown, "undone_on_failure": undo},
-        changes=[f'step "{id}" is new or changed' for id in dict.fromkeys(new)] if state.plan_approval else None,
+        changes=changes if last else None,
     )  # fmt: skip
 
 
@@ -206,12 +210,13 @@ def _plan_approval_for(
     approval, step = work.state.plan_approval, work.state.steps[task.step]
     if not approval or approval.expired(work.now) or verdict.approvers > 1 or step.went_stale:
         return None
+    details = approval.opened.details or {}
+    if details["undone_on_failure"] != work.state.undoes_on_failure or _has_moved(work, approval, spec, arguments):
+        return None
     used_up = any(
         call.intent.approval == approval.id and call.task.key == task.key and call.task is not task
         for call in step.calls
     )
-    shown = call_digest(spec.name, spec.version, arguments) in (approval.opened.details or {})["covers"].get(
-        task.step, ()
-    )
-    has_roles = set(verdict.roles) <= set(approval.approvals[0]["roles"])
+    shown = call_digest(spec.name, spec.version, arguments) in details["covers"].get(task.step, ())
+    has_roles = set(verdict.roles) <= people.roles_now(work.state, approval, approval.approvals[0])
     return approval.id if shown and has_roles and not used_up and not label_concerns(spec, labels) else None

@@ -1,5 +1,6 @@
 """What a planner is shown."""
 
+from functools import partial
 from typing import Any
 
 from planrail import values
@@ -7,11 +8,12 @@ from planrail.checks.report import Diagnostic
 from planrail.core import delegation
 from planrail.core.events import PlannerAsked
 from planrail.core.protocol import Meter, PlannerContext, Refusal, StepView
-from planrail.core.state import Call, Task
+from planrail.core.state import ENDED, Call, Task
 from planrail.core.work import Work
 from planrail.plans.document import Plan, StepBudget
 from planrail.plans.facts import Fact
-from planrail.plans.references import fill, join
+from planrail.plans.references import MissingValue, Unknown, build, fill, join
+from planrail.policy.rules import Label, merge_labels, result_labels
 from planrail.tools.spec import ToolSpec
 
 
@@ -21,7 +23,7 @@ def context_for(work: Work, asked: PlannerAsked) -> PlannerContext:
     document, notes = state.document() if state.plan_version else None, state.notes
     if asked.step:
         node = work.graph.nodes[asked.step]
-        promises = [fact.with_terms(lambda term: join([fill(term, work.lookup_or_null)])) for fact in node.promises]
+        promises = [fact.with_terms(partial(_term, work)) for fact in node.promises]
         goal, achieve = node.step.goal or "", [str(fact) for fact in promises]
         if own := state.delegations.get(asked.step):
             goal, notes, document = own.goal or goal, own.notes, None
@@ -62,6 +64,29 @@ def context_for(work: Work, asked: PlannerAsked) -> PlannerContext:
         remaining=remaining,
         meter=Meter(tokens.get("max_tokens"), remaining.get("max_cost"), tokens.get("max_planning_tokens")),
     )
+
+
+def _term(work: Work, term: Any) -> str | Unknown:
+    """One that cannot be built is shown as it was written. The step then fails on it, and says why."""
+    try:
+        return join([build(term, work.lookup_or_null)])
+    except MissingValue:
+        return join([fill(term, str)])
+
+
+def labels_in_sight(work: Work) -> list[Label]:
+    """Those on all that a planner has been or is now shown: results, and the errors and facts of unfinished steps."""
+    state = work.state
+    groups = [state.planner_labels, *(step.labels for step in state.steps.values())]
+    for task in state.tasks.values():
+        if (call := task.call) is None:
+            groups.append(task.labels)
+        elif (task.error or task.state in ENDED) and (spec := work.setup.specs.get(call.intent.tool)):
+            groups.append(task.labels or result_labels(spec, task.step, call.intent.labels or []))
+        else:
+            groups.append(call.intent.labels or [])
+    groups += [source.labels for source in state.fact_sources.values() if source]
+    return merge_labels(*groups)
 
 
 def _view(work: Work, step: Task) -> StepView:

@@ -15,13 +15,20 @@ class Candidate:
     task: Task
     node: Node
     spec: ToolSpec
-    arguments: dict[str, Any]
+    unedited: dict[str, Any]  # as the plan gives them
+    requested: dict[str, Any]  # with an approver's edits
+    arguments: dict[str, Any]  # as the tool and its hooks will get them
     digest: str
     labels: list[Label]
     reads: list[str]
     writes: list[str]
     needs: list[Fact]
     once: str | None
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether making it twice would have its effect twice."""
+        return self.spec.has_side_effects and not self.spec.idempotent
 
     @property
     def optimistic(self) -> bool:

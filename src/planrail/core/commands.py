@@ -10,6 +10,11 @@ from planrail.plans.facts import Atom
 LOCK_WAIT = 600.0  # seconds; or the tool's own time-out, if that is longer
 
 
+def call_lock(run: str, digest: str) -> str:
+    """Held for as long as a thread that was given up on still runs."""
+    return f"call:{run}/{digest}"
+
+
 @dataclass(slots=True)
 class Prepare:
     """Take the locks, then look at the world. They stay until Release, or until the call that inherits them ends."""
@@ -22,6 +27,15 @@ class Prepare:
     once: str | None = None
     snapshots: list[str] = field(default_factory=list)
     lock_wait: float = LOCK_WAIT
+
+
+@dataclass(slots=True)
+class Resolve:
+    """Apply the tool's own validators and defaults. Release says that the answer is no longer wanted."""
+
+    ticket: int
+    tool: str
+    arguments: dict[str, Any]
 
 
 @dataclass(slots=True)
@@ -70,4 +84,4 @@ class StopPlanner:
     pass
 
 
-Command = Prepare | Release | StartCall | StopCall | Reconcile | MarkOnce | AskPlanner | StopPlanner
+Command = Resolve | Prepare | Release | StartCall | StopCall | Reconcile | MarkOnce | AskPlanner | StopPlanner

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from planrail.checks.report import Diagnostic
-from planrail.core.approvals import rule_variables
 from planrail.core.state import ENDED, RunState
+from planrail.core.verdicts import rule_variables
 from planrail.core.work import Work
 from planrail.plans.document import Step
 from planrail.policy.rules import judge

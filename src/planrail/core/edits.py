@@ -19,6 +19,10 @@ def edit_for(work: Work, decision: Decision, open_step: str | None) -> Edit:
     if proposed and open_step:
         return _as_parts(work, proposed, remove, decision, open_step, found)
     if proposed and work.state.plan_version:
+        if work.state.undoes_on_failure and proposed.on_failure != "compensate":
+            message = "The run undoes its effects if it fails, and a revision cannot change that."
+            hint = "Write on_failure: compensate."
+            found.append(Diagnostic("goal_dropped", message, hint, severity="warning", path=("on_failure",)))
         proposed = _keeping_goals(work, proposed)
     return proposed, remove, found
 
@@ -65,6 +69,8 @@ def _keeping_goals(work: Work, proposed: Plan) -> Plan:
     """A revision cannot become valid by promising less. Only the user's new goal sets the old promises aside."""
     old = work.graph.plan
     update: dict[str, Any] = {"inputs": {**proposed.inputs, **old.inputs}}
+    if work.state.undoes_on_failure:
+        update["on_failure"] = "compensate"
     if work.state.amending != "new_goal":
         for name in ("achieve", "success_criteria"):
             update[name] = _union(getattr(old, name), getattr(proposed, name))

@@ -20,12 +20,14 @@ Outcome = Literal[
     "retryable",
     "unstarted",
     # Something may have:
+    "failed_in_doubt",  # the other side reported a failure, and may have acted first
     "error",
     "timeout",
     "interrupted",
     "lost",
 ]
 CLEAN = ("failed", "retryable", "unstarted")
+CUT_OFF = ("timeout", "interrupted", "lost")  # the call may still be running
 
 
 class Event:
@@ -50,6 +52,7 @@ class RunStarted(Observation):
     plan_only: bool = False
     bundle: str | None = None  # it plans this run to its end, whatever is rolled out later
     track: Literal["live", "canary"] | None = None  # where the store's rollout chose its planner
+    by_name: bool | None = None  # its principal's roles and permissions come from the policy's `people`
 
 
 @dataclass(slots=True)
@@ -87,6 +90,15 @@ class Prepared(Observation):
 
 
 @dataclass(slots=True)
+class Resolved(Observation):
+    """The tool's own validators and defaults have been applied to a call's arguments."""
+
+    ticket: int
+    arguments: Json | None = None  # None where they changed nothing
+    error: str | None = None
+
+
+@dataclass(slots=True)
 class CallEnded(Observation):
     call: int
     outcome: Outcome
@@ -117,6 +129,7 @@ class Answered(Observation):
     value: Any = None
     edits: Json | None = None
     comment: str | None = None
+    by_name: bool | None = None  # the roles come from the policy's `people`
 
 
 @dataclass(slots=True)
@@ -138,6 +151,7 @@ class RollbackRequested(Observation):
     by: str
     roles: list[str] | None = None
     permissions: list[str] | None = None
+    by_name: bool | None = None  # those come from the policy's `people`
 
 
 @dataclass(slots=True)
@@ -199,6 +213,16 @@ class ItemsListed(Event):
 
 
 @dataclass(slots=True)
+class ArgumentsFixed(Event):
+    """Policy, approvers, the tool and its hooks get these arguments, for as long as the task requests the same ones."""
+
+    task: str
+    version: str  # of the tool
+    requested: Json
+    arguments: Json | None = None  # None where they are as requested
+
+
+@dataclass(slots=True)
 class CallStarted(Event):
     """The intent to call a tool. If the call has side effects, this is on disk before it starts."""
 
@@ -221,6 +245,15 @@ class CallStarted(Event):
     approval: str | None = None
     labels: list[Any] | None = None
     undoes: int | None = None
+    resolved: bool = False  # the tool's validators have seen these arguments, and must not change them again
+    once_before: Json | None = None  # another run's attempt under the same key, whose outcome is still in doubt
+
+
+@dataclass(slots=True)
+class CallReopened(Event):
+    """A call that failed may have taken effect, and another call now depends on whether it did."""
+
+    call: int
 
 
 @dataclass(slots=True)

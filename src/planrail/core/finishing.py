@@ -11,7 +11,7 @@ from planrail.core.protocol import Decision
 from planrail.core.scheduling import fail, first_unmet
 from planrail.core.stopping import stop
 from planrail.core.work import Work
-from planrail.plans.references import BadReference, MissingValue, fill, parse, references
+from planrail.plans.references import BadReference, MissingValue, build, parse, references
 from planrail.text import listed
 
 
@@ -70,13 +70,13 @@ def finish(work: Work, decision: Decision | None) -> list[Diagnostic]:
 
 def _output(work: Work, decision: Decision | None) -> Any:
     if decision is None or decision.output is None:
-        return fill(work.graph.output, work.lookup_or_null) if work.state.plan_version else None
+        return build(work.graph.output, work.lookup_or_null) if work.state.plan_version else None
     template = parse(decision.output)
     for reference in references(template):
         for path in reference.paths:
             if path.root != "inputs" and path.root not in work.state.steps:
                 raise MissingValue(f'no step "{path.root}" has run')
-    return fill(template, work.lookup_or_null)
+    return build(template, work.lookup_or_null)
 
 
 def give_up(work: Work, said: str | None, open_step: str | None) -> None:

@@ -1,38 +1,40 @@
 """The last check before a call, on real values. Every call passes through `dispatch`, and nothing else starts one.
 
-A task that needs locks or a look at the world passes twice: the first time ends in a Prepare, and the second starts
-again from the top with its answer.
+A task that needs the tool's validators, locks or a look at the world passes more than once: a pass ends in a Resolve
+or a Prepare, and the next starts again from the top with its answer.
 """
 
-from functools import partial
 from typing import Any
 
-from planrail.checks.arguments import argument_faults, build_arguments
 from planrail.checks.dependencies import conflict
-from planrail.core import approvals, delegation, outcomes, probing, reuse, staleness
+from planrail.core import approvals, delegation, once, outcomes, probing, resolving, reuse, staleness
 from planrail.core.candidate import Candidate
-from planrail.core.commands import LOCK_WAIT, Prepare, StartCall
-from planrail.core.events import CallStarted, Prepared, TaskEnded
-from planrail.core.fold.changes import call_digest
-from planrail.core.scheduling import argument_labels, end_task, fail, listed_items
+from planrail.core.commands import LOCK_WAIT, MarkOnce, Prepare, StartCall
+from planrail.core.events import CallStarted, Json, Prepared, Resolved
+from planrail.core.scheduling import fail
 from planrail.core.state import Task
 from planrail.core.stopping import exhaust, limit_on_call, model_room, stop
-from planrail.core.work import Claim, NoAlternative, Work
-from planrail.plans.facts import fill_holes
-from planrail.plans.references import MissingValue
+from planrail.core.verdicts import verdict_on
+from planrail.core.work import Claim, Work
 from planrail.policy.rules import Verdict
 from planrail.tools.resources import display, first_overlap, scheme_of
 
 
-def dispatch(work: Work, task: Task, prepared: Prepared | None = None, compared: Prepared | None = None) -> bool:
+def dispatch(
+    work: Work,
+    task: Task,
+    prepared: Prepared | None = None,
+    compared: Prepared | None = None,
+    resolved: Resolved | None = None,
+) -> bool:
     """Returns whether a call started, and so took over the locks of `prepared`."""
     if task.stale_answer == "keep" and (kept := task.lasting_calls()):
         outcomes.verify(work, task, kept[-1], reused=True)
         return False
-    call = _resolve(work, task)
+    call = resolving.resolve(work, task, resolved)
     if call is None or reuse.takes_care_of(work, call, compared):
         return False
-    verdict = approvals.verdict_on(work, call.spec, call.arguments, call.labels, task)
+    verdict = verdict_on(work, call.spec, call.arguments, call.labels, task)
     if verdict.denied:
         fail(work, task, "denied", f"{call.spec.name} is denied: {verdict.reason}")
         if call.node.step.optional:
@@ -58,41 +60,12 @@ def dispatch(work: Work, task: Task, prepared: Prepared | None = None, compared:
         return False
     if prepared and not _world_is_as_expected(work, call, prepared, watched):
         return False
+    if prepared and prepared.once and not _key_is_free(work, call, prepared.once, verdict):
+        return False
     if call.needs and (unmet := probing.unmet(work, call.needs)):
         fail(work, task, "precondition", f"{call.spec.name} needs {unmet[0]}, which does not hold")
         return False
     return _start_if_approved(work, call, verdict, prepared)
-
-
-def _resolve(work: Work, task: Task) -> Candidate | None:
-    node = work.graph.nodes[task.step]
-    spec = work.setup.specs.get(node.step.tool or "")
-    if spec is None or node.step.version not in (None, spec.version):
-        fail(
-            work, task, "invalid", f"the tool {node.step.tool} is gone, or is no longer the version that the plan names"
-        )
-        return None
-    item = None if task.index is None else listed_items(work, node)[task.index]
-    try:
-        arguments = build_arguments(
-            node.arguments, spec, work.lookup if item is None else partial(work.lookup, item=item)
-        )
-    except NoAlternative as error:
-        end_task(work, TaskEnded(task.key, "skipped", error=str(error)))
-        return None
-    except MissingValue as error:
-        fail(work, task, "invalid", str(error), labels=argument_labels(work, node) or None)
-        return None
-    if task.edits:
-        arguments |= task.edits
-    labels = argument_labels(work, node)
-    if faults := argument_faults(arguments, spec):
-        fail(work, task, "invalid", faults[0].message.rstrip("."), labels=labels or None)
-        return None
-    reads, writes = spec.resources(arguments, work.setup.folder) if spec.reads or spec.writes else ([], [])
-    digest = call_digest(spec.name, spec.version, arguments)
-    once = fill_holes(spec.once, arguments) if spec.once else None
-    return Candidate(task, node, spec, arguments, digest, labels, reads, writes, spec.needs(arguments), once)
 
 
 def _is_refused_as_conflict(work: Work, call: Candidate) -> bool:
@@ -154,30 +127,38 @@ def _world_is_as_expected(work: Work, call: Candidate, prepared: Prepared, watch
     ):
         return False
     probing.observe(work, prepared.facts or [])
-    if work.outdated:
+    return not work.outdated
+
+
+def _key_is_free(work: Work, call: Candidate, record: Json, verdict: Verdict) -> bool:
+    """If not, the task has ended or waits for a person."""
+    task, where = call.task, f'step "{record["step"]}" of run {record["run"]}'
+    if record["tenant"] != work.state.tenant:  # neither its run nor its result may be shown
+        fail(work, task, "once", f"{call.once} is taken by a run of another tenant")
         return False
-    record = prepared.once
-    if record and record["tenant"] != work.state.tenant:  # neither its run nor its result may be shown
-        fail(work, call.task, "once", f"{call.once} is taken by a run of another tenant")
-        return False
-    if record is None or (record["digest"] == call.digest and call.spec.idempotent and not record["done"]):
+    if once.may_repeat(record, call):
         return True
-    where = f'step "{record["step"]}" of run {record["run"]}'
-    if not record["done"]:
-        fail(
-            work, call.task, "once", f"{call.once} is taken by {where}, whose outcome is unknown; resume that run first"
-        )
-    elif record["digest"] != call.digest:
-        fail(work, call.task, "once", f"{call.once} has already been done, with other arguments, by {where}")
+    if not record["done"] and (said := once.answer_on(record, call)):
+        if not said["happened"]:
+            return True
+        record = record | {"done": True, "result": said["result"]}
+        work.commands.append(MarkOnce(call.once or "", record, takes_over=True))
+    if record["done"] and once.is_same_call(record, call):
+        outcomes.adopt(work, call, record)
+    elif record["done"]:
+        fail(work, task, "once", f"{call.once} has already been done, with other arguments, by {where}")
+    elif record.get("ended") and record["run"] != work.state.id:
+        once.ask_about(work, record, call, verdict.roles)
     else:
-        outcomes.adopt(work, call.task, call.spec, call.arguments, record["result"], call.labels)
+        fail(work, task, "once", f"{call.once} is taken by {where}, whose outcome is unknown; resume that run first")
     return False
 
 
 def _snapshots(work: Work, call: Candidate, prepared: Prepared) -> dict[str, Any] | None:
     """An attempt that was cut off may have written already, so what it found is what an undo must put back."""
-    earlier = work.state.doubtful.get(call.digest)
-    return (earlier and earlier.intent.snapshots) or prepared.snapshots
+    attempts = (other.intent for other in work.state.doubtful.values() if other.intent.digest == call.digest)
+    earlier = next((intent.snapshots for intent in attempts if (intent.writes or []) == call.writes), None)
+    return earlier or prepared.snapshots
 
 
 def _start_if_approved(work: Work, call: Candidate, verdict: Verdict, prepared: Prepared | None) -> bool:
@@ -200,10 +181,12 @@ def _start_if_approved(work: Work, call: Candidate, verdict: Verdict, prepared: 
         basis=basis or None,
         snapshots=_snapshots(work, call, prepared) if prepared else None,
         once=call.once, approval=approval, labels=call.labels or None,
+        resolved=spec.name in work.setup.resolving,
+        once_before=once.inherited(work, call, prepared.once) if prepared else None,
     )  # fmt: skip
     work.emit(intent)
     started = work.state.calls[-1]
-    outcomes.mark_once(work, started)
+    once.mark(work, call.once, takes_over=True)
     is_optimistic_read = versions and call.optimistic and not spec.has_side_effects
     watch = staleness.affected_by(work, intent) if call.writes else list(versions) if is_optimistic_read else []
     ticket, expiry = (

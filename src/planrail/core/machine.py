@@ -4,7 +4,18 @@ import heapq
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from planrail.core import answers, approvals, finishing, gate, outcomes, planning, probing, scheduling, undoing
+from planrail.core import (
+    answers,
+    approvals,
+    finishing,
+    gate,
+    outcomes,
+    planning,
+    probing,
+    proposals,
+    scheduling,
+    undoing,
+)
 from planrail.core import events as e
 from planrail.core.commands import Command, Release
 from planrail.core.fold import begin_turn
@@ -46,17 +57,22 @@ class Machine:
             self.work = Work(self.work.state)  # whatever the last driver had in hand is gone
         work = self.work
         work.now, work.events, work.commands = at, [], []
+        if at < work.state.updated and work.timers:  # the clock was set back, and the timers follow it
+            work.outdated = True
         begin_turn(work.state, at, observations[0])
-        prepared = []
+        prepared: list[e.Prepared | e.Resolved] = []
         for event in observations:
-            if type(event) is e.Prepared:
+            if type(event) is e.Prepared or type(event) is e.Resolved:
                 prepared.append(event)
             else:
                 _REACTIONS.get(type(event), Work.emit)(work, event)
         # These can start calls, so they go last: a cancellation or a failure in the same turn comes first.
         for event in prepared:
             _advance(work, may_dispatch=False)
-            _prepared(work, event)
+            if isinstance(event, e.Resolved):
+                _resolved(work, event)
+            else:
+                _prepared(work, event)
         if work.state.open_requests and type(observations[0]) is e.Resumed:
             approvals.renew_plan_approval(work)
         _advance(work)
@@ -78,6 +94,8 @@ class Machine:
 def _resumed(work: Work, event: e.Resumed) -> None:
     work.emit(event)
     work.forget("setup")
+    if "policy" in (event.setup or ()):
+        proposals.ask_for_plan_approval_if_due(work)
 
 
 def _interrupted(work: Work, event: e.Interrupted) -> None:
@@ -132,6 +150,15 @@ _REACTIONS: dict[type, Callable[[Work, Any], None]] = {
     e.CancelRequested: answers.cancel_requested,
     e.RollbackRequested: answers.rollback_requested,
 }
+
+
+def _resolved(work: Work, event: e.Resolved) -> None:
+    work.emit(event)
+    if (claim := work.tickets.pop(event.ticket, None)) and claim.task:
+        if _is_on_hold(work):
+            work.make_ready(claim.task)
+        else:
+            gate.dispatch(work, claim.task, resolved=event)
 
 
 def _prepared(work: Work, event: e.Prepared) -> None:

@@ -3,14 +3,17 @@
 from itertools import takewhile
 from typing import Any
 
-from planrail.core import undoing
-from planrail.core.commands import MarkOnce, Reconcile
-from planrail.core.events import CLEAN, CallEnded, Reconciled, TaskDeferred, TaskEnded
+from planrail.core import once, undoing
+from planrail.core.candidate import Candidate
+from planrail.core.commands import Reconcile
+from planrail.core.commands import call_lock as call_lock
+from planrail.core.events import CallEnded, Json, Reconciled, TaskDeferred, TaskEnded
 from planrail.core.scheduling import end_task, fail, first_unmet
 from planrail.core.state import Call, Task
 from planrail.core.stopping import stop, stop_if_looping
 from planrail.core.work import Work
-from planrail.policy.rules import Label, result_labels
+from planrail.plans.facts import Fact, net_effects
+from planrail.policy.rules import result_labels
 from planrail.tools.resources import first_overlap
 from planrail.tools.spec import ToolSpec
 
@@ -18,24 +21,20 @@ FIRST_BACKOFF, LONGEST_BACKOFF = 0.1, 30.0
 MAX_REDOS = 2  # of a call that keeps ending in doubt and turning out not to have happened
 
 
-def call_lock(run: str, digest: str) -> str:
-    """Held for as long as a thread that was given up on still runs."""
-    return f"call:{run}/{digest}"
-
-
 def call_ended(work: Work, event: CallEnded) -> None:
     call = work.state.calls[event.call]
     was_open = call.is_open
     work.emit(event)
     work.fresh_facts.clear()
-    mark_once(work, call)
+    once.mark(work, call.intent.once)
     if not was_open:
+        undoing.hear_late_report(work, call)
         return
     if call.status == "unknown":
         work.reconciled.discard(call.id)  # a late word means that the original has stopped, so look again
     elif call.intent.undoes is not None:
         undoing.undo_ended(work, call, event.outcome)
-    elif not work.state.is_current(call):
+    elif not work.state.waits_for(call):
         return
     elif event.outcome == "returned":
         _returned(work, call, event)
@@ -94,12 +93,12 @@ def _poll_again(work: Work, task: Task, error: str | None) -> bool:
     return left > 0
 
 
-def verify(work: Work, task: Task, call: Call, *, reused: bool = False, unseen: bool = False) -> None:
-    """Holds a result to its schema and criteria. `unseen`: a person said that it happened, and gave no result."""
+def verify(work: Work, task: Task, call: Call, *, reused: bool = False) -> None:
+    """Holds a result to its schema and criteria."""
     spec, node = work.setup.specs.get(call.intent.tool), work.graph.nodes[task.step]
     if spec is None:
         return _end(work, task, call, "invalid", f"the tool {call.intent.tool} is gone", reused)
-    if not (unseen or call.passed) and (complaint := spec.gives.complaint(call.result)):
+    if not (call.has_no_result or call.passed) and (complaint := spec.gives.complaint(call.result)):
         return _end(work, task, call, "result", f"its result breaks the tool's schema: {complaint}", reused)
     if spec.success_criteria or node.criteria or node.assumptions:
         variables = work.variables(result=call.result, arguments=call.intent.arguments)
@@ -127,7 +126,7 @@ def succeed(work: Work, task: Task, call: Call, reused: bool) -> None:
 def _end(work: Work, task: Task, call: Call, failure: str | None, error: str | None, reused: bool = False) -> None:
     spec, intent = work.setup.specs.get(call.intent.tool), call.intent
     labels = result_labels(spec, task.step, intent.labels or []) if spec else intent.labels
-    effects = _effects(spec, intent.arguments) if spec and spec.effects and not failure else None
+    effects = _effects(spec, call.requested, intent.arguments) if spec and spec.effects and not failure else None
     seen = len(work.state.trail)
     state: Any = "failed" if failure else "succeeded"
     end_task(work, TaskEnded(task.key, state, call.id, None, error, failure, effects, labels or None, reused))
@@ -135,34 +134,34 @@ def _end(work: Work, task: Task, call: Call, failure: str | None, error: str | N
         stop_if_looping(work, intent.tool)
 
 
-def _effects(spec: ToolSpec, arguments: dict[str, Any]) -> list[Any]:
-    return [[fact.holds, *fact.atom] for fact in spec.makes(arguments)]
+def facts_made(spec: ToolSpec, requested: Json | None, arguments: Json) -> list[Fact]:
+    """Where a validator has respelt a term, the fact is recorded in the plan's spelling too."""
+    facts = spec.makes(arguments)
+    if requested is None or requested is arguments:
+        return facts
+    return net_effects([*facts, *(fact for fact in spec.makes(arguments | requested) if fact not in facts)])
 
 
-def adopt(work: Work, task: Task, spec: ToolSpec, arguments: dict[str, Any], result: Any, labels: list[Label]) -> None:
-    """The same call has been made under its `once` key: take that result in place of a second call."""
-    criteria = [*spec.criteria, *work.graph.nodes[task.step].criteria]
-    marked = result_labels(spec, task.step, labels) or None
-    if broken := first_unmet(criteria, work.variables(result=result, arguments=arguments)):
-        return fail(work, task, "criteria", broken, result=result, labels=marked)
-    effects = _effects(spec, arguments) or None
-    return end_task(work, TaskEnded(task.key, "succeeded", result=result, effects=effects, labels=marked, reused=True))
+def _effects(spec: ToolSpec, requested: Json | None, arguments: Json) -> list[Any]:
+    return [[fact.holds, *fact.atom] for fact in facts_made(spec, requested, arguments)]
 
 
-def mark_once(work: Work, call: Call) -> None:
-    if call.intent.once is None:
-        return
-    # An idempotent call that failed may still have taken effect, so only an equal call may follow it.
-    in_doubt = call.is_open or (call.status == "failed" and call.intent.idempotent and call.outcome not in CLEAN)
-    place = {"tenant": work.state.tenant, "run": work.state.id, "step": call.task.key}
-    record = place | {"digest": call.intent.digest, "done": call.stands}
-    work.commands.append(
-        MarkOnce(
-            call.intent.once,
-            record | {"result": call.result} if call.stands or in_doubt else None,
-            takes_over=call.status == "running",
-        )
-    )
+def adopt(work: Work, call: Candidate, record: Json) -> None:
+    """The same call has been made under its `once` key: its result, held to the same tests, stands for this one."""
+    task, spec, node, result = call.task, call.spec, call.node, record["result"]
+    labels = result_labels(spec, task.step, call.labels) or None
+    complaint = None if result is None else spec.gives.complaint(result)  # a person may have given no result
+    if error := record.get("error") or (complaint and f"its result breaks the tool's schema: {complaint}"):
+        return fail(work, task, "result", error, result=result, labels=labels)
+    variables = work.variables(result=result, arguments=call.arguments)
+    if broken := first_unmet([*spec.criteria, *node.criteria], variables):
+        return fail(work, task, "criteria", broken, result=result, labels=labels)
+    for assumption, holds in node.assumptions:
+        if holds and (broken := first_unmet([holds], variables)):
+            error = f'the assumption "{assumption.claim}" is broken: {broken}'
+            return fail(work, task, f"assumption:{assumption.if_false}", error, result=result, labels=labels)
+    effects = _effects(spec, call.requested, call.arguments) or None
+    return end_task(work, TaskEnded(task.key, "succeeded", result=result, effects=effects, labels=labels, reused=True))
 
 
 def pursue_unknowns(work: Work) -> None:
@@ -208,14 +207,14 @@ def reconciled(work: Work, event: Reconciled) -> None:
 
 def settled(work: Work, call: Call, *, by_person: bool) -> None:
     """A call that was in doubt is now known to have happened, or not."""
-    mark_once(work, call)
+    once.mark(work, call.intent.once)
     task = call.task
     if call.intent.undoes is not None:
         undoing.undo_ended(work, call, "returned" if call.status == "returned" else "unstarted")
-    elif not work.state.is_current(call):
+    elif not work.state.waits_for(call):
         return
     elif call.status == "returned":
-        verify(work, task, call, unseen=by_person and call.result is None)
+        verify(work, task, call)
     elif by_person or call.outcome in ("lost", "interrupted"):
         defer(work, task, "resume")
     elif task.redone < MAX_REDOS:

@@ -2,14 +2,13 @@
 
 from planrail.checks.plan import parse_facts
 from planrail.core import delegation, finishing, probing, proposals
-from planrail.core.briefing import context_for
+from planrail.core.briefing import context_for, labels_in_sight
 from planrail.core.commands import AskPlanner
 from planrail.core.events import PlannerAsked
 from planrail.core.revision import fingerprint
 from planrail.core.state import ENDED, Task
 from planrail.core.stopping import exhaust, stop
 from planrail.core.work import RUN_TOPICS, Work
-from planrail.policy.rules import merge_labels
 
 _REPAIRS = ("refused", "failure", "assumption", "outside_change")
 _SCOPES = ("step", "rest", "plan")
@@ -115,7 +114,7 @@ def _ask(work: Work, trigger: str, *, repair: bool) -> None:
         open_step,
         repair,
         fingerprint(work.graph) if trigger in ("failure", "assumption") else None,
-        merge_labels(state.planner_labels, *(step.labels for step in state.steps.values())) or None,
+        labels_in_sight(work) or None,
     )
     work.emit(asked)
     work.planner_turn = asked.turn

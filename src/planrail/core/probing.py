@@ -6,7 +6,7 @@ from planrail.core.commands import Prepare
 from planrail.core.events import FactsObserved, Prepared
 from planrail.core.work import Work
 from planrail.plans.facts import Fact, parse_fact
-from planrail.plans.references import fill, join
+from planrail.plans.references import build, join
 
 
 def are_fresh(work: Work, facts: Iterable[Fact]) -> bool:
@@ -21,7 +21,7 @@ def are_fresh(work: Work, facts: Iterable[Fact]) -> bool:
 
 def unmet_now(work: Work, templates: Iterable[Fact]) -> list[Fact] | None:
     """Which of these facts, whose terms may be references, do not hold. None while probes are out."""
-    facts = [fact.with_terms(lambda term: join([fill(term, work.lookup_or_null)])) for fact in templates]
+    facts = [fact.with_terms(lambda term: join([build(term, work.lookup_or_null)])) for fact in templates]
     return unmet(work, facts) if are_fresh(work, facts) else None
 
 

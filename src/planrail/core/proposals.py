@@ -14,7 +14,7 @@ from planrail.core.edits import edit_for
 from planrail.core.events import Decided, PlanAccepted, ProposalRefused, ProposalTaken, RunEnded, UndoQueued
 from planrail.core.protocol import Decision, without_remarks
 from planrail.core.revision import Revision, describe, fingerprint, revise
-from planrail.core.state import NOT_BEGUN
+from planrail.core.state import ENDED, NOT_BEGUN
 from planrail.core.stopping import exhaust, stop
 from planrail.core.work import Work
 from planrail.documents.shapes import faults
@@ -152,6 +152,16 @@ def _consider_plan(work: Work, decision: Decision, expanding: str | None) -> Non
     return _accept(work, revision, report, appended=decision.decision == "tool_call" and goes_on, again=decision.again)
 
 
+def ask_for_plan_approval_if_due(work: Work) -> None:
+    """The policy may have come to ask for one since the plan was accepted."""
+    state = work.state
+    if not work.setup.policy.approve_plans or state.ended or state.stopping or work.waits_on({"plan"}):
+        return
+    if any(step.state not in ENDED for step in state.steps.values()):
+        report = examine(work.graph, _situation(work, Revision(work.graph, [])), previews=True)
+        request_plan_approval(work, report.calls)
+
+
 def _situation(work: Work, revision: Revision) -> Situation:
     state, setup = work.state, work.setup
     afresh = {*revision.reset, *revision.retry, *revision.remove}
@@ -176,6 +186,8 @@ def _situation(work: Work, revision: Revision) -> Situation:
         results={id: step.result for id, step in staying.items() if step.state == "succeeded"},
         labels=labels,
         spent=state.spent(),
+        callers_inputs=work.callers_inputs if state.asked else None,
+        resolving=setup.resolving,
     )
 
 
@@ -203,7 +215,7 @@ def _accept(work: Work, revision: Revision, report: Report, *, appended: bool, a
             again and appended,
         )
     )
-    work.forget("inputs")
+    work.forget("inputs", "callers_inputs")
     work.graph = revision.graph
     work.fresh_facts.clear()
     if state.started.plan_only:

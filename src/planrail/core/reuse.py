@@ -3,7 +3,8 @@
 from planrail.core import outcomes, probing
 from planrail.core.candidate import Candidate
 from planrail.core.commands import Prepare
-from planrail.core.events import Prepared
+from planrail.core.equality import content_keys
+from planrail.core.events import CallReopened, Prepared
 from planrail.core.scheduling import fail
 from planrail.core.state import Call, Task
 from planrail.core.work import Claim, Work
@@ -14,23 +15,27 @@ from planrail.tools.resources import display, first_overlap
 def takes_care_of(work: Work, call: Candidate, compared: Prepared | None) -> bool:
     """Returns whether the call is not to be made now."""
     state, task = work.state, call.task
-    if why := state.rejected.get(call.digest):
+    step = state.steps[task.step]
+    if not (state.plan_version > 1 or step.went_stale or state.unknown or state.doubtful or state.rejected):
+        return False
+    keys = content_keys(call.spec.name, state.definitions[task.step], call.unedited, call.arguments)
+    if why := state.rejected_calls.get(keys[0]) or state.rejected_calls.get(keys[1]):
         fail(work, task, "rejected", why)
         return True
-    if _equal_call_is_open(work, call):
+    equal = work.call_index.equal_to(keys)
+    if _must_wait_for_outcome(work, call, equal):
         work.parked.append(task)
         return True
-    if call.digest not in state.returned or task.attempts or task.on_change == "redo":
+    if task.attempts or task.on_change == "redo" or not (task.version > 1 or step.stale_answer):
         return False
-    step = state.steps[task.step]
-    earlier = _reusable(work, call, step) if task.version > 1 or step.stale_answer else None
+    earlier = _reusable(work, call, step, equal)
     if earlier is None:
         return False
     is_kept = "keep" in (task.on_change, step.stale_answer)
-    if not is_kept and _may_be_overridden(work, call, earlier):
-        if call.spec.idempotent:
+    if not is_kept and (doubt := _why_it_may_be_meant(work, call, earlier)):
+        if not (call.is_lasting or _is_lasting(earlier)):
             return False
-        _ask_whether_to_repeat(work, task, earlier, "another call of it has taken effect")
+        _ask_whether_to_repeat(work, task, earlier, doubt)
     elif is_kept or not (expected := earlier.versions_after()):
         outcomes.verify(work, task, earlier, reused=True)
     elif compared is None:
@@ -42,43 +47,28 @@ def takes_care_of(work: Work, call: Candidate, compared: Prepared | None) -> boo
     return True
 
 
-def _reuse_if_unchanged(work: Work, task: Task, earlier: Call, expected: dict[str, str], now: dict[str, str]) -> None:
-    """A version that could not be had counts as changed."""
-    intent = earlier.intent
-    changed = [display(name, work.setup.folder) for name in expected if now.get(name) != expected[name]]
-    if not changed:
-        outcomes.verify(work, task, earlier, reused=True)
-    elif intent.idempotent or not intent.side_effects:
-        outcomes.defer(work, task, "changed")
-    else:
-        _ask_whether_to_repeat(work, task, earlier, f"{listed(changed)} has changed")
+def _is_lasting(call: Call) -> bool:
+    return call.intent.side_effects and not call.intent.idempotent
 
 
-def _may_be_overridden(work: Work, call: Candidate, earlier: Call) -> bool:
-    """Off, on, off: where a tool declares nothing, the third call may be meant, or may be a planner's slip."""
-    goes_step_by_step = work.state.steps[call.task.step].appended or work.graph.plan.partial
-    if not (goes_step_by_step and earlier.passed and earlier.stands) or call.spec.effects or call.writes:
-        return False
-    return any(later.stands and later.intent.tool == call.spec.name for later in work.state.calls[earlier.id + 1 :])
+def _is_from_its_own_step(earlier: Call, task: Task) -> bool:
+    return any(holder.step == task.step for holder in earlier.holders)
 
 
-def _ask_whether_to_repeat(work: Work, task: Task, earlier: Call, what: str) -> None:
-    intent = earlier.intent
-    message = (
-        f'Step "{intent.task}" has already made this call of {intent.tool}, and {what} since. '
-        'Approve to keep its result, answer "redo" to call it again, or reject to stop.'
-    )
-    work.ask("review", "stale", message, task=task.key, call=earlier.id, tool=intent.tool, arguments=intent.arguments)
-
-
-def _equal_call_is_open(work: Work, call: Candidate) -> bool:
-    state = work.state
-    if state.unknown and any(other.intent.digest == call.digest for other in state.unknown.values()):
+def _must_wait_for_outcome(work: Work, call: Candidate, equal: list[Call]) -> bool:
+    """A call that failed and may have taken effect becomes an unknown outcome as soon as another depends on which."""
+    state, task = work.state, call.task
+    same_key = state.under_key.get(call.once, []) if call.once else []
+    for other in (*equal, *same_key):
+        if other.id in state.doubtful and not state.waits_for(other) and other.id not in state.undo_queue:
+            is_safe = other.intent.idempotent and call.spec.idempotent
+            if not is_safe or (other in same_key and other.intent.digest != call.digest):
+                work.emit(CallReopened(other.id))
+    if any(other.status == "unknown" for other in (*equal, *same_key)):
         return True
     # One that an earlier plan left running may yet give the result, or turn out unknown.
     return state.plan_version > 1 and any(
-        other.intent.digest == call.digest and (other.plan_version < call.task.version or _are_twins(other, call.task))
-        for other in state.running.values()
+        other.status == "running" and (other.plan_version < task.version or _are_twins(other, task)) for other in equal
     )
 
 
@@ -87,27 +77,84 @@ def _are_twins(other: Call, task: Task) -> bool:
     return task.has_twin and other.task.has_twin and other.task.step != task.step
 
 
-def _reusable(work: Work, call: Candidate, step: Task) -> Call | None:
-    state, spec = work.state, call.spec
-    for earlier in reversed(state.returned[call.digest]):
-        kept = step.stale_answer == "keep" and earlier in step.calls
-        is_from_earlier_plan = earlier.plan_version < call.task.version and earlier.reused_in != state.plan_version
-        if (
-            not earlier.reusable
-            or earlier.undone
-            or not (kept or is_from_earlier_plan or _are_twins(earlier, call.task))
-        ):
+def _reusable(work: Work, call: Candidate, step: Task, equal: list[Call]) -> Call | None:
+    state, spec, task = work.state, call.spec, call.task
+    for earlier in reversed(equal):
+        if not (earlier.stands if earlier.intent.side_effects else earlier.status == "returned"):
             continue
-        if not earlier.passed:
-            return None if spec.idempotent else earlier  # it fails again, but does not happen again
-        if not spec.has_side_effects:
+        is_own = _is_from_its_own_step(earlier, task)
+        if is_own and any(holder.step == task.step for holder in state.holders_of(earlier)):
+            continue  # a list that names it twice means it twice
+        kept = step.stale_answer == "keep" and is_own
+        is_from_earlier_plan = earlier.plan_version < task.version and (is_own or task.version not in earlier.reused_by)
+        if not earlier.reusable or not (kept or is_from_earlier_plan or _are_twins(earlier, task)):
+            continue
+        if _is_lasting(earlier):
+            if is_own or not earlier.passed:  # if it failed its criteria it fails again, but does not happen again
+                return earlier
+        elif earlier.intent.digest != call.digest and not (is_own and earlier.task.edits):
+            continue
+        elif not earlier.passed:
+            return None if spec.idempotent else earlier
+        elif not spec.has_side_effects:
             looks_again = step.appended or call.node.step.poll or state.last_effect > earlier.id
             return None if looks_again else earlier
-        overwritten = call.writes and any(
-            later.stands and first_overlap(call.writes, later.intent.writes or ())
-            for later in state.calls[earlier.id + 1 :]
-        )
-        repeatable = step.appended and spec.idempotent
-        if kept or not (overwritten or repeatable or probing.unmet(work, spec.makes(call.arguments))):
+        elif spec.idempotent and (step.appended or _is_overwritten(work, call, earlier)):
+            continue
+        if not probing.unmet(work, spec.makes(earlier.intent.arguments)):
             return earlier
     return None
+
+
+def _is_overwritten(work: Work, call: Candidate, earlier: Call) -> bool:
+    if not call.writes:
+        return False
+    later = _since(work, call, earlier)
+    return any(other.may_stand and first_overlap(call.writes, other.intent.writes or ()) for other in later)
+
+
+def _since(work: Work, call: Candidate, earlier: Call) -> list[Call]:
+    """The later calls. Where one list takes the place of another, that list's other items are not among them."""
+    later = work.state.calls[earlier.id + 1 :]
+    if call.is_lasting and call.task.index is not None and earlier.task.index is not None:
+        return [other for other in later if other.task.step not in (earlier.task.step, call.task.step)]
+    return later
+
+
+def _why_it_may_be_meant(work: Work, call: Candidate, earlier: Call) -> str | None:
+    """Off, on, off: the third call may be meant, or may be a planner's mistake."""
+    if not (earlier.passed and earlier.stands) or _is_from_its_own_step(earlier, call.task):
+        return None
+    if earlier.task.edits and earlier.intent.arguments != call.arguments:
+        return "an approver edited it"
+    if _is_overwritten(work, call, earlier):
+        return "another call has written to the same place since"
+    goes_step_by_step = work.state.steps[call.task.step].appended or work.graph.plan.partial
+    if goes_step_by_step and not (call.spec.effects or call.writes):  # noqa: SIM102
+        if any(later.may_stand and later.intent.tool == call.spec.name for later in _since(work, call, earlier)):
+            return "another call of it has taken effect since"
+    return None
+
+
+def _reuse_if_unchanged(work: Work, task: Task, earlier: Call, expected: dict[str, str], now: dict[str, str]) -> None:
+    """A version that could not be read counts as changed."""
+    changed = [name for name in expected if now.get(name) != expected[name]]
+    if _is_lasting(earlier) and _is_from_its_own_step(earlier, task):  # the items after it wrote there too
+        chains = work.state.own_writes
+        changed = [n for n in changed if not (n in chains and chains[n].leads(expected[n], now.get(n), earlier.id + 1))]
+    if not changed:
+        outcomes.verify(work, task, earlier, reused=True)
+    elif _is_lasting(earlier):
+        names = listed(display(name, work.setup.folder) for name in changed)
+        _ask_whether_to_repeat(work, task, earlier, f"{names} has changed since")
+    else:
+        outcomes.defer(work, task, "changed")
+
+
+def _ask_whether_to_repeat(work: Work, task: Task, earlier: Call, what: str) -> None:
+    intent = earlier.intent
+    message = (
+        f'Step "{intent.task}" has already made this call of {intent.tool}, and {what}. '
+        'Approve to keep its result, answer "redo" to call it again, or reject to stop.'
+    )
+    work.ask("review", "stale", message, task=task.key, call=earlier.id, tool=intent.tool, arguments=intent.arguments)

@@ -12,7 +12,7 @@ from planrail.core.state import ENDED, NOT_BEGUN, Task
 from planrail.core.work import NoAlternative, Work
 from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.graph import Node
-from planrail.plans.references import MissingValue, fill
+from planrail.plans.references import MissingValue, build, references
 from planrail.policy.rules import Label, merge_labels
 from planrail.text import brief
 
@@ -218,7 +218,7 @@ def _must_review(work: Work, node: Node, step: Task) -> bool:
 
 def listed_items(work: Work, node: Node) -> Any:
     if node.id not in work.lists:
-        work.lists[node.id] = convert(node.for_each, fill(node.for_each, work.lookup), A_LIST)
+        work.lists[node.id] = convert(node.for_each, build(node.for_each, work.lookup), A_LIST)
     return work.lists[node.id]
 
 
@@ -255,7 +255,7 @@ def _close_milestone(work: Work, node: Node, step: Task) -> None:
         part = work.state.steps[id]
         if part.state == "cancelled" or (part.state == "failed" and (node.step.optional or work.state.stopping)):
             return fail(work, step, part.failure or "error", f'its part "{id}" did not succeed')
-    result = fill(node.output, work.lookup_or_null)
+    result = build(node.output, work.lookup_or_null)
     unmet = unmet_now(work, node.promises)
     if unmet is None:
         return work.parked.append(step)
@@ -282,4 +282,10 @@ def argument_labels(work: Work, node: Node) -> list[Label]:
     for id in node.sources:
         if steps[id].labels:
             labels = merge_labels(labels, steps[id].labels)
+    declared = work.state.planners_declarations
+    if declared and any(declared.values()):  # a default is its author's writing too
+        for reference in references([node.arguments, node.for_each, node.output]):
+            for path in (path for path in reference.paths if path.root == "inputs"):
+                names = [name for name in declared if path.segments[:1] in ((), (name,))]
+                labels = merge_labels(labels, *(declared[name] for name in names if name not in work.state.inputs))
     return labels

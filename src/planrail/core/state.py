@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from planrail.core.events import (
+    ArgumentsFixed,
     CallStarted,
     Decided,
     Json,
@@ -25,6 +26,9 @@ ENDED = frozenset(["succeeded", "failed", "skipped", "cancelled", "compensated"]
 NOT_BEGUN = frozenset(["pending", "waiting_human"])
 NO_LABELS: list[Any] = []  # shared, since labels are replaced and never added to
 
+# What a call did to the world. Reuse, `once`, totals, undo and open risks all go by this and by nothing else.
+Effect = Literal["no", "maybe", "yes", "undone"]
+
 
 @dataclass(slots=True, eq=False)
 class Request:
@@ -32,6 +36,9 @@ class Request:
     at: float
     arguments: Json | None
     approvals: list[Json]
+    ttl: float | None  # as opened, or as a later policy has shortened it
+    setup: Json  # the run's, when it was opened
+    calls_before: int  # how many had started by then
     status: str = "open"  # then granted, edited, used, rejected or answered; or the reason why it was closed
 
     @property
@@ -42,7 +49,7 @@ class Request:
     def expires_at(self) -> float | None:
         """An open request lasts from when it was opened; an approval, from when it was given."""
         since = min((approval["at"] for approval in self.approvals), default=self.at)
-        return None if self.opened.ttl is None else since + self.opened.ttl
+        return None if self.ttl is None else since + self.ttl
 
     def expired(self, now: float) -> bool:
         return self.expires_at is not None and now >= self.expires_at
@@ -55,18 +62,25 @@ class Call:
     task: "Task"
     plan_version: int
     undo_was_shown: bool  # whoever approved it was told that a failure would undo it
+    folder: str | None = None  # where its relative paths start
+    definition: Json | None = None  # of its step
+    unedited: Json | None = None  # its arguments before any edit or validator, if they were other ones
+    requested: Json | None = None  # its arguments before the tool's validators
     status: Literal["running", "returned", "failed", "unknown"] = "running"
+    effect: Effect = "no"
+    counted_in: "Call | None" = None  # another attempt of the same idempotent call, whose effect stands for both
+    counts_others: bool = False
     outcome: str | None = None
     was_cut_off: bool = False
+    may_be_running: bool = False  # it was given up on, and has not reported since
+    has_no_result: bool = False  # a person said that it happened, and gave none
     result: Any = None
     error: str | None = None
     changes: dict[str, list[str]] | None = None
     diff: str | None = None
-    took_effect: bool = False
-    undone: bool = False
     passed: bool = False
     reusable: bool = True
-    reused_in: int = 0
+    reused_by: tuple[int, ...] = ()  # the plan versions whose steps have taken its result
     ended_before: int = 0  # the id of the next call to start after this one ended
     request: Request | None = None
     rested_on: list[str] | None = None  # once its step is removed: the steps that came before that one
@@ -78,7 +92,19 @@ class Call:
 
     @property
     def stands(self) -> bool:
-        return self.took_effect and not self.undone
+        return self.effect == "yes"
+
+    @property
+    def may_stand(self) -> bool:
+        return self.effect in ("yes", "maybe")
+
+    @property
+    def took_effect(self) -> bool:
+        return self.effect in ("yes", "undone")
+
+    @property
+    def undone(self) -> bool:
+        return self.effect == "undone"
 
     def versions_after(self) -> dict[str, str]:
         """What it and its ancestors read, as this call left them."""
@@ -108,6 +134,9 @@ class Task:
     not_before: float = 0
     request: Request | None = None
     edits: Json | None = None
+    unedited: Json | None = None  # its arguments before any edit or validator, once either has applied
+    fixed: ArgumentsFixed | None = None
+    once_answer: Json | None = None  # what a person said of another run's attempt under its `once` key
     on_change: str | None = None  # "keep" or "redo", for an equal call that was made on other versions
     has_twin: bool = False  # another step once took the same call's result
     # Steps only:
@@ -144,12 +173,25 @@ class Delegation:
 
 
 @dataclass(slots=True, eq=False)
+class WriteChain:
+    """The versions that a resource has passed through by the run's own writes, with no other change between them."""
+
+    latest: str
+    replaced_by: dict[str, int] = field(default_factory=dict)  # for each earlier version, a call's id
+
+    def leads(self, seen: str | None, now: str | None, first_call: int) -> bool:
+        """Whether calls from `first_call` on account for the whole change from one version to the other."""
+        return now == self.latest and self.replaced_by.get(seen or "", -1) >= first_call
+
+
+@dataclass(slots=True, eq=False)
 class RunState:
     started: RunStarted = field(init=False)
     created: float = 0
     updated: float = 0
     phase: str = "pending"
-    setup: Json = field(default_factory=dict)
+    setup: Json = field(default_factory=dict)  # replaced, and never changed in place
+    first_setup: Json = field(default_factory=dict)
     raised: Json = field(default_factory=dict)  # limits that a person changed
     paused: bool = True
     cancelled: bool = False
@@ -162,6 +204,8 @@ class RunState:
     achieve: list[str] = field(default_factory=list)
     inputs: Json = field(default_factory=dict)
     answers: list[Json] = field(default_factory=list)
+    callers_declarations: Json = field(default_factory=dict)  # of inputs, in the plan that the run was started with
+    planners_declarations: dict[str, list[Any]] = field(default_factory=dict)  # by input: the labels on its author
 
     planners: list[str] = field(default_factory=list)  # the last is at work; the others handed over
     delegated_goal: str | None = None
@@ -190,8 +234,8 @@ class RunState:
     calls: list[Call] = field(default_factory=list)  # by id
     running: dict[int, Call] = field(default_factory=dict)
     unknown: dict[int, Call] = field(default_factory=dict)
-    doubtful: dict[str, Call] = field(default_factory=dict)  # by digest: idempotent effects that broke off
-    returned: dict[str, list[Call]] = field(default_factory=dict)  # by digest
+    doubtful: dict[int, Call] = field(default_factory=dict)  # failed, and may have taken effect
+    under_key: dict[str, list[Call]] = field(default_factory=dict)  # by `once` key
     writers: list[Call] = field(default_factory=list)  # in the order that they ended
     last_effect: int = -1
     undo_queue: list[int] = field(default_factory=list)  # the next is last
@@ -202,13 +246,16 @@ class RunState:
     fact_log: list[tuple[Task | None, Atom, bool]] = field(default_factory=list)
     fact_sources: dict[Atom, Task | None] = field(default_factory=dict)
     readers: dict[str, dict[str, set[str]]] = field(default_factory=dict)  # resource, version seen, steps
-    read_paths: PathIndex | None = None  # of the resources in `readers`
+    read_paths: PathIndex | None = None  # of the resources that steps have read, or that approvals rest on
+    own_writes: dict[str, WriteChain] = field(default_factory=dict)  # by resource
+    approved_writes: dict[str, WriteChain] = field(default_factory=dict)
     refreshes: int = 0  # since a person last answered
 
     requests: dict[str, Request] = field(default_factory=dict)
     open_requests: dict[str, Request] = field(default_factory=dict)
     last_approval: dict[str, Request] = field(default_factory=dict)  # by task, to say what changed
-    rejected: dict[str, str] = field(default_factory=dict)  # by call digest
+    rejected: list[Request] = field(default_factory=list)
+    rejected_calls: dict[str, str] = field(default_factory=dict)  # why, by content key
     rejected_tools: dict[str, int] = field(default_factory=dict)  # the plan's version at the first rejection
     plan_approval: Request | None = None
     approved_calls: set[str] = field(default_factory=set)  # risky steps that a plan approval has shown
@@ -290,12 +337,29 @@ class RunState:
         """Whether a task still waits on this call. A revision or an outside change can leave one behind."""
         return call.task.call is call and self.tasks.get(call.task.key) is call.task
 
+    def waits_for(self, call: Call) -> bool:
+        """Whether the call's outcome is still to decide its task's. That of a reopened call has been decided."""
+        return self.is_current(call) and call.task.state not in ENDED
+
     def holders_of(self, call: Call) -> set[Task]:
         """The tasks of the present plan whose result is this call's."""
         return {task for task in call.holders if task.call is call and self.tasks.get(task.key) is task}
 
     def standing_effects(self) -> Iterator[Call]:
-        return (call for call in self.calls if call.stands and call.intent.undoes is None)
+        return (call for call in self.calls if call.stands)
+
+    def possible_effects(self) -> list[Call]:
+        """The calls that have ended, and whose effects are or may be in the world."""
+        return [*self.standing_effects(), *self.doubtful.values()]
+
+    def changed_since(self, request: Request, versions: dict[str, str]) -> list[str]:
+        """What a request rests on that has changed, other than by the run's own approved writes."""
+        seen, changed = request.opened.versions or {}, []
+        for name in {**seen, **versions}:
+            chain, before, now = self.approved_writes.get(name), seen.get(name), versions.get(name)
+            if before != now and not (chain and chain.leads(before, now, request.calls_before)):
+                changed.append(name)
+        return changed
 
     def facts_without(self, tasks: set[Task]) -> set[Atom]:
         latest = {atom: holds for source, atom, holds in self.fact_log if source not in tasks}

@@ -44,6 +44,8 @@ def tell(state: RunState, event: e.Event) -> list[Line]:
             return [("cyan", event.task, f"{verb} {call_text(event.tool, event.arguments)}{again}")]
         case e.CallEnded() | e.Reconciled():
             return _call_news(state, event)
+        case e.CallReopened():
+            return [("yellow", state.calls[event.call].intent.task, "another call depends on whether this took effect")]
         case e.TaskDeferred(why="retry" | "poll" | "redo"):
             return [("yellow", event.task, f"{'not yet' if event.why == 'poll' else 'will try again'}: {event.error}")]
         case e.TaskEnded():

@@ -3,36 +3,38 @@
 from dataclasses import replace
 from typing import Any
 
-from planrail.core.approvals import verdict_on
-from planrail.core.commands import MarkOnce, Prepare, StartCall
+from planrail.core import once, people
+from planrail.core.approvals import why_insufficient
+from planrail.core.commands import LOCK_WAIT, Prepare, StartCall, call_lock
 from planrail.core.events import CallStarted, Prepared, RequestClosed, UndoEnded, UndoQueued
 from planrail.core.staleness import affected_by
 from planrail.core.state import Call
 from planrail.core.stopping import stop
+from planrail.core.verdicts import verdict_on
 from planrail.core.work import Work
-from planrail.policy.rules import Policy, Verdict, judge
-from planrail.tools.context import Principal
+from planrail.policy.rules import Policy, Verdict, judge, stricter
 from planrail.tools.spec import ToolSpec
 from planrail.values import digest
+
+STRAGGLER_WAIT = 5.0  # seconds for a call that was given up on to stop, before a person is told that it has not
 
 
 def can_undo(work: Work, call: Call) -> bool:
     spec = work.setup.specs.get(call.intent.tool)
     if spec and spec.can_compensate:
-        return call.status == "returned" or call.result is not None or call.intent.digest in work.state.doubtful
+        return True
     return bool(spec and spec.can_undo and call.intent.snapshots and all(call.intent.snapshots.values()))
 
 
 def queue_everything(work: Work, cause: str) -> None:
-    state = work.state
-    calls = [call.id for call in (*state.standing_effects(), *state.doubtful.values()) if can_undo(work, call)]
+    calls = [call.id for call in work.state.possible_effects() if can_undo(work, call)]
     work.emit(UndoQueued(calls, "rollback" if cause == "rollback" else "failure"))
 
 
 def advance(work: Work, prepared: Prepared | None = None) -> bool:
     """Returns whether an undo started, and so took over the locks of `prepared`."""
     state = work.state
-    while state.undo_queue and state.calls[state.undo_queue[-1]].undone:
+    while state.undo_queue and not state.calls[state.undo_queue[-1]].may_stand:
         work.emit(UndoEnded(state.undo_queue[-1]))
     in_doubt = any(call.intent.undoes is not None for call in state.unknown.values())
     if not state.undo_queue or state.running or in_doubt or work.undo_ticket is not None:
@@ -40,18 +42,21 @@ def advance(work: Work, prepared: Prepared | None = None) -> bool:
     call = state.calls[state.undo_queue[-1]]
     if not _is_cleared(work, call):
         return False
+    original, may_be_running = call.intent, _may_be_running(work, call)
     if prepared and prepared.error:
-        _ask_after_failure(work, call, prepared.error)
+        _ask_after_failure(work, call, "the call itself may still be running" if may_be_running else prepared.error)
         return False
-    original = call.intent
-    if prepared is None and original.writes:
+    if prepared is None and (original.writes or may_be_running):
+        locks, wait = list(original.writes or ()), LOCK_WAIT
+        if may_be_running:
+            locks, wait = [*locks, call_lock(state.id, original.digest)], STRAGGLER_WAIT
         work.undo_ticket = work.new_ticket()
-        work.commands.append(Prepare(work.undo_ticket, original.writes))
+        work.commands.append(Prepare(work.undo_ticket, locks, lock_wait=wait))
         return False
     approval = call.request.id if call.request and call.request.status == "granted" else None
     intent = CallStarted(
         len(state.calls), original.task, original.tool, original.arguments, digest(["undo", call.id]), original.version,
-        side_effects=True, writes=original.writes, approval=approval, undoes=call.id,
+        side_effects=True, writes=original.writes, approval=approval, undoes=call.id, resolved=original.resolved,
     )  # fmt: skip
     work.emit(intent)
     work.commands.append(
@@ -60,22 +65,35 @@ def advance(work: Work, prepared: Prepared | None = None) -> bool:
     return True
 
 
+def _may_be_running(work: Work, call: Call) -> bool:
+    """An attempt that went on after its undo would bring the effect back."""
+    if not (call.may_be_running or call.counts_others):
+        return False
+    return any(other.may_be_running and other.intent.digest == call.intent.digest for other in work.state.calls)
+
+
+def hear_late_report(work: Work, call: Call) -> None:
+    """What a person was asked about undoing the call, while it still ran, no longer applies."""
+    while call.counted_in:
+        call = call.counted_in
+    if call.request and call.request.status == "open" and call.request.opened.topic == "undo":
+        work.emit(RequestClosed(call.request.id, "void: the call has now reported"))
+
+
 def _is_cleared(work: Work, call: Call) -> bool:
     """An undo that a planner brought about passes the tool's own risk gate. One in doubt goes to a person."""
     state, request, intent = work.state, call.request, call.intent
-    if (
-        request
-        and request.opened.topic == "undo_gate"
-        and request.expired(work.now)
-        and request.status in ("open", "granted")
-    ):
-        work.emit(RequestClosed(request.id, "void: it has expired"))
-    elif request and request.opened.topic in ("undo", "undo_gate"):
-        return request.status != "open"
+    topic = request.opened.topic if request and not request.status.startswith("void") else None
     spec = work.setup.specs.get(intent.tool)
     if spec is None:
-        return True
+        return not (request and topic and request.status == "open")
     verdict, doubt = _verdict(work, spec, call), _doubt(spec, call)
+    if request and topic == "undo" and not verdict.denied:
+        return request.status != "open"
+    if request and topic == "undo_gate" and not verdict.denied:
+        if (why := why_insufficient(work, request, verdict)) is None:
+            return request.status != "open"
+        work.emit(RequestClosed(request.id, f"void: {why}"))
     if verdict.denied:
         give_up(work, call, "denied", f"Undoing {intent.tool} is denied: {verdict.reason}.")
     elif verdict.approvers:
@@ -108,15 +126,18 @@ def _verdict(work: Work, spec: ToolSpec, call: Call) -> Verdict:
     if state.undo_cause == "failure" and call.undo_was_shown:
         return Verdict("its approver was told")
     if state.undo_cause != "rollback" or state.rollback is None:
-        return verdict_on(work, spec, call.intent.arguments, [], call.task)
+        verdict = verdict_on(work, spec, call.intent.arguments, [], call.task)
+        if call.intent.approval and state.undo_cause == "failure":
+            roles = tuple(roles_of(work, call))
+            return stricter(verdict, Verdict("its approver was told that it would stay", approvers=1, roles=roles))
+        return verdict
     # The order counts as one approval. Rules are about making the call, so they do not forbid undoing it.
-    order, roles = state.rollback, roles_of(work, call)
-    person = Principal(order.by, tuple(order.roles or ()), tuple(order.permissions or ()), work.state.tenant)
+    person, roles = people.orderer_of_rollback(state), tuple(roles_of(work, call))
     verdict = judge(Policy(max_risk=work.setup.policy.max_risk), spec, person, {})
     if verdict.denied or verdict.approvers > 1:
-        return replace(verdict, roles=tuple(roles))
+        return replace(verdict, roles=roles)
     lacks_roles = not set(roles) <= set(person.roles)
-    return Verdict(f"it needs the role {' and '.join(roles)}", approvers=int(lacks_roles), roles=tuple(roles))
+    return Verdict(f"it needs the role {' and '.join(roles)}", approvers=int(lacks_roles), roles=roles)
 
 
 def roles_of(work: Work, call: Call) -> list[str]:
@@ -143,8 +164,7 @@ def undo_ended(work: Work, undo: Call, outcome: str) -> None:
 
 def mark_undone(work: Work, call: Call) -> None:
     work.emit(UndoEnded(call.id))
-    if call.intent.once:
-        work.commands.append(MarkOnce(call.intent.once, None))
+    once.mark(work, call.intent.once)
 
 
 def _ask_after_failure(work: Work, call: Call, error: str | None) -> None:

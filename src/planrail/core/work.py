@@ -13,8 +13,10 @@ from typing import Any
 from planrail.checks.arguments import bind_inputs
 from planrail.checks.dependencies import Touches
 from planrail.core.commands import Command
+from planrail.core.equality import CallIndex
 from planrail.core.events import Event, RequestOpened
 from planrail.core.fold import APPLY
+from planrail.core.people import requester
 from planrail.core.state import RunState, Task
 from planrail.plans.document import Plan
 from planrail.plans.facts import Atom
@@ -22,7 +24,6 @@ from planrail.plans.graph import Graph, Node
 from planrail.plans.references import MissingValue, Reference, is_known
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
-from planrail.tools.context import Principal
 from planrail.tools.spec import ToolSpec
 
 # An open request on one of these is about the whole run, so nothing new starts meanwhile.
@@ -35,7 +36,7 @@ class NoAlternative(LookupError):
 
 @dataclass(slots=True)
 class Claim:
-    """The resources of a call that is running, or of a task whose Prepare is out."""
+    """The resources of a call that is running, or of a task whose Resolve or Prepare is out."""
 
     reads: list[str]
     writes: list[str]
@@ -65,10 +66,11 @@ class Setup:
         limits = {**setup.get("budget", {}), **state.raised}
         self.policy = Policy.model_validate(setup["policy"]) if setup.get("policy") else DEFAULT_POLICY
         self.budget = Budget.model_validate(limits) if limits else _DEFAULT_BUDGET
-        self.principal = Principal(**state.started.principal)
+        self.principal = requester(state)
         self.folder: str = setup.get("folder", "/")
         self.versioned = {"file", "git", *setup.get("schemes", ())}
         self.probed: set[str] = set(setup.get("probes", ()))
+        self.resolving: set[str] = set(setup.get("resolving", ()))  # tools whose validators may change arguments
         self.planners: list[str] = setup.get("planners", [])
         self.workers: dict[str, list[str]] = setup.get("workers", {})  # the tools that each is limited to
 
@@ -90,6 +92,7 @@ class Work:
         self.reconciled: set[int] = set()
         self.stopped_calls: set[int] = set()
         self.planner_turn: int | None = None  # the question that this driver has out
+        self.call_index = CallIndex(state)
         self.clear_queues()
 
     def clear_queues(self) -> None:
@@ -117,8 +120,12 @@ class Work:
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
-        bound = bind_inputs(self.graph.plan.inputs, self.state.inputs)[0]
-        return {name: value for name, value in bound.items() if is_known(value)}
+        return _bound(self.graph.plan.inputs, self.state.inputs)
+
+    @cached_property
+    def callers_inputs(self) -> dict[str, Any]:
+        """As whoever started the run gave and declared them: no planner has had a hand in these."""
+        return _bound(self.state.callers_declarations, self.state.started.inputs or {})
 
     @cached_property
     def cleanup(self) -> set[str]:
@@ -189,6 +196,10 @@ class Work:
     def variables(self, **more: Any) -> dict[str, Any]:
         steps = self.state.steps
         return {"inputs": self.inputs, "steps": _Results(steps), "states": _States(steps), **more}
+
+
+def _bound(declared: Mapping[str, dict[str, Any]], given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in bind_inputs(declared, given)[0].items() if is_known(value)}
 
 
 class _States(Mapping[str, Any]):

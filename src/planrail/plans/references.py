@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from planrail.text import listed, shorten
-from planrail.values import as_text, type_names
+from planrail.values import MAX_VALUE_BYTES, as_text, type_names
 
 # Any script, but no ASCII punctuation apart from "_" and "-", so that an id is safe wherever it is shown.
 NAME = r"[^\s\x00-\x2c./:-@\[-^`{-\x9f]+"
@@ -26,6 +26,10 @@ class BadReference(ValueError):
 
 class MissingValue(LookupError):
     """A path that leads nowhere in the value that it was applied to."""
+
+
+class TooLarge(MissingValue):
+    """References that would build a value larger than a run can store."""
 
 
 # Never changed once made. They are not frozen only because that makes each slower to build.
@@ -153,6 +157,32 @@ def fill(template: Any, lookup: Callable[[Reference], Any]) -> Any:
     if kind is Text:
         return join([part if isinstance(part, str) else lookup(part) for part in template.parts])
     return template
+
+
+def limited(lookup: Callable[[Reference], Any]) -> Callable[[Reference], Any]:
+    """A lookup that raises TooLarge once all that it has given is past the size of one value, before any is copied."""
+    room = MAX_VALUE_BYTES
+
+    def counted(reference: Reference) -> Any:
+        nonlocal room
+        waiting = [value := lookup(reference)]
+        while waiting and room >= 0:
+            part = waiting.pop()
+            room -= len(part) + 2 if type(part) is str else 2
+            if type(part) is list:
+                waiting += part
+            elif type(part) is dict:
+                waiting += [*part, *part.values()]
+        if room < 0:
+            raise TooLarge(f"{reference} would make the value larger than {MAX_VALUE_BYTES // 2**20} MB")
+        return value
+
+    return counted
+
+
+def build(template: Any, lookup: Callable[[Reference], Any]) -> Any:
+    """`fill`, within the size limit. A lone reference only passes on what is already stored."""
+    return lookup(template) if type(template) is Reference else fill(template, limited(lookup))
 
 
 def join(parts: list[Any]) -> str | Unknown:

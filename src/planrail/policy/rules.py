@@ -1,7 +1,7 @@
 """Decides whether a call is denied, needs approval or may run. The check and the gate use the same code."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
@@ -18,6 +18,8 @@ from planrail.tools.spec import RISKS, Risk, ToolSpec
 
 # A label, "untrusted" or "sensitive", and the step whose result first carried it.
 Label = tuple[str, str]
+
+APPROVAL_TTL = 86_400
 
 
 def _compiles(text: str) -> str:
@@ -56,9 +58,12 @@ class Policy(Shape):
     max_risk: Risk = "critical"
     default: Literal["by_risk", "deny"] = "by_risk"
     approve_plans: bool = False
-    approval_ttl: Seconds = 86_400
+    approval_ttl: Seconds = APPROVAL_TTL
     rules: list[Rule] = Field(default_factory=list)
     people: dict[str, Person] = Field(default_factory=dict)
+
+    def _reads(self, variable: str) -> bool:
+        return any(rule.condition and rule.condition.uses(variable) for rule in self.rules)
 
     def _idle_rules(self, tools: Collection[str]) -> list[str]:
         """Says which rules match no tool. One that seems meant for a tool is refused, since it would guard nothing."""
@@ -129,6 +134,15 @@ def judge(
         return Verdict(allowing[0][0] if allowing else f"its risk is {spec.risk}", undecided=tuple(undecided))
     roles = tuple(dict.fromkeys(rule.role for _, rule in asking if rule.role))
     return Verdict("; ".join(reasons), False, 2 if spec.risk == "critical" else 1, roles, tuple(undecided))
+
+
+def stricter(first: Verdict, second: Verdict) -> Verdict:
+    """A verdict that asks for all that either does."""
+    if first.denied or second.denied:
+        return first if first.denied else second
+    roles = tuple(dict.fromkeys([*first.roles, *second.roles]))
+    asks_more = second.approvers > first.approvers or len(roles) > len(first.roles)
+    return replace(second if asks_more else first, approvers=max(first.approvers, second.approvers), roles=roles)
 
 
 def _applies(condition: Condition | None, known: Mapping[str, Any]) -> bool | None:

@@ -88,7 +88,8 @@ class Answering:
 
         def compose(id: str, state: RunState) -> e.Observation:
             person = self._person(state, by)
-            return e.Answered(id, verdict, person.name, time.time(), list(person.roles) or None, **fields)
+            roles, by_name = list(person.roles) or None, isinstance(by, str)
+            return e.Answered(id, verdict, person.name, time.time(), roles, by_name=by_name, **fields)
 
         return self._post(runs.pop(), *(partial(compose, id) for id in ids))
 

@@ -222,6 +222,7 @@ class Runtime(Answering):
                 has_plan=plan is not None, has_facts=bool(wanted) or states_a_problem(inputs or {})
             ),
             origin=self._origin,
+            by_name=isinstance(principal, str),
             **given,
         )
 
@@ -299,6 +300,7 @@ class Runtime(Answering):
                 "tools": [spec.to_dict() for spec in catalog.specs.values()],
                 "schemes": sorted(catalog._resources),
                 "probes": sorted(catalog._probes),
+                "resolving": catalog._resolving,
                 "policy": self._policy and self._policy.model_dump(exclude_defaults=True),
                 "budget": self._budget and self._budget.model_dump(),
             }
@@ -365,7 +367,8 @@ class Runtime(Answering):
     def _order_rollback(self, run_id: str, by: Who) -> None:
         def order(state: RunState) -> e.Observation:
             person = self._person(state, by)
-            return e.RollbackRequested(person.name, list(person.roles) or None, list(person.permissions) or None)
+            rights = list(person.roles) or None, list(person.permissions) or None
+            return e.RollbackRequested(person.name, *rights, by_name=isinstance(by, str))
 
         self._post(run_id, order)
 
@@ -390,7 +393,7 @@ def tools_needed(state: RunState, history: History) -> set[str]:
     needed = {state.definitions[id].get("tool") for id, step in state.steps.items() if step.state not in ENDED}
     needed |= {call.intent.tool for call in (*state.running.values(), *state.unknown.values())}
     if state.undo_queue or any(isinstance(message, e.RollbackRequested) for _, message in history.mail):
-        needed |= {call.intent.tool for call in (*state.standing_effects(), *state.doubtful.values())}
+        needed |= {call.intent.tool for call in state.possible_effects()}
     if not (state.plan_version or state.ended) and isinstance(given := state.started.plan, dict):
         steps = given["steps"] if isinstance(given.get("steps"), list) else []
         known = {spec["name"] for spec in state.setup.get("tools", ())}

@@ -12,15 +12,15 @@ from functools import partial
 from typing import Any
 
 from planrail import tracing, values
-from planrail.core.commands import StartCall
-from planrail.core.events import CallEnded, CallStarted, Reconciled
-from planrail.core.outcomes import call_lock
+from planrail.core.commands import Resolve, StartCall, call_lock
+from planrail.core.events import CallEnded, CallStarted, Outcome, Reconciled, Resolved
 from planrail.core.protocol import Meter
 from planrail.core.state import Call
-from planrail.errors import InputError, RetryableError
+from planrail.errors import InputError, RetryableError, ToolFailed
 from planrail.runtime import threads, writes
 from planrail.runtime.world import World
 from planrail.tools.context import Happened, Principal, StepContext
+from planrail.tools.failures import FailedAfterActing, ReportedFailure
 from planrail.tools.tool import Tool
 
 GRACE = 5.0  # for a call with side effects to finish by itself, before it is left in doubt
@@ -35,6 +35,24 @@ def _where(error: BaseException, tool: Tool[..., Any]) -> str:
     frames = traceback.walk_tb(error.__traceback__)
     lines = [line for frame, line in frames if code and frame.f_code.co_filename == code.co_filename]
     return f" ({os.path.basename(code.co_filename)}:{lines[-1]})" if code and lines else ""
+
+
+def _kind_of(error: BaseException, tool: Tool[..., Any]) -> Outcome:
+    if isinstance(error, RetryableError):
+        return "retryable"
+    if isinstance(error, ReportedFailure):
+        is_clean = ReportedFailure in tool._clean_errors and not isinstance(error, FailedAfterActing)
+        return "failed" if is_clean else "failed_in_doubt"
+    return "failed" if isinstance(error, tool._clean_errors) else "error"
+
+
+def _require_same_folder(tool: Tool[..., Any], call: Call) -> None:
+    """Another tool may have changed the working folder, or another process may have the run."""
+    spec = tool.spec
+    if not (call.folder and (spec.reads or spec.writes or spec._path_parameters)):
+        return
+    if (folder := os.getcwd()) != call.folder and spec._has_relative_paths(call.intent.arguments):
+        raise ToolFailed(f"its relative paths start from {call.folder}, and this process now works in {folder}")
 
 
 def call_ticket(call: int) -> str:
@@ -67,6 +85,17 @@ class Caller:
         self.world, self.principal = world, principal
         self.unsaved: dict[str, Attempt] = {}  # with a remote store: effects whose ends are uncommitted, by ticket
 
+    async def resolve(self, command: Resolve) -> Resolved:
+        world, requested = self.world, command.arguments
+        try:
+            tool = world.catalog[command.tool]
+            resolving = partial(tool._resolve, requested, lambda value: world.secrets.scrub(value) != value)
+            arguments = await threads.call(resolving, max(tool.spec.timeout, 30))
+            world.secrets.refuse_in(arguments, "An argument")
+        except Exception as error:
+            return Resolved(command.ticket, error=world.told(error))
+        return Resolved(command.ticket, None if values.dumps(arguments) == values.dumps(requested) else arguments)
+
     async def call(self, command: StartCall, stop: asyncio.Future[None]) -> CallEnded:
         try:
             before = await writes.look_before(self.world, command)
@@ -90,9 +119,10 @@ class Caller:
             assert undone
             restore = partial(writes.put_files_back, self.world, undone, versions)
             return Attempt(command, tool, None, restore, False, time.monotonic())
+        _require_same_folder(tool, undone or command.call)
         context = self._context(command.call, command.meter) if handler.context_name else None
         leading = [tool._load(undone.result)] if undone else ()
-        function = handler.bind(tool._arguments(intent.arguments), context, *leading)
+        function = handler.bind(tool._arguments(intent.arguments, intent.resolved), context, *leading)
         if tracing.is_on():
             function = tracing.traced_call(function, handler.is_async, tool.name, self._attributes(intent))
         return Attempt(command, tool, context, function, handler.is_async, time.monotonic())
@@ -151,10 +181,9 @@ class Caller:
             if logger.isEnabledFor(logging.DEBUG):
                 trace = "".join(traceback.format_exception(error))
                 logger.debug("%s raised:\n%s", tool.name, self.world.secrets.scrub(trace))
-            is_clean = isinstance(error, tool._clean_errors)
-            kind: Any = "retryable" if isinstance(error, RetryableError) else "failed" if is_clean else "error"
+            kind = _kind_of(error, tool)
             after = error._after if isinstance(error, RetryableError) else None
-            where = "" if is_clean else _where(error, tool)
+            where = _where(error, tool) if kind == "error" else ""
             return CallEnded(id, kind, error=self.world.told(error) + where, late=late, retry_after=after)
         try:
             stored = None if attempt.command.undoes else self.world.secrets.scrub(tool._dump(result))
@@ -220,7 +249,9 @@ class Caller:
             tool = world.catalog[call.intent.tool]
             if tool._reconcile is None:
                 raise InputError("the tool no longer has one")
-            function = tool._reconcile.bind(tool._arguments(call.intent.arguments), self._context(call))
+            _require_same_folder(tool, call)
+            arguments = tool._arguments(call.intent.arguments, call.intent.resolved)
+            function = tool._reconcile.bind(arguments, self._context(call))
             found = await threads.call(function, max(tool.spec.timeout, 30), is_async=tool._reconcile.is_async)
             if found is None:
                 return Reconciled(call.id, False)

@@ -11,7 +11,6 @@ from planrail.core import events as e
 from planrail.core.durability import must_commit
 from planrail.core.fold import fold
 from planrail.core.machine import Machine
-from planrail.core.outcomes import call_lock
 from planrail.core.state import RunState
 from planrail.errors import RunBusy
 from planrail.journal.records import Batch, History, Mail, Standing
@@ -31,8 +30,8 @@ _LONGEST_NAP = 2.0  # a worker lets go of a run that will only sleep for longer
 Listener = Callable[[RunState, e.Turn], None]
 
 
-def _approvals_so_far(state: RunState) -> dict[str, int]:
-    return {id: len(request.approvals) for id, request in state.open_requests.items()}
+def _approvals_so_far(state: RunState) -> dict[str, tuple[int, float | None]]:
+    return {id: (len(request.approvals), request.ttl) for id, request in state.open_requests.items()}
 
 
 class Driver:
@@ -59,6 +58,7 @@ class Driver:
         self._unheard: list[e.Turn] = []
         self._tickets: dict[int, int] = {}  # by the call that took over their locks
         self._must_commit = False
+        self._thought_at = time.monotonic()
         # Only the event loop uses these.
         self._observations: list[e.Observation] = []
         self._has_ticked = self._has_mail = self._is_leaving = False
@@ -154,10 +154,15 @@ class Driver:
         return True
 
     def _only_sleeps(self) -> bool:
-        return not self.machine.is_waiting_on_the_shell and (self.machine.wake_at or 0) > time.time() + _LONGEST_NAP
+        return not self.machine.is_waiting_on_the_shell and self._until(self.machine.wake_at or 0) > _LONGEST_NAP
+
+    def _until(self, at: float) -> float:
+        """Seconds from now to a time on the core's clock, which is not read again: it may have been set back."""
+        return at - self.machine.work.now - (time.monotonic() - self._thought_at)
 
     def _think(self, observations: list[e.Observation]) -> None:
         turn, commands = self.machine.handle(observations, time.time())
+        self._thought_at = time.monotonic()
         self._must_commit = self._must_commit or must_commit(turn, self.machine.state)
         for event in observations if self._tickets else ():
             if isinstance(event, e.CallEnded) and event.call in self._tickets:
@@ -179,7 +184,7 @@ class Driver:
         self._commands += [c.Release(call_ticket(it.call)) for it in observations if type(it) is e.CallEnded]
         for call in (command.call for command in commands if type(command) is c.StartCall):
             if call.intent.side_effects and not self._flights.is_for_a_queue(call):
-                held = self._world.locks.note(call_ticket(call.id), [call_lock(self._world.run, call.intent.digest)])
+                held = self._world.locks.note(call_ticket(call.id), [c.call_lock(self._world.run, call.intent.digest)])
                 self._batch.locks = [*(self._batch.locks or ()), held]
 
     def _commit_alone(self) -> None:
@@ -279,6 +284,8 @@ class Driver:
                     asyncio.get_running_loop().call_later(self._patience, self._flights.stop, call)
                 case c.StopCall(call):
                     self._flights.stop(call)
+                case c.Resolve():
+                    self._spawn(("ticket", command.ticket), self._caller.resolve(command))
                 case c.Prepare():
                     self._spawn(("ticket", command.ticket), self._world.prepare(command))
                 case c.Release(ticket):
@@ -332,7 +339,7 @@ class Driver:
         if self._timer:
             self._timer.cancel()
         self._timer_at = at
-        self._timer = None if at is None else asyncio.get_running_loop().call_later(at - time.time(), self._on_timer)
+        self._timer = None if at is None else asyncio.get_running_loop().call_later(self._until(at), self._on_timer)
 
     def _on_timer(self) -> None:
         self._timer_at = None

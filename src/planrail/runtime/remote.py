@@ -14,9 +14,8 @@ from temporalio.service import RPCError
 
 from planrail.cluster.connection import Temporal
 from planrail.cluster.workflows import SILENCE, Errand
-from planrail.core.commands import Prepare, StartCall
+from planrail.core.commands import Prepare, StartCall, call_lock
 from planrail.core.events import CallEnded, CallStarted, Observation, Reconciled, decode, encode
-from planrail.core.outcomes import call_lock
 from planrail.core.protocol import Meter
 from planrail.core.state import Call, Task
 from planrail.errors import StoreError
@@ -166,13 +165,13 @@ def _record(caller: Caller, call: Call) -> dict[str, Any]:
 
 def _stored(call: Call) -> dict[str, Any]:
     """As much as making, undoing or reconciling it needs, so that the worker need not read the whole run."""
-    outcome = {"result": call.result, "changes": call.changes, "was_cut_off": call.was_cut_off}
+    outcome = {"result": call.result, "changes": call.changes, "was_cut_off": call.was_cut_off, "folder": call.folder}
     return {"intent": encode(call.intent), "task": [call.task.key, call.task.step, 0, call.task.generation], **outcome}
 
 
 def _restored(stored: dict[str, Any]) -> Call:
     intent = cast(CallStarted, decode(stored["intent"]))
-    outcome = {name: stored[name] for name in ("result", "changes", "was_cut_off")}
+    outcome = {name: stored[name] for name in ("result", "changes", "was_cut_off", "folder") if name in stored}
     return Call(intent.call, intent, Task(*stored["task"]), 0, False, **outcome)
 
 

@@ -15,7 +15,7 @@ from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.document import Plan
 from planrail.plans.facts import Fact
 from planrail.plans.graph import Graph, Node
-from planrail.plans.references import MissingValue, Reference, Unknown, fill, is_known, join, spelled
+from planrail.plans.references import MissingValue, Reference, Unknown, build, is_known, join, spelled
 from planrail.search.world import Prediction, Scene, Simulator
 from planrail.tools.spec import ToolSpec
 
@@ -107,7 +107,7 @@ class _Walk:
 
     def _filled(self, fact: Fact) -> Fact:
         try:
-            return fact.with_terms(lambda term: join([fill(term, self._lookup)]))
+            return fact.with_terms(lambda term: join([build(term, self._lookup)]))
         except MissingValue:
             return fact.with_terms(lambda _: Unknown("${…}"))
 
@@ -134,7 +134,7 @@ class _Walk:
             facts = self._scene.facts - {f.atom for f in promised} | {f.atom for f in promised if f.holds}
             self._scene = replace(self._scene, facts=facts)
             return [replace(bare, outcome="uncertain", why=f"a planner expands it: {step.goal}")]
-        items = fill(node.for_each, self._lookup) if step.for_each is not None else [None]
+        items = build(node.for_each, self._lookup) if step.for_each is not None else [None]
         if type(items) is Unknown:
             items, doubt = [Unknown("${item}")], f"once for each of {items}"
         elif not isinstance(items, list):

@@ -26,6 +26,7 @@ class Caller:
     signed_in: float | None = None  # when a person last proved who they are, if that is known
     digest: str | None = None  # of a named token
     session: str | None = None
+    by_name: bool = False  # its rights come from the policy's `people`, and not from a token
 
     @property
     def tenant(self) -> str:

@@ -102,6 +102,7 @@ class Service:
     def _opening(self, caller: Caller, given: Submission) -> RunStarted:
         file = _plan_of(given)
         started = self.runtime._opening(given.goal, file.value if file else None, **self._situation(caller, given))
+        started = replace(started, by_name=caller.by_name)
         # As on the command line: a given plan is run as it stands, unless the host was told to use a planner.
         return replace(started, planner=None) if file and not (started.origin or {}).get("planner") else started
 

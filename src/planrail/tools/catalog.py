@@ -41,6 +41,11 @@ class Catalog:
         held = (getattr(tool._handler.function, "_planrail_secrets", {}) for tool in self)
         return {name: secret for each in held for name, secret in each.items()}
 
+    @property
+    def _resolving(self) -> list[str]:
+        """The tools whose own types may change, or add to, the arguments that a plan gives."""
+        return sorted(tool.name for tool in self if tool._resolves)
+
     @cached_property
     def specs(self) -> Mapping[str, ToolSpec]:
         return {name: tool.spec for name, tool in self._tools.items()}

@@ -15,9 +15,10 @@ from pydantic import ConfigDict, Field, model_validator
 from planrail import values
 from planrail.documents.files import read_document
 from planrail.documents.shapes import Shape, validated
-from planrail.errors import InputError, RetryableError, ToolFailed, describe
+from planrail.errors import InputError, RetryableError, describe
 from planrail.plans.document import Name, Seconds
 from planrail.text import printable, shorten
+from planrail.tools.failures import FailedAfterActing, ReportedFailure
 from planrail.tools.tool import Tool
 
 MAX_TOOLS = 10_000
@@ -29,6 +30,7 @@ _SETTING_NAME = re.compile(r"[_-](path|file|dir|mode|type|enabled)$|max_tokens",
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
 _SHORTEST_SECRET = 6
 _ERROR_LINE = re.compile(r"\w*Error\b.*:|npm error (?!A complete log)")
+_BAD_RESULT = re.compile(r"Output validation error|Invalid structured content|no structured content was provided")
 
 logger = logging.getLogger("planrail")
 
@@ -45,6 +47,7 @@ class ServerSettings(Shape):
     type: str | None = None
     disabled: bool = False
     trusted: bool | None = None
+    clean_errors: bool = False
     startup_timeout: Seconds = 60
 
     @model_validator(mode="after")
@@ -175,6 +178,7 @@ class _Server:
             description=listed.description or "",
             returns=listed.output_schema or {},
             risk="low" if hints and hints.read_only_hint else "high",
+            clean_errors=self.settings.clean_errors,
             untrusted=not (hints and hints.open_world_hint is False),
         )
 
@@ -185,7 +189,7 @@ class _Server:
             reply = await self._send(name, arguments)
         texts = [block.text for block in reply.content if block.type == "text"]
         if reply.is_error:
-            raise ToolFailed("\n".join(texts) or "The server reported an error.")
+            raise _failure("\n".join(texts) or "The server reported an error.")
         if reply.structured_content is not None:
             return reply.structured_content
         if len(texts) < len(reply.content):
@@ -214,7 +218,7 @@ class _Server:
             raise ConnectionError(f"{who} gave no result: {connection.explain(error)}") from None
         except Exception as error:
             if isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND):
-                raise ToolFailed(f"{who} refused the call: {error}") from None
+                raise _failure(f"{who} refused the call: {error}") from None
             raise ConnectionError(f"{who} gave no result: {connection.explain(error, with_stderr=False)}") from None
 
     def _connection(self) -> "_Connection":
@@ -340,6 +344,11 @@ class _Connection:
             ) as streams,
         ):
             yield streams
+
+
+def _failure(message: str) -> ReportedFailure:
+    """The SDKs report a tool's own exception, and a result that breaks its schema, just as they do a bad argument."""
+    return FailedAfterActing(message) if _BAD_RESULT.search(message) else ReportedFailure(message)
 
 
 def _names_a_secret(name: str) -> bool:

@@ -13,6 +13,7 @@ from planrail.plans.conditions import TOOL_CRITERIA, ConditionError, compile_con
 from planrail.plans.document import Name, Names, Seconds
 from planrail.plans.facts import holes, parse_fact
 from planrail.text import printable, suggest
+from planrail.tools.failures import ReportedFailure
 from planrail.tools.spec import Risk, ToolSpec
 
 
@@ -27,11 +28,18 @@ def imported(value: Any) -> Any:
         raise ValueError(f'Cannot import "{value}": {describe(error)}. Write it as "module:name".') from None
 
 
+def _error_types(value: Any) -> Any:
+    """`true` stands for the errors that an MCP server reports."""
+    if isinstance(value, bool):
+        return [ReportedFailure] if value else []
+    return [value] if isinstance(value, str | type) else value
+
+
 Hook = Annotated[Callable[..., Any], BeforeValidator(imported)]
 Estimate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 ErrorTypes = Annotated[
     tuple[Annotated[type[BaseException], BeforeValidator(imported)], ...],
-    BeforeValidator(lambda value: [value] if isinstance(value, str | type) else value),
+    BeforeValidator(_error_types),
 ]
 
 

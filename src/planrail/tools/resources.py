@@ -60,6 +60,8 @@ class PathIndex:
 
     def add(self, resource: str) -> None:
         place, *folders = lineage(resource)
+        if resource in self._at.get(place, ()):
+            return
         self._at.setdefault(place, []).append(resource)
         for folder in folders:
             self._inside.setdefault(folder, []).append(resource)

@@ -1,5 +1,6 @@
 """What a tool declares about itself. Plain data: it is all that the check, the core and planners see."""
 
+import os.path
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
@@ -9,7 +10,7 @@ from planrail import values
 from planrail.plans.conditions import TOOL_CRITERIA, Condition, compile_condition
 from planrail.plans.facts import Fact, fill_holes, net_effects, parse_fact
 from planrail.plans.references import Unknown
-from planrail.tools.resources import normalise, scheme_of
+from planrail.tools.resources import PATH_SCHEMES, normalise, scheme_of
 from planrail.tools.schemas import Schema
 
 Risk = Literal["low", "medium", "high", "critical"]
@@ -96,6 +97,18 @@ class ToolSpec:
             return [name if type(name) is Unknown else normalise(name, folder) for name in names]
 
         return named(self.reads), named(self.writes)
+
+    @cached_property
+    def _path_parameters(self) -> list[str]:
+        return [name for name, schema in self.takes.fields.items() if schema.text_format.endswith("path")]
+
+    def _has_relative_paths(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether what the call acts on depends on the working folder, as far as the tool declares."""
+        paths = [arguments.get(name) for name in self._path_parameters]
+        for pattern in (*self.reads, *self.writes):
+            if scheme_of(pattern) in PATH_SCHEMES:
+                paths.append(fill_holes(pattern, arguments).partition(":")[2])
+        return any(isinstance(path, str) and not os.path.isabs(path) for path in paths)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, with defaults left out."""

@@ -23,5 +23,16 @@ def fold(turns: Iterable[e.Turn], waiting: Iterable[e.Event] = ()) -> RunState:
 def begin_turn(state: RunState, at: float, first: e.Event) -> None:
     if state.clock is not None and (type(first) is not e.Resumed or first.slept):  # time with no driver is not counted
         state.seconds += at - state.clock if at > state.clock else 0
+    if at < state.updated:
+        _follow_clock_back(state, state.updated - at)
     state.clock = None if state.ended else at
     state.updated = at
+
+
+def _follow_clock_back(state: RunState, seconds: float) -> None:
+    """A pause or a poll lasts as long as it was meant to, whatever the clock then says."""
+    for task in state.tasks.values():
+        if task.not_before:
+            task.not_before -= seconds
+        if task.first_started:
+            task.first_started -= seconds

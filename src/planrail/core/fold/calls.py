@@ -1,9 +1,19 @@
 """Events about tasks, their calls and their undoing."""
 
 from planrail.core import events as e
-from planrail.core.fold.changes import close, on, set_fact, settle, withdraw_facts, withdraw_request
+from planrail.core.equality import keys_of
+from planrail.core.fold import effects
+from planrail.core.fold.changes import (
+    close,
+    on,
+    set_fact,
+    settle,
+    settle_unknown,
+    watch_path,
+    withdraw_facts,
+    withdraw_request,
+)
 from planrail.core.state import ENDED, NO_LABELS, Call, RunState, Task
-from planrail.tools.resources import PathIndex
 
 
 @on(e.ItemsListed)
@@ -16,10 +26,18 @@ def _items_listed(state: RunState, event: e.ItemsListed) -> None:
     state.tasks |= {item.key: item for item in step.items}
 
 
+@on(e.ArgumentsFixed)
+def _arguments_fixed(state: RunState, event: e.ArgumentsFixed) -> None:
+    task = state.tasks[event.task]
+    task.fixed = event
+    if task.unedited is None:
+        task.unedited = event.requested
+
+
 @on(e.CallStarted)
 def _call_started(state: RunState, event: e.CallStarted) -> None:
     task = state.tasks[event.task] if event.undoes is None else state.calls[event.undoes].task
-    call = Call(event.call, event, task, state.plan_version, state.undoes_on_failure)
+    call = Call(event.call, event, task, state.plan_version, state.undoes_on_failure, state.setup.get("folder"))
     state.calls.append(call)
     state.running[call.id] = call
     if event.side_effects:
@@ -29,6 +47,13 @@ def _call_started(state: RunState, event: e.CallStarted) -> None:
     if event.undoes is not None:
         state.calls[event.undoes].request = None
         return
+    call.definition, call.unedited = state.definitions[task.step], task.unedited
+    if event.resolved and task.fixed:
+        call.requested = task.fixed.requested
+    if event.side_effects:
+        call.effect = "maybe"
+    if event.once is not None:
+        state.under_key.setdefault(event.once, []).append(call)
     state.steps_used += 1
     if state.delegations:
         state.charge(task.step, "max_steps", 1)
@@ -42,52 +67,49 @@ def _call_started(state: RunState, event: e.CallStarted) -> None:
 @on(e.CallEnded)
 def _call_ended(state: RunState, event: e.CallEnded) -> None:
     call = state.calls[event.call]
-    returned = event.outcome in ("returned", "unstorable")
     if event.usage:
         state.add_usage(event.usage)
         state.charge(call.task.step, "max_tokens", event.usage["input_tokens"] + event.usage["output_tokens"])
-    if event.changes:
-        _note_own_writes(state, call, event.changes)
+    if event.changes and call.intent.side_effects:
+        effects.note_own_writes(state, call, event.changes)
     call.diff = event.diff or call.diff
-    if not call.is_open:  # late: it changes nothing newer, but what took effect can still be undone
-        if returned and call.intent.side_effects and not call.took_effect:
-            call.took_effect, call.result = True, event.result
-            state.doubtful.pop(call.intent.digest, None)
-        return
+    if call.is_open:
+        _end_open_call(state, call, event)
+    else:
+        effects.take_late_report(state, call, event)
+    call.may_be_running = event.outcome in e.CUT_OFF and not event.late
+
+
+def _end_open_call(state: RunState, call: Call, event: e.CallEnded) -> None:
+    intent, returned = call.intent, event.outcome in ("returned", "unstorable")
     call.outcome, call.error = event.outcome, event.error
-    call.was_cut_off |= event.late or event.outcome in ("lost", "timeout", "interrupted")
+    call.was_cut_off |= event.late or event.outcome in e.CUT_OFF
     state.running.pop(call.id, None)
-    harmless = call.intent.undoes is None and (call.intent.idempotent or not call.intent.side_effects)
-    if returned or harmless or event.outcome in e.CLEAN:
+    can_be_repeated = intent.undoes is None and (intent.idempotent or not intent.side_effects)
+    is_reported = event.outcome in e.CLEAN or (event.outcome == "failed_in_doubt" and intent.undoes is None)
+    if returned or can_be_repeated or is_reported:
         settle(state, call, returned, event.result)
-        call.took_effect |= bool(call.intent.snapshots and event.changes)
-        if call.took_effect:
-            state.doubtful.pop(call.intent.digest, None)
-        elif call.intent.side_effects and not returned and event.outcome not in e.CLEAN:
-            state.doubtful.setdefault(call.intent.digest, call)
+        effect = effects.effect_of(call, event)
+        effects.set_effect(state, call, "maybe" if effect == "no" and call.counts_others else effect)
+        if state.doubtful and intent.idempotent and call.may_stand:
+            effects.count_attempts_as_one(state, call)
     else:
         call.status = "unknown"
         state.unknown[call.id] = call
-        if state.is_current(call):
+        if state.waits_for(call):
             call.task.state, call.task.error = "unknown", event.error
+
+
+@on(e.CallReopened)
+def _call_reopened(state: RunState, event: e.CallReopened) -> None:
+    call = state.unknown[event.call] = state.doubtful.pop(event.call)
+    call.status, call.request = "unknown", None
 
 
 @on(e.Reconciled)
 def _reconciled(state: RunState, event: e.Reconciled) -> None:
     if event.happened is not None and event.call in state.unknown:
-        settle(state, state.calls[event.call], event.happened, event.result)
-
-
-def _note_own_writes(state: RunState, call: Call, changes: dict[str, list[str]]) -> None:
-    """A step that read what the run then wrote itself is not stale."""
-    if call.intent.side_effects:
-        call.changes = changes
-        for resource, (before, after) in changes.items():
-            seen = state.readers.get(resource, {})
-            if before in seen:
-                smaller, larger = sorted([seen.pop(before), seen.pop(after, set())], key=len)
-                larger |= smaller
-                seen[after] = larger
+        settle_unknown(state, state.calls[event.call], event.happened, event.result)
 
 
 @on(e.TaskDeferred)
@@ -120,7 +142,7 @@ def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> N
     task.call, task.result = call, call.result
     call.passed = call.passed or event.state == "succeeded"
     if event.reused:
-        call.reused_in = state.plan_version
+        call.reused_by += (task.version,)
         call.holders.append(task)
         if call not in step.calls:
             step.calls.append(call)
@@ -131,16 +153,16 @@ def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> N
         before, after = (call.changes or {}).get(resource, (None, None))
         seen_as = after if after and before == version else version
         if resource not in state.readers:
-            state.read_paths = state.read_paths or PathIndex()
-            state.read_paths.add(resource)
+            watch_path(state, resource)
         state.readers.setdefault(resource, {}).setdefault(seen_as, set()).add(step.key)
         step.reads[resource] = None
     # A loop is a planner asking again for the same thing: equal calls within one plan are not one.
     if state.planner and "poll" not in state.definitions[step.key] and (step.appended or not event.reused):
-        seen = state.outcomes.setdefault(intent.digest, [])
+        content = keys_of(call)[0] if intent.resolved else intent.digest  # a generated id does not make it another call
+        seen = state.outcomes.setdefault(content, [])
         if not seen or seen[-1][0] != task.version:
             seen.append((task.version, outcome := [event.state, call.result, event.error]))
-            state.trail.append((intent.digest, outcome))
+            state.trail.append((content, outcome))
 
 
 @on(e.UndoQueued)
@@ -161,12 +183,7 @@ def _undo_ended(state: RunState, event: e.UndoEnded) -> None:
         return
     if state.undo_queue[-1:] == [call.id]:
         state.undo_queue.pop()
-    for same in (
-        state.returned.get(call.intent.digest, ()) if call.intent.idempotent and not call.intent.snapshots else ()
-    ):
-        same.undone = True  # equal idempotent calls made one effect between them
-    call.undone = True
-    state.doubtful.pop(call.intent.digest, None)
+    effects.set_effect(state, call, "undone")
     holders = state.holders_of(call)
     withdraw_facts(state, holders)
     for task in holders:

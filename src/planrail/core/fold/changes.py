@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from planrail import values
 from planrail.core import events as e
+from planrail.core.fold.effects import set_effect
 from planrail.core.state import Call, Request, RunState, Task
 from planrail.plans.facts import Atom
+from planrail.tools.resources import PathIndex
 
 E = TypeVar("E", bound=e.Event)
 APPLY: dict[type, Callable[[RunState, Any], None]] = {}
@@ -14,10 +15,6 @@ APPLY: dict[type, Callable[[RunState, Any], None]] = {}
 
 def on(kind: type[E]) -> Callable[[Callable[[RunState, E], None]], None]:
     return lambda function: APPLY.__setitem__(kind, function)
-
-
-def call_digest(tool: str | None, version: str | None, arguments: Any) -> str:
-    return values.digest([tool, version, arguments])
 
 
 def set_fact(state: RunState, source: Task | None, atom: Atom, holds: bool) -> None:
@@ -48,6 +45,17 @@ def withdraw_request(state: RunState, task: Task) -> None:
         close(state, task.request, "void: its step was changed, stopped or made stale")
 
 
+def watch_path(state: RunState, resource: str) -> None:
+    state.read_paths = state.read_paths or PathIndex()
+    state.read_paths.add(resource)
+
+
+def settle_unknown(state: RunState, call: Call, happened: bool, result: Any) -> None:
+    """On the word of `reconcile` or of a person."""
+    settle(state, call, happened, result)
+    set_effect(state, call, "yes" if happened else "no")
+
+
 def settle(state: RunState, call: Call, returned: bool, result: Any) -> None:
     state.unknown.pop(call.id, None)
     if call.request and call.request.status == "open":
@@ -56,5 +64,4 @@ def settle(state: RunState, call: Call, returned: bool, result: Any) -> None:
     if call.intent.writes:
         state.writers.append(call)
     if returned and call.intent.undoes is None:
-        call.result, call.took_effect = result, call.intent.side_effects
-        state.returned.setdefault(call.intent.digest, []).append(call)
+        call.result = result

@@ -62,6 +62,11 @@ def _plan_accepted(state: RunState, event: e.PlanAccepted) -> None:
     state.plan_version, state.header, state.warnings = event.version, event.header, event.warnings or []
     state.asked, state.proposal, state.refusals, state.amending = None, None, [], None
     state.goal = state.goal or event.header.get("goal", "")
+    if proposed:
+        for name in event.header.get("inputs", {}).keys() - state.callers_declarations.keys():
+            state.planners_declarations.setdefault(name, state.planner_labels)
+    else:
+        state.callers_declarations = event.header.get("inputs", {})
     _reset(state, event.reset or [], forget=True)
     _reset(state, event.retry or [], forget=False)
     for id, ancestors in (event.left_behind or {}).items():

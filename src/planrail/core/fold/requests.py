@@ -1,19 +1,23 @@
 """Events about requests, and what people answer."""
 
 from planrail.core import events as e
-from planrail.core.fold.changes import call_digest, close, on, settle
+from planrail.core.equality import content_keys
+from planrail.core.fold.changes import close, on, settle_unknown, watch_path
 from planrail.core.state import Request, RunState
 
 
 @on(e.RequestOpened)
 def _request_opened(state: RunState, event: e.RequestOpened) -> None:
-    request = Request(event, state.updated, event.arguments, list(event.carried or ()))
+    carried = list(event.carried or ())
+    request = Request(event, state.updated, event.arguments, carried, event.ttl, state.setup, len(state.calls))
     state.requests[event.id] = state.open_requests[event.id] = request
-    if event.topic in ("call", "stale", "assumption") and event.task:
+    if event.topic in ("call", "stale", "assumption", "once") and event.task:
         task = state.tasks[event.task]
         task.request, task.state = request, "waiting_human"
         if event.topic == "call":
             state.last_approval[task.key] = request
+            for resource in event.versions or ():
+                watch_path(state, resource)
     elif event.call is not None:
         state.calls[event.call].request = request
 
@@ -33,9 +37,7 @@ def _answered(state: RunState, event: e.Answered) -> None:
     if event.verdict == "reject":
         close(state, request, f"rejected by {event.by}")
         if opened.topic == "call":
-            why = f"{event.by} rejected it" + (f": {event.comment}" if event.comment else "")
-            state.rejected[call_digest(opened.tool, opened.version, request.arguments)] = why
-            state.rejected_tools.setdefault(opened.tool or "", state.plan_version)
+            _rejected(state, request, event)
     elif opened.kind in ("approval", "plan_approval"):
         _approved(state, request, event)
     else:
@@ -43,10 +45,23 @@ def _answered(state: RunState, event: e.Answered) -> None:
         _take_answer(state, opened, event)
 
 
+def _rejected(state: RunState, request: Request, event: e.Answered) -> None:
+    tool, task = request.opened.tool or "", state.tasks[request.opened.task or ""]
+    why = f"{event.by} rejected it" + (f": {event.comment}" if event.comment else "")
+    state.rejected.append(request)
+    for key in content_keys(tool, state.definitions[task.step], task.unedited, request.arguments or {}):
+        state.rejected_calls[key] = why
+    state.rejected_tools.setdefault(tool, state.plan_version)
+
+
 def _approved(state: RunState, request: Request, event: e.Answered) -> None:
     opened, approval = request.opened, {"by": event.by, "roles": event.roles or [], "at": event.at}
+    if event.by_name is not None:
+        approval["by_name"] = event.by_name
     if event.edits and opened.task:
         task = state.tasks[opened.task]
+        if task.unedited is None:
+            task.unedited = opened.arguments
         task.edits = {**(task.edits or {}), **event.edits}
         request.arguments, request.approvals = {**(request.arguments or {}), **event.edits}, []
     request.approvals.append(approval)
@@ -68,7 +83,11 @@ def _take_answer(state: RunState, opened: e.RequestOpened, event: e.Answered) ->
             state.inputs[name] = answer
         state.trigger, state.failed_plans, state.refusals = state.trigger or "answer", set(), []
     elif opened.topic == "unknown" and opened.call is not None:
-        settle(state, state.calls[opened.call], event.verdict == "happened", event.value)
+        settle_unknown(state, state.calls[opened.call], event.verdict == "happened", event.value)
+        state.calls[opened.call].has_no_result = event.value is None
+    elif opened.topic == "once" and opened.task:
+        said = {"happened": event.verdict == "happened", "result": event.value}
+        state.tasks[opened.task].once_answer = {**(opened.details or {}), **said}
     elif opened.topic == "stale" and opened.task and opened.call is not None:
         state.tasks[opened.task].on_change = "redo" if event.value == "redo" else "keep"
     elif opened.topic == "stale" and opened.task:

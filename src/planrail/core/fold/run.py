@@ -4,6 +4,7 @@ from planrail.core import events as e
 from planrail.core.fold.changes import APPLY, on, set_fact
 from planrail.core.state import RunState
 from planrail.plans.facts import parse_fact
+from planrail.policy.rules import APPROVAL_TTL
 
 
 @on(e.RunStarted)
@@ -26,7 +27,12 @@ def _resumed(state: RunState, event: e.Resumed) -> None:
             it is None or it > limit for it in (before.get(name), state.raised.get(name))
         ):
             state.raised.pop(name, None)
-    state.setup |= event.setup or {}
+    state.setup = {**state.setup, **(event.setup or {})}
+    state.first_setup = state.first_setup or state.setup
+    if "policy" in (event.setup or ()):
+        ttl = state.setup["policy"].get("approval_ttl", APPROVAL_TTL)
+        for request in state.requests.values():
+            request.ttl = request.ttl and min(request.ttl, ttl)
     state.paused, state.phase = False, "executing"
 
 
@@ -88,7 +94,7 @@ def _only_recorded(state: RunState, event: e.Event) -> None:
     pass
 
 
-APPLY[e.Prepared] = APPLY[e.Woke] = _only_recorded
+APPLY[e.Prepared] = APPLY[e.Resolved] = APPLY[e.Woke] = _only_recorded
 
 
 @on(e.FactsObserved)

@@ -1,0 +1,90 @@
+"""The one account of what each call did to the world: no, maybe, yes or undone.
+
+A call with side effects is `maybe` from its start. Only its own report, `reconcile` or a person makes it `no` or `yes`.
+"""
+
+from typing import Any
+
+from planrail.core import events as e
+from planrail.core.state import Call, Effect, RunState, WriteChain
+from planrail.tools.resources import first_overlap
+
+
+def set_effect(state: RunState, call: Call, effect: Effect) -> None:
+    if not call.intent.side_effects or call.intent.undoes is not None:
+        return
+    call.effect = effect
+    if effect == "maybe" and not call.is_open:
+        state.doubtful[call.id] = call
+    elif state.doubtful:
+        state.doubtful.pop(call.id, None)
+
+
+def effect_of(call: Call, ended: e.CallEnded) -> Effect:
+    if ended.outcome in ("returned", "unstorable") or (call.intent.snapshots and ended.changes):
+        return "yes"
+    return "no" if ended.outcome in e.CLEAN else "maybe"
+
+
+def count_attempts_as_one(state: RunState, call: Call) -> None:
+    """An idempotent call that broke off and its repeat have one effect between them."""
+    for other in list(state.doubtful.values()):
+        if other is not call and other.intent.idempotent and _is_repeat(state, other, call):
+            kept, merged = (call, other) if call.stands else (other, call)
+            set_effect(state, merged, "no")
+            merged.counted_in, kept.counts_others = kept, True
+            if merged is call:
+                return
+
+
+def _is_repeat(state: RunState, first: Call, second: Call) -> bool:
+    """Another step's equal call is no repeat if something between the two may have changed what it acts on."""
+    if first.intent.digest != second.intent.digest:
+        return False
+    if first.task.key == second.task.key:
+        return True
+    tool, writes = first.intent.tool, first.intent.writes or ()
+    between = [call.intent for call in state.calls[first.id + 1 : second.id] if call.may_stand]
+    others = [intent for intent in between if intent.digest != first.intent.digest]
+    return not any(other.tool == tool or first_overlap(writes, other.writes or ()) for other in others)
+
+
+def take_late_report(state: RunState, call: Call, ended: e.CallEnded) -> None:
+    """A call that had been given up on has stopped. That changes no step, but it may change the account."""
+    whole, reported = call, effect_of(call, ended)
+    while whole.counted_in:
+        whole = whole.counted_in
+    if whole.undone:
+        if call.may_be_running and reported != "no":  # it may have acted after its undo
+            call.counted_in = None
+            _take(state, call, reported, ended.result)
+    elif reported == "yes" and not whole.stands:
+        _take(state, whole, "yes", ended.result)
+    elif reported == "no" and call.effect == "maybe" and call.may_be_running and not call.counts_others:
+        set_effect(state, call, "no")
+
+
+def _take(state: RunState, call: Call, effect: Effect, result: Any) -> None:
+    set_effect(state, call, effect)
+    call.result = result
+
+
+def note_own_writes(state: RunState, call: Call, changes: dict[str, list[str]]) -> None:
+    """A step that read what the run then wrote itself is not stale."""
+    call.changes = changes
+    for resource, (before, after) in changes.items():
+        seen = state.readers.get(resource, {})
+        if before in seen:
+            smaller, larger = sorted([seen.pop(before), seen.pop(after, set())], key=len)
+            larger |= smaller
+            seen[after] = larger
+        _extend(state.own_writes, resource, before, after, call)
+        if call.intent.approval:
+            _extend(state.approved_writes, resource, before, after, call)
+
+
+def _extend(chains: dict[str, WriteChain], resource: str, before: str, after: str, call: Call) -> None:
+    chain = chains.get(resource)
+    if chain is None or chain.latest != before:
+        chain = chains[resource] = WriteChain(before)
+    chain.replaced_by[before], chain.latest = call.id, after
