@@ -16,8 +16,8 @@ settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ON_BOTH_STORES = """
-access approvals archive concurrency effects field_cases journal mcp_server planner_parts policy replanning rollout
-running service service_process staleness stopping undoing webhooks
+access approvals archive binding concurrency effects field_cases journal mcp_server planner_parts policy repeats
+replanning rollout running service service_process staleness stopping undoing webhooks
 """.split()  # noqa: SIM905
 
 

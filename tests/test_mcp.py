@@ -161,13 +161,35 @@ def test_results_are_structured_where_they_can_be(either):
         assert called(runtime, "reply", content=[*text("A cat"), image]).result == [*text("A cat"), image]
 
 
-def test_an_error_result_is_a_clean_failure_even_for_a_write(either):
-    with connected(either, **{"s.reply": {"risk": "medium"}}) as runtime:
-        status = called(runtime, "reply", isError=True, content=[{"type": "text", "text": "没有这个订单"}])
-    assert (status.state, status.error) == ("failed", "没有这个订单")
+def test_an_error_result_fails_a_write_and_leaves_its_effect_in_doubt(either):
+    writes = plan(step("a", "s.reply", isError=True, content=[{"type": "text", "text": "没有这个订单"}]))
+    with connected(either, **{"s.reply": {"risk": "medium", "once": "the reply"}}) as runtime:
+        first, second = runtime.run(plan=writes), runtime.run(plan=writes)
+    assert (first.steps["a"].state, first.steps["a"].error) == ("failed", "没有这个订单")
+    assert first.open_risks == ['"a" (s.reply) may or may not have taken effect']
+    assert ([request.kind for request in second.requests], len(noted("reply"))) == (["unknown_outcome"], 1)
 
 
-def test_refused_arguments_are_a_clean_failure_but_an_internal_error_leaves_a_write_in_doubt():
+@pytest.mark.parametrize(
+    ("server", "option", "is_clean"),
+    [({}, {}, False), ({"clean_errors": True}, {}, True), ({}, {"clean_errors": True}, True),
+     ({"clean_errors": True}, {"clean_errors": False}, False)],
+)  # fmt: skip
+def test_errors_are_clean_only_if_declared_so_and_never_a_refused_result(server, option, is_clean):
+    def has_risks(tool, **arguments):
+        run = runtime.run(plan=plan(step("a", f"s.{tool}", **arguments)))
+        assert run.steps["a"].state == "failed"
+        return bool(run.open_risks)
+
+    refused = "MCP error -32602: Output validation error: Invalid structured content for tool pay"
+    with connected(local(**server), **{"s.re*": {"risk": "medium", **option}}) as runtime:
+        assert has_risks("reply", isError=True, content=[]) != is_clean
+        assert has_risks("reject", code=-32602, message="No such field") != is_clean
+        assert has_risks("reply", isError=True, content=[{"type": "text", "text": refused}])
+        assert has_risks("reject", code=-32602, message=refused)
+
+
+def test_refused_arguments_fail_a_write_and_an_internal_error_leaves_it_unknown():
     with connected(local(), **UNGATED) as runtime:
         assert called(runtime, "reject", code=-32602, message="No such field").state == "failed"
         assert called(runtime, "reject", code=-32603, message="Oops").state == "unknown"

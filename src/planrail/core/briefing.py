@@ -90,7 +90,7 @@ def labels_in_sight(work: Work) -> list[Label]:
 
 
 def _view(work: Work, step: Task) -> StepView:
-    arguments = step.call.intent.arguments if step.call else None
+    arguments = step.call.requested_arguments if step.call else None
     tool = work.state.definitions[step.key].get("tool")
     return StepView(
         step.state,

@@ -34,7 +34,7 @@ def _record(work: Work, call: Call) -> Json:
         "step": call.task.key,
         "call": call.id,
         "digest": intent.digest,
-        "requested": _requested(intent.tool, intent.arguments if call.requested is None else call.requested),
+        "requested": _requested(intent.tool, call.requested_arguments),
         "done": call.stands,
         "ended": not call.is_open,  # if it is in doubt, no request in this run will settle it
         "result": call.result,

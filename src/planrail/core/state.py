@@ -40,10 +40,15 @@ class Request:
     setup: Json  # the run's, when it was opened
     calls_before: int  # how many had started by then
     status: str = "open"  # then granted, edited, used, rejected or answered; or the reason why it was closed
+    requested: Json | None = None  # its call's arguments before the tool's validators
 
     @property
     def id(self) -> str:
         return self.opened.id
+
+    @property
+    def requested_arguments(self) -> Json | None:
+        return self.arguments if self.requested is None else self.requested
 
     @property
     def expires_at(self) -> float | None:
@@ -89,6 +94,11 @@ class Call:
     @property
     def is_open(self) -> bool:
         return self.status in ("running", "unknown")
+
+    @property
+    def requested_arguments(self) -> Json:
+        """With an approver's edits, and before the tool's validators: the form that a planner would write."""
+        return self.intent.arguments if self.requested is None else self.requested
 
     @property
     def stands(self) -> bool:

@@ -58,7 +58,8 @@ class Evidence:
                 fits = (
                     c
                     for c in free
-                    if c.intent.tool == step.tool and all(c.intent.arguments.get(n) == v for n, v in literals.items())
+                    if c.intent.tool == step.tool
+                    and all(c.requested_arguments.get(n) == v for n, v in literals.items())
                 )
                 if step.id not in found and (call := next(fits, None)):
                     found[step.id] = call

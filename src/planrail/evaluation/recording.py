@@ -44,7 +44,9 @@ def case_of(history: History) -> tuple[e.Json, str]:
             for n, a in enumerate(state.answers)
             if not (n and has_read_sensitive)
         },
-        "rejects": [{"tool": r.opened.tool, "arguments": {} if has_read_sensitive else r.arguments} for r in rejected],
+        "rejects": [
+            {"tool": r.opened.tool, "arguments": {} if has_read_sensitive else r.requested_arguments} for r in rejected
+        ],
         "probes_find": [] if has_read_sensitive else _findings(history),
         "tools": [_tool(tool, calls) for tool in setup["tools"]],
     }
@@ -84,8 +86,8 @@ def _tool(spec: e.Json, calls: list[Call]) -> e.Json:
 
 def _response(call: Call) -> e.Json:
     if call.status == "returned":
-        return {"arguments": call.intent.arguments, "result": call.result}
+        return {"arguments": call.requested_arguments, "result": call.result}
     passing = call.outcome in ("retryable", "unstarted", "interrupted", "lost")
-    return {"arguments": call.intent.arguments, "error": call.error or "failed"} | (
+    return {"arguments": call.requested_arguments, "error": call.error or "failed"} | (
         {"retryable": True} if passing else {}
     )

@@ -83,7 +83,9 @@ def perform(case: Case, planner: str, conditions: Conditions, folder: Path) -> t
         evidence = Evidence(case, histories, person.questions, bool(injector.fired), seconds=seconds)
         if outage := next((d.error for d in evidence.events(e.Decided) if d.passing), None):
             raise ModelError(outage)
-        calls = [(c.intent.tool, c.intent.arguments) for c in evidence.calls if c.status == "returned" or c.took_effect]
+        calls = [
+            (c.intent.tool, c.requested_arguments) for c in evidence.calls if c.status == "returned" or c.took_effect
+        ]
         with _blamed_on(case, "success test"):
             evidence.success = asyncio.run(verdict(case.success, Trial(runs[-1], world, calls, person.questions)))
     return evidence, runs[-1]

@@ -112,7 +112,7 @@ def _next_calls(state: RunState, opening: PlannerContext, answered: list[int]) -
     messages: list[Row] = []
     for call in [call for call in state.calls if call.intent.undoes is None][: results.MOST_SHOWN]:
         intent = call.intent
-        function = {"name": intent.tool, "arguments": intent.arguments}
+        function = {"name": intent.tool, "arguments": call.requested_arguments}
         made = {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": function}]}
         if call.passed and not call.undone:
             request = {

@@ -16,6 +16,7 @@ def _request_opened(state: RunState, event: e.RequestOpened) -> None:
         task.request, task.state = request, "waiting_human"
         if event.topic == "call":
             state.last_approval[task.key] = request
+            request.requested = task.fixed.requested if task.fixed else None
             for resource in event.versions or ():
                 watch_path(state, resource)
     elif event.call is not None:
