@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from _json import make_encoder
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,10 @@ from planrail.errors import InputError
 
 MAX_DEPTH = 100
 MAX_VALUE_BYTES = 64 * 2**20
+ITERATOR_SECONDS = 30.0  # for an iterator that no tool's time-out covers
+MASK = "**********"  # how pydantic writes a secret
+
+_PLACEHOLDER = re.compile(r"\[planrail: ([^\]]{1,200}) is not stored\]")
 
 type_names = {
     type(None): "null",
@@ -36,7 +41,10 @@ dumps, _sorted_dumps = _compact_writer(canonical=False), _compact_writer(canonic
 def to_json(value: object, what: str) -> Any:
     """A plain JSON copy of the value. Models, dates, decimals and enums take the form that pydantic gives them."""
     try:
-        plain = _plain(value, 0)
+        try:
+            plain = _plain(value, 0)
+        except _NotPlain:
+            plain = _plain(_converted(value), 0)
         if type(plain) in (str, list, dict) and len(dumps(plain).encode()) > MAX_VALUE_BYTES:
             raise ValueError(f"it is larger than {MAX_VALUE_BYTES // 2**20} MB")
     except UnicodeError:
@@ -46,6 +54,19 @@ def to_json(value: object, what: str) -> Any:
             f"{what} cannot be stored: {error}.", "Use JSON values, pydantic models or dataclasses, or pass a path."
         ) from None
     return plain
+
+
+class _NotPlain(Exception):
+    """The value holds something that pydantic must convert."""
+
+
+def _converted(value: Any) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    from planrail import objects
+
+    value = objects.drained(value, ITERATOR_SECONDS)
+    return objects.audited(value, to_jsonable_python(value))
 
 
 def _plain(value: Any, depth: int) -> Any:
@@ -72,12 +93,30 @@ def _plain(value: Any, depth: int) -> Any:
             plain[key] = item if type(item) is str else _plain(item, depth + 1)
         else:
             return plain
-    from pydantic_core import to_jsonable_python
+    raise _NotPlain
 
-    converted = to_jsonable_python(value)
-    if kind is dict and len(converted) != len(value):
-        raise ValueError("two of its keys are the same as text")
-    return _plain(converted, depth)
+
+def is_plain(value: Any, depth: int = 0) -> bool:
+    """Whether the value is JSON as it stands."""
+    kind = type(value)
+    if kind is list:
+        return depth < MAX_DEPTH and all(type(item) is str or is_plain(item, depth + 1) for item in value)
+    if kind is dict:
+        return depth < MAX_DEPTH and all(type(key) is str and is_plain(item, depth + 1) for key, item in value.items())
+    return math.isfinite(value) if kind is float else kind in type_names
+
+
+def placeholder(name: str) -> str:
+    """What is stored in place of a secret, or of a field that its model leaves out of JSON."""
+    return f"[planrail: {name[:200].replace(']', ')') or 'a field'} is not stored]"
+
+
+def withheld_name(value: Any) -> str | None:
+    """The name in the first placeholder that plain JSON holds."""
+    if type(value) in (dict, list):
+        value = dumps(value)
+    found = _PLACEHOLDER.search(value) if type(value) is str and "[planrail: " in value else None
+    return found[1] if found else None
 
 
 def copy(value: Any) -> Any:

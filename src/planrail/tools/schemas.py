@@ -105,6 +105,15 @@ class Schema:
             self._children[key] = made
         return made
 
+    def item(self, index: int) -> "Schema | None":
+        """As `child`, for each item of a list of any length: those after the leading ones share a schema."""
+        return self.child(min(index, self._leading_items))
+
+    @cached_property
+    def _leading_items(self) -> int:
+        lists = [branch.get(key) for branch in self.branches for key in ("items", "prefixItems")]
+        return max((len(items) for items in lists if isinstance(items, list)), default=0)
+
     def admits_but_for(self, value: dict[str, Any], names: tuple[str, ...]) -> bool:
         """A quick yes where the object is valid whatever these of its fields hold. No proves nothing."""
         if names not in self._relaxed:

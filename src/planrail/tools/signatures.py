@@ -8,44 +8,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
 
 from planrail import values
 from planrail.errors import InputError, ToolFailed, describe
-from planrail.tools.context import StepContext
+from planrail.tools.callables import Bound, bound_by, context_parameter, docstrings, open_signature, type_hints
+from planrail.tools.comparing import ABSENT, outline
+from planrail.tools.core_schemas import schema_name
+from planrail.tools.json_schemas import parameters_schema, result_schema
+from planrail.tools.parameters import Parameter
+from planrail.tools.results import ResultType
+from planrail.tools.schemas import Schema
+from planrail.tools.withheld import refuse_withheld
 
 _Parameter = inspect.Parameter
 _SCALARS = (str, int, float, bool, type(None))  # annotated plainly, these need no conversion
-
-
-class _SchemaWriter(GenerateJsonSchema):
-    """Leaves titles only on named types, which is how the goal planner matches a result to a parameter."""
-
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
-def type_hints(function: Callable[..., Any]) -> dict[str, Any]:
-    target = inspect.unwrap(function)
-    while hasattr(target, "func"):  # functools.partial
-        target = target.func
-    try:
-        return typing.get_type_hints(
-            target if inspect.isroutine(target) else type(target).__call__, include_extras=True
-        )
-    except NameError as error:
-        raise InputError(
-            f"Cannot read the annotations of {getattr(function, '__name__', function)}: {error}.",
-            "Define or import that type at the top level of the module, above the function.",
-        ) from None
-
-
-def context_parameter(function: Callable[..., Any]) -> str | None:
-    hints = type_hints(function).items()
-    return next((name for name, hint in hints if hint is StepContext or StepContext in typing.get_args(hint)), None)
 
 
 @dataclass(frozen=True)
@@ -53,99 +30,113 @@ class Signature:
     description: str
     parameters: dict[str, Any]
     returns: dict[str, Any]
-    model: type[BaseModel]
-    result: TypeAdapter[Any]
-    hints: dict[str, Any]
-
-    @cached_property
-    def names(self) -> dict[str, str]:
-        return {key: field.alias or key for key, field in self.model.model_fields.items()}
-
-    def to_python(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Fresh objects for each call, so that a tool cannot change what the run has recorded."""
-        hints = self.hints
-        for name, value in arguments.items():
-            if type(value) is not hints.get(name) or type(value) not in _SCALARS:
-                break
-        else:
-            if arguments.keys() == self.parameters["properties"].keys():
-                return dict(arguments)
-        try:
-            parsed = self.model.__pydantic_validator__.validate_json(values.dumps(arguments))
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise ToolFailed(f"Argument {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None
-        given = {name: getattr(parsed, key) for key, name in self.names.items()}
-        return given | extra if (extra := parsed.__pydantic_extra__) else given
+    by_name: dict[str, Parameter]  # by their names in the schema
+    result: ResultType
+    scalars: dict[str, type]  # the parameters that take a JSON scalar as it is
+    takes_any: bool
+    bound: Bound
+    reserved: frozenset[str]  # names that the function takes, and that a plan may not give
 
     @cached_property
     def resolves(self) -> bool:
-        fields = self.model.model_fields.values()
-        return any(field.default_factory or field.metadata or field.annotation not in _SCALARS for field in fields)
+        return (self.takes_any and bool(self.reserved)) or not all(p.is_plain for p in self.by_name.values())
 
     def resolve(self, arguments: Mapping[str, Any], holds_secret: Callable[[Any], bool]) -> dict[str, Any]:
-        resolved = dict(arguments)
-        try:
-            validated = self.to_python(arguments)
-        except Exception as error:
-            raise ToolFailed(describe(error)) from None
-        for name, value in validated.items():
-            try:
-                form = values.to_json(value, name)
-            except InputError:
-                continue
-            if not holds_secret(form) and "**********" not in values.dumps(form):
-                resolved[name] = form
-        return resolved
+        extra = self._extra(arguments)
+        resolved = {name: p.resolve(arguments.get(name, ABSENT), holds_secret) for name, p in self.by_name.items()}
+        return {name: value for name, value in resolved.items() if value is not ABSENT} | extra
 
-    def result_to_json(self, result: Any) -> Any:
-        if type(result) in _SCALARS and type(result) is self.hints.get("return"):
-            return values.to_json(result, "The result")
-        try:
-            result = self.result.serializer.to_python(result, mode="json", by_alias=True, warnings=False)
-        except (ValueError, TypeError) as error:
-            hint = "Return JSON values, pydantic models or dataclasses."
-            raise InputError(f"The result cannot be stored: {str(error).splitlines()[0]}.", hint) from None
-        return values.to_json(result, "The result")
+    def to_python(self, arguments: Mapping[str, Any], resolved: bool) -> dict[str, Any]:
+        """Fresh objects for each call, so that a tool cannot change what the run has recorded."""
+        scalars = self.scalars
+        for name, value in arguments.items():
+            if type(value) is not scalars.get(name):
+                break
+            if type(value) is str:
+                refuse_withheld(name, value)
+        else:
+            if len(arguments) == len(self.by_name):
+                return dict(arguments)
+        recorded = {} if resolved else self._recorded_keywords(arguments)
+        extra = self._extra({name: value for name, value in arguments.items() if name not in recorded})
+        read = Parameter.load if resolved else Parameter.validate
+        return (
+            {p.python_name: read(p, arguments.get(name, ABSENT)) for name, p in self.by_name.items()} | extra | recorded
+        )
 
-    def result_to_python(self, result: Any) -> Any:
-        try:
-            return self.result.validate_json(values.dumps(result))
-        except ValidationError:
-            return values.copy(result)  # a call whose result broke its schema may still need undoing
+    def _recorded_keywords(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """An older journal holds what a partial binds by keyword among the arguments, and its calls can be undone."""
+        recorded = {}
+        for name in (arguments.keys() & self.bound.keywords.keys()) - self.by_name.keys():
+            if arguments[name] == outline(self.bound.keywords[name]):
+                recorded[name] = self.bound.keywords[name]
+            elif not self.takes_any:  # the schema keeps a new plan from giving it
+                recorded[name] = values.copy(arguments[name])
+        return recorded
+
+    def _extra(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """What goes to `**kwargs`."""
+        extra = {name: values.copy(value) for name, value in arguments.items() if name not in self.by_name}
+        for name, value in extra.items():
+            if name in self.reserved or not self.takes_any:
+                raise ToolFailed(f"Argument {name}: the tool does not take it from a plan. Remove it.")
+            refuse_withheld(name, value)
+        return extra
 
 
 def read_signature(function: Callable[..., Any], name: str) -> Signature:
-    hints, hidden = type_hints(function), context_parameter(function)
-    description, notes = _read_docstring(inspect.getdoc(function) or "")
+    hints, context, bound = type_hints(function), context_parameter(function), bound_by(function)
     fields: dict[str, Any] = {}
+    python_names: dict[str, str] = {}
     takes_any = False
-    for index, parameter in enumerate(inspect.signature(function).parameters.values()):
+    for index, parameter in enumerate(open_signature(function).parameters.values()):
         if parameter.kind in (_Parameter.POSITIONAL_ONLY, _Parameter.VAR_POSITIONAL):
             raise InputError(f'Tool "{name}": "{parameter.name}" is positional.', "Tools take arguments by name.")
         if parameter.kind is _Parameter.VAR_KEYWORD:
             takes_any = True
-        elif parameter.name != hidden:
+        elif parameter.name != context:
             # Fields go by position, so that a parameter may be called `schema`, `copy` or `_x`.
             hint = Annotated[_titled(hints.get(parameter.name, Any)), Field(alias=parameter.name)]  # type: ignore[valid-type]
             fields[f"p{index}"] = (hint, ... if parameter.default is _Parameter.empty else parameter.default)
+            python_names[f"p{index}"] = parameter.name
     try:
         model = create_model("Arguments", __config__=ConfigDict(extra="allow" if takes_any else "forbid"), **fields)
-        parameters = model.model_json_schema(schema_generator=_SchemaWriter)
-        result = _result_adapter(_titled(hints.get("return", Any)))
-        returns = result.json_schema(mode="serialization", schema_generator=_SchemaWriter)
+        parameters = values.to_json(parameters_schema(model), f"The schema of {name}")
+        adapter = _result_adapter(_titled(hints.get("return", Any)))
+        returns = result_schema(adapter)
     except PydanticUserError as error:
         raise InputError(
             f'Tool "{name}" has an annotation with no JSON form: {describe(error).split(". ")[0]}.',
             "Use JSON types, pydantic models or dataclasses; before Python 3.12, TypedDict from typing_extensions.",
         ) from None
-    del parameters["title"]
-    for key in notes.keys() & parameters["properties"].keys():
-        parameters["properties"][key].setdefault("description", notes[key])
-    for definition in parameters.get("$defs", {}).values():
-        if "properties" in definition:  # pydantic would drop a misspelt field that an approver had been shown
-            definition.setdefault("additionalProperties", False)
-    return Signature(description, values.to_json(parameters, f"The schema of {name}"), returns, model, result, hints)
+    by_name = _read_parameters(model.__pydantic_core_schema__, python_names, Schema.of(parameters))
+    if len(by_name) < len(fields):
+        raise InputError(f'Tool "{name}" has two parameters with one name.', "Give each an alias of its own.")
+    read = [_read_docstring(text) for text in docstrings(function)]
+    for key, described in by_name.items():
+        for _, notes in read:
+            if described.python_name in notes and key in parameters["properties"]:
+                parameters["properties"][key].setdefault("description", notes[described.python_name])
+    scalars = {
+        key: hints[key]
+        for key, p in by_name.items()
+        if key == p.python_name and p.is_plain and any(hints.get(key) is kind for kind in _SCALARS)
+    }
+    reserved = frozenset({*bound.names, *python_names.values(), *([context] if context else [])} - by_name.keys())
+    description = next((text for text, _ in read if text), "")
+    result = ResultType(hints.get("return"), adapter)
+    return Signature(description, parameters, returns, by_name, result, scalars, takes_any, bound, reserved)
+
+
+def _read_parameters(core: Any, python_names: dict[str, str], takes: Schema) -> dict[str, Parameter]:
+    definitions = core.get("definitions", [])
+    while core["type"] != "model-fields":
+        core = core["schema"]
+    found = {}
+    for key, field in core["fields"].items():
+        name = schema_name(key, field, {})
+        found[name] = Parameter(name, python_names[key], field["schema"], definitions, takes)
+    return found
 
 
 def _result_adapter(hint: Any) -> TypeAdapter[Any]:

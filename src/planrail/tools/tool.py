@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec,
 from planrail import values
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, RetryableError, ToolFailed
+from planrail.tools.callables import bound_by, context_parameter, name_of, open_signature
 from planrail.tools.context import StepContext
 from planrail.tools.options import Options, build_spec
-from planrail.tools.signatures import Signature, context_parameter, read_signature
+from planrail.tools.results import drained, dump_untyped
+from planrail.tools.signatures import Signature, read_signature
 from planrail.tools.spec import Risk
+from planrail.tools.withheld import refuse_withheld, with_withheld
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -49,15 +52,41 @@ class ToolOptions(TypedDict, total=False):
 class Handler:
     """A function as the runtime calls it: a tool's own, or one of its hooks."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], timeout: float | None) -> None:
+        """`timeout` limits the reading of iterators in its result. It is None where the result is not used."""
+        self.function, self._timeout = function, timeout
         self.context_name = context_parameter(function)
         self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
     def bind(self, arguments: dict[str, Any], context: StepContext | None, *leading: Any) -> Callable[[], Any]:
         if self.context_name:
             arguments = {**arguments, self.context_name: context}
-        return functools.partial(self.function, *leading, **arguments)
+        call, timeout = functools.partial(self.function, *leading, **arguments), self._timeout
+        if self.is_async or timeout is None:
+            return call
+        return lambda: drained(call(), timeout)  # in the call's thread, since an iterator may block
+
+
+class Hook(Handler):
+    """A reconciler or a compensator. It gets the tool's arguments, less those that it binds itself."""
+
+    def __init__(self, function: Callable[..., Any], timeout: float | None, signature: Signature | None) -> None:
+        super().__init__(function, timeout)
+        self.signature, self._bound = open_signature(function), bound_by(function).names
+        takes = self.signature.parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values())
+        keywords = signature.bound.keywords if signature else {}
+        self._supplied = {name: value for name, value in keywords.items() if takes_any or name in takes}
+        self._unwanted = self._bound | (keywords.keys() - self._supplied.keys())
+        parameters = signature.by_name.values() if signature else ()
+        self._aliases = {p.python_name: p.name for p in parameters if p.name in takes and p.python_name not in takes}
+
+    def fitted(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        given = self._supplied | arguments
+        return {self._aliases.get(name, name): value for name, value in given.items() if name not in self._unwanted}
+
+    def bind(self, arguments: dict[str, Any], context: StepContext | None, *leading: Any) -> Callable[[], Any]:
+        return super().bind(self.fitted(arguments), context, *leading)
 
 
 class Tool(Generic[P, R]):
@@ -69,7 +98,8 @@ class Tool(Generic[P, R]):
         functools.update_wrapper(self, function, updated=())
         self.spec = build_spec(parameters, options)
         self._options, self._signature = options, signature
-        self._handler = Handler(function)
+        self._handler = Handler(function, self.spec.timeout)
+        self._bound_names = bound_by(function).names
         self._reconcile = self._hook("reconcile", options.reconcile)
         self._compensate = self._hook("compensate", options.compensate, None)
         self._clean_errors: tuple[type[BaseException], ...] = (
@@ -97,7 +127,7 @@ class Tool(Generic[P, R]):
         function: Callable[..., Any], parameters: Mapping[str, Any], **options: Unpack[ToolOptions]
     ) -> "Tool[..., Any]":
         """A tool described by JSON Schema. The function gets plain JSON arguments, by name."""
-        name = options.get("name") or getattr(function, "__name__", "")
+        name = options.get("name") or name_of(function)
         given = validated(Options, {"name": name, **options}, f'Tool "{name}"')
         return Tool(function, values.to_json(dict(parameters), f"The schema of {name}"), given)
 
@@ -110,14 +140,17 @@ class Tool(Generic[P, R]):
         """A hook that does not fit is refused now, not on the day that it is needed."""
         if function is None:
             return None
-        handler = Handler(function._handler.function if isinstance(function, Tool) else function)
-        names = [*self.spec.takes.fields, *([handler.context_name] if handler.context_name else [])]
+        function = function._handler.function if isinstance(function, Tool) else function
+        hook = Hook(function, None if leading else self.spec.timeout, self._signature)
+        by_name = self._signature.by_name if self._signature else {}
+        names = [by_name[name].python_name if name in by_name else name for name in self.spec.takes.fields]
+        context = {hook.context_name: None} if hook.context_name else {}
         try:
-            inspect.signature(handler.function).bind(*leading, **dict.fromkeys(names))
+            hook.signature.bind(*leading, **hook.fitted(dict.fromkeys(names)) | context)
         except TypeError as error:
-            shape = ", ".join([*(["result"] if leading else []), *self.spec.takes.fields])
+            shape = ", ".join([*(["result"] if leading else []), *names])
             raise InputError(f'Tool "{self.name}": {option} does not fit: {error}.', f"Write f({shape}).") from None
-        return handler
+        return hook
 
     @property
     def _resolves(self) -> bool:
@@ -129,13 +162,21 @@ class Tool(Generic[P, R]):
         return self._signature.resolve(arguments, holds_secret) if self._signature else values.copy(arguments)
 
     def _arguments(self, arguments: dict[str, Any], resolved: bool = False) -> dict[str, Any]:
-        return self._signature.to_python(arguments) if self._signature else values.copy(arguments)
+        """Fresh objects for the tool or a hook. Resolved arguments come out exactly as they were recorded."""
+        if self._signature:
+            return self._signature.to_python(arguments, resolved)
+        for name, value in arguments.items():
+            if name in self._bound_names and name not in self.spec.takes.fields:
+                raise ToolFailed(f"Argument {name}: the tool does not take it from a plan. Remove it.")
+            refuse_withheld(name, value)
+        return values.copy(arguments)  # type: ignore[no-any-return]
 
     def _dump(self, result: Any) -> Any:
-        return self._signature.result_to_json(result) if self._signature else values.to_json(result, "The result")
+        dump = self._signature.result.dump if self._signature else dump_untyped
+        return dump(result, self.spec.timeout)
 
     def _load(self, result: Any) -> Any:
-        return self._signature.result_to_python(result) if self._signature else values.copy(result)
+        return self._signature.result.load(result) if self._signature else with_withheld(result)
 
 
 class _Method:
@@ -143,18 +184,26 @@ class _Method:
 
     def __init__(self, function: Any, options: Mapping[str, Any]) -> None:
         self._function, self._options = function, options
-        self.__name__ = f"{function.__qualname__}, without an object,"
+        self._attribute = name_of(function)
+        self.__name__ = f"{getattr(function, '__qualname__', self._attribute)}, without an object,"
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._attribute = name
+        if isinstance(self._function, functools.partialmethod):
+            self._options = {"name": name, **self._options}
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
             return self
         options: Any = {key: v.__get__(instance) if _is_method(v) else v for key, v in self._options.items()}
         made = tool(self._function.__get__(instance), **options)
-        getattr(instance, "__dict__", {})[self._function.__name__] = made
+        getattr(instance, "__dict__", {})[self._attribute] = made
         return made
 
 
 def _is_method(function: Any) -> bool:
+    if isinstance(function, functools.partialmethod):
+        return True
     return inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == ["self"]
 
 
@@ -166,13 +215,13 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Make a function a tool. Its annotations give the schemas, and its docstring the description."""
 
     def decorate(function: Callable[P, R]) -> Tool[P, R]:
-        if not callable(function):
+        if not callable(function) and not _is_method(function):
             raise InputError(f"@tool takes options by name, not {function!r}.", 'Write @tool(name="…", risk="low").')
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise InputError(f"{function.__name__} is a generator, so calling it would do nothing.", "Return a list.")
+            raise InputError(f"{name_of(function)} is a generator, so calling it would do nothing.", "Return a list.")
         if _is_method(function):
             return _Method(function, options)  # type: ignore[return-value]
-        name = options.get("name") or getattr(function, "__name__", "")
+        name = options.get("name") or name_of(function)
         signature = read_signature(function, name)
         found = {"name": name, "description": signature.description, "returns": signature.returns}
         given = validated(Options, {**found, **options}, f'Tool "{name}"')
