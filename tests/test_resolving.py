@@ -1,5 +1,7 @@
 """A tool resolves its arguments once, and every later call and hook gets exactly those values."""
 
+# ruff: noqa: B008
+
 import dataclasses
 import enum
 import itertools
@@ -46,6 +48,7 @@ from pydantic import (
     model_serializer,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 from typing_extensions import TypedDict
 
 from planrail import Tool, ToolFailed, tool
@@ -178,6 +181,7 @@ class Tree(BaseModel):
         (Annotated[int, AfterValidator(lambda n: timedelta(seconds=n))], 5, 5, timedelta(seconds=5)),
         (tuple[Annotated[float, PlainSerializer(round)]], [1.4], [1.4], (1.4,)),
         (Annotated[list[str], AfterValidator(set)], ["b", "a", "b"], ["a", "b"], {"a", "b"}),
+        (Annotated[int, AfterValidator(lambda n: Decimal(n))], 3, 3, Decimal(3)),
         (Decimal, "0.10", "0.10", Decimal("0.10")),
         (date, "2031-02-03T00:00:00", "2031-02-03", date(2031, 2, 3)),
         (Path, "a/./b", "a/b", Path("a/b")),
@@ -325,9 +329,9 @@ def test_defaults_that_cannot_or_must_not_be_stored_are_supplied_when_loading():
 
     @tool
     def act(
-        login: Login = Field(default_factory=Login),  # noqa: B008
-        token: SecretStr = SecretStr("unlisted"),  # noqa: B008
-        link: Any = Field(default_factory=lambda: connection),  # noqa: B008
+        login: Login = Field(default_factory=Login),
+        token: SecretStr = SecretStr("unlisted"),
+        link: Any = Field(default_factory=lambda: connection),
         key: str = KEY,
     ): ...
 
@@ -357,6 +361,32 @@ def test_a_default_that_its_json_would_change_is_not_changed():
     assert taking(bytes, b"\xff")._arguments(resolve(taking(bytes, b"\xff")), resolved=True) == {"value": b"\xff"}
 
 
+def test_a_hidden_field_is_recorded_only_if_it_is_generated_and_no_plan_can_give_it():
+    class Order(BaseModel):
+        item: str
+        id: SkipJsonSchema[uuid.UUID] = Field(default_factory=uuid.uuid4)
+        shop: SkipJsonSchema[str] = Field(default_factory=lambda: "north")
+        lock: SkipJsonSchema[Any] = Field(default_factory=threading.Lock)
+        is_paid: SkipJsonSchema[bool] = False
+
+    @tool
+    def buy(
+        order: Order, region: SkipJsonSchema[str] = "east", at: SkipJsonSchema[str] = Field(default_factory=str)
+    ): ...
+
+    resolved = resolve(buy, order={"item": "a"})
+    got = buy._arguments(resolved, resolved=True)
+    assert resolved == {"order": {"item": "a", "id": str(got["order"].id)}}
+    assert (got["order"].shop, got["order"].is_paid, got["region"], got["at"]) == ("north", False, "east", "")
+    assert (list(buy.spec.takes.fields), buy.spec.takes.child("odrer")) == (["order"], None)
+    for given, name in (
+        ({"order": {"item": "a", "shop": "x"}}, "order.shop"),
+        ({"order": {"item": "a"}, "at": ""}, "at"),
+    ):
+        with pytest.raises(ToolFailed, match=f"Argument {name}: the tool does not take it from a plan"):
+            resolve(buy, **given)
+
+
 def test_a_secret_of_another_type_keeps_its_value():
     recorded, value = through(Secret[int], 1234)
     assert (recorded, value.get_secret_value()) == (1234, 1234)
@@ -373,8 +403,10 @@ def test_an_iterable_is_validated_before_the_gate():
         (Annotated[int, AfterValidator(lambda n: {}[n])], 1, "Argument value: KeyError: 1"),
         (dict[str, date], {"due": "soon"}, "Argument value.due: Input should be a valid date"),
         (Annotated[int, Field(le=10), AfterValidator(double)], 8, "breaks the schema"),
+        (Annotated[int, AfterValidator(lambda n: n * 1.5)], 3, "breaks the schema"),
+        (Annotated[int, AfterValidator(lambda n: Decimal(n) * 13)], 3, "breaks the schema"),
         (Annotated[str, AfterValidator(lambda text: text + KEY)], "a", "puts in it a secret"),
-        (Annotated[int, AfterValidator(lambda n: Decimal(uuid.uuid4().int))], 1, "reads back as another value"),
+        (Annotated[int, AfterValidator(lambda n: uuid.uuid4())], 1, "reads back as another value"),
     ],
 )
 def test_an_argument_that_is_wrong_or_cannot_be_kept_is_refused(hint, given, expected):

@@ -111,6 +111,11 @@ class Noted(BaseModel):
     note: str = Field("", exclude=True)
 
 
+class Sparse(BaseModel):
+    count: int = Field(1, exclude_if=lambda count: not count)
+    label: str | None = Field(None, exclude_if=lambda label: label is None)
+
+
 class Row(TypedDict):
     row_id: Annotated[int, Field(serialization_alias="rowId")]
 
@@ -148,6 +153,7 @@ EQUAL = [
     Coded(data=b"\xff"),
     Event(body='{"a": 1}'),
     Noted(id=1),
+    Sparse(count=0),
     Box(3),
     b"\xff\x00",
     b"plain text",
@@ -218,6 +224,7 @@ def test_a_compensator_can_read_all_but_what_was_not_stored():
 
 
 class Pet(BaseModel):
+    model_config = ConfigDict(extra="forbid")
     name: str
 
 

@@ -6,11 +6,10 @@ import math
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
-from functools import lru_cache
 from typing import Any, get_origin
 
 from pydantic import BaseModel, PlainSerializer, RootModel, Secret, SecretBytes, SecretStr, WrapSerializer
-from pydantic_core import to_jsonable_python
+from pydantic_core import MISSING, to_jsonable_python
 
 from planrail import values
 
@@ -56,23 +55,26 @@ def declared_fields(record: Any) -> Mapping[str, Any]:
     return getattr(type(record), "__pydantic_fields__", {})
 
 
-@lru_cache(maxsize=256)
-def _custom_fields(kind: type) -> frozenset[str]:
+def _decorators(record: Any) -> Any:
+    return getattr(type(record), "__pydantic_decorators__", None)
+
+
+def _custom_fields(record: Any) -> frozenset[str]:
     """The fields that the class's own serializers write. "*" stands for all of them."""
-    decorators = getattr(kind, "__pydantic_decorators__", None)
+    decorators = _decorators(record)
     if decorators is None:
         return frozenset()
     if any(serializer.info.mode == "plain" for serializer in decorators.model_serializers.values()):
         return frozenset("*")
     names = {name for serializer in decorators.field_serializers.values() for name in serializer.info.fields}
-    for name, field in getattr(kind, "__pydantic_fields__", {}).items():
+    for name, field in declared_fields(record).items():
         if any(isinstance(note, PlainSerializer | WrapSerializer) for note in field.metadata):
             names.add(name)
     return frozenset(names)
 
 
 def _computed_fields(record: Any) -> dict[str, Any]:
-    decorators = getattr(type(record), "__pydantic_decorators__", None)
+    decorators = _decorators(record)
     return {name: field.info for name, field in decorators.computed_fields.items()} if decorators else {}
 
 
@@ -128,7 +130,7 @@ class _Drain:
         return item
 
     def _read_record(self, record: Any, depth: int) -> Any:
-        custom, declared, fields = _custom_fields(type(record)), declared_fields(record), fields_of(record)
+        custom, declared, fields = _custom_fields(record), declared_fields(record), fields_of(record)
         if "*" in custom:
             return record
         for name, computed in _computed_fields(record).items():
@@ -178,22 +180,25 @@ def _audited_dict(value: dict[Any, Any], form: dict[str, Any]) -> dict[str, Any]
 
 
 def _audited_record(record: Any, form: dict[str, Any]) -> dict[str, Any]:
-    custom, declared, fields = _custom_fields(type(record)), declared_fields(record), fields_of(record)
+    declared, fields, decorators = declared_fields(record), fields_of(record), _decorators(record)
     computed = {field.alias or name: name for name, field in _computed_fields(record).items()}
     keys = {name: (declared[name].serialization_alias if name in declared else None) or name for name in fields}
     if not declared and len(form) == len(fields) and not form.keys() & computed.keys():
         keys = dict(zip(fields, form, strict=True))  # a standard dataclass keeps its aliases in its annotations
-    if len(set(keys.values())) < len(keys):
+    written = [key for name, key in keys.items() if not (name in declared and declared[name].exclude)]
+    if len(set(written)) < len(written):
         raise ValueError(f"two fields of {type(record).__name__} are written under one name")
     read_as = {field.validation_alias or name: name for name, field in declared.items() if _has_text_alias(field)}
-    is_reshaped = "*" in custom or not form.keys() <= {*keys.values(), *computed}
+    is_reshaped = (decorators and decorators.model_serializers) or not form.keys() <= {*keys.values(), *computed}
     for name, key in keys.items():
+        if name in declared and declared[name].exclude and key in written:
+            continue
         if key in form:
             if read_as.get(key, name) != name:
                 raise ValueError(f'{type(record).__name__} writes "{name}" under the name by which it reads another')
             form[key] = audited(fields[name], form[key], name)
-        elif not is_reshaped and not _is_default(fields[name], declared.get(name)):
-            form[key] = values.placeholder(name)
+        elif not is_reshaped:
+            form |= _left_out(name, key, fields[name], declared.get(name))
     for key, name in computed.items():
         if key in form and (form[key] in (None, values.MASK) or isinstance(form[key], dict | list)):
             item = getattr(record, name)
@@ -205,10 +210,16 @@ def _has_text_alias(field: Any) -> bool:
     return field.validation_alias is None or isinstance(field.validation_alias, str)
 
 
+def _left_out(name: str, key: str, value: Any, field: Any) -> dict[str, Any]:
+    """What to store for a field that is excluded, or that belongs to a subclass of the declared type."""
+    if value is MISSING or (field and (field.exclude or field.exclude_if) and _is_default(value, field)):
+        return {}
+    if field and field.exclude_if and values.is_plain(value) and not value:
+        return {key: values.copy(value)}  # an empty value gives nothing away
+    return {key: values.placeholder(name)}
+
+
 def _is_default(value: Any, field: Any) -> bool:
-    """Whether a field that is left out comes back as it was."""
-    if field is None or field.is_required():
-        return False
     if field.default_factory in (list, dict, set):
         return type(value) is field.default_factory and not value
     return value is field.default or (values.is_plain(value) and value == field.default)

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
+from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
 from pydantic import AliasChoices, BaseModel, RootModel
@@ -65,6 +66,22 @@ def is_marker(form: Any) -> bool:
     return type(form) is str and form in (OPAQUE, SECRET)
 
 
+def is_conversion(form: Any, given: Any) -> bool:
+    """Whether JSON of another kind may stand for what was given. Another amount, or nothing at all, may not."""
+    if form is None or type(form) is bool:
+        return False
+    amount = _amount(form)
+    return amount is None or amount == _amount(given)
+
+
+def _amount(form: Any) -> Decimal | None:
+    try:
+        amount = Decimal(str(form)) if type(form) in (int, float, str) else None
+    except InvalidOperation:
+        return None
+    return amount if amount is not None and amount.is_finite() else None
+
+
 def mismatches(form: Any, wanted: Any, schema: Schema | None = None, path: Path = ()) -> Iterator[Path]:
     """The places where JSON differs from what is wanted. A marker matches anything.
 
@@ -74,7 +91,7 @@ def mismatches(form: Any, wanted: Any, schema: Schema | None = None, path: Path 
         for key in form.keys() | wanted.keys():
             if key in form and key in wanted:
                 yield from mismatches(form[key], wanted[key], schema and schema.child(key), (*path, key))
-            elif key in wanted or schema is None or key not in schema.fields:
+            elif key in wanted or schema is None or not schema.declares(key):
                 yield (*path, key)
     elif type(form) is list and type(wanted) is list and len(form) == len(wanted):
         for index, (item, other) in enumerate(zip(form, wanted, strict=True)):

@@ -260,7 +260,7 @@ def writing_input(node: Node, config: Node) -> Node:
 
 def _write_secret(value: Any, info: Any) -> Any:
     if not isinstance(value, SECRETS):
-        raise PydanticSerializationUnexpectedValue
+        raise PydanticSerializationUnexpectedValue("Not a secret")
     text = str(value) if isinstance(value, WithheldSecret) else value.get_secret_value()
     return text if type(text) is str and text in info.context else SECRET
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from planrail.objects import COLLECTIONS, fields_of, is_record, set_field
-from planrail.tools.comparing import mismatches, outline
+from planrail.tools.comparing import is_conversion, mismatches, outline
 from planrail.tools.core_schemas import Node, around, init_only_fields, is_pydantics
 
 _TRANSFORMS = ("strip_whitespace", "to_lower", "to_upper")
@@ -98,7 +98,7 @@ def _stands_for(result: Any, form: Any) -> bool:
     """Whether a validator's result is the same value, or a conversion of it to another kind."""
     after = outline(result)
     kinds = {float if type(item) is int else type(item) for item in (after, form)}
-    is_converted = len(kinds) == 2 and type(None) not in kinds
+    is_converted = len(kinds) == 2 and form is not None and is_conversion(after, form)
     return is_converted or next(mismatches(after, form), None) is None
 
 

@@ -9,6 +9,7 @@ from planrail import values
 from planrail.errors import InputError
 from planrail.tools.comparing import OPAQUE, SECRET, outline
 from planrail.tools.core_schemas import Node, computed_names, fields_node, named_fields, schema_name, stored_name
+from planrail.tools.schemas import RESERVED
 
 _RENAMED = "x-stored-names"  # a note from the writer to `parameters_schema`
 
@@ -42,21 +43,27 @@ class _SchemaWriter(GenerateJsonSchema):
     def typed_dict_schema(self, schema: Any) -> dict[str, Any]:
         return self._stored(schema, super().typed_dict_schema(schema))
 
-    def _stored(self, node: Node, written: dict[str, Any]) -> dict[str, Any]:
+    def _stored(self, schema: Node, written: dict[str, Any]) -> dict[str, Any]:
         """Widens a class's schema to the form in which a result stores it."""
-        config, node = node.get("config", {}), fields_node(node)
+        config, node = schema.get("config", {}), fields_node(schema)
         if "properties" not in written:
             return written
         fields = list(named_fields(node))
         if self.mode != "validation":
             has_excluded = any(field.get("serialization_exclude") for _, field in fields)
-            if has_excluded and written.get("additionalProperties") is False:
-                del written["additionalProperties"]  # it may hold their placeholders
+            has_subclasses = "cls" in schema and schema["type"] != "typed-dict" and schema["cls"].__subclasses__()
+            if (has_excluded or has_subclasses) and written.get("additionalProperties") is False:
+                del written["additionalProperties"]  # it may hold placeholders for the fields that are left out
             return written
         for name in computed_names(node):
             written["properties"].setdefault(name, {"readOnly": True, "description": "Computed. Leave it out."})
         names = {schema_name(name, field, config): stored_name(name, field) for name, field in fields}
-        if renamed := {name: stored for name, stored in names.items() if stored not in written["properties"]}:
+        for name, field in fields:  # a generated value is recorded, even in a field that SkipJsonSchema hides
+            key = schema_name(name, field, config)
+            if key not in written["properties"] and key.isidentifier() and "default_factory" in field["schema"]:
+                written.setdefault("patternProperties", {})[f"^{key}$"] = dict(RESERVED)
+        listed = written["properties"]
+        if renamed := {name: stored for name, stored in names.items() if name in listed and stored not in listed}:
             written[_RENAMED] = renamed
         return written
 

@@ -12,6 +12,7 @@ from planrail.text import brief, listed
 _EVERY_TYPE = frozenset(values.type_names.values())
 _MOST_BRANCHES = 200
 _MOST_REMEMBERED = 200
+RESERVED = {"readOnly": True, "description": "Set by the tool. Leave it out."}
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +105,14 @@ class Schema:
         if len(self._children) < _MOST_REMEMBERED:
             self._children[key] = made
         return made
+
+    def declares(self, key: str) -> bool:
+        """Whether a key that an object here holds is a field of its class, listed or hidden."""
+        return key in self.fields or any(branch.get("additionalProperties") is False for branch in self.branches)
+
+    def reserves(self, key: str) -> bool:
+        """Whether this is a hidden field that the tool's own type fills, and that a plan may not give."""
+        return key not in self.fields and any(_reserves(branch, key) for branch in self.branches)
 
     def item(self, index: int) -> "Schema | None":
         """As `child`, for each item of a list of any length: those after the leading ones share a schema."""
@@ -221,6 +230,10 @@ def _types(branch: dict[str, Any]) -> frozenset[str]:
     return frozenset(names | {"integer"} if "number" in names else names)
 
 
+def _reserves(branch: dict[str, Any], key: str) -> bool:
+    return bool(branch.get("patternProperties", {}).get(f"^{key}$") == RESERVED)
+
+
 def _child(branch: dict[str, Any], key: str | int) -> Any:
     if ("array" if isinstance(key, int) else "object") not in _types(branch):
         return False
@@ -230,6 +243,7 @@ def _child(branch: dict[str, Any], key: str | int) -> Any:
         return leading[key] if 0 <= key < len(leading) else {} if leading else items
     if key in branch.get("properties", ()):
         return branch["properties"][key]
-    if "patternProperties" in branch or key in branch.get("required", ()):
+    is_open = any(rule != RESERVED for rule in branch.get("patternProperties", {}).values())
+    if is_open or _reserves(branch, key) or key in branch.get("required", ()):
         return {}
     return branch.get("additionalProperties", False if branch.get("properties") else {})
