@@ -277,7 +277,7 @@ def containing_itself():
         (lambda: Holder(held={"a": {date(2031, 2, 3): 1, "2031-02-03": 2}}), "same as text"),
         (lambda: Holder(held=[float("nan")]), "JSON has no nan"),
         (lambda: [Holder(number=float("inf"))], "JSON has no inf"),
-        (lambda: Swapped(a=1, b=2), "under the name by which it reads another"),
+        (lambda: Holder(held=Swapped(a=1, b=2)), "under the name by which it reads another"),
         (itertools.count, "more than 1,000 items"),
         (lambda: {"a": (1, [itertools.repeat(0)])}, "more than 1,000 items"),
         (lambda: Holder(items=itertools.count()), "more than 1,000 items"),
