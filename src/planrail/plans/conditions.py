@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
+from planrail.plans import cel_values
 from planrail.plans.references import Path
 from planrail.text import brief, listed, shorten
 
@@ -22,6 +23,9 @@ _STRING = r"""(?:[rR](?:"[^"]*"|'[^']*')|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _SELECTOR = rf"\s*\.\s*([A-Za-z_]\w*+)(?!\s*\()|\s*\[\s*(\d+|{_STRING})\s*\]"
 _USE = re.compile(rf"//.*|{_STRING}|\.\s*\w+|(?P<root>[A-Za-z_]\w*)(?P<rest>(?:{_SELECTOR})*)")
 _COMPARED = r"(?:[<>]=?|[=!]=|[-+*/%])"
+# With either of these, an expression may read a field whose name is nowhere in its text.
+_COMPUTED_FIELD = re.compile(r"""[\w)\]"]\s*\[(?!\s*(?:\d+|"")\s*\])|\{|\bformat\b""")
+_HARD_TO_READ = re.compile(r"\\|(?<!:)//|'{3}|\"{3}")
 _SCALAR = r"(?:-?\d[\d.]*|true|false)"
 
 
@@ -49,8 +53,8 @@ class Condition:
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
         bound = {root: self._needed(root, variables[root]) for root in {path.root for path in self.reads}}
-        if _has_nul(bound):
-            raise ConditionError("a value holds a NUL character, where CEL would cut it short")
+        if not cel_values.fits(bound):
+            bound = self._without_unread(bound)
         try:
             outcome = self.program.eval(data=bound)
             kind, value = outcome.type().name(), outcome.plain_value()
@@ -61,6 +65,19 @@ class Condition:
         if kind != "BOOL":
             raise ConditionError(f"it gives {brief(value, 40)}, not true or false")
         return bool(value)
+
+    def _without_unread(self, bound: dict[str, Any]) -> dict[str, Any]:
+        code = re.sub(r"\bin\b", "==", re.sub(_STRING, '""', self.text))
+        hides_names = _COMPUTED_FIELD.search(code) or _HARD_TO_READ.search(self.text)
+
+        def may_select(field: str) -> bool:
+            return bool(hides_names) or cel_values.mentions(self.text, field)
+
+        try:
+            paths = [(path.root, *path.segments) for path in self.reads]
+            return dict(cel_values.without_unread(bound, (), paths, may_select))
+        except cel_values.UnfitValue as error:
+            raise ConditionError(str(error)) from None
 
     def _needed(self, root: str, value: Any) -> Any:
         if not isinstance(value, Mapping):
@@ -137,9 +154,7 @@ def _environment(variables: tuple[str, ...]) -> Any:
     from cel_expr_python import cel
     from cel_expr_python.ext import ext_math, ext_strings
 
-    total = cel.Overload(
-        "sum_list", return_type=cel.Type.DOUBLE, parameters=[cel.Type.LIST], impl=lambda items: float(sum(items))
-    )
+    total = cel.Overload("sum_list", return_type=cel.Type.DOUBLE, parameters=[cel.Type.LIST], impl=_sum)
     return cel.NewEnv(
         variables=dict.fromkeys(variables, cel.Type.DYN),
         extensions=[ext_strings.ExtStrings(), ext_math.ExtMath()],
@@ -147,10 +162,11 @@ def _environment(variables: tuple[str, ...]) -> Any:
     )
 
 
-def _has_nul(value: Any) -> bool:
-    if isinstance(value, dict):
-        return any("\0" in key or _has_nul(item) for key, item in value.items())
-    return any(map(_has_nul, value)) if isinstance(value, list) else isinstance(value, str) and "\0" in value
+def _sum(items: list[Any]) -> float:
+    total = sum(items)
+    if float(total) != total:
+        raise ValueError("the sum is too large for a double to hold exactly")
+    return float(total)
 
 
 def _plain_words(message: str) -> str:
