@@ -58,6 +58,10 @@ def describe(error: BaseException) -> str:
     """One line for an exception, looking through the groups that task libraries wrap it in."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    if isinstance(error, PlanrailError | ToolFailed | RetryableError) and str(error):
-        return " ".join(str(error).split("\n"))
-    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    try:
+        message = str(error)
+    except BaseException as fault:  # whoever reports a failure must not fail too, or its run would never hear of it
+        return f"{type(error).__name__} (its __str__ raised {type(fault).__name__})"
+    if isinstance(error, PlanrailError | ToolFailed | RetryableError) and message:
+        return " ".join(message.split("\n"))
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__

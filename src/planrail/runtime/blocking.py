@@ -1,6 +1,7 @@
 """Runtime for scripts and notebooks: the same methods, without `await`."""
 
 import asyncio
+import contextlib
 import os
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
@@ -13,6 +14,7 @@ from planrail.models.base import Model
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
 from planrail.runtime.api import McpSource, Runtime
+from planrail.runtime.forks import ForkGuard
 from planrail.tools.catalog import Catalog, Entry
 
 P = ParamSpec("P")
@@ -57,7 +59,9 @@ class BlockingRuntime:
             bundle=bundle,
         )  # fmt: skip
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._opening = threading.Lock()
+        self._opening, self._guard = threading.Lock(), ForkGuard()
+        if store == ":memory:":  # its folder exists already, and whoever closes the runtime removes it
+            self._guard.claim()
 
     run = _blocking(Runtime.run)
     plan = _blocking(Runtime.plan)
@@ -80,6 +84,7 @@ class BlockingRuntime:
         return self.__enter__()._runtime.catalog
 
     def __enter__(self) -> Self:
+        self._guard.claim()  # before the lock, which a fork may have copied while it was held
         with self._opening:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
@@ -98,11 +103,12 @@ class BlockingRuntime:
         self._close(None)
 
     def _close(self, raised: object) -> None:
-        if loop := self._loop:
+        if (loop := self._loop) and not self._guard.is_inherited:
             try:
                 self._wait(self._runtime.__aexit__(raised))
             finally:
                 self._loop = None
+                self._guard.release()
                 loop.call_soon_threadsafe(loop.stop)
 
     def _wait(self, work: Coroutine[Any, Any, R]) -> R:
@@ -117,4 +123,7 @@ class BlockingRuntime:
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
     with asyncio.Runner(loop_factory=lambda: loop) as runner:
-        runner.get_loop().run_forever()
+        while True:
+            # asyncio lets these two out of any task, such as one that a tool starts. The task keeps its error.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                return runner.get_loop().run_forever()

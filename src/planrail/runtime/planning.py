@@ -179,15 +179,27 @@ class Planners:
             basis = self.basis(name) | basis
             with tracing.span("plan", name, {"gen_ai.agent.name": name, "planrail.trigger": context.trigger}):
                 answer = await self._planner(name).next_step(context)
-            decided.decision = self._secrets.scrub(values.to_json(as_document(answer), "The planner's decision"))
+            decided.decision = self._without_secrets(values.to_json(as_document(answer), "The planner's decision"))
         except OutOfBudget as error:
             decided.exhausted = error.limit
-        except Exception as error:
+        except BaseException as error:
+            if threads.is_interruption(error):
+                raise
             said: Any = describe(error) if isinstance(error, PlanrailError) else f"The planner raised {describe(error)}"
             decided.error = self._secrets.scrub(said.encode(errors="backslashreplace").decode())
             decided.passing = isinstance(error, ModelError)
         decided.usage, decided.basis = dict(context.meter.usage) or None, basis | context.meter._basis
         return decided
+
+    def _without_secrets(self, decision: Any) -> Any:
+        """A call with a mark in the place of a secret is not the call that was proposed, so it is refused."""
+        scrubbed = self._secrets.scrub(decision)
+        if scrubbed is decision or not isinstance(decision, dict):
+            return scrubbed
+        if any(scrubbed.get(key) != decision.get(key) for key in ("arguments", "calls", "plan", "upsert")):
+            reason = "The proposal holds a secret. Leave it out: a tool gets one itself, with context.secret(name)."
+            return {"decision": "unreadable", "reason": reason, "notes": scrubbed.get("notes")}
+        return scrubbed
 
     async def close(self) -> None:
         for model in {id(model): model for model in self._models.values()}.values():

@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any
 
+from planrail.errors import describe
 from planrail.runtime import pool
 
 Outcome = tuple[Any, BaseException | None]  # a result, or an error
@@ -43,7 +44,19 @@ class Inbox:
     def _empty(self) -> None:
         self._is_due = False
         while self._callbacks:
-            self._callbacks.popleft()()
+            try:
+                self._callbacks.popleft()()
+            except BaseException:  # the loop reports it, and the other callbacks still get their turn
+                self.loop.call_soon(self._empty)
+                raise
+
+
+def is_interruption(error: BaseException) -> bool:
+    """Whether it cancels the running task or may be Ctrl-C, and so is not a failure of the code that raised it."""
+    if isinstance(error, asyncio.CancelledError):
+        task = asyncio.current_task()
+        return task is None or task.cancelling() > 0
+    return isinstance(error, KeyboardInterrupt) and threading.current_thread() is threading.main_thread()
 
 
 def outcome_of(function: Callable[[], Any], variables: contextvars.Context) -> Outcome:
@@ -101,18 +114,24 @@ class Job:
     def _start_task(self, function: Callable[[], Any]) -> None:
         async def run() -> None:
             try:
-                self._end((await function(), None))
-            except (Exception, SystemExit, BaseExceptionGroup) as error:
+                result = await function()
+            except BaseException as error:
+                if is_interruption(error):
+                    raise
                 self._end((None, error))
+            else:
+                self._end((result, None))
 
         self._task = self._inbox.loop.create_task(run(), context=self._variables)
         self._task.add_done_callback(lambda _: None if self.outcome else self._end((None, asyncio.CancelledError())))
 
     def _end(self, outcome: Outcome) -> None:
         self.outcome = outcome
-        if self._reports:
-            self._report()
-        self._inbox.post(self._tell_loop)
+        try:
+            if self._reports:
+                self._report()
+        finally:
+            self._inbox.post(self._tell_loop)
 
     def _report(self) -> None:
         try:
@@ -131,7 +150,10 @@ class Job:
 
 def is_pending(outcome: Outcome) -> bool:
     """Whether it came from an async function behind a plain decorator, and has yet to be awaited."""
-    return type(outcome[0]) not in (str, int, dict, list, type(None)) and inspect.isawaitable(outcome[0])
+    try:
+        return type(outcome[0]) not in (str, int, dict, list, type(None)) and inspect.isawaitable(outcome[0])
+    except Exception:  # a lazy proxy can raise when asked for its class
+        return False
 
 
 async def call(function: Callable[[], Any], timeout: float | None = None, *, is_async: bool = False) -> Any:
@@ -144,7 +166,7 @@ async def call(function: Callable[[], Any], timeout: float | None = None, *, is_
         raise TimeoutError(f"no answer within {timeout:g} s")
     result, error = job.outcome
     if error is not None:
-        raise error if isinstance(error, Exception) else RuntimeError(repr(error))
+        raise error if isinstance(error, Exception) else RuntimeError(describe(error))
     return result
 
 
@@ -161,7 +183,7 @@ async def on_a_loop_of_its_own(begin: Callable[[], Coroutine[Any, Any, None]]) -
         try:
             outcome.set_result(asyncio.run(until_unwanted()))
         except BaseException as error:
-            outcome.set_exception(RuntimeError(repr(error)) if not isinstance(error, Exception) else error)
+            outcome.set_exception(RuntimeError(describe(error)) if not isinstance(error, Exception) else error)
 
     outcome.set_running_or_notify_cancel()
     threading.Thread(target=host, daemon=True).start()

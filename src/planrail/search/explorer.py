@@ -108,8 +108,9 @@ class Explorer:
         try:
             for first in range(0, len(fresh), _AT_ONCE):
                 batch = map(self._evaluate, fresh[first : first + _AT_ONCE])
-                for error in filter(None, await asyncio.gather(*batch, return_exceptions=True)):
-                    raise error
+                for error in await asyncio.gather(*batch, return_exceptions=True):
+                    if error is not None:
+                        raise error
         finally:
             for node in nodes:
                 node.value = self._values.get(self.key(node))
