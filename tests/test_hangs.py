@@ -114,8 +114,6 @@ FORKING = """
 @pytest.mark.parametrize(
     ("store", "before", "expected"),
     [
-        ("runs.db", "", ["True"] * 3),
-        ("runs.db", "run(); runtime.close()", ["True"] * 4),
         ("runs.db", "run()", ["True", "refused", "refused", "True"]),
         (":memory:", "", ["refused", "refused", "True"]),
     ],

@@ -100,4 +100,5 @@ def _charged(reply: Reply, room: tuple[int, str] | None, meter: Meter, role: Rol
     meter.charge(reply.input_tokens, reply.output_tokens, reply.cost, role)
     if reply.cut_off and room and reply.output_tokens >= room[0]:
         raise OutOfBudget(room[1])
-    return replace(reply, text=reply.text.encode(errors="replace").decode())  # half a surrogate pair cannot be stored
+    # Half a surrogate pair cannot be stored. As an escape it is refused in a value, where a "?" would pass for one.
+    return replace(reply, text=reply.text.encode(errors="backslashreplace").decode())

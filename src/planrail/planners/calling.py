@@ -28,6 +28,10 @@ Write calls in this form, with no other text. For no call, leave the list empty:
 ]</tool_call>"""
 _NO_CALLS = re.compile(r'</?tool_call>|\{\s*"calls"\s*:\s*\[\s*\]\s*\}|^\s*\[\s*\]\s*$|(?<=>)\s*\[\s*\]')
 _REASONING = re.compile(r"\A.*</(?:think|thinking|reasoning|thought)>", re.DOTALL | re.IGNORECASE)
+_EMPTY_BLOCK = re.compile(r"<tool_call>\s*\[\s*\]")
+_CALL_KEYS = {"name", "tool", "arguments", "parameters", "id", "type"}
+_FORM = 'Each call must be {"name": "...", "arguments": {...}}.'
+_SHORTEST_EXCERPT = 50
 MOST_CALLS = 100
 
 Call = dict[str, Any]  # tool and arguments
@@ -88,16 +92,20 @@ def _calls_in(reply: Reply) -> list[Call]:
         written: list[Any] = values.to_json(list(reply.calls), "The reply")
     except ValueError as error:
         raise UnreadableReply(str(error)) from None
-    if reply.cut_off or not written:
-        for found in extract_all(reply, _is_calls):
+    said = _REASONING.sub("", reply.text)
+    opened = _EMPTY_BLOCK.sub("", said).count("<tool_call>")
+    if reply.cut_off or opened or not written:
+        blocks, in_text = extract_all(reply, _is_calls), list[Any]()
+        for found in blocks:
             entries = found.get("calls", found) if isinstance(found, dict) else found
-            written += entries if isinstance(entries, list) else [entries]
-        if (
-            not written
-            and "<tool_call>" in (said := _REASONING.sub("", reply.text))
-            and "[]" not in "".join(said.split())
-        ):
+            if isinstance(found, dict) and "calls" in found and found.keys() & {"name", "tool"}:
+                raise UnreadableReply(_FORM)
+            in_text += entries if isinstance(entries, list) else [entries]
+        if opened - values.dumps(blocks).count("<tool_call>") > len(blocks) and (blocks or not written):
             raise UnreadableReply("The reply opens a tool call, and holds none.")
+        if written and any(_call(entry) not in map(_call, written) for entry in in_text):
+            raise UnreadableReply("The reply makes some calls natively, and writes others as text.")
+        written = written or in_text
     if len(written) > MOST_CALLS:
         raise UnreadableReply(f"The reply makes more than {MOST_CALLS} calls.")
     return [_call(entry) for entry in written]
@@ -118,19 +126,28 @@ def _call(entry: Any) -> Call:
         except ValueError:
             raise UnreadableReply("The arguments of a call are not valid JSON.") from None
     if not (isinstance(name, str) and isinstance(arguments, dict)) or given.keys() - _CALL_KEYS:
-        raise UnreadableReply('Each call must be {"name": "...", "arguments": {...}}.')
+        raise UnreadableReply(_FORM)
+    if given.get("tool", name) != name or (given.get("parameters") and "arguments" in given):
+        raise UnreadableReply(_FORM)
     return {"tool": name, "arguments": arguments}
 
 
-_CALL_KEYS = {"name", "tool", "arguments", "parameters", "id", "type"}
-
-
 def _typed(call: Call, context: PlannerContext) -> Call:
-    """Models write null for a value that they lack, and "5" for 5. Neither can mean anything else."""
+    """Models write "5" for 5, and null for a value that they lack. Where it cannot be null, that is all it can mean."""
     spec = next((spec for spec in context.tools if spec.name == call["tool"]), None)
     arguments = {}
     for name, value in call["arguments"].items():
-        schema = spec.takes.fields.get(name) if spec else None
-        if value is not None or (schema and "null" in schema.types):
+        schema = spec.takes.child(name) if spec else None
+        if value is not None or schema is None or "null" in schema.types:
             arguments[name] = schema.decode(value, scalars=True) if schema else value
+    _refuse_shortened(arguments, context)
     return {**call, "arguments": arguments}
+
+
+def _refuse_shortened(arguments: dict[str, Any], context: PlannerContext) -> None:
+    """A prompt shows only the start of a long input or result, and a model may copy that for the whole."""
+    for name, value in arguments.items():
+        if isinstance(value, str) and value.endswith("…") and len(value) > _SHORTEST_EXCERPT:
+            whole = values.dumps([dict(context.inputs), [step.result for step in context.steps.values()]])
+            if values.dumps(value[:-1])[:-1] in whole and values.dumps(value) not in whole:
+                raise UnreadableReply(f'"{name}" is only the start of a longer value, which was too long to show.')

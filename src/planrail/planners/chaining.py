@@ -25,10 +25,10 @@ class NoWay(Exception):
 
 
 class Question(Exception):
-    """A parameter has no source, or several."""
+    """The user must be asked, as when a parameter has no source, or several."""
 
     def __init__(self, decision: dict[str, Any]) -> None:
-        super().__init__(decision["question"])
+        super().__init__(decision.get("question") or decision["reason"])
         self.decision = decision
 
 
@@ -57,6 +57,10 @@ class Chain:
         planned = context.plan.steps if context.plan else []
         self._finished = [step for step in planned if context.steps[step.id].state == "succeeded" and step.tool]
         self._taken = drafts.taken_ids(context)
+        self.wanted: dict[
+            str, ToolSpec
+        ] = {}  # each parameter that it has sought a value for, and the first tool with it
+        self.sources: Mapping[str, Any] = _NOTHING  # by parameter, the tool that the user chose to take it from
 
     def achieve_all(self, facts: list[Fact], trail: tuple[Any, ...] = (), given: Mapping[str, Any] = _NOTHING) -> None:
         for _ in range(len(facts) + 1):  # meeting one may undo another
@@ -113,9 +117,17 @@ class Chain:
         return escape(schema.decode(term, scalars=True) if schema else term)
 
     def call(
-        self, spec: ToolSpec, bound: Mapping[str, Any], trail: tuple[Any, ...] = (), given: Mapping[str, Any] = _NOTHING
+        self,
+        spec: ToolSpec,
+        bound: Mapping[str, Any],
+        trail: tuple[Any, ...] = (),
+        given: Mapping[str, Any] = _NOTHING,
+        apart_from: Collection[str] = (),
     ) -> str:
-        """Adds a call and all that it needs, and returns its id. `given` is what the goal said, by parameter."""
+        """Adds a call and all that it needs, and returns its id. `given` is what the goal said, by parameter.
+
+        An equal step serves in its place, unless it is one of `apart_from`.
+        """
         self._tries += 1
         if self._tries > MAX_TRIES or len(trail) > MAX_NESTING:
             raise NoWay("working backward did not settle; a plan of this shape needs a search")
@@ -125,7 +137,7 @@ class Chain:
             self._fill(spec, name, arguments, stated, (*trail, spec.name))
         arguments |= {name: value for name, value in bound.items() if name not in arguments}
         terms = spec.defaults | {name: self._term(value) for name, value in arguments.items()}
-        if earlier := self._equal_step(spec, arguments, terms):
+        if earlier := self._equal_step(spec, arguments, terms, apart_from):
             return earlier
         self._spellings |= {
             values.as_text(terms[name]): value for name, value in arguments.items() if _references(value)
@@ -145,10 +157,12 @@ class Chain:
     ) -> None:
         inputs = self.context.inputs
         sources = [source for source in sources_of(spec, name, self.specs) if source.spec.name not in trail]
-        chosen = [source for source in sources if source.spec.name == inputs.get(name)]  # the answer to our question
+        answer = self.sources.get(name, inputs.get(name))  # to our question
+        chosen = [source for source in sources if source.spec.name == answer]
+        self.wanted.setdefault(name, spec)
         if name in stated:
             arguments[name] = stated[name]
-        elif name in inputs and not chosen:
+        elif name in inputs and not chosen and name not in self.sources:
             arguments[name] = f"${{{Path('inputs', (name,))}}}"
         elif len(chosen or sources) == 1:
             self._fill_from((chosen or sources)[0], spec, name, arguments, stated, trail)
@@ -189,13 +203,15 @@ class Chain:
         except LookupError:
             return argument
 
-    def _equal_step(self, spec: ToolSpec, arguments: dict[str, Any], terms: dict[str, Any]) -> str | None:
+    def _equal_step(
+        self, spec: ToolSpec, arguments: dict[str, Any], terms: dict[str, Any], apart_from: Collection[str]
+    ) -> str | None:
         """An equal call, planned or finished, serves again while what it gave still holds."""
         if not all((fact.atom in self.facts) == fact.holds for fact in spec.makes(terms)):
             return None
         planned = [step.id for step in self.steps if step.spec is spec and step.arguments == arguments]
         finished = [step.id for step in self._finished if step.tool == spec.name and step.arguments == arguments]
-        return next(iter(planned + finished), None)
+        return next((id for id in planned + finished if id not in apart_from), None)
 
     def order_after(self, id: str, earlier: str) -> None:
         ids = [step.id for step in self.steps]

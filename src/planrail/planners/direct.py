@@ -4,10 +4,11 @@ from typing import Any
 
 from planrail.core.protocol import PlannerContext
 from planrail.models.base import Message
-from planrail.planners import calling, drafts, grounding, prompts
+from planrail.planners import calling, doubts, drafts, grounding, prompts
 from planrail.planners.assets import Assets
 from planrail.planners.calling import Call
 from planrail.plans.references import Path, escape
+from planrail.text import brief
 
 _INSTRUCTIONS = """\
 You turn the user's request into function calls. Make one call for each thing asked for, and no others.
@@ -26,35 +27,65 @@ class DirectPlanner:
             return drafts.give_up(f"The model's calls did not pass the check. {context.diagnostics[0].message}")
         if context.failed_steps and context.trigger != "new_goal":
             return drafts.give_up("The direct planner makes one attempt.")
-        if context.trigger == "answer" and (calls := drafts.notes_of(context).get("calls")):
-            return _checklist(context, calls)
+        if context.trigger == "answer" and (notes := doubts.with_answer(context, drafts.notes_of(context))).get(
+            "calls"
+        ):
+            return _checklist(context, notes)
         functions = [calling.function_of(spec) for spec in context.relevant_tools]
         request = [Message("user", prompts.request(context))]
         answer = await calling.ask_for_calls(self.assets, context, "execution", _INSTRUCTIONS, functions, request)
         if answer.fault:
             return drafts.give_up(answer.fault)
-        return grounding.instead_of_calls(context, answer) or _checklist(context, answer.calls)
+        return grounding.instead_of_calls(context, answer) or _checklist(context, {"calls": answer.calls})
 
 
-def _checklist(context: PlannerContext, calls: list[Call]) -> dict[str, Any]:
+def _examined(context: PlannerContext, call: Call) -> Call:
+    """The call, with the values that the user must be asked about set apart."""
+    spec = next((spec for spec in context.tools if spec.name == call["tool"]), None)
+    if spec is None:
+        return call
+    if not spec.has_side_effects:
+        call, remarks = grounding.with_names_mended(call, spec)
+        call["remarks"] = remarks
+    call = doubts.set_apart(context, call, spec.takes.fields, spec)
+    asked = [question for question, _ in context.answers]
+    for name, value in list(call["doubts"].items()):
+        # The check refuses an unknown name, and a read may use a value of the model's own.
+        if spec.takes.child(name) is None or not (spec.has_side_effects or name in context.inputs):
+            call["arguments"][name] = call["doubts"].pop(name)
+        elif name in context.inputs and grounding.question_for(spec, name)["question"] in asked:
+            del call["doubts"][name]
+            remark = f"The model wrote {brief(value)} for {name} of {spec.name}; the user's answer is used."
+            call["remarks"] = [*call.get("remarks", ()), remark]
+    return call
+
+
+def _checklist(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
     """Reads run together. A call with side effects waits for all before it, and all after it wait for it."""
-    specs = {spec.name: spec for spec in context.tools}
+    specs, calls = {spec.name: spec for spec in context.tools}, notes["calls"]
+    if not any("doubts" in call for call in calls):
+        calls = [_examined(context, call) for call in grounding.without_repeats(context, calls)]
+    notes = {"calls": calls}
+    for number, call in enumerate(calls):
+        if call.get("doubts") and call["tool"] in specs:
+            return doubts.question(notes, number, specs[call["tool"]], next(iter(call["doubts"])))
     steps: list[dict[str, Any]] = []
     taken, since_effect, last_effect = set(context.steps), list[str](), list[str]()
-    for call in grounding.without_repeats(context, grounding.tidied(context, calls)):
-        spec, arguments = specs.get(call["tool"]), call["arguments"]
+    for call in calls:
+        spec, arguments = specs.get(call["tool"]), escape(call["arguments"])
         acts = spec is None or spec.has_side_effects
-        if spec and acts:
-            arguments = grounding.stated_arguments(context, arguments, spec.takes.fields)
-        arguments = escape(arguments)
-        for name in (name for name in (spec.takes.required if spec else ()) if name not in arguments):
-            if spec and name not in context.inputs:
-                return {**grounding.question_for(spec, name), "notes": {"calls": calls}}
-            arguments[name] = f"${{{Path('inputs', (name,))}}}"
+        for name in dict.fromkeys([*spec.takes.required, *spec.takes.fields] if spec else []):
+            if name in arguments or name in call.get("sources", ()):
+                continue
+            if name in context.inputs:
+                arguments[name] = f"${{{Path('inputs', (name,))}}}"
+            elif spec and name in spec.takes.required:
+                return {**grounding.question_for(spec, name), "notes": notes}
         id = drafts.free_id(call["tool"], taken)
         taken.add(id)
         order = (acts and since_effect) or last_effect
         steps.append({"id": id, "tool": call["tool"], "arguments": arguments, "depends_on": order})
         last_effect, since_effect = ([id], []) if acts else (last_effect, [*since_effect, id])
     plan = {"goal": context.goal, "steps": steps, "output": drafts.output_of([step["id"] for step in steps])}
-    return {"decision": "plan", "plan": plan, "notes": {"calls": calls}}
+    said = " ".join(remark for call in calls for remark in call.get("remarks", ()))
+    return {"decision": "plan", "plan": plan, "reason_summary": said or None, "notes": notes}

@@ -6,12 +6,12 @@ from planrail.checks.risk import is_stated
 from planrail.core.protocol import PlannerContext
 from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply
-from planrail.planners import drafts, grounding, naming, prompts
+from planrail.planners import doubts, drafts, grounding, naming, prompts
 from planrail.planners.assets import Assets, role_in
 from planrail.planners.calling import Call, ask_for_calls
 from planrail.planners.chaining import Chain, NoWay, Question
+from planrail.planners.named_calls import NamedCalls
 from planrail.plans.facts import parse_fact
-from planrail.plans.references import escape
 from planrail.text import brief, suggest
 
 _REPAIR = "Reply again with all the calls, corrected."
@@ -24,7 +24,7 @@ class GoalPlanner:
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         if context.trigger == "idle":
             return drafts.FINISH
-        notes = drafts.notes_of(context) if context.trigger != "new_goal" else {}
+        notes = doubts.with_answer(context, drafts.notes_of(context)) if context.trigger != "new_goal" else {}
         if context.trigger == "open_step":
             notes.pop("calls", None)
         failed = [context.steps[id].tool or "" for id in context.failed_steps]
@@ -85,7 +85,7 @@ class GoalPlanner:
 
 
 def _grounded(named: list[Call], offers: dict[str, naming.Offer], context: PlannerContext) -> list[Call]:
-    """What a look-up can give is kept only if the user said it."""
+    """What a look-up can give is in doubt unless the user said it."""
     calls = []
     for call in named:
         if call["tool"] not in offers:
@@ -96,10 +96,14 @@ def _grounded(named: list[Call], offers: dict[str, naming.Offer], context: Plann
             if name not in schemas and offer.spec.takes.child(name) is None:
                 raise UnreadableReply(f'{call["tool"]} has no parameter "{name}". {suggest(name, offer.parameters)}')
         typed = {n: schemas[n].decode(v, scalars=True) if n in schemas else v for n, v in call["arguments"].items()}
-        # A phone number that is given both as the phone and as the id that it would find is only the phone.
+        typed = {n: v for n, v in typed.items() if v is not None or n not in schemas or "null" in schemas[n].types}
+        examined = doubts.set_apart(context, {**call, "arguments": typed}, schemas, offer.spec, offer.derived)
+        # A phone number that is given both as the phone and as the id that it would find is hardly the id.
         said = [value for name, value in typed.items() if name in offer.asked and name not in offer.spec.takes.fields]
-        typed = {name: value for name, value in typed.items() if name in offer.asked or value not in said}
-        calls.append({**call, "arguments": grounding.stated_arguments(context, typed, schemas, offer.derived)})
+        for name in offer.derived.keys() - offer.asked.keys():
+            if name in examined["arguments"] and typed[name] in said:
+                examined["doubts"][name] = examined["arguments"].pop(name)
+        calls.append(examined)
     return [_completed(call, calls, offers) for call in calls]
 
 
@@ -107,41 +111,35 @@ def _completed(call: dict[str, Any], calls: list[dict[str, Any]], offers: dict[s
     """Models often name a look-up that another call already implies, with fewer of its values. It is the same one."""
     for other in calls:
         is_behind = call["tool"] in offers[other["tool"]].lookups
-        if is_behind and all(other["arguments"].get(name) == value for name, value in call["arguments"].items()):
+        if (
+            is_behind
+            and not call["doubts"].keys() & other["arguments"].keys()
+            and all(other["arguments"].get(name) == value for name, value in call["arguments"].items())
+        ):
             return {**call, "arguments": other["arguments"]}
     return call
 
 
 def _derive(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
     chain = Chain(context, notes["avoid"])
-    specs = {spec.name: spec for spec in chain.specs}
-    finals: list[str] = []
+    named = NamedCalls(context, chain, notes)
     try:
-        last_effect = None
-        for call in notes.get("calls", ()):
-            if (spec := specs.get(call["tool"])) is None:
-                raise NoWay(f"{call['tool']} has failed, or may no longer be used")
-            stated = escape(call["arguments"])
-            own = {
-                name: value
-                for name, value in stated.items()
-                if spec.takes.child(name) is not None and (name in spec.takes.fields or not spec.takes.fields)
-            }
-            finals.append(id := chain.call(spec, own, given=stated))
-            if last_effect:  # the user's order stands: a notice must not go out before, or without, what it announces
-                chain.order_after(id, last_effect)
-            last_effect = id if spec.has_side_effects else last_effect
+        named.add_all()
         goals = [parse_fact(text) for text in context.achieve]
         chain.achieve_all(goals)
     except Question as question:
-        return {**question.decision, "notes": notes}
+        return {"notes": notes, **question.decision}
     except NoWay as problem:
         return drafts.give_up(f"No other way was found: {problem}." if notes["avoid"] else f"No tool fits: {problem}.")
     finals = list(
-        dict.fromkeys(finals or [step.id for step in chain.steps if set(step.spec.makes(step.terms)) & set(goals)])
+        dict.fromkeys(named.ids or [step.id for step in chain.steps if set(step.spec.makes(step.terms)) & set(goals)])
     )
-    plan = {"goal": context.goal, "steps": chain.documents(), "output": drafts.output_of(finals)}
-    return {"decision": "plan", "plan": plan, "notes": notes}
+    remarks = {id: " ".join(said) for id, said in named.remarks.items() if said}
+    steps = [
+        step | {"description": remarks[step["id"]]} if step["id"] in remarks else step for step in chain.documents()
+    ]
+    plan = {"goal": context.goal, "steps": steps, "output": drafts.output_of(finals)}
+    return {"decision": "plan", "plan": plan, "reason_summary": " ".join(remarks.values()) or None, "notes": notes}
 
 
 def _ask_about_a_guess(
@@ -152,7 +150,10 @@ def _ask_about_a_guess(
     for name, value in (failed.arguments or {}).items():
         written = any(call["arguments"].get(name) == value for call in calls)
         if written and name not in context.inputs and not is_stated(value, grounding.known(context)):
-            rest = [{**call, "arguments": {k: v for k, v in call["arguments"].items() if k != name}} for call in calls]
+            rest = [
+                {**call, "arguments": {k: v for k, v in call["arguments"].items() if (k, v) != (name, value)}}
+                for call in calls
+            ]
             question = f"{failed.tool} failed with {name} = {brief(value)}, which the model chose. What should it be?"
             return {"decision": "clarify", "question": question, "input": name, "notes": {**notes, "calls": rest}}
     return None

@@ -1,11 +1,9 @@
 """Tells what a model took from the user's words from what it made up."""
 
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 from planrail import values
-from planrail.checks.risk import is_stated
 from planrail.core.protocol import PlannerContext
 from planrail.planners import drafts, prompts
 from planrail.planners.calling import Answer, Call
@@ -13,84 +11,55 @@ from planrail.text import misspelling_of
 from planrail.tools.schemas import Schema
 from planrail.tools.spec import ToolSpec
 
-_NUMBER_WORD = re.compile(
-    r"\b(one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|(twen|thir|for|fif|six|seven|eigh|nine)ty|"
-    r"hundred|thousand|dozen|half|single|first|second|third|last|next|today|tomorrow|yesterday|day|week|month|year)\b|"
-    r"[^\x00-\x7f]",  # in another language, they would not be seen
-    re.IGNORECASE,
-)
+
+def words_of(context: PlannerContext) -> str:
+    """All that the user has said, apart from the inputs."""
+    answers = values.dumps([answer for _, answer in context.answers])
+    return " ".join([context.goal, context.run_goal, *context.constraints, answers])
 
 
 def said(context: PlannerContext) -> str:
     """All that the user has said."""
-    given = values.dumps([dict(context.inputs), [answer for _, answer in context.answers]])
-    return " ".join([context.goal, context.run_goal, *context.constraints, given])
+    return f"{words_of(context)} {values.dumps(dict(context.inputs))}"
 
 
 def known(context: PlannerContext) -> str:
     return " ".join([said(context), *(values.dumps(step.result) for step in context.steps.values())])
 
 
-def stated_arguments(
-    context: PlannerContext, arguments: Mapping[str, Any], schemas: Mapping[str, Schema], strict: Collection[str] = ()
-) -> dict[str, Any]:
-    """The arguments that the model did not make up.
+def with_names_mended(call: Call, spec: ToolSpec) -> tuple[Call, list[str]]:
+    """For a call that changes nothing: each misnamed argument under the one name that it can mean, and a note of it.
 
-    An id, an address or an amount is kept only if the user said it or a step gave it, and so is any of `strict`.
-    Free text and choices from a list are the model's to write; the preview marks those.
+    No value is changed or left out. An argument that fits no parameter stays, for the check to refuse.
     """
-    stated, kept = known(context), {}
-    for name, value in arguments.items():
-        is_exact = isinstance(value, int | float) or (isinstance(value, str) and re.fullmatch(r"\S*[\d@/]\S*", value))
-        is_choice = name in schemas and schemas[name].choices
-        must_be_said = name in strict or name in context.inputs or (is_exact and not is_choice)
-        if value != "" and (not must_be_said or is_stated(value, stated)):
-            kept[name] = value
-    return kept
-
-
-def tidied(context: PlannerContext, calls: list[Call]) -> list[Call]:
-    """Mends a small model's slips in calls that change nothing. Any other call is for the check to refuse."""
-    reads, stated = {spec.name: spec for spec in context.tools if not spec.has_side_effects}, known(context)
-    calls = [_tidied(call, reads[call["tool"]], stated) if call["tool"] in reads else call for call in calls]
-
-    def is_part_of(call: Call, other: Call) -> bool:
-        """The other only turns on more options."""
-        extra = [value for name, value in other["arguments"].items() if name not in call["arguments"]]
-        is_alike = call["tool"] == other["tool"] and {**other["arguments"], **call["arguments"]} == other["arguments"]
-        return is_alike and bool(extra) and all(value is True for value in extra)
-
-    return [c for c in calls if c["tool"] not in reads or not any(is_part_of(c, other) for other in calls)]
-
-
-def _tidied(call: Call, spec: ToolSpec, stated: str) -> Call:
-    arguments, takes = dict(call["arguments"]), spec.takes
+    arguments, takes, remarks = dict(call["arguments"]), spec.takes, []
     strays = [name for name in arguments if name not in takes.fields and takes.child(name) is None]
     missing = [name for name in takes.required if name not in arguments and name in takes.fields]
     for name in strays:
         meant = [other for other in takes.fields if other not in arguments and other.casefold() == name.casefold()]
-        meant = meant or (missing if len(strays) == len(missing) == 1 else [])
+        # A number under another name may be in another unit.
+        if not meant and len(strays) == len(missing) == 1 and isinstance(arguments[name], str):
+            meant = missing
         if meant and not takes.fields[meant[0]].complaint(arguments[name]):
             arguments[meant[0]] = arguments.pop(name)
-        elif not is_stated(arguments[name], stated):
-            del arguments[name]
-    # A number can be worked out from another, as 120 minutes from 2 hours, but not if none is left over.
-    written = values.dumps(arguments)
-    if not _NUMBER_WORD.search(stated) and all(number in written for number in re.findall(r"\d+", stated)):
-        for name, value in call["arguments"].items():
-            if (
-                type(value) in (int, float)
-                and name in takes.fields.keys() - takes.required
-                and not is_stated(value, stated)
-            ):
-                del arguments[name]
-    return {**call, "arguments": arguments}
+            remarks.append(f'The model\'s "{name}" is taken as "{meant[0]}" of {spec.name}.')
+    return {**call, "arguments": arguments}, remarks
 
 
 def without_repeats(context: PlannerContext, calls: list[Call]) -> list[Call]:
-    """The same call twice is a stammer, unless making it twice does something twice."""
-    harmless = {spec.name for spec in context.tools if spec.idempotent}
-    return [call for n, call in enumerate(calls) if call["tool"] not in harmless or call not in calls[:n]]
+    """The same call twice is a stammer, unless making it twice does something twice, or an action comes between."""
+    specs = {spec.name: spec for spec in context.tools}
+    kept: list[Call] = []
+    since_action: set[str] = set()
+    for call in calls:
+        spec, digest = specs.get(call["tool"]), values.digest([call["tool"], call["arguments"]])
+        if spec and spec.idempotent and digest in since_action:
+            continue
+        if spec is None or spec.has_side_effects:
+            since_action = set()
+        since_action.add(digest)
+        kept.append(call)
+    return kept
 
 
 def instead_of_calls(context: PlannerContext, answer: Answer) -> dict[str, Any] | None:

@@ -14,6 +14,7 @@ from planrail.planners.saved import fitting, next_saved
 from planrail.text import shorten, suggest
 
 MOST_MILESTONES = 20
+_MILESTONE_KEYS = ("goal", "needs", "worker", "id", "number", "name", "title")  # the last four only label it
 _INSTRUCTIONS = """\
 Split the user's goal into a few milestones. Reply with JSON: {"milestones": [{"goal": "..."}, {"goal": "..."}]}
 - Each is one thing that the user asked for, in a sentence that stands alone and keeps the user's names and numbers.
@@ -81,6 +82,8 @@ class HierarchicalPlanner:
             entry = {"goal": entry} if isinstance(entry, str) else entry
             if not (isinstance(entry, dict) and isinstance(entry.get("goal"), str) and entry["goal"].strip()):
                 raise UnreadableReply('Each milestone must be {"goal": "a sentence"}.')
+            if stray := [key for key, value in entry.items() if key not in _MILESTONE_KEYS and value is not None]:
+                raise UnreadableReply(f'A milestone has no "{stray[0]}". Put all that it needs into its "goal".')
             needs, worker = entry.get("needs"), entry.get("worker")
             others = [n for n in range(1, len(milestones) + 1) if n != number]
             if not isinstance(needs, list) or any(n not in others for n in needs):  # so keep the written order too

@@ -8,6 +8,7 @@ from planrail.planners import drafts
 from planrail.planners.assets import Assets
 from planrail.planners.goal import GoalPlanner
 from planrail.planners.react import next_calls
+from planrail.text import listed
 
 MOST_LOOKS = 5
 
@@ -49,4 +50,6 @@ class HybridPlanner:
         if not calls:
             return None
         said = f"gathering: {notes['missing']}"
+        if refused := [call["tool"] for call in decision["calls"] if call["tool"] not in allowed]:
+            said += f" Not called, since only reads are made meanwhile: {listed(refused)}."
         return {**decision, "calls": calls, "reason_summary": said, "notes": {**notes, "looks": notes["looks"] + 1}}

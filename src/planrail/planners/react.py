@@ -58,25 +58,30 @@ async def next_calls(assets: Assets, context: PlannerContext, task: str = "") ->
         if answer.fault:
             return drafts.unreadable(answer.fault, notes)
         kinds = {function.name: kind for kind, function in own.items()}
-        if calls := [call for call in answer.calls if call["tool"] not in kinds]:
-            calls = [_as_written(call, context) for call in grounding.without_repeats(context, calls)]
+        own_kinds = [kinds[call["tool"]] for call in answer.calls if call["tool"] in kinds]
+        if own_kinds and len({call["tool"] for call in answer.calls}) > 1:
+            return drafts.unreadable(f"Call {own[own_kinds[0]].name} by itself. None of these calls was made.", notes)
+        if answer.calls and not own_kinds:
+            calls = [_as_written(call, context) for call in grounding.without_repeats(context, answer.calls)]
             return {"decision": "tool_call", "calls": calls, "notes": notes}
         if not answer.calls and _MADE_UP_RESULT.search(answer.words):
             return drafts.unreadable("It holds a result that no function gave. Make the call, or finish.", notes)
         if not answer.calls:
             return {**_ending(context, answer.words), "notes": notes}
-        kind = kinds[answer.calls[0]["tool"]]
-        text = values.as_text(answer.calls[0]["arguments"].get(_OWN[kind][0], ""))
-        if kind == "ask_user":
-            return {"decision": "clarify", "question": text or "What should be done next?"}
-        if kind == "give_up":
-            return _giving_up(context, text)
-        if kind == "read_result":
-            found = _part_of_a_result(context, text)
-        else:
-            more = [spec for spec in relevance.ranked(text, context.tools)[:5] if spec not in shown]
-            shown, found = [*shown, *more], f"Now listed too: {', '.join(spec.name for spec in more) or 'nothing new'}"
-        conversation += [Message("assistant", answer.reply), Message("user", _response([found]) + _reminder(context))]
+        texts = [values.as_text(call["arguments"].get(_OWN[kinds[call["tool"]]][0], "")) for call in answer.calls]
+        if own_kinds[0] == "ask_user":
+            return {"decision": "clarify", "question": " ".join(texts).strip() or "What should be done next?"}
+        if own_kinds[0] == "give_up":
+            return _giving_up(context, " ".join(texts))
+        found = []
+        for text in texts:
+            if own_kinds[0] == "read_result":
+                found.append(_part_of_a_result(context, text))
+            else:
+                more = [spec for spec in relevance.ranked(text, context.tools)[:5] if spec not in shown]
+                shown += more
+                found.append(f"Now listed too: {', '.join(spec.name for spec in more) or 'nothing new'}")
+        conversation += [Message("assistant", answer.reply), Message("user", _response(found) + _reminder(context))]
     return drafts.unreadable("It has looked things up enough. Make a call, or finish.", notes)
 
 

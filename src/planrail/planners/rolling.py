@@ -9,6 +9,7 @@ from planrail.planners.assets import Assets
 from planrail.planners.rewriting import with_free_ids
 from planrail.planners.writing import last_result, write_plan
 from planrail.plans.graph import Graph
+from planrail.text import count
 
 
 class RollingPlanner:
@@ -39,7 +40,10 @@ class RollingPlanner:
         if not steps:
             return drafts.give_up("The model found no other way.") if context.failed_steps else drafts.FINISH
         plan = with_free_ids({**plan, "steps": steps, "partial": True}, drafts.taken_ids(context))
-        return {**decision, "plan": _first(plan, window)}
+        first = _first(plan, window)
+        if later := len(plan["steps"]) - len(first["steps"]):
+            decision = {**decision, "reason_summary": f"left {count(later, 'step')} to be planned in a later window"}
+        return {**decision, "plan": first}
 
 
 def _first(plan: dict[str, Any], window: int) -> dict[str, Any]:

@@ -13,12 +13,14 @@ from planrail.planners.rewriting import with_inputs
 from planrail.plans.document import Plan, read_plan
 from planrail.plans.facts import parse_fact
 from planrail.plans.references import MissingValue
-from planrail.text import suggest
+from planrail.text import misspelling_of, suggest
 from planrail.tools.schemas import Schema
 
 _HOLE = re.compile(r"\{(\w+)\}")
 # A hole takes one word or a quotation. If it took more, "Refund the {item}" would swallow "lamp and mail Ann".
 _ONE_VALUE = r'"[^"]+"|“[^”]+”|[^\s"“”,;?，。；、？]+?'
+# The full stop that ends a sentence. The dots of ".." or "a/." belong to the value.
+_END = r"(?:(?<![./\\\s])\.|\s*[!。！]+)?"
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class SavedPlan:
             schema, offered = Schema.of(plan.inputs[name]), {**context.inputs, **(said or {})}
             if name in offered:
                 given[name] = schema.decode(offered[name], scalars=True)
+            elif misspelling_of(name, offered.keys() - plan.inputs.keys()):  # its default must not hide the slip
+                return None
             if name not in given or schema.complaint(given[name]):
                 return None
         try:
@@ -66,10 +70,10 @@ class SavedPlan:
         return {**document, "goal": context.goal}
 
     def _values_in(self, goal: str) -> dict[str, str] | None:
-        pieces = _HOLE.split(_tidy(self.plan.goal))
+        pieces = _HOLE.split(self.plan.goal.strip().rstrip(".!。！").rstrip())
         names = pieces[1::2]
-        pattern = "".join(self._hole(piece) if n % 2 else re.escape(piece) for n, piece in enumerate(pieces))
-        if not pattern or len(goal) > 2000 or not (found := re.fullmatch(pattern, _tidy(goal), re.IGNORECASE)):
+        pattern = "".join(self._hole(piece) if n % 2 else _wording(piece) for n, piece in enumerate(pieces))
+        if not pattern or len(goal) > 2000 or not (found := re.fullmatch(pattern + _END, goal.strip(), re.IGNORECASE)):
             return None
         said = [text[1:-1] if text[0] in '"“' else text for text in found.groups()]
         bound = dict(zip(names, said, strict=True))
@@ -80,5 +84,6 @@ class SavedPlan:
         return f"({'|'.join([*choices, _ONE_VALUE])})"
 
 
-def _tidy(goal: str) -> str:
-    return " ".join(goal.split()).rstrip(".!。！")
+def _wording(text: str) -> str:
+    """A pattern for these words, however they are spaced."""
+    return r"\s+".join(map(re.escape, re.split(r"\s+", text)))

@@ -9,6 +9,7 @@ from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import drafts, prompts
 from planrail.planners.assets import Assets, role_in
 from planrail.planners.rewriting import with_free_ids
+from planrail.plans.document import Plan
 from planrail.text import shorten
 
 _INSTRUCTIONS = """\
@@ -25,6 +26,7 @@ in its arguments.
 
 Tools:
 """
+_IN_PLACE_OF_STEPS = ("question", "cannot")
 _REPAIR = "Reply with the whole corrected plan. Keep everything that the goal asks for."
 
 
@@ -62,7 +64,13 @@ async def write_plan(assets: Assets, context: PlannerContext, task: str, *, is_w
         answer = extract(reply, _is_answer)
     except UnreadableReply as error:
         return drafts.unreadable(str(error), notes)
-    answer = answer["plan"] if isinstance(answer.get("plan"), dict) else answer
+    if isinstance(inner := answer.get("plan"), dict):
+        beside = {key: answer[key] for key in answer if key in Plan.model_fields or key in _IN_PLACE_OF_STEPS}
+        if twice := [key for key, value in beside.items() if inner.get(key, value) != value and key != "goal"]:
+            return drafts.unreadable(f'"{twice[0]}" is given twice, inside "plan" and beside it.', notes)
+        answer = beside | inner
+    if answer.get("steps") and (also := [key for key in _IN_PLACE_OF_STEPS if answer.get(key)]):
+        return drafts.unreadable(f'Reply with "steps" or with "{also[0]}", not both.', notes)
     if not answer.get("steps") and answer.get("question"):
         return {"decision": "clarify", "question": values.as_text(answer["question"])}
     if not answer.get("steps") and answer.get("cannot"):
@@ -79,15 +87,21 @@ def _proposal(context: PlannerContext, answer: dict[str, Any], notes: dict[str, 
     if plan["steps"] and is_whole and (lost := drafts.dropped_actions(context, before, tools)):
         return drafts.dropped(lost, notes)
     for name in ("achieve", "success_criteria"):
+        if isinstance(plan.get(name), str):
+            plan[name] = [plan[name]]
         promised = [*notes.get(name, ()), *(plan[name] if isinstance(plan.get(name), list) else ())]
         faulty = any(d.path[:1] == (name,) for d in context.diagnostics)  # a malformed promise may be rewritten
         if promised and not faulty:
             plan[name] = list({values.dumps(promise): promise for promise in promised}.values())
         notes[name] = plan[name] if isinstance(plan.get(name), list) else []
+    said = None
     if "${" not in values.dumps(plan.get("output")):  # with no reference in it, it is a guess at the results
+        if plan.get("output") is not None:
+            said = "the model's output refers to no result, so the last step's result is the output"
         plan["output"] = last_result(plan["steps"])
     plan = with_free_ids(plan, context.steps, keep=[step.id for step in drafts.own_steps(context)])
-    return {"decision": "plan", "plan": {**plan, "goal": context.goal}, "notes": {**notes, "tools": tools}}
+    plan, notes = {**plan, "goal": context.goal}, {**notes, "tools": tools}
+    return {"decision": "plan", "plan": plan, "reason_summary": said, "notes": notes}
 
 
 def last_result(steps: list[Any]) -> str | None:
