@@ -203,6 +203,20 @@ def test_a_step_that_needs_a_secret_from_a_result_fails_and_names_it(wanted, ref
     assert '"password"' in run.steps["b"].error and "context.secret" in run.steps["b"].error
 
 
+def test_secrets_are_withheld_at_any_depth_and_in_inputs():
+    class Vault(BaseModel):
+        logins: dict[str, list[Login]]
+
+        @computed_field
+        def master(self) -> SecretStr:
+            return SecretStr(WORD)
+
+    stored = values.to_json({"vault": Vault(logins={"a": [LOGIN]}), "token": SecretStr(WORD)}, "The inputs")
+    login = {"user": "a", "password": values.placeholder("password"), "key": values.placeholder("key")}
+    vault = {"logins": {"a": [login]}, "master": values.placeholder("master")}
+    assert stored == {"vault": vault, "token": values.placeholder("token")}
+
+
 def test_a_tool_from_a_schema_is_not_given_a_placeholder():
     take = Tool.from_schema(lambda value: value, {"properties": {"value": {}}}, name="take", risk="low")
     run = Host([giving(Login, LOGIN), take]).steps(step("a", "give"), step("b", "take", value="${a}"))
@@ -264,6 +278,12 @@ class Swapped(BaseModel):
     b: int = Field(serialization_alias="a")
 
 
+class Derived(BaseModel):
+    @computed_field
+    def numbers(self) -> Iterable[int]:
+        return itertools.count()
+
+
 def containing_itself():
     holder = Holder()
     holder.held = [holder, holder]
@@ -283,6 +303,7 @@ def containing_itself():
         (lambda: Holder(items=itertools.count()), "more than 1,000 items"),
         (lambda: (itertools.count() for _ in itertools.count()), "more than 1,000 items"),
         (lambda: itertools.repeat("x" * 2**20), "larger than 64 MB"),
+        (lambda: Holder(held=Derived()), "more than 1,000 items"),
         (lambda: range(10**30), "larger than 64 MB"),
         (containing_itself, "Circular reference|contains itself"),
     ],

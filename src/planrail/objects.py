@@ -2,20 +2,24 @@
 
 import copy
 import dataclasses
+import inspect
 import math
+import re
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Mapping
-from typing import Any, get_origin
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any
 
 from pydantic import BaseModel, PlainSerializer, RootModel, Secret, SecretBytes, SecretStr, WrapSerializer
-from pydantic_core import MISSING, to_jsonable_python
+from pydantic_core import MISSING, PydanticUndefined, to_jsonable_python
 
 from planrail import values
 
 MAX_ITEMS = 1_000_000  # from all the iterators of one value
 SECRETS = (SecretStr, SecretBytes, Secret)
 COLLECTIONS = (list, tuple, set, frozenset, deque)
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Items(Iterator[Any]):
@@ -28,15 +32,22 @@ class Items(Iterator[Any]):
         return next(self._rest)
 
 
+@lru_cache(maxsize=256)
+def _is_record_class(kind: Any) -> bool:
+    return issubclass(kind, BaseModel) or dataclasses.is_dataclass(kind)
+
+
 def is_record(value: Any) -> bool:
-    return isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type))
+    kind: Any = type(value)
+    return _is_record_class(kind)
 
 
 def fields_of(record: Any) -> dict[str, Any]:
     """The fields of a model or a dataclass, by their names in Python."""
     if isinstance(record, BaseModel):
-        declared = {name: item for name, item in vars(record).items() if name in type(record).model_fields}
-        return declared | (record.__pydantic_extra__ or {})
+        declared = record.__pydantic_fields__
+        fields = {name: item for name, item in vars(record).items() if name in declared}
+        return fields | (record.__pydantic_extra__ or {})
     return {f.name: getattr(record, f.name) for f in dataclasses.fields(record) if hasattr(record, f.name)}
 
 
@@ -55,27 +66,52 @@ def declared_fields(record: Any) -> Mapping[str, Any]:
     return getattr(type(record), "__pydantic_fields__", {})
 
 
-def _decorators(record: Any) -> Any:
-    return getattr(type(record), "__pydantic_decorators__", None)
+class _Layout:
+    """How pydantic writes the objects of one class."""
+
+    def __init__(self, kind: Any) -> None:
+        self.declared: Mapping[str, Any] = getattr(kind, "__pydantic_fields__", {})
+        self.excluded = {name for name, field in self.declared.items() if field.exclude}
+        self.keys = {name: field.serialization_alias or name for name, field in self.declared.items()}
+        self.custom = {  # the fields that the class's own serializers write
+            name
+            for name, field in self.declared.items()
+            if any(isinstance(note, PlainSerializer | WrapSerializer) for note in field.metadata)
+        }
+        self.computed: dict[str, str] = {}  # names, by their keys in JSON
+        self.lazy: list[str] = []  # computed fields that give iterators
+        self.is_reshaped = False
+        if decorators := getattr(kind, "__pydantic_decorators__", None):
+            self._read_decorators(decorators)
+        self.fault = self._naming_fault(kind.__name__)
+
+    def _read_decorators(self, decorators: Any) -> None:
+        for serializer in decorators.field_serializers.values():
+            self.custom.update(serializer.info.fields)
+        for serializer in decorators.model_serializers.values():
+            self.is_reshaped = True
+            if serializer.info.mode == "plain":
+                self.custom.add("*")
+        for name, field in decorators.computed_fields.items():
+            self.computed[field.info.alias or name] = name
+            hint = field.info.return_type
+            hint = inspect.signature(field.func).return_annotation if hint is PydanticUndefined else hint
+            if re.search(r"\b(Iterable|Iterator|Generator)\b", str(hint)):
+                self.lazy.append(name)
+
+    def _naming_fault(self, class_name: str) -> str | None:
+        written = {name: key for name, key in self.keys.items() if name not in self.excluded}
+        if len(set(written.values())) < len(written):
+            return f"two fields of {class_name} are written under one name"
+        aliases = {name: field.validation_alias or name for name, field in self.declared.items()}
+        read_as = {alias: name for name, alias in aliases.items() if isinstance(alias, str)}
+        for name, key in written.items():
+            if read_as.get(key, name) != name:
+                return f'{class_name} writes "{name}" under the name by which it reads another'
+        return None
 
 
-def _custom_fields(record: Any) -> frozenset[str]:
-    """The fields that the class's own serializers write. "*" stands for all of them."""
-    decorators = _decorators(record)
-    if decorators is None:
-        return frozenset()
-    if any(serializer.info.mode == "plain" for serializer in decorators.model_serializers.values()):
-        return frozenset("*")
-    names = {name for serializer in decorators.field_serializers.values() for name in serializer.info.fields}
-    for name, field in declared_fields(record).items():
-        if any(isinstance(note, PlainSerializer | WrapSerializer) for note in field.metadata):
-            names.add(name)
-    return frozenset(names)
-
-
-def _computed_fields(record: Any) -> dict[str, Any]:
-    decorators = _decorators(record)
-    return {name: field.info for name, field in decorators.computed_fields.items()} if decorators else {}
+_layout_of: Callable[[Any], _Layout] = lru_cache(maxsize=256)(_Layout)
 
 
 def drained(value: Any, seconds: float) -> Any:
@@ -90,8 +126,8 @@ class _Drain:
         self.open: set[int] = set()
 
     def read(self, value: Any, depth: int) -> Any:
-        self.size += len(value) if isinstance(value, str | bytes) else 2
-        if type(value) in values.type_names and not isinstance(value, dict | list):
+        self.size += len(value) if isinstance(value, (str, bytes)) else 2
+        if type(value) in _SCALARS:
             return value
         if id(value) in self.open:
             return value  # the serializer refuses it, unless it leaves that part out
@@ -103,14 +139,14 @@ class _Drain:
         return result
 
     def _read_parts(self, value: Any, depth: int) -> Any:
+        if is_record(value):
+            return self._read_record(value, depth)
         if isinstance(value, dict):
             entries = {key: self.read(item, depth) for key, item in value.items()}
             return value if all(entries[key] is item for key, item in value.items()) else entries
         if isinstance(value, COLLECTIONS):
             items = [self.read(item, depth) for item in value]
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items
-        if is_record(value):
-            return self._read_record(value, depth)
         if isinstance(value, range) and value[values.MAX_VALUE_BYTES // 8 :]:
             raise ValueError(f"it holds a range that is larger than {values.MAX_VALUE_BYTES // 2**20} MB")
         if isinstance(value, Items):
@@ -130,15 +166,13 @@ class _Drain:
         return item
 
     def _read_record(self, record: Any, depth: int) -> Any:
-        custom, declared, fields = _custom_fields(record), declared_fields(record), fields_of(record)
-        if "*" in custom:
+        layout = _layout_of(type(record))
+        if "*" in layout.custom:
             return record
-        for name, computed in _computed_fields(record).items():
-            if (get_origin(computed.return_type) or computed.return_type) in (Iterable, Iterator, Generator):
-                fields[name] = getattr(record, name)
+        fields = fields_of(record) | {name: getattr(record, name) for name in layout.lazy}
         changed = None
         for name, item in fields.items():
-            if name in custom or (name in declared and declared[name].exclude):
+            if name in layout.custom or name in layout.excluded:
                 continue
             if (new := self.read(item, depth)) is not item:
                 changed = copy.copy(record) if changed is None else changed
@@ -154,7 +188,7 @@ def audited(value: Any, form: Any, name: str = "the value") -> Any:
     if type(value) in (str, int, bool) or value is None:
         return form
     if isinstance(value, SECRETS):
-        return values.placeholder(name) if form and form == str(value) else form
+        return values.placeholder(name) if form and form in (values.MASK, str(value)) else form
     if isinstance(value, float) and form is None and not math.isfinite(value):
         raise ValueError(f"JSON has no {value}")
     if isinstance(value, RootModel):
@@ -180,34 +214,25 @@ def _audited_dict(value: dict[Any, Any], form: dict[str, Any]) -> dict[str, Any]
 
 
 def _audited_record(record: Any, form: dict[str, Any]) -> dict[str, Any]:
-    declared, fields, decorators = declared_fields(record), fields_of(record), _decorators(record)
-    computed = {field.alias or name: name for name, field in _computed_fields(record).items()}
-    keys = {name: (declared[name].serialization_alias if name in declared else None) or name for name in fields}
-    if not declared and len(form) == len(fields) and not form.keys() & computed.keys():
+    layout, fields = _layout_of(type(record)), fields_of(record)
+    if layout.fault and not layout.is_reshaped:
+        raise ValueError(layout.fault)
+    keys = {name: layout.keys.get(name, name) for name in fields}
+    if not layout.declared and len(form) == len(fields):
         keys = dict(zip(fields, form, strict=True))  # a standard dataclass keeps its aliases in its annotations
-    written = [key for name, key in keys.items() if not (name in declared and declared[name].exclude)]
-    if len(set(written)) < len(written):
-        raise ValueError(f"two fields of {type(record).__name__} are written under one name")
-    read_as = {field.validation_alias or name: name for name, field in declared.items() if _has_text_alias(field)}
-    is_reshaped = (decorators and decorators.model_serializers) or not form.keys() <= {*keys.values(), *computed}
+    missing = []
     for name, key in keys.items():
-        if name in declared and declared[name].exclude and key in written:
-            continue
-        if key in form:
-            if read_as.get(key, name) != name:
-                raise ValueError(f'{type(record).__name__} writes "{name}" under the name by which it reads another')
+        if key not in form:
+            missing.append(name)
+        elif name not in layout.excluded:
             form[key] = audited(fields[name], form[key], name)
-        elif not is_reshaped:
-            form |= _left_out(name, key, fields[name], declared.get(name))
-    for key, name in computed.items():
+    if missing and not layout.is_reshaped and form.keys() <= {*keys.values(), *layout.computed}:
+        for name in missing:
+            form |= _left_out(name, keys[name], fields[name], layout.declared.get(name))
+    for key, name in layout.computed.items():
         if key in form and (form[key] in (None, values.MASK) or isinstance(form[key], dict | list)):
-            item = getattr(record, name)
-            form[key] = form[key] if isinstance(item, Iterator) else audited(item, form[key], name)
+            form[key] = audited(getattr(record, name), form[key], name)
     return form
-
-
-def _has_text_alias(field: Any) -> bool:
-    return field.validation_alias is None or isinstance(field.validation_alias, str)
 
 
 def _left_out(name: str, key: str, value: Any, field: Any) -> dict[str, Any]:
