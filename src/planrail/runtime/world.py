@@ -12,11 +12,13 @@ from planrail.core.events import Prepared
 from planrail.errors import ToolFailed, describe
 from planrail.journal.store import Journal
 from planrail.plans.facts import Atom, Fact, match_holes
-from planrail.runtime import files, threads
+from planrail.runtime import threads
+from planrail.runtime.file_versions import Versioner
 from planrail.runtime.locks import Locks
 from planrail.runtime.secrets import Secrets
+from planrail.runtime.snapshots import Snapshot, take_snapshots
 from planrail.tools.catalog import Catalog
-from planrail.tools.resources import display, scheme_of
+from planrail.tools.resources import PathIndex, display, scheme_of
 
 PROBE_TIMEOUT = 300
 
@@ -27,6 +29,9 @@ class World:
         self.locks = Locks(run, journal)
         self._looks: dict[tuple[str, ...], asyncio.Future[dict[str, str]]] = {}  # not yet started
         self._under_way: dict[tuple[str, ...], asyncio.Future[dict[str, str]]] = {}
+        self._reached: dict[str, set[str]] = {}  # by resource, the real paths that its latest version came from
+        self._readers: dict[str, set[str]] = {}  # by real path, the resources that were read there
+        self._read_paths = PathIndex()
 
     async def prepare(self, command: Prepare) -> Prepared:
         wait = command.lock_wait
@@ -39,6 +44,7 @@ class World:
             snapshots = await self.snapshots(command.snapshots)
         except ToolFailed as error:
             return Prepared(command.ticket, error=self.told(error))
+        self._note_reads(command.versions)
         return Prepared(command.ticket, versions or None, facts or None, once, snapshots or None)
 
     def prepare_at_once(self, command: Prepare) -> Prepared | None:
@@ -75,43 +81,58 @@ class World:
     async def _versions_now(self, resources: tuple[str, ...]) -> dict[str, str]:
         custom, found = self.catalog._resources, {}
         if built_in := [name for name in resources if scheme_of(name) not in custom]:
-            found = await _asked(lambda: {name: self._built_in_version(name) for name in built_in}, "A version")
+            found = await ask(lambda: {name: self._built_in_version(name) for name in built_in}, "A version")
         for resource in (name for name in resources if name not in found):
             scheme, _, name = resource.partition(":")
-            version = await _asked(partial(custom[scheme], name), _version_of(resource), plain=True)
+            version = await ask(partial(custom[scheme], name), _version_of(resource), plain=True)
             found[resource] = values.digest(version)
         return found
 
+    def is_built_in(self, resource: str) -> bool:
+        return scheme_of(resource) not in self.catalog._resources
+
     def _built_in_version(self, resource: str, without: Sequence[str] = ()) -> str:
-        scheme, _, name = resource.partition(":")
+        versioner = Versioner(self.journal.path, without)
         try:
-            return (files.git_version if scheme == "git" else files.file_version)(name, self.journal.path, without)
+            version = versioner.version(resource)
         except Exception as error:
             raise _NotHad(_version_of(resource), error) from None
+        if not without:
+            self._reached[resource] = versioner.reached
+        return version
 
-    async def versions_around(self, resources: Iterable[str], writes: Iterable[str]) -> dict[str, str]:
-        """For each folder that holds one of `writes`, the version of all the rest of it."""
-        written = [path for name in writes if (path := files.real_path(name))]
-        found = {}
+    async def versions_without(self, resources: Iterable[str], paths: Sequence[str]) -> dict[str, str]:
+        """The version of each built-in resource, leaving out these real paths."""
+        return {name: await ask(partial(self._built_in_version, name, paths), "A version") for name in resources}
+
+    def _note_reads(self, resources: Iterable[str]) -> None:
         for resource in resources:
-            folder = None if scheme_of(resource) in self.catalog._resources else files.real_path(resource)
-            if folder and not any(path == folder or files.is_inside(folder, path) for path in written):
-                found[resource] = await _asked(partial(self._built_in_version, resource, written), "A version")
-        return found
+            for path in self._reached.get(resource, ()):
+                if (place := f"file:{path}") not in self._readers:
+                    self._read_paths.add(place)
+                self._readers.setdefault(place, set()).add(resource)
+
+    def read_through_links(self, paths: Iterable[str]) -> list[str]:
+        """The resources read so far that overlap these real paths. The core compares names, so it misses links."""
+        places = {place for path in paths for place in self._read_paths.overlapping(f"file:{path}")}
+        return sorted({resource for place in places for resource in self._readers[place]})
 
     async def _holds(self, atom: Atom) -> bool:
         probe = self.catalog._probes[atom[0]]
         terms = match_holes(probe.pattern, atom)
         if terms is None:
             raise ToolFailed(f"The probe for {Fact(probe.pattern)} does not fit {Fact(atom)}.")
-        answer = await _asked(lambda: probe(**terms), f"The fact {Fact(atom)}")
+        answer = await ask(lambda: probe(**terms), f"The fact {Fact(atom)}")
         if not isinstance(answer, bool):
             raise ToolFailed(f"The probe for {Fact(atom)} must return True or False, not {type(answer).__name__}.")
         return answer
 
-    async def snapshots(self, resources: Iterable[str]) -> dict[str, files.Snapshot | None]:
-        take = partial(files.take_snapshot, store=self.journal.path, scrub=self.secrets.scrub)
-        return {name: await _asked(partial(take, name.partition(":")[2]), f"A copy of {name}") for name in resources}
+    async def snapshots(self, resources: Sequence[str]) -> dict[str, Snapshot | None]:
+        if not resources:
+            return {}
+        take = partial(take_snapshots, resources, self.journal.path, self.secrets)
+        taken: dict[str, Snapshot | None] = await ask(take, f"A copy of {', '.join(resources)}")
+        return taken
 
 
 class _NotHad(ToolFailed):
@@ -123,7 +144,8 @@ def _version_of(resource: str) -> str:
     return f"The version of {display(resource, os.getcwd())}"
 
 
-async def _asked(function: Any, what: str, *, plain: bool = False) -> Any:
+async def ask(function: Any, what: str, *, plain: bool = False) -> Any:
+    """Calls the function in a thread. Any failure is a ToolFailed that names `what`."""
     try:
         answer = await threads.call(function, PROBE_TIMEOUT)
         return values.to_json(answer, what) if plain else answer
