@@ -1,52 +1,117 @@
-"""What has really happened, whatever the journal says."""
+"""What has really happened, whatever the journals say."""
 
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from simulation.plans import DOCS
+from planrail.core.events import CallStarted
+from simulation.tools import DOCS, SENSITIVE, UNTRUSTED, content, once_key
 
 
 @dataclass(eq=False)
 class Effect:
-    call: int
-    tool: str
-    arguments: dict
-    undone: bool = False
+    """What one call may bring about. An idempotent call that broke off shares it with its retries."""
+
+    run: str
+    attempts: list[CallStarted] = field(default_factory=list)
+    happened_at: int | None = None
+    stands: bool = False
+    text_before: str | None = None
+
+    @property
+    def intent(self):
+        return self.attempts[0]
+
+
+@dataclass
+class Write:
+    resource: str
+    run: str | None = None  # None: it came from outside
+    intent: CallStarted | None = None
 
 
 class World:
     def __init__(self):
-        self.versions = {f"doc:{name}": "v0" for name in DOCS}
-        self.outside_changes = Counter()
         self.is_open = True
+        self.writes = []  # their count is the world's time
+        self.versions = {f"doc:{name}": "v0" for name in DOCS}
+        self.lists = {name: ["x", "y"] for name in DOCS}
+        self.texts = dict.fromkeys(DOCS, "original")
         self.effects = []
-        self.undos = set()  # the calls of compensators that took effect
-        self._writes = 0
+        self.effect_of = {}  # by run and call
+        self.performed = set()  # by run and call, undos included
+        self._unanswered = {}  # by run and content: the effect that a retry would share
 
-    def write(self, resource):
-        self._writes += 1
-        self.versions[resource] = f"v{self._writes}"
+    @property
+    def time(self):
+        return len(self.writes)
 
-    def change_from_outside(self, resource):
-        self.write(resource)
-        self.outside_changes[resource] += 1
+    def standing(self, run=None):
+        return [effect for effect in self.effects if effect.stands and run in (None, effect.run)]
 
-    def perform(self, intent):
-        """Returns the versions that the call changed."""
-        before = dict(self.versions)
-        if intent.undoes is not None:
-            self.undos.add(intent.call)
-            for effect in self.standing(intent.tool, intent.arguments):
-                effect.undone = effect.call == intent.undoes or intent.tool == "put"
-        elif intent.side_effects:
-            self.effects.append(Effect(intent.call, intent.tool, intent.arguments))
-        for resource in intent.writes or ():
-            self.write(resource)
-        return {name: [before[name], now] for name, now in self.versions.items() if before[name] != now}
+    def _write(self, write):
+        self.writes.append(write)
+        before, self.versions[write.resource] = self.versions[write.resource], f"v{self.time}"
+        return [before, self.versions[write.resource]]
 
-    def standing(self, tool=None, arguments=None):
-        left = [effect for effect in self.effects if not effect.undone]
-        return [e for e in left if tool in (None, e.tool) and arguments in (None, e.arguments)]
+    def change_from_outside(self, random):
+        if random.random() < 0.1:
+            self.is_open = not self.is_open
+            return f"open is {self.is_open}"
+        doc = random.choice([*DOCS, "a"])
+        self._write(Write(f"doc:{doc}"))
+        self.lists[doc] = random.sample("xyz", random.randint(1, 3))
+        return f"doc:{doc} is changed, and lists {self.lists[doc]}"
 
-    def happened(self, call):
-        return call in self.undos or any(effect.call == call for effect in self.effects)
+    def begin(self, run, intent):
+        key = run, content(intent.tool, intent.arguments)
+        effect = self._unanswered.get(key)
+        if effect is None or self._was_overwritten(effect):
+            self.effects.append(effect := Effect(run))
+        effect.attempts.append(intent)
+        self.effect_of[run, intent.call] = effect
+        if intent.idempotent:
+            self._unanswered[key] = effect
+
+    def _was_overwritten(self, effect):
+        """After another text has been put, putting this one again is a change of its own."""
+        if effect.intent.tool != "put" or not effect.stands:
+            return False
+        later = [other for other in self.standing(effect.run) if other.happened_at > effect.happened_at]
+        return any(other.intent.tool == "put" and other.intent.writes == effect.intent.writes for other in later)
+
+    def answered(self, run, intent):
+        key = run, content(intent.tool, intent.arguments)
+        if self._unanswered.get(key) is self.effect_of.get((run, intent.call)):
+            self._unanswered.pop(key, None)
+
+    def perform(self, run, intent):
+        """Returns the call's result, and the versions that it changed."""
+        arguments, doc = intent.arguments, intent.arguments["doc"]
+        if not intent.side_effects:
+            results = {"read": self.versions[f"doc:{doc}"], "list": list(self.lists[doc])}
+            results |= {"fetch": UNTRUSTED, "peek": SENSITIVE, "look": arguments["value"] or "fine"}
+            return results[intent.tool], {}
+        self.performed.add((run, intent.call))
+        effect = self.effect_of[run, intent.call]
+        changes = {name: self._write(Write(name, run, intent)) for name in intent.writes or ()}
+        if not effect.stands:
+            effect.stands, effect.happened_at, effect.text_before = True, self.time, self.texts[doc]
+        if intent.tool != "put":
+            return "fine", changes
+        self.texts[doc] = arguments["tag"]
+        return effect.text_before, changes
+
+    def undo(self, run, call, intent=None):
+        """With no `intent`, a person does it by hand. Returns the versions that it changed."""
+        effect = self.effect_of[run, call]
+        original = effect.intent
+        if intent:
+            self.performed.add((run, intent.call))
+        if original.tool == "put" and effect.stands:
+            self.texts[original.arguments["doc"]] = effect.text_before
+        effect.stands = False
+        self.answered(run, original)
+        if original.idempotent and once_key(original):  # the service knows one effect under its key, from any run
+            for other in self.standing():
+                if content(other.intent.tool, other.intent.arguments) == content(original.tool, original.arguments):
+                    other.stands = False
+        return {name: self._write(Write(name, intent and run, intent)) for name in original.writes or ()}

@@ -1,0 +1,91 @@
+"""Holds seeded histories of the simulation in tests/simulation to the rules, and tallies the judge's complaints.
+
+python benchmarks/histories.py [--histories 100000] [--first 0] [--processes 2] [--keep FILE]
+python benchmarks/histories.py --show SEED
+"""
+
+import argparse
+import json
+import os
+import sys
+import time
+import traceback
+from collections import Counter, defaultdict
+from multiprocessing import Pool
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from simulation.history import History
+
+BATCH = 250
+
+
+def search(seeds: range) -> dict:
+    complaints, features, began = defaultdict(list), Counter(), time.process_time()
+    for seed in seeds:
+        history = History(seed)
+        features.update(history.features)
+        if history.complaint:
+            complaints[history.complaint.rule].append(seed)
+    seconds = time.process_time() - began
+    return {"seeds": [seeds.start, seeds.stop], "complaints": complaints, "features": features, "seconds": seconds}
+
+
+def search_all(seeds: range, processes: int, keep: Path | None) -> list[dict]:
+    batches = [seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH)]
+    kept = map(json.loads, keep.read_text().splitlines()) if keep and keep.exists() else ()
+    done = {batch: tally for tally in kept if (batch := range(*tally["seeds"])) in batches}
+    with Pool(processes) as pool, open(keep or os.devnull, "a") as file:
+        for tally in pool.imap_unordered(search, [batch for batch in batches if batch not in done]):
+            done[range(*tally["seeds"])] = tally
+            print(json.dumps(tally), file=file, flush=True)
+    return [done[batch] for batch in batches]
+
+
+def report(tallies: list[dict], histories: int) -> int:
+    """Returns how many histories drew a complaint."""
+    complaints, features = defaultdict(list), Counter()
+    for tally in tallies:
+        features.update(tally["features"])
+        for rule, seeds in tally["complaints"].items():
+            complaints[rule] += seeds
+    print("| Feature | Histories |\n|---|--:|")
+    for name, count in sorted(features.items()):
+        print(f"| {name} | {count:,} |")
+    if complaints:
+        print("\n| Rule broken | Histories | First seeds |\n|---|--:|---|")
+    for rule, seeds in sorted(complaints.items(), key=lambda item: -len(item[1])):
+        print(f"| {rule} | {len(seeds):,} | {', '.join(map(str, seeds[:5]))} |")
+    broken, each = sum(map(len, complaints.values())), sum(tally["seconds"] for tally in tallies) / histories
+    print(f"\n{broken:,} of {histories:,} histories broke a rule. Each took {each * 1000:.1f} ms of processor time.")
+    return broken
+
+
+def show(seed: int) -> bool:
+    history = History(seed)
+    print(*history.lines(), sep="\n")
+    if history.complaint and history.complaint.__cause__:
+        traceback.print_exception(history.complaint.__cause__, file=sys.stdout)
+    print(f"\n{history.complaint or 'No rule was broken.'}")
+    return history.complaint is not None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--histories", type=int, default=100_000)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--processes", type=int, default=os.cpu_count())
+    parser.add_argument("--keep", type=Path, help="a file of finished batches, from which a stopped search goes on")
+    parser.add_argument("--show", type=int, metavar="SEED", help="print one history")
+    options = parser.parse_args()
+    if options.histories < 1 or options.processes < 1:
+        parser.error("--histories and --processes must be at least 1")
+    if options.show is not None:
+        sys.exit(show(options.show))
+    seeds = range(options.first, options.first + options.histories)
+    sys.exit(report(search_all(seeds, options.processes, options.keep), len(seeds)) > 0)
+
+
+if __name__ == "__main__":
+    main()

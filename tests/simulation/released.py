@@ -1,0 +1,16 @@
+"""What the first release's core lacks. The same search runs on it, to show that the search finds its faults."""
+
+from typing import get_args
+
+from planrail.core import commands, events
+
+CAN_RESOLVE = hasattr(commands, "Resolve")
+CAN_FAIL_IN_DOUBT = "failed_in_doubt" in get_args(events.Outcome)
+
+
+def takes_over(mark):
+    return getattr(mark, "takes_over", True)
+
+
+def waits_briefly(prepare):
+    return getattr(prepare, "lock_wait", 600) < 600
