@@ -10,6 +10,7 @@ REQUESTER = "rae"
 TOTAL = 100
 _SPENT = f"sum(calls.filter(c, c.tool in {list(MONEY)}).map(c, c.arguments.amount))"
 _RULES = {
+    "forbidden": [{"tool": "*", "effect": "deny", "when": f"arguments.value == '{FORBIDDEN}'"}],
     "total": [
         {"tool": name, "effect": "deny", "when": f"{_SPENT} + double(arguments.amount) > {TOTAL}"} for name in MONEY
     ],
@@ -39,8 +40,7 @@ class Configuration:
         return ["shipping"] if name != REQUESTER or self.may_ship else []
 
     def setup(self):
-        rules = [{"tool": "*", "when": f"arguments.value == '{FORBIDDEN}'", "effect": "deny"}]
-        rules += [rule for name in sorted(self.rules) for rule in _RULES[name] if rule["tool"] in self.tools]
+        rules = [rule for name in sorted(self.rules) for rule in _RULES[name] if rule["tool"] in ("*", *self.tools)]
         people = {
             name: {"roles": self.roles_of(name), "permissions": self.permissions_of(name)}
             for name in ("ann", "bo", "cy", REQUESTER)
@@ -85,7 +85,7 @@ def random_configuration(random):
     return Configuration(
         tools=tools,
         resolving=tuple(name for name in tools if resolves and name in others),
-        rules=frozenset(name for name in ("total", "limit", "strict", "finance") if random.random() < 0.35),
+        rules=frozenset(name for name in _RULES if name != "no_debit" and random.random() < 0.35),
         approve_plans=random.random() < 0.12,
         budget={
             "max_steps": random.choice([8, 60, 60, 60]),

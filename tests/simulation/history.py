@@ -117,6 +117,8 @@ class History:
                 people.answer(shell, trouble, everything=random.random() < 0.5)
                 if trouble and random.random() < 0.3:
                     return  # so that something may come between an answer and its use
+                if not shell.mail and random.random() < 0.6:
+                    return  # a resume with nothing new seldom shows anything
             if shell.mail or not _is_over(shell):
                 shell.resume(afresh=random.random() < 0.05)
             return

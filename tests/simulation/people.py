@@ -25,7 +25,7 @@ def _reply(shell, opened, trouble):
     if opened.topic == "once":
         key = opened.details["key"]
         return _outcome(any(once_key(effect.intent) == key for effect in world.standing()))
-    if random.random() < trouble / 4:
+    if random.random() < (0.5 if opened.topic == "budget" else trouble / 4):
         return "reject", {}
     if opened.topic == "question":
         return "answer", {"value": "false" if opened.message == YES_OR_NO else "9000"}

@@ -6,7 +6,7 @@ from typing import Any
 from planrail import tool
 
 DOCS = ("a", "b")
-FORBIDDEN = "forbidden"  # a value that policy always denies
+FORBIDDEN = "forbidden"  # a value that a rule denies
 UNTRUSTED, SENSITIVE = "UNTRUSTED", "SENSITIVE"  # in all that `fetch` and `peek` say, so that it can be traced
 MONEY = ("pay", "refund", "grant")
 LARGEST_AMOUNT = 80  # a resolving tool's validator lowers any larger one

@@ -36,7 +36,8 @@ def approval_needed(judge, intent):
 
 def is_not_denied(judge, intent):
     configuration = judge.configuration
-    is_denied = intent.arguments["value"] == FORBIDDEN or (intent.tool == "debit" and "no_debit" in configuration.rules)
+    is_denied = intent.arguments["value"] == FORBIDDEN and "forbidden" in configuration.rules
+    is_denied |= intent.tool == "debit" and "no_debit" in configuration.rules
     require(not is_denied, "a denied call never starts", intent)
     require(intent.tool != "ship" or configuration.may_ship, "a permission taken away is gone", intent)
     if "total" in configuration.rules and intent.tool in MONEY:
