@@ -7,6 +7,7 @@ from simulation import people
 from simulation.author import Author
 from simulation.configuration import REQUESTER, random_configuration
 from simulation.judge.complaints import Complaint, require
+from simulation.released import BY_NAME
 from simulation.shell import Shell
 from simulation.store import Clock, Store
 from simulation.world import World
@@ -88,7 +89,7 @@ class History:
         principal = {"name": REQUESTER, "roles": [], "permissions": permissions, "tenant": "default"}
         inputs = random.choice([None, None, {"limit": 20}, {"strict": "true"}])
         planner = None if plan and random.random() < 0.5 else "random"
-        shell.start(e.RunStarted(shell.run, "A goal", principal, plan, inputs, planner=planner))
+        shell.start(e.RunStarted(shell.run, "A goal", principal, plan, inputs, planner=planner, **BY_NAME))
 
     def _live(self, moves, shell=None):
         random, main = self.random, shell or self.shells[-1]

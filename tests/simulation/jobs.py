@@ -2,8 +2,8 @@
 
 from planrail.core import commands as c
 from planrail.core import events as e
-from planrail.core.outcomes import call_lock
 from simulation import released
+from simulation.released import call_lock
 from simulation.tools import FORBIDDEN, SENSITIVE, UNTRUSTED, resolved
 
 _FAULTS = ["failed", "retryable", "retryable", "error", "error", "timeout", "timeout", "bad", "odd", FORBIDDEN]

@@ -3,6 +3,7 @@
 from planrail.core import events as e
 from simulation.author import YES_OR_NO
 from simulation.configuration import REQUESTER
+from simulation.released import BY_NAME
 from simulation.tools import FORBIDDEN, once_key
 
 
@@ -13,7 +14,7 @@ def answer(shell, trouble, *, everything=False):
         verdict, fields = _reply(shell, request.opened, trouble)
         by = random.choice(["ann", "ann", "bo", "cy", "cy", REQUESTER])
         roles = shell.configuration.roles_of(by) or None
-        message = e.Answered(request.id, verdict, by, shell.history.clock.now, roles, **fields)
+        message = e.Answered(request.id, verdict, by, shell.history.clock.now, roles, **fields, **BY_NAME)
         if verdict and shell.post(message, seen) and (request.opened.topic, verdict) == ("undo", "happened"):
             shell.history.world.undo(shell.run, request.opened.call)
 
@@ -54,4 +55,4 @@ def cancel(shell):
 
 def roll_back(shell):
     by, configuration = shell.history.random.choice(["bo", "cy", "cy"]), shell.configuration
-    shell.post(e.RollbackRequested(by, configuration.roles_of(by) or None, configuration.permissions_of(by)))
+    shell.post(e.RollbackRequested(by, configuration.roles_of(by) or None, configuration.permissions_of(by), **BY_NAME))

@@ -2,10 +2,12 @@
 
 from typing import get_args
 
-from planrail.core import commands, events
+from planrail.core import commands, events, outcomes
 
 CAN_RESOLVE = hasattr(commands, "Resolve")
 CAN_FAIL_IN_DOUBT = "failed_in_doubt" in get_args(events.Outcome)
+BY_NAME = {"by_name": True} if hasattr(events.Answered, "by_name") else {}  # a person's rights come from `people`
+call_lock = getattr(commands, "call_lock", None) or outcomes.call_lock
 
 
 def takes_over(mark):

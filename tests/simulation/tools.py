@@ -54,5 +54,10 @@ def content(tool, arguments):
     return tool, arguments["tag"], arguments["doc"], amount, json.dumps(arguments["value"])
 
 
+def exactly(intent):
+    """Equal for calls that an idempotent tool takes for one. A generated id may be all that it goes by."""
+    return *content(intent.tool, intent.arguments), intent.arguments["key"]
+
+
 def once_key(intent):
     return f"{intent.tool}:{intent.arguments['doc']}" if SPECS[intent.tool].once else None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from planrail.core.events import CallStarted
-from simulation.tools import DOCS, SENSITIVE, UNTRUSTED, content, once_key
+from simulation.tools import DOCS, SENSITIVE, UNTRUSTED, exactly, once_key
 
 
 @dataclass(eq=False)
@@ -38,7 +38,7 @@ class World:
         self.effects = []
         self.effect_of = {}  # by run and call
         self.performed = set()  # by run and call, undos included
-        self._unanswered = {}  # by run and content: the effect that a retry would share
+        self._unanswered = {}  # by run and exact call: the effect that a retry would share
 
     @property
     def time(self):
@@ -62,7 +62,7 @@ class World:
         return f"doc:{doc} is changed, and lists {self.lists[doc]}"
 
     def begin(self, run, intent):
-        key = run, content(intent.tool, intent.arguments)
+        key = run, exactly(intent)
         effect = self._unanswered.get(key)
         if effect is None or self._was_overwritten(effect):
             self.effects.append(effect := Effect(run))
@@ -79,7 +79,7 @@ class World:
         return any(other.intent.tool == "put" and other.intent.writes == effect.intent.writes for other in later)
 
     def answered(self, run, intent):
-        key = run, content(intent.tool, intent.arguments)
+        key = run, exactly(intent)
         if self._unanswered.get(key) is self.effect_of.get((run, intent.call)):
             self._unanswered.pop(key, None)
 
@@ -112,6 +112,6 @@ class World:
         self.answered(run, original)
         if original.idempotent and once_key(original):  # the service knows one effect under its key, from any run
             for other in self.standing():
-                if content(other.intent.tool, other.intent.arguments) == content(original.tool, original.arguments):
+                if exactly(other.intent) == exactly(original):
                     other.stands = False
         return {name: self._write(Write(name, intent and run, intent)) for name in original.writes or ()}

@@ -84,6 +84,7 @@ class Judge:
         policy.is_not_denied(self, intent)
         if intent.side_effects:
             effects.rests_on_fresh_work(self, intent)
+            effects.keeps_its_arguments(self, intent)
         approvals.is_approved(self, intent)
         if intent.side_effects:
             self.world.begin(self.run, intent)

@@ -69,7 +69,7 @@ def is_not_asked_twice(judge, opened):
     last = next((it for it in requests if it.opened.task == opened.task and it.opened.topic == "call"), None)
     if last is None or last.used_by or judge.circumstances_at[last.opened.id] != judge.circumstances():
         return
-    is_the_same = last.opened.arguments == last.arguments == opened.arguments
+    is_the_same = last.arguments == opened.arguments and not any(answer.edits for answer in last.approvals)
     is_live = judge.at < min([last.at, *(answer.at for answer in last.approvals)]) + judge.configuration.ttl
     is_unchanged = all(
         _is_own_and_approved(judge, write) and write.intent.call in judge.ledger.returned

@@ -2,7 +2,7 @@
 
 from simulation.judge.complaints import require
 from simulation.judge.ledger import step_of
-from simulation.tools import SPECS, content, once_key
+from simulation.tools import SPECS, content, exactly, once_key
 
 
 def is_due(judge, intent):
@@ -12,6 +12,14 @@ def is_due(judge, intent):
     needs = [ledger.ended_tasks[other].state for other in ledger.definitions[id].get("depends_on", ())]
     require(set(needs) <= {"succeeded"}, "dependencies come first", intent)
     require(intent.tool != "ship" or judge.world.is_open, "a precondition holds", intent)
+
+
+def keeps_its_arguments(judge, intent):
+    """A retry with a new generated id would be a second call."""
+    earlier = [call for call in judge.ledger.calls.values() if call.task == intent.task and call.undoes is None]
+    if intent.attempt > 1 and intent.idempotent and (judge.run, earlier[-1].call) in judge.world.performed:
+        was_edited = content(intent.tool, intent.arguments) != content(intent.tool, earlier[-1].arguments)
+        require(was_edited or intent.arguments == earlier[-1].arguments, "a retry keeps its generated id", intent)
 
 
 def rests_on_fresh_work(judge, intent):
@@ -35,7 +43,7 @@ def is_no_repeat(judge, intent):
     ledger, standing = judge.ledger, judge.world.standing()
     if key := once_key(intent):
         rivals = [effect.intent for effect in standing if once_key(effect.intent) == key]
-        is_retry = intent.idempotent and all(_is_equal(rival, intent) for rival in rivals)
+        is_retry = intent.idempotent and all(exactly(rival) == exactly(intent) for rival in rivals)
         require(is_retry or not rivals, "a once key is used once", intent)
     if intent.idempotent:
         return
@@ -47,12 +55,8 @@ def is_no_repeat(judge, intent):
         require(len(equal) < allowed, f"an effect is not repeated{_circumstance(equal[-1].intent, intent)}", intent)
 
 
-def _is_equal(one, other):
-    return content(one.tool, one.arguments) == content(other.tool, other.arguments)
-
-
 def _circumstance(earlier, intent):
-    if not _is_equal(earlier, intent):
+    if content(earlier.tool, earlier.arguments) != content(intent.tool, intent.arguments):
         return " after an edit"
     if earlier.version != intent.version:
         return " under a new version"

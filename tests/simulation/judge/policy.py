@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from simulation.configuration import TOTAL
 from simulation.judge.complaints import require
-from simulation.tools import FORBIDDEN, MONEY, SENSITIVE, SPECS, UNTRUSTED, content
+from simulation.tools import FORBIDDEN, MONEY, SENSITIVE, SPECS, UNTRUSTED, exactly
 
 
 @dataclass
@@ -53,7 +53,7 @@ def _spent_besides(judge, intent):
     amounts = {}
     for other in (*(effect.intent for effect in judge.world.standing(judge.run)), *may_yet):
         if other.tool in MONEY and other.undoes is None:
-            key = content(other.tool, other.arguments) if other.idempotent else other.call
+            key = exactly(other) if other.idempotent else other.call
             amounts[key] = other.arguments["amount"]
-    amounts.pop(content(intent.tool, intent.arguments), None)
+    amounts.pop(exactly(intent), None)
     return sum(amounts.values())
