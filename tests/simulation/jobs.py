@@ -74,7 +74,7 @@ class Jobs:
             case c.Reconcile(call):
                 if self.store.is_locked(call_lock(self.run, call.intent.digest)) or chance < trouble:
                     return e.Reconciled(call.id, error="it cannot tell")
-                return e.Reconciled(call.id, (self.run, call.id) in self.world.performed, "found")
+                return e.Reconciled(call.id, self.world.has_happened(self.run, call.id), "found")
             case c.AskPlanner(turn, _, context):
                 if chance < trouble / 8:
                     return e.Decided(turn, error="The model is down.", passing=True)

@@ -22,7 +22,7 @@ def answer(shell, trouble, *, everything=False):
 def _reply(shell, opened, trouble):
     random, world = shell.history.random, shell.history.world
     if opened.topic == "unknown":
-        return _outcome((shell.run, opened.call) in world.performed)
+        return _outcome(world.has_happened(shell.run, opened.call))
     if opened.topic == "once":
         key = opened.details["key"]
         return _outcome(any(once_key(effect.intent) == key for effect in world.standing()))

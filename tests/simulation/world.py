@@ -47,6 +47,11 @@ class World:
     def standing(self, run=None):
         return [effect for effect in self.effects if effect.stands and run in (None, effect.run)]
 
+    def has_happened(self, run, call):
+        """As whoever looks would find it. They cannot tell an idempotent call's attempts apart."""
+        effect = self.effect_of.get((run, call))
+        return effect.stands if effect and effect.intent.idempotent else (run, call) in self.performed
+
     def _write(self, write):
         self.writes.append(write)
         before, self.versions[write.resource] = self.versions[write.resource], f"v{self.time}"

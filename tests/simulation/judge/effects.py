@@ -1,7 +1,7 @@
 """Rules 2, 4, 5 and 7: when a call may start, and that no effect is repeated."""
 
 from simulation.judge.complaints import require
-from simulation.judge.ledger import step_of
+from simulation.judge.ledger import step_of, steps_tag
 from simulation.tools import SPECS, content, exactly, once_key
 
 
@@ -45,17 +45,19 @@ def is_no_repeat(judge, intent):
         rivals = [effect.intent for effect in standing if once_key(effect.intent) == key]
         is_retry = intent.idempotent and all(exactly(rival) == exactly(intent) for rival in rivals)
         require(is_retry or not rivals, "a once key is used once", intent)
-    if intent.idempotent:
+    if intent.idempotent or steps_tag(intent.arguments) in ledger.may_list_twice:
         return
     contents, tag = ledger.contents(intent), intent.arguments["tag"]
     equal = [effect for effect in standing if effect.run == judge.run and contents & ledger.contents(effect.intent)]
-    allowed = ledger.written[tag.partition("-")[0]] + ledger.repeats_allowed[tag]
+    allowed = ledger.written[steps_tag(intent.arguments)] + ledger.repeats_allowed[tag]
     if equal:
         judge.drew("an equal call is made on purpose")
         require(len(equal) < allowed, f"an effect is not repeated{_circumstance(equal[-1].intent, intent)}", intent)
 
 
 def _circumstance(earlier, intent):
+    if step_of(earlier.task) != step_of(intent.task):
+        return " by another step"
     if content(earlier.tool, earlier.arguments) != content(intent.tool, intent.arguments):
         return " after an edit"
     if earlier.version != intent.version:

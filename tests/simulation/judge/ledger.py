@@ -24,6 +24,11 @@ def step_of(task):
     return task.partition("[")[0]
 
 
+def steps_tag(arguments):
+    """Without the item."""
+    return arguments["tag"].partition("-")[0]
+
+
 def parents(definition):
     referred = re.findall(r"\$\{(\w+)\}", json.dumps([definition.get("arguments"), definition.get("for_each")]))
     named = re.findall(r"states\.(\w+)", definition.get("when", ""))
@@ -42,6 +47,7 @@ class Ledger:
         self.rejected = set()
         self.planned_as = {}  # by an edited call's content
         self.written, self.repeats_allowed = Counter(), Counter()  # by tag
+        self.may_list_twice = set()  # the tags of steps whose lists may name an item twice, and so mean it twice
         self.to_undo, self.undo_cause, self.undo_was_given_up = set(), None, False
         self.has_promised_undo = self.is_cancelled = False
         self.upheavals = 0  # revisions and stale work
@@ -77,6 +83,8 @@ class Ledger:
                 self._plan_accepted(event)
             case e.WentStale():
                 self._forget(event.steps)
+            case e.ItemsListed():
+                self._items_listed(self.definitions[event.step])
             case e.TaskEnded():
                 self.ended_tasks[event.task] = event
             case e.CallStarted():
@@ -114,10 +122,15 @@ class Ledger:
             del self.definitions[id], self.parents[id]
         for step in event.upsert:
             self.definitions[step["id"]], self.parents[step["id"]] = step, parents(step)
-        tags = Counter(step["arguments"]["tag"].partition("-")[0] for step in event.upsert)
+        tags = Counter(steps_tag(step["arguments"]) for step in event.upsert)
         self.written |= tags
         if event.again:
             self.repeats_allowed += tags
+
+    def _items_listed(self, step):
+        source = self.definitions.get(str(step["for_each"]).strip("${}"))
+        if source and (source["tool"] != "list" or "for_each" in source):  # a revision has redefined it
+            self.may_list_twice.add(steps_tag(step["arguments"]))
 
     def _forget(self, steps):
         self.upheavals += 1
