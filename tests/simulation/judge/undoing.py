@@ -20,7 +20,9 @@ def may_start(judge, intent):
     is_asked_for = ledger.undo_cause == "rollback" or (ledger.undo_cause == "failure" and was_told)
     if not is_asked_for and not judge.has_retried_undo(intent) and (need := approval_needed(judge, intent)):
         need.rule = "an undo that no approver was told of is approved"
-        gates = [it for it in ledger.requests.values() if (it.opened.topic, it.opened.call) == ("undo_gate", original.call)]
+        gates = [
+            it for it in ledger.requests.values() if (it.opened.topic, it.opened.call) == ("undo_gate", original.call)
+        ]
         require(gates, need.rule, intent)
         has_its_people(judge, gates[-1], need, intent)
     if original.tool == "put" and ledger.undo_cause == "revision":
