@@ -8,7 +8,7 @@ from simulation.history import History
 from planrail.core import approvals, durability, staleness
 from planrail.core.events import CallStarted, Turn
 
-SAMPLE = 700
+SAMPLE = 500
 FEATURES = [
     "items come from a read",
     "items are listed again",

@@ -56,8 +56,6 @@ def is_no_repeat(judge, intent):
 
 
 def _circumstance(earlier, intent):
-    if step_of(earlier.task) != step_of(intent.task):
-        return " by another step"
     if content(earlier.tool, earlier.arguments) != content(intent.tool, intent.arguments):
         return " after an edit"
     if earlier.version != intent.version:
