@@ -78,7 +78,7 @@ def test_a_full_disk_starts_no_new_effect_and_the_run_resumes_once_there_is_room
 
     def commit_without_room(journal, batches):
         if kit.calls:  # SQLite's own page limit raises the same error as a full disk
-            journal._db._synced.execute("PRAGMA max_page_count=1")
+            journal._db._connection(synced=True).execute("PRAGMA max_page_count=1")
         return commit(journal, batches)
 
     kit.add(tool(name="big", risk="medium")(lambda: kit.calls.append(("big", None)) or "x" * 100_000))
@@ -96,6 +96,15 @@ def test_looking_creates_no_store_and_other_databases_are_named():
     assert (Host().runs(), list(Path().iterdir())) == ([], [])
     with pytest.raises(InputError, match="mysql:// stores are not supported"):
         Host(store="mysql://user:secret@host/db").runs()
+
+
+def test_a_clock_set_back_does_not_let_a_latecomer_pass_in_line_for_a_lock(monkeypatch):
+    with closing(Journal(STORE)) as journal:
+        assert [journal.locks.take(ticket, ["table:t"]) for ticket in ("c/1", "b/1")] == [None, "table:t"]
+        monkeypatch.setattr("time.time", lambda: 1000.0)
+        assert journal.locks.take("a/1", ["table:t"]) == "table:t"
+        journal.locks.free("c/1", ["table:t"])
+        assert [journal.locks.take(ticket, ["table:t"]) for ticket in ("a/1", "b/1")] == ["table:t", None]
 
 
 def test_replay_notices_a_conclusion_that_does_not_follow(host):

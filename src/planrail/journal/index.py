@@ -144,7 +144,7 @@ class Index:
 
     def wakeups(self, run: str | None, most: int) -> list[tuple[int, str]]:
         """That run's, or else those that whoever wrote them has had time to pass on."""
-        test = "run = ?" if run else "extract(epoch FROM now() - at) > ?"
+        test = "run = ?" if run else "abs(extract(epoch FROM now() - at)) > ?"  # the clock may be set back
         return self._rows(f"SELECT number, run FROM wakeups WHERE {test} ORDER BY number LIMIT ?", run or 0.5, most)
 
     def forget_wakeups(self, numbers: list[int]) -> None:

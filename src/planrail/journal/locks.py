@@ -2,11 +2,10 @@
 
 import hashlib
 import os
-import time
 from collections.abc import Sequence
 from typing import Any
 
-from planrail.journal.database import Database, Session
+from planrail.journal.database import Database, Liveness, Session
 from planrail.tools.resources import lineage
 
 _LONGEST_KEY = 600  # characters; PostgreSQL indexes no more than 2,700 bytes
@@ -46,7 +45,8 @@ class LockTable:
                     break
                 db.execute("DELETE FROM locks WHERE name = ? AND driver = ?", [name, driver])
             if not (busy and place):
-                since = time.time() if busy else None
+                # A place is a number past those of all who wait, since clocks differ and may be set back.
+                since = max((row[4] or 0 for row in rows), default=0) + 1 if busy else None
                 db.executemany(_PUT, [(name, ticket, token, shared_by, since) for name in names])
             return busy
 
@@ -62,10 +62,16 @@ class LockTable:
             db.executemany("DELETE FROM locks WHERE name = ? AND ticket = ? AND driver = ?", rows)
 
     def is_held(self, name: str) -> bool:
-        _ = self._database.token  # the first process to connect after a restart starts the wait for the others
+        return bool(self._holders(indexable(name)) & {"alive", "away"})
+
+    def is_in_doubt(self, name: str) -> bool:
+        """Whether a holder is away. It will be back, or be taken for dead, within AWAY_SECONDS."""
+        return self._database.is_remote and "away" in self._holders(name)
+
+    def _holders(self, name: str) -> set[Liveness]:
         with self._database.transaction(writes=False) as db:
-            holders = db.execute("SELECT driver FROM locks WHERE name = ? AND waits_since IS NULL", [indexable(name)])
-            return any(self._database.liveness(driver) in ("alive", "away") for (driver,) in holders.fetchall())
+            holders = db.execute("SELECT driver FROM locks WHERE name = ? AND waits_since IS NULL", [name])
+            return {self._database.liveness(driver) for (driver,) in holders.fetchall()}
 
     def awaited_by(self, run: str) -> list[str]:
         with self._database.transaction(writes=False) as db:

@@ -1,51 +1,89 @@
-"""Tells a live driver from a dead one at once: each holds a file lock, which the system frees when it dies."""
+"""Tells a live process on this machine from a dead one at once: each holds a file lock, which ends when it does."""
 
 import contextlib
 import os
-import secrets
-from typing import Any
+import sys
+import threading
+from typing import BinaryIO, Literal
+from weakref import WeakSet
+
+_opening = threading.RLock()
+_holders: WeakSet["Presence"] = WeakSet()
 
 
 class Presence:
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-        self._held: Any = None
-        self._token = secrets.token_hex(8)
+    """Each process's file is named by `prefix` and its token."""
 
-    @property
-    def token(self) -> str:
-        if self._held is None:
-            os.makedirs(self._folder, exist_ok=True)
-            lock = self._lock(self._token)
-            lock.acquire()
-            self._held = lock
-        return self._token
+    def __init__(self, folder: str, prefix: str = "") -> None:
+        self._folder, self._prefix = folder, prefix
+        self._held: BinaryIO | None = None
 
-    def is_alive(self, token: str) -> bool:
-        if token == self._token:
-            return True
-        if not os.path.exists(os.path.join(self._folder, token)):
-            return False
-        lock = self._lock(token)
-        try:
-            lock.acquire(blocking=False)
-        except TimeoutError:
-            return True
-        self._remove(lock)
-        return False
-
-    def close(self) -> None:
+    def hold(self, token: str) -> None:
         if self._held is not None:
-            self._remove(self._held)
-            self._held = None
+            return
+        with _opening:
+            while self._held is None:
+                os.makedirs(self._folder, exist_ok=True)
+                file = open(self._path(token), "ab", buffering=0)  # noqa: SIM115
+                _lock(file, is_probe=False)
+                if os.fstat(file.fileno()).st_nlink:
+                    self._held = file
+                    _holders.add(self)
+                else:  # another process found it before it was locked, and removed it
+                    file.close()
 
-    def _lock(self, token: str) -> Any:
-        from filelock import FileLock
+    def probe(self, token: str) -> Literal["held", "free", "absent"]:
+        try:
+            with _opening, open(self._path(token), "rb", buffering=0) as file:
+                return "free" if _lock(file, is_probe=True) else "held"
+        except FileNotFoundError:
+            return "absent"
 
-        return FileLock(os.path.join(self._folder, token), thread_local=False)
+    def tokens(self) -> list[str]:
+        return [name.removeprefix(self._prefix) for name in os.listdir(self._folder) if name.startswith(self._prefix)]
 
-    @staticmethod
-    def _remove(lock: Any) -> None:
-        lock.release()
-        with contextlib.suppress(OSError):
-            os.unlink(lock.lock_file)
+    def remove_if_free(self, token: str) -> None:
+        with contextlib.suppress(OSError), _opening, open(self._path(token), "rb", buffering=0) as file:
+            if _lock(file, is_probe=True):
+                if sys.platform == "win32":  # it cannot remove an open file, and so never removes a held one
+                    file.close()
+                os.unlink(self._path(token))
+
+    def release(self) -> None:
+        """The file stays, as evidence that its holder has gone."""
+        with _opening:
+            file, self._held = self._held, None
+            if file is not None:
+                file.close()
+
+    def _path(self, token: str) -> str:
+        return os.path.join(self._folder, self._prefix + token)
+
+
+def _lock(file: BinaryIO, *, is_probe: bool) -> bool:
+    """A probe does not wait, and shares the lock, so that two probes do not take each other for the holder."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK if is_probe else msvcrt.LK_LOCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB if is_probe else fcntl.LOCK_EX)
+    except (BlockingIOError, PermissionError):
+        if not is_probe:
+            raise
+        return False
+    return True
+
+
+def _release_in_child() -> None:
+    """Closing the child's copy leaves the lock to the parent alone."""
+    _opening.release()
+    for presence in list(_holders):
+        presence.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_release_in_child)

@@ -2,20 +2,42 @@
 
 import contextlib
 import os
+import secrets
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import Any
+from typing import BinaryIO
 
 from planrail.errors import StoreError
+from planrail.journal import forking, wal
 from planrail.journal.database import FORMAT, INDEXES, TABLES, Liveness, Session, require_format
 from planrail.journal.presence import Presence
 
 _APPLICATION_ID = 0x504C524C  # "PLRL"
 _BUSY_SECONDS = 30
 MOVED, ARCHIVED = "its runs have moved to ", "it is an archive"
+
+
+class Connection(sqlite3.Connection):
+    """Threads may share it, since they use it only inside a transaction, one at a time."""
+
+    _log: BinaryIO | None = None
+
+    def has_full_log(self, path: str) -> bool:
+        """The log file stays the same one for as long as a connection is open, and SQLite holds no lock on it."""
+        if self._log is None:
+            try:
+                self._log = open(f"{path}-wal", "rb", buffering=0)  # noqa: SIM115
+            except FileNotFoundError:  # another program has taken the store out of WAL mode
+                return False
+        return wal.is_full(self._log)
+
+    def close(self) -> None:
+        if self._log is not None:
+            self._log.close()
+        super().close()
 
 
 class Sqlite:
@@ -29,14 +51,22 @@ class Sqlite:
         is_folder = name.endswith(("/", os.sep)) or os.path.isdir(name) or os.path.basename(name) == ".planrail"
         self.name = os.path.realpath(os.path.join(name, "runs.db") if is_folder else name)
         self._presence = Presence(f"{self.name}-drivers")
+        self._connections: dict[bool, Connection] = {}  # by whether their commits are synced
+        weakref.finalize(self, _close, self._connections).atexit = False  # or one could outlast this, and cross a fork
+        self.start_afresh()
+        forking.watch(self)
 
-    @cached_property
-    def _synced(self) -> "Connection":
-        return connect(self.name)
+    def start_afresh(self) -> list[Connection]:
+        """Takes a new token, as a forked child must, and gives up the connections without closing them."""
+        self._token, self.turn = secrets.token_hex(8), threading.RLock()
+        self._current: Connection | None = None
+        self._user: int | None = None
+        return [self._connections.pop(synced) for synced in list(self._connections)]
 
-    @cached_property
-    def _unsynced(self) -> "Connection":
-        return connect(self.name, synced=False)
+    def _connection(self, *, synced: bool) -> Connection:
+        if synced not in self._connections:
+            self._connections[synced] = connect(self.name, synced=synced)
+        return self._connections[synced]
 
     @property
     def exists(self) -> bool:
@@ -44,11 +74,41 @@ class Sqlite:
 
     @property
     def token(self) -> str:
-        return self._presence.token
+        try:
+            self._presence.hold(self._token)
+        except OSError as error:
+            raise _store_error(self.name, error) from None
+        return self._token
+
+    @property
+    def is_in_transaction(self) -> bool:
+        return self._user is not None
 
     def transaction(self, *, writes: bool = True, synced: bool = True) -> contextlib.AbstractContextManager[Session]:
-        connection = self._synced if synced or self._synced.is_in_own_transaction else self._unsynced
-        return connection.transaction(writes=writes)
+        if self._current and self._user == threading.get_ident():
+            return contextlib.nullcontext(self._current)
+        return self._transaction(writes, synced)
+
+    @contextlib.contextmanager
+    def _transaction(self, writes: bool, synced: bool) -> Iterator[Connection]:
+        with self.turn:
+            try:
+                self._user = threading.get_ident()
+                connection = self._current = self._connection(synced=synced)
+                try:
+                    connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                    if writes and wal.HAS_RESET_BUG and connection.has_full_log(self.name):
+                        wal.checkpoint(connection, self._connection(synced=not synced))
+                    yield connection
+                    if self._current is connection:  # it is not in a child that was forked meanwhile
+                        connection.execute("COMMIT")
+                finally:
+                    if self._current is connection:
+                        connection.rollback()
+            except (sqlite3.Error, OSError) as error:
+                raise _store_error(self.name, error) from None
+            finally:
+                self._user = self._current = None
 
     def hold_runs(self, runs: Sequence[str], *, is_slow: bool = False) -> dict[str, str | None]:
         """Writers take turns anyway, and no run is ever taken from a live process."""
@@ -58,13 +118,25 @@ class Sqlite:
         pass
 
     def liveness(self, token: str) -> Liveness:
-        return "alive" if self._presence.is_alive(token) else "dead"
+        with explained(self.name):
+            if token == self._token or self._presence.probe(token) == "held":
+                return "alive"
+        self._presence.remove_if_free(token)
+        return "dead"
+
+    def disconnect(self) -> None:
+        with self.turn:
+            _close(self._connections)
 
     def close(self) -> None:
-        self._presence.close()
-        for name in ("_unsynced", "_synced"):
-            if connection := self.__dict__.pop(name, None):
-                connection.close()
+        self._presence.release()
+        self._presence.remove_if_free(self._token)
+        self.disconnect()
+
+
+def _close(connections: dict[bool, Connection]) -> None:
+    while connections:
+        connections.popitem()[1].close()
 
 
 def seal(db: Session, why: str) -> None:
@@ -96,40 +168,8 @@ def explained(path: str) -> Iterator[None]:
         raise _store_error(path, error) from None
 
 
-class Connection(sqlite3.Connection):
-    """Threads may share it, since they use it only inside `transaction`, one at a time."""
-
-    def __init__(self, path: str, **options: Any) -> None:
-        super().__init__(path, **options)
-        self._path, self._turn = os.fspath(path), threading.Lock()
-        self._user: int | None = None
-
-    @property
-    def is_in_own_transaction(self) -> bool:
-        return self._user == threading.get_ident()
-
-    def transaction(self, *, writes: bool = True) -> contextlib.AbstractContextManager["Connection"]:
-        """One inside another is part of it."""
-        return contextlib.nullcontext(self) if self.is_in_own_transaction else self._transaction(writes)
-
-    @contextlib.contextmanager
-    def _transaction(self, writes: bool) -> Iterator["Connection"]:
-        with self._turn:
-            try:
-                self._user = threading.get_ident()
-                self.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-                try:
-                    yield self
-                    self.execute("COMMIT")
-                finally:
-                    self.rollback()
-            except (sqlite3.Error, OSError) as error:
-                raise _store_error(self._path, error) from None
-            finally:
-                self._user = None
-
-
 def connect(path: str, *, synced: bool = True) -> Connection:
+    forking.require_not_inherited(path)
     with explained(path):
         folder = os.path.dirname(path)
         if not os.path.isdir(folder):
@@ -141,11 +181,11 @@ def connect(path: str, *, synced: bool = True) -> Connection:
             path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=Connection
         )
         try:
+            connection.execute(f"PRAGMA wal_autocheckpoint={0 if wal.HAS_RESET_BUG else wal.PAGES}")
             _prepare(connection, path)
             connection.execute(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
-            # A sync takes twice as long while the log file grows, so the log starts over sooner than by default.
-            connection.execute("PRAGMA wal_autocheckpoint=200")
             connection.execute(f"PRAGMA fullfsync={int(synced)}")  # macOS otherwise leaves data in the drive's cache
+            connection.execute("PRAGMA checkpoint_fullfsync=1")
         except BaseException:
             connection.close()
             raise
@@ -155,7 +195,8 @@ def connect(path: str, *, synced: bool = True) -> Connection:
 def _prepare(connection: Connection, path: str) -> None:
     if _is_blank(connection, path):
         _switch_to_wal(connection)
-        with connection.transaction():
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
             if _is_blank(connection, path):  # another process may have got here first
                 for table in TABLES:
                     connection.execute(f"CREATE TABLE {table}")
