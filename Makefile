@@ -27,8 +27,12 @@ $(PLANRAIL_SERVERS)/bin/temporal:
 	@command -v micromamba >/dev/null || { echo "This needs micromamba, or PLANRAIL_SERVERS set to a folder whose bin has postgres, initdb and temporal."; exit 1; }
 	micromamba create --quiet --yes --prefix $(PLANRAIL_SERVERS) --override-channels --channel conda-forge postgresql temporalio-cli
 
+# conda-forge has no PgBouncer. Debian's is unpacked and not installed, which would start a service and need root.
+$(PLANRAIL_SERVERS)/bin/pgbouncer: | $(PLANRAIL_SERVERS)/bin/temporal
+	sh tests/servers/get_pgbouncer.sh $(PLANRAIL_SERVERS)
+
 # The tests of workers, and those of runs and the service again on PostgreSQL.
-test-cluster: .venv/.dev servers
+test-cluster: .venv/.dev servers $(PLANRAIL_SERVERS)/bin/pgbouncer
 	$(BIN)/python tests/servers/cluster.py $(BIN)/pytest -q -n 2 -m "cluster or any_store"
 
 # A few steps of each kind of training. pip comes first, so that its own settings can choose a CPU build of torch.

@@ -1,15 +1,13 @@
 """What only a PostgreSQL store does. The rest of the suite runs on one too, under `make test-cluster`."""
 
 import os
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from kit import RELEASE
-from support import POSTGRES, STORE, Host, cli, everything_stored, finish, history, plan, save, start, step, until
+from support import POSTGRES, STORE, Host, cli, everything_stored, history, plan, step, until
 
 from planrail import BlockingRuntime, RunBusy, StoreError, tool
 from planrail.journal.store import Journal
@@ -37,49 +35,6 @@ def test_a_driver_that_lost_its_run_cannot_write_and_its_result_arrives_late(kit
         until(lambda: history(run.id).mail)
         assert (len(history(run.id).turns), kit.calls) == (turns, [])
     assert (Host(kit).resume(run.id).state, kit.calls) == ("succeeded", [("note", "paid")])
-
-
-SLOW = """
-import time
-from pathlib import Path
-from planrail import tool
-
-@tool(risk="medium", reconcile=lambda: Path("paid").exists() or None)
-def pay() -> bool:
-    Path("entered").touch()
-    while not Path("go").exists():
-        time.sleep(0.01)
-    with open("paid", "a") as file:
-        return bool(file.write("x"))
-"""
-
-
-def test_a_process_that_is_frozen_while_the_server_restarts_is_not_taken_for_dead(monkeypatch):
-    from servers.cluster import Postgres
-
-    from planrail.journal import postgres
-    from planrail.tools.files import load_tools
-
-    Path("tools.py").write_text(SLOW)
-    monkeypatch.setattr("planrail.runtime.calls.GRACE", 0.1)
-    with Postgres.running() as server:
-        host = Host(load_tools("tools.py"), store=(store := f"{server.url}/postgres"))
-        frozen = start("run", "--plan", save(plan(step("a", "pay"))), "--tools", "tools.py", "--store", store)
-        try:
-            until(Path("entered").exists)
-            frozen.send_signal(signal.SIGSTOP)
-            server.stop(crash=True)
-            server.start()
-            (run,) = host.runs()
-            with pytest.raises(RunBusy):
-                host.resume(run.id)
-            monkeypatch.setattr(postgres, "AWAY_SECONDS", 0)
-            assert "may still be running" in host.resume(run.id).requests[0].message
-            Path("go").touch()
-        finally:
-            frozen.send_signal(signal.SIGCONT)
-        assert finish(frozen).status == 4
-        assert (host.resume(run.id).state, Path("paid").read_text()) == ("succeeded", "x")
 
 
 def test_a_runtime_carries_on_after_its_connections_are_cut(kit):

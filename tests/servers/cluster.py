@@ -1,4 +1,4 @@
-"""Real PostgreSQL and Temporal on loopback. As a script, it runs a command with both up, and stops them after.
+"""Real PostgreSQL, Temporal and PgBouncer on loopback. As a script, it runs a command with the first two up.
 
 PLANRAIL_SERVERS names the folder that `make test-cluster` installs them in.
 """
@@ -42,9 +42,9 @@ class Server:
 
     @classmethod
     @contextlib.contextmanager
-    def running(cls):
+    def running(cls, *settings):
         with tempfile.TemporaryDirectory(prefix="planrail-") as folder:
-            (server := cls(folder)).start()
+            (server := cls(folder, *settings)).start()
             try:
                 yield server
             finally:
@@ -81,6 +81,33 @@ class Postgres(Server):
     def is_up(self):
         with contextlib.suppress(psycopg.OperationalError), psycopg.connect(f"{self.url}/postgres"):
             return True
+
+
+class PgBouncer(Server):
+    crash = signal.SIGKILL
+
+    def __init__(self, folder, postgres_url, settings):
+        super().__init__(folder)
+        self.options = {"env": os.environ | {"LD_LIBRARY_PATH": str(INSTALLED / "pgbouncer/lib")}}
+        if os.geteuid() == 0:  # it refuses to run as root
+            self.options["user"] = "nobody"
+            shutil.chown(folder, "nobody")
+        self.url = f"postgresql://planrail@127.0.0.1:{self.port}"
+        self._target = f"host=127.0.0.1 port={postgres_url.rpartition(':')[2]}"
+        (self.folder / "users").write_text('"planrail" ""\n')
+        self.configure(settings)
+
+    def configure(self, settings):
+        own = {"listen_addr": "127.0.0.1", "listen_port": self.port, "unix_socket_dir": ""}
+        own |= {"auth_type": "trust", "auth_file": "users", "admin_users": "planrail"}
+        lines = ["[databases]", f"* = {self._target}", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in (own | settings).items()]
+        (self.folder / "pgbouncer.ini").write_text("\n".join(lines) + "\n")
+
+    def command(self):
+        return [INSTALLED / "bin/pgbouncer", "pgbouncer.ini"]
+
+    is_up = Postgres.is_up
 
 
 class Temporal(Server):

@@ -11,7 +11,10 @@ from planrail.errors import InputError, StoreError, require
 FORMAT = 1
 DEFAULT_STORE = ".planrail/"
 
-# Of another process. One that has not connected since the server restarted is away at first, and then missing.
+AWAY_SECONDS = 60  # for a process that has lost its connection to PostgreSQL to make another
+
+# Of another process. One with no connection is away at first. Then it is dead, or only missing if the server has
+# restarted since it was last connected.
 Liveness = Literal["alive", "away", "missing", "dead"]
 
 TABLES = (

@@ -2,13 +2,15 @@
 
 import contextlib
 import logging
+import os
 import re
 import secrets
 import threading
 import time
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
@@ -16,9 +18,11 @@ from psycopg_pool import ConnectionPool
 
 from planrail.errors import InputError, StoreError
 from planrail.journal.database import FORMAT, INDEXES, TABLES, Liveness, Session, require_format, without_password
+from planrail.journal.liveness import Registry
+from planrail.journal.poolers import backend_of, require_own_session
 from planrail.text import shorten
 
-AWAY_SECONDS = 30  # for a process to connect again after the server has restarted
+_WATCH_SECONDS = 1.0
 _MOST_CONNECTIONS = 4
 _REST_SECONDS = 0.5  # after a failure to connect, so that each caller does not wait out its own
 _SCHEMA_KEY, _LOCKS_KEY = "1347179084, 0", "1347179084, 1"
@@ -41,17 +45,12 @@ _OWN_TABLES = (
     # Unlogged, so that a crash or a failover empties it, as it ends every session.
     "UNLOGGED TABLE processes (token TEXT PRIMARY KEY, server TIMESTAMPTZ NOT NULL, since TIMESTAMPTZ NOT NULL)",
 )
-_REGISTER = """
-INSERT INTO processes VALUES (%s, pg_postmaster_start_time(), now()), ('first', pg_postmaster_start_time(), now())
-ON CONFLICT (token) DO UPDATE SET server = excluded.server, since = now() WHERE processes.server <> excluded.server"""
-_LIVENESS = """
-WITH seen AS (SELECT token, since FROM processes WHERE server = pg_postmaster_start_time())
-SELECT CASE WHEN NOT pg_try_advisory_xact_lock_shared(?) THEN 'alive'
-            WHEN EXISTS (SELECT FROM seen WHERE token = ?) THEN 'dead'
-            WHEN (SELECT extract(epoch FROM now() - since) FROM seen WHERE token = 'first') > ? THEN 'missing'
-            ELSE 'away' END"""
 
 logging.getLogger("psycopg").addHandler(logging.NullHandler())  # each fault is reported as a StoreError
+
+_connections: weakref.WeakSet["_Connection"] = weakref.WeakSet()
+_stores: weakref.WeakSet["Postgres"] = weakref.WeakSet()
+_inherited: list[object] = []  # a parent's pools, which would wait for their threads if they were collected
 
 
 @lru_cache(500)
@@ -62,6 +61,16 @@ def _translated(query: str) -> str:
 def _storable(values: Sequence[Any]) -> list[Any]:
     """Its text cannot hold NUL. Events are JSON, which spells that out, so only names and summaries are touched."""
     return [int(v) if type(v) is bool else v.replace("\0", "␀") if isinstance(v, str) else v for v in values]
+
+
+class _Connection(psycopg.Connection[Any]):
+    """A forked child must find each of them, including those in a pool."""
+
+    @classmethod
+    def connect(cls, *args: Any, **options: Any) -> Self:
+        connection = super().connect(*args, **options)
+        _connections.add(connection)
+        return connection
 
 
 class _Session:
@@ -92,7 +101,14 @@ class Postgres:
         if re.search(r"://[^/@]*:.*[/@].*@", url.partition("?")[0]):
             raise InputError(f"The password in {self.name} is not escaped.", "Put it in PGPASSWORD instead.")
         self._options |= {"autocommit": True, "client_encoding": "utf8"}
+        self._start_afresh()
+        _stores.add(self)
+
+    def _start_afresh(self) -> None:
         self._token, self._is_present = secrets.token_hex(7), False
+        self._closed = threading.Event()
+        self._registry: Registry | None = None
+        self._pooled_backend: int | None = None
         self._anchor: psycopg.Connection[Any] | None = None
         self._pool: ConnectionPool[Any] | None = None
         self._opening, self._local = threading.RLock(), threading.local()
@@ -106,10 +122,12 @@ class Postgres:
     def token(self) -> str:
         if not self._is_present:
             with self._explained(), self._opening:
-                self._connected()
-                assert self._anchor
-                self._register(self._anchor)
-                self._is_present = True
+                if not self._is_present:
+                    anchor, registry = self._anchored()
+                    registry.register(anchor, self._token)
+                    self._is_present, self._closed = True, threading.Event()
+                    watched = weakref.ref(self), self._closed
+                    threading.Thread(target=_watch, args=watched, name="planrail-presence", daemon=True).start()
         return self._token
 
     def transaction(self, *, writes: bool = True, synced: bool = True) -> contextlib.AbstractContextManager[Session]:
@@ -158,19 +176,30 @@ class Postgres:
     def liveness(self, token: str) -> Liveness:
         if token == self._token:
             return "alive"
-        with self.transaction(writes=False) as db:
-            found: Liveness = db.execute(_LIVENESS, [int(token, 16), token, AWAY_SECONDS]).fetchone()[0]
-            return found
+        with self._explained(), self._opening:  # not in the caller's transaction, which may only read, or roll back
+            anchor, registry = self._anchored()
+            return registry.liveness(anchor, token)
 
     def close(self) -> None:
         with self._opening:
-            if self._anchor and self._is_present:
-                with contextlib.suppress(psycopg.Error):
-                    self._anchor.execute("DELETE FROM locks WHERE driver = %s", [self._token])
-                    self._anchor.execute("UPDATE runs SET driver = NULL WHERE driver = %s", [self._token])
-                    self._anchor.execute("DELETE FROM processes WHERE token = %s", [self._token])
-            self._is_present = False
+            self._closed.set()
+            if self._registry and self._is_present:
+                self._is_present = False
+                with contextlib.suppress(psycopg.Error, StoreError):
+                    self._connected()
+                self._registry.unregister(self._anchor, self._token)
             self._disconnect()
+
+    def _stay_present(self) -> None:
+        with contextlib.suppress(psycopg.Error, StoreError), self._opening:
+            if not self._is_present:
+                return
+            if self._anchor and self._pooled_backend:
+                with contextlib.suppress(psycopg.Error):
+                    if backend_of(self._anchor) != self._pooled_backend:  # the pooler's mode has been changed
+                        self._disconnect()
+            anchor, registry = self._anchored()
+            registry.report_deaths(anchor)
 
     # Connecting
 
@@ -182,6 +211,12 @@ class Postgres:
             said = shorten(str(error).strip().partition("\n")[0].rstrip("."), 300)
             hint = "Check that the server is up, and the address, the database and the role's rights."
             raise StoreError(f"Cannot use the store {self.name}: {said}.", hint) from None
+
+    def _anchored(self) -> tuple[psycopg.Connection[Any], Registry]:
+        """The caller holds `_opening` for as long as it uses them."""
+        self._connected()
+        assert self._anchor and self._registry
+        return self._anchor, self._registry
 
     def _connected(self) -> ConnectionPool[Any]:
         with self._opening:
@@ -201,21 +236,20 @@ class Postgres:
                 raise
 
     def _connect(self) -> ConnectionPool[Any]:
-        self._anchor = anchor = psycopg.connect(**self._options)
+        self._anchor = anchor = _Connection.connect(**self._options)
         if anchor.info.server_version < 140000 or anchor.info.parameter_status("server_encoding") != "UTF8":
             raise StoreError(f"Cannot use the store {self.name}.", "It needs PostgreSQL 14 or later, and UTF8.")
+        self._pooled_backend = require_own_session(anchor, lambda: _Connection.connect(**self._options), self.name)
         _configure(anchor)
         _prepare(anchor, self.name)
+        self._registry = self._registry or Registry(anchor.execute("SELECT id FROM store").fetchall()[0][0])
         if self._is_present:
-            self._register(anchor)
-        sizes = {"min_size": 1, "max_size": _MOST_CONNECTIONS, "num_workers": 1}
-        self._pool = ConnectionPool(kwargs=self._options, configure=_configure, timeout=5, open=True, **sizes)  # type: ignore[arg-type]
+            self._registry.register(anchor, self._token)
+        sizes: dict[str, Any] = {"min_size": 1, "max_size": _MOST_CONNECTIONS, "num_workers": 1}
+        self._pool = ConnectionPool(
+            connection_class=_Connection, kwargs=self._options, configure=_configure, timeout=5, open=True, **sizes
+        )
         return self._pool
-
-    def _register(self, anchor: psycopg.Connection[Any]) -> None:
-        """The lock comes first, so a registered process without it has surely gone."""
-        anchor.execute("SELECT pg_advisory_lock(%s)", [int(self._token, 16)])
-        anchor.execute(_REGISTER, [self._token])
 
     def _disconnect(self) -> None:
         pool, anchor, self._pool, self._anchor = self._pool, self._anchor, None, None
@@ -223,6 +257,28 @@ class Postgres:
             pool.close(timeout=1)
         if anchor:
             anchor.close()
+
+
+def _watch(store: weakref.ref[Postgres], closed: threading.Event) -> None:
+    """Connects again after a break, even while the process has nothing to write, or it would be taken for dead."""
+    while not closed.wait(_WATCH_SECONDS) and (postgres := store()):
+        postgres._stay_present()
+        del postgres
+
+
+def _leave_connections_to_parent() -> None:
+    """A child's copy of a socket would keep a dead parent's locks, and closing it properly would end the session."""
+    for connection in list(_connections):
+        with contextlib.suppress(psycopg.Error, OSError), open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), connection.fileno(), inheritable=False)
+            connection.pgconn.finish()
+    for store in list(_stores):
+        _inherited.append(store._pool)
+        store._start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_connections_to_parent)
 
 
 def _configure(connection: psycopg.Connection[Any]) -> None:

@@ -4,16 +4,18 @@ import contextlib
 import copy
 import os
 import threading
+import time
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, cast
+from weakref import WeakSet
 
 from planrail import values
 from planrail.core.commands import MarkOnce
 from planrail.core.events import Observation, RunStarted, Turn, decode, encode
 from planrail.errors import InputError, RunBusy, StoreError
-from planrail.journal.database import Session, open_database
+from planrail.journal.database import AWAY_SECONDS, Database, Session, open_database
 from planrail.journal.index import WORKERS, Index
 from planrail.journal.locks import LockTable, indexable
 from planrail.journal.outbox import Outbox, queue_messages
@@ -28,6 +30,9 @@ _PUT_REQUEST = (
     "ON CONFLICT (id) DO UPDATE SET due = excluded.due, summary = excluded.summary"
 )
 _PUT_ONCE = "INSERT INTO once VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET record = excluded.record"
+_RETRY_SECONDS = 1.0
+
+_journals: WeakSet["Journal"] = WeakSet()
 
 
 class Journal:
@@ -35,8 +40,12 @@ class Journal:
         self._db = open_database(store)
         self._store = store if self._db.is_remote else self._db.name
         self.path, self.is_remote = self._db.name, self._db.is_remote
+        self._start_afresh()
+        _journals.add(self)
+
+    def _start_afresh(self) -> None:
         self._owed: deque[Callable[[], object]] = deque()
-        self._paying = threading.RLock()
+        self._paying, self._retrying = threading.RLock(), threading.Lock()
 
     @property
     def index(self) -> Index:
@@ -62,7 +71,8 @@ class Journal:
         """The same journal, which keeps this process's locks alive until it too is closed."""
         with self._paying:
             self._db.users += 1
-            return copy.copy(self)
+            _journals.add(heir := copy.copy(self))
+            return heir
 
     def close(self) -> None:
         with self._paying:
@@ -74,8 +84,28 @@ class Journal:
     def eventually(self, write: Callable[[], object]) -> None:
         """If it cannot be written now, `catch_up` writes it later, in its turn."""
         self._owed.append(write)
-        with contextlib.suppress(StoreError):
+        try:
             self.catch_up()
+        except StoreError:
+            if self.is_remote:
+                self._retry_later(self._db)
+
+    def _retry_later(self, database: Database) -> None:
+        if self._retrying.acquire(blocking=False):
+            threading.Thread(target=self._retry, args=[database], name="planrail-retry", daemon=True).start()
+
+    def _retry(self, database: Database) -> None:
+        """A process that is idle after an outage would otherwise keep its runs, locks and late results to itself."""
+        try:
+            while self._owed and database.users >= 0:
+                time.sleep(_RETRY_SECONDS)
+                with self._paying, contextlib.suppress(StoreError):
+                    if database.users >= 0:  # it has not been closed meanwhile
+                        self.catch_up()
+        finally:
+            self._retrying.release()
+        if self._owed and database.users >= 0:  # one was added as this thread was ending
+            self._retry_later(database)
 
     @property
     def owes(self) -> bool:
@@ -250,17 +280,28 @@ class Journal:
         with self._db.transaction(synced=False) as db:
             self._db.hold_runs([run])
             driver, host = db.execute("SELECT driver, host FROM runs WHERE id = ?", [run]).fetchone() or (None, None)
-            if not as_worker and (host == WORKERS or (driver != token and self._is_there(driver))):
-                raise RunBusy(f"Another process is driving run {run}.", f"Follow it with: planrail status {run}")
+            if not as_worker and host == WORKERS:
+                raise _driven_elsewhere(run)
+            if not as_worker and driver != token:
+                self._require_gone(run, driver)
             db.execute("UPDATE runs SET driver = ? WHERE id = ?", [token, run])
         return self.read(run)
 
     def hand_to_workers(self, run: str) -> None:
         with self._db.transaction():
-            if self._is_there(self._db.hold_runs([run]).get(run)):
-                raise RunBusy(f"Another process is driving run {run}.", f"Follow it with: planrail status {run}")
+            self._require_gone(run, self._db.hold_runs([run]).get(run))
             self.index.set_host(run, WORKERS)
             self.index.wake(run)
+
+    def _require_gone(self, run: str, driver: str | None) -> None:
+        liveness = "dead" if driver is None else self._db.liveness(driver)
+        if liveness == "alive":
+            raise _driven_elsewhere(run)
+        if liveness == "away":
+            raise RunBusy(
+                f"The process that drives run {run} has lost its connection to the store, and may still be running.",
+                f"Try again in {AWAY_SECONDS} s. Unless it is back by then, the run can be taken over.",
+            )
 
     def _is_there(self, driver: str | None) -> bool:
         return driver is not None and self._db.liveness(driver) in ("alive", "away")
@@ -281,6 +322,19 @@ class Journal:
                 db.execute("UPDATE runs SET driver = NULL WHERE id = ? AND driver = ?", [run, self._db.token])
 
         self.eventually(write)
+
+
+def _driven_elsewhere(run: str) -> RunBusy:
+    return RunBusy(f"Another process is driving run {run}.", f"Follow it with: planrail status {run}")
+
+
+def _leave_writes_to_parent() -> None:
+    for journal in list(_journals):
+        journal._start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_writes_to_parent)
 
 
 def unpacker(db: Session) -> Unpacker:

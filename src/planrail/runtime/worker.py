@@ -146,17 +146,22 @@ class Worker:
             await _beating(asyncio.wait([driving[run][1]]))
         if run not in driving and (index.has_work(run) or (index.next_expiry(run) or now + 1) <= now):
             self._runtime._launch_stored(run, self._vet, slept=stretch.slept)
-        wake_at = None
+        nap = None
         if run in driving:
             driver, task = driving[run]
             task.add_done_callback(lambda _: task.cancelled() or task.exception())  # it may outlast this activity
             index.set_problem(run, None)
             await _beating(task)
-            wake_at = driver.machine.wake_at if driver.machine.busy else None
+            machine = driver.machine
+            if machine.busy and machine.wake_at is not None:  # from its last turn, since the clock may have been set
+                nap = max(machine.wake_at - machine.state.updated, 0)
         index.clear_expiries(run, now)
-        times = [wake_at or (now if index.has_work(run) else None), index.next_expiry(run)]
-        soonest = min(filter(None, times), default=None)
-        return Rest(soonest and max(soonest - time.time(), 0), is_asleep=wake_at is not None)
+        waits = []
+        if nap is not None or index.has_work(run):
+            waits.append(nap or 0)
+        if expiry := index.next_expiry(run):
+            waits.append(max(expiry - time.time(), 0))
+        return Rest(min(waits, default=None), is_asleep=nap is not None)
 
     def _vet(self, state: RunState, history: History) -> bool:
         """Whether it is to be driven with this worker's tools. A cancellation needs none."""
