@@ -173,7 +173,7 @@ def request_plan_approval(work: Work, calls: list[CallPreview]) -> None:
     new = [call.step for call, mark in zip(risky, shown, strict=True) if mark not in state.approved_calls]
     changes = [f'step "{id}" is new or changed' for id in dict.fromkeys(new)]
     undo, last = state.undoes_on_failure, state.plan_approval
-    if last and (last.opened.details or {})["undone_on_failure"] != undo:
+    if last and risky and (last.opened.details or {})["undone_on_failure"] != undo:
         changes.append("a failure will now undo what can be undone")
     if last and not changes:
         return
