@@ -73,6 +73,25 @@ def test_a_validator_refuses_before_anyone_is_asked(kit, host):
     assert "it must be positive" in run.detail
 
 
+@pytest.mark.parametrize(
+    ("hint", "written", "got"),
+    [
+        (Annotated[str, AfterValidator(lambda text: int(text[1:]) * 100)], "$10", 1000),
+        (Annotated[int, AfterValidator(lambda n: n * 1.5)], 3, 4.5),
+        (Annotated[int, Field(le=100), AfterValidator(lambda n: n * 2)], 80, 160),
+    ],
+)
+def test_what_a_validator_makes_is_shown_and_passed_though_no_plan_could_give_it(kit, host, hint, written, got):
+    @kit.add
+    @tool(compensate=lambda result, amount, memo: kit.calls.append(amount))
+    def charge(amount: hint, memo: str = "") -> None:
+        kit.calls.append(amount)
+
+    run = host.steps(step("c", "charge", amount=written))
+    host.rollback(host.approved(run, edits={"memo": "rent"}).id)
+    assert [run.requests[0].arguments["amount"], *kit.calls] == [got] * 3
+
+
 def test_an_edit_leaves_the_other_arguments_as_they_were_shown(kit, host):
     got = paying(kit)
     run = host.steps(pay())

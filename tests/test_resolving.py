@@ -402,8 +402,8 @@ def test_an_iterable_is_validated_before_the_gate():
     [
         (Annotated[int, AfterValidator(lambda n: {}[n])], 1, "Argument value: KeyError: 1"),
         (dict[str, date], {"due": "soon"}, "Argument value.due: Input should be a valid date"),
-        (Annotated[int, Field(le=10), AfterValidator(double)], 8, "breaks the schema"),
-        (Annotated[int, AfterValidator(lambda n: n * 1.5)], 3, "breaks the schema"),
+        (list[Annotated[int, Field(le=10), AfterValidator(double)]], [8], "breaks the schema"),
+        (list[Annotated[int, AfterValidator(lambda n: n * 1.5)]], [3], "breaks the schema"),
         (Annotated[int, AfterValidator(lambda n: Decimal(n) * 13)], 3, "breaks the schema"),
         (Annotated[str, AfterValidator(lambda text: text + KEY)], "a", "puts in it a secret"),
         (Annotated[int, AfterValidator(lambda n: uuid.uuid4())], 1, "reads back as another value"),

@@ -157,7 +157,7 @@ def _edits(work: Work, request: Request, edits: dict[str, Any]) -> dict[str, Any
         name: fields[name].decode(value, scalars=True) if name in fields else value for name, value in edits.items()
     }
     arguments = {**(request.arguments or {}), **edits}
-    if faults := argument_faults(arguments, spec):
+    if faults := argument_faults({**(request.requested_arguments or {}), **edits}, spec):
         raise Refused(faults[0].message, faults[0].hint)
     if unmet := probing.unmet(work, [fact for fact in spec.needs(arguments) if fact.atom[0] not in work.setup.probed]):
         raise Refused(f"The edited call needs {unmet[0]}, which does not hold.", "The request is still open.")

@@ -95,7 +95,7 @@ def _of_the_call_it_repeats(work: Work, task: Task, spec: ToolSpec, unedited: Js
     keys = content_keys(spec.name, state.definitions[task.step], unedited, requested)
     for call in reversed(work.call_index.equal_to(keys)):
         is_repeat = call.id in state.doubtful or (call.stands and call.task.key == task.key)
-        if is_repeat and _are_equal(call.requested, requested) and not argument_faults(call.intent.arguments, spec):
+        if is_repeat and _are_equal(call.requested, requested):
             return call.intent.arguments
     return None
 

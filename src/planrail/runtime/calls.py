@@ -187,7 +187,7 @@ class Caller:
             return CallEnded(id, kind, error=self.world.told(error) + where, late=late, retry_after=after)
         try:
             stored = None if attempt.command.undoes else self.world.secrets.scrub(tool._dump(result))
-        except Exception as fault:
+        except (Exception, SystemExit, BaseExceptionGroup) as fault:  # a serializer is user code too
             return CallEnded(id, "unstorable", error=self.world.told(fault), late=late)
         return CallEnded(id, "returned", stored, late=late)
 

@@ -55,7 +55,7 @@ class Versions:
                 self.planners(stand.canary.bundle)
                 return stand.canary.bundle, "canary"
             except InputError as error:
-                logger.warning(printable(f"The canary is passed over. {describe(error)}"))
+                logger.warning(printable(f"The canary is passed over. {self._secrets.scrub(describe(error))}"))
         return stand.live, "live"
 
     @property

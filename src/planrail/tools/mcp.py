@@ -17,6 +17,7 @@ from planrail.documents.files import read_document
 from planrail.documents.shapes import Shape, validated
 from planrail.errors import InputError, RetryableError, describe
 from planrail.plans.document import Name, Seconds
+from planrail.redaction import SHORTEST, Redactor
 from planrail.text import printable, shorten
 from planrail.tools.failures import FailedAfterActing, ReportedFailure
 from planrail.tools.tool import Tool
@@ -28,7 +29,6 @@ _SECRET_NAME = re.compile(
 )
 _SETTING_NAME = re.compile(r"[_-](path|file|dir|mode|type|enabled)$|max_tokens", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
-_SHORTEST_SECRET = 6
 _ERROR_LINE = re.compile(r"\w*Error\b.*:|npm error (?!A complete log)")
 _BAD_RESULT = re.compile(r"Output validation error|Invalid structured content|no structured content was provided")
 
@@ -109,13 +109,11 @@ class McpServers:
         return filled
 
     def _note(self, name: str, secret: str) -> None:
-        if len(secret) >= _SHORTEST_SECRET and secret not in self.secrets.values():
+        if len(secret) >= SHORTEST and secret not in self.secrets.values():
             self.secrets[f"{name}.{len(self.secrets)}" if name in self.secrets else name] = secret
 
     def _scrub(self, text: str) -> str:
-        for name, secret in sorted(self.secrets.items(), key=lambda item: -len(item[1])):
-            text = text.replace(secret, f"[secret:{name}]")
-        return text
+        return str(Redactor(self.secrets).scrub(text))
 
     async def __aenter__(self) -> list[Tool[..., Any]]:
         try:

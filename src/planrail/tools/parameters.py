@@ -86,6 +86,8 @@ class Parameter:
         try:
             return self._load(resolved)[0]
         except Unfaithful as fault:
+            if self._is_past_its_schema(resolved):
+                return resolved
             raise ToolFailed(
                 f"Argument {_spelled(fault.paths[0])} cannot be built as it was recorded: {fault.why}. "
                 "Give the tool a new version when its types change."
@@ -105,10 +107,20 @@ class Parameter:
                     if not recording.adjust(fault.paths):
                         raise
         except Unfaithful as fault:
+            if self._is_past_its_schema(value) and not holds_secret(value):
+                return value
             raise ToolFailed(
                 f"Argument {_spelled(fault.paths[0])} cannot be recorded as the tool would get it: {fault.why}. "
                 "Give it a type that reads back its own JSON, or work the value out inside the tool."
             ) from None
+
+    def _is_past_its_schema(self, value: Any) -> bool:
+        """Whether a validator has made a scalar that no plan could give, as 1000 from "$10". It is passed as it is."""
+        if type(value) not in (str, int, float, bool, type(None)) or not values.is_plain(value):
+            return False
+        has_validator = self._node.get("schema", {}).get("type", "").startswith("function-")
+        has_validator |= self._node["type"].startswith("function-")
+        return has_validator and (self._takes.child(self.name) or Schema.of({})).complaint(value) is not None
 
     def _is_filled_default(self, given: Any, holds_secret: Callable[[Any], bool]) -> bool:
         """Whether the argument is the schema's copy of a default that is better taken from the function."""

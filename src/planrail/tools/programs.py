@@ -143,7 +143,7 @@ async def _run(words: list[str], stdin: str, cwd: str | None, program: Program) 
         raise
     if code not in program.ok_exit_codes:
         ending = f"exited with {code}" if code >= 0 else f"was killed by signal {-code}"
-        said = (stderr.strip() or stdout.strip())[-2000:]
+        said = stderr.strip() or stdout.strip()  # whole, since the runtime hides secrets in it before it cuts it
         message = f"{name} {ending}: {said}" if said else f"{name} {ending}"
         raise ToolFailed(message) if code in program.clean_exit_codes else ChildProcessError(message)
     if program.output == "text":
