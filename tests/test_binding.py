@@ -439,6 +439,14 @@ def test_a_hook_is_not_given_a_relative_path_in_another_folder(kit, two_folders)
     assert (two_folders.approved(run).open_risks, os.listdir()) == ([], [])
 
 
+def test_a_path_that_goes_up_from_a_link_is_refused(host):
+    os.makedirs("other/inner")
+    os.symlink("other/inner", "link")
+    assert "goes up from a link" in host.steps(step("w", "write", path="link/../app.txt", text="x")).detail
+    assert host.steps(step("w", "write", path="other/../app.txt", text="x")).state == "succeeded"
+    assert os.listdir("other") == ["inner"]
+
+
 # Size
 
 

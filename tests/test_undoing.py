@@ -30,7 +30,9 @@ def test_a_repeated_write_rolls_back_to_what_its_first_attempt_found(kit, host, 
     kit.change("write", idempotent=True)
     run = cut_off(host, monkeypatch, kit, step("w", "write", path="app.txt", text="v2"))
     assert (run.state, kit.names, run.open_risks) == ("succeeded", ["write", "write"], [])
-    assert (host.rollback(run.id).open_risks, Path("app.txt").read_text()) == ([], "v1")
+    run = host.rollback(run.id)
+    assert "discards both" in run.requests[0].message  # someone may have edited it between the two attempts
+    assert (host.approved(run).open_risks, Path("app.txt").read_text()) == ([], "v1")
 
 
 def test_a_write_that_left_no_record_is_rolled_back_only_on_a_persons_word(kit, host, monkeypatch):

@@ -246,6 +246,7 @@ class CallStarted(Event):
     labels: list[Any] | None = None
     undoes: int | None = None
     resolved: bool = False  # the tool's validators have seen these arguments, and must not change them again
+    changed_since_snapshots: bool = False  # they are an earlier attempt's, which left no record of what it wrote
     once_before: Json | None = None  # another run's attempt under the same key, whose outcome is still in doubt
 
 

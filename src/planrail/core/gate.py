@@ -154,11 +154,20 @@ def _key_is_free(work: Work, call: Candidate, record: Json, verdict: Verdict) ->
     return False
 
 
-def _snapshots(work: Work, call: Candidate, prepared: Prepared) -> dict[str, Any] | None:
-    """An attempt that was cut off may have written already, so what it found is what an undo must put back."""
+def _snapshots(work: Work, call: Candidate, prepared: Prepared) -> tuple[Json | None, bool]:
+    """An attempt that was cut off may have written already, so what it found is what an undo must put back.
+
+    The flag says that the files have changed since, by that attempt or by someone else.
+    """
     attempts = (other.intent for other in work.state.doubtful.values() if other.intent.digest == call.digest)
     earlier = next((intent.snapshots for intent in attempts if (intent.writes or []) == call.writes), None)
-    return earlier or prepared.snapshots
+    if not earlier:
+        return prepared.snapshots, False
+    return earlier, _versions_in(earlier) != _versions_in(prepared.snapshots or {})
+
+
+def _versions_in(snapshots: Json) -> Json:
+    return {name: snapshot and snapshot["version"] for name, snapshot in snapshots.items()}
 
 
 def _start_if_approved(work: Work, call: Candidate, verdict: Verdict, prepared: Prepared | None) -> bool:
@@ -173,13 +182,14 @@ def _start_if_approved(work: Work, call: Candidate, verdict: Verdict, prepared: 
         work.touches.add(call.node, spec, call.reads, call.writes)
     own = versions and {name: versions[name] for name in call.reads if name in versions}
     basis = versions and {name: version for name, version in versions.items() if name not in own}
+    snapshots, have_changed = _snapshots(work, call, prepared) if prepared else (None, False)
     intent = CallStarted(
         len(work.state.calls), task.key, spec.name, call.arguments, call.digest, spec.version, task.attempts + 1,
         side_effects=spec.has_side_effects, idempotent=spec.idempotent, cost=spec.cost,
         reads=call.reads or None, writes=call.writes or None,
         versions=own or None,
         basis=basis or None,
-        snapshots=_snapshots(work, call, prepared) if prepared else None,
+        snapshots=snapshots, changed_since_snapshots=have_changed,
         once=call.once, approval=approval, labels=call.labels or None,
         resolved=spec.name in work.setup.resolving,
         once_before=once.inherited(work, call, prepared.once) if prepared else None,

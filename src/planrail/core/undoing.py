@@ -147,7 +147,8 @@ def roles_of(work: Work, call: Call) -> list[str]:
 
 
 def _doubt(spec: ToolSpec, call: Call) -> str:
-    if not spec.can_compensate and call.was_cut_off and not call.changes:
+    is_unrecorded = call.intent.changed_since_snapshots or (call.was_cut_off and not call.changes)
+    if is_unrecorded and not spec.can_compensate:
         return f"{spec.name} was cut off, so what it wrote cannot be told from later changes. Undoing discards both."
     if not call.stands:
         return f"{spec.name} may or may not have taken effect, and left no result to undo it with."

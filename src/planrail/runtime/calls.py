@@ -46,13 +46,18 @@ def _kind_of(error: BaseException, tool: Tool[..., Any]) -> Outcome:
     return "failed" if isinstance(error, tool._clean_errors) else "error"
 
 
-def _require_same_folder(tool: Tool[..., Any], call: Call) -> None:
-    """Another tool may have changed the working folder, or another process may have the run."""
-    spec = tool.spec
-    if not (call.folder and (spec.reads or spec.writes or spec._path_parameters)):
+def _require_declared_paths(tool: Tool[..., Any], call: Call) -> None:
+    """Refuses where a path would lead the tool to another place than the one that was approved, locked and saved."""
+    spec, arguments = tool.spec, call.intent.arguments
+    if not (spec.reads or spec.writes or spec._path_parameters):
         return
-    if (folder := os.getcwd()) != call.folder and spec._has_relative_paths(call.intent.arguments):
+    if call.folder and spec._has_relative_paths(arguments) and (folder := os.getcwd()) != call.folder:
         raise ToolFailed(f"its relative paths start from {call.folder}, and this process now works in {folder}")
+    for path in spec._declared_paths(arguments):
+        if os.pardir in path.split(os.sep) and (real := os.path.realpath(path)) != os.path.realpath(
+            os.path.normpath(path)
+        ):
+            raise ToolFailed(f'"{path}" goes up from a link, and so leads to {real}. Give that path in its place')
 
 
 def call_ticket(call: int) -> str:
@@ -99,7 +104,7 @@ class Caller:
     async def call(self, command: StartCall, stop: asyncio.Future[None]) -> CallEnded:
         try:
             before = await writes.look_before(self.world, command)
-            attempt = self.attempt(command, before.versions)
+            attempt = self.attempt(command)
         except Exception as error:
             return CallEnded(command.call.id, "failed", error=self.world.told(error))
         if stop.done():
@@ -111,15 +116,15 @@ class Caller:
             await writes.note_changes(self.world, command, before, ended)
         return ended
 
-    def attempt(self, command: StartCall, versions: dict[str, str]) -> Attempt:
+    def attempt(self, command: StartCall) -> Attempt:
         intent, undone = command.call.intent, command.undoes
         tool = self.world.catalog[intent.tool]
         handler = tool._compensate if undone else tool._handler
         if handler is None:
             assert undone
-            restore = partial(writes.put_files_back, self.world, undone, versions)
+            restore = partial(writes.put_files_back, self.world, undone)
             return Attempt(command, tool, None, restore, False, time.monotonic())
-        _require_same_folder(tool, undone or command.call)
+        _require_declared_paths(tool, undone or command.call)
         context = self._context(command.call, command.meter) if handler.context_name else None
         leading = [tool._load(undone.result)] if undone else ()
         function = handler.bind(tool._arguments(intent.arguments, intent.resolved), context, *leading)
@@ -249,7 +254,7 @@ class Caller:
             tool = world.catalog[call.intent.tool]
             if tool._reconcile is None:
                 raise InputError("the tool no longer has one")
-            _require_same_folder(tool, call)
+            _require_declared_paths(tool, call)
             arguments = tool._arguments(call.intent.arguments, call.intent.resolved)
             function = tool._reconcile.bind(arguments, self._context(call))
             found = await threads.call(function, max(tool.spec.timeout, 30), is_async=tool._reconcile.is_async)

@@ -42,7 +42,7 @@ class Flights:
             tool = self._caller.world.catalog[command.call.intent.tool]
             if tool.spec.timeout < _SHORT_TIMEOUT or (only_sync and tool._handler.is_async):
                 return None
-            return self._caller.attempt(command, {})
+            return self._caller.attempt(command)
         except Exception:
             return None
 

@@ -103,8 +103,8 @@ def _compare(
     return record, file_changes.diff(saved, now, world.secrets) or None
 
 
-def put_files_back(world: World, undone: Call, versions: dict[str, str]) -> None:
-    """Undoes the call's `file:` writes, or raises ToolFailed. It reads the files itself: `versions` say too little."""
+def put_files_back(world: World, undone: Call) -> None:
+    """Undoes the call's `file:` writes, or raises ToolFailed."""
     snapshots, store = undone.intent.snapshots or {}, world.journal.path
     # A call that was cut off left no record of what it wrote, and a person has said to go ahead.
     changes = None if undone.was_cut_off and not undone.changes else undone.changes or {}

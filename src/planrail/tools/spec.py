@@ -102,12 +102,14 @@ class ToolSpec:
     def _path_parameters(self) -> list[str]:
         return [name for name, schema in self.takes.fields.items() if schema.text_format.endswith("path")]
 
+    def _declared_paths(self, arguments: Mapping[str, Any]) -> list[str]:
+        """Those of its `file:` and `git:` resources, as they are written."""
+        patterns = [pattern for pattern in (*self.reads, *self.writes) if scheme_of(pattern) in PATH_SCHEMES]
+        return [fill_holes(pattern, arguments).partition(":")[2] for pattern in patterns]
+
     def _has_relative_paths(self, arguments: Mapping[str, Any]) -> bool:
         """Whether what the call acts on depends on the working folder, as far as the tool declares."""
-        paths = [arguments.get(name) for name in self._path_parameters]
-        for pattern in (*self.reads, *self.writes):
-            if scheme_of(pattern) in PATH_SCHEMES:
-                paths.append(fill_holes(pattern, arguments).partition(":")[2])
+        paths = [*self._declared_paths(arguments), *map(arguments.get, self._path_parameters)]
         return any(isinstance(path, str) and not os.path.isabs(path) for path in paths)
 
     def to_dict(self) -> dict[str, Any]:
