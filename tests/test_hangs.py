@@ -114,9 +114,34 @@ FORKING = """
 @pytest.mark.parametrize(
     ("store", "before", "expected"),
     [
+        ("runs.db", "", ["True"] * 3),
+        ("runs.db", "run(); runtime.close()", ["True"] * 4),
         ("runs.db", "run()", ["True", "refused", "refused", "True"]),
         (":memory:", "", ["refused", "refused", "True"]),
     ],
 )
 def test_a_forked_runtime_works_or_is_refused_and_the_parent_goes_on(store, before, expected):
     assert printed(FORKING.format(store=store, before=before)) == expected
+
+
+def test_an_async_runtime_that_was_used_before_a_fork_refuses_in_the_child():
+    assert printed(
+        """
+        import asyncio, os
+        from planrail import InputError, Runtime, tool
+
+        runtime = Runtime([tool(lambda: 1, name="one", risk="low")])
+        def run():
+            print(asyncio.run(runtime.run(plan={"steps": [{"id": "a", "tool": "one"}]})).state, flush=True)
+        run()
+        if not (child := os.fork()):
+            try:
+                run()
+            except InputError:
+                print("refused", flush=True)
+            asyncio.run(runtime.__aexit__())
+            os._exit(0)
+        os.waitpid(child, 0)
+        run()
+        """
+    ) == ["succeeded", "refused", "succeeded"]

@@ -89,10 +89,16 @@ def test_an_id_does_not_give_way_to_a_look_up_that_nobody_would_see(books):
     assert ('"P-2"' in run.requests[0].message, books.made) == (True, [])
 
 
+def test_an_allow_rule_leaves_no_approver_so_the_user_is_asked():
+    books, policy = Books("high"), {"rules": [{"tool": "p*", "effect": "allow"}]}
+    run = books.start("goal", "Pay the postage on N-7", calls(("pay", {"number": "N-7", "cents": 450})), policy=policy)
+    assert (run.requests[0].kind, books.made) == ("clarification", [])
+
+
 def test_with_an_approver_the_look_up_is_used_and_the_models_value_is_on_record():
     run = Books("high").start("goal", "Pay invoice N-7", calls(("pay", {"number": "N-7", "cents": 1})))
     assert run.requests[0].arguments == {"cents": 8800}
-    assert all("The model wrote cents = 1" in text for text in (run.plan["steps"][-1]["description"], logged(run)))
+    assert all("The model wrote cents = 1" in text for text in (run.requests[0].message, logged(run)))
 
 
 @pytest.mark.parametrize("written", [{"cents": 2500}, {}, {"cents": None}])

@@ -44,8 +44,11 @@ def clearance(
     if request is None and (covering := _plan_approval_for(work, task, spec, arguments, verdict, labels)):
         return covering
     undo = _is_undone_on_failure(work, spec)
+    message = f"{spec.name} needs approval: {verdict.reason}."
+    if work.state.steps[task.step].proposed and (note := work.graph.nodes[task.step].step.description):
+        message += f" The planner notes: {brief(note, 600)}"
     work.ask(
-        "approval", "call", f"{spec.name} needs approval: {verdict.reason}.",
+        "approval", "call", message,
         task=task.key, tool=spec.name, version=spec.version, arguments=arguments, risk=spec.risk,
         versions=versions or None, approvers=verdict.approvers, roles=list(verdict.roles) or None,
         ttl=work.setup.policy.approval_ttl, sources=_sources(work, task, arguments), carried=carried,
@@ -194,6 +197,13 @@ def request_plan_approval(work: Work, calls: list[CallPreview]) -> None:
         details={"calls": listing, "covers": covers, "shown": shown, "undone_on_failure": undo},
         changes=changes if last else None,
     )  # fmt: skip
+
+
+def was_in_no_approved_plan(work: Work, task: Task, spec: ToolSpec) -> bool:
+    """A plan's request leaves out steps that have begun, and is withdrawn when the run starts to clean up."""
+    if not (work.setup.policy.approve_plans and spec.has_side_effects):
+        return False
+    return values.digest([task.step, spec.name, work.state.definitions[task.step]]) not in work.state.approved_calls
 
 
 def renew_plan_approval(work: Work) -> None:

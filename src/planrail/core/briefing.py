@@ -1,5 +1,6 @@
 """What a planner is shown."""
 
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
@@ -39,6 +40,7 @@ def context_for(work: Work, asked: PlannerAsked) -> PlannerContext:
             remaining[limit] = min(left[0], remaining.get(limit, left[0]))
     tokens = {name: int(remaining[name]) for name in ("max_tokens", "max_planning_tokens") if name in remaining}
     scope: Any = asked.scope
+    allowed = [rule.tool for rule in setup.policy.rules if rule.effect == "allow"]
     return PlannerContext(
         goal=goal,
         tools=tuple(ToolSpec.from_dict(spec.to_dict()) for spec in visible),
@@ -54,6 +56,7 @@ def context_for(work: Work, asked: PlannerAsked) -> PlannerContext:
         failed_actions=_failed_actions(work, asked.step),
         open_step=asked.step,
         tenant=state.tenant,
+        _waivable=tuple(spec.name for spec in visible if any(fnmatchcase(spec.name, tool) for tool in allowed)),
         run_goal=state.goal,
         refusals=tuple(
             Refusal(values.copy(refusal["decision"]), tuple(map(Diagnostic._from_dict, refusal["diagnostics"])))

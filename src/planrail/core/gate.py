@@ -4,8 +4,6 @@ A task that needs the tool's validators, locks or a look at the world passes mor
 or a Prepare, and the next starts again from the top with its answer.
 """
 
-from typing import Any
-
 from planrail.checks.dependencies import conflict
 from planrail.core import approvals, delegation, once, outcomes, probing, resolving, reuse, staleness
 from planrail.core.candidate import Candidate
@@ -35,6 +33,8 @@ def dispatch(
     if call is None or reuse.takes_care_of(work, call, compared):
         return False
     verdict = verdict_on(work, call.spec, call.arguments, call.labels, task)
+    if not (verdict.denied or verdict.approvers) and approvals.was_in_no_approved_plan(work, task, call.spec):
+        verdict = Verdict("no approved plan showed it", approvers=1)
     if verdict.denied:
         fail(work, task, "denied", f"{call.spec.name} is denied: {verdict.reason}")
         if call.node.step.optional:

@@ -230,7 +230,7 @@ def _advance(work: Work, *, may_dispatch: bool = True) -> None:
 
 def _dispatch_ready(work: Work) -> None:
     state = work.state
-    while work.timers and work.timers[0][0] <= work.now:
+    while work.timers and work.timers[0][0] <= work.now and not work.outdated:
         work.make_ready(state.tasks[heapq.heappop(work.timers)[1]])
     slots = work.setup.budget.max_parallel
     failures = len(work.failed)

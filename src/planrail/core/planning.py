@@ -88,7 +88,7 @@ def _trigger(work: Work) -> str | None:
 def _has_calls_to_come(work: Work, failed: Task) -> bool:
     """A planner that made several calls at once hears of them all at once."""
     steps = work.state.steps.values()
-    return any(step.appended and step.version == failed.version and step.state not in ENDED for step in steps)
+    return any(step.appended and step.written_in == failed.written_in and step.state not in ENDED for step in steps)
 
 
 def _ask(work: Work, trigger: str, *, repair: bool) -> None:

@@ -172,6 +172,7 @@ class PlannerContext:
     remaining: Mapping[str, float] = field(default_factory=dict)
     meter: Meter = field(default_factory=Meter)
     tenant: str = DEFAULT_TENANT
+    _waivable: tuple[str, ...] = field(default=(), repr=False)  # tools whose approval an `allow` rule may waive
     # The runtime adds these on the way to the planner.
     relevant_tools: tuple[ToolSpec, ...] = ()  # those of `tools` that are worth a place in a prompt
     advice: tuple[str, ...] = ()  # the project's instructions, and lessons and plans from earlier runs

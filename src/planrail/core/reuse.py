@@ -26,7 +26,9 @@ def takes_care_of(work: Work, call: Candidate, compared: Prepared | None) -> boo
     if _must_wait_for_outcome(work, call, equal):
         work.parked.append(task)
         return True
-    if task.attempts or task.on_change == "redo" or not (task.version > 1 or step.stale_answer):
+    if task.attempts or task.on_change == "redo":
+        return False
+    if not (task.version > 1 or step.stale_answer or any(_is_asked_again(other, task) for other in equal)):
         return False
     earlier = _reusable(work, call, step, equal)
     if earlier is None:
@@ -68,8 +70,15 @@ def _must_wait_for_outcome(work: Work, call: Candidate, equal: list[Call]) -> bo
         return True
     # One that an earlier plan left running may yet give the result, or turn out unknown.
     return state.plan_version > 1 and any(
-        other.status == "running" and (other.plan_version < task.version or _are_twins(other, task)) for other in equal
+        other.status == "running"
+        and (other.plan_version < task.version or _is_asked_again(other, task) or _are_twins(other, task))
+        for other in equal
     )
+
+
+def _is_asked_again(other: Call, task: Task) -> bool:
+    """Two decisions asked for the same effect, whichever of their steps came to run first."""
+    return _is_lasting(other) and other.task.written_in != task.written_in
 
 
 def _are_twins(other: Call, task: Task) -> bool:
@@ -86,8 +95,9 @@ def _reusable(work: Work, call: Candidate, step: Task, equal: list[Call]) -> Cal
         if is_own and any(holder.step == task.step for holder in state.holders_of(earlier)):
             continue  # a list that names it twice means it twice
         kept = step.stale_answer == "keep" and is_own
-        is_from_earlier_plan = earlier.plan_version < task.version and (is_own or task.version not in earlier.reused_by)
-        if not earlier.reusable or not (kept or is_from_earlier_plan or _are_twins(earlier, task)):
+        is_from_other_plan = earlier.plan_version < task.version or _is_asked_again(earlier, task)
+        is_unclaimed = is_own or task.written_in not in earlier.reused_by  # a plan that has it twice means it twice
+        if not earlier.reusable or not (kept or (is_from_other_plan and is_unclaimed) or _are_twins(earlier, task)):
             continue
         if _is_lasting(earlier):
             if is_own or not earlier.passed:  # if it failed its criteria it fails again, but does not happen again

@@ -5,7 +5,7 @@ from typing import Any
 
 from planrail import values
 from planrail.checks.report import Diagnostic
-from planrail.core.state import ENDED, NOT_BEGUN, Call
+from planrail.core.state import ENDED, NOT_BEGUN, Call, Task
 from planrail.core.undoing import can_undo
 from planrail.core.work import Work
 from planrail.plans.document import Plan, Step
@@ -142,7 +142,7 @@ def _account_for_effects(work: Work, revision: Revision) -> None:
     revision.must_wait = any(call.is_open and call.intent.side_effects for call in (*outdated, *retried))
     leaving = {*redone, *revision.remove}
     for call, id in outdated.items():
-        if not call.stands or any(t.step not in leaving and state.tasks.get(t.key) is t for t in call.holders):
+        if not call.stands or any(t.step not in leaving and _still_has(work, t, call) for t in call.holders):
             continue
         if can_undo(work, call):
             revision.undo.append(call)
@@ -150,6 +150,13 @@ def _account_for_effects(work: Work, revision: Revision) -> None:
             message = f"The revision reruns this step, but {call.intent.tool} took effect and cannot be undone."
             hint = "Leave this step and those before it as they are, and add new steps."
             revision.faults.append(Diagnostic("irreversible", message, hint, id))
+
+
+def _still_has(work: Work, holder: Task, call: Call) -> bool:
+    """A step that went stale has a new task, and its calls stay its own: a person may yet keep them."""
+    step = work.state.steps.get(holder.step)
+    may_be_kept = step is not None and step.went_stale and call.reusable and not call.intent.idempotent
+    return may_be_kept or work.state.tasks.get(holder.key) is holder
 
 
 def _rested_on(call: Call, revision: Revision) -> list[str]:

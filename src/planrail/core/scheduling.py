@@ -67,8 +67,8 @@ def _place(work: Work, node: Node) -> None:
         is_recent = call and (call.is_open or call.plan_version == state.plan_version)
         if call and is_recent and (spec := work.setup.specs.get(call.intent.tool)):
             work.touches.add(node, spec, call.intent.reads or [], call.intent.writes or [])
+    _note_reads(work, node, step)  # a step that is cancelled passes on what those before it read, ended or not
     if step.state in ENDED:
-        _note_reads(work, node, step)
         if _is_held(work, node, step):
             work.failed.append(step)
         return

@@ -149,6 +149,7 @@ class Task:
     once_answer: Json | None = None  # what a person said of another run's attempt under its `once` key
     on_change: str | None = None  # "keep" or "redo", for an equal call that was made on other versions
     has_twin: bool = False  # another step once took the same call's result
+    written_in: int = 0  # the version of the plan that first asked for this call; a retry or a reset keeps it
     # Steps only:
     items: list["Task"] | None = None
     calls: list[Call] = field(default_factory=list)

@@ -61,7 +61,7 @@ def unused_amounts(context: PlannerContext, calls: Sequence[Call]) -> list[str]:
 
 def has_approver(context: PlannerContext, spec: ToolSpec) -> bool:
     """Whether a person is sure to see the real arguments of a call before it is made."""
-    return spec.risk == "critical" or (spec.risk == "high" and spec.name not in getattr(context, "_waivable", ()))
+    return spec.risk == "critical" or (spec.risk == "high" and spec.name not in context._waivable)
 
 
 def question(

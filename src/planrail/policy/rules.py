@@ -12,14 +12,13 @@ from planrail.errors import InputError
 from planrail.plans.conditions import RULE, Condition, ConditionError, compile_condition
 from planrail.plans.document import Expression, Names, Seconds
 from planrail.plans.references import is_known
+from planrail.policy.defaults import APPROVAL_TTL
 from planrail.text import misspelling_of
 from planrail.tools.context import Principal
 from planrail.tools.spec import RISKS, Risk, ToolSpec
 
 # A label, "untrusted" or "sensitive", and the step whose result first carried it.
 Label = tuple[str, str]
-
-APPROVAL_TTL = 86_400
 
 
 def _compiles(text: str) -> str:

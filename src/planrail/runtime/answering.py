@@ -16,6 +16,7 @@ from planrail.errors import InputError, Refused
 from planrail.journal.records import History
 from planrail.journal.store import Journal
 from planrail.policy.rules import Policy
+from planrail.runtime.forks import ForkGuard
 from planrail.runtime.secrets import Secrets
 from planrail.runtime.versions import Versions
 from planrail.tools.context import Principal, named
@@ -24,6 +25,7 @@ Who = str | Principal
 
 
 class Answering:
+    _guard: ForkGuard
     _journal: Journal
     _policy: Policy | None
     _secrets: Secrets
@@ -95,6 +97,7 @@ class Answering:
 
     def _post(self, run_id: str, *composers: Callable[[RunState], e.Observation]) -> Run:
         """All the messages are recorded, or none."""
+        self._guard.claim()
         state = RunState()
 
         def admitted(history: History) -> Iterator[e.Observation]:

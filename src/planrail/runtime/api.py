@@ -33,6 +33,7 @@ from planrail.policy.rules import Policy
 from planrail.runtime.answering import Answering, Who
 from planrail.runtime.committer import Committer
 from planrail.runtime.driver import Driver, Listener
+from planrail.runtime.forks import ForkGuard
 from planrail.runtime.handover import Handover
 from planrail.runtime.planning import Planners
 from planrail.runtime.secrets import Secrets
@@ -85,7 +86,9 @@ class Runtime(Answering):
         self._secrets.hide(self._own_tools._secrets)
         self._catalog = None if self._mcp else self._own_tools.with_options(self._tool_options)
         self._stack = contextlib.AsyncExitStack()
+        self._guard = ForkGuard()
         if store == ":memory:":
+            self._guard.claim()
             store = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="planrail-"))
         self._committer = Committer(Journal(store))
         self._journal = self._committer.journal
@@ -102,6 +105,7 @@ class Runtime(Answering):
         self._origin: e.Json | None = None
 
     async def __aenter__(self) -> Self:
+        self._guard.claim()
         if self._catalog is None:
             from planrail.tools.mcp import open_servers
 
@@ -115,6 +119,8 @@ class Runtime(Answering):
         return self
 
     async def __aexit__(self, raised: object = None, *_: object) -> None:
+        if self._guard.is_inherited:
+            return
         for driver, _task in self._driving.values():
             driver.interrupt()
         await asyncio.gather(*(task for _driver, task in self._driving.values()), return_exceptions=True)
@@ -123,6 +129,7 @@ class Runtime(Answering):
         await self._versions.close()
         self._journal.close()
         await self._stack.aclose()
+        self._guard.release()
         self._catalog = None if self._mcp else self._catalog
 
     @property
@@ -196,6 +203,7 @@ class Runtime(Answering):
         achieve: Iterable[str],
         principal: Who,
     ) -> e.RunStarted:
+        self._guard.claim()
         if goal is not None and not isinstance(goal, str):
             raise InputError(f"The goal must be text, not {type(goal).__name__}.", "Pass a plan as plan=….")
         starting, wanted = [str(fact) for fact in parse_facts(facts)], [str(fact) for fact in parse_facts(achieve)]
@@ -236,6 +244,7 @@ class Runtime(Answering):
 
     async def resume(self, run_id: str) -> Run:
         """Carry a run on. Raises RunBusy if another process is driving it."""
+        self._guard.claim()
         handover = self._handover
         if not (handover.address or handover.has(run_id)):
             return await self._resume(run_id, with_tools=True)
@@ -375,17 +384,21 @@ class Runtime(Answering):
     # Looking
 
     async def get(self, run_id: str) -> Run:
+        self._guard.claim()
         return view(self._journal.read(run_id).state())
 
     async def runs(self, limit: int | None = None) -> list[RunSummary]:
         """The runs in the store, newest first."""
+        self._guard.claim()
         return self._journal.runs(limit)
 
     async def memories(self) -> list[Memory]:
         """The lessons and verified plans that earlier runs left, newest first."""
+        self._guard.claim()
         return self._memories.newest()
 
     async def forget(self, memory_id: str | Sequence[str]) -> None:
+        self._guard.claim()
         self._memories.forget([memory_id] if isinstance(memory_id, str) else memory_id)
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from planrail.core.events import RunStarted
-from planrail.core.state import RunState
+from planrail.core.state import Request, RunState
 from planrail.errors import PlanrailError, RunBusy, StoreError, describe
 from planrail.journal.index import WORKERS
 from planrail.runtime.api import Runtime
@@ -129,7 +129,7 @@ class Keeper:
         else:
             await self.wake(run)
 
-    async def changed_since(self, state: RunState, versions: dict[str, str]) -> list[str]:
+    async def changed_since(self, state: RunState, request: Request) -> list[str]:
         """A probe that fails or is slow finds nothing here. The gate probes again before any call."""
         if self.runtime._handover.has(state.id) or not self.can_drive(state):  # its files may not be these
             return []
@@ -138,10 +138,10 @@ class Keeper:
             state.setup["folder"],
         )
         try:
-            now = await asyncio.wait_for(world.versions(list(versions)), _PROBE_SECONDS)
+            now = await asyncio.wait_for(world.versions(list(request.opened.versions or ())), _PROBE_SECONDS)
         except Exception:
             return []
-        return [display(name, folder) for name, version in versions.items() if now[name] != version]
+        return [display(name, folder) for name in state.changed_since(request, now)]
 
     def _launch(self, run: str) -> None:
         try:

@@ -120,7 +120,7 @@ def _require_standing(
 async def _require_unchanged(service: Service, state: RunState, request: Request) -> None:
     """The gate would void such an approval anyway. This way the approver is told, and nothing is recorded."""
     keeper = service.keeper
-    if request.opened.topic == "call" and (changed := await keeper.changed_since(state, request.opened.versions or {})):
+    if request.opened.topic == "call" and (changed := await keeper.changed_since(state, request)):
         keeper.adopt(state)
         await keeper.recheck(state.id)
         problem = f"Request {request.id} is void: {', '.join(changed)} changed."

@@ -21,7 +21,7 @@ def _items_listed(state: RunState, event: e.ItemsListed) -> None:
     step = state.steps[event.step]
     step.items = [Task(f"{step.key}[{n}]", step.key, step.version, step.generation, n) for n in range(event.count)]
     for item in step.items:
-        item.has_twin = step.has_twin
+        item.has_twin, item.written_in = step.has_twin, step.written_in
     step.state = "running"
     state.tasks |= {item.key: item for item in step.items}
 
@@ -142,7 +142,7 @@ def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> N
     task.call, task.result = call, call.result
     call.passed = call.passed or event.state == "succeeded"
     if event.reused:
-        call.reused_by += (task.version,)
+        call.reused_by += (task.written_in,)
         call.holders.append(task)
         if call not in step.calls:
             step.calls.append(call)

@@ -38,12 +38,14 @@ def count_attempts_as_one(state: RunState, call: Call) -> None:
 
 
 def _is_repeat(state: RunState, first: Call, second: Call) -> bool:
-    """Another step's equal call is no repeat if something between the two may have changed what it acts on."""
+    """It is no repeat if something between the two may have changed what they act on.
+
+    That is a write to their resources or, where two steps made them, any other call of their tool.
+    """
     if first.intent.digest != second.intent.digest:
         return False
-    if first.task.key == second.task.key:
-        return True
-    tool, writes = first.intent.tool, first.intent.writes or ()
+    tool = None if first.task.key == second.task.key else first.intent.tool
+    writes = first.intent.writes or ()
     between = [call.intent for call in state.calls[first.id + 1 : second.id] if call.may_stand]
     others = [intent for intent in between if intent.digest != first.intent.digest]
     return not any(other.tool == tool or first_overlap(writes, other.writes or ()) for other in others)

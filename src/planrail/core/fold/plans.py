@@ -4,6 +4,8 @@ from planrail.core import events as e
 from planrail.core.fold.changes import on, withdraw_facts, withdraw_request
 from planrail.core.state import Delegation, RunState, Task
 
+_WHAT_IS_CALLED = ("tool", "arguments", "for_each")
+
 
 @on(e.PlannerAsked)
 def _planner_asked(state: RunState, event: e.PlannerAsked) -> None:
@@ -79,12 +81,15 @@ def _plan_accepted(state: RunState, event: e.PlanAccepted) -> None:
         state.whole_of.pop(id, None)
     for definition in event.upsert:
         id = definition["id"]
+        before = state.definitions.get(id)
         state.definitions[id] = definition
         if "goal" in definition or id in state.delegations:
             _define_open_step(state, id, definition)
         if id not in state.steps:
             state.steps[id] = state.tasks[id] = Task(id, id, event.version, event.version, appended=event.appended)
             state.steps[id].on_change = "redo" if event.again else None
+        if before is None or any(before.get(name) != definition.get(name) for name in _WHAT_IS_CALLED):
+            state.steps[id].written_in = event.version
         if proposed:
             state.steps[id].proposed, state.steps[id].taint = True, state.planner_labels
 
@@ -109,6 +114,7 @@ def _reset(state: RunState, ids: list[str], *, forget: bool) -> None:
         fresh = Task(id, id, state.plan_version, old.generation + 1, taint=old.taint, proposed=old.proposed)
         fresh.appended, fresh.calls, fresh.went_stale = old.appended, old.calls, old.went_stale
         fresh.has_twin = old.has_twin or any(task.step != id for call in old.calls for task in call.holders)
+        fresh.written_in = old.written_in
         state.steps[id] = state.tasks[id] = fresh
         for call in old.calls if forget else ():
             call.reusable = not call.intent.idempotent and call.intent.side_effects

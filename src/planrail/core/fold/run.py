@@ -4,7 +4,7 @@ from planrail.core import events as e
 from planrail.core.fold.changes import APPLY, on, set_fact
 from planrail.core.state import RunState
 from planrail.plans.facts import parse_fact
-from planrail.policy.rules import APPROVAL_TTL
+from planrail.policy.defaults import APPROVAL_TTL
 
 
 @on(e.RunStarted)
