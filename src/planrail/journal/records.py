@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from planrail.core.commands import MarkOnce
 from planrail.core.events import Observation, Turn
 from planrail.core.fold import fold
 from planrail.core.state import Request, RunState
 from planrail.core.view import status_of
 from planrail.text import shorten
+
+if TYPE_CHECKING:  # it would import pydantic, which reading a run does not need
+    from planrail.core.commands import MarkOnce
 
 Mail = list[tuple[int, Observation]]  # what people have sent and no driver has taken up, each with its number
 
@@ -48,7 +50,7 @@ class Batch:
     turns: list[Turn]
     summary: Standing | None = None  # if changed
     requests: dict[str, Request | None] | None = None  # the open ones that are new or changed; None for one now closed
-    once: list[MarkOnce] = field(default_factory=list)
+    once: list["MarkOnce"] = field(default_factory=list)
     locks: list[tuple[str, Sequence[str]]] | None = None  # to hold from this commit on, each under its ticket
     host: str | None = None  # of a new run
     mail_taken: int = 0  # the number of the last message that these turns include

@@ -8,11 +8,10 @@ import time
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 from weakref import WeakSet
 
 from planrail import values
-from planrail.core.commands import MarkOnce
 from planrail.core.events import Observation, RunStarted, Turn, decode, encode
 from planrail.errors import InputError, RunBusy, StoreError
 from planrail.journal.database import AWAY_SECONDS, Database, Session, open_database
@@ -24,6 +23,9 @@ from planrail.journal.records import RUN_COLUMNS, Batch, History, Mail, RunSumma
 from planrail.journal.tokens import Tokens
 from planrail.memory import collector_paused
 from planrail.text import shorten
+
+if TYPE_CHECKING:  # it would import pydantic, which reading a run does not need
+    from planrail.core.commands import MarkOnce
 
 _PUT_REQUEST = (
     "INSERT INTO requests SELECT ?, id, tenant, ?, ? FROM runs WHERE id = ? "
@@ -245,7 +247,7 @@ class Journal:
         if batch.mail_taken:
             db.execute("DELETE FROM mail WHERE run = ? AND number <= ?", [run, batch.mail_taken])
 
-    def _mark_once(self, db: Session, run: str, mark: MarkOnce, blobs: dict[str, str]) -> None:
+    def _mark_once(self, db: Session, run: str, mark: "MarkOnce", blobs: dict[str, str]) -> None:
         """News of an old attempt must not free a key, or weaken its record, once another run has taken it."""
         if not mark.takes_over:
             store_blobs(db, blobs)  # a record from earlier in this commit may refer to them
