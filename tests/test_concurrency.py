@@ -241,3 +241,21 @@ def test_an_interruption_stops_a_chain_even_while_the_loop_is_busy():
 
     asyncio.run(interrupt())
     assert made == [0]
+
+
+def test_a_call_waits_for_one_in_flight_that_will_take_away_its_precondition(kit):
+    @kit.add
+    @tool(risk="medium", preconditions=["free({seat})"], effects=["not free({seat})"])
+    def sell(seat: str) -> None:
+        kit.calls.append(("sell", seat))
+
+    steps = step("e", "echo", value=["a", "a", "b"]), step("s", "sell", seat="${item}", for_each="${e}")
+    run = Host(kit).run(plan=plan(*steps), facts=["free(a)", "free(b)"])
+    assert (sorted(kit.of("sell")), "needs free(a)" in run.detail) == (["a", "b"], True)
+
+
+def test_writes_that_can_be_undone_never_overlap(kit):
+    kit.change("write", idempotent=True, on_conflict="retry")
+    host = Host(kit)
+    run = host.rollback(host.steps(step("w", "write", path="app.txt", text="${item}", for_each=["a", "b", "c"])).id)
+    assert (len(kit.of("write")), run.requests, Path("app.txt").read_text()) == (3, [], "v1")

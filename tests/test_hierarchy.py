@@ -1,8 +1,10 @@
 """Milestones, workers, saved plans and the rolling window."""
 
+from pathlib import Path
+
 import pytest
 from puppet import calls
-from support import FINISH, Host, Script, call, codes, plan, propose, save, states, step
+from support import FINISH, Host, Script, call, codes, patch, plan, propose, save, states, step
 
 from planrail import InputError
 from planrail.testing import ScriptedModel
@@ -161,3 +163,57 @@ def test_rolling_restates_a_constraint_in_every_later_window(kit):
     host.amend(run.id, constraint="Pay nothing")
     assert (host.resume(run.id).state, kit.names) == ("succeeded", ["echo"])
     assert all("Constraint: Pay nothing" in request[1].text for request in model.requests[1:])
+
+
+def expanded(kit, whole, parts, *revisions):
+    """The run's own planner writes an open step, expands it, and revises it when asked."""
+    return Host(kit, planner=Script(propose(*whole), propose(*parts), *revisions, FINISH))
+
+
+TRIP = {"id": "trip", "goal": "Book the trip"}
+
+
+def test_the_parts_of_an_open_step_stop_when_its_condition_no_longer_holds(kit):
+    whole = [step("b", "build", source="app.txt"), {**TRIP, "when": "steps.b.size == 2"}]
+    host = expanded(kit, whole, [step("m", "mail", to="x")])
+    run = host.run("Travel")
+    host.approve(run.requests[0].id, by="ann")
+    Path("app.txt").write_text("longer")
+    run = host.resume(run.id)
+    assert (states(run), kit.of("mail")) == ({"b": "succeeded", "trip": "skipped", "m": "skipped"}, [])
+
+
+@pytest.mark.parametrize(
+    "revision",
+    [
+        patch(step("e", "echo"), remove=["trip"]),
+        patch({**TRIP, "when": "false"}),
+        patch({**TRIP, "when": "false", "parts": ["m"]}),
+        patch(step("trip", "echo")),
+    ],
+)
+def test_unfinished_parts_go_with_their_open_step(kit, revision):
+    host = expanded(kit, [TRIP], [step("m", "mail", to="x")], revision)
+    run = host.run("Travel")
+    host.amend(run.id, constraint="Send no mail")
+    run = host.resume(run.id)
+    assert (run.state, "m" in run.steps, kit.of("mail")) == ("succeeded", False, [])
+
+
+def test_redefining_an_open_step_undoes_what_its_parts_did(kit):
+    parts = [step("a", "book", room="a"), step("m", "mail", to="x", after=["a"])]
+    host = expanded(kit, [TRIP], parts, patch({**TRIP, "goal": "Book another"}), propose(step("b", "book", room="b")))
+    run = host.run("Travel")
+    host.amend(run.id, constraint="Not room a")
+    run = host.resume(run.id)
+    assert kit.calls == [("book", "a"), ("unbook", "a"), ("book", "b")]
+    assert (run.state, states(run)["a"], run.facts) == ("succeeded", "compensated", ["booked(b)"])
+
+
+def test_an_open_step_whose_parts_cannot_be_undone_cannot_be_redefined(kit):
+    parts = [step("a", "note", text="a"), step("m", "mail", to="x", after=["a"])]
+    host = expanded(kit, [TRIP], parts, patch({**TRIP, "goal": "Book another"}), {"decision": "give_up"})
+    run = host.run("Travel")
+    host.amend(run.id, constraint="Not that")
+    host.resume(run.id)
+    assert [d.code for d in host.options["planner"].contexts[-1].diagnostics] == ["irreversible"]

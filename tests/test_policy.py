@@ -168,3 +168,19 @@ def test_a_run_that_gives_up_says_what_policy_hid_from_its_planner(kit):
     kit.change("book", permissions=["rooms"])
     run = Host(kit).run(achieve=["booked(a)"], principal="bo")
     assert run.detail.endswith("Policy hid from the planner: book (bo lacks the permission rooms).")
+
+
+def test_a_planner_cannot_erase_the_result_that_a_rule_denies_on(kit):
+    policy = {"rules": [rule("deny", "has(steps.check) && steps.check == 'fraud'", tool="note")]}
+    planner = Script(patch(step("check", "echo", value="fine"), step("n", "note", text="x"), remove=["f"]), FINISH)
+    given = plan(step("check", "echo", value="fraud"), step("f", "fail", after=["check"]))
+    (request,) = Host(kit, policy=policy, planner=planner).run("Note it", plan=given).requests
+    assert ("a planner's revision has replaced" in request.message, kit.of("note")) == (True, [])
+
+
+def test_a_reused_result_carries_the_labels_of_the_step_that_takes_it(kit):
+    kit.add(tool(lambda: "x", name="fetch", risk="low", untrusted=True))
+    later = [step("u", "fetch"), step("b", "echo", value="${u}"), step("n", "note", text="${b}")]
+    first = propose(step("a", "echo", value="x"), step("f", "fail", after=["a"]))
+    run = Host(kit, planner=Script(first, propose(*later), FINISH)).run("Note it")
+    assert (kit.of("echo"), "untrusted" in run.requests[0].message) == (["x"], True)

@@ -239,6 +239,34 @@ def test_late_news_of_one_run_does_not_free_the_key_that_another_has_used():
     assert (host.steps(step("r", "refund", order="o1", amount=20)).state, ledger) == ("failed", [10])
 
 
+def test_a_key_is_in_doubt_once_a_run_has_undone_the_effect_that_another_run_shares():
+    ledger = []
+    host = refunder(ledger, LOST, idempotent=True, compensate=lambda result, **_: ledger.clear())
+    first = host.steps(refund(10))
+    assert host.steps(refund(10)).state == "succeeded"
+    assert (host.approved(host.rollback(first.id)).open_risks, ledger) == ([], [])
+    assert f"run {first.id} has undone" in host.steps(refund(20)).requests[0].message
+    assert (host.steps(refund(10)).state, ledger) == ("succeeded", [10])
+
+
+def test_a_call_is_not_undone_under_a_step_that_took_its_result_by_key(kit):
+    kit.change("book", once="room:{room}")
+    first = [step("a", "book", room="x"), step("e", "echo"), step("b", "book", room="x", after=["e"])]
+    planner = Script(
+        propose(*first, step("f", "fail", after=["a", "b"])), patch(step("a", "book", room="y"), remove=["f"]), FINISH
+    )
+    run = Host(kit, planner=planner).run("Book")
+    assert (run.state, kit.of("book"), kit.of("unbook")) == ("succeeded", ["x", "y"], [])
+    assert (Host(kit).rollback(run.id).steps["b"].state, kit.of("unbook")) == ("compensated", ["y", "x"])
+
+
+def test_a_keyed_idempotent_call_can_be_polled():
+    replies = ["pending", "pending", "done"]
+    start = tool(lambda: replies.pop(0), name="start", risk="medium", idempotent=True, once="the job")
+    polled = step("s", "start", poll={"every": 0.01, "for": 30}, success_criteria=["result == 'done'"])
+    assert [Host([start]).steps(polled).steps["s"].result for _ in range(2)] == ["done", "done"]
+
+
 # Totals
 
 

@@ -96,3 +96,25 @@ def test_a_passing_fault_of_a_probe_undoes_nothing(kit):
     run = host.approved(run)
     assert ("reset" in run.requests[0].message, kit.names) == (True, ["echo", "book"])
     assert (host.approved(run).state, kit.names) == ("succeeded", ["echo", "book", "mail"])
+
+
+@pytest.mark.parametrize(
+    ("text", "now", "asks"),
+    [
+        ("size is 2", "longer", True),
+        ("size is 2", "v9", False),
+        ("${size_1}", "longer", False),
+        ("size", "longer", False),
+    ],
+    ids=["copied", "the same result", "referred to", "from the goal"],
+)
+def test_a_value_that_a_planner_took_from_a_stale_result_goes_to_a_person(kit, text, now, asks):
+    kit.add(tool(lambda: str(len(Path("app.txt").read_text())), name="size", risk="low", reads=["file:app.txt"]))
+
+    def after_a_change(context):
+        Path("app.txt").write_text(now)
+        return call("note", text=text)
+
+    run = Host(kit, planner=Script(call("size"), after_a_change, FINISH)).run("Note the size")
+    messages = ['note needs approval: it was planned from a result of step "size_1" that has since changed.']
+    assert ([request.message for request in run.requests], kit.of("note") == []) == (messages * asks, asks)

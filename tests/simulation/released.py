@@ -10,8 +10,8 @@ BY_NAME = {"by_name": True} if hasattr(events.Answered, "by_name") else {}  # a 
 call_lock = getattr(commands, "call_lock", None) or outcomes.call_lock
 
 
-def takes_over(mark):
-    return getattr(mark, "takes_over", True)
+def once_record(mark, held, run):
+    return mark.over(held, run) if hasattr(mark, "over") else mark.record
 
 
 def waits_briefly(prepare):

@@ -25,10 +25,8 @@ class Store:
         return any(name in held for held in self.locks.values())
 
     def mark_once(self, run, mark):
-        """As `Journal._mark_once` does."""
-        held, is_done = self.once.get(mark.key), bool(mark.record and mark.record["done"])
-        if released.takes_over(mark) or not (held and held["run"] != run and (held["done"] or not is_done)):
-            self.once[mark.key] = json.loads(json.dumps(mark.record))
+        record = released.once_record(mark, self.once.get(mark.key), run)
+        self.once[mark.key] = json.loads(json.dumps(record))
 
 
 class Disk:

@@ -8,7 +8,7 @@ from planrail.checks.risk import is_stated
 from planrail.core import people
 from planrail.core.equality import call_digest
 from planrail.core.events import RequestClosed
-from planrail.core.state import Request, Task
+from planrail.core.state import Request, RunState, Task
 from planrail.core.work import Work
 from planrail.plans.references import Path, references
 from planrail.policy.rules import Label, Verdict, label_concerns
@@ -123,14 +123,34 @@ def _changes(
     return found or [f"the call is the same; request {last.id} is {last.status}"]
 
 
-def _sources(work: Work, task: Task, arguments: dict[str, Any]) -> dict[str, str]:
-    state, node = work.state, work.graph.nodes[task.step]
-    said = {
+def _said(state: RunState) -> dict[str, str]:
+    """All that people have told the run, by where they said it."""
+    return {
         "the goal": state.goal,
         **{f"the input {name}": values.dumps(value) for name, value in state.inputs.items()},
         "a constraint": " ".join(state.constraints),
         "an answer": values.dumps([answer["answer"] for answer in state.answers]),
     }
+
+
+def outdated_basis(work: Work, task: Task) -> str | None:
+    """A step whose result has changed since a planner read it and wrote values of its own into this one."""
+    state, graph = work.state, work.graph
+    step, node = state.steps[task.step], graph.nodes[task.step]
+    if not (step.proposed and step.went_stale):
+        return None
+    if is_stated([node.arguments, node.for_each], " ".join([*_said(state).values(), *state.inputs])):
+        return None
+    for id, results in state.stale_results.items():
+        if id in graph.nodes and graph.precedes(graph.nodes[id], node):
+            now = state.steps[id].result
+            if any(step.written_in in old.versions and old.result != now for old in results):
+                return id
+    return None
+
+
+def _sources(work: Work, task: Task, arguments: dict[str, Any]) -> dict[str, str]:
+    state, node, said = work.state, work.graph.nodes[task.step], _said(work.state)
     stated = " ".join([*said.values(), *state.inputs])
 
     def origin(path: Path) -> str:

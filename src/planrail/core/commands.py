@@ -15,6 +15,10 @@ def call_lock(run: str, digest: str) -> str:
     return f"call:{run}/{digest}"
 
 
+def once_lock(key: str) -> str:
+    return f"once:{key}"
+
+
 @dataclass(slots=True)
 class Prepare:
     """Take the locks, then look at the world. They stay until Release, or until the call that inherits them ends."""
@@ -70,6 +74,15 @@ class MarkOnce:
     key: str
     record: dict[str, Any] | None
     takes_over: bool = False  # otherwise a record that another run has since written gives way only to a known effect
+    undone: bool = False  # this run has just undone a call under the key
+
+    def over(self, held: dict[str, Any] | None, run: str) -> dict[str, Any] | None:
+        """What the key comes to. News of an old attempt does not free it once another run has taken it."""
+        if self.takes_over or held is None or held["run"] == run:
+            return self.record
+        if self.undone and held["done"]:  # the two runs' attempts may have had one effect between them
+            return held | {"done": False, "ended": True, "undone_by": run}
+        return self.record if self.record and self.record["done"] and not held["done"] else held
 
 
 @dataclass(slots=True)

@@ -1,12 +1,18 @@
 """When two calls are the same call.
 
-They are if the plan asked for the same arguments, or if the tool got the same ones. So neither an approver's edit, a
-generated id, a new default nor a new version of the tool makes an old call look new.
+They are if the plan asked for the same arguments, or if the tool got the same ones but for what its own types added.
+So neither an approver's edit, a generated id, a new default nor a new version of the tool makes an old call look new.
 """
+
+from collections.abc import Iterator
+from typing import Any
 
 from planrail import values
 from planrail.core.events import Json
 from planrail.core.state import Call, RunState
+
+Place = tuple[str | int, ...]
+Places = frozenset[Place]
 
 
 def call_digest(tool: str | None, version: str | None, arguments: Json | None) -> str:
@@ -25,18 +31,87 @@ def keys_of(call: Call) -> tuple[str, str]:
     return content_keys(call.intent.tool, call.definition, call.unedited, call.intent.arguments)
 
 
+def added_places(requested: Json | None, arguments: Json) -> Places:
+    """Where the tool's types put a value that the call left out."""
+    return frozenset(() if requested is None or requested is arguments else _added(requested, arguments, ()))
+
+
+def _added(given: Any, made: Any, place: Place) -> Iterator[Place]:
+    if isinstance(made, dict) and isinstance(given, dict):
+        for key, value in made.items():
+            yield from _added(given[key], value, (*place, key)) if key in given else _leaves(value, (*place, key))
+    elif isinstance(made, list) and isinstance(given, list):
+        for index, pair in enumerate(zip(given, made, strict=False)):
+            yield from _added(*pair, (*place, index))
+
+
+def _leaves(value: Any, place: Place) -> Iterator[Place]:
+    if isinstance(value, dict):
+        for key, part in value.items():
+            yield from _leaves(part, (*place, key))
+    else:
+        yield place
+
+
+def _without(value: Any, places: Places, place: Place = ()) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(part, places, at) for key, part in value.items() if (at := (*place, key)) not in places}
+    if isinstance(value, list):
+        return [_without(part, places, (*place, index)) for index, part in enumerate(value)]
+    return value
+
+
+def have_other_generated_values(call: Call, requested: Json, arguments: Json) -> bool:
+    """Whether the tool's types filled one place differently in the two calls."""
+    places = added_places(call.requested, call.intent.arguments) & added_places(requested, arguments)
+    return any(_at(call.intent.arguments, place) != _at(arguments, place) for place in places)
+
+
+def _at(value: Any, place: Place) -> Any:
+    for segment in place:
+        value = value[segment]
+    return value
+
+
+class _SameAdditions:
+    """The calls of one tool to which its types added the same places."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self._indexes: dict[Places, tuple[int, dict[str, list[Call]]]] = {}
+
+    def equal_but_for(self, places: Places, arguments: Json) -> list[Call]:
+        indexed, index = self._indexes.get(places, (0, {}))
+        for call in self.calls[indexed:]:
+            index.setdefault(values.digest(_without(call.intent.arguments, places)), []).append(call)
+        self._indexes[places] = len(self.calls), index
+        return index.get(values.digest(_without(arguments, places)), [])
+
+
 class CallIndex:
     """Finds a run's calls by content. It is filled when asked, so a run that never asks pays nothing."""
 
     def __init__(self, state: RunState) -> None:
         self._calls, self._indexed = state.calls, 0
         self._by_key: dict[str, list[Call]] = {}
+        self._by_additions: dict[str, dict[Places, _SameAdditions]] = {}  # by tool
 
-    def equal_to(self, keys: tuple[str, str]) -> list[Call]:
+    def equal_to(self, keys: tuple[str, str], tool: str, requested: Json, arguments: Json) -> list[Call]:
         """Earliest first."""
+        self._catch_up()
+        found = {call for key in keys for call in self._by_key.get(key, ())}
+        if (groups := self._by_additions.get(tool)) and (added := added_places(requested, arguments)):
+            for places, group in groups.items():
+                if shared := places & added:
+                    found.update(group.equal_but_for(shared, arguments))
+        return sorted(found, key=lambda call: call.id)
+
+    def _catch_up(self) -> None:
         for call in self._calls[self._indexed :]:
             if call.intent.undoes is None:
                 for key in keys_of(call):
                     self._by_key.setdefault(key, []).append(call)
+                if added := added_places(call.requested, call.intent.arguments):
+                    groups = self._by_additions.setdefault(call.intent.tool, {})
+                    groups.setdefault(added, _SameAdditions()).calls.append(call)
         self._indexed = len(self._calls)
-        return sorted({call for key in keys for call in self._by_key.get(key, ())}, key=lambda call: call.id)

@@ -276,6 +276,7 @@ class TaskEnded(Event):
     effects: list[Any] | None = None  # [holds, predicate, terms...]
     labels: list[Any] | None = None
     reused: bool = False
+    adopted: bool = False  # under a `once` key, whatever has changed since the call read it
 
 
 @dataclass(slots=True)

@@ -4,10 +4,12 @@ A task that needs the tool's validators, locks or a look at the world passes mor
 or a Prepare, and the next starts again from the top with its answer.
 """
 
+from dataclasses import replace
+
 from planrail.checks.dependencies import conflict
 from planrail.core import approvals, delegation, once, outcomes, probing, resolving, reuse, staleness
 from planrail.core.candidate import Candidate
-from planrail.core.commands import LOCK_WAIT, MarkOnce, Prepare, StartCall
+from planrail.core.commands import LOCK_WAIT, MarkOnce, Prepare, StartCall, once_lock
 from planrail.core.events import CallStarted, Json, Prepared, Resolved
 from planrail.core.scheduling import fail
 from planrail.core.state import Task
@@ -32,9 +34,7 @@ def dispatch(
     call = resolving.resolve(work, task, resolved)
     if call is None or reuse.takes_care_of(work, call, compared):
         return False
-    verdict = verdict_on(work, call.spec, call.arguments, call.labels, task)
-    if not (verdict.denied or verdict.approvers) and approvals.was_in_no_approved_plan(work, task, call.spec):
-        verdict = Verdict("no approved plan showed it", approvers=1)
+    verdict = _verdict(work, call)
     if verdict.denied:
         fail(work, task, "denied", f"{call.spec.name} is denied: {verdict.reason}")
         if call.node.step.optional:
@@ -50,7 +50,7 @@ def dispatch(
     if call.reads or call.writes or watched or call.needs or call.once:
         if _is_refused_as_conflict(work, call):
             return False
-        if _must_wait(work, call, watched):
+        if _must_wait(work, call, watched) or (call.needs and _may_lose_a_precondition(work, call)):
             work.parked.append(task)
             return False
         if prepared is None and _prepare(work, call, watched):
@@ -66,6 +66,33 @@ def dispatch(
         fail(work, task, "precondition", f"{call.spec.name} needs {unmet[0]}, which does not hold")
         return False
     return _start_if_approved(work, call, verdict, prepared)
+
+
+def _verdict(work: Work, call: Candidate) -> Verdict:
+    task, spec = call.task, call.spec
+    verdict = verdict_on(work, spec, call.arguments, call.labels, task)
+    if verdict.denied:
+        return verdict
+    if work.state.stale_results and spec.has_side_effects and (basis := approvals.outdated_basis(work, task)):
+        why = f'it was planned from a result of step "{basis}" that has since changed'
+        if verdict.approvers:
+            return replace(verdict, reason=f"{verdict.reason}, and {why}")
+        return Verdict(why, approvers=1)
+    if not verdict.approvers and approvals.was_in_no_approved_plan(work, task, spec):
+        return Verdict("no approved plan showed it", approvers=1)
+    return verdict
+
+
+def _may_lose_a_precondition(work: Work, call: Candidate) -> bool:
+    """A call's effects are recorded when it ends, and until then its opposite still seems to hold."""
+    state, opposites = work.state, {(fact.atom, not fact.holds) for fact in call.needs}
+    for other in (*state.running.values(), *state.unknown.values()):
+        spec = work.setup.specs.get(other.intent.tool)
+        if spec and spec.effects and state.waits_for(other):
+            made = outcomes.facts_made(spec, other.requested, other.intent.arguments)
+            if any((fact.atom, fact.holds) in opposites for fact in made):
+                return True
+    return False
 
 
 def _is_refused_as_conflict(work: Work, call: Candidate) -> bool:
@@ -102,7 +129,7 @@ def _prepare(work: Work, call: Candidate, watched: list[str]) -> bool:
     spec, setup = call.spec, work.setup
     locks = [*call.writes, *(call.reads if spec.on_conflict == "lock" else ())]
     if call.once:
-        locks.append(f"once:{call.once}")
+        locks.append(once_lock(call.once))
     versions = [name for name in dict.fromkeys([*call.reads, *watched]) if scheme_of(name) in setup.versioned]
     facts = [fact.atom for fact in call.needs if fact.atom[0] in setup.probed]
     if not (locks or versions or facts):
@@ -136,7 +163,7 @@ def _key_is_free(work: Work, call: Candidate, record: Json, verdict: Verdict) ->
     if record["tenant"] != work.state.tenant:  # neither its run nor its result may be shown
         fail(work, task, "once", f"{call.once} is taken by a run of another tenant")
         return False
-    if once.may_repeat(record, call):
+    if once.may_repeat(work, record, call):
         return True
     if not record["done"] and (said := once.answer_on(record, call)):
         if not said["happened"]:

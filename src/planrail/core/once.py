@@ -8,7 +8,7 @@ from planrail.core.state import Call
 from planrail.core.work import Work
 
 
-def mark(work: Work, key: str | None, *, takes_over: bool = False) -> None:
+def mark(work: Work, key: str | None, *, takes_over: bool = False, undone: bool = False) -> None:
     """Stores what all this run's attempts under the key come to. It is free only if none may have taken effect."""
     if key is None:
         return
@@ -19,7 +19,7 @@ def mark(work: Work, key: str | None, *, takes_over: bool = False) -> None:
         record: Json | None = _record(work, holder)
     else:
         record = None if any(call.undone for call in attempts) else _left_by_another_run(attempts)
-    work.commands.append(MarkOnce(key, record, takes_over))
+    work.commands.append(MarkOnce(key, record, takes_over, undone))
 
 
 def _left_by_another_run(attempts: list[Call]) -> Json | None:
@@ -56,13 +56,22 @@ def is_same_call(record: Json, call: Candidate) -> bool:
     return call.digest == record["digest"] or _requested(call.spec.name, call.requested) == record.get("requested")
 
 
-def may_repeat(record: Json, call: Candidate) -> bool:
-    return call.spec.idempotent and not record["done"] and record["digest"] == call.digest
+def own_call(work: Work, record: Json) -> Call | None:
+    is_own = record["run"] == work.state.id and "call" in record
+    return work.state.calls[record["call"]] if is_own else None
+
+
+def may_repeat(work: Work, record: Json, call: Candidate) -> bool:
+    """An equal idempotent call may, if the effect is in doubt or its own task is polling."""
+    if not (call.spec.idempotent and record["digest"] == call.digest):
+        return False
+    own = own_call(work, record)
+    return not record["done"] or (own is not None and own.task is call.task)
 
 
 def inherited(work: Work, call: Candidate, record: Json | None) -> Json | None:
     """The record to put back if this attempt turns out to have done nothing."""
-    if record is None or not may_repeat(record, call):
+    if record is None or not may_repeat(work, record, call):
         return None
     if record["run"] != work.state.id:
         return record
@@ -78,10 +87,11 @@ def answer_on(record: Json, call: Candidate) -> Json | None:
 
 def ask_about(work: Work, record: Json, call: Candidate, roles: tuple[str, ...]) -> None:
     other = "" if is_same_call(record, call) else ", with other arguments,"
-    message = (
-        f'{call.once} is taken by step "{record["step"]}" of run {record["run"]}. Its call{other} failed, and may or '
-        "may not have taken effect. Find out, then say which."
-    )
+    doubt = "failed, and may or may not have taken effect"
+    if "undone_by" in record:
+        doubt = f"took effect, and may or may not still stand: run {record['undone_by']} has undone its own attempt"
+    where = f'step "{record["step"]}" of run {record["run"]}'
+    message = f"{call.once} is taken by {where}. Its call{other} {doubt}. Find out, then say which."
     work.ask(
         "unknown_outcome", "once", message, task=call.task.key, tool=call.spec.name, arguments=call.arguments,
         risk=call.spec.risk, roles=list(roles) or None,

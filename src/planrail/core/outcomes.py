@@ -8,12 +8,12 @@ from planrail.core.candidate import Candidate
 from planrail.core.commands import Reconcile
 from planrail.core.commands import call_lock as call_lock
 from planrail.core.events import CallEnded, Json, Reconciled, TaskDeferred, TaskEnded
-from planrail.core.scheduling import end_task, fail, first_unmet
+from planrail.core.scheduling import argument_labels, end_task, fail, first_unmet
 from planrail.core.state import Call, Task
 from planrail.core.stopping import stop, stop_if_looping
 from planrail.core.work import Work
 from planrail.plans.facts import Fact, net_effects
-from planrail.policy.rules import result_labels
+from planrail.policy.rules import merge_labels, result_labels
 from planrail.tools.resources import first_overlap
 from planrail.tools.spec import ToolSpec
 
@@ -126,6 +126,8 @@ def succeed(work: Work, task: Task, call: Call, reused: bool) -> None:
 def _end(work: Work, task: Task, call: Call, failure: str | None, error: str | None, reused: bool = False) -> None:
     spec, intent = work.setup.specs.get(call.intent.tool), call.intent
     labels = result_labels(spec, task.step, intent.labels or []) if spec else intent.labels
+    if reused:  # this step's own arguments may have come from labelled data
+        labels = merge_labels(labels or [], argument_labels(work, work.graph.nodes[task.step]))
     effects = _effects(spec, call.requested, intent.arguments) if spec and spec.effects and not failure else None
     seen = len(work.state.trail)
     state: Any = "failed" if failure else "succeeded"
@@ -161,7 +163,10 @@ def adopt(work: Work, call: Candidate, record: Json) -> None:
             error = f'the assumption "{assumption.claim}" is broken: {broken}'
             return fail(work, task, f"assumption:{assumption.if_false}", error, result=result, labels=labels)
     effects = _effects(spec, call.requested, call.arguments) or None
-    return end_task(work, TaskEnded(task.key, "succeeded", result=result, effects=effects, labels=labels, reused=True))
+    ended = TaskEnded(task.key, "succeeded", result=result, effects=effects, labels=labels, reused=True)
+    if (own := once.own_call(work, record)) and own.stands:  # so that undoing it accounts for this step too
+        ended.call, ended.result, ended.adopted = own.id, None, True
+    return end_task(work, ended)
 
 
 def pursue_unknowns(work: Work) -> None:

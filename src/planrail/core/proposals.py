@@ -167,6 +167,7 @@ def _situation(work: Work, revision: Revision) -> Situation:
     afresh = {*revision.reset, *revision.retry, *revision.remove}
     staying = {id: step for id, step in state.steps.items() if id not in afresh}
     withdrawn = {task for id in revision.reset for task in (state.steps[id], *state.steps[id].units())}
+    withdrawn.update(task for call in revision.undo for task in call.holders)
     labels = {id: step.labels or step.taint for id, step in state.steps.items()}
     labels |= {step.id: state.planner_labels for step in revision.upsert if state.asked}
     return Situation(

@@ -89,13 +89,15 @@ def _unaffected_by_the_edit(before: ArgumentsFixed, requested: Json) -> Json:
 
 def _of_the_call_it_repeats(work: Work, task: Task, spec: ToolSpec, unedited: Json, requested: Json) -> Json | None:
     """A generated id may be all that makes a tool idempotent, so a repeat keeps it."""
-    state = work.state
-    if not (spec.idempotent and spec.has_side_effects and (state.doubtful or state.steps[task.step].calls)):
+    state, step = work.state, work.state.steps[task.step]
+    if not (spec.idempotent and spec.has_side_effects and (state.doubtful or step.calls)):
         return None
     keys = content_keys(spec.name, state.definitions[task.step], unedited, requested)
-    for call in reversed(work.call_index.equal_to(keys)):
-        is_repeat = call.id in state.doubtful or (call.stands and call.task.key == task.key)
-        if is_repeat and _are_equal(call.requested, requested):
+    for call in reversed(work.call_index.equal_to(keys, spec.name, requested, requested)):
+        is_repeat = call.id in state.doubtful or (call.stands and call.serves(task.step))
+        # A list that names it twice means it twice, so each item has an id of its own.
+        is_free = (step.item_by_arguments or {}).get(values.digest(call.intent.arguments), task.key) == task.key
+        if is_repeat and is_free and _are_equal(call.requested, requested):
             return call.intent.arguments
     return None
 

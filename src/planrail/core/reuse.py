@@ -3,7 +3,7 @@
 from planrail.core import outcomes, probing
 from planrail.core.candidate import Candidate
 from planrail.core.commands import Prepare
-from planrail.core.equality import content_keys
+from planrail.core.equality import content_keys, have_other_generated_values
 from planrail.core.events import CallReopened, Prepared
 from planrail.core.scheduling import fail
 from planrail.core.state import Call, Task
@@ -22,20 +22,20 @@ def takes_care_of(work: Work, call: Candidate, compared: Prepared | None) -> boo
     if why := state.rejected_calls.get(keys[0]) or state.rejected_calls.get(keys[1]):
         fail(work, task, "rejected", why)
         return True
-    equal = work.call_index.equal_to(keys)
+    equal = work.call_index.equal_to(keys, call.spec.name, call.requested, call.arguments)
     if _must_wait_for_outcome(work, call, equal):
         work.parked.append(task)
         return True
     if task.attempts or task.on_change == "redo":
         return False
-    if not (task.version > 1 or step.stale_answer or any(_is_asked_again(other, task) for other in equal)):
+    if not (task.version > 1 or step.stale_answer or any(_is_asked_again(other, call) for other in equal)):
         return False
     earlier = _reusable(work, call, step, equal)
     if earlier is None:
         return False
     is_kept = "keep" in (task.on_change, step.stale_answer)
     if not is_kept and (doubt := _why_it_may_be_meant(work, call, earlier)):
-        if not (call.is_lasting or _is_lasting(earlier)):
+        if not (call.is_lasting or _is_lasting(earlier, call)):
             return False
         _ask_whether_to_repeat(work, task, earlier, doubt)
     elif is_kept or not (expected := earlier.versions_after()):
@@ -45,16 +45,15 @@ def takes_care_of(work: Work, call: Candidate, compared: Prepared | None) -> boo
         work.tickets[ticket] = Claim(list(expected), [], False, task, only_compares=True)
         work.commands.append(Prepare(ticket, versions=list(expected)))
     else:
-        _reuse_if_unchanged(work, task, earlier, expected, compared.versions or {})
+        _reuse_if_unchanged(work, call, earlier, expected, compared.versions or {})
     return True
 
 
-def _is_lasting(call: Call) -> bool:
-    return call.intent.side_effects and not call.intent.idempotent
-
-
-def _is_from_its_own_step(earlier: Call, task: Task) -> bool:
-    return any(holder.step == task.step for holder in earlier.holders)
+def _is_lasting(earlier: Call, call: Candidate) -> bool:
+    """Whether the new call would add to the earlier one's effect. A generated id may be all that prevents that."""
+    if not earlier.intent.side_effects:
+        return False
+    return not earlier.intent.idempotent or have_other_generated_values(earlier, call.requested, call.arguments)
 
 
 def _must_wait_for_outcome(work: Work, call: Candidate, equal: list[Call]) -> bool:
@@ -63,7 +62,7 @@ def _must_wait_for_outcome(work: Work, call: Candidate, equal: list[Call]) -> bo
     same_key = state.under_key.get(call.once, []) if call.once else []
     for other in (*equal, *same_key):
         if other.id in state.doubtful and not state.waits_for(other) and other.id not in state.undo_queue:
-            is_safe = other.intent.idempotent and call.spec.idempotent
+            is_safe = call.spec.idempotent and not _is_lasting(other, call)
             if not is_safe or (other in same_key and other.intent.digest != call.digest):
                 work.emit(CallReopened(other.id))
     if any(other.status == "unknown" for other in (*equal, *same_key)):
@@ -71,14 +70,14 @@ def _must_wait_for_outcome(work: Work, call: Candidate, equal: list[Call]) -> bo
     # One that an earlier plan left running may yet give the result, or turn out unknown.
     return state.plan_version > 1 and any(
         other.status == "running"
-        and (other.plan_version < task.version or _is_asked_again(other, task) or _are_twins(other, task))
+        and (other.plan_version < task.version or _is_asked_again(other, call) or _are_twins(other, task))
         for other in equal
     )
 
 
-def _is_asked_again(other: Call, task: Task) -> bool:
+def _is_asked_again(other: Call, call: Candidate) -> bool:
     """Two decisions asked for the same effect, whichever of their steps came to run first."""
-    return _is_lasting(other) and other.task.written_in != task.written_in
+    return other.task.written_in != call.task.written_in and _is_lasting(other, call)
 
 
 def _are_twins(other: Call, task: Task) -> bool:
@@ -91,15 +90,15 @@ def _reusable(work: Work, call: Candidate, step: Task, equal: list[Call]) -> Cal
     for earlier in reversed(equal):
         if not (earlier.stands if earlier.intent.side_effects else earlier.status == "returned"):
             continue
-        is_own = _is_from_its_own_step(earlier, task)
+        is_own = earlier.serves(task.step)
         if is_own and any(holder.step == task.step for holder in state.holders_of(earlier)):
             continue  # a list that names it twice means it twice
         kept = step.stale_answer == "keep" and is_own
-        is_from_other_plan = earlier.plan_version < task.version or _is_asked_again(earlier, task)
+        is_from_other_plan = earlier.plan_version < task.version or _is_asked_again(earlier, call)
         is_unclaimed = is_own or task.written_in not in earlier.reused_by  # a plan that has it twice means it twice
         if not earlier.reusable or not (kept or (is_from_other_plan and is_unclaimed) or _are_twins(earlier, task)):
             continue
-        if _is_lasting(earlier):
+        if _is_lasting(earlier, call):
             if is_own or not earlier.passed:  # if it failed its criteria it fails again, but does not happen again
                 return earlier
         elif earlier.intent.digest != call.digest and not (is_own and earlier.task.edits):
@@ -133,9 +132,9 @@ def _since(work: Work, call: Candidate, earlier: Call) -> list[Call]:
 
 def _why_it_may_be_meant(work: Work, call: Candidate, earlier: Call) -> str | None:
     """Off, on, off: the third call may be meant, or may be a planner's mistake."""
-    if not (earlier.passed and earlier.stands) or _is_from_its_own_step(earlier, call.task):
+    if not (earlier.passed and earlier.stands) or earlier.serves(call.task.step):
         return None
-    if earlier.task.edits and earlier.intent.arguments != call.arguments:
+    if earlier.task.edits and earlier.intent.arguments != call.arguments and earlier.requested != call.requested:
         return "an approver edited it"
     if _is_overwritten(work, call, earlier):
         return "another call has written to the same place since"
@@ -146,15 +145,18 @@ def _why_it_may_be_meant(work: Work, call: Candidate, earlier: Call) -> str | No
     return None
 
 
-def _reuse_if_unchanged(work: Work, task: Task, earlier: Call, expected: dict[str, str], now: dict[str, str]) -> None:
+def _reuse_if_unchanged(
+    work: Work, call: Candidate, earlier: Call, expected: dict[str, str], now: dict[str, str]
+) -> None:
     """A version that could not be read counts as changed."""
+    task = call.task
     changed = [name for name in expected if now.get(name) != expected[name]]
-    if _is_lasting(earlier) and _is_from_its_own_step(earlier, task):  # the items after it wrote there too
+    if _is_lasting(earlier, call) and earlier.serves(task.step):  # the items after it wrote there too
         chains = work.state.own_writes
         changed = [n for n in changed if not (n in chains and chains[n].leads(expected[n], now.get(n), earlier.id + 1))]
     if not changed:
         outcomes.verify(work, task, earlier, reused=True)
-    elif _is_lasting(earlier):
+    elif _is_lasting(earlier, call):
         names = listed(display(name, work.setup.folder) for name in changed)
         _ask_whether_to_repeat(work, task, earlier, f"{names} has changed since")
     else:

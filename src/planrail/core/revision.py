@@ -34,6 +34,7 @@ def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
     if not work.state.plan_version:
         return Revision(Graph(proposed), proposed.steps)
     tasks, old = work.state.steps, {id: node.step for id, node in work.graph.nodes.items()}
+    proposed = proposed.model_copy(update={"steps": [_reopened(work, step) for step in proposed.steps]})
     incoming = {step.id: step for step in reversed(proposed.steps)}
     faults = [
         Diagnostic("unknown_dependency", f'remove names "{id}", which is not a step.', "Name a step of the plan.")
@@ -41,7 +42,7 @@ def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
         if id not in old
     ]
     unwanted = set(old if remove is None else remove) - incoming.keys()
-    if work.state.delegations:
+    if work.state.whole_of:
         unwanted = {id for id in old if id not in incoming and _goes(work, id, incoming, unwanted, remove is None)}
     gone = {id for id in unwanted & old.keys() if not _is_finished(work, old[id])}
     changes = {id: how for id in incoming if id in old and (how := _change(work, old[id], incoming[id]))}
@@ -56,7 +57,10 @@ def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
     graph = Graph(proposed.model_copy(update={"steps": [*kept, *added]}))
 
     roots = [id for id, how in changes.items() if how != "excused"]
-    behind = graph.downstream([follower.id for id in roots for follower in graph.nodes[id].followers])
+    superseded = _parts_of_redefined_steps(work, incoming, changes)
+    changed = [*roots, *(id for id in superseded if id not in gone)]
+    followers = [follower.id for id in changed for follower in graph.nodes[id].followers]
+    behind = graph.downstream(id for id in followers if id not in superseded) - superseded.keys()
     reset = [id for id in old if id not in gone and (id in behind or changes.get(id) == "redefined")]
     retry = [id for id in roots if changes[id] == "retried" and id not in behind]
     revision = Revision(graph, upsert, [id for id in old if id in gone], reset, retry, faults=faults)
@@ -76,22 +80,40 @@ def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
             faults.append(
                 Diagnostic("goal_dropped", f"The revision drops `{min(dropped)}`.", "Keep the step's criteria.", id)
             )
-    _account_for_effects(work, revision)
+    _account_for_effects(work, revision, superseded)
     return revision
 
 
+def _reopened(work: Work, step: Step) -> Step:
+    """An unfinished open step whose condition changes is expanded afresh, if the new condition holds."""
+    old = work.graph.nodes[step.id].step if step.parts is not None and step.id in work.graph.nodes else None
+    if old is None or old.parts is None or old.when == step.when or _is_finished(work, old):
+        return step
+    return step.model_copy(update={"parts": None, "output": None, "partial": False})
+
+
 def _goes(work: Work, id: str, incoming: dict[str, Step], unwanted: set[str], is_replacement: bool) -> bool:
-    """The parts that another planner wrote stay or go with their open step."""
+    """Parts go with their open step. Those that another planner wrote stay with it, if a replacement omits them."""
     whole = work.state.whole_of.get(id)
-    if whole not in work.state.delegations or whole is None:
+    if whole is None or (whole in incoming and incoming[whole].parts is not None):
         return id in unwanted
-    if whole in incoming and incoming[whole].parts is not None:
-        return id in unwanted
-    if id in unwanted and not is_replacement:
+    if id in unwanted and not (is_replacement and whole in work.state.delegations):
         return True
     if whole in incoming:
         return _change(work, work.graph.nodes[whole].step, incoming[whole]) not in (None, "excused")
     return _goes(work, whole, incoming, unwanted, is_replacement)
+
+
+def _parts_of_redefined_steps(work: Work, incoming: dict[str, Step], changes: dict[str, str]) -> dict[str, str]:
+    """What they did was for a goal that their step no longer has. Each is given with that step."""
+    nodes = work.graph.nodes
+    wholes = {id for id in changes if incoming[id].parts is None and incoming[id].goal != nodes[id].step.goal}
+    return {
+        part: whole
+        for part in (work.state.whole_of if wholes else ())
+        for whole in work.state.enclosing(part)[1:]
+        if whole in wholes and part not in incoming
+    }
 
 
 def _only_its_parts_differ(old: Step, new: Step) -> bool:
@@ -121,12 +143,13 @@ def _change(work: Work, old: Step, new: Step) -> str | None:
         return "redefined"
     if task.state == "failed" and not old.optional:
         return "excused" if new == old.model_copy(update={"optional": True}) else "retried"
-    if task.state in ("succeeded", "running", "unknown") or new == old or (old.parts is not None and new.parts is None):
+    is_listed_again = old.parts is not None and new.parts is None and new.when == old.when
+    if task.state in ("succeeded", "running", "unknown") or new == old or is_listed_again:
         return None  # the call is made or under way, so how it was ordered no longer matters
     return "expanded" if new.parts is not None and old.parts is None else "retried"
 
 
-def _account_for_effects(work: Work, revision: Revision) -> None:
+def _account_for_effects(work: Work, revision: Revision, superseded: dict[str, str]) -> None:
     state, graph, redone = work.state, work.graph, set(revision.reset)
     revision.left_behind = {
         id: [node.id for node in graph.order if graph.precedes(node, graph.nodes[id])]
@@ -134,13 +157,14 @@ def _account_for_effects(work: Work, revision: Revision) -> None:
         if any(call.intent.side_effects for call in state.steps[id].calls)
     }
     outdated = {call: id for id in revision.reset for call in state.steps[id].calls}
+    outdated |= {call: whole for id, whole in superseded.items() for call in state.steps[id].calls}
     # Removing a step does not hide its effect from a change to what it rested on.
     for call in state.calls if redone else ():
         if call.intent.undoes is None and (above := redone.intersection(_rested_on(call, revision))):
             outdated.setdefault(call, min(above))
     retried = [call for id in revision.retry for call in state.steps[id].calls]
     revision.must_wait = any(call.is_open and call.intent.side_effects for call in (*outdated, *retried))
-    leaving = {*redone, *revision.remove}
+    leaving = {*redone, *revision.remove, *superseded}
     for call, id in outdated.items():
         if not call.stands or any(t.step not in leaving and _still_has(work, t, call) for t in call.holders):
             continue

@@ -162,8 +162,9 @@ def open_step(work: Work, node: Node) -> None:
     if lacking:
         return _skip(work, step, f'"{lacking}" did not succeed')
     try:
-        if node.when and not node.when.holds(work.variables()):
-            return _skip(work, step, f"`{node.when.text}` is false")
+        for when in _conditions_on(work, node) if node.when or work.state.whole_of else ():
+            if not when.holds(work.variables()):
+                return _skip(work, step, f"`{when.text}` is false")
         if node.step.for_each is not None:
             return _list_items(work, node, step)
         if node.step.parts is not None and not node.step.partial:
@@ -171,7 +172,7 @@ def open_step(work: Work, node: Node) -> None:
     except NoAlternative as error:
         return _skip(work, step, str(error))
     except ConditionError as error:
-        return fail(work, step, "invalid", f"`{node.when and node.when.text}` cannot be evaluated: {error}")
+        return fail(work, step, "invalid", f"`{when.text}` cannot be evaluated: {error}")
     except MissingValue as error:
         return fail(work, step, "invalid", str(error))
     if node.step.tool is not None:
@@ -181,6 +182,17 @@ def open_step(work: Work, node: Node) -> None:
     else:
         work.open_steps.append(node)
     return None
+
+
+def _conditions_on(work: Work, node: Node) -> list[Condition]:
+    """Its own, after those of the open steps that it is part of: what they read may have been redone since."""
+    wholes = [work.graph.nodes[id] for id in reversed(work.state.enclosing(node.id)[1:])]
+    inherited = [whole.when for whole in wholes if whole.when and _follows_all_it_reads(node, whole.when)]
+    return [*inherited, node.when] if node.when else inherited
+
+
+def _follows_all_it_reads(node: Node, when: Condition) -> bool:
+    return all(id in node.follows for variable in ("steps", "states") for id in when.names(variable) or ())
 
 
 def _skip(work: Work, step: Task, why: str) -> None:

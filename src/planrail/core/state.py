@@ -116,6 +116,10 @@ class Call:
     def undone(self) -> bool:
         return self.effect == "undone"
 
+    def serves(self, step: str) -> bool:
+        """Whether this step made the call, or has ever taken its result."""
+        return any(holder.step == step for holder in self.holders)
+
     def versions_after(self) -> dict[str, str]:
         """What it and its ancestors read, as this call left them."""
         seen, changes = {**(self.intent.basis or {}), **(self.intent.versions or {})}, self.changes or {}
@@ -150,8 +154,10 @@ class Task:
     on_change: str | None = None  # "keep" or "redo", for an equal call that was made on other versions
     has_twin: bool = False  # another step once took the same call's result
     written_in: int = 0  # the version of the plan that first asked for this call; a retry or a reset keeps it
+    ended_in: int = 0  # the version of the plan when it ended
     # Steps only:
     items: list["Task"] | None = None
+    item_by_arguments: dict[str, str] | None = None  # by digest, where the tool's types changed them
     calls: list[Call] = field(default_factory=list)
     reads: dict[str, None] = field(default_factory=dict)
     taint: list[Any] = field(default_factory=lambda: NO_LABELS)  # labels on what its planner had read
@@ -164,8 +170,13 @@ class Task:
         return [self] if self.items is None else self.items
 
     def is_optimistic(self, spec: "ToolSpec | None") -> bool:
-        """After losing one race, a call takes the lock like any other."""
-        return spec is not None and spec.on_conflict == "retry" and spec.idempotent and not self.redone
+        """After losing one race, a call takes the lock like any other.
+
+        So does one that can be undone: writes that overlap have no order in which to undo them.
+        """
+        if spec is None or spec.on_conflict != "retry" or self.redone:
+            return False
+        return spec.idempotent and not (spec.has_side_effects and spec.can_undo)
 
     def lasting_calls(self) -> list[Call]:
         """The step's calls that took effect and cannot safely be made again."""
@@ -181,6 +192,14 @@ class Delegation:
     goal: str | None = None  # as a handoff restated it
     notes: Any = None
     spent: dict[str, int] = field(default_factory=dict)  # by limit
+
+
+@dataclass(slots=True, eq=False)
+class StaleResult:
+    """A result that went stale after a planner had seen it."""
+
+    versions: range  # of the plan, written while it stood
+    result: Any
 
 
 @dataclass(slots=True, eq=False)
@@ -216,6 +235,7 @@ class RunState:
     inputs: Json = field(default_factory=dict)
     answers: list[Json] = field(default_factory=list)
     callers_declarations: Json = field(default_factory=dict)  # of inputs, in the plan that the run was started with
+    callers_results: Json = field(default_factory=dict)  # of that plan's steps, where a revision has since reset them
     planners_declarations: dict[str, list[Any]] = field(default_factory=dict)  # by input: the labels on its author
 
     planners: list[str] = field(default_factory=list)  # the last is at work; the others handed over
@@ -260,6 +280,7 @@ class RunState:
     read_paths: PathIndex | None = None  # of the resources that steps have read, or that approvals rest on
     own_writes: dict[str, WriteChain] = field(default_factory=dict)  # by resource
     approved_writes: dict[str, WriteChain] = field(default_factory=dict)
+    stale_results: dict[str, list[StaleResult]] = field(default_factory=dict)  # by step
     refreshes: int = 0  # since a person last answered
 
     requests: dict[str, Request] = field(default_factory=dict)

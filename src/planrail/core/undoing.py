@@ -5,7 +5,7 @@ from typing import Any
 
 from planrail.core import once, people
 from planrail.core.approvals import why_insufficient
-from planrail.core.commands import LOCK_WAIT, Prepare, StartCall, call_lock
+from planrail.core.commands import LOCK_WAIT, Prepare, StartCall, call_lock, once_lock
 from planrail.core.events import CallStarted, Prepared, RequestClosed, UndoEnded, UndoQueued
 from planrail.core.staleness import affected_by
 from planrail.core.state import Call
@@ -46,8 +46,10 @@ def advance(work: Work, prepared: Prepared | None = None) -> bool:
     if prepared and prepared.error:
         _ask_after_failure(work, call, "the call itself may still be running" if may_be_running else prepared.error)
         return False
-    if prepared is None and (original.writes or may_be_running):
+    if prepared is None and (original.writes or original.once or may_be_running):
         locks, wait = list(original.writes or ()), LOCK_WAIT
+        if original.once:
+            locks.append(once_lock(original.once))
         if may_be_running:
             locks, wait = [*locks, call_lock(state.id, original.digest)], STRAGGLER_WAIT
         work.undo_ticket = work.new_ticket()
@@ -165,7 +167,7 @@ def undo_ended(work: Work, undo: Call, outcome: str) -> None:
 
 def mark_undone(work: Work, call: Call) -> None:
     work.emit(UndoEnded(call.id))
-    once.mark(work, call.intent.once)
+    once.mark(work, call.intent.once, undone=True)
 
 
 def _ask_after_failure(work: Work, call: Call, error: str | None) -> None:

@@ -48,6 +48,11 @@ def _by_the_rules(work: Work, spec: ToolSpec, arguments: Json, labels: list[Labe
         if (without := ask()).denied:
             without = Verdict("the rules allow it only on the result of a step that a planner wrote", approvers=1)
         verdict = stricter(verdict, without)
+        if state.callers_results:
+            known["steps"] |= state.callers_results
+            if (before := ask()).denied:
+                before = Verdict("the rules deny it on a result that a planner's revision has replaced", approvers=1)
+            verdict = stricter(verdict, before)
     return verdict
 
 

@@ -248,16 +248,15 @@ class Journal:
             db.execute("DELETE FROM mail WHERE run = ? AND number <= ?", [run, batch.mail_taken])
 
     def _mark_once(self, db: Session, run: str, mark: "MarkOnce", blobs: dict[str, str]) -> None:
-        """News of an old attempt must not free a key, or weaken its record, once another run has taken it."""
+        held = None
         if not mark.takes_over:
             store_blobs(db, blobs)  # a record from earlier in this commit may refer to them
-            held, is_done = self.once(mark.key), bool(mark.record and mark.record["done"])
-            if held and held["run"] != run and (held["done"] or not is_done):
-                return
-        if mark.record is None:
+            held = self.once(mark.key)
+        record = mark.over(held, run)
+        if record is None:
             db.execute("DELETE FROM once WHERE key = ?", [indexable(mark.key)])
-        else:
-            db.execute(_PUT_ONCE, [indexable(mark.key), pack(mark.record, blobs)])
+        elif record is not held:
+            db.execute(_PUT_ONCE, [indexable(mark.key), pack(record, blobs)])
 
     def _create(self, db: Session, batch: Batch) -> None:
         started = cast(RunStarted, batch.turns[0].events[0])

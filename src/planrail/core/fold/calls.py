@@ -1,5 +1,6 @@
 """Events about tasks, their calls and their undoing."""
 
+from planrail import values
 from planrail.core import events as e
 from planrail.core.equality import keys_of
 from planrail.core.fold import effects
@@ -32,6 +33,10 @@ def _arguments_fixed(state: RunState, event: e.ArgumentsFixed) -> None:
     task.fixed = event
     if task.unedited is None:
         task.unedited = event.requested
+    if task.index is not None and event.arguments is not None:
+        step = state.steps[task.step]
+        step.item_by_arguments = step.item_by_arguments or {}
+        step.item_by_arguments[values.digest(event.arguments)] = task.key
 
 
 @on(e.CallStarted)
@@ -128,7 +133,7 @@ def _task_ended(state: RunState, event: e.TaskEnded) -> None:
     if task.request:
         withdraw_request(state, task)
     task.state, task.error, task.failure, task.result = event.state, event.error, event.failure, event.result
-    task.labels = event.labels or NO_LABELS
+    task.labels, task.ended_in = event.labels or NO_LABELS, state.plan_version
     for holds, *atom in event.effects or ():
         set_fact(state, task, tuple(atom), holds)
     if task.items is not None and event.state == "succeeded":
@@ -148,7 +153,7 @@ def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> N
             step.calls.append(call)
     elif event.state != "cancelled":
         state.failures[intent.tool] = 0 if event.state == "succeeded" else state.failures.get(intent.tool, 0) + 1
-    is_kept = step.stale_answer == "keep" or task.on_change == "keep"
+    is_kept = step.stale_answer == "keep" or task.on_change == "keep" or event.adopted
     for resource, version in intent.versions.items() if intent.versions and not is_kept else ():
         before, after = (call.changes or {}).get(resource, (None, None))
         seen_as = after if after and before == version else version

@@ -2,7 +2,7 @@
 
 from planrail.core import events as e
 from planrail.core.fold.changes import on, withdraw_facts, withdraw_request
-from planrail.core.state import Delegation, RunState, Task
+from planrail.core.state import Delegation, RunState, StaleResult, Task
 
 _WHAT_IS_CALLED = ("tool", "arguments", "for_each")
 
@@ -69,6 +69,9 @@ def _plan_accepted(state: RunState, event: e.PlanAccepted) -> None:
             state.planners_declarations.setdefault(name, state.planner_labels)
     else:
         state.callers_declarations = event.header.get("inputs", {})
+    for step in (state.steps[id] for id in event.reset or ()):
+        if step.state == "succeeded" and not step.proposed:
+            state.callers_results.setdefault(step.key, step.result)
     _reset(state, event.reset or [], forget=True)
     _reset(state, event.retry or [], forget=False)
     for id, ancestors in (event.left_behind or {}).items():
@@ -131,6 +134,9 @@ def _drop_step(state: RunState, step: Task) -> None:
 
 @on(e.WentStale)
 def _went_stale(state: RunState, event: e.WentStale) -> None:
+    for step in (state.steps[id] for id in event.steps):
+        if step.state == "succeeded" and (since := range(step.ended_in + 1, state.plan_version + 1)):
+            state.stale_results.setdefault(step.key, []).append(StaleResult(since, step.result))
     _reset(state, event.steps, forget=True)
     state.refreshes += 1
     for id in event.steps:
