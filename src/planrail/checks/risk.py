@@ -28,7 +28,7 @@ def assess(structure: Structure, situation: Situation, *, previews: bool) -> tup
         known = everywhere
         # A missing argument is already reported, and a rule that cannot read one would call it a denial.
         if situation.policy.rules and all(name in call.arguments for name in spec.takes.required):
-            known = {"arguments": call.arguments, **everywhere}
+            known = {"arguments": situation.bound.get(spec.name, {}) | call.arguments, **everywhere}
         verdict = _verdict(situation, spec, known, labels.get(node.id, []))
         if verdict.denied and node.id not in denials:
             hint = "Only a change of policy or permissions can allow it."

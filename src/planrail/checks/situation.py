@@ -28,6 +28,7 @@ class Situation:
     has_planner: bool = True
     probed: Collection[str] = ()  # predicates that a probe answers for
     resolving: Collection[str] = ()  # tools whose own types will add to their arguments
+    bound: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # by tool: what its partial binds and rules read
     callers_inputs: Mapping[str, Any] | None = None  # for a planner's plan: the inputs that it has had no hand in
     # The run so far, for a revision:
     begun: Mapping[str, str] = field(default_factory=dict)  # the state of each step that is no longer pending

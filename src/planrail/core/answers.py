@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from planrail import values
 from planrail.checks.arguments import argument_faults
 from planrail.core import outcomes, probing, undoing
 from planrail.core.commands import call_lock
@@ -157,6 +158,8 @@ def _edits(work: Work, request: Request, edits: dict[str, Any]) -> dict[str, Any
         name: fields[name].decode(value, scalars=True) if name in fields else value for name, value in edits.items()
     }
     arguments = {**(request.arguments or {}), **edits}
+    if request.requested is not None:
+        edits = _before_validation(edits, request.arguments, request.requested)
     if faults := argument_faults({**(request.requested_arguments or {}), **edits}, spec):
         raise Refused(faults[0].message, faults[0].hint)
     if unmet := probing.unmet(work, [fact for fact in spec.needs(arguments) if fact.atom[0] not in work.setup.probed]):
@@ -165,6 +168,17 @@ def _edits(work: Work, request: Request, edits: dict[str, Any]) -> dict[str, Any
     if verdict.denied and not (verdict.faulty and spec.name in work.setup.resolving):  # defaults are yet to be added
         raise Refused(f"The edited call is denied: {verdict.reason}.", "The request is still open.")
     return edits
+
+
+def _before_validation(edited: Any, shown: Any, requested: Any) -> Any:
+    """What an approver left as it was shown goes back to the form that was requested, so no validator applies twice."""
+    if isinstance(edited, dict) and isinstance(shown, dict) and isinstance(requested, dict):
+        known = shown.keys() & requested.keys()
+        return {k: _before_validation(v, shown[k], requested[k]) if k in known else v for k, v in edited.items()}
+    if isinstance(edited, list) and isinstance(shown, list) and isinstance(requested, list):
+        paired = [_before_validation(*parts) for parts in zip(edited, shown, requested, strict=False)]
+        return [*paired, *edited[len(paired) :]]
+    return requested if values.digest(edited) == values.digest(shown) else edited
 
 
 def answered(work: Work, event: Answered) -> None:

@@ -6,7 +6,7 @@ from planrail import values
 from planrail.checks.report import CallPreview
 from planrail.checks.risk import is_stated
 from planrail.core import people
-from planrail.core.equality import call_digest
+from planrail.core.equality import call_digest, with_numbers_as_given
 from planrail.core.events import RequestClosed
 from planrail.core.state import Request, RunState, Task
 from planrail.core.work import Work
@@ -247,6 +247,7 @@ def _plan_approval_for(
         call.intent.approval == approval.id and call.task.key == task.key and call.task is not task
         for call in step.calls
     )
-    shown = call_digest(spec.name, spec.version, arguments) in details["covers"].get(task.step, ())
+    as_planned = with_numbers_as_given(task.fixed.requested, arguments) if task.fixed else arguments
+    shown = call_digest(spec.name, spec.version, as_planned) in details["covers"].get(task.step, ())
     has_roles = set(verdict.roles) <= people.roles_now(work.state, approval, approval.approvals[0])
     return approval.id if shown and has_roles and not used_up and not label_concerns(spec, labels) else None

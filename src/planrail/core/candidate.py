@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from planrail.core.state import Task
-from planrail.plans.facts import Fact
+from planrail.plans.facts import Fact, fill_holes
 from planrail.plans.graph import Node
 from planrail.policy.rules import Label
 from planrail.tools.spec import ToolSpec
@@ -29,6 +29,14 @@ class Candidate:
     def is_lasting(self) -> bool:
         """Whether making it twice would have its effect twice."""
         return self.spec.has_side_effects and not self.spec.idempotent
+
+    @property
+    def once_as_written(self) -> str | None:
+        """Its key before the tool's types respelt it, if that is another. Older records are stored under it."""
+        if not self.spec.once or self.requested is self.arguments:
+            return None
+        key: str = fill_holes(self.spec.once, self.requested)
+        return None if key == self.once else key
 
     @property
     def optimistic(self) -> bool:

@@ -31,6 +31,7 @@ class Prepare:
     once: str | None = None
     snapshots: list[str] = field(default_factory=list)
     lock_wait: float = LOCK_WAIT
+    once_fallback: str | None = None  # looked up if `once` has no record
 
 
 @dataclass(slots=True)

@@ -4,7 +4,10 @@ They are if the plan asked for the same arguments, or if the tool got the same o
 So neither an approver's edit, a generated id, a new default nor a new version of the tool makes an old call look new.
 """
 
+import re
 from collections.abc import Iterator
+from decimal import Decimal
+from itertools import chain, repeat
 from typing import Any
 
 from planrail import values
@@ -13,6 +16,7 @@ from planrail.core.state import Call, RunState
 
 Place = tuple[str | int, ...]
 Places = frozenset[Place]
+_DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+)?(E[-+][0-9]{1,3})?")
 
 
 def call_digest(tool: str | None, version: str | None, arguments: Json | None) -> str:
@@ -71,6 +75,19 @@ def _at(value: Any, place: Place) -> Any:
     for segment in place:
         value = value[segment]
     return value
+
+
+def with_numbers_as_given(given: Any, made: Any) -> Any:
+    """A Decimal is stored as text. Where the call gave a number, this has it as a number again."""
+    if given is made:
+        return made
+    if isinstance(given, dict) and isinstance(made, dict):
+        return {key: with_numbers_as_given(given.get(key), part) for key, part in made.items()}
+    if isinstance(given, list) and isinstance(made, list):
+        return [with_numbers_as_given(*pair) for pair in zip(chain(given, repeat(None)), made, strict=False)]
+    if type(given) in (int, float) and isinstance(made, str) and _DECIMAL.fullmatch(made):
+        return given if Decimal(made) == Decimal(str(given)) else float(made)
+    return made
 
 
 class _SameAdditions:

@@ -138,7 +138,9 @@ def _prepare(work: Work, call: Candidate, watched: list[str]) -> bool:
     ticket = work.new_ticket()
     work.tickets[ticket] = Claim([*call.reads, *watched], call.writes, call.optimistic, call.task)
     wait = max(spec.timeout, LOCK_WAIT)
-    work.commands.append(Prepare(ticket, locks, call.optimistic, versions, facts, call.once, snapshots, wait))
+    work.commands.append(
+        Prepare(ticket, locks, call.optimistic, versions, facts, call.once, snapshots, wait, call.once_as_written)
+    )
     return True
 
 
@@ -177,7 +179,12 @@ def _key_is_free(work: Work, call: Candidate, record: Json, verdict: Verdict) ->
     elif record.get("ended") and record["run"] != work.state.id:
         once.ask_about(work, record, call, verdict.roles)
     else:
-        fail(work, task, "once", f"{call.once} is taken by {where}, whose outcome is unknown; resume that run first")
+        fail(
+            work,
+            task,
+            "once",
+            f"{call.once} is taken by {where}, whose outcome is unknown; resume that run, and answer it",
+        )
     return False
 
 

@@ -3,6 +3,7 @@
 from planrail import values
 from planrail.core.candidate import Candidate
 from planrail.core.commands import MarkOnce
+from planrail.core.equality import call_digest
 from planrail.core.events import Json
 from planrail.core.state import Call
 from planrail.core.work import Work
@@ -53,7 +54,9 @@ def _requested(tool: str, arguments: Json) -> str:
 
 def is_same_call(record: Json, call: Candidate) -> bool:
     """Whatever the tool's version, and whatever ids were generated for it."""
-    return call.digest == record["digest"] or _requested(call.spec.name, call.requested) == record.get("requested")
+    if record["digest"] in (call.digest, call_digest(call.spec.name, call.spec.version, call.requested)):
+        return True
+    return _requested(call.spec.name, call.requested) == record.get("requested")
 
 
 def own_call(work: Work, record: Json) -> Call | None:

@@ -101,7 +101,8 @@ def verify(work: Work, task: Task, call: Call, *, reused: bool = False) -> None:
     if not (call.has_no_result or call.passed) and (complaint := spec.gives.complaint(call.result)):
         return _end(work, task, call, "result", f"its result breaks the tool's schema: {complaint}", reused)
     if spec.success_criteria or node.criteria or node.assumptions:
-        variables = work.variables(result=call.result, arguments=call.intent.arguments)
+        arguments = work.setup.for_conditions(spec.name, call.requested, call.intent.arguments)
+        variables = work.variables(result=call.result, arguments=arguments)
         if broken := first_unmet([*spec.criteria, *node.criteria], variables):
             if not reused and _poll_again(work, task, broken):
                 return None
@@ -155,7 +156,8 @@ def adopt(work: Work, call: Candidate, record: Json) -> None:
     complaint = None if result is None else spec.gives.complaint(result)  # a person may have given no result
     if error := record.get("error") or (complaint and f"its result breaks the tool's schema: {complaint}"):
         return fail(work, task, "result", error, result=result, labels=labels)
-    variables = work.variables(result=result, arguments=call.arguments)
+    arguments = work.setup.for_conditions(spec.name, call.requested, call.arguments)
+    variables = work.variables(result=result, arguments=arguments)
     if broken := first_unmet([*spec.criteria, *node.criteria], variables):
         return fail(work, task, "criteria", broken, result=result, labels=labels)
     for assumption, holds in node.assumptions:

@@ -189,6 +189,7 @@ def _situation(work: Work, revision: Revision) -> Situation:
         spent=state.spent(),
         callers_inputs=work.callers_inputs if state.asked else None,
         resolving=setup.resolving,
+        bound=setup.bound,
     )
 
 

@@ -59,7 +59,7 @@ def _is_lasting(earlier: Call, call: Candidate) -> bool:
 def _must_wait_for_outcome(work: Work, call: Candidate, equal: list[Call]) -> bool:
     """A call that failed and may have taken effect becomes an unknown outcome as soon as another depends on which."""
     state, task = work.state, call.task
-    same_key = state.under_key.get(call.once, []) if call.once else []
+    same_key = [other for key in (call.once, call.once_as_written) if key for other in state.under_key.get(key, ())]
     for other in (*equal, *same_key):
         if other.id in state.doubtful and not state.waits_for(other) and other.id not in state.undo_queue:
             is_safe = call.spec.idempotent and not _is_lasting(other, call)

@@ -33,7 +33,9 @@ def verdict_on(work: Work, spec: ToolSpec, arguments: Json, labels: list[Label],
 
 def _by_the_rules(work: Work, spec: ToolSpec, arguments: Json, labels: list[Label], task: Task | None) -> Verdict:
     policy, state = work.setup.policy, work.state
-    known = rule_variables(work, task, call_digest(spec.name, spec.version, arguments)) | {"arguments": arguments}
+    known = rule_variables(work, task, call_digest(spec.name, spec.version, arguments))
+    requested = task.fixed.requested if task and task.fixed else None
+    known["arguments"] = work.setup.for_conditions(spec.name, requested, arguments)
 
     def ask() -> Verdict:
         return judge(policy, spec, work.setup.principal, known, labels)
@@ -74,5 +76,6 @@ def _other_calls(work: Work, task: Task | None, digest: str | None) -> list[Json
             continue
         is_same_call = call.task is task or (intent.idempotent and call.id in work.state.doubtful)
         if not (is_same_call and intent.digest == digest):
-            counted.append({"step": call.task.step, "tool": intent.tool, "arguments": intent.arguments})
+            arguments = work.setup.for_conditions(intent.tool, call.requested, intent.arguments)
+            counted.append({"step": call.task.step, "tool": intent.tool, "arguments": arguments})
     return counted

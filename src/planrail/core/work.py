@@ -13,8 +13,8 @@ from typing import Any
 from planrail.checks.arguments import bind_inputs
 from planrail.checks.dependencies import Touches
 from planrail.core.commands import Command
-from planrail.core.equality import CallIndex
-from planrail.core.events import Event, RequestOpened
+from planrail.core.equality import CallIndex, with_numbers_as_given
+from planrail.core.events import Event, Json, RequestOpened
 from planrail.core.fold import APPLY
 from planrail.core.people import requester
 from planrail.core.state import RunState, Task
@@ -71,8 +71,16 @@ class Setup:
         self.versioned = {"file", "git", *setup.get("schemes", ())}
         self.probed: set[str] = set(setup.get("probes", ()))
         self.resolving: set[str] = set(setup.get("resolving", ()))  # tools whose validators may change arguments
+        # By tool, what its partial binds and conditions read. A runtime with no policy does not know what rules read.
+        first, latest = state.first_setup.get("bound", {}), setup.get("bound", {})
+        self.bound: dict[str, Json] = {tool: first.get(tool, {}) | latest.get(tool, {}) for tool in first | latest}
         self.planners: list[str] = setup.get("planners", [])
         self.workers: dict[str, list[str]] = setup.get("workers", {})  # the tools that each is limited to
+
+    def for_conditions(self, tool: str, requested: Json | None, arguments: Json) -> Json:
+        """A call's arguments as rules and criteria read them."""
+        readable: Json = arguments if requested is None else with_numbers_as_given(requested, arguments)
+        return self.bound[tool] | readable if tool in self.bound else readable
 
 
 class Work:

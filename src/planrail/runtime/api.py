@@ -302,7 +302,7 @@ class Runtime(Answering):
 
     def _tool_setup(self) -> e.Json:
         if self._current_setup is None:
-            catalog = self.catalog
+            catalog, rules = self.catalog, (self._policy or DEFAULT_POLICY).rules
             if self._policy:
                 self._policy._idle_rules(catalog.specs)
             setup = {
@@ -310,10 +310,12 @@ class Runtime(Answering):
                 "schemes": sorted(catalog._resources),
                 "probes": sorted(catalog._probes),
                 "resolving": catalog._resolving,
+                "bound": catalog._bound_for([(rule.tool, rule.when) for rule in rules]) or None,
                 "policy": self._policy and self._policy.model_dump(exclude_defaults=True),
                 "budget": self._budget and self._budget.model_dump(),
             }
             self._secrets.refuse_in(setup["tools"], "A tool's description or default")
+            self._secrets.refuse_in(setup["bound"], "A bound value that a rule or criterion reads")
             self._current_setup = {name: value for name, value in setup.items() if value is not None}
         return {**self._current_setup, "folder": os.getcwd()}
 

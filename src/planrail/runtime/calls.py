@@ -248,6 +248,10 @@ class Caller:
         world.locks.free(ticket)
         return None
 
+    async def _generates_values(self, tool: Tool[..., Any], call: Call) -> bool:
+        first, second = [await self.resolve(Resolve(0, tool.name, call.intent.arguments)) for _ in range(2)]
+        return first != second
+
     async def look_for(self, call: Call) -> Reconciled:
         world = self.world
         try:
@@ -259,6 +263,8 @@ class Caller:
             function = tool._reconcile.bind(arguments, self._context(call))
             found = await threads.call(function, max(tool.spec.timeout, 30), is_async=tool._reconcile.is_async)
             if found is None:
+                if tool._resolves and not call.intent.resolved and await self._generates_values(tool, call):
+                    raise InputError("the values that were generated for the call are not in its journal")
                 return Reconciled(call.id, False)
             if found is False and tool.spec.gives.types != {"boolean"}:
                 raise InputError("it returned False; return None for a call that did not happen")

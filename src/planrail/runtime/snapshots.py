@@ -21,9 +21,11 @@ Snapshot = dict[str, Any]
 
 
 def take_snapshots(resources: Iterable[str], store: str, secrets: Secrets) -> dict[str, Snapshot | None]:
-    """A resource gets None if it is too large to keep, or is a special file."""
+    """A resource gets None if it is too large to keep, is a special file, or is a pattern for the tool to expand."""
     roots = {name: files.places(files.path_of(name)) for name in resources}
-    kept = {name: places for name, places in roots.items() if _can_be_kept(Trees(places, store))}
+    kept = {
+        name: places for name, places in roots.items() if not _is_pattern(name) and _can_be_kept(Trees(places, store))
+    }
     trees = Trees((root for places in kept.values() for root in places), store)
     entries: dict[str, dict[str, Entry]] = {root: {} for root in trees.roots}
     for path, entry in trees.scan().items():
@@ -33,6 +35,12 @@ def take_snapshots(resources: Iterable[str], store: str, secrets: Secrets) -> di
     for name, places in kept.items():
         snapshots[name] = _snapshot(name, {root: entries[root] for root in places}, trees, secrets)
     return snapshots
+
+
+def _is_pattern(resource: str) -> bool:
+    path = files.path_of(resource)
+    holds_a_list = '["' in path
+    return ("*" in path or "~" in path.split(os.sep) or holds_a_list) and not os.path.lexists(path)
 
 
 def _can_be_kept(trees: Trees) -> bool:

@@ -37,7 +37,7 @@ class World:
         wait = command.lock_wait
         if held := await self.locks.take(command.ticket, command.locks, wait, shared=command.optimistic):
             return Prepared(command.ticket, error=f"{held} has been locked by another call for {wait:g} s.")
-        once = self.journal.once(command.once) if command.once else None
+        once = self._once_record(command)
         try:
             versions = await self.versions(command.versions)
             facts = [str(Fact(atom, await self._holds(atom))) for atom in command.facts]
@@ -53,7 +53,11 @@ class World:
             return None
         if self.locks.try_to_take(command.ticket, command.locks, shared=command.optimistic):
             return None
-        return Prepared(command.ticket, once=self.journal.once(command.once) if command.once else None)
+        return Prepared(command.ticket, once=self._once_record(command))
+
+    def _once_record(self, command: Prepare) -> dict[str, Any] | None:
+        records = (self.journal.once(key) for key in (command.once, command.once_fallback) if key)
+        return next(filter(None, records), None)
 
     def told(self, error: BaseException) -> str:
         """An error as the journal may hold it."""

@@ -1,12 +1,13 @@
 """The tools, resources and probes that a run may use."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
 from planrail.errors import InputError
 from planrail.text import brief, suggest
+from planrail.tools.bound import read_by
 from planrail.tools.probes import Probe, Resource
 from planrail.tools.spec import ToolSpec
 from planrail.tools.tool import Tool
@@ -45,6 +46,15 @@ class Catalog:
     def _resolving(self) -> list[str]:
         """The tools whose own types may change, or add to, the arguments that a plan gives."""
         return sorted(tool.name for tool in self if tool._resolves)
+
+    def _bound_for(self, rules: Sequence[tuple[str, str | None]]) -> dict[str, dict[str, Any]]:
+        """By tool, the bound values that its criteria or these rules read. Each rule is a pattern and a condition."""
+        found = {}
+        for tool in (tool for tool in self if tool._bound_values):
+            conditions = [when for pattern, when in rules if when and fnmatchcase(tool.name, pattern)]
+            if read := read_by([*conditions, *tool.spec.success_criteria], tool._bound_values):
+                found[tool.name] = read
+        return found
 
     @cached_property
     def specs(self) -> Mapping[str, ToolSpec]:

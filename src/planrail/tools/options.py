@@ -2,7 +2,7 @@
 
 import importlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -13,6 +13,7 @@ from planrail.plans.conditions import TOOL_CRITERIA, ConditionError, compile_con
 from planrail.plans.document import Name, Names, Seconds
 from planrail.plans.facts import holes, parse_fact
 from planrail.text import printable, suggest
+from planrail.tools.bound import with_bound_values
 from planrail.tools.failures import ReportedFailure
 from planrail.tools.spec import Risk, ToolSpec
 
@@ -76,17 +77,17 @@ class Options(Shape):
         return {name: value for name in Options.model_fields if (value := getattr(self, name)) is not None}
 
 
-def build_spec(parameters: dict[str, Any], options: Options) -> ToolSpec:
+def build_spec(parameters: dict[str, Any], options: Options, bound: Mapping[str, Any]) -> ToolSpec:
     given = options.given()
     given.pop("clean_errors", None)
     given["can_reconcile"] = bool(given.pop("reconcile", None))
     given["can_compensate"] = bool(given.pop("compensate", None))
     given.setdefault("idempotent", options.risk == "low")
-    spec = ToolSpec.from_dict({**given, "parameters": parameters})
     try:
+        spec = ToolSpec.from_dict({**with_bound_values(given, bound), "parameters": parameters})
         _verify(spec)
     except InputError as error:
-        raise InputError(f'Tool "{spec.name}": {error.message}', error.hint) from None
+        raise InputError(f'Tool "{options.name}": {error.message}', error.hint) from None
     return spec
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from planrail import values
 from planrail.plans.conditions import TOOL_CRITERIA, Condition, compile_condition
-from planrail.plans.facts import Fact, fill_holes, net_effects, parse_fact
+from planrail.plans.facts import Fact, fill_holes, holes, net_effects, parse_fact
 from planrail.plans.references import Unknown
 from planrail.tools.resources import PATH_SCHEMES, normalise, scheme_of
 from planrail.tools.schemas import Schema
@@ -93,7 +93,7 @@ class ToolSpec:
         """What a call reads, and what it writes."""
 
         def named(patterns: tuple[str, ...]) -> list[Any]:
-            names = [fill_holes(pattern, arguments) for pattern in patterns]
+            names = [name for pattern in patterns for name in _resource_names(pattern, arguments)]
             return [name if type(name) is Unknown else normalise(name, folder) for name in names]
 
         return named(self.reads), named(self.writes)
@@ -105,7 +105,7 @@ class ToolSpec:
     def _declared_paths(self, arguments: Mapping[str, Any]) -> list[str]:
         """Those of its `file:` and `git:` resources, as they are written."""
         patterns = [pattern for pattern in (*self.reads, *self.writes) if scheme_of(pattern) in PATH_SCHEMES]
-        return [fill_holes(pattern, arguments).partition(":")[2] for pattern in patterns]
+        return [name.partition(":")[2] for pattern in patterns for name in _resource_names(pattern, arguments)]
 
     def _has_relative_paths(self, arguments: Mapping[str, Any]) -> bool:
         """Whether what the call acts on depends on the working folder, as far as the tool declares."""
@@ -124,3 +124,14 @@ class ToolSpec:
     def from_dict(cls, data: Mapping[str, Any]) -> "ToolSpec":
         given: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else values.copy(v) for k, v in data.items()}
         return cls(**given)
+
+
+def _resource_names(pattern: str, arguments: Mapping[str, Any]) -> list[Any]:
+    """A path that names a list stands for each of its items."""
+    name = fill_holes(pattern, arguments)
+    if type(name) is str and ("[" not in name or scheme_of(pattern) not in PATH_SCHEMES):
+        return [name]
+    for hole in holes(pattern) if scheme_of(pattern) in PATH_SCHEMES else ():
+        if type(items := arguments.get(hole)) is list:
+            return [name for item in items for name in _resource_names(pattern, {**arguments, hole: item})]
+    return [name]

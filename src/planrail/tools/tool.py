@@ -96,10 +96,12 @@ class Tool(Generic[P, R]):
         self, function: Callable[P, R], parameters: dict[str, Any], options: Options, signature: Signature | None = None
     ) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.spec = build_spec(parameters, options)
+        bound, offered = bound_by(function), parameters.get("properties", ())
+        self._bound_names = bound.names
+        self._bound_values = {name: value for name, value in bound.keywords.items() if name not in offered}
+        self.spec = build_spec(parameters, options, self._bound_values)
         self._options, self._signature = options, signature
         self._handler = Handler(function, self.spec.timeout)
-        self._bound_names = bound_by(function).names
         self._reconcile = self._hook("reconcile", options.reconcile)
         self._compensate = self._hook("compensate", options.compensate, None)
         self._clean_errors: tuple[type[BaseException], ...] = (
