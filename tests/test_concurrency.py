@@ -243,11 +243,15 @@ def test_an_interruption_stops_a_chain_even_while_the_loop_is_busy():
     assert made == [0]
 
 
-def test_a_call_waits_for_one_in_flight_that_will_take_away_its_precondition(kit):
+@pytest.mark.parametrize("lost_replies", [0, 1])
+def test_a_call_waits_for_one_that_will_take_away_its_precondition(kit, lost_replies):
     @kit.add
-    @tool(risk="medium", preconditions=["free({seat})"], effects=["not free({seat})"])
-    def sell(seat: str) -> None:
-        kit.calls.append(("sell", seat))
+    @tool(risk="medium", preconditions=["free({seat})"], effects=["not free({seat})"], idempotent=True, retries=1)
+    def sell(seat: str, context: StepContext) -> None:
+        if context.attempt == 1:
+            kit.calls.append(("sell", seat))
+        if context.attempt <= lost_replies:
+            raise ConnectionError("lost")
 
     steps = step("e", "echo", value=["a", "a", "b"]), step("s", "sell", seat="${item}", for_each="${e}")
     run = Host(kit).run(plan=plan(*steps), facts=["free(a)", "free(b)"])

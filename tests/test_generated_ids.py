@@ -2,9 +2,10 @@
 
 import uuid
 from pathlib import Path
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 from support import FINISH, Host, Script, call, patch, propose, step
 
 from planrail import tool
@@ -80,3 +81,51 @@ def test_an_item_does_not_take_the_id_of_an_equal_one_that_is_in_doubt(kit):
     each = step("p", "pay", to="${item}", for_each=["ann", "ann"], max_parallel=1)
     planner = Script(propose(each), patch(each, step("e", "echo")), FINISH)
     assert (Host(kit, planner=planner).run("Pay").state, len(paid)) == ("succeeded", 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "second"),
+    [
+        (dict[Path, int], {"./a": 5}, {"a/": 700}),
+        (Annotated[dict[str, int], AfterValidator(lambda d: {k.upper(): v for k, v in d.items()})], {"e": 5}, {"e": 7}),
+        (Annotated[list[dict[str, int]], AfterValidator(lambda rows: rows[::-1])], [{}, {"n": 5}], [{}, {"n": 9}]),
+    ],
+)
+def test_a_value_that_a_validator_moves_is_not_taken_for_a_generated_one(kind, first, second):
+    made = []
+
+    @tool(risk="medium")
+    def put(value: kind) -> None:
+        made.append(value)
+
+    planner = Script(call("put", value=first), call("put", value=second), FINISH)
+    assert (Host([put], planner=planner).run("Put").state, len(made)) == ("succeeded", 2)
+
+
+def test_two_equal_steps_of_one_plan_do_not_share_the_id_of_one_in_doubt(kit):
+    paid = bank(kit, loses=[1], idempotent=True, retries=1)
+    run = Host(kit, budget={"max_parallel": 1}).steps(step("a", "pay", to="ann"), step("b", "pay", to="ann"))
+    assert (run.state, len(paid)) == ("succeeded", 2)
+
+
+def test_a_new_version_resolves_a_stale_call_afresh_and_keeps_its_id(kit):
+    keys = []
+
+    def ship(options: Options = Field(default_factory=Options)) -> None:  # noqa: B008
+        keys.append(options.key)
+
+    def ship_some(options: Options = Field(default_factory=Options), n: int = Field(default_factory=lambda: 40)): ...  # noqa: B008
+
+    kit.add(tool(ship, idempotent=True))
+    host = Host(kit)
+    steps = step("b", "build", source="app.txt"), step("s", "ship", after=["b"]), step("m", "mail", to="x", after=["s"])
+    run = host.approved(host.steps(*steps))
+    Path("app.txt").write_text("v2")
+    kit.add(tool(ship_some, name="ship", idempotent=True, version="2"))
+    assert host.resume(run.id).requests[0].arguments == {"options": {"currency": "EUR", "key": keys[0]}, "n": 40}
+
+
+def test_an_idempotent_call_that_comes_again_after_another_effect_goes_to_a_person(kit):
+    bank(kit, idempotent=True)
+    planner = Script(call("pay", to="ann"), call("note", text="reversed"), call("pay", to="ann"), FINISH)
+    assert "another call has taken effect since" in Host(kit, planner=planner).run("Pay").requests[0].message

@@ -200,9 +200,11 @@ def test_unfinished_parts_go_with_their_open_step(kit, revision):
     assert (run.state, "m" in run.steps, kit.of("mail")) == ("succeeded", False, [])
 
 
-def test_redefining_an_open_step_undoes_what_its_parts_did(kit):
+@pytest.mark.parametrize("listed", [None, ["a", "m"], ["b"]])
+def test_redefining_an_open_step_undoes_what_its_parts_did(kit, listed):
     parts = [step("a", "book", room="a"), step("m", "mail", to="x", after=["a"])]
-    host = expanded(kit, [TRIP], parts, patch({**TRIP, "goal": "Book another"}), propose(step("b", "book", room="b")))
+    other, whole = step("b", "book", room="b"), {**TRIP, "goal": "Book another", "parts": listed}
+    host = expanded(kit, [TRIP], parts, *([patch(whole, other)] if listed == ["b"] else [patch(whole), propose(other)]))
     run = host.run("Travel")
     host.amend(run.id, constraint="Not room a")
     run = host.resume(run.id)

@@ -105,8 +105,9 @@ def test_a_passing_fault_of_a_probe_undoes_nothing(kit):
         ("size is 2", "v9", False),
         ("${size_1}", "longer", False),
         ("size", "longer", False),
+        (True, "longer", True),
     ],
-    ids=["copied", "the same result", "referred to", "from the goal"],
+    ids=["copied", "the same result", "referred to", "from the goal", "a boolean"],
 )
 def test_a_value_that_a_planner_took_from_a_stale_result_goes_to_a_person(kit, text, now, asks):
     kit.add(tool(lambda: str(len(Path("app.txt").read_text())), name="size", risk="low", reads=["file:app.txt"]))

@@ -135,11 +135,18 @@ def _said(state: RunState) -> dict[str, str]:
 
 def outdated_basis(work: Work, task: Task) -> str | None:
     """A step whose result has changed since a planner read it and wrote values of its own into this one."""
+    if task.step not in work.outdated_bases:
+        work.outdated_bases[task.step] = _outdated_basis(work, work.state.steps[task.step])
+    return work.outdated_bases[task.step]
+
+
+def _outdated_basis(work: Work, step: Task) -> str | None:
     state, graph = work.state, work.graph
-    step, node = state.steps[task.step], graph.nodes[task.step]
     if not (step.proposed and step.went_stale):
         return None
-    if is_stated([node.arguments, node.for_each], " ".join([*_said(state).values(), *state.inputs])):
+    node = graph.nodes[step.key]
+    written = [node.arguments, node.for_each]
+    if not _holds_a_boolean(written) and is_stated(written, " ".join([*_said(state).values(), *state.inputs])):
         return None
     for id, results in state.stale_results.items():
         if id in graph.nodes and graph.precedes(graph.nodes[id], node):
@@ -147,6 +154,13 @@ def outdated_basis(work: Work, task: Task) -> str | None:
             if any(step.written_in in old.versions and old.result != now for old in results):
                 return id
     return None
+
+
+def _holds_a_boolean(template: Any) -> bool:
+    """No text can be shown to state one."""
+    if isinstance(template, dict | list):
+        return any(map(_holds_a_boolean, template.values() if isinstance(template, dict) else template))
+    return isinstance(template, bool)
 
 
 def _sources(work: Work, task: Task, arguments: dict[str, Any]) -> dict[str, str]:

@@ -65,6 +65,41 @@ def _without(value: Any, places: Places, place: Place = ()) -> Any:
     return value
 
 
+def _pure_additions(requested: Json | None, arguments: Json) -> Places:
+    """Those in arguments that are otherwise as given. In any other, a validator may have moved a given value there."""
+    added = added_places(requested, arguments)
+    if requested is None or not added:
+        return added
+    rest = with_numbers_as_given(requested, arguments)
+    changed = {name for name, given in requested.items() if not _survives(given, rest.get(name))}
+    return frozenset(place for place in added if place[0] not in changed)
+
+
+def _survives(given: Any, made: Any) -> bool:
+    if isinstance(given, dict) and isinstance(made, dict):
+        return all(key in made and _survives(part, made[key]) for key, part in given.items())
+    if isinstance(given, list) and isinstance(made, list):
+        return len(given) == len(made) and all(map(_survives, given, made))
+    return bool(given == made)
+
+
+def _shape_key(tool: str, arguments: Json) -> str:
+    """Calls that are equal but for generated values have the same keys."""
+    return values.digest([tool, _skeleton(arguments)])
+
+
+def _skeleton(value: Any) -> Any:
+    return {key: _skeleton(part) for key, part in value.items()} if isinstance(value, dict) else None
+
+
+def with_generated_values_of(call: Call, requested: Json, arguments: Json) -> Json:
+    """The arguments, with that call's value at each place that the tool's types filled in both."""
+    merged: Json = values.copy(arguments)
+    for *path, last in added_places(call.requested, call.intent.arguments) & added_places(requested, arguments):
+        _at(merged, tuple(path))[last] = _at(call.intent.arguments, (*path, last))
+    return merged
+
+
 def have_other_generated_values(call: Call, requested: Json, arguments: Json) -> bool:
     """Whether the tool's types filled one place differently in the two calls."""
     places = added_places(call.requested, call.intent.arguments) & added_places(requested, arguments)
@@ -111,14 +146,14 @@ class CallIndex:
     def __init__(self, state: RunState) -> None:
         self._calls, self._indexed = state.calls, 0
         self._by_key: dict[str, list[Call]] = {}
-        self._by_additions: dict[str, dict[Places, _SameAdditions]] = {}  # by tool
+        self._by_additions: dict[str, dict[Places, _SameAdditions]] = {}  # by tool and keys
 
     def equal_to(self, keys: tuple[str, str], tool: str, requested: Json, arguments: Json) -> list[Call]:
         """Earliest first."""
         self._catch_up()
         found = {call for key in keys for call in self._by_key.get(key, ())}
-        if (groups := self._by_additions.get(tool)) and (added := added_places(requested, arguments)):
-            for places, group in groups.items():
+        if self._by_additions and (added := _pure_additions(requested, arguments)):
+            for places, group in self._by_additions.get(_shape_key(tool, arguments), {}).items():
                 if shared := places & added:
                     found.update(group.equal_but_for(shared, arguments))
         return sorted(found, key=lambda call: call.id)
@@ -128,7 +163,7 @@ class CallIndex:
             if call.intent.undoes is None:
                 for key in keys_of(call):
                     self._by_key.setdefault(key, []).append(call)
-                if added := added_places(call.requested, call.intent.arguments):
-                    groups = self._by_additions.setdefault(call.intent.tool, {})
+                if added := _pure_additions(call.requested, call.intent.arguments):
+                    groups = self._by_additions.setdefault(_shape_key(call.intent.tool, call.intent.arguments), {})
                     groups.setdefault(added, _SameAdditions()).calls.append(call)
         self._indexed = len(self._calls)

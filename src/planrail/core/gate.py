@@ -11,8 +11,8 @@ from planrail.core import approvals, delegation, once, outcomes, probing, resolv
 from planrail.core.candidate import Candidate
 from planrail.core.commands import LOCK_WAIT, MarkOnce, Prepare, StartCall, once_lock
 from planrail.core.events import CallStarted, Json, Prepared, Resolved
-from planrail.core.scheduling import fail
-from planrail.core.state import Task
+from planrail.core.scheduling import fail, note_pending_effects
+from planrail.core.state import ENDED, Call, Task
 from planrail.core.stopping import exhaust, limit_on_call, model_room, stop
 from planrail.core.verdicts import verdict_on
 from planrail.core.work import Claim, Work
@@ -84,15 +84,22 @@ def _verdict(work: Work, call: Candidate) -> Verdict:
 
 
 def _may_lose_a_precondition(work: Work, call: Candidate) -> bool:
-    """A call's effects are recorded when it ends, and until then its opposite still seems to hold."""
-    state, opposites = work.state, {(fact.atom, not fact.holds) for fact in call.needs}
-    for other in (*state.running.values(), *state.unknown.values()):
-        spec = work.setup.specs.get(other.intent.tool)
-        if spec and spec.effects and state.waits_for(other):
-            made = outcomes.facts_made(spec, other.requested, other.intent.arguments)
-            if any((fact.atom, fact.holds) in opposites for fact in made):
+    """A call's effects are recorded when its task ends, and until then their opposites still seem to hold."""
+    for fact in call.needs:
+        if others := work.pending_effects.get(fact.negated()):
+            others[:] = [other for other in others if _may_yet_make_its_facts(work, other)]
+            if any(other.task is not call.task for other in others):
                 return True
     return False
+
+
+def _may_yet_make_its_facts(work: Work, call: Call) -> bool:
+    state = work.state
+    return (
+        (call.is_open or call.id in state.doubtful)
+        and state.tasks.get(call.task.key) is call.task
+        and call.task.state not in ENDED
+    )
 
 
 def _is_refused_as_conflict(work: Work, call: Candidate) -> bool:
@@ -193,7 +200,7 @@ def _snapshots(work: Work, call: Candidate, prepared: Prepared) -> tuple[Json | 
 
     The flag says that the files have changed since, by that attempt or by someone else.
     """
-    attempts = (other.intent for other in work.state.doubtful.values() if other.intent.digest == call.digest)
+    attempts = (other.intent for other in work.state.doubtful_by_digest.get(call.digest, {}).values())
     earlier = next((intent.snapshots for intent in attempts if (intent.writes or []) == call.writes), None)
     if not earlier:
         return prepared.snapshots, False
@@ -230,6 +237,8 @@ def _start_if_approved(work: Work, call: Candidate, verdict: Verdict, prepared: 
     )  # fmt: skip
     work.emit(intent)
     started = work.state.calls[-1]
+    if spec.effects:
+        note_pending_effects(work, started)
     once.mark(work, call.once, takes_over=True)
     is_optimistic_read = versions and call.optimistic and not spec.has_side_effects
     watch = staleness.affected_by(work, intent) if call.writes else list(versions) if is_optimistic_read else []

@@ -6,7 +6,6 @@ from typing import Any
 from planrail.core import once, undoing
 from planrail.core.candidate import Candidate
 from planrail.core.commands import Reconcile
-from planrail.core.commands import call_lock as call_lock
 from planrail.core.events import CallEnded, Json, Reconciled, TaskDeferred, TaskEnded
 from planrail.core.scheduling import argument_labels, end_task, fail, first_unmet
 from planrail.core.state import Call, Task

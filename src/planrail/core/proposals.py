@@ -217,7 +217,7 @@ def _accept(work: Work, revision: Revision, report: Report, *, appended: bool, a
             again and appended,
         )
     )
-    work.forget("inputs", "callers_inputs")
+    work.forget("inputs", "callers_inputs", "planners_steps")
     work.graph = revision.graph
     work.fresh_facts.clear()
     if state.started.plan_only:

@@ -6,10 +6,10 @@ from planrail import values
 from planrail.checks.arguments import argument_faults, build_arguments
 from planrail.core.candidate import Candidate
 from planrail.core.commands import Resolve
-from planrail.core.equality import call_digest, content_keys
+from planrail.core.equality import call_digest, content_keys, with_generated_values_of
 from planrail.core.events import ArgumentsFixed, Json, Resolved, TaskEnded
 from planrail.core.scheduling import argument_labels, end_task, fail, listed_items
-from planrail.core.state import Task
+from planrail.core.state import Call, Task
 from planrail.core.work import Claim, NoAlternative, Work
 from planrail.plans.facts import Fact, fill_holes
 from planrail.plans.references import MissingValue
@@ -60,12 +60,15 @@ def _fixed(
     before = task.fixed if task.fixed and task.fixed.version == spec.version else None
     if before and _are_equal(before.requested, requested):
         return requested if before.arguments is None else before.arguments
+    earlier = _call_it_repeats(work, task, spec, unedited, requested)
     if answer:
         arguments = requested if answer.arguments is None else answer.arguments
         if before:
             arguments = arguments | _unaffected_by_the_edit(before, requested)
-    elif (earlier := _of_the_call_it_repeats(work, task, spec, unedited, requested)) is not None:
-        arguments = earlier
+        elif earlier:  # of another version, whose types may not be these
+            arguments = with_generated_values_of(earlier, requested, arguments)
+    elif earlier and earlier.intent.version == spec.version:
+        arguments = earlier.intent.arguments
     else:
         ticket = work.new_ticket()
         work.tickets[ticket] = Claim([], [], False, task)
@@ -87,18 +90,22 @@ def _unaffected_by_the_edit(before: ArgumentsFixed, requested: Json) -> Json:
     }
 
 
-def _of_the_call_it_repeats(work: Work, task: Task, spec: ToolSpec, unedited: Json, requested: Json) -> Json | None:
+def _call_it_repeats(work: Work, task: Task, spec: ToolSpec, unedited: Json, requested: Json) -> Call | None:
     """A generated id may be all that makes a tool idempotent, so a repeat keeps it."""
     state, step = work.state, work.state.steps[task.step]
     if not (spec.idempotent and spec.has_side_effects and (state.doubtful or step.calls)):
         return None
     keys = content_keys(spec.name, state.definitions[task.step], unedited, requested)
     for call in reversed(work.call_index.equal_to(keys, spec.name, requested, requested)):
-        is_repeat = call.id in state.doubtful or (call.stands and call.serves(task.step))
-        # A list that names it twice means it twice, so each item has an id of its own.
-        is_free = (step.item_by_arguments or {}).get(values.digest(call.intent.arguments), task.key) == task.key
-        if is_repeat and is_free and _are_equal(call.requested, requested):
-            return call.intent.arguments
+        # A plan or a list that has it twice means it twice, so each has an id of its own.
+        if (step.item_by_arguments or {}).get(call.arguments_digest, task.key) != task.key:
+            continue
+        if call.serves(task.step):
+            is_repeat = call.stands or call.id in state.doubtful
+        else:
+            is_repeat = call.id in state.doubtful and call.task.written_in != task.written_in
+        if is_repeat and _are_equal(call.requested, requested):
+            return call
     return None
 
 

@@ -139,9 +139,12 @@ def _why_it_may_be_meant(work: Work, call: Candidate, earlier: Call) -> str | No
     if _is_overwritten(work, call, earlier):
         return "another call has written to the same place since"
     goes_step_by_step = work.state.steps[call.task.step].appended or work.graph.plan.partial
-    if goes_step_by_step and not (call.spec.effects or call.writes):  # noqa: SIM102
-        if any(later.may_stand and later.intent.tool == call.spec.name for later in _since(work, call, earlier)):
+    if goes_step_by_step and not (call.spec.effects or call.writes):
+        since = {later.intent.tool for later in _since(work, call, earlier) if later.may_stand}
+        if call.spec.name in since:
             return "another call of it has taken effect since"
+        if since and call.spec.idempotent:  # but for its generated values, it would simply be made again
+            return "another call has taken effect since"
     return None
 
 

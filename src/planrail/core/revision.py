@@ -85,17 +85,21 @@ def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
 
 
 def _reopened(work: Work, step: Step) -> Step:
-    """An unfinished open step whose condition changes is expanded afresh, if the new condition holds."""
+    """An open step loses its parts if its goal changes, or its condition does before it has finished."""
     old = work.graph.nodes[step.id].step if step.parts is not None and step.id in work.graph.nodes else None
-    if old is None or old.parts is None or old.when == step.when or _is_finished(work, old):
+    if old is None or old.parts is None:
         return step
+    if old.goal == step.goal and (old.when == step.when or _is_finished(work, old)):
+        return step
+    if new_parts := [id for id in step.parts or () if id not in old.parts]:
+        return step.model_copy(update={"parts": new_parts})
     return step.model_copy(update={"parts": None, "output": None, "partial": False})
 
 
 def _goes(work: Work, id: str, incoming: dict[str, Step], unwanted: set[str], is_replacement: bool) -> bool:
     """Parts go with their open step. Those that another planner wrote stay with it, if a replacement omits them."""
     whole = work.state.whole_of.get(id)
-    if whole is None or (whole in incoming and incoming[whole].parts is not None):
+    if whole is None or (whole in incoming and id in (incoming[whole].parts or ())):
         return id in unwanted
     if id in unwanted and not (is_replacement and whole in work.state.delegations):
         return True
@@ -107,7 +111,7 @@ def _goes(work: Work, id: str, incoming: dict[str, Step], unwanted: set[str], is
 def _parts_of_redefined_steps(work: Work, incoming: dict[str, Step], changes: dict[str, str]) -> dict[str, str]:
     """What they did was for a goal that their step no longer has. Each is given with that step."""
     nodes = work.graph.nodes
-    wholes = {id for id in changes if incoming[id].parts is None and incoming[id].goal != nodes[id].step.goal}
+    wholes = {id for id in changes if incoming[id].goal != nodes[id].step.goal}
     return {
         part: whole
         for part in (work.state.whole_of if wholes else ())

@@ -8,7 +8,7 @@ from planrail.checks.arguments import A_LIST, convert
 from planrail.core.commands import Release, StopCall
 from planrail.core.events import ItemsListed, TaskEnded
 from planrail.core.probing import unmet_now
-from planrail.core.state import ENDED, NOT_BEGUN, Task
+from planrail.core.state import ENDED, NOT_BEGUN, Call, Task
 from planrail.core.work import NoAlternative, Work
 from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.graph import Node
@@ -29,6 +29,8 @@ def rebuild(work: Work) -> None:
         work.priority = _priorities(work)
         for node in work.graph.order:
             _place(work, node)
+    for call in (*state.running.values(), *state.unknown.values(), *state.doubtful.values()):
+        note_pending_effects(work, call)
     for call in state.running.values():
         left_behind = call.intent.undoes is None and not state.is_current(call)
         # A call that went stale in flight may finish: stopping it would only make its outcome unknown.
@@ -37,6 +39,13 @@ def rebuild(work: Work) -> None:
         if (aborting or (left_behind and not worth_finishing)) and call.id not in work.stopped_calls:
             work.stopped_calls.add(call.id)
             work.commands.append(StopCall(call.id))
+
+
+def note_pending_effects(work: Work, call: Call) -> None:
+    spec = work.setup.specs.get(call.intent.tool)
+    if spec and spec.effects and call.intent.undoes is None:
+        for fact in {*spec.makes(call.intent.arguments), *spec.makes(call.intent.arguments | call.requested_arguments)}:
+            work.pending_effects.setdefault(fact, []).append(call)
 
 
 def _priorities(work: Work) -> dict[str, float]:
@@ -119,9 +128,11 @@ def upstream_reads(work: Work, node: Node) -> frozenset[str]:
 
 def end_task(work: Work, event: TaskEnded) -> None:
     work.emit(event)
+    task = work.state.tasks[event.task]
+    if work.parked and task.attempts and event.call is None:  # no call's end will free what waited for its retry
+        work.outdated = True
     if work.outdated:
         return
-    task = work.state.tasks[event.task]
     node = work.graph.nodes[task.step]
     if task.index is not None:
         work.items_left[node.id] -= 1

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from planrail import values
 from planrail.core.events import (
     ArgumentsFixed,
     CallStarted,
@@ -90,6 +91,12 @@ class Call:
     request: Request | None = None
     rested_on: list[str] | None = None  # once its step is removed: the steps that came before that one
     holders: list["Task"] = field(default_factory=list)
+    _arguments_digest: str = ""
+
+    @property
+    def arguments_digest(self) -> str:
+        self._arguments_digest = self._arguments_digest or values.digest(self.intent.arguments)
+        return self._arguments_digest
 
     @property
     def is_open(self) -> bool:
@@ -266,6 +273,8 @@ class RunState:
     running: dict[int, Call] = field(default_factory=dict)
     unknown: dict[int, Call] = field(default_factory=dict)
     doubtful: dict[int, Call] = field(default_factory=dict)  # failed, and may have taken effect
+    doubtful_by_digest: dict[str, dict[int, Call]] = field(default_factory=dict)
+    stragglers: dict[str, set[int]] = field(default_factory=dict)  # by digest: given up on, and not heard from since
     under_key: dict[str, list[Call]] = field(default_factory=dict)  # by `once` key
     writers: list[Call] = field(default_factory=list)  # in the order that they ended
     last_effect: int = -1

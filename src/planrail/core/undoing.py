@@ -71,7 +71,7 @@ def _may_be_running(work: Work, call: Call) -> bool:
     """An attempt that went on after its undo would bring the effect back."""
     if not (call.may_be_running or call.counts_others):
         return False
-    return any(other.may_be_running and other.intent.digest == call.intent.digest for other in work.state.calls)
+    return bool(work.state.stragglers.get(call.intent.digest))
 
 
 def hear_late_report(work: Work, call: Call) -> None:

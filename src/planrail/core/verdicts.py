@@ -4,6 +4,7 @@ What a planner wrote can make a verdict stricter, and never looser. So where rul
 has had a hand in, they are asked a second time without them.
 """
 
+from collections import ChainMap
 from typing import Any
 
 from planrail.core.equality import call_digest
@@ -45,13 +46,12 @@ def _by_the_rules(work: Work, spec: ToolSpec, arguments: Json, labels: list[Labe
         known["inputs"] = work.callers_inputs
         verdict = stricter(verdict, ask())
     if state.decisions and not verdict.denied and policy._reads("steps"):
-        theirs = work.graph.downstream([id for id, step in state.steps.items() if step.proposed])
-        known["steps"] = {id: result for id, result in known["steps"].items() if id not in theirs}
+        known["steps"] = work.results_without(work.planners_steps)
         if (without := ask()).denied:
             without = Verdict("the rules allow it only on the result of a step that a planner wrote", approvers=1)
         verdict = stricter(verdict, without)
         if state.callers_results:
-            known["steps"] |= state.callers_results
+            known["steps"] = ChainMap(state.callers_results, known["steps"])
             if (before := ask()).denied:
                 before = Verdict("the rules deny it on a result that a planner's revision has replaced", approvers=1)
             verdict = stricter(verdict, before)

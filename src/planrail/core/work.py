@@ -5,7 +5,7 @@ Nothing here is stored. `scheduling.rebuild` derives the queues from the state, 
 
 import heapq
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,9 +17,9 @@ from planrail.core.equality import CallIndex, with_numbers_as_given
 from planrail.core.events import Event, Json, RequestOpened
 from planrail.core.fold import APPLY
 from planrail.core.people import requester
-from planrail.core.state import RunState, Task
+from planrail.core.state import Call, RunState, Task
 from planrail.plans.document import Plan
-from planrail.plans.facts import Atom
+from planrail.plans.facts import Atom, Fact
 from planrail.plans.graph import Graph, Node
 from planrail.plans.references import MissingValue, Reference, is_known
 from planrail.policy.budget import Budget
@@ -117,6 +117,8 @@ class Work:
         self.items_left: dict[str, int] = {}
         self.watched: dict[str, frozenset[str]] = {}  # versioned resources that a step or its ancestors read
         self.touches = Touches()
+        self.pending_effects: dict[Fact, list[Call]] = {}  # of calls whose tasks have not ended
+        self.outdated_bases: dict[str, str | None] = {}  # by step
 
     @cached_property
     def setup(self) -> Setup:
@@ -145,6 +147,14 @@ class Work:
             if (n.step.after and not self.state.steps[n.id].appended) or (n.when and n.when.uses("states"))
         ]
         return self.graph.downstream(marked)
+
+    @cached_property
+    def planners_steps(self) -> set[str]:
+        """The steps that a planner wrote, and those that follow one."""
+        return self.graph.downstream([id for id, step in self.state.steps.items() if step.proposed])
+
+    def results_without(self, hidden: set[str]) -> Mapping[str, Any]:
+        return _Results(self.state.steps, hidden)
 
     def forget(self, *cached: str) -> None:
         for name in cached:
@@ -211,8 +221,8 @@ def _bound(declared: Mapping[str, dict[str, Any]], given: Mapping[str, Any]) -> 
 
 
 class _States(Mapping[str, Any]):
-    def __init__(self, steps: dict[str, Task]) -> None:
-        self.steps = steps
+    def __init__(self, steps: dict[str, Task], hidden: Container[str] = ()) -> None:
+        self.steps, self.hidden = steps, hidden
 
     def __getitem__(self, id: str) -> Any:
         return self.steps[id].state
@@ -226,6 +236,6 @@ class _States(Mapping[str, Any]):
 
 class _Results(_States):
     def __getitem__(self, id: str) -> Any:
-        if self.steps[id].state != "succeeded":
+        if self.steps[id].state != "succeeded" or id in self.hidden:
             raise KeyError(id)
         return self.steps[id].result

@@ -83,6 +83,10 @@ def _call_ended(state: RunState, event: e.CallEnded) -> None:
     else:
         effects.take_late_report(state, call, event)
     call.may_be_running = event.outcome in e.CUT_OFF and not event.late
+    if call.may_be_running:
+        state.stragglers.setdefault(call.intent.digest, set()).add(call.id)
+    elif state.stragglers:
+        state.stragglers.get(call.intent.digest, set()).discard(call.id)
 
 
 def _end_open_call(state: RunState, call: Call, event: e.CallEnded) -> None:
@@ -107,7 +111,8 @@ def _end_open_call(state: RunState, call: Call, event: e.CallEnded) -> None:
 
 @on(e.CallReopened)
 def _call_reopened(state: RunState, event: e.CallReopened) -> None:
-    call = state.unknown[event.call] = state.doubtful.pop(event.call)
+    call = state.unknown[event.call] = state.calls[event.call]
+    effects.end_doubt(state, call)
     call.status, call.request = "unknown", None
 
 

@@ -15,9 +15,13 @@ def set_effect(state: RunState, call: Call, effect: Effect) -> None:
         return
     call.effect = effect
     if effect == "maybe" and not call.is_open:
-        state.doubtful[call.id] = call
-    elif state.doubtful:
-        state.doubtful.pop(call.id, None)
+        state.doubtful[call.id] = state.doubtful_by_digest.setdefault(call.intent.digest, {})[call.id] = call
+    elif call.id in state.doubtful:
+        end_doubt(state, call)
+
+
+def end_doubt(state: RunState, call: Call) -> None:
+    del state.doubtful[call.id], state.doubtful_by_digest[call.intent.digest][call.id]
 
 
 def effect_of(call: Call, ended: e.CallEnded) -> Effect:
@@ -28,7 +32,7 @@ def effect_of(call: Call, ended: e.CallEnded) -> Effect:
 
 def count_attempts_as_one(state: RunState, call: Call) -> None:
     """An idempotent call that broke off and its repeat have one effect between them."""
-    for other in list(state.doubtful.values()):
+    for other in list(state.doubtful_by_digest.get(call.intent.digest, {}).values()):
         if other is not call and other.intent.idempotent and _is_repeat(state, other, call):
             kept, merged = (call, other) if call.stands else (other, call)
             set_effect(state, merged, "no")
@@ -42,10 +46,10 @@ def _is_repeat(state: RunState, first: Call, second: Call) -> bool:
 
     That is a write to their resources or, where two steps made them, any other call of their tool.
     """
-    if first.intent.digest != second.intent.digest:
-        return False
     tool = None if first.task.key == second.task.key else first.intent.tool
     writes = first.intent.writes or ()
+    if not (tool or writes):
+        return True
     between = [call.intent for call in state.calls[first.id + 1 : second.id] if call.may_stand]
     others = [intent for intent in between if intent.digest != first.intent.digest]
     return not any(other.tool == tool or first_overlap(writes, other.writes or ()) for other in others)
