@@ -17,7 +17,7 @@ from collections import Counter
 from contextlib import chdir, closing
 
 from planrail import Runtime, tool
-from planrail.journal.store import Journal
+from planrail.journal.journal import Journal
 
 BRANCHES = 3
 REJECTED = "rejected"

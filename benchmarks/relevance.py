@@ -8,7 +8,7 @@ from pathlib import Path
 
 from planrail import PlannerContext
 from planrail.evaluation import bfcl
-from planrail.planners.relevance import relevant_tools
+from planrail.planners.llm.tool_retrieval import relevant_tools
 
 
 def main(folder: Path) -> None:

@@ -16,8 +16,8 @@ settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ON_BOTH_STORES = """
-access approvals archive binding concurrency effects field_cases journal mcp_server planner_parts policy repeats
-replanning rollout running service service_process staleness stopping undoing webhooks
+access approval_binding approvals archive compensation concurrency effects field_cases journal limits mcp_server
+middleware policy repeats replanning rollout scheduling service service_process staleness webhooks
 """.split()  # noqa: SIM905
 
 

@@ -13,12 +13,12 @@ import httpx2
 from support import STORE, finish, plan, start, until
 
 from planrail import Runtime
-from planrail.journal.store import Journal
-from planrail.runtime.keeper import Keeper
-from planrail.server import serving
-from planrail.server.access import new_token
+from planrail.journal.journal import Journal
+from planrail.project.server_settings import ServerSettings
+from planrail.runtime.supervisor import Keeper
+from planrail.server import main
+from planrail.server.auth.permissions import new_token
 from planrail.server.service import Service
-from planrail.server.settings import ServerSettings
 
 ADMIN_TOKEN = "the-first-administrators-token"
 AT_REST = ("succeeded", "failed", "waiting_human")
@@ -93,9 +93,9 @@ def in_a_thread(tools, server=None, **options):
 
     async def host():
         keeper = Keeper(Runtime(tools, store=STORE, **options), "serve", settings.shutdown_seconds)
-        await serving.serve(Service(keeper, settings, {}), listener, ADMIN_TOKEN, ready.set)
+        await main.serve(Service(keeper, settings, {}), listener, ADMIN_TOKEN, ready.set)
 
-    with serving.listen("127.0.0.1", 0) as listener, mock.patch.object(serving, "on_stop_signals", note_how_to_stop):
+    with main.listen("127.0.0.1", 0) as listener, mock.patch.object(main, "on_stop_signals", note_how_to_stop):
         site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}")
         thread = threading.Thread(target=asyncio.run, args=[host()], daemon=True)
         thread.start()

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from planrail import BlockingRuntime
 from planrail.cli.main import execute
-from planrail.journal.database import TABLES
-from planrail.journal.store import Journal
+from planrail.journal.db.base import TABLES
+from planrail.journal.journal import Journal
 from planrail.runtime.replay import replay
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -15,26 +15,26 @@ from support import ROOT
 from planrail import Plan, PlanrailError, Runtime, Tool
 from planrail.checks.report import CallPreview, Estimate
 from planrail.cli.parser import build_parser
-from planrail.cli.project import Config
 from planrail.core import events
-from planrail.core.protocol import Meter, Refusal
+from planrail.core.planner_api import Meter, Refusal
 from planrail.core.view import Reason, RunStatus, StepState
 from planrail.evaluation.case_file import CaseFile
-from planrail.journal.database import TABLES
+from planrail.journal.db.base import TABLES
 from planrail.journal.memories import Memory
 from planrail.journal.records import RunSummary
-from planrail.planners.machine import Machine
+from planrail.planners.builtin.state_machine import Machine
 from planrail.planners.registry import BUILT_IN
 from planrail.planners.settings import ModelChoice
-from planrail.runtime.keeper import Keeper
+from planrail.project.project import Config
+from planrail.project.server_settings import ServerSettings
+from planrail.rollout.bundle import Bundle
+from planrail.rollout.state import Stand
+from planrail.runtime.supervisor import Keeper
 from planrail.search.tree import Node
 from planrail.server.app import create_app
 from planrail.server.service import Service
-from planrail.server.settings import ServerSettings
 from planrail.tools.spec import ToolSpec
 from planrail.tools.tool import ToolOptions
-from planrail.versions.bundle import Bundle
-from planrail.versions.rollout import Stand
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
 MODULES = ["planrail", *(f"planrail.{name}" for name in ("evaluation", "learning", "search", "solvers", "testing"))]

@@ -7,8 +7,8 @@ from journals import write
 from support import POSTGRES, ROOT, STORE, Host, cli_here
 from surface import SNAPSHOT, surface
 
-from planrail.journal.database import FORMAT
-from planrail.journal.moving import copy_store
+from planrail.journal.copy import copy_store
+from planrail.journal.db.base import FORMAT
 
 
 def test_the_public_surface_is_as_promised():

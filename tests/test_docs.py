@@ -12,14 +12,14 @@ from surface import MODULES, documented_codes
 
 from planrail import Budget, Policy, Step, check
 from planrail.cli.parser import build_parser
-from planrail.cli.project import Config
 from planrail.documents.files import read_document
 from planrail.evaluation.case_file import CaseFile
 from planrail.planners.settings import Definition
-from planrail.server import settings
-from planrail.tools.files import load_tools
-from planrail.tools.openapi.loading import Api
-from planrail.tools.programs import Program
+from planrail.project import server_settings
+from planrail.project.project import Config
+from planrail.tools.adapters.openapi.loading import Api
+from planrail.tools.adapters.programs import Program
+from planrail.tools.adapters.python import load_tools
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -91,10 +91,10 @@ def test_links_lead_somewhere(page):
         (Definition, "planners.md"),
         (CaseFile, "evaluation.md"),
         (Api, "ecosystem.md"),
-        (settings.ServerSettings, "service.md"),
-        (settings.Limits, "service.md"),
-        (settings.Webhook, "service.md"),
-        (settings.Jwt, "access.md"),
+        (server_settings.ServerSettings, "service.md"),
+        (server_settings.Limits, "service.md"),
+        (server_settings.Webhook, "service.md"),
+        (server_settings.Jwt, "access.md"),
     ],
 )
 def test_every_setting_is_described(model, page):

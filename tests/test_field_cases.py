@@ -9,10 +9,8 @@ from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from puppet import calls
-from support import FINISH, STORE, Host, Script, call, cli, patch, plan, propose, states, step, until
-from test_mcp import local, noted
-from test_providers import (
+from mcp_support import local, noted
+from provider_mocks import (
     ANTHROPIC,
     FILTERS,
     RESPONSES,
@@ -26,6 +24,8 @@ from test_providers import (
     responses,
     search,
 )
+from puppet import calls
+from support import FINISH, STORE, Host, Script, call, cli, patch, plan, propose, states, step, until
 
 from planrail import Refused, StepContext, tool
 from planrail.testing import ScriptedModel
@@ -181,7 +181,7 @@ def test_a_made_up_result_is_never_a_runs_output(kit, forged):
     ],
 )
 def test_another_process_cancels_an_async_a_threaded_or_an_mcp_call(kit, monkeypatch, name, risk, state):
-    monkeypatch.setattr("planrail.runtime.calls.GRACE", 30 if state == "succeeded" else 0.1)
+    monkeypatch.setattr("planrail.runtime.local.tool_executor.GRACE", 30 if state == "succeeded" else 0.1)
     monkeypatch.setattr("mcp.client.stdio.PROCESS_TERMINATION_TIMEOUT", 0.2)
     started, over = threading.Event(), threading.Event()
 

@@ -7,11 +7,11 @@ if TYPE_CHECKING:
     from planrail.checks.plan import check as check
     from planrail.checks.report import Diagnostic as Diagnostic
     from planrail.checks.report import Report as Report
-    from planrail.core.protocol import Decision as Decision
-    from planrail.core.protocol import Planner as Planner
-    from planrail.core.protocol import PlannerContext as PlannerContext
-    from planrail.core.protocol import StepView as StepView
-    from planrail.core.protocol import ToolCall as ToolCall
+    from planrail.core.planner_api import Decision as Decision
+    from planrail.core.planner_api import Planner as Planner
+    from planrail.core.planner_api import PlannerContext as PlannerContext
+    from planrail.core.planner_api import StepView as StepView
+    from planrail.core.planner_api import ToolCall as ToolCall
     from planrail.core.view import Request as Request
     from planrail.core.view import Run as Run
     from planrail.core.view import StepStatus as StepStatus
@@ -29,13 +29,13 @@ if TYPE_CHECKING:
     from planrail.policy.rules import Person as Person
     from planrail.policy.rules import Policy as Policy
     from planrail.policy.rules import Rule as Rule
-    from planrail.runtime.api import Runtime as Runtime
     from planrail.runtime.blocking import BlockingRuntime as BlockingRuntime
+    from planrail.runtime.runtime import Runtime as Runtime
+    from planrail.tools.adapters.openapi.loading import openapi_tools as openapi_tools
     from planrail.tools.catalog import Catalog as Catalog
     from planrail.tools.context import Happened as Happened
     from planrail.tools.context import Principal as Principal
     from planrail.tools.context import StepContext as StepContext
-    from planrail.tools.openapi.loading import openapi_tools as openapi_tools
     from planrail.tools.probes import probe as probe
     from planrail.tools.probes import resource as resource
     from planrail.tools.spec import ToolSpec as ToolSpec
@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "checks.plan": ["check"],
     "checks.report": ["Diagnostic", "Report"],
-    "core.protocol": ["Decision", "Planner", "PlannerContext", "StepView", "ToolCall"],
+    "core.planner_api": ["Decision", "Planner", "PlannerContext", "StepView", "ToolCall"],
     "core.view": ["Request", "Run", "StepStatus"],
     "errors": [
         "InputError",
@@ -61,11 +61,11 @@ _HOMES = {
     "plans.document": ["Plan", "Step"],
     "policy.budget": ["Budget"],
     "policy.rules": ["Person", "Policy", "Rule"],
-    "runtime.api": ["Runtime"],
+    "runtime.runtime": ["Runtime"],
     "runtime.blocking": ["BlockingRuntime"],
     "tools.catalog": ["Catalog"],
     "tools.context": ["Happened", "Principal", "StepContext"],
-    "tools.openapi.loading": ["openapi_tools"],
+    "tools.adapters.openapi.loading": ["openapi_tools"],
     "tools.probes": ["probe", "resource"],
     "tools.spec": ["ToolSpec"],
     "tools.tool": ["Tool", "tool"],

@@ -10,9 +10,9 @@ import tempfile
 from pathlib import Path
 
 from planrail import BlockingRuntime, tool
-from planrail.journal.database import FORMAT
-from planrail.journal.store import Journal
-from planrail.server.access import new_token
+from planrail.journal.db.base import FORMAT
+from planrail.journal.journal import Journal
+from planrail.server.auth.permissions import new_token
 
 POLICY = {"approval_ttl": 100 * 365 * 86_400}
 calls = []

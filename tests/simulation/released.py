@@ -2,12 +2,13 @@
 
 from typing import get_args
 
-from planrail.core import commands, events, outcomes
+from planrail.core import commands, events
+from planrail.core.execution import call_results
 
 CAN_RESOLVE = hasattr(commands, "Resolve")
 CAN_FAIL_IN_DOUBT = "failed_in_doubt" in get_args(events.Outcome)
 BY_NAME = {"by_name": True} if hasattr(events.Answered, "by_name") else {}  # a person's rights come from `people`
-call_lock = getattr(commands, "call_lock", None) or outcomes.call_lock
+call_lock = getattr(commands, "call_lock", None) or call_results.call_lock
 
 
 def once_record(mark, held, run):

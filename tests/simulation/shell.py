@@ -3,9 +3,9 @@
 from planrail.core import commands as c
 from planrail.core import durability
 from planrail.core import events as e
-from planrail.core.answers import admit
 from planrail.core.fold import fold
 from planrail.core.machine import Machine
+from planrail.core.requests import admit
 from planrail.errors import Refused
 from simulation.jobs import Jobs
 from simulation.judge import Judge

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from planrail.cli.output import Output
 from planrail.cli.parser import build_parser
+from planrail.cli.ui.output import Output
 from planrail.errors import InputError, PlanrailError, RunBusy, StoreError
 
 _STATUSES = ((InputError, 2), (StoreError, 2), (RunBusy, 4), (PlanrailError, 1))
@@ -37,7 +37,7 @@ def execute(words: Sequence[str]) -> int:
             if getattr(options, "debug", False):
                 out.show_log()
             module, _, function = options.handler.partition(":")
-            return int(getattr(importlib.import_module(f"planrail.cli.{module}"), function)(options, out))
+            return int(getattr(importlib.import_module(f"planrail.cli.commands.{module}"), function)(options, out))
         except PlanrailError as error:
             out.error(error)
             return next(status for kind, status in _STATUSES if isinstance(error, kind))

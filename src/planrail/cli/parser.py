@@ -82,92 +82,86 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
         for action, (said, *groups) in actions.items() if is_wanted else ():
             add(own, action, f"{module}:{action}", said, (*groups, o.everywhere), is_wanted=True)
 
-    command("init", "starter", "write a working starter project").add_argument("folder", nargs="?", default=".")
-    command("tools", "checking", "list the tools, with their risk", o.tools, o.requester)
-    check = command("check", "checking", "check a plan, and run nothing", o.tools, o.situation)
+    command("init", "init", "write a working starter project").add_argument("folder", nargs="?", default=".")
+    command("tools", "check", "list the tools, with their risk", o.tools, o.requester)
+    check = command("check", "check", "check a plan, and run nothing", o.tools, o.situation)
     check.add_argument("plan", metavar="PLAN", help="or, for PDDL: DOMAIN.pddl [PROBLEM.pddl [PLAN]]")
     check.add_argument("more", nargs="*", help=argparse.SUPPRESS)
     plan = command(
-        "plan", "checking", "make and check a plan, and run nothing", o.goal, o.tools, o.situation, o.planner, o.bundle
+        "plan", "check", "make and check a plan, and run nothing", o.goal, o.tools, o.situation, o.planner, o.bundle
     )
     plan.add_argument("-o", "--output", metavar="FILE", help="save the plan, as JSON or YAML")
-    run = command(
-        "run", "driving", "plan, check and run", o.goal, o.tools, o.situation, o.planner, o.bundle, o.temporal
-    )
+    run = command("run", "run", "plan, check and run", o.goal, o.tools, o.situation, o.planner, o.bundle, o.temporal)
     run.add_argument("--plan", metavar="FILE", help="run this plan")
     run.add_argument("--dry-run", action="store_true", help="predict each step, and call no tool")
-    command("solve", "solving", "solve PDDL, or a constraint problem", o.solving)
-    command(
-        "schedule", "solving", "order a plan's steps under limits and a deadline", o.scheduling, o.tools, o.situation
-    )
-    export = command("export", "solving", "write the tools, facts and goal facts as PDDL", o.tools, o.situation)
+    command("solve", "solve", "solve PDDL, or a constraint problem", o.solving)
+    command("schedule", "solve", "order a plan's steps under limits and a deadline", o.scheduling, o.tools, o.situation)
+    export = command("export", "solve", "write the tools, facts and goal facts as PDDL", o.tools, o.situation)
     export.add_argument("folder", metavar="FOLDER", help="for domain.pddl and problem.pddl")
 
-    approve = command("approve", "driving", "approve requests, and go on", o.requests, o.answerer, o.resuming)
+    approve = command("approve", "run", "approve requests, and go on", o.requests, o.answerer, o.resuming)
     approve.add_argument("--set", **o.many("K=V", "change an argument, or a limit; it is checked again"))
-    reject = command("reject", "driving", "reject requests, and go on", o.requests, o.answerer, o.resuming)
+    reject = command("reject", "run", "reject requests, and go on", o.requests, o.answerer, o.resuming)
     reject.add_argument("--comment", metavar="TEXT", help="say why")
-    command("answer", "driving", "answer a question, and go on", o.request, o.person, o.resuming).add_argument(
+    command("answer", "run", "answer a question, and go on", o.request, o.person, o.resuming).add_argument(
         "text", metavar="TEXT"
     )
-    resolve = command(
-        "resolve", "driving", "say whether a call took effect, and go on", o.request, o.person, o.resuming
-    )
+    resolve = command("resolve", "run", "say whether a call took effect, and go on", o.request, o.person, o.resuming)
     outcome = resolve.add_mutually_exclusive_group(required=True)
     outcome.add_argument("--happened", action="store_true")
     outcome.add_argument("--not-happened", action="store_true", help="the call is made again")
     resolve.add_argument("--result", metavar="JSON", help="what the call returned")
-    amend = command("amend", "driving", "change a run's goal, constraints or budget", o.run, o.person, o.resuming)
+    amend = command("amend", "run", "change a run's goal, constraints or budget", o.run, o.person, o.resuming)
     amend.add_argument("--goal", metavar="TEXT", help="replace the goal")
     amend.add_argument("--achieve", dest="new_facts", **o.many("FACT", "replace the goal facts"))
     amend.add_argument("--constraint", metavar="TEXT", help="add a constraint")
     amend.add_argument("--budget", **o.many("K=V", "change a limit"))
-    command("resume", "driving", "carry a run on", o.run, o.tools, o.planner, o.temporal)
-    command("cancel", "driving", "stop a run; nothing is undone", o.run, o.person)
-    command("rollback", "driving", "undo what an ended run did", o.run, o.person, o.tools, o.temporal)
+    command("resume", "run", "carry a run on", o.run, o.tools, o.planner, o.temporal)
+    command("cancel", "run", "stop a run; nothing is undone", o.run, o.person)
+    command("rollback", "run", "undo what an ended run did", o.run, o.person, o.tools, o.temporal)
 
-    command("status", "looking", "show a run", o.run)
-    command("log", "looking", "tell a run's story", o.run).add_argument(
+    command("status", "status", "show a run", o.run)
+    command("log", "status", "tell a run's story", o.run).add_argument(
         "--step", metavar="ID", help="only this step, with its whole result"
     )
-    command("list", "looking", "list runs, newest first").add_argument("--limit", type=int, default=50, metavar="N")
+    command("list", "status", "list runs, newest first").add_argument("--limit", type=int, default=50, metavar="N")
     command(
         "replay",
-        "replaying",
+        "replay",
         "rebuild a run from its journal, or try another planner on it",
         o.run,
         o.replaying,
         o.planner,
         o.tools,
     )
-    graph = command("graph", "drawing", "draw a run or a plan", o.tools)
+    graph = command("graph", "graph", "draw a run or a plan", o.tools)
     graph.add_argument("subject", metavar="RUN_OR_PLAN")
     graph.add_argument("--format", choices=["text", "mermaid", "svg"], help="by default, from -o's ending, or text")
     graph.add_argument("--search", action="store_true", help="draw the run's last search tree, not its plan")
     graph.add_argument("-o", "--output", metavar="FILE")
-    command("eval", "evaluating", "compare planners on a suite of cases", o.comparison, o.trials)
-    case = command("case", "evaluating", "write a run as a case to evaluate planners on", o.run)
+    command("eval", "eval", "compare planners on a suite of cases", o.comparison, o.trials)
+    case = command("case", "eval", "write a run as a case to evaluate planners on", o.run)
     case.add_argument("-o", "--output", metavar="FILE", help="default: cases/RUN.yaml")
-    family("bundle", "bundling", "freeze a version of the planner, and evaluate it", _BUNDLE)
-    family("rollout", "releasing", "try a bundle in shadow or as a canary, promote it or roll it back", _ROLLOUT)
-    command("dataset", "learning", "write verified runs as training data", o.dataset, o.planner)
-    command("train", "learning", "fine-tune a planner's model, or train it on rewards", o.training)
-    command("memories", "remembering", "list the lessons and plans that planners remember")
-    forget = command("forget", "remembering", "delete lessons or plans from memory")
+    family("bundle", "bundle", "freeze a version of the planner, and evaluate it", _BUNDLE)
+    family("rollout", "rollout", "try a bundle in shadow or as a canary, promote it or roll it back", _ROLLOUT)
+    command("dataset", "train", "write verified runs as training data", o.dataset, o.planner)
+    command("train", "train", "fine-tune a planner's model, or train it on rewards", o.training)
+    command("memories", "memories", "list the lessons and plans that planners remember")
+    forget = command("forget", "memories", "delete lessons or plans from memory")
     forget.add_argument("memory", metavar="ID", nargs="*")
     forget.add_argument("--all", action="store_true")
-    serve = command("serve", "serving", "serve the HTTP API and the console", o.tools, o.planner, o.temporal)
+    serve = command("serve", "serve", "serve the HTTP API and the console", o.tools, o.planner, o.temporal)
     serve.add_argument("--port", type=int, default=8000, metavar="N", help="default: 8000; 0 takes any free one")
     serve.add_argument("--host", default="127.0.0.1", metavar="ADDRESS", help="default: 127.0.0.1")
-    command("token", "tokens", "create, list or revoke the service's tokens", o.token)
-    mcp = command("mcp", "serving", "serve MCP on stdio, for another agent", o.tools, o.planner, o.temporal)
+    command("token", "token", "create, list or revoke the service's tokens", o.token)
+    mcp = command("mcp", "serve", "serve MCP on stdio, for another agent", o.tools, o.planner, o.temporal)
     mcp.add_argument("--as", dest="person", metavar="NAME", help="the agent's name (default: mcp)")
     mcp.add_argument("--tenant", default="default", metavar="NAME", help="whose inbox its requests go to")
     command(
-        "worker", "serving", "drive the runs and make the calls that Temporal hands out", o.tools, o.planner, o.worker
+        "worker", "serve", "drive the runs and make the calls that Temporal hands out", o.tools, o.planner, o.worker
     )
-    command("copy", "archiving", "move a SQLite store's runs to PostgreSQL").add_argument("target", metavar="URL")
-    command("archive", "archiving", "export runs to a file", o.archive, o.old_runs)
-    command("prune", "archiving", "delete ended runs", o.old_runs, o.pruning)
-    command("schema", "checking", "print the JSON Schema of a plan, for editors")
+    command("copy", "archive", "move a SQLite store's runs to PostgreSQL").add_argument("target", metavar="URL")
+    command("archive", "archive", "export runs to a file", o.archive, o.old_runs)
+    command("prune", "archive", "delete ended runs", o.old_runs, o.pruning)
+    command("schema", "check", "print the JSON Schema of a plan, for editors")
     return parser

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from planrail.core.protocol import Meter, PlannerContext
+from planrail.core.planner_api import Meter, PlannerContext
 from planrail.core.state import Call
 from planrail.plans.facts import Atom
 

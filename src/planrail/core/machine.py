@@ -4,24 +4,15 @@ import heapq
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from planrail.core import (
-    answers,
-    approvals,
-    finishing,
-    gate,
-    outcomes,
-    planning,
-    probing,
-    proposals,
-    scheduling,
-    undoing,
-)
 from planrail.core import events as e
+from planrail.core import requests
 from planrail.core.commands import Command, Release
+from planrail.core.execution import approvals, call_results, compensation, completion, gate, probes, scheduler
 from planrail.core.fold import begin_turn
+from planrail.core.limits import drop_planner, exhaust, seconds_left, stop
+from planrail.core.planning import decisions, triggers
 from planrail.core.state import RunState
-from planrail.core.stopping import drop_planner, exhaust, seconds_left, stop
-from planrail.core.work import RUN_TOPICS, Work
+from planrail.core.turn import RUN_TOPICS, Work
 
 
 class Machine:
@@ -95,7 +86,7 @@ def _resumed(work: Work, event: e.Resumed) -> None:
     work.emit(event)
     work.forget("setup")
     if "policy" in (event.setup or ()):
-        proposals.ask_for_plan_approval_if_due(work)
+        decisions.ask_for_plan_approval_if_due(work)
 
 
 def _interrupted(work: Work, event: e.Interrupted) -> None:
@@ -143,12 +134,12 @@ _REACTIONS: dict[type, Callable[[Work, Any], None]] = {
     e.Interrupted: _interrupted,
     e.Woke: _woke,
     e.Decided: _decided,
-    e.CallEnded: _unparking(outcomes.call_ended),
-    e.Reconciled: _unparking(outcomes.reconciled),
-    e.Answered: answers.answered,
-    e.Amended: answers.amended,
-    e.CancelRequested: answers.cancel_requested,
-    e.RollbackRequested: answers.rollback_requested,
+    e.CallEnded: _unparking(call_results.call_ended),
+    e.Reconciled: _unparking(call_results.reconciled),
+    e.Answered: requests.answered,
+    e.Amended: requests.amended,
+    e.CancelRequested: requests.cancel_requested,
+    e.RollbackRequested: requests.rollback_requested,
 }
 
 
@@ -165,10 +156,10 @@ def _prepared(work: Work, event: e.Prepared) -> None:
     work.emit(event)
     started = False
     if event.ticket == work.fact_ticket:
-        probing.take_run_probes(work, event)
+        probes.take_run_probes(work, event)
     elif event.ticket == work.undo_ticket:
         work.undo_ticket = None
-        started = undoing.advance(work, event)
+        started = compensation.advance(work, event)
     elif (claim := work.tickets.pop(event.ticket, None)) and claim.task:
         if _is_on_hold(work):
             work.make_ready(claim.task)
@@ -198,26 +189,26 @@ def _advance(work: Work, *, may_dispatch: bool = True) -> None:
         if state.ended and state.started.plan_only:
             return
         if work.outdated:
-            scheduling.rebuild(work)
+            scheduler.rebuild(work)
             work.on_hold = work.waits_on(RUN_TOPICS)
         if state.paused:
             return
         if state.unknown:
-            outcomes.pursue_unknowns(work)
+            call_results.pursue_unknowns(work)
         if state.undo_queue and may_dispatch and not work.on_hold:
-            undoing.advance(work)
+            compensation.advance(work)
         if state.ended:
             if len(work.events) == progress:
                 return
             continue
         while work.openable and not work.outdated:
-            scheduling.open_step(work, work.openable.popleft())
+            scheduler.open_step(work, work.openable.popleft())
         if work.outdated:
             continue
         if state.stopping:
-            finishing.wind_down(work)
+            completion.wind_down(work)
         elif state.planners or state.delegations or state.proposal or work.failed or not work.blockers:
-            planning.advance(work)
+            triggers.advance(work)
         if (left := seconds_left(work)) is not None and left <= 0 and not work.outdated:
             exhaust(work, "max_seconds")
         if may_dispatch:

@@ -14,7 +14,7 @@ from planrail.documents.files import read_document
 from planrail.documents.shapes import Shape, validated
 from planrail.errors import InputError, RetryableError, ToolFailed
 from planrail.evaluation.case import Case, Trial
-from planrail.evaluation.made_up import passing_result
+from planrail.evaluation.fake_results import passing_result
 from planrail.plans.document import Names
 from planrail.plans.facts import Atom, parse_fact
 from planrail.policy.rules import Policy

@@ -16,11 +16,11 @@ from typing import Any
 from planrail.errors import InputError, ModelError, describe
 from planrail.evaluation import page, suites
 from planrail.evaluation.case import Case
-from planrail.evaluation.logbook import Logbook
 from planrail.evaluation.summary import Record, summarise
 from planrail.evaluation.trial import RETRY, WORKFLOW, Conditions, run_trial
-from planrail.planners.weighing import states_a_problem
-from planrail.runtime.api import Runtime
+from planrail.evaluation.trial_store import Logbook
+from planrail.planners.builtin.routing import states_a_problem
+from planrail.runtime.runtime import Runtime
 
 _MOST_OUTAGES = 3  # in a row
 

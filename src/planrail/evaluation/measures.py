@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal, TypeVar
 
 from planrail.core import events as e
-from planrail.core.protocol import as_document
+from planrail.core.planner_api import as_document
 from planrail.core.state import Call, RunState
 from planrail.documents.shapes import validated
 from planrail.evaluation.case import Case

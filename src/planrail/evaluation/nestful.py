@@ -11,7 +11,7 @@ from planrail import values
 from planrail.checks.arguments import argument_faults, build_arguments
 from planrail.checks.plan import check
 from planrail.evaluation.case import Case, Trial
-from planrail.evaluation.made_up import made_up_result
+from planrail.evaluation.fake_results import made_up_result
 from planrail.evaluation.suites import read_rows
 from planrail.plans.document import Plan
 from planrail.plans.graph import Graph

@@ -2,7 +2,7 @@
 
 from planrail.checks.plan import ANONYMOUS
 from planrail.core import events as e
-from planrail.core.retracing import sensitive_tools
+from planrail.core.planning.decision_log import sensitive_tools
 from planrail.core.state import Call, RunState
 from planrail.documents.yaml12 import dump_yaml
 from planrail.errors import InputError

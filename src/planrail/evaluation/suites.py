@@ -14,9 +14,9 @@ from planrail.errors import InputError, describe
 from planrail.evaluation.case import Case
 from planrail.evaluation.case_file import ENDINGS, read_cases
 from planrail.evaluation.generated import named_suite
+from planrail.rollout import digests
 from planrail.text import suggest
-from planrail.tools.files import import_file
-from planrail.versions import pins
+from planrail.tools.adapters.python import import_file
 
 _LOADERS = {"bfcl": "bfcl", "nestful": "nestful", "tau2-retail": "retail"}
 
@@ -72,7 +72,7 @@ def mark_of(case: Case, version: str | None = None) -> str:
 def digest_of(suite: str) -> str:
     """Of its file, and of its cases, wherever that file gets them."""
     marks = {id: mark_of(case) for id, case in load(suite).items()}
-    return values.digest([marks, suite.endswith(".py") and pins.of_files(suite)])[:12]
+    return values.digest([marks, suite.endswith(".py") and digests.of_files(suite)])[:12]
 
 
 def selected(cases: dict[str, Case], only: Sequence[str], skip: int, first: int | None) -> list[Case]:

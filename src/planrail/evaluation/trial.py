@@ -12,18 +12,18 @@ from pathlib import Path
 from typing import Any
 
 from planrail.core import events as e
-from planrail.core.story import tell
+from planrail.core.log_lines import tell
 from planrail.core.view import Run
 from planrail.errors import InputError, ModelError, describe
 from planrail.evaluation.case import Case, Trial
 from planrail.evaluation.faults import Injector
 from planrail.evaluation.measures import Evidence, measure
-from planrail.evaluation.person import Person, verdict
+from planrail.evaluation.simulated_user import Person, verdict
+from planrail.journal.journal import Journal
 from planrail.journal.memories import Memories
 from planrail.journal.records import History
-from planrail.journal.store import Journal
 from planrail.policy.budget import Budget
-from planrail.runtime.api import Runtime
+from planrail.runtime.runtime import Runtime
 from planrail.text import shorten
 from planrail.tools.catalog import Catalog
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from planrail import values
 from planrail.core.events import encode
 from planrail.errors import InputError
-from planrail.journal.database import FORMAT
-from planrail.journal.releases import Releases
-from planrail.journal.sqlite import ARCHIVED, seal
-from planrail.journal.store import Journal, blobs_behind, store_blobs
+from planrail.journal.db.base import FORMAT
+from planrail.journal.db.sqlite import ARCHIVED, seal
+from planrail.journal.journal import Journal, blobs_behind, store_blobs
+from planrail.journal.rollouts import Releases
 
 _COLUMNS = {
     "runs": "id, state, reason, goal, unfinished, rolled_back, created, tenant, requester, NULL, NULL, NULL",

@@ -3,8 +3,8 @@
 from typing import Any, Literal
 
 from planrail.core.events import CallEnded, Observation
-from planrail.journal.packing import pack
-from planrail.journal.store import Journal, store_blobs, unpacker
+from planrail.journal.blobs import pack
+from planrail.journal.journal import Journal, store_blobs, unpacker
 
 Progress = Literal["unstarted", "started", "reported"]
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from planrail.journal.database import Database
+from planrail.journal.db.base import Database
 from planrail.journal.records import RUN_COLUMNS, RunSummary
 
 WORKERS = "workers"  # the host of runs that Temporal's workers drive

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from planrail.journal.database import Database, Liveness, Session
+from planrail.journal.db.base import Database, Liveness, Session
 from planrail.tools.resources import lineage
 
 _LONGEST_KEY = 600  # characters; PostgreSQL indexes no more than 2,700 bytes

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from planrail import values
 from planrail.errors import InputError
-from planrail.journal.store import Journal
+from planrail.journal.journal import Journal
 from planrail.text import shorten
 from planrail.tools.context import DEFAULT_TENANT
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from planrail.core.events import RequestOpened, RunEnded
-from planrail.journal.database import Database, Session
+from planrail.journal.db.base import Database, Session
 from planrail.journal.records import Batch
 
 

@@ -6,7 +6,7 @@ import secrets
 import time
 from dataclasses import asdict, dataclass, field, replace
 
-from planrail.journal.database import Database
+from planrail.journal.db.base import Database
 from planrail.tools.context import Principal
 
 _SESSIONS_EACH = 20

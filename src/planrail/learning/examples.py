@@ -6,15 +6,17 @@ from typing import Any
 
 from planrail import values
 from planrail.core import events as e
-from planrail.core.briefing import context_for
 from planrail.core.fold import fold
-from planrail.core.protocol import PlannerContext
-from planrail.core.retracing import Question, answers_before_calls, questions, sensitive_tools
+from planrail.core.planner_api import PlannerContext
+from planrail.core.planning.context import context_for
+from planrail.core.planning.decision_log import Question, answers_before_calls, questions, sensitive_tools
 from planrail.core.state import Call, RunState
-from planrail.core.work import Work
+from planrail.core.turn import Work
 from planrail.journal.records import History
-from planrail.planners import calling, drafts, plan, prompts, relevance, results, writing
-from planrail.planners.reflexion import is_verified
+from planrail.planners import decisions
+from planrail.planners.builtin import plan
+from planrail.planners.llm import plan_generation, prompts, tool_calling, tool_retrieval, truncation
+from planrail.planners.memory import is_verified
 from planrail.planners.settings import Planning
 
 Row = dict[str, Any]
@@ -78,9 +80,9 @@ def _is_flat(document: Row) -> bool:
 
 def _prompt(context: PlannerContext) -> list[Row]:
     """The `plan` planner's own, so that a model is trained on just what it will be sent."""
-    shown = context.relevant_tools or relevance.relevant_tools(context, _MOST_TOOLS)
+    shown = context.relevant_tools or tool_retrieval.relevant_tools(context, _MOST_TOOLS)
     context = replace(context, refusals=(), relevant_tools=shown)
-    return [{"role": m.role, "content": m.text} for m in writing.request_for(context, plan.task_in(context))]
+    return [{"role": m.role, "content": m.text} for m in plan_generation.request_for(context, plan.task_in(context))]
 
 
 def _said(text: str) -> list[Row]:
@@ -92,7 +94,7 @@ def _plan_text(document: Row, context: PlannerContext) -> str:
     done = {id for id, step in context.steps.items() if step.state == "succeeded"}
     steps = [step for step in document["steps"] if step["id"] not in done]
     rest = {key: value for key, value in document.items() if key not in ("goal", "steps")}
-    if rest.get("output") == writing.last_result(steps):
+    if rest.get("output") == plan_generation.last_result(steps):
         rest.pop("output", None)
     return values.dumps({"steps": steps, **rest})
 
@@ -101,16 +103,16 @@ def _refused_text(question: Question) -> str | None:
     decision = question.decided.decision if isinstance(question.decided.decision, dict) else {}
     if decision.get("decision") not in ("plan", "unreadable"):
         return None
-    reply = drafts.notes_of(replace(question.context, notes=decision.get("notes"))).get("reply")
+    reply = decisions.notes_of(replace(question.context, notes=decision.get("notes"))).get("reply")
     return reply if isinstance(reply, str) else values.dumps(decision["plan"]) if "plan" in decision else None
 
 
 def _next_calls(state: RunState, opening: PlannerContext, answered: list[int]) -> Iterator[tuple[Call, Row]]:
     """Failed calls are part of the state, and never the answer."""
-    tools = [{"type": "function", "function": vars(calling.function_of(spec))} for spec in opening.tools]
+    tools = [{"type": "function", "function": vars(tool_calling.function_of(spec))} for spec in opening.tools]
     answers = tuple((answer["question"], answer["answer"]) for answer in state.answers)
     messages: list[Row] = []
-    for call in [call for call in state.calls if call.intent.undoes is None][: results.MOST_SHOWN]:
+    for call in [call for call in state.calls if call.intent.undoes is None][: truncation.MOST_SHOWN]:
         intent = call.intent
         function = {"name": intent.tool, "arguments": call.requested_arguments}
         made = {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": function}]}
@@ -121,5 +123,5 @@ def _next_calls(state: RunState, opening: PlannerContext, answered: list[int]) -
             }
             yield call, {"prompt": [request, *messages], "completion": [made], "tools": tools}
         outcome = call.result if call.status == "returned" else {"error": call.error}
-        shown = results.shown(call.task.step, outcome, results.WIDTH)
+        shown = truncation.shown(call.task.step, outcome, truncation.WIDTH)
         messages += [made, {"role": "tool", "name": intent.tool, "content": shown}]

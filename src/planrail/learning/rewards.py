@@ -8,12 +8,12 @@ from typing import Any
 
 from planrail import values
 from planrail.core import events as e
-from planrail.core.protocol import as_document
+from planrail.core.planner_api import as_document
 from planrail.evaluation.case import Case
 from planrail.evaluation.measures import MEASURES, Evidence
 from planrail.evaluation.trial import Conditions, rehearse
 from planrail.models.base import Message, Reply
-from planrail.planners import drafts
+from planrail.planners import decisions
 from planrail.plans.document import Plan
 from planrail.policy.budget import Budget
 
@@ -85,7 +85,7 @@ def _outcome(trial: Evidence, reply: str, skipped: int) -> str:
         return "reached" if trial.success and '"cannot"' in reply else "no_plan"
     if trial.case.should_ask and decision.get("decision") == "clarify":
         return "reached" if state.answers else "fell_short"
-    if not drafts.calls_in(decision):
+    if not decisions.calls_in(decision):
         return "no_plan"
     # An open step would have a built-in planner do the model's work.
     is_own_work = all(isinstance(step, dict) and "goal" not in step for step in decision["plan"]["steps"])

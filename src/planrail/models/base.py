@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, TypeVar
 
 from planrail import tracing, values
-from planrail.core.protocol import Meter, OutOfBudget, Role
+from planrail.core.planner_api import Meter, OutOfBudget, Role
 
 
 @dataclass(frozen=True)

@@ -2,37 +2,41 @@
 
 from collections.abc import Mapping
 from functools import cache
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-    from planrail.planners.assets import Assets
+    from planrail.planners.deps import Assets
 
-BUILT_IN = (
-    "auto",
-    "direct",
-    "goal",
-    "hierarchical",
-    "hybrid",
-    "plan",
-    "react",
-    "rolling",
-    "saved",
-    "solver",
-    "constraints",
-    "tree",
-    "lats",
-    "saycan",
-)
+# By name, the class in planners/builtin. Each is imported on first use.
+BUILT_IN = {
+    "auto": "auto:AutoPlanner",
+    "direct": "direct:DirectPlanner",
+    "goal": "goal:GoalPlanner",
+    "hierarchical": "hierarchical:HierarchicalPlanner",
+    "hybrid": "hybrid:HybridPlanner",
+    "plan": "plan:PlanPlanner",
+    "react": "react:ReactPlanner",
+    "rolling": "rolling:RollingPlanner",
+    "saved": "saved:SavedPlanner",
+    "solver": "solver:SolverPlanner",
+    "constraints": "constraints:ConstraintsPlanner",
+    "tree": "search:TreePlanner",
+    "lats": "search:LatsPlanner",
+    "saycan": "search:SaycanPlanner",
+}
 NEED_A_MODEL = ("direct", "hybrid", "plan", "react", "rolling")
-_HOMES = dict.fromkeys(("tree", "lats", "saycan"), "searching")
 GROUP = "planrail.planners"
 
 
+def is_built_in(planner: object) -> bool:
+    return isinstance(planner, str) and planner in BUILT_IN
+
+
 def create(name: str, assets: "Assets") -> Any:
-    kind = getattr(import_module(f"planrail.planners.{_HOMES.get(name, name)}"), f"{name.capitalize()}Planner")
+    kind = resolve_name(f"planrail.planners.builtin.{BUILT_IN[name]}")
     return kind(assets, create) if name == "auto" else kind(assets)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from planrail.core.protocol import Role
+from planrail.core.planner_api import Role
 from planrail.documents.shapes import Shape
 from planrail.plans.document import Names, StepBudget
 from planrail.tools.options import Estimate, Hook, imported

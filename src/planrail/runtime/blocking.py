@@ -8,13 +8,13 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from planrail.core.protocol import Planner
-from planrail.journal.database import DEFAULT_STORE
+from planrail.core.planner_api import Planner
+from planrail.journal.db.base import DEFAULT_STORE
 from planrail.models.base import Model
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
-from planrail.runtime.api import McpSource, Runtime
-from planrail.runtime.forks import ForkGuard
+from planrail.runtime.fork_guard import ForkGuard
+from planrail.runtime.runtime import McpSource, Runtime
 from planrail.tools.catalog import Catalog, Entry
 
 P = ParamSpec("P")

@@ -1,16 +1,16 @@
 """Search and reasoning over a small problem interface, and models of the world to search in."""
 
-from planrail.search.choosing import say_can
 from planrail.search.dry_run import DryRun
 from planrail.search.estimates import most_calls
 from planrail.search.explorer import Problem
-from planrail.search.monte_carlo import lats
+from planrail.search.mcts import lats
 from planrail.search.reasoning import Reasoned, reason
+from planrail.search.saycan import say_can
+from planrail.search.simulation import Guess, Prediction, live
 from planrail.search.thoughts_graph import graph_of_thoughts
 from planrail.search.thoughts_tree import beam, depth_first
 from planrail.search.tool import reasoning_tool
 from planrail.search.tree import Found
-from planrail.search.world import Guess, Prediction, live
 
 __all__ = [
     "DryRun",

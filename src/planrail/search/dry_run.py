@@ -7,8 +7,8 @@ from typing import Any
 from planrail.checks.arguments import bind_inputs, build_arguments
 from planrail.checks.plan import parse_facts
 from planrail.checks.report import Diagnostic
-from planrail.core.protocol import OutOfBudget
-from planrail.core.scheduling import first_unmet
+from planrail.core.execution.scheduler import first_unmet
+from planrail.core.planner_api import OutOfBudget
 from planrail.core.state import RunState
 from planrail.core.view import view
 from planrail.plans.conditions import Condition, ConditionError
@@ -16,7 +16,7 @@ from planrail.plans.document import Plan
 from planrail.plans.facts import Fact
 from planrail.plans.graph import Graph, Node
 from planrail.plans.references import MissingValue, Reference, Unknown, build, is_known, join, spelled
-from planrail.search.world import Prediction, Scene, Simulator
+from planrail.search.simulation import Prediction, Scene, Simulator
 from planrail.tools.spec import ToolSpec
 
 _STATES = {"succeeds": "succeeded", "fails": "failed", "skipped": "skipped"}

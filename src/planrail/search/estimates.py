@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from planrail.errors import InputError
-from planrail.search.monte_carlo import lats
+from planrail.search.mcts import lats
 from planrail.search.thoughts_tree import beam, depth_first
 
 

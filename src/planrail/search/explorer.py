@@ -7,7 +7,7 @@ import math
 from collections.abc import Awaitable, Iterable, Sequence
 from typing import Any, Protocol
 
-from planrail.core.protocol import OutOfBudget
+from planrail.core.planner_api import OutOfBudget
 from planrail.errors import InputError
 from planrail.search.tree import Found, Node
 from planrail.text import brief

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from planrail.core.protocol import Meter, OutOfBudget
+from planrail.core.planner_api import Meter, OutOfBudget
 from planrail.errors import InputError
 from planrail.models.base import Model
-from planrail.search.asking import Voice, json_in, voice_of
+from planrail.search.budgeted_model import Voice, json_in, voice_of
 from planrail.search.estimates import most_calls
 from planrail.search.explorer import require_whole, settled
-from planrail.search.monte_carlo import lats
+from planrail.search.mcts import lats
 from planrail.search.thoughts import ENDING, Thoughts, answer_in
 from planrail.search.thoughts_tree import beam, depth_first
 from planrail.text import suggest

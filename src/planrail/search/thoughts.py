@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from planrail.search.asking import Voice, fraction, json_in
+from planrail.search.budgeted_model import Voice, fraction, json_in
 from planrail.search.explorer import settled
 
 ENDING = 'End with a line "Answer: …".'

@@ -12,10 +12,10 @@ from starlette.exceptions import HTTPException
 
 from planrail.documents.shapes import faults
 from planrail.errors import PlanrailError
-from planrail.server.door import Door, refuse, reply
-from planrail.server.feed import Streams
-from planrail.server.identity import Identities
-from planrail.server.refusals import Refusal
+from planrail.server.auth.authenticate import Identities
+from planrail.server.errors import Refusal
+from planrail.server.event_stream import Streams
+from planrail.server.middleware import Door, refuse, reply
 from planrail.server.routes import requests, runs, tokens
 from planrail.server.service import Service
 

@@ -13,10 +13,10 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from planrail.errors import PlanrailError
-from planrail.server.access import Caller
-from planrail.server.bodies import Submission
+from planrail.server.auth.permissions import Caller
+from planrail.server.errors import as_refusal
 from planrail.server.overview import abridged, step_detail
-from planrail.server.refusals import as_refusal
+from planrail.server.schemas.requests import Submission
 from planrail.server.service import Service
 
 _INSTRUCTIONS = """\

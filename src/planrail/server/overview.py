@@ -7,11 +7,11 @@ from typing import Any
 from planrail import values
 from planrail.core import events as e
 from planrail.core.state import RunState
+from planrail.core.turn import Work
 from planrail.core.view import plain, view
-from planrail.core.work import Work
 from planrail.journal.records import History
 from planrail.plans.graph import Graph, Node
-from planrail.server.refusals import not_found
+from planrail.server.errors import not_found
 from planrail.tools.spec import ToolSpec
 
 _ABRIDGED = 2000

@@ -13,8 +13,8 @@ from planrail.checks.plan import check
 from planrail.checks.report import Report
 from planrail.core.events import RunStarted
 from planrail.core.state import RunState
+from planrail.core.turn import DEFAULT_POLICY, Setup
 from planrail.core.view import plain, view
-from planrail.core.work import DEFAULT_POLICY, Setup
 from planrail.documents.files import Document, parse_document
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, Refused
@@ -23,12 +23,12 @@ from planrail.plans.document import Plan
 from planrail.plans.graph import Graph
 from planrail.policy.budget import Budget
 from planrail.policy.rules import judge
-from planrail.runtime.keeper import Keeper
-from planrail.server.access import ASSERT, CONTROL, READ, START, Caller
-from planrail.server.bodies import Amendment, Submission
+from planrail.project.server_settings import ServerSettings
+from planrail.runtime.supervisor import Keeper
+from planrail.server.auth.permissions import ASSERT, CONTROL, READ, START, Caller
+from planrail.server.errors import Refusal, not_found
 from planrail.server.overview import drawn
-from planrail.server.refusals import Refusal, not_found
-from planrail.server.settings import ServerSettings
+from planrail.server.schemas.requests import Amendment, Submission
 
 ELSEWHERE = "This run was started with other tools or settings, so it goes on only where it was started."
 _RUNS_KEPT = 8  # folded, since a page asks for one run again and again

@@ -10,8 +10,8 @@ import httpx2
 
 from planrail.errors import InputError, StoreError, describe
 from planrail.journal.outbox import Delivery, Outbox
-from planrail.server.refusals import logger
-from planrail.server.settings import Webhook
+from planrail.project.server_settings import Webhook
+from planrail.server.errors import logger
 from planrail.text import printable
 
 RETRY_SECONDS = (1, 5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 24 * 3600)

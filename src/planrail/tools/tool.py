@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec,
 from planrail import values
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, RetryableError, ToolFailed
-from planrail.tools.callables import bound_by, context_parameter, name_of, open_signature
 from planrail.tools.context import StepContext
 from planrail.tools.options import Options, build_spec
-from planrail.tools.results import drained, dump_untyped
-from planrail.tools.signatures import Signature, read_signature
 from planrail.tools.spec import Risk
-from planrail.tools.withheld import refuse_withheld, with_withheld
+from planrail.tools.typed.callables import bound_by, context_parameter, name_of, open_signature
+from planrail.tools.typed.results import drained, dump_untyped
+from planrail.tools.typed.signatures import Signature, read_signature
+from planrail.tools.typed.withheld import refuse_withheld, with_withheld
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")

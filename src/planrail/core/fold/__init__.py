@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from planrail.core import events as e
 from planrail.core.fold import calls, plans, requests, run  # noqa: F401  each fills in its part of APPLY
-from planrail.core.fold.changes import APPLY as APPLY
+from planrail.core.fold.shared import APPLY as APPLY
 from planrail.core.state import RunState
 
 

@@ -2,9 +2,9 @@
 
 from planrail import values
 from planrail.core import events as e
-from planrail.core.equality import keys_of
+from planrail.core.call_equality import keys_of
 from planrail.core.fold import effects
-from planrail.core.fold.changes import (
+from planrail.core.fold.shared import (
     close,
     on,
     set_fact,

@@ -1,7 +1,7 @@
 """Events that ask for a plan, change it, or make its steps stale."""
 
 from planrail.core import events as e
-from planrail.core.fold.changes import on, withdraw_facts, withdraw_request
+from planrail.core.fold.shared import on, withdraw_facts, withdraw_request
 from planrail.core.state import Delegation, RunState, StaleResult, Task
 
 _WHAT_IS_CALLED = ("tool", "arguments", "for_each")

@@ -1,8 +1,8 @@
 """Events about requests, and what people answer."""
 
 from planrail.core import events as e
-from planrail.core.equality import content_keys
-from planrail.core.fold.changes import close, on, settle_unknown, watch_path
+from planrail.core.call_equality import content_keys
+from planrail.core.fold.shared import close, on, settle_unknown, watch_path
 from planrail.core.state import Request, RunState
 
 

@@ -1,7 +1,7 @@
 """Events about the run as a whole."""
 
 from planrail.core import events as e
-from planrail.core.fold.changes import APPLY, on, set_fact
+from planrail.core.fold.shared import APPLY, on, set_fact
 from planrail.core.state import RunState
 from planrail.plans.facts import parse_fact
 from planrail.policy.defaults import APPROVAL_TTL

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
-from planrail.server.access import Caller
+from planrail.server.auth.permissions import Caller
 from planrail.server.service import Service
 
 

@@ -11,12 +11,12 @@ from planrail.core.view import RunStatus
 from planrail.journal.records import RunSummary
 from planrail.runtime.replay import replay
 from planrail.server import overview
-from planrail.server.access import READ, START
-from planrail.server.bodies import Amendment, Submission
-from planrail.server.door import reply
-from planrail.server.feed import Feed, Streams
-from planrail.server.routes import shapes
+from planrail.server.auth.permissions import READ, START
+from planrail.server.event_stream import Feed, Streams
+from planrail.server.middleware import reply
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
+from planrail.server.schemas import responses
+from planrail.server.schemas.requests import Amendment, Submission
 
 routes = router("runs")
 
@@ -24,14 +24,14 @@ _Key = Annotated[str | None, Header(min_length=1, max_length=255, description="A
 _Object = dict[str, Any]
 
 
-@routes.get("/tools", response_model=shapes.Page[_Object])
+@routes.get("/tools", response_model=responses.Page[_Object])
 async def list_tools(service: Served, caller: Who) -> Response:
     """The tools that the caller's runs may use."""
     caller.require(READ, START)
     return reply(page(service.tools(caller), None))
 
 
-@routes.post("/previews", response_model=shapes.Preview)
+@routes.post("/previews", response_model=responses.Preview)
 async def preview(service: Served, caller: Who, body: Submission) -> Response:
     """Check a plan, or make one and check it. No tool is called, and nothing is stored."""
     return reply(await service.preview(caller, body))
@@ -43,14 +43,14 @@ async def dry_run(service: Served, caller: Who, body: Submission) -> Response:
     return reply(await service.dry_run(caller, body))
 
 
-@routes.post("/runs", response_model=shapes.Run, status_code=201, responses={200: {"model": shapes.Run}})
+@routes.post("/runs", response_model=responses.Run, status_code=201, responses={200: {"model": responses.Run}})
 async def start_run(service: Served, caller: Who, body: Submission, idempotency_key: _Key = None) -> Response:
     """Answers once the run is on disk. The run goes on from there."""
     id, is_new = await service.start(caller, body, idempotency_key)
     return reply(service.shown(id), 201 if is_new else 200, {"Location": f"/v1/runs/{id}"})
 
 
-@routes.get("/runs", response_model=shapes.Page[RunSummary])
+@routes.get("/runs", response_model=responses.Page[RunSummary])
 async def list_runs(
     service: Served,
     caller: Who,
@@ -66,7 +66,7 @@ async def list_runs(
     return reply(page([vars(run) for run in runs], following))
 
 
-@routes.get("/runs/{id}", response_model=shapes.Run)
+@routes.get("/runs/{id}", response_model=responses.Run)
 async def get_run(service: Served, caller: Who, id: str) -> Response:
     return reply(service.shown(service.find(caller, id).id))
 
@@ -106,7 +106,7 @@ async def follow_run(
     return response
 
 
-@routes.get("/runs/{id}/log", response_model=shapes.Page[shapes.Event])
+@routes.get("/runs/{id}/log", response_model=responses.Page[responses.Event])
 async def get_log(
     service: Served,
     caller: Who,
@@ -129,7 +129,7 @@ async def get_overview(service: Served, caller: Who, id: str) -> Response:
     return reply(overview.overview(history, state) | {"problem": service.problem(state)})
 
 
-@routes.get("/runs/{id}/versions", response_model=shapes.Page[_Object])
+@routes.get("/runs/{id}/versions", response_model=responses.Page[_Object])
 async def get_versions(service: Served, caller: Who, id: str) -> Response:
     """Each version of the plan, and what it changed."""
     return reply(page(overview.versions(service.history(caller, id)), None))
@@ -147,24 +147,24 @@ async def replay_run(service: Served, caller: Who, id: str) -> Response:
     return reply({name: found.get(name) for name in ("identical", "turns", "differs_at")})
 
 
-@routes.post("/runs/{id}/cancel", response_model=shapes.Run)
+@routes.post("/runs/{id}/cancel", response_model=responses.Run)
 async def cancel_run(service: Served, caller: Who, id: str) -> Response:
     """Nothing is undone."""
     return reply(await service.cancel(caller, id))
 
 
-@routes.post("/runs/{id}/resume", response_model=shapes.Run)
+@routes.post("/runs/{id}/resume", response_model=responses.Run)
 async def resume_run(service: Served, caller: Who, id: str) -> Response:
     """Carry a run on, and look again at what its open approvals rest on."""
     return reply(await service.resume(caller, id))
 
 
-@routes.post("/runs/{id}/rollback", response_model=shapes.Run)
+@routes.post("/runs/{id}/rollback", response_model=responses.Run)
 async def roll_back_run(service: Served, caller: Who, id: str) -> Response:
     """Start to undo what an ended run did."""
     return reply(await service.rollback(caller, id))
 
 
-@routes.post("/runs/{id}/amend", response_model=shapes.Run)
+@routes.post("/runs/{id}/amend", response_model=responses.Run)
 async def amend_run(service: Served, caller: Who, id: str, body: Amendment) -> Response:
     return reply(await service.amend(caller, id, body))

@@ -2,17 +2,17 @@
 
 from fastapi import Request, Response
 
-from planrail.server.access import ADMIN, PERMISSIONS, new_token
-from planrail.server.bodies import NewToken
-from planrail.server.door import reply
-from planrail.server.refusals import Refusal, not_found
-from planrail.server.routes import shapes
+from planrail.server.auth.permissions import ADMIN, PERMISSIONS, new_token
+from planrail.server.errors import Refusal, not_found
+from planrail.server.middleware import reply
 from planrail.server.routes.common import Served, Who, page, router
+from planrail.server.schemas import responses
+from planrail.server.schemas.requests import NewToken
 
 routes = router("access")
 
 
-@routes.get("/me", response_model=shapes.Identity)
+@routes.get("/me", response_model=responses.Identity)
 async def who_am_i(service: Served, caller: Who) -> Response:
     """With the permissions that others imply written out."""
     permissions = dict.fromkeys([*caller.principal.permissions, *filter(caller.may, PERMISSIONS)])
@@ -22,7 +22,7 @@ async def who_am_i(service: Served, caller: Who) -> Response:
     )
 
 
-@routes.post("/sessions", response_model=shapes.Session, status_code=201)
+@routes.post("/sessions", response_model=responses.Session, status_code=201)
 async def sign_in(request: Request, caller: Who) -> Response:
     """Exchange a token for a short-lived one that records when you signed in."""
     secret, expires = request.app.state.identities.open_session(caller)
@@ -37,13 +37,13 @@ async def sign_out(service: Served, caller: Who) -> Response:
     return Response(status_code=204)
 
 
-@routes.get("/tokens", response_model=shapes.Page[shapes.Token])
+@routes.get("/tokens", response_model=responses.Page[responses.Token])
 async def list_tokens(service: Served, caller: Who) -> Response:
     caller.require(ADMIN)
     return reply(page([token.to_dict() for token in service.journal.tokens.named(caller.tenant)], None))
 
 
-@routes.post("/tokens", response_model=shapes.IssuedToken, status_code=201)
+@routes.post("/tokens", response_model=responses.IssuedToken, status_code=201)
 async def create_token(service: Served, caller: Who, body: NewToken) -> Response:
     """In the caller's own tenant. The token is shown this once."""
     caller.require(ADMIN)

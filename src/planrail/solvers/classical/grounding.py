@@ -9,8 +9,8 @@ from typing import Any
 from planrail import values
 from planrail.plans.facts import Atom, Fact, holes, match_holes, parse_fact
 from planrail.solvers.classical.task import Move
-from planrail.tools.sources import sources_of
 from planrail.tools.spec import ToolSpec
+from planrail.tools.suppliers import sources_of
 
 MOST_MOVES = 200_000
 LATER = "<to be found>"  # stands for a value that a look-up or a question will give

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from planrail.checks.plan import PlanSource
-from planrail.core.protocol import as_document
+from planrail.core.planner_api import as_document
 from planrail.documents.shapes import validated
 from planrail.errors import InputError
 from planrail.plans.document import Plan, read_plan

@@ -1,0 +1,84 @@
+"""Shows a run as it goes: plain lines, and on a terminal a live line below them for what is under way."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, Self
+
+from planrail.checks.plan import check
+from planrail.cli.ui.output import Output
+from planrail.cli.ui.preview import show_diagnostics, show_preview
+from planrail.core import events as e
+from planrail.core.log_lines import tell
+from planrail.core.state import RunState
+from planrail.policy.budget import Budget
+from planrail.policy.rules import Policy
+from planrail.runtime.blocking import BlockingRuntime
+from planrail.text import listed, printable
+from planrail.tools.context import Principal
+
+_IN_THE_SUMMARY = (e.RunEnded, e.Stopping)
+_DIFF_LINES = 20
+
+
+class Progress:
+    def __init__(self, out: Output, runtime: BlockingRuntime, *, planning_only: bool = False) -> None:
+        self._out, self._runtime, self._planning_only = out, runtime, planning_only
+        self._live: Any = None
+        self._activity, self._since = "starting", time.monotonic()
+        self.run_id: str | None = None
+
+    def __enter__(self) -> Self:
+        self._runtime._runtime._listener = self._on_turn
+        if self._out.is_terminal:
+            from rich.console import Console
+            from rich.live import Live
+
+            self._live = Live(self, console=Console(soft_wrap=True), transient=True, refresh_per_second=8)
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def __rich_console__(self, console: Any, options: Any) -> Iterator[Any]:
+        from rich.text import Text
+
+        seconds = time.monotonic() - self._since
+        line = Text(f"{'⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏'[int(seconds * 8) % 10]} {seconds:.0f} s  {self._activity}", style="cyan")
+        line.truncate(options.max_width - 1, overflow="ellipsis")
+        yield line
+
+    def _on_turn(self, state: RunState, turn: e.Turn) -> None:
+        self.run_id = state.id
+        for event in turn.events:
+            if isinstance(event, e.PlanAccepted) and event.version == 1 and self._runtime._runtime.catalog:
+                self._preview(state, {**event.header, "steps": event.upsert})
+            elif not self._is_left_out(state, event):
+                lines = tell(state, event)
+                for style, step, text in lines[:_DIFF_LINES] if isinstance(event, e.CallEnded) else lines:
+                    self._out.line(("bold", f"{step}: " if step else ""), (style, text))
+        running = listed((call.intent.task for call in state.running.values()), 5)
+        self._activity = printable(f"running {running}" if running else "planning" if state.asked else "waiting")
+
+    def _is_left_out(self, state: RunState, event: e.Event) -> bool:
+        if isinstance(event, e.RunStarted | e.RequestOpened):
+            return self._planning_only
+        if isinstance(event, e.ProposalRefused):
+            return state.planner is None
+        return isinstance(event, _IN_THE_SUMMARY)
+
+    def _preview(self, state: RunState, plan: dict[str, Any]) -> None:
+        report = check(
+            plan,
+            self._runtime._runtime.catalog,
+            inputs={**state.inputs, **{f"answer {n}": answer["answer"] for n, answer in enumerate(state.answers)}},
+            facts=state.started.facts or (),
+            principal=Principal(**state.started.principal),
+            policy=Policy.model_validate(state.setup.get("policy", {})),
+            budget=Budget.model_validate({**state.setup.get("budget", {}), **state.raised}),
+        )
+        self._out.line()
+        show_diagnostics(self._out, [found for found in report.diagnostics if found.severity == "warning"])
+        show_preview(self._out, {"goal": state.goal, **plan}, report, mark_unsourced=state.started.plan is None)
+        self._out.line()

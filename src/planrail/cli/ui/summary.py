@@ -1,0 +1,95 @@
+"""Shows where a run stands, and exactly what each open request asks."""
+
+import json
+
+from planrail.cli.ui.output import Output, Piece, state_piece
+from planrail.core.view import Request, Run, StepStatus
+from planrail.text import brief, call_text, count, listed, shorten
+
+_MOST_STEPS = 60
+
+
+def show_steps(out: Output, run: Run) -> None:
+    steps = run.steps
+    if len(steps) > _MOST_STEPS:
+        states = [step.state for step in steps.values()]
+        out.line("  ", ", ".join(f"{states.count(state):,} {state}" for state in dict.fromkeys(states)))
+        steps = {
+            id: step for id, step in steps.items() if step.state not in ("succeeded", "pending", "skipped", "cancelled")
+        }
+    out.table([[("bold", id), state_piece(step.state), _outcome(step)] for id, step in steps.items()], "  ")
+
+
+def _outcome(step: StepStatus) -> Piece:
+    return shorten(step.error, 200) if step.error else ("dim", "" if step.result is None else brief(step.result, 90))
+
+
+def show_ending(out: Output, run: Run, flag: str) -> None:
+    """`flag` is what a printed command needs in order to find the store."""
+    undone = ", and its rollback waits" if run.requests else f", then {'partly ' * bool(run.open_risks)}rolled back"
+    why = f" ({run.reason})" if run.reason else ""
+    out.line(("bold", f"Run {run.id}: "), state_piece(run.state), why, undone * run.rolled_back)
+    if run.detail:
+        out.line(f"  {run.detail}")
+    for risk in run.open_risks[:_MOST_STEPS]:
+        out.line(("yellow", f"  {risk}"))
+    if run.usage["model_calls"]:
+        tokens = int(run.usage["input_tokens"] + run.usage["output_tokens"])
+        cost = "price unknown (set model_price)" if run.usage["unpriced_tokens"] else f"cost {run.usage['cost']:g}"
+        out.line(("dim", f"  {count(int(run.usage['model_calls']), 'model call')}, {count(tokens, 'token')}, {cost}"))
+    if run.output is not None and not (out.as_json or run.rolled_back):
+        show_value(out, run.output)
+    for request in run.requests:
+        out.line()
+        show_request(out, request)
+        for command in _commands(request):
+            out.line(("cyan", f"  planrail {command}{flag}"))
+    if run.state == "pending":
+        out.line(("cyan", f"  planrail resume {run.id}{flag}"))
+
+
+def show_value(out: Output, value: object) -> None:
+    out.lines(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def show_request(out: Output, request: Request) -> None:
+    """Arguments are shown whole: an approval covers every character of them."""
+    about = f', step "{request.step}"' if request.step else ""
+    out.line(("yellow", f"{request.kind.replace('_', ' ').capitalize()} {request.id}{about}"))
+    out.line(f"  {request.message}")
+    if request.tool:
+        for name, value in (request.arguments or {}).items():
+            source = request.sources.get(name, "")
+            style = "yellow" if "planner" in source or "untrusted" in source else "dim"
+            out.line(
+                f"    {name} = {json.dumps(value, ensure_ascii=False)}", (style, f"  <- {source}" if source else "")
+            )
+    for call in request.details.get("calls", ()):
+        out.line(
+            f"    {call['step']}: {call_text(call['tool'], call['arguments'], most=10**9)}",
+            ("dim", f"  {call.get('risk', '')}"),
+        )
+    notes = [
+        request.changes and f"Since the last request: {'; '.join(request.changes)}.",
+        request.details.get("reversible") is False and "It cannot be undone.",
+        request.details.get("undone_on_failure")
+        and f"{'It' if request.tool else 'What can be undone'} will be undone if the run fails.",
+        request.roles and f"Needs the role {' and '.join(request.roles)}.",
+        request.approvers > 1
+        and f"Needs {request.approvers} approvers; so far: {listed(request.approved_by) or 'none'}.",
+    ]
+    for note in filter(None, notes):
+        out.line(f"  {note}")
+
+
+def _commands(request: Request) -> list[str]:
+    if request.kind == "clarification":
+        return [f'answer {request.id} "…"']
+    if request.kind == "unknown_outcome":
+        return [f"resolve {request.id} --happened", f"resolve {request.id} --not-happened"]
+    more = {"stale": [f"answer {request.id} redo"], "undo": [f"resolve {request.id} --happened"]}
+    return [
+        f"approve {request.id} --as NAME",
+        *more.get(request.details["topic"], ()),
+        f"reject {request.id} --as NAME",
+    ]

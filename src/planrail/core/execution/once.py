@@ -1,0 +1,102 @@
+"""Business keys: a tool's `once` key allows one effect, across all the runs in a store."""
+
+from planrail import values
+from planrail.core.call_equality import call_digest
+from planrail.core.commands import MarkOnce
+from planrail.core.events import Json
+from planrail.core.execution.resolved_call import Candidate
+from planrail.core.state import Call
+from planrail.core.turn import Work
+
+
+def mark(work: Work, key: str | None, *, takes_over: bool = False, undone: bool = False) -> None:
+    """Stores what all this run's attempts under the key come to. It is free only if none may have taken effect."""
+    if key is None:
+        return
+    attempts = work.state.under_key[key]
+    holder = next((call for call in reversed(attempts) if call.stands), None)
+    holder = holder or next((call for call in reversed(attempts) if call.may_stand), None)
+    if holder:
+        record: Json | None = _record(work, holder)
+    else:
+        record = None if any(call.undone for call in attempts) else _left_by_another_run(attempts)
+    work.commands.append(MarkOnce(key, record, takes_over, undone))
+
+
+def _left_by_another_run(attempts: list[Call]) -> Json | None:
+    return attempts[-1].intent.once_before
+
+
+def _record(work: Work, call: Call) -> Json:
+    state, intent = work.state, call.intent
+    record = {
+        "tenant": state.tenant,
+        "run": state.id,
+        "step": call.task.key,
+        "call": call.id,
+        "digest": intent.digest,
+        "requested": _requested(intent.tool, call.requested_arguments),
+        "done": call.stands,
+        "ended": not call.is_open,  # if it is in doubt, no request in this run will settle it
+        "result": call.result,
+    }
+    spec = work.setup.specs.get(intent.tool)
+    if call.outcome == "unstorable":
+        record["error"] = call.error
+    elif call.outcome == "returned" and spec and (complaint := spec.gives.complaint(call.result)):
+        record["error"] = f"its result breaks the tool's schema: {complaint}"
+    return record
+
+
+def _requested(tool: str, arguments: Json) -> str:
+    return values.digest([tool, arguments])
+
+
+def is_same_call(record: Json, call: Candidate) -> bool:
+    """Whatever the tool's version, and whatever ids were generated for it."""
+    if record["digest"] in (call.digest, call_digest(call.spec.name, call.spec.version, call.requested)):
+        return True
+    return _requested(call.spec.name, call.requested) == record.get("requested")
+
+
+def own_call(work: Work, record: Json) -> Call | None:
+    is_own = record["run"] == work.state.id and "call" in record
+    return work.state.calls[record["call"]] if is_own else None
+
+
+def may_repeat(work: Work, record: Json, call: Candidate) -> bool:
+    """An equal idempotent call may, if the effect is in doubt or its own task is polling."""
+    if not (call.spec.idempotent and record["digest"] == call.digest):
+        return False
+    own = own_call(work, record)
+    return not record["done"] or (own is not None and own.task is call.task)
+
+
+def inherited(work: Work, call: Candidate, record: Json | None) -> Json | None:
+    """The record to put back if this attempt turns out to have done nothing."""
+    if record is None or not may_repeat(work, record, call):
+        return None
+    if record["run"] != work.state.id:
+        return record
+    attempts = work.state.under_key.get(call.once or "")
+    return _left_by_another_run(attempts) if attempts else None
+
+
+def answer_on(record: Json, call: Candidate) -> Json | None:
+    """What a person has said of this very attempt."""
+    said = call.task.once_answer
+    return said if said and (said["run"], said["call"]) == (record["run"], record.get("call")) else None
+
+
+def ask_about(work: Work, record: Json, call: Candidate, roles: tuple[str, ...]) -> None:
+    other = "" if is_same_call(record, call) else ", with other arguments,"
+    doubt = "failed, and may or may not have taken effect"
+    if "undone_by" in record:
+        doubt = f"took effect, and may or may not still stand: run {record['undone_by']} has undone its own attempt"
+    where = f'step "{record["step"]}" of run {record["run"]}'
+    message = f"{call.once} is taken by {where}. Its call{other} {doubt}. Find out, then say which."
+    work.ask(
+        "unknown_outcome", "once", message, task=call.task.key, tool=call.spec.name, arguments=call.arguments,
+        risk=call.spec.risk, roles=list(roles) or None,
+        details={"key": call.once, **{name: record[name] for name in ("run", "step", "call")}},
+    )  # fmt: skip

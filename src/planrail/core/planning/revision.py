@@ -1,0 +1,228 @@
+"""Merges a proposal into the plan as it stands, and works out what that means for the work already done."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from planrail import values
+from planrail.checks.report import Diagnostic
+from planrail.core.execution.compensation import can_undo
+from planrail.core.state import ENDED, NOT_BEGUN, Call, Task
+from planrail.core.turn import Work
+from planrail.plans.document import Plan, Step
+from planrail.plans.graph import Graph
+from planrail.plans.references import Reference, fill
+from planrail.text import brief
+
+_CALL_FIELDS = ("tool", "version", "arguments", "for_each", "goal", "planner")
+
+
+@dataclass
+class Revision:
+    graph: Graph
+    upsert: list[Step]
+    remove: list[str] = field(default_factory=list)
+    reset: list[str] = field(default_factory=list)
+    retry: list[str] = field(default_factory=list)
+    undo: list[Call] = field(default_factory=list)
+    faults: list[Diagnostic] = field(default_factory=list)
+    left_behind: dict[str, list[str]] = field(default_factory=dict)
+    must_wait: bool = False  # for a call whose outcome decides what has to be undone
+
+
+def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
+    """`proposed` holds the steps to put in. With no `remove` it is a replacement: unfinished steps it omits go."""
+    if not work.state.plan_version:
+        return Revision(Graph(proposed), proposed.steps)
+    tasks, old = work.state.steps, {id: node.step for id, node in work.graph.nodes.items()}
+    proposed = proposed.model_copy(update={"steps": [_reopened(work, step) for step in proposed.steps]})
+    incoming = {step.id: step for step in reversed(proposed.steps)}
+    faults = [
+        Diagnostic("unknown_dependency", f'remove names "{id}", which is not a step.', "Name a step of the plan.")
+        for id in remove or ()
+        if id not in old
+    ]
+    unwanted = set(old if remove is None else remove) - incoming.keys()
+    if work.state.whole_of:
+        unwanted = {id for id in old if id not in incoming and _goes(work, id, incoming, unwanted, remove is None)}
+    gone = {id for id in unwanted & old.keys() if not _is_finished(work, old[id])}
+    changes = {id: how for id in incoming if id in old and (how := _change(work, old[id], incoming[id]))}
+    upsert = [
+        _without_parts(step, gone)
+        for step in proposed.steps
+        if step.id not in old or step.id in changes or incoming[step.id] is not step
+    ]
+    kept = [_without_parts(incoming[id] if id in changes else step, gone) for id, step in old.items() if id not in gone]
+    upsert += [step for step in kept if step.id not in changes and step is not old[step.id]]
+    added = [step for step in proposed.steps if step.id not in old or incoming[step.id] is not step]
+    graph = Graph(proposed.model_copy(update={"steps": [*kept, *added]}))
+
+    roots = [id for id, how in changes.items() if how != "excused"]
+    superseded = _parts_of_redefined_steps(work, incoming, changes)
+    changed = [*roots, *(id for id in superseded if id not in gone)]
+    followers = [follower.id for id in changed for follower in graph.nodes[id].followers]
+    behind = graph.downstream(id for id in followers if id not in superseded) - superseded.keys()
+    reset = [id for id in old if id not in gone and (id in behind or changes.get(id) == "redefined")]
+    retry = [id for id in roots if changes[id] == "retried" and id not in behind]
+    revision = Revision(graph, upsert, [id for id in old if id in gone], reset, retry, faults=faults)
+    for id, step in old.items():
+        touched = (
+            id in gone
+            or (id in changes and incoming[id] != step and not _only_its_parts_differ(step, incoming[id]))
+            or (id in behind and tasks[id].state not in NOT_BEGUN)
+        )
+        if step.locked and touched:
+            faults.append(
+                Diagnostic("locked_step", "This step is locked, and the revision changes it.", "Leave it as it is.", id)
+            )
+        elif changes.get(id) == "retried" and (
+            dropped := set(step.success_criteria) - set(incoming[id].success_criteria)
+        ):
+            faults.append(
+                Diagnostic("goal_dropped", f"The revision drops `{min(dropped)}`.", "Keep the step's criteria.", id)
+            )
+    _account_for_effects(work, revision, superseded)
+    return revision
+
+
+def _reopened(work: Work, step: Step) -> Step:
+    """An open step loses its parts if its goal changes, or its condition does before it has finished."""
+    old = work.graph.nodes[step.id].step if step.parts is not None and step.id in work.graph.nodes else None
+    if old is None or old.parts is None:
+        return step
+    if old.goal == step.goal and (old.when == step.when or _is_finished(work, old)):
+        return step
+    if new_parts := [id for id in step.parts or () if id not in old.parts]:
+        return step.model_copy(update={"parts": new_parts})
+    return step.model_copy(update={"parts": None, "output": None, "partial": False})
+
+
+def _goes(work: Work, id: str, incoming: dict[str, Step], unwanted: set[str], is_replacement: bool) -> bool:
+    """Parts go with their open step. Those that another planner wrote stay with it, if a replacement omits them."""
+    whole = work.state.whole_of.get(id)
+    if whole is None or (whole in incoming and id in (incoming[whole].parts or ())):
+        return id in unwanted
+    if id in unwanted and not (is_replacement and whole in work.state.delegations):
+        return True
+    if whole in incoming:
+        return _change(work, work.graph.nodes[whole].step, incoming[whole]) not in (None, "excused")
+    return _goes(work, whole, incoming, unwanted, is_replacement)
+
+
+def _parts_of_redefined_steps(work: Work, incoming: dict[str, Step], changes: dict[str, str]) -> dict[str, str]:
+    """What they did was for a goal that their step no longer has. Each is given with that step."""
+    nodes = work.graph.nodes
+    wholes = {id for id in changes if incoming[id].goal != nodes[id].step.goal}
+    return {
+        part: whole
+        for part in (work.state.whole_of if wholes else ())
+        for whole in work.state.enclosing(part)[1:]
+        if whole in wholes and part not in incoming
+    }
+
+
+def _only_its_parts_differ(old: Step, new: Step) -> bool:
+    """Locking an open step fixes its goal and its place, and leaves its planner free to expand it."""
+    free = ("parts", "output", "partial", "achieve", "success_criteria")
+    promises_no_less = {*old.achieve, *old.success_criteria} <= {*new.achieve, *new.success_criteria}
+    as_before = new.model_copy(update={name: getattr(old, name) for name in free})
+    return old.goal is not None and promises_no_less and as_before == old
+
+
+def _is_finished(work: Work, step: Step) -> bool:
+    state = work.state.steps[step.id].state
+    return state in ENDED and (state != "failed" or step.optional)
+
+
+def _without_parts(step: Step, gone: set[str]) -> Step:
+    if not gone.intersection(step.parts or ()):
+        return step
+    return step.model_copy(update={"parts": [id for id in step.parts or () if id not in gone]})
+
+
+def _change(work: Work, old: Step, new: Step) -> str | None:
+    task = work.state.steps[old.id]
+    if values.digest([getattr(old, name) for name in _CALL_FIELDS]) != values.digest(
+        [getattr(new, name) for name in _CALL_FIELDS]
+    ):
+        return "redefined"
+    if task.state == "failed" and not old.optional:
+        return "excused" if new == old.model_copy(update={"optional": True}) else "retried"
+    is_listed_again = old.parts is not None and new.parts is None and new.when == old.when
+    if task.state in ("succeeded", "running", "unknown") or new == old or is_listed_again:
+        return None  # the call is made or under way, so how it was ordered no longer matters
+    return "expanded" if new.parts is not None and old.parts is None else "retried"
+
+
+def _account_for_effects(work: Work, revision: Revision, superseded: dict[str, str]) -> None:
+    state, graph, redone = work.state, work.graph, set(revision.reset)
+    revision.left_behind = {
+        id: [node.id for node in graph.order if graph.precedes(node, graph.nodes[id])]
+        for id in revision.remove
+        if any(call.intent.side_effects for call in state.steps[id].calls)
+    }
+    outdated = {call: id for id in revision.reset for call in state.steps[id].calls}
+    outdated |= {call: whole for id, whole in superseded.items() for call in state.steps[id].calls}
+    # Removing a step does not hide its effect from a change to what it rested on.
+    for call in state.calls if redone else ():
+        if call.intent.undoes is None and (above := redone.intersection(_rested_on(call, revision))):
+            outdated.setdefault(call, min(above))
+    retried = [call for id in revision.retry for call in state.steps[id].calls]
+    revision.must_wait = any(call.is_open and call.intent.side_effects for call in (*outdated, *retried))
+    leaving = {*redone, *revision.remove, *superseded}
+    for call, id in outdated.items():
+        if not call.stands or any(t.step not in leaving and _still_has(work, t, call) for t in call.holders):
+            continue
+        if can_undo(work, call):
+            revision.undo.append(call)
+        else:
+            message = f"The revision reruns this step, but {call.intent.tool} took effect and cannot be undone."
+            hint = "Leave this step and those before it as they are, and add new steps."
+            revision.faults.append(Diagnostic("irreversible", message, hint, id))
+
+
+def _still_has(work: Work, holder: Task, call: Call) -> bool:
+    """A step that went stale has a new task, and its calls stay its own: a person may yet keep them."""
+    step = work.state.steps.get(holder.step)
+    may_be_kept = step is not None and step.went_stale and call.reusable and not call.intent.idempotent
+    return may_be_kept or work.state.tasks.get(holder.key) is holder
+
+
+def _rested_on(call: Call, revision: Revision) -> list[str]:
+    return call.rested_on or revision.left_behind.get(call.task.step, [])
+
+
+def describe(work: Work, revision: Revision) -> list[str]:
+    """The diff between two versions, one line a step."""
+    old = work.state.definitions
+    lines = [f"- {id}" for id in revision.remove]
+    for step in revision.upsert:
+        new = step.model_dump(by_alias=True, exclude_defaults=True)
+        if step.id not in old:
+            lines.append(
+                f"+ {step.id}: {step.tool or step.goal} {brief(step.arguments) if step.arguments else ''}".strip()
+            )
+            continue
+        before = old[step.id]
+        changed = [
+            f"{k} {brief(before.get(k), 60)} -> {brief(new.get(k), 60)}"
+            for k in {**before, **new}
+            if before.get(k) != new.get(k)
+        ]
+        lines.append(f"~ {step.id}: {'; '.join(changed) or 'tried again'}")
+    return lines + [f"! {call.intent.task}: undo {call.intent.tool}" for call in revision.undo]
+
+
+def fingerprint(graph: Graph) -> str:
+    """Equal for plans that differ only in ids, in the order that steps are written, and in descriptions."""
+    marks: dict[str, str] = {}
+
+    def by_content(reference: Reference) -> Any:
+        return [[marks.get(path.root, path.root), *path.segments] for path in reference.paths]
+
+    for node in graph.order:
+        step = node.step
+        settings = [step.tool, step.goal, step.when, step.optional, step.success_criteria, step.poll and step.poll.for_]
+        settings += [step.planner, step.partial] if step.planner else []
+        order = sorted(marks[id] for id in node.follows)
+        marks[node.id] = values.digest([settings, fill([node.arguments, node.for_each], by_content), order])
+    return values.digest(sorted(set(marks.values())))

@@ -1,0 +1,231 @@
+"""Opens a SQLite store, checks its format, and turns the database's errors into ones that name the fix."""
+
+import contextlib
+import os
+import secrets
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+from planrail.errors import StoreError
+from planrail.journal.db import sqlite_checkpoints, sqlite_forks
+from planrail.journal.db.base import FORMAT, INDEXES, TABLES, Liveness, Session, require_format
+from planrail.journal.db.process_locks import Presence
+
+_APPLICATION_ID = 0x504C524C  # "PLRL"
+_BUSY_SECONDS = 30
+MOVED, ARCHIVED = "its runs have moved to ", "it is an archive"
+
+
+class Connection(sqlite3.Connection):
+    """Threads may share it, since they use it only inside a transaction, one at a time."""
+
+    _log: BinaryIO | None = None
+
+    def has_full_log(self, path: str) -> bool:
+        """The log file stays the same one for as long as a connection is open, and SQLite holds no lock on it."""
+        if self._log is None:
+            try:
+                self._log = open(f"{path}-wal", "rb", buffering=0)  # noqa: SIM115
+            except FileNotFoundError:  # another program has taken the store out of WAL mode
+                return False
+        return sqlite_checkpoints.is_full(self._log)
+
+    def close(self) -> None:
+        if self._log is not None:
+            self._log.close()
+        super().close()
+
+
+class Sqlite:
+    """WAL, with every commit synced. Any number of processes on one machine may share it."""
+
+    is_remote, users = False, 0
+
+    def __init__(self, store: str) -> None:
+        """A store is a file, or a folder that holds runs.db."""
+        name = os.path.expanduser(store)
+        is_folder = name.endswith(("/", os.sep)) or os.path.isdir(name) or os.path.basename(name) == ".planrail"
+        self.name = os.path.realpath(os.path.join(name, "runs.db") if is_folder else name)
+        self._presence = Presence(f"{self.name}-drivers")
+        self._connections: dict[bool, Connection] = {}  # by whether their commits are synced
+        weakref.finalize(self, _close, self._connections).atexit = False  # or one could outlast this, and cross a fork
+        self.start_afresh()
+        sqlite_forks.watch(self)
+
+    def start_afresh(self) -> list[Connection]:
+        """Takes a new token, as a forked child must, and gives up the connections without closing them."""
+        self._token, self.turn = secrets.token_hex(8), threading.RLock()
+        self._current: Connection | None = None
+        self._user: int | None = None
+        return [self._connections.pop(synced) for synced in list(self._connections)]
+
+    def _connection(self, *, synced: bool) -> Connection:
+        if synced not in self._connections:
+            self._connections[synced] = connect(self.name, synced=synced)
+        return self._connections[synced]
+
+    @property
+    def exists(self) -> bool:
+        return os.path.exists(self.name)
+
+    @property
+    def token(self) -> str:
+        try:
+            self._presence.hold(self._token)
+        except OSError as error:
+            raise _store_error(self.name, error) from None
+        return self._token
+
+    @property
+    def is_in_transaction(self) -> bool:
+        return self._user is not None
+
+    def transaction(self, *, writes: bool = True, synced: bool = True) -> contextlib.AbstractContextManager[Session]:
+        if self._current and self._user == threading.get_ident():
+            return contextlib.nullcontext(self._current)
+        return self._transaction(writes, synced)
+
+    @contextlib.contextmanager
+    def _transaction(self, writes: bool, synced: bool) -> Iterator[Connection]:
+        with self.turn:
+            try:
+                self._user = threading.get_ident()
+                connection = self._current = self._connection(synced=synced)
+                try:
+                    connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+                    if writes and sqlite_checkpoints.HAS_RESET_BUG and connection.has_full_log(self.name):
+                        sqlite_checkpoints.checkpoint(connection, self._connection(synced=not synced))
+                    yield connection
+                    if self._current is connection:  # it is not in a child that was forked meanwhile
+                        connection.execute("COMMIT")
+                finally:
+                    if self._current is connection:
+                        connection.rollback()
+            except (sqlite3.Error, OSError) as error:
+                raise _store_error(self.name, error) from None
+            finally:
+                self._user = self._current = None
+
+    def hold_runs(self, runs: Sequence[str], *, is_slow: bool = False) -> dict[str, str | None]:
+        """Writers take turns anyway, and no run is ever taken from a live process."""
+        return {}
+
+    def hold_locks(self) -> None:
+        pass
+
+    def liveness(self, token: str) -> Liveness:
+        with explained(self.name):
+            if token == self._token or self._presence.probe(token) == "held":
+                return "alive"
+        self._presence.remove_if_free(token)
+        return "dead"
+
+    def disconnect(self) -> None:
+        with self.turn:
+            _close(self._connections)
+
+    def close(self) -> None:
+        self._presence.release()
+        self._presence.remove_if_free(self._token)
+        self.disconnect()
+
+
+def _close(connections: dict[bool, Connection]) -> None:
+    while connections:
+        connections.popitem()[1].close()
+
+
+def seal(db: Session, why: str) -> None:
+    """From now on no run in it can be started, answered or driven."""
+    refusal = "SELECT RAISE(ABORT, '{}')".format(why.replace("'", "''"))
+    for name in ("turns", "mail"):
+        db.execute(f"CREATE TRIGGER moved_{name} BEFORE INSERT ON {name} BEGIN {refusal}; END")
+
+
+def _store_error(path: str, error: BaseException) -> StoreError:
+    kind = getattr(error, "sqlite_errorname", "")
+    hint = "Check the disk's space and the file's permissions, then resume the run."
+    if kind.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        hint = "It is damaged, or is not a Planrail store. Restore a backup, or name another with --store."
+    elif kind.startswith("SQLITE_BUSY"):
+        hint = f"Another program has kept it locked for {_BUSY_SECONDS} s. Stop that, then resume the run."
+    elif str(error).startswith(MOVED):
+        hint = "Name that one with --store. This one can only be read."
+    elif str(error) == ARCHIVED:
+        hint = "Its runs can only be read."
+    return StoreError(f"Cannot use the store {path}: {getattr(error, 'strerror', None) or error}.", hint)
+
+
+@contextlib.contextmanager
+def explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise _store_error(path, error) from None
+
+
+def connect(path: str, *, synced: bool = True) -> Connection:
+    sqlite_forks.require_not_inherited(path)
+    with explained(path):
+        folder = os.path.dirname(path)
+        if not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
+            if os.path.basename(folder) == ".planrail":
+                with open(os.path.join(folder, ".gitignore"), "w") as file:
+                    file.write("*\n")
+        connection = sqlite3.connect(
+            path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=Connection
+        )
+        try:
+            connection.execute(
+                f"PRAGMA wal_autocheckpoint={0 if sqlite_checkpoints.HAS_RESET_BUG else sqlite_checkpoints.PAGES}"
+            )
+            _prepare(connection, path)
+            connection.execute(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
+            connection.execute(f"PRAGMA fullfsync={int(synced)}")  # macOS otherwise leaves data in the drive's cache
+            connection.execute("PRAGMA checkpoint_fullfsync=1")
+        except BaseException:
+            connection.close()
+            raise
+    return connection
+
+
+def _prepare(connection: Connection, path: str) -> None:
+    if _is_blank(connection, path):
+        _switch_to_wal(connection)
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
+            if _is_blank(connection, path):  # another process may have got here first
+                for table in TABLES:
+                    connection.execute(f"CREATE TABLE {table}")
+                for index in INDEXES:
+                    connection.execute(f"CREATE INDEX {index}")
+                connection.execute(f"PRAGMA application_id={_APPLICATION_ID}")
+                connection.execute(f"PRAGMA user_version={FORMAT}")
+
+
+def _is_blank(connection: sqlite3.Connection, path: str) -> bool:
+    query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    owner, version, tables = connection.execute(query).fetchone()
+    if tables and owner != _APPLICATION_ID:
+        raise StoreError(f"{path} is another program's database.", "Name a file of Planrail's own with --store.")
+    if tables:
+        require_format(path, version)
+    return not tables
+
+
+def _switch_to_wal(connection: sqlite3.Connection) -> None:
+    """This one statement does not honour the busy time-out."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

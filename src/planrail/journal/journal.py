@@ -1,0 +1,372 @@
+"""The journal: each run's turns and mail, and who drives it."""
+
+import contextlib
+import copy
+import os
+import threading
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self, cast
+from weakref import WeakSet
+
+from planrail import values
+from planrail.core.events import Observation, RunStarted, Turn, decode, encode
+from planrail.errors import InputError, RunBusy, StoreError
+from planrail.journal.blobs import Unpacker, pack, references
+from planrail.journal.db.base import AWAY_SECONDS, Database, Session, open_database
+from planrail.journal.index import WORKERS, Index
+from planrail.journal.locks import LockTable, indexable
+from planrail.journal.outbox import Outbox, queue_messages
+from planrail.journal.records import RUN_COLUMNS, Batch, History, Mail, RunSummary, request_summary
+from planrail.journal.tokens import Tokens
+from planrail.memory import collector_paused
+from planrail.text import shorten
+
+if TYPE_CHECKING:  # it would import pydantic, which reading a run does not need
+    from planrail.core.commands import MarkOnce
+
+_PUT_REQUEST = (
+    "INSERT INTO requests SELECT ?, id, tenant, ?, ? FROM runs WHERE id = ? "
+    "ON CONFLICT (id) DO UPDATE SET due = excluded.due, summary = excluded.summary"
+)
+_PUT_ONCE = "INSERT INTO once VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET record = excluded.record"
+_RETRY_SECONDS = 1.0
+
+_journals: WeakSet["Journal"] = WeakSet()
+
+
+class Journal:
+    def __init__(self, store: str | os.PathLike[str]) -> None:
+        self._db = open_database(store)
+        self._store = store if self._db.is_remote else self._db.name
+        self.path, self.is_remote = self._db.name, self._db.is_remote
+        self._start_afresh()
+        _journals.add(self)
+
+    def _start_afresh(self) -> None:
+        self._owed: deque[Callable[[], object]] = deque()
+        self._paying, self._retrying = threading.RLock(), threading.Lock()
+
+    @property
+    def index(self) -> Index:
+        return Index(self._db)
+
+    @property
+    def locks(self) -> LockTable:
+        return LockTable(self._db)
+
+    @property
+    def outbox(self) -> Outbox:
+        return Outbox(self._db)
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens(self._db)
+
+    def transaction(self) -> contextlib.AbstractContextManager[object]:
+        """All that this thread does with the journal meanwhile shares one synced commit."""
+        return self._db.transaction()
+
+    def heir(self) -> Self:
+        """The same journal, which keeps this process's locks alive until it too is closed."""
+        with self._paying:
+            self._db.users += 1
+            _journals.add(heir := copy.copy(self))
+            return heir
+
+    def close(self) -> None:
+        with self._paying:
+            database, self._db = self._db, open_database(self._store)
+            database.users -= 1
+            if database.users < 0:
+                database.close()
+
+    def eventually(self, write: Callable[[], object]) -> None:
+        """If it cannot be written now, `catch_up` writes it later, in its turn."""
+        self._owed.append(write)
+        try:
+            self.catch_up()
+        except StoreError:
+            if self.is_remote:
+                self._retry_later(self._db)
+
+    def _retry_later(self, database: Database) -> None:
+        if self._retrying.acquire(blocking=False):
+            threading.Thread(target=self._retry, args=[database], name="planrail-retry", daemon=True).start()
+
+    def _retry(self, database: Database) -> None:
+        """A process that is idle after an outage would otherwise keep its runs, locks and late results to itself."""
+        try:
+            while self._owed and database.users >= 0:
+                time.sleep(_RETRY_SECONDS)
+                with self._paying, contextlib.suppress(StoreError):
+                    if database.users >= 0:  # it has not been closed meanwhile
+                        self.catch_up()
+        finally:
+            self._retrying.release()
+        if self._owed and database.users >= 0:  # one was added as this thread was ending
+            self._retry_later(database)
+
+    @property
+    def owes(self) -> bool:
+        return bool(self._owed)
+
+    def catch_up(self) -> None:
+        while self._owed:
+            with self._paying:
+                if self._owed:
+                    self._owed[0]()
+                    self._owed.popleft()
+
+    # Reading
+
+    def runs(self, limit: int | None = None) -> list[RunSummary]:
+        """The newest first."""
+        if not self._db.exists:
+            return []
+        with self._db.transaction(writes=False) as db:
+            query = f"SELECT {RUN_COLUMNS} FROM runs ORDER BY rowid DESC LIMIT ?"
+            return [RunSummary(*row) for row in db.execute(query, [2**62 if limit is None or limit < 0 else limit])]
+
+    def read(self, run: str) -> History:
+        self._require_store(run)
+        with self._db.transaction(writes=False) as db:
+            return self._history(db, run)
+
+    def _require_store(self, run: str) -> None:
+        """Looking for a run must not leave an empty file behind."""
+        if not isinstance(run, str):
+            raise InputError(f"A run is named by its id, not by a {type(run).__name__}.", "Pass run.id.")
+        if not self._db.exists:
+            raise InputError(
+                f'There is no run "{shorten(run, 40)}": the store {self.path} does not exist.',
+                "Run this in the folder where the run was started, or name its store with --store.",
+            )
+
+    def turns_from(self, run: str, first: int) -> list[Turn]:
+        with self._db.transaction(writes=False) as db:
+            return self._history(db, run, first).turns
+
+    @collector_paused()
+    def _history(self, db: Session, run: str, first: int = 0) -> History:
+        query = "SELECT number, at, events, crc FROM turns WHERE run = ? AND number >= ? ORDER BY number"
+        rows, blobs, turns = db.execute(query, [run, first]), unpacker(db), []
+        try:
+            for expected, (number, at, text, crc) in enumerate(rows, first):
+                if number != expected or zlib.crc32(text.encode()) != crc:
+                    raise ValueError(f"entry {expected} is missing or altered")
+                turns.append(Turn(at, [decode(data) for data in blobs.unpack(text)]))
+            mail = _mail(db, run)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise StoreError(
+                f"Run {run} in {self.path} is damaged: {error}.", "Restore the store from a backup."
+            ) from None
+        if not (turns or first):
+            raise InputError(f'There is no run "{shorten(run, 40)}" in {self.path}.', "See the ids with: planrail list")
+        return History(turns, mail)
+
+    def runs_with_mail(self) -> set[str]:
+        with self._db.transaction(writes=False) as db:
+            return _with_mail(db)
+
+    def once(self, key: str) -> dict[str, Any] | None:
+        with self._db.transaction(writes=False) as db:
+            row = db.execute("SELECT record FROM once WHERE key = ?", [indexable(key)]).fetchone()
+            return unpacker(db).unpack(row[0]) if row else None
+
+    # Writing
+
+    def post(self, run: str, compose: Callable[[History], Iterable[Observation]]) -> None:
+        """Leaves messages for the run's driver. Writers take turns, so of two that race, the second sees the first."""
+        self._require_store(run)
+        with self._db.transaction() as db:
+            self._db.hold_runs([run], is_slow=True)
+            for message in compose(self._history(db, run)):
+                self.send(run, message)
+
+    def send(self, run: str, message: Observation) -> None:
+        """A message that holds whatever the run's state."""
+        blobs: dict[str, str] = {}
+        text = pack(encode(message), blobs)
+        with self._db.transaction() as db:
+            driver = self._db.hold_runs([run]).get(run)
+            store_blobs(db, blobs)
+            db.execute("INSERT INTO mail (run, event) VALUES (?, ?)", [run, text])
+            if self.is_remote and driver is None:
+                self.index.wake(run)
+
+    def commit(self, batches: Sequence[Batch]) -> list[Mail]:
+        """One synced transaction for them all. Returns each run's new mail."""
+        blobs: dict[str, str] = {}
+        rows: list[Any] = []
+        for batch in batches:
+            for number, turn in enumerate(batch.turns, batch.first_turn):
+                text = pack([encode(event) for event in turn.events], blobs)
+                rows.append((batch.run, number, turn.at, text, zlib.crc32(text.encode())))
+        with self._db.transaction() as db:
+            if self.is_remote:
+                self._fence([batch.run for batch in batches if batch.first_turn])
+            for batch in batches:
+                if batch.summary or batch.requests or batch.once or batch.mail_taken or batch.locks:
+                    self._write_besides(db, batch, blobs)
+            store_blobs(db, blobs)
+            db.executemany("INSERT INTO turns VALUES (?, ?, ?, ?, ?)", rows)
+            with_mail = _with_mail(db)
+            mail = [_mail(db, batch.run) if batch.run in with_mail else [] for batch in batches]
+            for batch, letters in zip(batches, mail, strict=True):
+                if batch.release and not letters:
+                    db.execute("UPDATE runs SET driver = NULL WHERE id = ?", [batch.run])
+            return mail
+
+    def _fence(self, runs: list[str]) -> None:
+        drivers = self._db.hold_runs(runs)
+        for run in runs:
+            if drivers.get(run) != self._db.token:
+                raise RunBusy(f"Another process has taken run {run} over.", f"Follow it with: planrail status {run}")
+
+    def _write_besides(self, db: Session, batch: Batch, blobs: dict[str, str]) -> None:
+        run = batch.run
+        if batch.summary and batch.first_turn == 0:
+            self._create(db, batch)
+        elif batch.summary:
+            query = "UPDATE runs SET state = ?, reason = ?, goal = ?, unfinished = ?, rolled_back = ? WHERE id = ?"
+            db.execute(query, [*batch.summary, run])
+        for id, request in (batch.requests or {}).items():
+            if request is None:
+                db.execute("DELETE FROM requests WHERE id = ?", [id])
+            else:
+                db.execute(_PUT_REQUEST, [id, request.expires_at, values.dumps(request_summary(request)), run])
+        if batch.requests or (batch.summary and not batch.summary.unfinished):
+            queue_messages(db, batch)
+        for mark in batch.once:
+            self._mark_once(db, run, mark, blobs)
+        for ticket, names in batch.locks or ():
+            self.locks.hold(ticket, names)
+        if batch.mail_taken:
+            db.execute("DELETE FROM mail WHERE run = ? AND number <= ?", [run, batch.mail_taken])
+
+    def _mark_once(self, db: Session, run: str, mark: "MarkOnce", blobs: dict[str, str]) -> None:
+        held = None
+        if not mark.takes_over:
+            store_blobs(db, blobs)  # a record from earlier in this commit may refer to them
+            held = self.once(mark.key)
+        record = mark.over(held, run)
+        if record is None:
+            db.execute("DELETE FROM once WHERE key = ?", [indexable(mark.key)])
+        elif record is not held:
+            db.execute(_PUT_ONCE, [indexable(mark.key), pack(record, blobs)])
+
+    def _create(self, db: Session, batch: Batch) -> None:
+        started = cast(RunStarted, batch.turns[0].events[0])
+        host = batch.host or (started.origin or {}).get("host")
+        owners = [started.principal["tenant"], started.principal["name"], host, self._db.token]
+        query = "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) ON CONFLICT DO NOTHING"
+        if not db.execute(query, [batch.run, *(batch.summary or ()), batch.turns[0].at, *owners]).rowcount:
+            raise RunBusy(f"Another process has started run {batch.run}.")
+        if host == WORKERS:
+            self.index.wake(batch.run)
+
+    # One driver at a time
+
+    def claim(self, run: str, *, as_worker: bool = False) -> History:
+        """Takes the run, unless a live driver in another journal has it. The caller knows about its own.
+
+        A worker takes it even then, since Temporal has given up on that driver.
+        """
+        self._require_store(run)
+        self.catch_up()
+        token = self._db.token
+        with self._db.transaction(synced=False) as db:
+            self._db.hold_runs([run])
+            driver, host = db.execute("SELECT driver, host FROM runs WHERE id = ?", [run]).fetchone() or (None, None)
+            if not as_worker and host == WORKERS:
+                raise _driven_elsewhere(run)
+            if not as_worker and driver != token:
+                self._require_gone(run, driver)
+            db.execute("UPDATE runs SET driver = ? WHERE id = ?", [token, run])
+        return self.read(run)
+
+    def hand_to_workers(self, run: str) -> None:
+        with self._db.transaction():
+            self._require_gone(run, self._db.hold_runs([run]).get(run))
+            self.index.set_host(run, WORKERS)
+            self.index.wake(run)
+
+    def _require_gone(self, run: str, driver: str | None) -> None:
+        liveness = "dead" if driver is None else self._db.liveness(driver)
+        if liveness == "alive":
+            raise _driven_elsewhere(run)
+        if liveness == "away":
+            raise RunBusy(
+                f"The process that drives run {run} has lost its connection to the store, and may still be running.",
+                f"Try again in {AWAY_SECONDS} s. Unless it is back by then, the run can be taken over.",
+            )
+
+    def _is_there(self, driver: str | None) -> bool:
+        return driver is not None and self._db.liveness(driver) in ("alive", "away")
+
+    def _driver_of(self, run: str) -> str | None:
+        with self._db.transaction(writes=False) as db:
+            return cast(str | None, db.execute("SELECT driver FROM runs WHERE id = ?", [run]).fetchone()[0])
+
+    def is_driven(self, run: str) -> bool:
+        return self._is_there(self._driver_of(run))
+
+    def is_ours(self, run: str) -> bool:
+        return self._driver_of(run) == self._db.token
+
+    def release(self, run: str) -> None:
+        def write() -> None:
+            with self._db.transaction(synced=False) as db:
+                db.execute("UPDATE runs SET driver = NULL WHERE id = ? AND driver = ?", [run, self._db.token])
+
+        self.eventually(write)
+
+
+def _driven_elsewhere(run: str) -> RunBusy:
+    return RunBusy(f"Another process is driving run {run}.", f"Follow it with: planrail status {run}")
+
+
+def _leave_writes_to_parent() -> None:
+    for journal in list(_journals):
+        journal._start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_writes_to_parent)
+
+
+def unpacker(db: Session) -> Unpacker:
+    def blob(name: str) -> str:
+        if row := db.execute("SELECT value FROM blobs WHERE name = ?", [name]).fetchone():
+            return str(row[0])
+        raise ValueError(f"value {name} is missing")
+
+    return Unpacker(blob)
+
+
+def blobs_behind(db: Session, texts: Iterable[str], known: set[str]) -> Iterator[tuple[str, str]]:
+    """Each value that the texts need, however deep, and that is not yet among `known`. It is added there."""
+    wanted = [name for text in texts for name in references(text)]
+    while wanted:
+        if (name := wanted.pop()) not in known:
+            known.add(name)
+            for (value,) in db.execute("SELECT value FROM blobs WHERE name = ?", [name]).fetchall():
+                wanted += references(value)
+                yield name, value
+
+
+def store_blobs(db: Session, blobs: dict[str, str]) -> None:
+    if blobs:  # in order, or two writers of the same ones could deadlock
+        db.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", sorted(blobs.items()))
+
+
+def _with_mail(db: Session) -> set[str]:
+    return {run for (run,) in db.execute("SELECT DISTINCT run FROM mail")}
+
+
+def _mail(db: Session, run: str) -> Mail:
+    rows = db.execute("SELECT number, event FROM mail WHERE run = ? ORDER BY number", [run]).fetchall()
+    return [(number, cast(Observation, decode(unpacker(db).unpack(text)))) for number, text in rows]

@@ -1,0 +1,55 @@
+"""The `hybrid` planner: while something is missing, it looks around with read-only tools. Then it plans backward."""
+
+from dataclasses import replace
+from typing import Any
+
+from planrail.core.planner_api import PlannerContext
+from planrail.planners import decisions
+from planrail.planners.builtin.goal import GoalPlanner
+from planrail.planners.builtin.react import next_calls
+from planrail.planners.deps import Assets
+from planrail.text import listed
+
+MOST_LOOKS = 5
+
+
+class HybridPlanner:
+    def __init__(self, assets: Assets) -> None:
+        self.assets, self.backward = assets, GoalPlanner(assets)
+
+    async def next_step(self, context: PlannerContext) -> dict[str, Any]:
+        notes = decisions.notes_of(context) if context.trigger != "new_goal" else {}
+        if "missing" not in notes:
+            decision = await self.backward.next_step(replace(context, notes=notes.get("backward")))
+            notes["backward"] = decision.get("notes", notes.get("backward"))
+            is_blocked = decision["decision"] in ("clarify", "give_up") and not context.failed_steps
+            if not is_blocked or "looks" in notes or all(spec.has_side_effects for spec in context.tools):
+                return {**decision, "notes": notes}
+            notes = {"missing": decision.get("question") or decision["reason"], "looks": 0}
+            context = decisions.afresh(context)
+        if look := await self._look(context, notes):
+            return look
+        decision = await self.backward.from_words(decisions.afresh(context), {})
+        return {**decision, "notes": {"looks": notes["looks"], "backward": decision.get("notes")}}
+
+    async def _look(self, context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any] | None:
+        if notes["looks"] >= MOST_LOOKS or context.refusals:
+            return None
+        task = f"Only gather information, and finish once you have it. What is missing: {notes['missing']}"
+        harmless = {
+            name: tuple(spec for spec in getattr(context, name) if not spec.has_side_effects)
+            for name in ("tools", "relevant_tools")
+        }
+        looking = replace(context, tools=harmless["tools"], relevant_tools=harmless["relevant_tools"])
+        decision = await next_calls(self.assets, looking, task)
+        made = [(step.tool, step.arguments) for step in context.steps.values()]
+        allowed = {spec.name for spec in looking.tools}  # a model can name a tool that it was not shown
+        calls = [
+            c for c in decision.get("calls", ()) if c["tool"] in allowed and (c["tool"], c["arguments"]) not in made
+        ]
+        if not calls:
+            return None
+        said = f"gathering: {notes['missing']}"
+        if refused := [call["tool"] for call in decision["calls"] if call["tool"] not in allowed]:
+            said += f" Not called, since only reads are made meanwhile: {listed(refused)}."
+        return {**decision, "calls": calls, "reason_summary": said, "notes": {**notes, "looks": notes["looks"] + 1}}

@@ -1,0 +1,38 @@
+"""The `plan` planner: the model writes the whole graph, reads the check's diagnostics, and repairs it."""
+
+from typing import Any
+
+from planrail import values
+from planrail.core.planner_api import PlannerContext
+from planrail.planners import decisions
+from planrail.planners.deps import Assets
+from planrail.planners.llm.plan_generation import write_plan
+
+_SCOPES = {
+    "step": "Change only the failed step, or put other steps in its place.",
+    "rest": "Plan the rest again, from where things now stand.",
+    "plan": "Think the whole plan over.",
+}
+
+
+class PlanPlanner:
+    def __init__(self, assets: Assets) -> None:
+        self.assets = assets
+
+    async def next_step(self, context: PlannerContext) -> dict[str, Any]:
+        if context.trigger == "idle" and not (context.plan and context.plan.partial):
+            return decisions.FINISH
+        decision = await write_plan(self.assets, context, task_in(context), is_whole=True)
+        if decision["decision"] == "plan" and not decision["plan"]["steps"]:
+            # With no step, any output would be the model's own claim about tools that never ran.
+            return decisions.decline("No tool fits: the model planned no step")
+        return decision
+
+
+def task_in(context: PlannerContext) -> str:
+    if not (context.plan and decisions.own_steps(context)):
+        return ""
+    return (
+        f"The plan so far: {values.dumps(context.plan.to_dict())}\n{_SCOPES[context.scope]} "
+        "Reply with the whole new plan. Finished steps stay, and can be referred to by their ids."
+    )

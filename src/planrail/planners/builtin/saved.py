@@ -1,0 +1,41 @@
+"""The `saved` planner: runs a plan that a person saved, or that an earlier run verified. It calls no model."""
+
+from typing import Any
+
+from planrail.core.planner_api import PlannerContext
+from planrail.planners import decisions, memory
+from planrail.planners.deps import Assets
+from planrail.plans.rewrite import with_free_ids
+
+
+class SavedPlanner:
+    def __init__(self, assets: Assets) -> None:
+        self.assets = assets
+
+    async def next_step(self, context: PlannerContext) -> dict[str, Any]:
+        if context.trigger == "idle":
+            return decisions.FINISH
+        if context.trigger == "open_step" and context.plan and not decisions.own_steps(context):
+            context = decisions.afresh(context)
+        cause = f" {context.diagnostics[0].message}" if context.diagnostics else ""
+        return next_saved(self.assets, context) or decisions.give_up(f"No saved plan that fits is left.{cause}")
+
+
+def fitting(assets: Assets, context: PlannerContext) -> list[tuple[str, dict[str, Any]]]:
+    """Each plan that fits, with where it comes from."""
+    candidates = [*assets.saved, *memory.reusable_plans(assets.memories, context)]
+    return [(saved.source, plan) for saved in candidates if (plan := saved.fitted(context))]
+
+
+def next_saved(assets: Assets, context: PlannerContext) -> dict[str, Any] | None:
+    """The first that has not been tried. Several for one goal are other ways to it."""
+    tried = decisions.notes_of(context).get("tried", []) if context.trigger != "new_goal" else []
+    for number, (source, plan) in enumerate(fitting(assets, context)):
+        if [number, source] not in tried:
+            return {
+                "decision": "plan",
+                "plan": with_free_ids(plan, context.steps),
+                "reason_summary": f"the saved plan {source} fits",
+                "notes": {"tried": [*tried, [number, source]]},
+            }
+    return None

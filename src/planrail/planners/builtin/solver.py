@@ -1,0 +1,174 @@
+"""The `solver` planner: classical planning on the tools' preconditions and effects. A model only names goal facts."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from planrail import values
+from planrail.checks.plan import parse_facts
+from planrail.checks.risk import is_stated
+from planrail.core.planner_api import PlannerContext
+from planrail.errors import InputError
+from planrail.models.base import Message
+from planrail.models.replies import UnreadableReply, extract
+from planrail.planners import decisions
+from planrail.planners.builtin import solver_support
+from planrail.planners.builtin.backward_chaining import Chain, NoWay, Question
+from planrail.planners.deps import Assets, role_in
+from planrail.planners.llm import argument_repair, prompts
+from planrail.plans.facts import Fact, parse_fact
+from planrail.plans.references import escape
+from planrail.solvers.classical.grounding import LATER, TooLarge, choices, ground, parameters, patterns
+from planrail.solvers.classical.solving import route
+from planrail.text import call_text, listed, shorten, suggest
+
+MOST_PROBES = 2000
+_INSTRUCTIONS = """\
+Say which facts must be true once the user's goal is reached. Do not plan, and do not list what is true now.
+Reply with JSON: {"facts": ["predicate(object, object)", "not predicate(object)"]}
+If these predicates cannot say all that the user wants, reply {"facts": []}.
+The predicates: """
+_SCHEMA = {
+    "type": "object",
+    "properties": {"facts": {"type": "array", "items": {"type": "string"}}},
+    "required": ["facts"],
+}
+
+
+class SolverPlanner:
+    def __init__(self, assets: Assets) -> None:
+        self.assets = assets
+
+    async def next_step(self, context: PlannerContext) -> dict[str, Any]:
+        notes = decisions.notes_of(context)
+        notes = notes if notes.get("goal") == context.goal else {"goal": context.goal}
+        if notes.pop("asked", False) and context.trigger == "answer":
+            notes["confirmed"] = True
+        if context.trigger == "idle":
+            return await self._finish(context, notes)
+        if context.constraints:
+            return decisions.give_up("The solver cannot read a constraint in words.")
+        if not (context.achieve or "facts" in notes):
+            try:
+                notes["facts"] = await self._read(context, notes)
+            except UnreadableReply as error:
+                return decisions.unreadable(str(error), notes)
+        if not (goals := parse_facts(context.achieve or notes["facts"])):
+            return decisions.give_up("The goal cannot be put as facts that the tools give.")
+        if not notes.pop("seen", False) and (unknown := _to_look_up(context, goals)):
+            return {"decision": "observe", "facts": unknown, "notes": {**notes, "seen": True}}
+        decision = await self._solve(context, goals, notes)
+        if decision["decision"] != "plan":
+            return decision
+        if context.refusals and decision["plan"] == context.refusals[-1].decision.get("plan"):
+            return decisions.give_up(f"The solver's plan did not pass the check. {context.diagnostics[0].message}")
+        return _unless_in_doubt(context, decision, notes) if "facts" in notes else decision
+
+    async def _read(self, context: PlannerContext, notes: dict[str, Any]) -> list[str]:
+        made = {(f.atom[0], len(f.atom)): f for spec in context.tools for f in map(parse_fact, spec.effects)}
+        if not made:
+            return []
+        objects = _objects(context)
+        shapes = ", ".join(str(Fact(fact.atom)).replace("{", "").replace("}", "") for fact in made.values())
+        messages = [
+            Message("system", f"{_INSTRUCTIONS}{shapes}\nThe objects: {listed(objects, 200)}"),
+            Message("user", prompts.situation(replace(context, facts=()))),
+            *prompts.repair_exchange(context, "Reply again with all the facts, corrected."),
+        ]
+        reply = await self.assets.ask(context, role_in(context), messages, _SCHEMA)
+        notes["reply"] = shorten(reply.text, 20_000)
+        texts = extract(reply, lambda value: isinstance(value, dict) and isinstance(value.get("facts"), list))["facts"]
+        try:
+            facts = parse_facts(map(values.as_text, texts))
+        except InputError as error:
+            # Not the usual hint: a small model would copy its examples.
+            raise UnreadableReply(f"{error.message} The predicates: {shapes}.") from None
+        for fact in facts:
+            if (fact.atom[0], len(fact.atom)) not in made or "${" in str(fact):
+                raise UnreadableReply(f"No tool gives {fact}. The predicates: {shapes}.")
+            for term in fact.atom[1:]:
+                if term not in objects and not is_stated(term, argument_repair.said(context)):
+                    raise UnreadableReply(f'There is no object "{term}". {suggest(term, objects)}')
+        return list(dict.fromkeys(map(str, facts)))
+
+    async def _solve(self, context: PlannerContext, goals: list[Fact], notes: dict[str, Any]) -> dict[str, Any]:
+        notes["barred"] = [*notes.get("barred", ()), *_failed_calls(context)]
+        barred, atoms = [(tool, terms) for tool, terms in notes["barred"]], {f.atom for f in parse_facts(context.facts)}
+        limits = self.assets.settings.optimal, solver_support.seconds_for(self.assets, context), "auto", barred
+        found = await solver_support.in_a_thread(lambda: route(context.tools, atoms, goals, context.inputs, *limits))
+        if found.status in ("unsolvable", "unknown"):
+            subject = f" for {listed(notes['facts'])}, as the model read the goal" if "facts" in notes else ""
+            if barred:
+                return decisions.give_up(f"The solver found no way{subject} without the calls that failed.")
+            # After a proof, a freer planner could only succeed by ignoring part of the goal.
+            stop = decisions.decline if found.status == "unsolvable" else decisions.give_up
+            return stop(f"The solver's verdict{subject} is {found.status}. {found.detail}")
+        specs = {spec.name: spec for spec in context.tools}
+        chain = Chain(context, [tool for tool, _ in barred if tool in specs and not specs[tool].effects])
+        try:
+            for tool, arguments in found.calls:  # the chain fills the other parameters, and keeps only needed orderings
+                chain.call(specs[tool], escape(arguments))
+        except Question as question:
+            return {**question.decision, "notes": notes}
+        except NoWay as problem:
+            return decisions.give_up(f"The solver's plan cannot be completed: {problem}.")
+        finals = [step.id for step in chain.steps if set(step.spec.makes(step.terms)) & set(goals)]
+        plan = {"goal": context.goal, "steps": chain.documents(), "output": decisions.output_of(finals)}
+        plan |= {"achieve": notes["facts"]} if "facts" in notes else {}
+        said = f"{found.status}, by the {found.engine} engine" + (
+            f", for {listed(notes['facts'])}" if "facts" in notes else ""
+        )
+        return {"decision": "plan", "plan": plan, "reason_summary": said, "notes": notes}
+
+    async def _finish(self, context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
+        if "facts" not in notes:
+            return decisions.FINISH
+        made = [call_text(step.tool or "", step.arguments) for step in decisions.own_done(context)]
+        told = await solver_support.explanation(self.assets, context, [*made, f"Now true: {', '.join(notes['facts'])}"])
+        return {"decision": "finish", "output": escape({"reached": notes["facts"], "explanation": told})}
+
+
+def _objects(context: PlannerContext) -> list[str]:
+    listed_by_tools = [
+        term for spec in context.tools for name in parameters(spec) for term in choices(spec, name) or ()
+    ]
+    constants = [t for spec in context.tools for fact in patterns(spec) for t in fact.atom[1:] if "{" not in t]
+    return list(
+        dict.fromkeys([*(t for f in parse_facts(context.facts) for t in f.atom[1:]), *listed_by_tools, *constants])
+    )
+
+
+def _to_look_up(context: PlannerContext, goals: list[Fact]) -> list[str]:
+    """Whatever a probe answers for, and a plan could rest on. What the run believes of these may be out of date."""
+    if not context.probed:
+        return []
+    atoms = {fact.atom for fact in parse_facts(context.facts)}
+    try:
+        moves = ground(context.tools, atoms, goals, context.inputs, time.monotonic() + 2, context.probed)
+    except TooLarge:
+        return []  # the check still probes whatever the plan needs
+    wanted = dict.fromkeys(fact.atom for fact in (*goals, *(fact for move in moves for fact in move.needs)))
+    return [str(Fact(atom)) for atom in wanted if atom[0] in context.probed and LATER not in atom][:MOST_PROBES]
+
+
+def _failed_calls(context: PlannerContext) -> list[list[Any]]:
+    """Each as a tool and its terms: the same tool may still serve for other objects."""
+    specs, found = {spec.name: spec for spec in context.tools}, []
+    for step in (context.steps[id] for id in context.failed_steps):
+        if (spec := specs.get(step.tool or "")) and step.arguments is not None:
+            terms = {name: values.as_text(step.arguments.get(name)) for name in parameters(spec)}
+            found.append([spec.name, terms])
+    return found
+
+
+def _unless_in_doubt(context: PlannerContext, decision: dict[str, Any], notes: dict[str, Any]) -> dict[str, Any]:
+    """A person confirms the model's reading if it may be wrong, or if much rests on it."""
+    tools, doubts = {call["tool"] for call in decisions.calls_in(decision)}, []
+    doubts += solver_support.doubts_about(
+        solver_support.unused_quantities(context.goal, [notes["facts"], decision["plan"]["steps"]])
+    )
+    doubts += ["That is true already, so nothing would be done."] * (not tools and not context.steps)
+    is_risky = any(spec.risk in ("high", "critical") for spec in context.tools if spec.name in tools)
+    if notes.get("confirmed") or not (doubts or is_risky):
+        return decision
+    return solver_support.confirmation(notes["facts"], doubts, notes)

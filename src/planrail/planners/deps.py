@@ -1,0 +1,47 @@
+"""What a built-in planner is made with."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from planrail.core.planner_api import Meter, PlannerContext, Role
+from planrail.errors import ModelError
+from planrail.journal.memories import Memories
+from planrail.models.base import Message, Model, Reply, ask
+from planrail.planners.saved_plans import SavedPlan
+from planrail.planners.settings import Planning
+from planrail.tools.spec import ToolSpec
+
+
+@dataclass(frozen=True)
+class Assets:
+    name: str  # that the planner goes by
+    settings: Planning
+    models: Mapping[Role, Model]
+    saved: Sequence[SavedPlan] = ()
+    workers: Mapping[str, str] = field(default_factory=dict)  # descriptions, by name
+    memories: Memories | None = None
+
+    def model(self, role: Role) -> Model:
+        """A role with no model of its own borrows another's."""
+        if model := self.models.get(role) or self.models.get("planning") or next(iter(self.models.values()), None):
+            return model
+        raise ModelError(f'The planner "{self.name}" needs a model.', "Pass --model PROVIDER:NAME.")
+
+    async def ask(
+        self, context: PlannerContext, role: Role, messages: Sequence[Message], schema: dict[str, Any] | None
+    ) -> Reply:
+        return await ask(self.model(role), messages, schema, context.meter, role)
+
+    def simulator(self, specs: Iterable[ToolSpec], meter: Meter) -> Any:
+        if self.settings.simulator != "model":
+            return self.settings.simulator
+        from planrail.search.budgeted_model import Voice
+        from planrail.search.simulation import guessing
+
+        return guessing(Voice(self.model("judging"), meter).say, specs)
+
+
+def role_in(context: PlannerContext) -> Role:
+    """Planning one step of a larger plan is carrying that plan out."""
+    return "execution" if context.open_step else "planning"

@@ -1,0 +1,114 @@
+"""Has a model write steps of a plan, and reads what it wrote. `plan` and `rolling` share this."""
+
+from typing import Any
+
+from planrail import values
+from planrail.core.planner_api import PlannerContext
+from planrail.models.base import Message
+from planrail.models.replies import UnreadableReply, extract
+from planrail.planners import decisions
+from planrail.planners.deps import Assets, role_in
+from planrail.planners.llm import prompts
+from planrail.plans.document import Plan
+from planrail.plans.rewrite import with_free_ids
+from planrail.text import shorten
+
+_INSTRUCTIONS = """\
+Write a plan that reaches the user's goal with the tools below. Reply with one JSON object and nothing else:
+{"steps": [{"id": "a", "tool": "some_tool", "arguments": {"x": 1}}, \
+{"id": "b", "tool": "other_tool", "arguments": {"y": "${a.field}"}}], "output": "${b}"}
+- "${id}" is a step's result, "${id.field}" or "${id[0]}" a part of it, and "${inputs.name}" an input.
+- Steps run in parallel unless one refers to another or lists it in "depends_on": ["id"].
+- A step may have "when": a CEL condition such as "steps.a.count > 0", or "for_each": "${id.list}", with "${item}" \
+in its arguments.
+- Take every value from the goal, the inputs or a result. Never invent one. Do all that was asked, and nothing more.
+- If a value is missing and no tool can find it, reply {"question": "what you need to know"}.
+- If the tools cannot reach the goal, reply {"cannot": "why not"}.
+
+Tools:
+"""
+_IN_PLACE_OF_STEPS = ("question", "cannot")
+_REPAIR = "Reply with the whole corrected plan. Keep everything that the goal asks for."
+
+
+def _reply_schema() -> dict[str, Any]:
+    """Tool names are left free: forcing one would turn "no tool fits" into a call of the wrong tool."""
+    text = {"type": "string"}
+    fields = {"id": text, "tool": text, "arguments": {"type": "object", "additionalProperties": True}}
+    step = {
+        "type": "object",
+        "properties": {**fields, "depends_on": {"type": "array", "items": text}, "when": text, "for_each": text},
+        "required": list(fields),
+    }
+    return {
+        "type": "object",
+        "properties": {"steps": {"type": "array", "items": step}, "output": {}, "question": text, "cannot": text},
+    }
+
+
+def request_for(context: PlannerContext, task: str) -> list[Message]:
+    return [
+        Message("system", _INSTRUCTIONS + "\n".join(map(prompts.tool_entry, context.relevant_tools))),
+        Message("user", f"{prompts.situation(context)}\n{task}".rstrip()),
+        *prompts.repair_exchange(context, _REPAIR),
+    ]
+
+
+async def write_plan(assets: Assets, context: PlannerContext, task: str, *, is_whole: bool) -> dict[str, Any]:
+    """A `plan` decision, or whatever the model said in its place. One with no steps is for the caller to judge.
+
+    A whole plan must keep every action; a window need not.
+    """
+    reply = await assets.ask(context, role_in(context), request_for(context, task), _reply_schema())
+    notes = {**(decisions.notes_of(context) if context.refusals else {}), "reply": shorten(reply.text, 20_000)}
+    try:
+        answer = extract(reply, _is_answer)
+    except UnreadableReply as error:
+        return decisions.unreadable(str(error), notes)
+    if isinstance(inner := answer.get("plan"), dict):
+        beside = {key: answer[key] for key in answer if key in Plan.model_fields or key in _IN_PLACE_OF_STEPS}
+        if twice := [key for key, value in beside.items() if inner.get(key, value) != value and key != "goal"]:
+            return decisions.unreadable(f'"{twice[0]}" is given twice, inside "plan" and beside it.', notes)
+        answer = beside | inner
+    if answer.get("steps") and (also := [key for key in _IN_PLACE_OF_STEPS if answer.get(key)]):
+        return decisions.unreadable(f'Reply with "steps" or with "{also[0]}", not both.', notes)
+    if not answer.get("steps") and answer.get("question"):
+        return {"decision": "clarify", "question": values.as_text(answer["question"])}
+    if not answer.get("steps") and answer.get("cannot"):
+        return decisions.decline(f"No tool fits: {values.as_text(answer['cannot'])}")
+    if not isinstance(answer.get("steps", []), list):
+        return decisions.unreadable('"steps" must be a list.', notes)
+    return _proposal(context, {"steps": [], **answer}, notes, is_whole)
+
+
+def _proposal(context: PlannerContext, answer: dict[str, Any], notes: dict[str, Any], is_whole: bool) -> dict[str, Any]:
+    plan = {key: value for key, value in answer.items() if key not in ("question", "cannot", "partial")}
+    tools = [call["tool"] for call in decisions.calls_in({"plan": plan})]
+    before = [*notes.get("tools", ()), *(context.failed_actions if not context.achieve else ())]
+    if plan["steps"] and is_whole and (lost := decisions.dropped_actions(context, before, tools)):
+        return decisions.dropped(lost, notes)
+    for name in ("achieve", "success_criteria"):
+        if isinstance(plan.get(name), str):
+            plan[name] = [plan[name]]
+        promised = [*notes.get(name, ()), *(plan[name] if isinstance(plan.get(name), list) else ())]
+        faulty = any(d.path[:1] == (name,) for d in context.diagnostics)  # a malformed promise may be rewritten
+        if promised and not faulty:
+            plan[name] = list({values.dumps(promise): promise for promise in promised}.values())
+        notes[name] = plan[name] if isinstance(plan.get(name), list) else []
+    said = None
+    if "${" not in values.dumps(plan.get("output")):  # with no reference in it, it is a guess at the results
+        if plan.get("output") is not None:
+            said = "the model's output refers to no result, so the last step's result is the output"
+        plan["output"] = last_result(plan["steps"])
+    plan = with_free_ids(plan, context.steps, keep=[step.id for step in decisions.own_steps(context)])
+    plan, notes = {**plan, "goal": context.goal}, {**notes, "tools": tools}
+    return {"decision": "plan", "plan": plan, "reason_summary": said, "notes": notes}
+
+
+def last_result(steps: list[Any]) -> str | None:
+    id = steps[-1].get("id") if steps and isinstance(steps[-1], dict) else None
+    return f"${{{id}}}" if isinstance(id, str | int) else None
+
+
+def _is_answer(value: Any) -> bool:
+    return isinstance(value, dict) and bool(value.keys() & {"steps", "plan", "question", "cannot"})

@@ -1,0 +1,44 @@
+"""Results as a prompt shows them. A large one goes by its reference, with a summary that code makes."""
+
+from typing import Any
+
+from planrail import values
+from planrail.core.planner_api import PlannerContext
+from planrail.text import shorten
+
+WIDTH = 1500  # characters, for one of the latest results
+MOST_SHOWN = 60
+_LATEST, _OLDER_WIDTH = 8, 200
+
+
+def is_large(value: Any) -> bool:
+    return len(values.dumps(value)) > _OLDER_WIDTH * 2
+
+
+def width(id: str, context: PlannerContext) -> int:
+    ended = [other for other, step in context.steps.items() if step.state == "succeeded"]
+    return WIDTH if id in ended[-_LATEST:] else _OLDER_WIDTH
+
+
+def shown(reference: str, value: Any, room: int) -> str:
+    if len(text := values.dumps(value)) <= room:
+        return text
+    outlines = (_outline(value, most, 3) for most in (20, 8, 3, 1))
+    summary = next((outline for outline in outlines if len(outline) <= room), shorten(_outline(value, 1, 2), room))
+    return f"${{{reference}}}, too large to show ({len(text):,} characters): {summary}"
+
+
+def cut(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: shorten(text, 300) if len(text := values.as_text(v)) > 300 else v for name, v in arguments.items()}
+
+
+def _outline(value: Any, most: int, depth: int) -> str:
+    """The value's shape, with its first entries."""
+    if isinstance(value, dict):
+        keys = list(value)[: most * 4 if depth else 0]
+        shown = [f"{values.dumps(shorten(key, 60))}:{_outline(value[key], most, depth - 1)}" for key in keys]
+        return "{" + ",".join([*shown, *[f"…{len(value):,} fields in all"] * (len(value) > len(keys))]) + "}"
+    if isinstance(value, list):
+        shown = [_outline(item, most, depth - 1) for item in value[: most if depth else 0]]
+        return "[" + ",".join([*shown, *[f"…{len(value):,} items in all"] * (len(value) > len(shown))]) + "]"
+    return values.dumps(shorten(value, 60 * most) if isinstance(value, str) else value)

@@ -1,0 +1,1 @@
+"""What can be wrapped round any planner."""

@@ -1,0 +1,107 @@
+"""A second look at a plan before it runs. The check says whether it can run; this asks whether it is a good one."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from planrail import values
+from planrail.checks.fields import read_leniently
+from planrail.checks.risk import is_stated
+from planrail.core.planner_api import PlannerContext
+from planrail.models.base import Message
+from planrail.models.replies import UnreadableReply, extract
+from planrail.planners.deps import Assets
+from planrail.planners.llm import prompts
+from planrail.plans.document import Plan
+from planrail.plans.graph import Graph
+from planrail.plans.references import references
+from planrail.tools.spec import RISKS, ToolSpec
+
+Finding = tuple[str, str]  # its kind, and what is wrong
+
+KINDS = ("missing", "overlap", "too_coarse", "too_fine", "cheaper")
+_INSTRUCTIONS = """\
+Review a plan for the user's goal. Reply with JSON: {"faults": [{"kind": "...", "why": "one sentence"}]}
+If the plan is good, reply {"faults": []}. The kinds:
+- missing: no step does something that the goal asks for.
+- overlap: two steps do the same work.
+- too_coarse: one step hides several things that should be checked apart.
+- too_fine: a step adds nothing, or several do what one tool does.
+- cheaper: fewer or safer calls would do.
+
+Tools:
+"""
+_FAULT = {"type": "object", "properties": {"kind": {"enum": list(KINDS)}, "why": {"type": "string"}}}
+_SCHEMA = {
+    "type": "object",
+    "properties": {"faults": {"type": "array", "items": {**_FAULT, "required": ["kind", "why"]}}},
+    "required": ["faults"],
+}
+_EXACT = re.compile(r"[A-Za-z0-9][\w.@/-]*[A-Za-z0-9]|\d", re.ASCII)
+
+
+async def critique(assets: Assets, context: PlannerContext, document: Any) -> list[Finding]:
+    """Rules first. A model is asked only where they find nothing."""
+    plan, faults = read_leniently(document)
+    if plan is None or faults or not plan.steps:
+        return []  # the check will say more than a critic could
+    if (found := list(by_rules(context, plan))) or not assets.models:
+        return found
+    system = _INSTRUCTIONS + "\n".join(
+        f"- {t.name}: {prompts.summary(t.description, 120)}" for t in context.relevant_tools
+    )
+    shown = "The next steps only, with more to come" if plan.partial else "Plan"
+    request = f"{prompts.situation(context)}\n{shown}: {values.dumps(plan.to_dict()['steps'])}"
+    reply = await assets.ask(context, "judging", [Message("system", system), Message("user", request)], _SCHEMA)
+    try:
+        said = extract(reply, lambda value: isinstance(value, dict) and isinstance(value.get("faults"), list))["faults"]
+    except UnreadableReply:
+        return []
+    usable = [fault for fault in said if isinstance(fault, dict) and fault.get("kind") in KINDS and fault.get("why")]
+    return [(fault["kind"], prompts.summary(values.as_text(fault["why"]), 300)) for fault in usable[:5]]
+
+
+def by_rules(context: PlannerContext, plan: Plan) -> Iterator[Finding]:
+    specs = {spec.name: spec for spec in context.tools}
+    if not plan.partial:
+        yield from _uncovered(context, plan)
+    seen: dict[str, str] = {}
+    has_effects = any(specs[step.tool].has_side_effects for step in plan.steps if step.tool in specs)
+    for step in plan.steps:
+        spec = specs.get(step.tool or "")
+        first = seen.setdefault(
+            values.digest([step.tool, step.arguments, step.goal, step.for_each, step.when]), step.id
+        )
+        looks_again = spec is not None and not spec.has_side_effects and has_effects and (step.depends_on or step.after)
+        if first != step.id and not looks_again:
+            yield "overlap", f'"{first}" and "{step.id}" do the same thing.'
+        if step.goal and step.goal.casefold() == context.goal.casefold() and len(plan.steps) > 1:
+            yield "too_coarse", f'"{step.id}" only restates the whole goal.'
+        if spec and (better := next((other for other in context.tools if _is_cheaper(other, spec)), None)):
+            yield "cheaper", f"{better.name} has the same effects as {spec.name}, at less cost or risk."
+    graph = Graph(plan)
+    wanted = {path.root for reference in references(graph.output) for path in reference.paths}
+    for node in graph.order if has_effects and not plan.partial else ():
+        spec = specs.get(node.step.tool or "")
+        is_idle = spec and not (spec.has_side_effects or spec.effects or spec.success_criteria or node.criteria)
+        if is_idle and not node.followers and node.id not in wanted and not plan.success_criteria:
+            yield "too_fine", f'Nothing uses the result of "{node.id}".'
+
+
+def _uncovered(context: PlannerContext, plan: Plan) -> Iterator[Finding]:
+    """An id, address or amount that the user gave, and no step uses, is likely a request that was missed."""
+    called = [step.arguments for step in context.steps.values()]
+    written = values.dumps([plan.to_dict()["steps"], dict(context.inputs), called])
+    for word in dict.fromkeys(_EXACT.findall(context.goal)):
+        value = float(word) if re.fullmatch(r"\d+(\.\d+)?", word) else word
+        if re.search(r"[\d@]", word) and not is_stated(value, written):
+            yield "missing", f"The goal mentions {word}, and no step uses it."
+
+
+def _is_cheaper(other: ToolSpec, spec: ToolSpec) -> bool:
+    mine, theirs = ((RISKS.index(tool.risk), tool.cost, tool.duration) for tool in (spec, other))
+    can_stand_in = set(other.preconditions) <= set(spec.preconditions) and set(other.takes.required) <= set(
+        spec.takes.fields
+    )
+    is_no_worse = all(a <= b for a, b in zip(theirs, mine, strict=True)) and theirs != mine
+    return bool(spec.effects) and set(other.effects) == set(spec.effects) and can_stand_in and is_no_worse

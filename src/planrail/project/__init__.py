@@ -1,0 +1,1 @@
+"""Turns planrail.yaml into a runtime."""

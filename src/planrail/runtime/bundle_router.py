@@ -1,0 +1,135 @@
+"""Gives each run its bundle's planners, and tells the store's rollout how runs went."""
+
+import asyncio
+import contextlib
+import logging
+from typing import Literal
+
+from planrail.core.events import RunStarted
+from planrail.core.planner_api import Meter
+from planrail.core.state import RunState
+from planrail.errors import InputError, PlanrailError, describe
+from planrail.journal.journal import Journal
+from planrail.journal.memories import Memories
+from planrail.journal.rollouts import Releases
+from planrail.rollout.bundle import Bundle
+from planrail.rollout.health import outcome_of
+from planrail.rollout.state import CONFIGURED, Rollout, Shadow
+from planrail.runtime.local import threads
+from planrail.runtime.planner_set import Planners
+from planrail.runtime.secrets import Secrets
+from planrail.text import printable
+from planrail.tools.context import Principal
+
+_SHADOWS_AT_ONCE, _MOST_SHADOWS = 4, 200  # past that, a run goes without one
+_GRACE_SECONDS = 10  # for loading and checking. Then a planner that blocks is left behind
+
+logger = logging.getLogger("planrail")
+
+
+class Versions:
+    def __init__(self, journal: Journal, configured: Planners, secrets: Secrets, pinned: str | None) -> None:
+        self.configured, self._pinned, self.follows_rollout = configured, pinned, False
+        self._journal, self._secrets, self._rollout = journal, secrets, Rollout(Releases(journal))
+        self._loaded: dict[str, Planners] = {}
+        self._shadows: dict[asyncio.Task[None], str] = {}
+        self._turns = asyncio.Semaphore(_SHADOWS_AT_ONCE)
+
+    def planners(self, bundle: str | None) -> Planners:
+        if bundle is None:
+            return self.configured
+        if bundle not in self._loaded:
+            self._loaded[bundle] = self._load(bundle)
+        return self._loaded[bundle]
+
+    def _load(self, bundle: str) -> Planners:
+        given = Bundle.load(self._rollout.releases, bundle).arguments()
+        own = (given["planner"], given["planners"], given["model"], given["planning"])
+        return Planners(*own, self._secrets, Memories(self._journal), bundle)
+
+    def for_new_run(self, who: Principal, *, has_plan: bool) -> tuple[str | None, Literal["live", "canary"] | None]:
+        if self._pinned is not None or has_plan or not (self.follows_rollout and (stand := self._rollout.now())):
+            return self._pinned, None
+        if stand.canary and stand.canary.takes(who):
+            try:
+                self.planners(stand.canary.bundle)
+                return stand.canary.bundle, "canary"
+            except InputError as error:
+                logger.warning(printable(f"The canary is passed over. {self._secrets.scrub(describe(error))}"))
+        return stand.live, "live"
+
+    @property
+    def has_model(self) -> bool:
+        """Whether a new run could be given a goal in words."""
+        stand = self._rollout.now() if self.follows_rollout else None
+        with contextlib.suppress(InputError):
+            return self.planners(self._pinned or (stand.live if stand else None)).has_model
+        return False
+
+    def remembers(self, started: RunStarted) -> bool:
+        planners = self._loaded.get(started.bundle) if started.bundle else self.configured
+        return planners is not None and planners.remembers(started.planner)
+
+    def hear_of(self, state: RunState, *, has_just_ended: bool) -> None:
+        """After a driver has let go of the run. No trouble here is the run's."""
+        if not state.started.track or state.started.plan_only or (state.paused and not state.ended):
+            return
+        try:
+            if has_just_ended and (outcome := outcome_of(state, self._journal.read(state.id).turns)):  # noqa: SIM102
+                if news := self._rollout.count(state.started.bundle or CONFIGURED, outcome, state.created):
+                    logger.warning(printable(f"{news[0].upper()}{news[1:]}."))
+            shadow = (stand := self._rollout.now()) and stand.shadow
+        except PlanrailError as error:
+            return logger.warning(printable(f"Run {state.id} is not counted in the rollout. {describe(error)}"))
+        is_due = shadow and shadow.bundle != state.started.bundle and shadow.takes(state.id)
+        if shadow and is_due and len(self._shadows) < _MOST_SHADOWS:
+            before = [task for task, run in self._shadows.items() if run == state.id]
+            self._shadows[task := asyncio.create_task(self._shadow(shadow, state, before))] = state.id
+            task.add_done_callback(self._shadows.pop)
+        return None
+
+    async def _shadow(self, shadow: Shadow, state: RunState, before: list[asyncio.Task[None]]) -> None:
+        await asyncio.gather(*before, return_exceptions=True)
+        try:
+            async with self._turns, asyncio.timeout(shadow.max_seconds + _GRACE_SECONDS):
+                await threads.on_a_loop_of_its_own(lambda: self._give_opinions(shadow, state))
+        except Exception as error:
+            said = self._secrets.scrub(describe(error))
+            logger.warning(printable(f'The shadow "{shadow.bundle}" skipped run {state.id}. {said}'))
+
+    async def _give_opinions(self, shadow: Shadow, state: RunState) -> None:
+        from planrail.runtime.shadow import second_opinions
+
+        releases = self._rollout.releases
+        given = releases.opinions_of(shadow.bundle, state.id)
+
+        def left(name: str, limit: float) -> float:
+            return float(limit - sum(opinion["candidate"][name] for opinion in given))
+
+        def allowance() -> tuple[Meter, float]:
+            cost = None if shadow.max_cost is None else left("cost", shadow.max_cost)
+            return Meter(int(left("tokens", shadow.max_tokens)), cost), left("seconds", shadow.max_seconds)
+
+        if given and given[-1]["candidate"]["verdict"] == "out_of_budget":
+            return
+        turns, after = self._journal.read(state.id).turns, given[-1]["decision"] if given else 0
+        planners = self._load(shadow.bundle)  # afresh, since a model's connections belong to one loop
+        try:
+            async for opinion in second_opinions(turns, planners, allowance, {}, after):
+                given.append(opinion := {"run": state.id, "against": state.started.bundle, **opinion})
+                releases.note(shadow.bundle, "opinion", opinion, state.created, state.id, opinion["decision"])
+                if opinion["candidate"]["verdict"] == "out_of_budget":
+                    return
+        finally:
+            await planners.close()
+
+    def stop_shadows(self) -> None:
+        for task in self._shadows:
+            task.cancel()
+
+    async def close(self) -> None:
+        """A shadow at work gets the rest of its time."""
+        await asyncio.gather(*self._shadows, return_exceptions=True)
+        self._turns = asyncio.Semaphore(_SHADOWS_AT_ONCE)  # a runtime may be opened again, on another loop
+        for planners in (self.configured, *self._loaded.values()):
+            await planners.close()

@@ -1,0 +1,1 @@
+"""Versions, snapshots and undo of `file:` and `git:` resources."""

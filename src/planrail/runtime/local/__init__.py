@@ -1,0 +1,1 @@
+"""Driving a run in this process."""

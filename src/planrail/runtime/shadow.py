@@ -1,0 +1,92 @@
+"""Puts a run's questions to another planner. It reads the journal, and can neither call a tool nor change the run."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncGenerator, Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from planrail.core import events as e
+from planrail.core.commands import AskPlanner
+from planrail.core.planner_api import Meter
+from planrail.core.planning.decision_log import Question, questions
+from planrail.planners.decisions import calls_in
+from planrail.rollout.what_if import Weighed, recast, weigh
+from planrail.runtime.planner_set import Planners
+
+Allowance = Callable[[], tuple[Meter, float | None]]  # for the next decision, with its seconds
+
+
+async def second_opinions(
+    turns: Sequence[e.Turn], other: Planners, allowance: Allowance, setup: e.Json, after: int = 0
+) -> AsyncGenerator[e.Json, None]:
+    """Each question is put as it stood in the real run, whatever the other planner said to the one before."""
+    theirs = recast(turns, other.chosen or "auto", {"workers": {}, **other.setup(), **setup})
+    recorded, put = await asyncio.to_thread(lambda: (questions(turns), questions(theirs)))
+    ever_planned = {c["tool"] for q in recorded if isinstance(d := q.decided.decision, dict) for c in calls_in(d)}
+    notes: dict[str | None, Any] = {}
+    for real, question in zip(recorded, put, strict=True):
+        if real.number <= after:
+            continue
+        planner = question.planner if question.planner in other.names else other.chosen or "auto"
+        # Notes make sense only to the kind of planner that wrote them.
+        is_kin = (real.decided.basis or {}).get("kind") == other.basis(planner)["kind"]
+        own = question.context.notes if is_kin else notes.get(question.asked.step)
+        (meter, patience), began = allowance(), time.monotonic()
+        context = replace(question.context, notes=own, meter=replace(meter, _as_of=turns[0].at))
+        try:
+            decided = await asyncio.wait_for(other.ask(AskPlanner(question.number, planner, context)), patience)
+        except TimeoutError:
+            decided = e.Decided(question.number, exhausted="max_seconds", usage=context.meter.usage)
+        seconds = time.monotonic() - began
+        notes[question.asked.step] = decided.decision.get("notes", own) if isinstance(decided.decision, dict) else own
+        first = await asyncio.to_thread(weigh, turns, real, real.decided)
+        second = await asyncio.to_thread(weigh, theirs, question, decided)
+        acting = {spec.name for spec in context.tools if spec.has_side_effects}
+        yield {
+            "decision": real.number,
+            "trigger": real.asked.trigger,
+            "same": first.mark == second.mark and first.verdict == second.verdict,
+            "recorded": _side(first, real.decided, real.seconds),
+            "candidate": _side(second, decided, seconds),
+            "other_actions": sorted(acting.intersection(second.tools) - ever_planned),
+            "changed": _changes(real, question, decided),
+        }
+
+
+def _side(weighed: Weighed, decided: e.Decided, seconds: float) -> e.Json:
+    usage = decided.usage or {}
+    spent = {"tokens": usage.get("input_tokens", 0) + usage.get("output_tokens", 0), "cost": usage.get("cost", 0)}
+    spent |= {"outage": decided.error} if decided.passing else {}
+    return {"said": weighed.said, "verdict": weighed.verdict, "why": weighed.why, **spent, "seconds": round(seconds, 3)}
+
+
+def _changes(real: Question, put: Question, decided: e.Decided) -> dict[str, bool]:
+    old, new = real.decided.basis or {}, decided.basis or {}
+    return {
+        "planner": any(old.get(part) != new.get(part) for part in ("kind", "code")),
+        "model": any(old.get(part) != new.get(part) for part in ("models", "model_settings")),
+        "tools": real.context.tools != put.context.tools or old.get("shown") != new.get("shown"),
+        "prompt": old.get("prompt") != new.get("prompt"),
+        "settings": old.get("settings") != new.get("settings"),
+    }
+
+
+async def replay_against(turns: list[e.Turn], other: Planners, tools: list[e.Json] | None) -> dict[str, Any]:
+    """Stops at the first decision that differs: from there on, the run would have been another."""
+    found: dict[str, Any] = {"identical": True, "decisions": 0, "changed": {}}
+    try:
+        setup = {} if tools is None else {"tools": tools}
+        async with contextlib.aclosing(second_opinions(turns, other, lambda: (Meter(), None), setup)) as opinions:
+            async for opinion in opinions:
+                changed = {
+                    name: is_so or found["changed"].get(name, False) for name, is_so in opinion["changed"].items()
+                }
+                found |= {"decisions": found["decisions"] + 1, "changed": changed}
+                if not opinion["same"]:
+                    sides = {name: opinion[name] for name in ("trigger", "recorded", "candidate")}
+                    return found | {"identical": False, "differs_at": opinion["decision"], **sides}
+    finally:
+        await other.close()
+    return found

@@ -1,0 +1,230 @@
+"""A worker: it drives the runs, and makes the calls, that Temporal gives it."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import fields
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner
+from temporalio.worker import Worker as Poller
+
+from planrail.core.events import CancelRequested, Woke
+from planrail.core.state import RunState
+from planrail.core.turn import Setup
+from planrail.errors import InputError, RunBusy, StoreError, describe
+from planrail.journal.index import WORKERS
+from planrail.journal.records import History
+from planrail.runtime.local.probes import World
+from planrail.runtime.runtime import Runtime, tools_needed
+from planrail.runtime.temporal import workflows
+from planrail.runtime.temporal.connection import DEFAULT_QUEUE, Temporal
+from planrail.runtime.temporal.remote_calls import Dispatcher, carry_out
+from planrail.runtime.temporal.workflows import Errand, Rest, Stretch
+from planrail.text import brief, printable
+from planrail.tools.resources import scheme_of
+from planrail.tools.spec import ToolSpec
+
+T = TypeVar("T")
+
+_MAY_DIFFER = ("description", "queue", "retries", "timeout", "duration")
+_BEAT = 1.0
+_CHORES_SECONDS = 0.25
+
+logger = logging.getLogger("planrail.worker")
+
+
+class Worker:
+    """`slots` bounds the runs that it drives at once, and also the calls that it makes for each queue."""
+
+    def __init__(self, runtime: Runtime, queues: Sequence[str], slots: int, patience: float, upgrades: bool) -> None:
+        self._runtime, self._journal = runtime, runtime._journal
+        self._queues, self._slots, self._patience, self._upgrades = queues, slots, patience, upgrades
+        self._errands: dict[asyncio.Future[Any], asyncio.Future[None]] = {}  # each with what stops it
+        self._closing = asyncio.Event()
+
+    def stop(self) -> None:
+        """Its runs go to other workers once their calls have ended, or `patience` has run out."""
+        self._closing.set()
+        self._runtime._versions.stop_shadows()
+        for driver, _ in self._runtime._driving.values():
+            driver.interrupt(self._patience)
+        asyncio.get_running_loop().call_later(self._patience, lambda: [*map(_signal, self._errands.values())])
+
+    async def work(self, ready: Callable[[], None]) -> None:
+        async with self._runtime as runtime:
+            runtime._setup()
+            temporal = await runtime._handover.temporal()
+            runtime._dispatcher = Dispatcher(temporal)
+            pollers = self._pollers(temporal)
+            self._journal.index.wake_unfinished()  # in case Temporal has lost them, or the store was restored
+            chores, polling = asyncio.create_task(self._keep_up()), [asyncio.create_task(it.run()) for it in pollers]
+            ready()
+            closing = asyncio.create_task(self._closing.wait())
+            done, _ = await asyncio.wait([closing, chores, *polling], return_when=asyncio.FIRST_COMPLETED)
+            self.stop()
+            await asyncio.gather(*(poller.shutdown() for poller in pollers))
+            await asyncio.gather(closing, *self._errands, *polling, return_exceptions=True)
+            chores.cancel()
+            with contextlib.suppress(StoreError):
+                self._journal.catch_up()
+            if fault := next((task.exception() for task in done if task.exception()), None):
+                raise StoreError(f"The worker cannot go on: {describe(fault)}")
+
+    def _pollers(self, temporal: Temporal) -> list[Poller]:
+        few = PollerBehaviorSimpleMaximum(2)  # each poll that a frozen worker has left open swallows a task
+        shared: dict[str, Any] = {
+            "max_concurrent_activities": self._slots,
+            "activity_task_poller_behavior": PollerBehaviorSimpleMaximum(min(2, self._slots)),
+            "max_heartbeat_throttle_interval": timedelta(seconds=_BEAT),
+            "graceful_shutdown_timeout": timedelta(seconds=self._patience + 15),
+        }
+        made = [
+            Poller(temporal.client, task_queue=temporal.calls_queue(name), activities=[self.call], **shared)
+            for name in self._queues
+        ]
+        if DEFAULT_QUEUE in self._queues:
+            shared |= {
+                "workflows": [workflows.RunWorkflow, workflows.ErrandWorkflow],
+                "workflow_runner": UnsandboxedWorkflowRunner(),
+                "workflow_task_poller_behavior": few,
+                "max_cached_workflows": 0,  # so that no task waits for the one worker that last had its workflow
+                "disable_eager_activity_execution": True,
+            }
+            made.append(Poller(temporal.client, task_queue=temporal.runs_queue, activities=[self.drive], **shared))
+        return made
+
+    async def _keep_up(self) -> None:
+        """Writes what an outage held back, passes wake-ups on, and renews expired requests of the runs in hand."""
+        index, complaint = self._journal.index, None
+        while True:
+            try:
+                self._journal.catch_up()
+                for run in index.with_expiries(WORKERS, now := time.time()) if self._runtime._driving else ():
+                    if run in self._runtime._driving:
+                        self._journal.send(run, Woke(recheck=True))  # as mail, which no driver can miss
+                        index.clear_expiries(run, now)
+                has_more, complaint = await self._runtime._handover.pass_on(), None
+            except StoreError as error:
+                if complaint != (complaint := error.message):
+                    logger.warning(printable(f"{complaint} Trying again."))
+                has_more = False
+            await asyncio.sleep(0 if has_more else _CHORES_SECONDS)
+
+    @activity.defn(name=workflows.DRIVE)
+    async def drive(self, stretch: Stretch) -> Rest:
+        try:
+            return await self._drive(stretch)
+        except Exception as error:
+            said = printable(self._runtime._secrets.scrub(describe(error)))
+            is_passing = isinstance(error, RunBusy | StoreError)
+            if not is_passing:
+                with contextlib.suppress(StoreError):
+                    if self._journal.index.problem_of(stretch.run) != said:
+                        logger.warning(said)
+                        self._journal.index.set_problem(stretch.run, said)
+            delay = None if is_passing else timedelta(seconds=min(activity.info().attempt / 5, 10))
+            raise ApplicationError(
+                "This worker could not go on.",
+                type=type(error).__name__,
+                next_retry_delay=delay,
+                category=ApplicationErrorCategory.BENIGN,  # or the library logs a traceback
+            ) from None
+
+    async def _drive(self, stretch: Stretch) -> Rest:
+        run, index, driving, now = stretch.run, self._journal.index, self._runtime._driving, time.time()
+        if self._closing.is_set():
+            return Rest(0, stretch.slept)
+        if run in driving and not self._journal.is_ours(run):  # it was taken from this worker, which has yet to notice
+            driving[run][0].give_up()
+            await _beating(asyncio.wait([driving[run][1]]))
+        if run not in driving and (index.has_work(run) or (index.next_expiry(run) or now + 1) <= now):
+            self._runtime._launch_stored(run, self._vet, slept=stretch.slept)
+        nap = None
+        if run in driving:
+            driver, task = driving[run]
+            task.add_done_callback(lambda _: task.cancelled() or task.exception())  # it may outlast this activity
+            index.set_problem(run, None)
+            await _beating(task)
+            machine = driver.machine
+            if machine.busy and machine.wake_at is not None:  # from its last turn, since the clock may have been set
+                nap = max(machine.wake_at - machine.state.updated, 0)
+        index.clear_expiries(run, now)
+        waits = []
+        if nap is not None or index.has_work(run):
+            waits.append(nap or 0)
+        if expiry := index.next_expiry(run):
+            waits.append(max(expiry - time.time(), 0))
+        return Rest(min(waits, default=None), is_asleep=nap is not None)
+
+    def _vet(self, state: RunState, history: History) -> bool:
+        """Whether it is to be driven with this worker's tools. A cancellation needs none."""
+        if not state.ended and any(isinstance(message, CancelRequested) for _, message in history.mail):
+            return False
+        if not self._upgrades and (difference := _difference(state, history, self._runtime.catalog.specs)):
+            raise InputError(
+                f"A worker refused run {state.id}: {difference}.", "Start one that fits, or one with --upgrade."
+            )
+        return True
+
+    @activity.defn(name=workflows.CALL)
+    async def call(self, errand: Errand) -> str | None:
+        if self._closing.is_set():
+            return None
+        world = World(errand.run, self._runtime.catalog, self._journal, self._runtime._secrets)
+        stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._errands[task := asyncio.ensure_future(carry_out(world, errand.key, stop))] = stop
+        task.add_done_callback(self._errands.pop)
+        try:
+            refusal = await _beating(task, lambda: _signal(stop))
+        except StoreError:
+            return None  # it has not started, and the driver will offer it again
+        while self._journal.owes:  # the driver would take a worker that returns with no report for lost
+            activity.heartbeat()
+            await asyncio.sleep(_CHORES_SECONDS)
+        return refusal
+
+
+def _difference(state: RunState, history: History, ours: Mapping[str, ToolSpec]) -> str | None:
+    """How this worker's tools, or its folder, differ from those that the run was checked against."""
+    needed, may_plan = tools_needed(state, history), state.planner and not (state.ended or state.stopping)
+    for theirs in Setup(state).specs.values():
+        if not (may_plan or theirs.name in needed):
+            continue
+        if theirs.name not in ours:
+            return f"it has no tool {theirs.name}"
+        mine = ours[theirs.name]
+        for option in (it.name for it in fields(ToolSpec) if it.name not in _MAY_DIFFER):
+            if (given := getattr(mine, option)) != (wanted := getattr(theirs, option)):
+                return f"its {mine.name} has {option} {brief(given, 60)}, not {brief(wanted, 60)}"
+        has_paths = any(scheme_of(name) in ("file", "git") for name in (*mine.reads, *mine.writes))
+        if has_paths and state.setup["folder"] != os.getcwd():
+            return f"it works in {os.getcwd()}, and the run's paths start from {state.setup['folder']}"
+    return None
+
+
+def _signal(stop: asyncio.Future[None]) -> None:
+    if not stop.done():
+        stop.set_result(None)
+
+
+async def _beating(work: Awaitable[T], on_request_to_stop: Callable[[], None] | None = None) -> T:
+    """If Temporal gives up on this worker, the work goes on: the journal decides whether its outcome still counts."""
+    task = asyncio.ensure_future(work)
+    while not task.done():
+        try:
+            await asyncio.wait([task], timeout=_BEAT)
+        except asyncio.CancelledError:
+            details = activity.cancellation_details()
+            if not (on_request_to_stop and details and details.cancel_requested):
+                raise
+            on_request_to_stop()
+        if not task.done():
+            activity.heartbeat()
+    return task.result()

@@ -1,0 +1,116 @@
+"""What every request passes first: the token, the rate and the body's size. A refusal reads no more than it must."""
+
+import asyncio
+import time
+from typing import Any
+
+from starlette.datastructures import Headers
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from planrail import values
+from planrail.errors import PlanrailError
+from planrail.project.server_settings import Limits
+from planrail.server.auth.authenticate import Identities
+from planrail.server.errors import Refusal, as_refusal
+
+BODY_SECONDS = 10
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+_HEADERS = [
+    (b"content-security-policy", _POLICY.encode()),
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"no-referrer"),
+]
+
+
+def reply(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(values.dumps(value).encode(errors="replace"), status, headers, "application/json")
+
+
+def refuse(error: PlanrailError) -> Response:
+    refusal = as_refusal(error)
+    return reply(refusal.to_dict(), refusal.status, refusal.headers)
+
+
+class _Rates:
+    """A bucket for each caller, which holds two seconds' worth."""
+
+    def __init__(self, per_second: int) -> None:
+        self._rate = per_second
+        self._full_at: dict[tuple[str, str], float] = {}
+
+    def take(self, key: tuple[str, str]) -> None:
+        now = time.monotonic()
+        if (full_at := max(self._full_at.get(key, 0), now) + 1 / self._rate) > now + 2.001:
+            raise Refusal(429, f"More than {self._rate} requests a second.", "Slow down, or follow the run's events.")
+        if key not in self._full_at and len(self._full_at) >= 10_000:
+            self._full_at = {other: at for other, at in self._full_at.items() if at > now}
+        self._full_at[key] = full_at
+
+
+class Door:
+    def __init__(self, app: ASGIApp, identities: Identities, limits: Limits) -> None:
+        self._app, self._identities, self._limits = app, identities, limits
+        self._rates = _Rates(limits.requests_per_second)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        is_api = scope["path"].startswith("/v1/")
+
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                caching = (b"cache-control", b"no-store" if is_api else b"no-cache")
+                message["headers"] = [*message["headers"], *_HEADERS, caching]
+            await send(message)
+
+        try:
+            receive = await self._admit(scope, receive) if is_api else receive
+        except PlanrailError as error:
+            return await refuse(error)(scope, receive, send_guarded)
+        await self._app(scope, receive, send_guarded)
+
+    async def _admit(self, scope: Scope, receive: Receive) -> Receive:
+        headers = Headers(scope=scope)
+        caller = scope["planrail.caller"] = await self._identities.identify(headers.get("authorization", ""))
+        self._rates.take(caller.key)
+        if headers.get("sec-fetch-site") == "cross-site":
+            raise Refusal(403, "Another site's page made this request.")
+        body = await self._body(headers, receive)
+        if body:  # a body is JSON whatever it is labelled, as with curl -d
+            others = [pair for pair in scope["headers"] if pair[0] != b"content-type"]
+            scope["headers"] = [*others, (b"content-type", b"application/json")]
+        unread = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return replay
+
+    async def _body(self, headers: Headers, receive: Receive) -> bytes:
+        most, body = self._limits.body_bytes, bytearray()
+        too_large = Refusal(413, f"The body is larger than {most:,} bytes.", headers={"Connection": "close"})
+        if int(headers.get("content-length", 0)) > most:
+            raise too_large
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                has_more = True
+                while has_more:
+                    if (message := await receive())["type"] != "http.request":
+                        raise Refusal(400, "The body broke off.")
+                    body += message.get("body", b"")
+                    has_more = message.get("more_body", False)
+                    if len(body) > most:
+                        raise too_large
+            if body:  # strictly: a repeated key could be read one way here and another way by a proxy
+                values.dumps(values.loads(body.decode("utf-8-sig"))).encode()
+        except TimeoutError:
+            raise Refusal(408, f"The body took over {BODY_SECONDS} s.", headers={"Connection": "close"}) from None
+        except UnicodeError:
+            raise Refusal(400, "The body is not valid Unicode in UTF-8.") from None
+        except ValueError as error:
+            raise Refusal(400, f"The body is not JSON: {error}.") from None
+        return bytes(body)

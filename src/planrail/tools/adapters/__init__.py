@@ -1,0 +1,1 @@
+"""Sources of tools: Python files, MCP servers, programs and OpenAPI documents."""

@@ -1,0 +1,370 @@
+"""Worker processes, on real Temporal and PostgreSQL."""
+
+import os
+import shutil
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hosting import in_a_process
+from support import ROOT, STORE, cli, finish, history, plan, save, start, states, step, until
+
+from planrail import BlockingRuntime, InputError, Refused
+from planrail.journal.journal import Journal
+from planrail.runtime.replay import replay
+from planrail.tools.adapters.python import load_tools
+
+pytestmark = pytest.mark.cluster
+TEMPORAL = os.environ.get("PLANRAIL_TEST_TEMPORAL")
+TOOLS = str(ROOT / "tests/servers/cluster_tools.py")
+
+
+class Fleet:
+    def __init__(self, runtime):
+        self.runtime, self.workers = runtime, []
+
+    def worker(self, *words, cwd=None, **environment):
+        self.workers.append(
+            process := start("worker", "--temporal", TEMPORAL, *words, env=os.environ | environment, cwd=cwd)
+        )
+        assert "Working on" in process.stdout.readline(), process.stderr.read()
+        return process
+
+    def submit(self, *steps):
+        inner = self.runtime._runtime
+        started = inner._opening(None, plan(*steps), None, (), (), "me")
+        self.runtime._wait(inner._handover.submit(started, inner._setup()))
+        return started.run
+
+    def until(self, id, holds):
+        return until(lambda: holds(run := self.runtime.get(id)) and run, 90)
+
+    def ended(self, id, state="succeeded"):
+        run = self.until(id, lambda run: run.state in ("succeeded", "failed"))
+        assert run.state == state, run.detail
+        assert replay(history(id).turns)["identical"]
+        return run
+
+    def by_pid(self, pid):
+        return next(worker for worker in self.workers if worker.pid == pid)
+
+
+@pytest.fixture
+def fleet():
+    save({"tools": [TOOLS], "store": STORE}, "planrail.yaml")
+    Path("ledger").touch()
+    with BlockingRuntime(load_tools(TOOLS), store=STORE, temporal=TEMPORAL) as runtime:
+        yield (made := Fleet(runtime))
+    for worker in made.workers:
+        worker.kill()
+        finish(worker)
+
+
+def ledger(what, name):
+    """The processes that did it."""
+    return [
+        int(line.split()[2]) for line in Path("ledger").read_text().splitlines() if line.startswith(f"{what} {name} ")
+    ]
+
+
+def held_at_gate(fleet, tool, *more):
+    Path("gate-a").touch()
+    id = fleet.submit(step("a", tool, name="a"), step("b", "here", name="b", depends_on=["a"]), *more)
+    return id, fleet.by_pid(until(lambda: ledger("began", "a"))[0])
+
+
+def test_an_approval_given_while_every_worker_is_down_takes_effect_when_one_returns(fleet):
+    first = fleet.worker()
+    waiting = cli("run", "--plan", save(plan(step("a", "gated", name="a"))), "--temporal", TEMPORAL, "--json")
+    assert waiting.status == 3
+    first.terminate()
+    assert first.wait(60) == 0
+    os.mkdir("elsewhere")
+    request = waiting.json["requests"][0]["id"]
+    assert cli("approve", request, "--as", "ann", "--no-resume", "--store", STORE, cwd="elsewhere").status == 0
+    assert ledger("did", "a") == []
+    second = fleet.worker()
+    assert cli("resume", waiting.json["id"], "--store", STORE, cwd="elsewhere").status == 0
+    assert ledger("did", "a") == [second.pid]
+
+
+def test_a_tools_calls_and_hooks_run_on_its_queue_and_values_never_reach_temporal(fleet):
+    near, far = fleet.worker(), fleet.worker("--queue", "far")
+    steps = step("a", "here", name="a"), step("b", "there", name="b"), step("big", "big", size=10**7)
+    run = fleet.runtime.run(plan=plan(*steps, step("n", "length", text="${big}"), output=["${a}", "${b}", "${n}"]))
+    assert run.output == [near.pid, far.pid, 10**7]
+    assert fleet.runtime.rollback(run.id).open_risks == []
+    assert (ledger("undid", "a"), ledger("undid", "b")) == ([near.pid], [far.pid])
+    sent = [f"{run.id}/{call.id}" for call in history(run.id).state().calls if call.intent.tool != "here"]
+    histories = [workflow_history(fleet, name) for name in (run.id, *sent)]
+    assert all(len(it.to_json()) < 30_000 and "private" not in str(it.events) for it in histories)
+
+
+def test_workers_plan_with_the_rollouts_bundles_and_roll_a_canary_back(fleet):
+    shutil.copy(ROOT / "tests/versioned/desk.py", ".")
+    planners = {"good": {"use": "desk:Good"}, "bad": {"use": "desk:Bad"}}
+    save({"tools": ["desk.py"], "store": STORE, "planners": planners}, "planrail.yaml")
+    fleet.worker()
+    for name, move in (("good", ["promote"]), ("bad", ["canary", "--share", "100", "--min-runs", "1"])):
+        cli("bundle", "create", name, "--planner", name, "--suite", "desk.py")
+        cli("bundle", "evaluate", name)
+        assert cli("rollout", *move, name).status == 0
+    first = cli("run", "Handle order1", "--temporal", TEMPORAL, "--json").json
+    until(lambda: cli("rollout", "status", "--json").json["canary"] is None)
+    cli("rollout", "shadow", "bad")
+    second = cli("run", "Handle order2", "--temporal", TEMPORAL, "--json").json
+    assert [(run["bundle"], run["state"]) for run in (first, second)] == [("bad", "failed"), ("good", "succeeded")]
+    until(lambda: cli("rollout", "report", "bad", "--json").json.get("decisions") == 3)
+    assert cli("prune", first["id"], second["id"], "--archive", "old.db").status == 0
+
+
+def workflow_history(fleet, name):
+    async def fetch():
+        temporal = await fleet.runtime._runtime._handover.temporal()
+        return await temporal.client.get_workflow_handle(f"{temporal._prefix}/{name}").fetch_history()
+
+    return fleet.runtime._wait(fetch())
+
+
+@pytest.mark.parametrize("tool", ["here", "there"])
+def test_a_killed_workers_call_is_reconciled_and_then_made_once(fleet, tool):
+    queue = ["--queue", "far"] if tool == "there" else []
+    pids = {fleet.worker(*queue).pid for _ in range(2)}
+    if queue:
+        fleet.worker()
+    id, victim = held_at_gate(fleet, tool)
+    victim.kill()
+    victim.wait()
+    Path("gate-a").unlink()
+    fleet.ended(id)
+    assert ledger("looked", "a") == ledger("did", "a") == list(pids - {victim.pid})
+
+
+@pytest.mark.parametrize("tool", ["here", "there"])
+def test_a_frozen_workers_call_is_unknown_until_it_wakes_and_is_never_repeated(fleet, tool):
+    fleet.worker("--queue", "far" if tool == "there" else "default")
+    if tool == "there":
+        fleet.worker()
+    id, victim = held_at_gate(fleet, tool)
+    victim.send_signal(signal.SIGSTOP)
+    fleet.worker("--queue", "default", "--queue", "far")
+    Path("gate-a").unlink()
+    (request,) = fleet.until(id, lambda run: run.requests).requests
+    assert request.kind == "unknown_outcome"
+    with pytest.raises(Refused, match="may still be running"):
+        fleet.runtime.resolve(request.id, happened=False)
+    victim.send_signal(signal.SIGCONT)
+    assert fleet.ended(id).steps["a"].result == victim.pid
+    assert (ledger("began", "a"), len(ledger("did", "b"))) == ([victim.pid], 1)
+
+
+def test_a_call_on_a_queue_outlives_its_driver_and_keeps_its_lock(fleet):
+    driver, far = fleet.worker(), fleet.worker("--queue", "far")
+    id, _ = held_at_gate(fleet, "locked")
+    driver.kill()
+    fleet.worker()
+    rival = fleet.submit(step("r", "locked", name="r"))
+    until(lambda: sum(type(turn.events[0]).__name__ == "Resumed" for turn in history(id).turns) == 2, 60)
+    assert "waits for a lock" in cli("status", rival).out
+    Path("gate-a").unlink()
+    assert fleet.ended(id).steps["a"].attempts == fleet.ended(rival).steps["r"].attempts == 1
+    assert Path("ledger").read_text().startswith(f"began a {far.pid}\ndid a ")
+    assert "RequestOpened" not in str(history(id).turns)
+
+
+def test_a_once_key_holds_across_workers(fleet):
+    for _ in range(2):
+        fleet.worker("--slots", "2")
+    results = {
+        fleet.ended(id).steps["s"].result for id in [fleet.submit(step("s", "single", name="s")) for _ in range(8)]
+    }
+    assert list(results) == ledger("did", "s")
+
+
+def test_a_cancellation_reaches_a_call_on_a_queue_and_withdraws_one_that_waits(fleet):
+    fleet.worker()
+    unserved = fleet.submit(step("u", "there", name="u"))
+    fleet.until(unserved, lambda run: states(run) == {"u": "running"})
+    assert states(fleet.runtime.cancel(unserved)) == {"u": "cancelled"}
+    fleet.worker("--queue", "far")
+    id, _ = held_at_gate(fleet, "there")
+    assert cli("cancel", id).status == 0
+    assert (len(ledger("cancelled", "a")), ledger("began", "u"), ledger("began", "b")) == (1, [], [])
+
+
+def test_workers_with_other_tool_versions_refuse_until_one_fits_or_is_told_to_upgrade(fleet):
+    fleet.worker("--queue", "default", "--queue", "far", VERSION="2")
+    id, doomed = fleet.submit(step("a", "there", name="a")), fleet.submit(step("c", "here", name="c"))
+    until(lambda: 'its there has version "2", not "1"' in cli("status", id).out)
+    assert fleet.runtime.cancel(doomed).reason == "cancelled"
+    fitting = fleet.worker()
+    until(lambda: "having there version 2, not 1" in cli("status", id).out, 60)
+    assert Path("ledger").read_text() == ""
+    far = fleet.worker("--queue", "far")
+    assert fleet.ended(id).steps["a"].result == far.pid
+    fitting.kill()
+    upgrading = fleet.worker("--upgrade", VERSION="2")
+    assert fleet.ended(fleet.submit(step("b", "here", name="b"))).steps["b"].result == upgrading.pid
+
+
+@pytest.mark.parametrize(
+    ("settings", "folder", "words"),
+    [
+        ({"tool_options": {"reading": {"risk": "medium"}}}, ".", 'its reading has risk "medium", not "high"'),
+        ({"tools": [str(ROOT / "examples/release/tools.py")]}, ".", "it has no tool"),
+        ({}, "elsewhere", "the run's paths start from"),
+    ],
+)
+def test_a_worker_that_is_set_up_otherwise_refuses_the_run(fleet, settings, folder, words):
+    os.makedirs(folder, exist_ok=True)
+    fleet.worker(
+        "--config", os.path.abspath(save({"tools": [TOOLS], "store": STORE} | settings, "other.yaml")), cwd=folder
+    )
+    id = fleet.submit(step("a", "reading", name="a"))
+    until(lambda: words in cli("status", id).out)
+    assert fleet.runtime.get(id).state == "pending"
+
+
+def test_a_call_whose_basis_changed_while_it_was_queued_needs_a_new_approval(fleet):
+    Path("source").write_text("v1")
+    fleet.worker()
+    run = fleet.runtime.run(plan=plan(step("a", "reading", name="a")))
+    following = start("approve", run.requests[0].id, "--as", "ann")
+    assert 'waits on the queue "far"' in following.stderr.readline()
+    following.send_signal(signal.SIGINT)
+    assert "The workers go on with it" in finish(following).out
+    Path("source").write_text("v2")
+    fleet.worker("--queue", "far", "--slots", "1")
+    assert fleet.until(run.id, lambda run: run.requests).requests[0].changes == ["file:source changed"]
+    assert ledger("began", "a") == []
+
+
+def test_a_busy_queue_is_not_taken_for_an_unserved_one(fleet):
+    fleet.worker()
+    fleet.worker("--queue", "far", "--slots", "1")
+    first, _ = held_at_gate(fleet, "there")
+    second = fleet.submit(step("c", "there", name="c"))
+    time.sleep(7)  # two looks at the queue
+    assert "waits on the queue" not in cli("status", second).out
+    Path("gate-a").unlink()
+    assert fleet.ended(first) and fleet.ended(second)
+
+
+def test_a_worker_that_is_given_back_a_run_that_it_lost_claims_it_afresh(fleet):
+    fleet.worker()
+    id, _ = held_at_gate(fleet, "here", step("g", "gated", name="g"))
+    with closing(Journal(STORE)) as other:
+        other.claim(id, as_worker=True)
+
+    async def as_if_timed_out():
+        temporal = await fleet.runtime._runtime._handover.temporal()
+        await temporal.client.get_workflow_handle(f"{temporal._prefix}/{id}").terminate()
+        await temporal.wake(id)
+
+    fleet.runtime._wait(as_if_timed_out())
+    fleet.until(id, lambda run: run.steps["a"].state == "unknown")
+    Path("gate-a").unlink()
+    fleet.until(id, lambda run: run.steps["b"].state == "succeeded")
+    assert len(ledger("began", "a")) == 1
+
+
+def test_runs_that_wait_for_a_person_or_a_timer_take_no_slot(fleet):
+    save({"tools": [TOOLS], "store": STORE, "policy": {"approval_ttl": 2}}, "planrail.yaml")
+    fleet.worker("--slots", "2")
+    polling = step("p", "ready", poll={"every": 3, "for": 600}, success_criteria=["result"])
+    sleepers, waiters = ([fleet.submit(it) for _ in range(3)] for it in (polling, step("g", "gated", name="g")))
+    fleet.ended(fleet.submit(step("a", "here", name="a")))
+    for id in waiters:
+        fleet.until(id, lambda run: run.requests and not run.requests[0].id.endswith("-1"))
+    for id in sleepers:
+        fleet.until(id, lambda run: run.steps and run.steps["p"].error)
+    Path("ready").touch()
+    assert all(fleet.ended(id).usage["seconds"] >= 3 for id in sleepers)
+
+
+def test_a_long_lived_run_continues_as_new(fleet):
+    from planrail.runtime.temporal.workflows import STRETCHES
+
+    fleet.worker()
+    run = fleet.runtime.run(plan=plan(step("a", "gated", name="a")))
+
+    def has_continued():
+        fleet.runtime.resume(run.id)
+        return (
+            workflow_history(fleet, run.id)
+            .events[0]
+            .workflow_execution_started_event_attributes.continued_execution_run_id
+        )
+
+    until(has_continued, 5 * STRETCHES)
+    fleet.runtime.approve(run.requests[0].id, by="ann")
+    fleet.ended(run.id)
+
+
+def test_a_stopped_worker_finishes_its_call_and_passes_the_run_on(fleet):
+    fleet.worker()
+    id, leaving = held_at_gate(fleet, "here")
+    leaving.terminate()
+    fleet.until(id, lambda run: run.state == "pending")
+    Path("gate-a").unlink()
+    assert leaving.wait(60) == 0
+    successor = fleet.worker()
+    fleet.ended(id)
+    assert (ledger("did", "a"), ledger("did", "b"), ledger("looked", "a")) == ([leaving.pid], [successor.pid], [])
+
+
+def test_the_service_hands_over_new_runs_and_those_that_it_had(fleet):
+    with in_a_process() as site:
+        before = site.admin.run(step("a", "gated", name="a"))
+    worker = fleet.worker()
+    with in_a_process("--temporal", TEMPORAL) as site:
+        body, key = {"plan": plan(step("b", "gated", name="b"))}, {"idempotency-key": "k"}
+        with ThreadPoolExecutor(4) as pool:
+            replies = list(pool.map(lambda _: site.admin.ok("POST", "runs", body, headers=key), range(4)))
+        for run in (before, site.admin.settled(replies[0])):
+            site.admin.respond(run).raise_for_status()
+            assert list(site.admin.events(run))[-1]["state"] == "succeeded"
+    assert ledger("did", "a") == ledger("did", "b") == [worker.pid]
+
+
+def test_the_release_example_is_planned_asked_about_and_amended_across_two_services(fleet, workdir):
+    shutil.copytree(ROOT / "examples/release", workdir, dirs_exist_ok=True)
+    save({"tools": ["tools.py"], "store": STORE, "temporal": TEMPORAL}, "planrail.yaml")
+    fleet.worker()
+    with in_a_process() as one, in_a_process() as other:
+        run = one.admin.run(achieve=["deployed(api)"])
+        other.admin.respond(run, "answer", answer="service").raise_for_status()
+        run = one.admin.asked_anew(run)
+        amended = cli("amend", run["id"], "--achieve", "deployed(web)", "--json").json
+        assert amended["requests"][0]["arguments"]["service"] == "web"
+        assert other.admin.respond(run).status_code == 409
+        other.admin.respond(amended).raise_for_status()
+        one.admin.settled(run, "succeeded")
+    assert os.listdir("production") == ["web"]
+
+
+def test_an_unreachable_temporal_gets_a_clear_error_and_nothing_is_submitted(fleet):
+    from servers.cluster import free_port
+
+    file, closed = save(plan(step("a", "here", name="a"))), f"127.0.0.1:{free_port()}"
+    for words in (["run", "--plan", file], ["serve", "--port", "0"], ["worker"]):
+        done = cli(*words, "--temporal", closed)
+        assert (done.status, f"Cannot use Temporal at {closed}" in done.err) == (2, True), done.err
+    done = cli("run", "--plan", file, "--temporal", TEMPORAL, env=os.environ | {"TEMPORAL_NAMESPACE": "missing"})
+    assert (done.status, "missing is not found" in done.err, fleet.runtime.runs()) == (2, True, []), done.err
+    with pytest.raises(InputError, match="cannot share a SQLite store"):
+        BlockingRuntime(store="runs.db", temporal=TEMPORAL)
+
+
+def test_tls_a_client_certificate_and_an_api_key_come_from_temporals_variables(fleet):
+    from servers.gateway import gateway
+
+    fleet.worker()
+    words = ["run", "--plan", save(plan(step("a", "here", name="a"))), "--temporal"]
+    with gateway(TEMPORAL) as (address, settings, headers):
+        assert cli(*words, address).status == 2
+        assert cli(*words, address, env=os.environ | settings | {"TEMPORAL_API_KEY": "the-key"}).status == 0
+    assert ("authorization", "Bearer the-key") in headers
