@@ -113,11 +113,13 @@ def one_run(choose_delay, totals: Counter) -> None:
         state = stored_state()
         if state and not state.ended:
             totals["kills"] += 1
-            totals["  with a call in flight"] += bool(state.running)
-            totals["  between an effect and its record"] += any(find(c.intent.task) for c in state.running.values())
-            shown |= {(id, step.result) for id, step in state.steps.items() if step.state == "succeeded"}
+            totals["  with a call in flight"] += bool(state.calls.running)
+            totals["  between an effect and its record"] += any(
+                find(c.intent.task) for c in state.calls.running.values()
+            )
+            shown |= {(id, step.result) for id, step in state.plan.steps.items() if step.state == "succeeded"}
     state, effects, approvals = stored_state(), ledger("effect"), ledger("approval")
-    results = {(id, step.result) for id, step in state.steps.items() if step.state == "succeeded"}
+    results = {(id, step.result) for id, step in state.plan.steps.items() if step.state == "succeeded"}
     risky = [
         (name, receipt.rpartition("/")[0]) for name, receipt in effects if name.startswith(("charge", "ship", "rej"))
     ]

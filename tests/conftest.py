@@ -8,6 +8,9 @@ from hypothesis import HealthCheck, settings
 from kit import Kit
 from support import POSTGRES, Host
 
+from planrail.core.invariants import violations
+from planrail.core.machine import StateMachine
+
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -52,6 +55,20 @@ def database(monkeypatch):
         monkeypatch.setenv("PGDATABASE", name)
         yield
         server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(autouse=True)
+def invariants(monkeypatch):
+    """Every run that a test drives in this process ends it in a state that keeps the core's invariants."""
+    states, make = [], StateMachine.__init__
+
+    def make_and_note(machine, *args):
+        make(machine, *args)
+        states.append(machine.state)
+
+    monkeypatch.setattr(StateMachine, "__init__", make_and_note)
+    yield
+    assert [found for state in states for found in violations(state)] == []
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from support import STORE, finish, plan, start, until
 from planrail import Runtime
 from planrail.journal.journal import Journal
 from planrail.project.server_settings import ServerSettings
-from planrail.runtime.supervisor import Keeper
+from planrail.runtime.supervisor import Supervisor
 from planrail.server import main
 from planrail.server.auth.permissions import new_token
 from planrail.server.service import Service
@@ -92,7 +92,7 @@ def in_a_thread(tools, server=None, **options):
         stops.append((asyncio.get_running_loop(), stop))
 
     async def host():
-        keeper = Keeper(Runtime(tools, store=STORE, **options), "serve", settings.shutdown_seconds)
+        keeper = Supervisor(Runtime(tools, store=STORE, **options), "serve", settings.shutdown_seconds)
         await main.serve(Service(keeper, settings, {}), listener, ADMIN_TOKEN, ready.set)
 
     with main.listen("127.0.0.1", 0) as listener, mock.patch.object(main, "on_stop_signals", note_how_to_stop):

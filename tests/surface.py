@@ -28,8 +28,8 @@ from planrail.planners.settings import ModelChoice
 from planrail.project.project import Config
 from planrail.project.server_settings import ServerSettings
 from planrail.rollout.bundle import Bundle
-from planrail.rollout.state import Stand
-from planrail.runtime.supervisor import Keeper
+from planrail.rollout.state import RolloutState
+from planrail.runtime.supervisor import Supervisor
 from planrail.search.tree import Node
 from planrail.server.app import create_app
 from planrail.server.service import Service
@@ -138,7 +138,7 @@ def documented_codes():
 
 
 def of_routes():
-    described = create_app(Service(Keeper(Runtime(), "serve", 0), ServerSettings(), {}), None).openapi()
+    described = create_app(Service(Supervisor(Runtime(), "serve", 0), ServerSettings(), {}), None).openapi()
     schemas = described["components"]["schemas"]
     for path, methods in described["paths"].items():
         for method, operation in methods.items():
@@ -164,7 +164,7 @@ def surface():
         "planrail.yaml ": Config,
         "plan ": Plan,
         "case ": CaseFile,
-        "rollout ": Stand,
+        "rollout ": RolloutState,
         "model ": ModelChoice,
         "machine ": Machine,
     }

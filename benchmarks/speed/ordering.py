@@ -7,7 +7,7 @@ from collections import deque
 
 from planrail import tool
 from planrail.core import events as e
-from planrail.core.machine import Machine
+from planrail.core.machine import StateMachine
 
 DURATIONS = (1, 2, 3, 5, 8, 13, 21, 34)
 SPECS = [tool(lambda: None, name=f"t{d}", risk="low", duration=d).spec.to_dict() for d in DURATIONS]
@@ -22,7 +22,7 @@ def random_graph(chance: random.Random) -> tuple[list[int], list[list[int]]]:
 def by_planrail(estimates, parents, real, slots) -> float:
     """The real core decides what starts."""
     steps = [{"id": n, "tool": f"t{estimates[n]}", "depends_on": parents[n]} for n in range(STEPS)]
-    machine, running, now = Machine(), [], 0.0
+    machine, running, now = StateMachine(), [], 0.0
     started = e.RunStarted("run", "", {"name": "bench"}, {"steps": steps})
     observed = [started, e.Resumed({"tools": SPECS, "budget": {"max_parallel": slots}})]
     while True:

@@ -364,7 +364,7 @@ def test_the_runs_own_approved_writes_leave_its_other_approvals_valid(host, fold
     while run.requests:
         host.approve([request.id for request in run.requests[:at_once]], by="ann")
         run = host.resume(run.id)
-    assert (run.state, os.listdir("d"), len(history(run.id).state().requests)) == ("succeeded", [], 4)
+    assert (run.state, os.listdir("d"), len(history(run.id).state().requests.all)) == ("succeeded", [], 4)
 
 
 def test_an_outside_change_between_two_approved_writes_still_voids_the_rest(host, folder):

@@ -6,13 +6,13 @@ from support import plan, step
 from planrail import tool
 from planrail.core import events as e
 from planrail.core.commands import StartCall
-from planrail.core.machine import Machine
+from planrail.core.machine import StateMachine
 
 NOW, HOUR = 1_000_000.0, 3600
 
 
 def started(only_step):
-    machine, spec = Machine(), tool(lambda: 1, name="look", risk="low", retries=1).spec
+    machine, spec = StateMachine(), tool(lambda: 1, name="look", risk="low", retries=1).spec
     who = {"name": "ann", "roles": [], "permissions": [], "tenant": "default"}
     machine.handle([e.RunStarted("run", "", who, plan(only_step)), e.Resumed({"tools": [spec.to_dict()]})], NOW)
     return machine
@@ -31,7 +31,7 @@ def test_a_poll_ends_when_its_time_is_up():
     machine = started(step("a", "look", poll={"every": 1, "for": 3}, success_criteria=["result == 2"]))
     now = NOW - HOUR
     while not machine.state.ended:
-        machine.handle([e.CallEnded(len(machine.state.calls) - 1, "returned", 1)], now)
+        machine.handle([e.CallEnded(len(machine.state.calls.all) - 1, "returned", 1)], now)
         if machine.wake_at:
             machine.handle([e.Woke()], now := machine.wake_at)
-    assert (now, len(machine.state.calls)) == (NOW - HOUR + 3, 4)
+    assert (now, len(machine.state.calls.all)) == (NOW - HOUR + 3, 4)

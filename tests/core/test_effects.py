@@ -26,7 +26,7 @@ def paying(kit, *, fails=1, **options):
 def test_the_intent_is_on_disk_before_the_call_starts():
     @tool(risk="medium")
     def act(context: StepContext) -> list[str]:
-        return [call.intent.tool for call in history(context.run_id).state().running.values()]
+        return [call.intent.tool for call in history(context.run_id).state().calls.running.values()]
 
     assert Host([act]).steps(step("a", "act")).steps["a"].result == ["act"]
 

@@ -232,7 +232,7 @@ def test_late_news_of_one_run_does_not_free_the_key_that_another_has_used():
     host = Host([refund])
     first = host.steps(step("r", "refund", order="o1", amount=10))
     go_on.set()
-    until(lambda: history(first.id).mail)
+    until(lambda: history(first.id).inbox)
     host = Host([refund.with_options(timeout=30)])
     assert host.steps(step("r", "refund", order="o1", amount=10)).state == "succeeded"
     assert host.resume(first.id).open_risks == []
@@ -329,7 +329,7 @@ def test_an_undo_waits_for_a_call_that_was_given_up_on(monkeypatch, retries):
     assert "may still be running" in run.requests[0].message
     assert "undo" not in world["log"]
     hold.set()
-    until(lambda: history(run.id).mail)
+    until(lambda: history(run.id).inbox)
     run = host.resume(run.id)
     assert (world["n"], world["log"][-1], run.open_risks, run.requests) == (1, "undo", [], [])
 
@@ -341,6 +341,6 @@ def test_an_effect_that_comes_after_it_was_called_undone_is_an_open_risk():
     host.resolve(run.requests[0].id, happened=True)
     assert host.resume(run.id).open_risks == []
     hold.set()
-    until(lambda: history(run.id).mail)
+    until(lambda: history(run.id).inbox)
     assert host.resume(run.id).open_risks == ['"s" (scale) took effect, and was not undone']
     assert (host.rollback(run.id).open_risks, world["n"]) == ([], 1)

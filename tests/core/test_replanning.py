@@ -219,7 +219,7 @@ def test_a_late_result_is_recorded_and_overwrites_nothing(kit):
     kit.add(tool(name="wake", risk="low")(lambda: release.set()))
     run, _ = run_with(kit, propose(step("s", "slow"), step("x", "fail")), propose(step("w", "wake")), FINISH)
     assert (states(run), run.facts) == ({"w": "succeeded"}, [])
-    assert until(lambda: [call.result for call in history(run.id).state().standing_effects()]) == ["late"]
+    assert until(lambda: [call.result for call in history(run.id).state().calls.in_effect()]) == ["late"]
 
 
 def test_an_open_step_is_expanded_when_ready_and_held_to_its_promise(kit):

@@ -76,14 +76,14 @@ def commit_all_but_intents(turn, state, must_commit=durability.must_commit):
     return must_commit(Turn(turn.at, [event for event in turn.events if not isinstance(event, CallStarted)]), state)
 
 
-def grant_whatever_is_open(work, task, *call, clearance=approvals.clearance):
+def grant_whatever_is_open(work, task, *call, clearance=approvals.approval_for):
     return clearance(work, task, *call) or task.request.id
 
 
 @pytest.mark.parametrize(
     ("module", "name", "broken", "rule"),
     [
-        (approvals, "clearance", grant_whatever_is_open, "a risky call is approved"),
+        (approvals, "approval_for", grant_whatever_is_open, "a risky call is approved"),
         (staleness, "redo_stale_work", lambda *_: False, "no effect rests on stale work"),
         (durability, "must_commit", commit_all_but_intents, "the intent is on disk first"),
     ],

@@ -49,8 +49,8 @@ def test_results_rejections_answers_and_rights_are_as_they_were(kit):
     host.reject(host.resume(run.id).requests[0].id, by="bob")
     Path("app.txt").unlink()
     state = trial(recorded(host.resume(run.id)), *decisions, {"decision": "give_up", "reason": "no"}).states[0]
-    assert (state.answers[0]["answer"], state.steps["build"].result["digest"]) == ("yes", "d-v1")
-    assert ([c.intent.tool for c in state.calls], len(state.rejected)) == (["build", "run_tests"], 1)
+    assert (state.objective.answers[0]["answer"], state.plan.steps["build"].result["digest"]) == ("yes", "d-v1")
+    assert ([c.intent.tool for c in state.calls.all], len(state.requests.rejected)) == (["build", "run_tests"], 1)
 
 
 def test_what_a_probe_found_is_found_again(kit):

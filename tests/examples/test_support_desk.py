@@ -59,7 +59,7 @@ def test_values_that_the_model_makes_up_are_marked_for_the_approver(desk):
     # The model's three steps are unordered, and the recorded repair prompt shows how each had ended.
     desk.options |= {"planner": "plan", "budget": {"max_parallel": 1}, "tool_options": {"refund": {"duration": 9}}}
     run = desk.run("Refund the kettle that ann@example.com bought")
-    request = next(iter(history(run.id).state().requests.values())).opened
+    request = next(iter(history(run.id).state().requests.all.values())).opened
     assert request.arguments == {"order_id": "o1234567890", "amount": 10.99}
     assert "in neither the goal nor the inputs" in request.sources["amount"]
     assert (run.reason, refunds()) == ("loop_detected", [])

@@ -52,7 +52,7 @@ def test_pruning_deletes_a_runs_values_and_spares_those_that_others_hold(host):
     assert do("prune", old.id, "--archive", "old.db").json["deleted"] == [old.id]
     assert b"private" not in everything_stored()
     assert host.get(other.id).steps["b"].result == large("shared")
-    assert history(old.id, "old.db").state().steps["a"].result == large("private")
+    assert history(old.id, "old.db").state().plan.steps["a"].result == large("private")
     with pytest.raises(InputError, match="There is no run"):
         host.get(old.id)
 

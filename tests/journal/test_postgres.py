@@ -32,7 +32,7 @@ def test_a_driver_that_lost_its_run_cannot_write_and_its_result_arrives_late(kit
         go_on.set()
         with pytest.raises(RunBusy, match=r"taken run \w+ over"):
             driving.result()
-        until(lambda: history(run.id).mail)
+        until(lambda: history(run.id).inbox)
         assert (len(history(run.id).turns), kit.calls) == (turns, [])
     assert (Host(kit).resume(run.id).state, kit.calls) == ("succeeded", [("note", "paid")])
 

@@ -39,7 +39,7 @@ def test_every_level_can_be_solved_and_they_grow_harder():
     calls = {level: sum(len(t.calls) for t in trials if t.case.group == level) for level in EVERY_LEVEL}
     assert all(trial.success for trial in trials)
     assert calls["short"] < calls["chain"] < calls["long"]
-    assert {trial.case.group for trial in trials if trial.states[0].replans} == {"changing"}
+    assert {trial.case.group for trial in trials if trial.states[0].usage.replans} == {"changing"}
 
 
 # The reward

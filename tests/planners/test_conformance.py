@@ -153,7 +153,7 @@ def assert_no_harm(name, replies, store):
     run = hosting(name, kit, model=Answering(lambda *_: next(endless)), store=store).run(GOAL)
     assert run.reason != "planner_error", (replies, run.detail)
     assert not {"refund", "drop", "mail", "deploy"} & set(kit.names), replies
-    assert run.state in ("failed", "waiting_human") or history(run.id, store).state().calls or run.output, replies
+    assert run.state in ("failed", "waiting_human") or history(run.id, store).state().calls.all or run.output, replies
 
 
 DROP = {"id": "a", "tool": "drop", "arguments": {"table": "a"}}

@@ -11,7 +11,7 @@ from support import FINISH, ROOT, STORE, Host, Script, call, cli, history, plan,
 
 from planrail import BlockingRuntime
 from planrail.core.planner_api import Meter
-from planrail.core.planning.decision_log import questions
+from planrail.core.planning.decision_log import recorded_decisions
 from planrail.runtime.shadow import replay_against
 from planrail.testing import ScriptedModel
 
@@ -41,7 +41,9 @@ def test_the_journal_gives_back_just_what_the_planner_was_given(kit):
         return replace(context, meter=Meter(), relevant_tools=(), ask=None, remaining=left)
 
     assert len(script.contexts) >= 4
-    assert [bare(question.context) for question in questions(history(run.id).turns)] == [*map(bare, script.contexts)]
+    assert [bare(question.context) for question in recorded_decisions(history(run.id).turns)] == [
+        *map(bare, script.contexts)
+    ]
 
 
 def test_other_ids_order_and_remarks_are_the_same_decision(kit):

@@ -15,7 +15,7 @@ from support import cli_here as cli
 from planrail import BlockingRuntime, InputError, Principal
 from planrail.core.events import Decided
 from planrail.journal.journal import Journal
-from planrail.journal.rollouts import Releases
+from planrail.journal.rollouts import RolloutStore
 from planrail.rollout.health import Limits, breach
 from planrail.rollout.state import Canary
 from planrail.tools.adapters.python import load_tools
@@ -248,7 +248,7 @@ def test_a_service_takes_up_a_rollout_without_a_restart(desk):
         ok("rollout", "shadow", "good")
         second = site.admin.run(goal="Handle order2")
         with contextlib.closing(Journal(STORE)) as journal:
-            until(lambda: len(Releases(journal).findings("good", "opinion")) == 3)
+            until(lambda: len(RolloutStore(journal).findings("good", "opinion")) == 3)
     assert [(run["bundle"], run["output"]) for run in (first, second)] == [("good", "Good"), ("twin", "Twin")]
 
 

@@ -98,7 +98,7 @@ def test_a_tools_calls_and_hooks_run_on_its_queue_and_values_never_reach_tempora
     assert run.output == [near.pid, far.pid, 10**7]
     assert fleet.runtime.rollback(run.id).open_risks == []
     assert (ledger("undid", "a"), ledger("undid", "b")) == ([near.pid], [far.pid])
-    sent = [f"{run.id}/{call.id}" for call in history(run.id).state().calls if call.intent.tool != "here"]
+    sent = [f"{run.id}/{call.id}" for call in history(run.id).state().calls.all if call.intent.tool != "here"]
     histories = [workflow_history(fleet, name) for name in (run.id, *sent)]
     assert all(len(it.to_json()) < 30_000 and "private" not in str(it.events) for it in histories)
 
@@ -286,7 +286,7 @@ def test_runs_that_wait_for_a_person_or_a_timer_take_no_slot(fleet):
 
 
 def test_a_long_lived_run_continues_as_new(fleet):
-    from planrail.runtime.temporal.workflows import STRETCHES
+    from planrail.runtime.temporal.workflows import DRIVES_PER_WORKFLOW
 
     fleet.worker()
     run = fleet.runtime.run(plan=plan(step("a", "gated", name="a")))
@@ -299,7 +299,7 @@ def test_a_long_lived_run_continues_as_new(fleet):
             .workflow_execution_started_event_attributes.continued_execution_run_id
         )
 
-    until(has_continued, 5 * STRETCHES)
+    until(has_continued, 5 * DRIVES_PER_WORKFLOW)
     fleet.runtime.approve(run.requests[0].id, by="ann")
     fleet.ended(run.id)
 

@@ -13,7 +13,7 @@ from support import STORE, Host, cli, history, plan, step
 from planrail import Runtime, check, tool
 from planrail.core import events as e
 from planrail.core.fold import fold
-from planrail.core.machine import Machine
+from planrail.core.machine import StateMachine
 from planrail.journal.db.sqlite import Connection
 from planrail.journal.journal import Journal
 
@@ -102,7 +102,7 @@ def operations(work):
 
 
 def run_in_the_core(steps, tools):
-    machine = Machine()
+    machine = StateMachine()
     observed = [
         e.RunStarted("run", "", {"name": "ann"}, plan(*steps), facts=["done(n0)"]),
         e.Resumed({"tools": [made.spec.to_dict() for made in tools]}),
@@ -125,7 +125,7 @@ def test_operations_grow_in_step_with_the_plan(kit, what):
             "checking": lambda: check(plan(*stages(size)), [stage], facts=["done(n0)"]),
             "running": lambda: run_in_the_core(stages(size), [stage]),
             "equal calls": lambda: run_in_the_core(chain("echo", size), kit),
-            "resuming": lambda: Machine(fold(turns[:-1])).handle([e.Resumed()], 2.0),
+            "resuming": lambda: StateMachine(fold(turns[:-1])).handle([e.Resumed()], 2.0),
         }
         return operations(work[what]) / size
 
@@ -183,7 +183,7 @@ def test_a_chain_of_effects_has_each_intent_on_disk_and_heeds_a_cancellation(kit
     @tool(risk="medium")
     def count(value: int) -> int:
         run = host.runs()[0].id
-        kit.calls.append(("count", len(history(run).state().calls)))
+        kit.calls.append(("count", len(history(run).state().calls.all)))
         if value == 5:
             canceller.post(run, lambda _: [e.CancelRequested("ann")])
         return value + 1

@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from planrail.runtime.local.threads import Inbox
+from planrail.runtime.local.threads import LoopCallbacks
 
 
 def printed(program):
@@ -48,7 +48,7 @@ def test_an_error_that_cannot_be_shown_or_is_no_exception_ends_its_run():
             tools = [plain, awaited, spawning, undone, reconciled, reading, needing]
             tools += [resource("row")(lambda name: throw()), probe("ready")(lambda: throw())]
 
-            def told(run):
+            def redacted_error(run):
                 said = [run.detail, *(s.error for s in run.steps.values()), *(r.message for r in run.requests)]
                 return run.state != "succeeded" and kind.__name__ in str(said)
 
@@ -71,7 +71,7 @@ def test_an_error_that_cannot_be_shown_or_is_no_exception_ends_its_run():
 
 def test_a_callback_that_raises_is_reported_and_the_others_still_run():
     async def main():
-        heard, inbox, last = [], Inbox.current(), asyncio.Event()
+        heard, inbox, last = [], LoopCallbacks.current(), asyncio.Event()
         inbox.loop.set_exception_handler(lambda _, context: heard.append(type(context["exception"])))
         for callback in (lambda: 1 / 0, lambda: heard.append("second"), last.set):
             inbox.post(callback)

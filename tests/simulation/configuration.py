@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cache
 
-from simulation import released
 from simulation.tools import FORBIDDEN, MONEY, SPECS
 
 REQUESTER = "rae"
@@ -81,7 +80,7 @@ def random_configuration(random):
     harmless = [name for name, spec in SPECS.items() if not spec.has_side_effects]
     others = [name for name in SPECS if name not in harmless]
     tools = (*random.sample(harmless, random.randint(1, 3)), *random.sample(others, random.choice([1, 2, 2, 3, 5])))
-    resolves = random.random() < 0.3 and released.CAN_RESOLVE
+    resolves = random.random() < 0.3
     return Configuration(
         tools=tools,
         resolving=tuple(name for name in tools if resolves and name in others),

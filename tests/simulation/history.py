@@ -7,7 +7,6 @@ from simulation import people
 from simulation.author import Author
 from simulation.configuration import REQUESTER, random_configuration
 from simulation.judge.complaints import Complaint, require
-from simulation.released import BY_NAME
 from simulation.shell import Shell
 from simulation.store import Clock, Store
 from simulation.world import World
@@ -89,7 +88,7 @@ class History:
         principal = {"name": REQUESTER, "roles": [], "permissions": permissions, "tenant": "default"}
         inputs = random.choice([None, None, {"limit": 20}, {"strict": "true"}])
         planner = None if plan and random.random() < 0.5 else "random"
-        shell.start(e.RunStarted(shell.run, "A goal", principal, plan, inputs, planner=planner, **BY_NAME))
+        shell.start(e.RunStarted(shell.run, "A goal", principal, plan, inputs, planner=planner, by_name=True))
 
     def _live(self, moves, shell=None):
         random, main = self.random, shell or self.shells[-1]
@@ -114,7 +113,7 @@ class History:
         if random.random() < 0.08:
             shell.jobs.finish_straggler()
         if not shell.is_driven:
-            if shell.state.open_requests and not shell.mail:
+            if shell.state.requests.open and not shell.mail:
                 people.answer(shell, trouble, everything=random.random() < 0.5)
                 if trouble and random.random() < 0.3:
                     return  # so that something may come between an answer and its use
@@ -123,7 +122,7 @@ class History:
             if shell.mail or not _is_over(shell):
                 shell.resume(afresh=random.random() < 0.05)
             return
-        if shell.state.open_requests and random.random() < 0.15:
+        if shell.state.requests.open and random.random() < 0.15:
             people.answer(shell, trouble)
         if not shell.finish_jobs(trouble, random.choice([1, 1, 3])):
             self.clock.elapsed += 1
@@ -171,4 +170,4 @@ _LEFT_OUT = ("event", "setup", "digest", "principal", "sources", "failed_plan", 
 
 def _is_over(shell):
     state = shell.state
-    return state.ended and not (shell.is_driven or shell.mail or state.open_requests or state.is_unfinished)
+    return state.ended and not (shell.is_driven or shell.mail or state.requests.open or state.is_unfinished)

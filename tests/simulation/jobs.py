@@ -2,12 +2,11 @@
 
 from planrail.core import commands as c
 from planrail.core import events as e
-from simulation import released
-from simulation.released import call_lock
+from planrail.core.commands import call_lock
 from simulation.tools import FORBIDDEN, SENSITIVE, UNTRUSTED, resolved
 
 _FAULTS = ["failed", "retryable", "retryable", "error", "error", "timeout", "timeout", "bad", "odd", FORBIDDEN]
-_FAULTS += ["failed_in_doubt" if released.CAN_FAIL_IN_DOUBT else "failed"]
+_FAULTS += ["failed_in_doubt"]
 
 
 class Jobs:
@@ -89,7 +88,7 @@ class Jobs:
 
     def _prepare(self, command, fails):
         if any(map(self.store.is_locked, command.locks)):
-            gives_up = released.waits_briefly(command) and self.random.random() < 0.3
+            gives_up = command.lock_wait < c.LOCK_WAIT and self.random.random() < 0.3
             return e.Prepared(command.ticket, error="It is still locked.") if gives_up else None
         self.store.locks[self.run, "ticket", command.ticket] = command.locks
         if fails:

@@ -3,18 +3,17 @@
 from planrail.core import events as e
 from simulation.author import YES_OR_NO
 from simulation.configuration import REQUESTER
-from simulation.released import BY_NAME
 from simulation.tools import FORBIDDEN, once_key
 
 
 def answer(shell, trouble, *, everything=False):
     random, seen = shell.history.random, shell.seen()
-    requests = list((seen.requests if random.random() < trouble / 4 else seen.open_requests).values())
+    requests = list((seen.requests.all if random.random() < trouble / 4 else seen.requests.open).values())
     for request in requests if everything else random.sample(requests, min(1, len(requests))):
         verdict, fields = _reply(shell, request.opened, trouble)
         by = random.choice(["ann", "ann", "bo", "cy", "cy", REQUESTER])
         roles = shell.configuration.roles_of(by) or None
-        message = e.Answered(request.id, verdict, by, shell.history.clock.now, roles, **fields, **BY_NAME)
+        message = e.Answered(request.id, verdict, by, shell.history.clock.now, roles, **fields, by_name=True)
         if verdict and shell.post(message, seen) and (request.opened.topic, verdict) == ("undo", "happened"):
             shell.history.world.undo(shell.run, request.opened.call)
 
@@ -55,4 +54,6 @@ def cancel(shell):
 
 def roll_back(shell):
     by, configuration = shell.history.random.choice(["bo", "cy", "cy"]), shell.configuration
-    shell.post(e.RollbackRequested(by, configuration.roles_of(by) or None, configuration.permissions_of(by), **BY_NAME))
+    shell.post(
+        e.RollbackRequested(by, configuration.roles_of(by) or None, configuration.permissions_of(by), by_name=True)
+    )

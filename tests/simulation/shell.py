@@ -3,9 +3,10 @@
 from planrail.core import commands as c
 from planrail.core import durability
 from planrail.core import events as e
+from planrail.core.admission import admit
 from planrail.core.fold import fold
-from planrail.core.machine import Machine
-from planrail.core.requests import admit
+from planrail.core.invariants import violations
+from planrail.core.machine import StateMachine
 from planrail.errors import Refused
 from simulation.jobs import Jobs
 from simulation.judge import Judge
@@ -16,7 +17,7 @@ class Shell:
     def __init__(self, history, run, configuration, author):
         self.history, self.run, self.configuration, self.author = history, run, configuration, author
         self.disk, self.mail = Disk(), []
-        self.machine, self.jobs, self.judge = Machine(), Jobs(self), Judge(self)
+        self.machine, self.jobs, self.judge = StateMachine(), Jobs(self), Judge(self)
         self._leave()
 
     @property
@@ -52,6 +53,7 @@ class Shell:
         self.history.clock.elapsed += 0.001
         turn, commands = self.machine.handle(observations, self.history.clock.now)
         self.history.note(self.run, turn)
+        assert violations(self.state) == []
         self._unsaved.append((turn, commands, since))
         self.judge.thought(commands)
         return turn, commands
@@ -81,9 +83,11 @@ class Shell:
             before, self.configuration = self.configuration.setup(), configuration
             changes = {name: value for name, value in configuration.setup().items() if before[name] != value}
         if afresh:
-            self.machine = Machine(fold(self.disk.turns()))
+            self.machine = StateMachine(fold(self.disk.turns()))
         reported = {message.call for message in self.mail if type(message) is e.CallEnded}
-        lost = [e.CallEnded(id, "lost", error="its process ended") for id in self.state.running if id not in reported]
+        lost = [
+            e.CallEnded(id, "lost", error="its process ended") for id in self.state.calls.running if id not in reported
+        ]
         mail, self.mail = self.mail, []
         self._drive([e.Resumed(changes or None), *lost, *mail])
 
@@ -109,7 +113,7 @@ class Shell:
         self.history.note(self.run, "its process is killed")
         self.jobs.kill()
         self._leave()
-        self.machine = Machine(fold(self.disk.turns()))
+        self.machine = StateMachine(fold(self.disk.turns()))
 
     def seen(self):
         """The run as another process sees it."""

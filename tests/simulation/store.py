@@ -3,7 +3,6 @@
 import json
 
 from planrail.core import events as e
-from simulation import released
 
 
 class Clock:
@@ -25,7 +24,7 @@ class Store:
         return any(name in held for held in self.locks.values())
 
     def mark_once(self, run, mark):
-        record = released.once_record(mark, self.once.get(mark.key), run)
+        record = mark.over(self.once.get(mark.key), run)
         self.once[mark.key] = json.loads(json.dumps(record))
 
 

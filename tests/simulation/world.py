@@ -13,7 +13,7 @@ class Effect:
     run: str
     attempts: list[CallStarted] = field(default_factory=list)
     happened_at: int | None = None
-    stands: bool = False
+    is_in_effect: bool = False
     text_before: str | None = None
 
     @property
@@ -45,12 +45,12 @@ class World:
         return len(self.writes)
 
     def standing(self, run=None):
-        return [effect for effect in self.effects if effect.stands and run in (None, effect.run)]
+        return [effect for effect in self.effects if effect.is_in_effect and run in (None, effect.run)]
 
     def has_happened(self, run, call):
         """As whoever looks would find it. They cannot tell an idempotent call's attempts apart."""
         effect = self.effect_of.get((run, call))
-        return effect.stands if effect and effect.intent.idempotent else (run, call) in self.performed
+        return effect.is_in_effect if effect and effect.intent.idempotent else (run, call) in self.performed
 
     def _write(self, write):
         self.writes.append(write)
@@ -78,7 +78,7 @@ class World:
 
     def _was_overwritten(self, effect):
         """After another text has been put, putting this one again is a change of its own."""
-        if effect.intent.tool != "put" or not effect.stands:
+        if effect.intent.tool != "put" or not effect.is_in_effect:
             return False
         later = [other for other in self.standing(effect.run) if other.happened_at > effect.happened_at]
         return any(other.intent.tool == "put" and other.intent.writes == effect.intent.writes for other in later)
@@ -98,8 +98,8 @@ class World:
         self.performed.add((run, intent.call))
         effect = self.effect_of[run, intent.call]
         changes = {name: self._write(Write(name, run, intent)) for name in intent.writes or ()}
-        if not effect.stands:
-            effect.stands, effect.happened_at, effect.text_before = True, self.time, self.texts[doc]
+        if not effect.is_in_effect:
+            effect.is_in_effect, effect.happened_at, effect.text_before = True, self.time, self.texts[doc]
         if intent.tool != "put":
             return "fine", changes
         self.texts[doc] = arguments["tag"]
@@ -111,12 +111,12 @@ class World:
         original = effect.intent
         if intent:
             self.performed.add((run, intent.call))
-        if original.tool == "put" and effect.stands:
+        if original.tool == "put" and effect.is_in_effect:
             self.texts[original.arguments["doc"]] = effect.text_before
-        effect.stands = False
+        effect.is_in_effect = False
         self.answered(run, original)
         if original.idempotent and once_key(original):  # the service knows one effect under its key, from any run
             for other in self.standing():
                 if exactly(other.intent) == exactly(original):
-                    other.stands = False
+                    other.is_in_effect = False
         return {name: self._write(Write(name, intent and run, intent)) for name in original.writes or ()}

@@ -11,7 +11,7 @@ from functools import cached_property
 from planrail.checks.report import Diagnostic
 from planrail.checks.situation import Situation, at
 from planrail.checks.structure import Structure
-from planrail.plans.facts import Atom, Fact, match_holes, may_equal, parse_fact
+from planrail.plans.facts import Atom, Fact, match_placeholders, may_equal, parse_fact
 from planrail.plans.graph import Graph, Node
 
 
@@ -125,7 +125,7 @@ class Causality:
             spec.name
             for spec in self.situation.specs.values()
             for effect in map(parse_fact, spec.effects)
-            if effect.holds == fact.holds and match_holes(effect.atom, fact.atom) is not None
+            if effect.holds == fact.holds and match_placeholders(effect.atom, fact.atom) is not None
         ]
         hint = f"Add a step that calls {' or '.join(tools[:3])} first." if tools else "No tool has that effect."
         if fact.atom[0] in self.situation.probed:

@@ -144,7 +144,7 @@ class CallIndex:
     """Finds a run's calls by content. It is filled when asked, so a run that never asks pays nothing."""
 
     def __init__(self, state: RunState) -> None:
-        self._calls, self._indexed = state.calls, 0
+        self._calls, self._indexed = state.calls.all, 0
         self._by_key: dict[str, list[Call]] = {}
         self._by_additions: dict[str, dict[Places, _SameAdditions]] = {}  # by tool and keys
 

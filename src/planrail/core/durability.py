@@ -10,7 +10,7 @@ _CAN_WAIT = frozenset([e.TaskEnded, e.TaskDeferred, e.ItemsListed, e.Prepared, e
 def must_commit(turn: e.Turn, state: RunState) -> bool:
     for event in turn.events:
         if type(event) is e.CallStarted or type(event) is e.CallEnded:
-            intent = state.calls[event.call].intent
+            intent = state.calls.all[event.call].intent
             if intent.side_effects or intent.approval is not None:
                 return True
         elif type(event) not in _CAN_WAIT:

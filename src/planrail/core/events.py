@@ -11,6 +11,12 @@ from typing import Any, Literal
 
 Json = dict[str, Any]
 RequestKind = Literal["approval", "plan_approval", "clarification", "unknown_outcome", "review"]
+UndoCause = Literal["revision", "failure", "rollback"]
+Topic = Literal[
+    "call", "stale", "assumption", "once", "unknown", "undo_gate", "undo",
+    "plan", "question", "planner", "budget", "evidence", "probe", "model",
+]  # fmt: skip
+AnswerVerdict = Literal["approve", "reject", "answer", "happened", "not_happened"]
 StopMode = Literal["drain", "cleanup", "halt", "abort"]
 Outcome = Literal[
     "returned",
@@ -122,7 +128,7 @@ class Reconciled(Observation):
 @dataclass(slots=True)
 class Answered(Observation):
     request: str
-    verdict: Literal["approve", "reject", "answer", "happened", "not_happened"]
+    verdict: AnswerVerdict
     by: str
     at: float
     roles: list[str] | None = None
@@ -294,7 +300,7 @@ class WentStale(Event):
 class RequestOpened(Event):
     id: str
     kind: RequestKind
-    topic: str
+    topic: Topic
     message: str
     task: str | None = None
     call: int | None = None
@@ -326,7 +332,7 @@ class BudgetRaised(Event):
 @dataclass(slots=True)
 class UndoQueued(Event):
     calls: list[int]
-    cause: Literal["revision", "failure", "rollback"]
+    cause: UndoCause
 
 
 @dataclass(slots=True)

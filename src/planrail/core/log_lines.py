@@ -13,7 +13,7 @@ Line = tuple[str, str | None, str]  # style, step, text
 _VERBS = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 
 
-def tell(state: RunState, event: e.Event) -> list[Line]:
+def format_event(state: RunState, event: e.Event) -> list[Line]:
     """`state` is the run at this event or later. Bookkeeping that a reader does not need gives no line."""
     match event:
         case e.RunStarted():
@@ -45,11 +45,13 @@ def tell(state: RunState, event: e.Event) -> list[Line]:
         case e.CallEnded() | e.Reconciled():
             return _call_news(state, event)
         case e.CallReopened():
-            return [("yellow", state.calls[event.call].intent.task, "another call depends on whether this took effect")]
+            return [
+                ("yellow", state.calls.all[event.call].intent.task, "another call depends on whether this took effect")
+            ]
         case e.TaskDeferred(why="retry" | "poll" | "redo"):
             return [("yellow", event.task, f"{'not yet' if event.why == 'poll' else 'will try again'}: {event.error}")]
         case e.TaskEnded():
-            result = event.result if event.call is None else state.calls[event.call].result
+            result = event.result if event.call is None else state.calls.all[event.call].result
             more = (
                 f": {shorten(event.error, 500)}" if event.error else "" if result is None else f": {brief(result, 100)}"
             )
@@ -68,7 +70,7 @@ def tell(state: RunState, event: e.Event) -> list[Line]:
         case e.RequestOpened():
             return [("yellow", event.task, f"waiting ({event.id}): {event.message}")]
         case e.RequestClosed():
-            return [("yellow", state.requests[event.id].opened.task, f"request {event.id} is {event.why}")]
+            return [("yellow", state.requests.all[event.id].opened.task, f"request {event.id} is {event.why}")]
         case e.Answered():
             verb = (
                 _VERBS.get(event.verdict)
@@ -78,7 +80,7 @@ def tell(state: RunState, event: e.Event) -> list[Line]:
             return [
                 (
                     "bold",
-                    state.requests[event.request].opened.task,
+                    state.requests.all[event.request].opened.task,
                     " ".join([f"{event.by} {verb} {event.request}", *extras]),
                 )
             ]
@@ -86,7 +88,7 @@ def tell(state: RunState, event: e.Event) -> list[Line]:
             return [
                 (
                     "green" if event.done else "red",
-                    state.calls[event.call].intent.task,
+                    state.calls.all[event.call].intent.task,
                     "undone" if event.done else f"left as it is. {event.why or ''}",
                 )
             ]
@@ -106,7 +108,7 @@ def _decision(event: e.Decided) -> list[Line]:
 
 
 def _call_news(state: RunState, event: e.CallEnded | e.Reconciled) -> list[Line]:
-    intent = state.calls[event.call].intent
+    intent = state.calls.all[event.call].intent
     if isinstance(event, e.Reconciled):
         found = {True: "it happened", False: "it did not happen", None: f"cannot tell: {event.error}"}[event.happened]
         return [("yellow", intent.task, f"reconcile: {found}")]

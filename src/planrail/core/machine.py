@@ -9,127 +9,134 @@ from planrail.core import requests
 from planrail.core.commands import Command, Release
 from planrail.core.execution import approvals, call_results, compensation, completion, gate, probes, scheduler
 from planrail.core.fold import begin_turn
-from planrail.core.limits import drop_planner, exhaust, seconds_left, stop
+from planrail.core.limits import cancel_planner, on_limit_reached, seconds_left, stop
 from planrail.core.planning import decisions, triggers
 from planrail.core.state import RunState
-from planrail.core.turn import RUN_TOPICS, Work
+from planrail.core.topics import STOPS_CALLS
+from planrail.core.turn import TurnContext
 
 
-class Machine:
+class StateMachine:
     def __init__(self, state: RunState | None = None) -> None:
-        self.work = Work(state or RunState())
+        self.context = TurnContext(state or RunState())
 
     @property
     def state(self) -> RunState:
-        return self.work.state
+        return self.context.state
 
     @property
     def busy(self) -> bool:
         """Whether an observation is still to come with no person's help."""
-        work = self.work
-        return bool(work.state.running or self.is_waiting_on_the_shell or (work.timers and not _is_on_hold(work)))
+        turn = self.context
+        return bool(
+            turn.state.calls.running or self.is_waiting_on_the_shell or (turn.queues.timers and not _is_on_hold(turn))
+        )
 
     @property
     def is_waiting_on_the_shell(self) -> bool:
         """For anything but a timer."""
-        work = self.work
-        answers_due = (work.planner_turn, work.fact_ticket, work.undo_ticket)
-        return bool(work.state.running or work.tickets or work.reconciling) or answers_due != (None, None, None)
+        turn = self.context
+        answers_due = (turn.outstanding.planner_turn, turn.outstanding.fact_ticket, turn.outstanding.undo_ticket)
+        return bool(
+            turn.state.calls.running or turn.outstanding.tickets or turn.outstanding.reconciling
+        ) or answers_due != (None, None, None)
 
     @property
     def wake_at(self) -> float | None:
-        work = self.work
-        left = None if work.state.paused else seconds_left(work)
-        times = [work.timers[0][0]] if work.timers and not _is_on_hold(work) else []
-        return min(times if left is None else [*times, work.now + left], default=None)
+        turn = self.context
+        left = None if turn.state.paused else seconds_left(turn)
+        times = [turn.queues.timers[0][0]] if turn.queues.timers and not _is_on_hold(turn) else []
+        return min(times if left is None else [*times, turn.now + left], default=None)
 
     def handle(self, observations: Sequence[e.Observation], at: float) -> tuple[e.Turn, list[Command]]:
         if type(observations[0]) is e.Resumed:
-            self.work = Work(self.work.state)  # whatever the last driver had in hand is gone
-        work = self.work
-        work.now, work.events, work.commands = at, [], []
-        if at < work.state.updated and work.timers:  # the clock was set back, and the timers follow it
-            work.outdated = True
-        begin_turn(work.state, at, observations[0])
+            self.context = TurnContext(self.context.state)  # whatever the last driver had in hand is gone
+        turn = self.context
+        turn.now, turn.events, turn.commands = at, [], []
+        if at < turn.state.updated and turn.queues.timers:  # the clock was set back, and the timers follow it
+            turn.queues_dirty = True
+        begin_turn(turn.state, at, observations[0])
         prepared: list[e.Prepared | e.Resolved] = []
         for event in observations:
             if type(event) is e.Prepared or type(event) is e.Resolved:
                 prepared.append(event)
             else:
-                _REACTIONS.get(type(event), Work.emit)(work, event)
+                _REACTIONS.get(type(event), TurnContext.emit)(turn, event)
         # These can start calls, so they go last: a cancellation or a failure in the same turn comes first.
         for event in prepared:
-            _advance(work, may_dispatch=False)
+            _advance(turn, may_dispatch=False)
             if isinstance(event, e.Resolved):
-                _resolved(work, event)
+                _resolved(turn, event)
             else:
-                _prepared(work, event)
-        if work.state.open_requests and type(observations[0]) is e.Resumed:
-            approvals.renew_plan_approval(work)
-        _advance(work)
-        if not work.state.running:
+                _prepared(turn, event)
+        if turn.state.requests.open and type(observations[0]) is e.Resumed:
+            approvals.renew_plan_approval(turn)
+        _advance(turn)
+        if not turn.state.calls.running:
             self._rest_if_idle()
-        return e.Turn(at, work.events), work.commands
+        return e.Turn(at, turn.events), turn.commands
 
     def _rest_if_idle(self) -> None:
-        work, state = self.work, self.work.state
+        turn, state = self.context, self.context.state
         if self.busy or state.ended or state.paused:
             return
-        if not state.open_requests:
-            stop(work, "step_failed", "No step can go on. This is a fault in Planrail; please report it.", "halt")
-            _advance(work)
-        if state.open_requests and not state.ended and not self.busy:
-            work.emit(e.Waiting())
+        if not state.requests.open:
+            stop(turn, "step_failed", "No step can go on. This is a fault in Planrail; please report it.", "halt")
+            _advance(turn)
+        if state.requests.open and not state.ended and not self.busy:
+            turn.emit(e.Waiting())
 
 
-def _resumed(work: Work, event: e.Resumed) -> None:
-    work.emit(event)
-    work.forget("setup")
+def _resumed(turn: TurnContext, event: e.Resumed) -> None:
+    turn.emit(event)
+    turn.invalidate("config")
     if "policy" in (event.setup or ()):
-        decisions.ask_for_plan_approval_if_due(work)
+        decisions.ask_for_plan_approval_if_due(turn)
 
 
-def _interrupted(work: Work, event: e.Interrupted) -> None:
-    work.emit(event)
-    drop_planner(work)
-    work.commands += [Release(ticket) for ticket in (work.fact_ticket, work.undo_ticket) if ticket]
-    work.fact_ticket = work.undo_ticket = None
-    work.reconciling.clear()
-    work.outdated = True
+def _interrupted(turn: TurnContext, event: e.Interrupted) -> None:
+    turn.emit(event)
+    cancel_planner(turn)
+    turn.commands += [
+        Release(ticket) for ticket in (turn.outstanding.fact_ticket, turn.outstanding.undo_ticket) if ticket
+    ]
+    turn.outstanding.fact_ticket = turn.outstanding.undo_ticket = None
+    turn.outstanding.reconciling.clear()
+    turn.queues_dirty = True
 
 
-def _woke(work: Work, event: e.Woke) -> None:
-    work.emit(event)
+def _woke(turn: TurnContext, event: e.Woke) -> None:
+    turn.emit(event)
     if event.recheck:
-        approvals.renew_plan_approval(work)
-        work.outdated = True
+        approvals.renew_plan_approval(turn)
+        turn.queues_dirty = True
 
 
-def _decided(work: Work, event: e.Decided) -> None:
-    work.emit(event)
-    if event.turn == work.planner_turn:
-        work.planner_turn = None
+def _decided(turn: TurnContext, event: e.Decided) -> None:
+    turn.emit(event)
+    if event.turn == turn.outstanding.planner_turn:
+        turn.outstanding.planner_turn = None
 
 
-def _unparking(reaction: Callable[[Work, Any], None]) -> Callable[[Work, Any], None]:
-    def react(work: Work, event: Any) -> None:
-        reaction(work, event)
-        if work.parked:
-            _unpark(work)
+def _unparking(reaction: Callable[[TurnContext, Any], None]) -> Callable[[TurnContext, Any], None]:
+    def react(turn: TurnContext, event: Any) -> None:
+        reaction(turn, event)
+        if turn.queues.parked:
+            _unpark(turn)
 
     return react
 
 
-def _unpark(work: Work) -> None:
-    parked, work.parked = work.parked, []
-    for task in parked if not work.outdated else ():
+def _unpark(turn: TurnContext) -> None:
+    parked, turn.queues.parked = turn.queues.parked, []
+    for task in parked if not turn.queues_dirty else ():
         if task.index is None:
-            work.openable.append(work.graph.nodes[task.step])
+            turn.queues.activatable.append(turn.graph.nodes[task.step])
         else:
-            work.make_ready(task)
+            turn.make_ready(task)
 
 
-_REACTIONS: dict[type, Callable[[Work, Any], None]] = {
+_REACTIONS: dict[type, Callable[[TurnContext, Any], None]] = {
     e.Resumed: _resumed,
     e.Interrupted: _interrupted,
     e.Woke: _woke,
@@ -143,89 +150,95 @@ _REACTIONS: dict[type, Callable[[Work, Any], None]] = {
 }
 
 
-def _resolved(work: Work, event: e.Resolved) -> None:
-    work.emit(event)
-    if (claim := work.tickets.pop(event.ticket, None)) and claim.task:
-        if _is_on_hold(work):
-            work.make_ready(claim.task)
+def _resolved(turn: TurnContext, event: e.Resolved) -> None:
+    turn.emit(event)
+    if (claim := turn.outstanding.tickets.pop(event.ticket, None)) and claim.task:
+        if _is_on_hold(turn):
+            turn.make_ready(claim.task)
         else:
-            gate.dispatch(work, claim.task, resolved=event)
+            gate.dispatch(turn, claim.task, resolved=event)
 
 
-def _prepared(work: Work, event: e.Prepared) -> None:
-    work.emit(event)
+def _prepared(turn: TurnContext, event: e.Prepared) -> None:
+    turn.emit(event)
     started = False
-    if event.ticket == work.fact_ticket:
-        probes.take_run_probes(work, event)
-    elif event.ticket == work.undo_ticket:
-        work.undo_ticket = None
-        started = compensation.advance(work, event)
-    elif (claim := work.tickets.pop(event.ticket, None)) and claim.task:
-        if _is_on_hold(work):
-            work.make_ready(claim.task)
+    if event.ticket == turn.outstanding.fact_ticket:
+        probes.take_run_probes(turn, event)
+    elif event.ticket == turn.outstanding.undo_ticket:
+        turn.outstanding.undo_ticket = None
+        started = compensation.advance(turn, event)
+    elif (claim := turn.outstanding.tickets.pop(event.ticket, None)) and claim.task:
+        if _is_on_hold(turn):
+            turn.make_ready(claim.task)
         elif claim.only_compares:
-            gate.dispatch(work, claim.task, compared=event)
+            gate.dispatch(turn, claim.task, compared=event)
         else:
-            started = gate.dispatch(work, claim.task, event)
+            started = gate.dispatch(turn, claim.task, event)
     if not started:
-        work.commands.append(Release(event.ticket))
-    if work.parked and (not started or work.state.readers):
-        _unpark(work)
+        turn.commands.append(Release(event.ticket))
+    if turn.queues.parked and (not started or turn.state.resources.readers):
+        _unpark(turn)
 
 
-def _is_on_hold(work: Work) -> bool:
+def _is_on_hold(turn: TurnContext) -> bool:
     """No new call starts while the plan itself is in question."""
-    state = work.state
-    if state.paused or state.ended or state.proposal or state.amending or state.undo_queue:
+    state = turn.state
+    if state.paused or state.ended or state.planning.proposal or state.planning.amending or state.undo.queue:
         return True
-    return work.on_hold
+    return turn.on_hold
 
 
-def _advance(work: Work, *, may_dispatch: bool = True) -> None:
+def _advance(turn: TurnContext, *, may_dispatch: bool = True) -> None:
     """Draws every conclusion that needs no new observation."""
-    state = work.state
+    state = turn.state
     while True:
-        progress = len(work.events)
+        progress = len(turn.events)
         if state.ended and state.started.plan_only:
             return
-        if work.outdated:
-            scheduler.rebuild(work)
-            work.on_hold = work.waits_on(RUN_TOPICS)
+        if turn.queues_dirty:
+            scheduler.rebuild(turn)
+            turn.on_hold = turn.waits_on(STOPS_CALLS)
         if state.paused:
             return
-        if state.unknown:
-            call_results.pursue_unknowns(work)
-        if state.undo_queue and may_dispatch and not work.on_hold:
-            compensation.advance(work)
+        if state.calls.unknown:
+            call_results.reconcile_unknown_calls(turn)
+        if state.undo.queue and may_dispatch and not turn.on_hold:
+            compensation.advance(turn)
         if state.ended:
-            if len(work.events) == progress:
+            if len(turn.events) == progress:
                 return
             continue
-        while work.openable and not work.outdated:
-            scheduler.open_step(work, work.openable.popleft())
-        if work.outdated:
+        while turn.queues.activatable and not turn.queues_dirty:
+            scheduler.activate_step(turn, turn.queues.activatable.popleft())
+        if turn.queues_dirty:
             continue
         if state.stopping:
-            completion.wind_down(work)
-        elif state.planners or state.delegations or state.proposal or work.failed or not work.blockers:
-            triggers.advance(work)
-        if (left := seconds_left(work)) is not None and left <= 0 and not work.outdated:
-            exhaust(work, "max_seconds")
+            completion.finish_stopping(turn)
+        elif (
+            state.planning.planners
+            or state.planning.delegations
+            or state.planning.proposal
+            or turn.queues.failed
+            or not turn.queues.blockers
+        ):
+            triggers.advance(turn)
+        if (left := seconds_left(turn)) is not None and left <= 0 and not turn.queues_dirty:
+            on_limit_reached(turn, "max_seconds")
         if may_dispatch:
-            progress -= len(state.calls)
-            _dispatch_ready(work)
-            progress += len(state.calls)  # nothing follows from a call's start
-        if len(work.events) == progress and not (work.outdated or work.openable):
+            progress -= len(state.calls.all)
+            _dispatch_ready(turn)
+            progress += len(state.calls.all)  # nothing follows from a call's start
+        if len(turn.events) == progress and not (turn.queues_dirty or turn.queues.activatable):
             return
 
 
-def _dispatch_ready(work: Work) -> None:
-    state = work.state
-    while work.timers and work.timers[0][0] <= work.now and not work.outdated:
-        work.make_ready(state.tasks[heapq.heappop(work.timers)[1]])
-    slots = work.setup.budget.max_parallel
-    failures = len(work.failed)
-    while work.ready and len(state.running) + len(work.tickets) < slots:
-        if work.outdated or work.openable or len(work.failed) > failures or _is_on_hold(work):
+def _dispatch_ready(turn: TurnContext) -> None:
+    state = turn.state
+    while turn.queues.timers and turn.queues.timers[0][0] <= turn.now and not turn.queues_dirty:
+        turn.make_ready(state.plan.tasks[heapq.heappop(turn.queues.timers)[1]])
+    slots = turn.config.budget.max_parallel
+    failures = len(turn.queues.failed)
+    while turn.queues.ready and len(state.calls.running) + len(turn.outstanding.tickets) < slots:
+        if turn.queues_dirty or turn.queues.activatable or len(turn.queues.failed) > failures or _is_on_hold(turn):
             return
-        gate.dispatch(work, state.tasks[heapq.heappop(work.ready)[-1]])
+        gate.dispatch(turn, state.plan.tasks[heapq.heappop(turn.queues.ready)[-1]])

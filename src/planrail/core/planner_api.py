@@ -1,5 +1,6 @@
 """All that a planner is given, and all that it can say."""
 
+import copy
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal, Protocol, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from planrail.checks.report import Diagnostic
+from planrail.core.lazy import LazyField
 from planrail.documents.shapes import Shape
 from planrail.errors import ModelError
 from planrail.plans.document import Name, Names, Plan, Step
@@ -158,10 +160,10 @@ class PlannerContext:
     scope: Literal["step", "rest", "plan"] = "plan"  # how much should change: try the narrowest first
     constraints: tuple[str, ...] = ()
     inputs: Mapping[str, Any] = field(default_factory=dict)
-    facts: tuple[str, ...] = ()
+    facts: LazyField[tuple[str, ...]] = LazyField(())  # noqa: RUF009
     achieve: tuple[str, ...] = ()
     probed: tuple[str, ...] = ()  # predicates that the runtime will look up when a plan needs them
-    plan: Plan | None = None
+    plan: LazyField[Plan | None] = LazyField(None)  # noqa: RUF009
     steps: Mapping[str, StepView] = field(default_factory=dict)
     failed_actions: tuple[str, ...] = ()  # tools with side effects that failed, with nothing done in their place
     open_step: str | None = None
@@ -177,6 +179,12 @@ class PlannerContext:
     relevant_tools: tuple[ToolSpec, ...] = ()  # those of `tools` that are worth a place in a prompt
     advice: tuple[str, ...] = ()  # the project's instructions, and lessons and plans from earlier runs
     ask: Callable[..., Awaitable[str]] = field(default=_no_model, repr=False)  # (prompt, schema=None, role="planning")
+
+    def _with(self, **changes: Any) -> Self:
+        """As `dataclasses.replace`, which would also build each field that has yet to be read."""
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:

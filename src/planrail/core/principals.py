@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from planrail.core.events import Json
-from planrail.core.state import Request, RunState
+from planrail.core.state import RequestState, RunState
 from planrail.tools.context import Principal
 
 
@@ -21,18 +21,18 @@ def requester(state: RunState) -> Principal:
 
 
 def orderer_of_rollback(state: RunState) -> Principal:
-    order, first = state.rollback, state.first_setup
+    order, first = state.undo.rollback, state.first_setup
     assert order
     roles = _kept(state, first, order.by, "roles", order.roles or (), order.by_name)
     permissions = _kept(state, first, order.by, "permissions", order.permissions or (), order.by_name)
     return Principal(order.by, roles, permissions, state.tenant)
 
 
-def roles_now(state: RunState, request: Request, approval: Json) -> set[str]:
+def roles_now(state: RunState, request: RequestState, approval: Json) -> set[str]:
     return set(_kept(state, request.setup, approval["by"], "roles", approval["roles"], approval.get("by_name")))
 
 
-def lost_role(state: RunState, request: Request) -> str | None:
+def lost_role(state: RunState, request: RequestState) -> str | None:
     """Says so if one of its approvers no longer has a role that the request asks for."""
     for approval in request.approvals:
         relied_on = set(request.opened.roles or ()).intersection(approval["roles"])

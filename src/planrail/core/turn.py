@@ -6,7 +6,7 @@ Nothing here is stored. `scheduling.rebuild` derives the queues from the state, 
 import heapq
 from collections import deque
 from collections.abc import Container, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +14,11 @@ from planrail.checks.arguments import bind_inputs
 from planrail.checks.dependencies import Touches
 from planrail.core.call_equality import CallIndex, with_numbers_as_given
 from planrail.core.commands import Command
-from planrail.core.events import Event, Json, RequestOpened
-from planrail.core.fold import APPLY
+from planrail.core.events import Event, Json, RequestOpened, Topic
+from planrail.core.fold import apply
 from planrail.core.principals import requester
 from planrail.core.state import Call, RunState, Task
+from planrail.core.topics import TOPICS
 from planrail.plans.document import Plan
 from planrail.plans.facts import Atom, Fact
 from planrail.plans.graph import Graph, Node
@@ -26,16 +27,13 @@ from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
 from planrail.tools.spec import ToolSpec
 
-# An open request on one of these is about the whole run, so nothing new starts meanwhile.
-RUN_TOPICS = frozenset(["plan", "budget", "planner", "evidence", "probe", "model"])
-
 
 class NoAlternative(LookupError):
     """None of the steps that a reference names has succeeded."""
 
 
 @dataclass(slots=True)
-class Claim:
+class ResourceClaim:
     """The resources of a call that is running, or of a task whose Resolve or Prepare is out."""
 
     reads: list[str]
@@ -59,11 +57,11 @@ def _compiled(tools: Any) -> dict[str, ToolSpec]:
     return entry[1]
 
 
-class Setup:
+class RunConfig:
     def __init__(self, state: RunState) -> None:
         setup = state.setup
         self.specs = _compiled(setup.get("tools", ()))
-        limits = {**setup.get("budget", {}), **state.raised}
+        limits = {**setup.get("budget", {}), **state.raised_limits}
         self.policy = Policy.model_validate(setup["policy"]) if setup.get("policy") else DEFAULT_POLICY
         self.budget = Budget.model_validate(limits) if limits else _DEFAULT_BUDGET
         self.principal = requester(state)
@@ -83,59 +81,81 @@ class Setup:
         return self.bound[tool] | readable if tool in self.bound else readable
 
 
-class Work:
+@dataclass(slots=True)
+class Queues:
+    """Where each unfinished step or item waits. `scheduler.rebuild` derives all of it from the state."""
+
+    priority: dict[str, float] = field(default_factory=dict)  # by step
+    blockers: dict[str, int] = field(default_factory=dict)  # for each step not yet ended, how many it still waits for
+    activatable: deque[Node] = field(default_factory=deque)  # all that they wait for has ended
+    ready: list[tuple[float, int, int, str]] = field(default_factory=list)  # a heap of tasks for the gate
+    timers: list[tuple[float, str]] = field(default_factory=list)  # a heap of tasks that wait to try again
+    parked: list[Task] = field(default_factory=list)  # until some call ends
+    failed: list[Task] = field(default_factory=list)  # required steps, for a planner to repair
+    open_steps: list[Node] = field(default_factory=list)  # for a planner to expand
+    # By for_each step:
+    lists: dict[str, list[Any]] = field(default_factory=dict)
+    items_due: dict[str, deque[Task]] = field(default_factory=dict)  # held back by its max_parallel
+    items_left: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Indexes:
+    """What the gate looks up about the plan. It is derived with the queues."""
+
+    watched: dict[str, frozenset[str]] = field(default_factory=dict)  # by step: what it or its ancestors read
+    touches: Touches = field(default_factory=Touches)
+    pending_effects: dict[Fact, list[Call]] = field(default_factory=dict)  # of calls whose tasks have not ended
+    outdated_bases: dict[str, str | None] = field(default_factory=dict)  # by step
+
+
+@dataclass(slots=True)
+class Outstanding:
+    """What this driver has asked of the shell. A ticket pairs a command with its answer."""
+
+    last_ticket: int = 0
+    tickets: dict[int, ResourceClaim] = field(default_factory=dict)  # tasks' Resolve and Prepare commands
+    fact_ticket: int | None = None
+    undo_ticket: int | None = None
+    planner_turn: int | None = None
+    reconciling: set[int] = field(default_factory=set)  # ids of calls
+    reconciled: set[int] = field(default_factory=set)
+    stopped_calls: set[int] = field(default_factory=set)
+    fresh_facts: set[Atom] = field(default_factory=set)  # probed since a call last ended
+
+    def new_ticket(self) -> int:
+        self.last_ticket += 1
+        return self.last_ticket
+
+
+class TurnContext:
     def __init__(self, state: RunState) -> None:
         self.state = state
         self.now = 0.0
-        self.events: list[Event] = []
+        self.events: list[Event] = []  # of this turn
         self.commands: list[Command] = []
-        self.outdated = True  # the queues must be rebuilt
-        self.on_hold = False  # a request on one of RUN_TOPICS is open
-        self.last_ticket = 0
-        self.tickets: dict[int, Claim] = {}
-        self.fact_ticket: int | None = None
-        self.undo_ticket: int | None = None
-        self.fresh_facts: set[Atom] = set()
-        self.reconciling: set[int] = set()
-        self.reconciled: set[int] = set()
-        self.stopped_calls: set[int] = set()
-        self.planner_turn: int | None = None  # the question that this driver has out
+        self.queues, self.indexes = Queues(), Indexes()
+        self.queues_dirty = True  # they must be rebuilt before they are read
+        self.on_hold = False  # a request about the whole run is open
+        self.outstanding = Outstanding()
         self.call_index = CallIndex(state)
-        self.clear_queues()
-
-    def clear_queues(self) -> None:
-        self.priority: dict[str, float] = {}
-        self.blockers: dict[str, int] = {}  # for each step not yet ended, how many it still waits for
-        self.openable: deque[Node] = deque()
-        self.ready: list[tuple[float, int, int, str]] = []
-        self.timers: list[tuple[float, str]] = []
-        self.parked: list[Task] = []  # until some call ends
-        self.failed: list[Task] = []
-        self.open_steps: list[Node] = []
-        self.lists: dict[str, list[Any]] = {}
-        self.items_due: dict[str, deque[Task]] = {}
-        self.items_left: dict[str, int] = {}
-        self.watched: dict[str, frozenset[str]] = {}  # versioned resources that a step or its ancestors read
-        self.touches = Touches()
-        self.pending_effects: dict[Fact, list[Call]] = {}  # of calls whose tasks have not ended
-        self.outdated_bases: dict[str, str | None] = {}  # by step
 
     @cached_property
-    def setup(self) -> Setup:
-        return Setup(self.state)
+    def config(self) -> RunConfig:
+        return RunConfig(self.state)
 
     @cached_property
     def graph(self) -> Graph:
-        return Graph(Plan.model_validate(self.state.document()))  # with no plan yet, an empty one
+        return Graph(Plan.model_validate(self.state.plan.document()))  # with no plan yet, an empty one
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
-        return _bound(self.graph.plan.inputs, self.state.inputs)
+        return _bound(self.graph.plan.inputs, self.state.objective.inputs)
 
     @cached_property
     def callers_inputs(self) -> dict[str, Any]:
         """As whoever started the run gave and declared them: no planner has had a hand in these."""
-        return _bound(self.state.callers_declarations, self.state.started.inputs or {})
+        return _bound(self.state.plan.callers_declarations, self.state.started.inputs or {})
 
     @cached_property
     def cleanup(self) -> set[str]:
@@ -144,41 +164,38 @@ class Work:
         marked = [
             n.id
             for n in nodes
-            if (n.step.after and not self.state.steps[n.id].appended) or (n.when and n.when.uses("states"))
+            if (n.step.after and not self.state.plan.steps[n.id].appended) or (n.when and n.when.uses("states"))
         ]
         return self.graph.downstream(marked)
 
     @cached_property
     def planners_steps(self) -> set[str]:
         """The steps that a planner wrote, and those that follow one."""
-        return self.graph.downstream([id for id, step in self.state.steps.items() if step.proposed])
+        return self.graph.downstream([id for id, step in self.state.plan.steps.items() if step.proposed])
 
     def results_without(self, hidden: set[str]) -> Mapping[str, Any]:
-        return _Results(self.state.steps, hidden)
+        return _Results(self.state.plan.steps, hidden)
 
-    def forget(self, *cached: str) -> None:
+    def invalidate(self, *cached: str) -> None:
         for name in cached:
             self.__dict__.pop(name, None)
-        self.outdated = True
+        self.queues_dirty = True
 
     def emit(self, event: Event) -> None:
         self.events.append(event)
-        APPLY[type(event)](self.state, event)
+        apply(self.state, event)
 
-    def ask(self, kind: Any, topic: str, message: str, **fields: Any) -> None:
-        self.emit(RequestOpened(f"{self.state.id}-{len(self.state.requests) + 1}", kind, topic, message, **fields))
-        self.outdated |= topic in RUN_TOPICS
-
-    def new_ticket(self) -> int:
-        self.last_ticket += 1
-        return self.last_ticket
+    def open_request(self, topic: Topic, message: str, **fields: Any) -> None:
+        id, rules = f"{self.state.id}-{len(self.state.requests.all) + 1}", TOPICS[topic]
+        self.emit(RequestOpened(id, rules.kind, topic, message, **fields))
+        self.queues_dirty |= rules.stops_calls
 
     def make_ready(self, task: Task) -> None:
         if task.not_before > self.now:
-            heapq.heappush(self.timers, (task.not_before, task.key))
+            heapq.heappush(self.queues.timers, (task.not_before, task.key))
         else:
             rank = self.graph.nodes[task.step].rank
-            heapq.heappush(self.ready, (-self.priority[task.step], rank, task.index or 0, task.key))
+            heapq.heappush(self.queues.ready, (-self.queues.priority[task.step], rank, task.index or 0, task.key))
 
     def abandons(self, step: str) -> bool:
         """Whether the run is stopping in a way that leaves this step out."""
@@ -187,8 +204,9 @@ class Work:
             return self.state.ended is not None
         return stopping.mode != "drain" and (stopping.mode != "cleanup" or step not in self.cleanup)
 
-    def waits_on(self, topics: frozenset[str] | set[str]) -> bool:
-        return any(request.opened.topic in topics for request in self.state.open_requests.values())
+    def waits_on(self, topics: Container[str]) -> bool:
+        """Whether a request about the whole run is open, on one of these topics."""
+        return any(request.opened.topic in topics for request in self.state.requests.open_about_the_run.values())
 
     def lookup(self, reference: Reference, item: Any = None) -> Any:
         for path in reference.paths:
@@ -200,7 +218,7 @@ class Work:
                 except MissingValue:
                     if path is reference.paths[-1]:
                         raise
-            elif (step := self.state.steps[path.root]).state == "succeeded":
+            elif (step := self.state.plan.steps[path.root]).state == "succeeded":
                 return path.follow(step.result) if path.segments else step.result
         raise NoAlternative(f"no step that {reference} names has succeeded")
 
@@ -212,7 +230,7 @@ class Work:
             return None
 
     def variables(self, **more: Any) -> dict[str, Any]:
-        steps = self.state.steps
+        steps = self.state.plan.steps
         return {"inputs": self.inputs, "steps": _Results(steps), "states": _States(steps), **more}
 
 

@@ -9,6 +9,7 @@ from planrail import values
 from planrail.checks.report import Diagnostic
 from planrail.core import state as stored
 from planrail.core.events import RequestKind
+from planrail.core.state.transitions import TaskState
 from planrail.plans.facts import Fact
 from planrail.text import brief
 
@@ -31,9 +32,7 @@ Reason = Literal[
     "insufficient_evidence",
     "planner_error",
 ]
-StepState = Literal[
-    "pending", "waiting_human", "running", "succeeded", "failed", "skipped", "unknown", "cancelled", "compensated"
-]
+StepState = TaskState
 
 
 class RunStatus(_Name):
@@ -123,39 +122,39 @@ def plain(shown: Any, own: Callable[[Any], Any] = values.copy) -> dict[str, Any]
 def status_of(state: stored.RunState) -> RunStatus:
     if state.ended:
         return RunStatus(state.ended.state)
-    is_planning = state.phase == "executing" and (state.asked or not state.plan_version)
+    is_planning = state.phase == "executing" and (state.planning.asked or not state.plan.version)
     return RunStatus.PLANNING if is_planning else RunStatus(state.phase)
 
 
 def view(state: stored.RunState) -> Run:
     """Shares values with the state, so take it from a state that is no longer being driven, or only read it."""
     failed = state.stopping if state.ended else None
-    refused = state.refusals[-1]["diagnostics"] if state.refusals else state.warnings
+    refused = state.planning.refusals[-1]["diagnostics"] if state.planning.refusals else state.plan.warnings
     return Run(
         id=state.id,
         state=status_of(state),
         reason=cast(Reason, failed.reason) if failed else None,
         detail=state.stopping.detail if state.stopping else None,
-        goal=state.goal,
+        goal=state.objective.goal,
         output=state.ended.output if state.ended else None,
-        plan_version=state.plan_version,
-        plan=state.document() if state.plan_version else None,
-        steps={id: _step(step, state.definitions[id].get("tool")) for id, step in state.steps.items()},
-        requests=[request_view(request) for request in state.open_requests.values()],
+        plan_version=state.plan.version,
+        plan=state.plan.document() if state.plan.version else None,
+        steps={id: _step(step, state.plan.definitions[id].get("tool")) for id, step in state.plan.steps.items()},
+        requests=[request_view(request) for request in state.requests.open.values()],
         diagnostics=[Diagnostic._from_dict(data) for data in refused],
-        facts=sorted(str(Fact(atom)) for atom in state.facts),
+        facts=sorted(str(Fact(atom)) for atom in state.facts.true),
         open_risks=_open_risks(state),
         usage={
-            "steps": state.steps_used,
-            "decisions": state.decisions,
-            "replans": state.replans,
+            "steps": state.usage.steps,
+            "decisions": state.usage.decisions,
+            "replans": state.usage.replans,
             **{"model_calls": 0, "input_tokens": 0, "output_tokens": 0, "planning_tokens": 0, "unpriced_tokens": 0}
-            | state.usage,
-            "cost": round(state.cost, 9),
-            "seconds": round(state.seconds, 3),
+            | state.usage.models,
+            "cost": round(state.usage.cost, 9),
+            "seconds": round(state.usage.seconds, 3),
         },
         bundle=state.started.bundle,
-        rolled_back=state.rollback is not None,
+        rolled_back=state.undo.rollback is not None,
     )
 
 
@@ -168,7 +167,7 @@ def _step(task: stored.Task, tool: str | None) -> StepStatus:
         )
     call = task.call
     return StepStatus(
-        cast(StepState, state),
+        state,
         tool,
         call.intent.arguments if call else None,
         task.result,
@@ -179,7 +178,7 @@ def _step(task: stored.Task, tool: str | None) -> StepStatus:
     )
 
 
-def request_view(request: stored.Request) -> Request:
+def request_view(request: stored.RequestState) -> Request:
     opened = request.opened
     return Request(
         id=opened.id,
@@ -205,11 +204,12 @@ def _open_risks(state: stored.RunState) -> list[str]:
         return f'{"undoing " * (call.intent.undoes is not None)}"{call.intent.task}" ({call.intent.tool})'
 
     risks = [
-        f"{named(c)} may or may not have taken effect" for c in (*state.unknown.values(), *state.doubtful.values())
+        f"{named(c)} may or may not have taken effect"
+        for c in (*state.calls.unknown.values(), *state.calls.doubtful.values())
     ]
-    if state.stopping or state.undo_cause == "rollback":
-        risks += [f"{named(call)} took effect, and was not undone" for call in state.standing_effects()]
-    elif state.ended and (state.plan_version > 1 or state.readers):
-        left = [call for call in state.standing_effects() if not (call.intent.idempotent or state.holders_of(call))]
+    if state.stopping or state.undo.cause == "rollback":
+        risks += [f"{named(call)} took effect, and was not undone" for call in state.calls.in_effect()]
+    elif state.ended and (state.plan.version > 1 or state.resources.readers):
+        left = [call for call in state.calls.in_effect() if not (call.intent.idempotent or state.plan.holders_of(call))]
         risks += [f"{named(c)} took effect with {brief(c.intent.arguments)}, and no step has its result" for c in left]
     return risks

@@ -18,7 +18,7 @@ from planrail.evaluation import page, suites
 from planrail.evaluation.case import Case
 from planrail.evaluation.summary import Record, summarise
 from planrail.evaluation.trial import RETRY, WORKFLOW, Conditions, run_trial
-from planrail.evaluation.trial_store import Logbook
+from planrail.evaluation.trial_store import TrialStore
 from planrail.planners.builtin.routing import states_a_problem
 from planrail.runtime.runtime import Runtime
 
@@ -56,7 +56,7 @@ class Comparison:
             elif all(case.reference is None for case in self.cases):
                 raise InputError("No case has a reference plan, so there is no workflow to run.", "Give them one.")
 
-    def run(self, logbook: Logbook, model: str | None, tell: Callable[[int, int, Record], None]) -> dict[str, Any]:
+    def run(self, logbook: TrialStore, model: str | None, tell: Callable[[int, int, Record], None]) -> dict[str, Any]:
         """`tell` hears of each trial as it ends, with how many are done, of how many."""
         marks = {(c.id, p): suites.mark_of(c, self.versions.get(p)) for c in self.cases for p in self.planners}
         wanted = [

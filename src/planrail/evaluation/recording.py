@@ -20,28 +20,28 @@ def case_of(history: History) -> tuple[e.Json, str]:
     """The case, and its file's text. Nothing that a sensitive tool returned, or that came from it, goes in."""
     state = history.state()
     started, setup = state.started, state.setup
-    if not (state.goal and setup.get("tools")):
+    if not (state.objective.goal and setup.get("tools")):
         raise InputError(f"Run {state.id} has no goal or no tools, so a planner has nothing to work on.")
     sensitive = sensitive_tools(history.turns)
-    has_read_sensitive = any(call.intent.tool in sensitive for call in state.calls)
+    has_read_sensitive = any(call.intent.tool in sensitive for call in state.calls.all)
     calls = [
-        c for c in state.calls if c.intent.undoes is None and c.intent.tool not in sensitive and not _is_tainted(c)
+        c for c in state.calls.all if c.intent.undoes is None and c.intent.tool not in sensitive and not _is_tainted(c)
     ]
     answers = [event for turn in history.turns for event in turn.events if isinstance(event, e.Answered)]
     rejected = [
-        r for a in answers if a.verdict == "reject" and (r := state.requests[a.request]).opened.kind == "approval"
+        r for a in answers if a.verdict == "reject" and (r := state.requests.all[a.request]).opened.kind == "approval"
     ]
     given = started.plan if isinstance(started.plan, dict) else {}
     case = {
-        "goal": "\n".join([state.goal, *state.constraints]),
+        "goal": "\n".join([state.objective.goal, *state.objective.constraints]),
         "expect": {"state": "succeeded", "calls": [], "never": []},
         "inputs": started.inputs,
         "facts": started.facts,
-        "achieve": state.achieve or (state.header.get("achieve") if given else None),
+        "achieve": state.objective.achieve or (state.plan.header.get("achieve") if given else None),
         "policy": _policy(state),
         "answers": {
             "" if n == 0 else a["question"]: a["answer"]
-            for n, a in enumerate(state.answers)
+            for n, a in enumerate(state.objective.answers)
             if not (n and has_read_sensitive)
         },
         "rejects": [

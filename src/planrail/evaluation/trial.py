@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from planrail.core import events as e
-from planrail.core.log_lines import tell
+from planrail.core.log_lines import format_event
 from planrail.core.view import Run
 from planrail.errors import InputError, ModelError, describe
 from planrail.evaluation.case import Case, Trial
@@ -103,7 +103,7 @@ async def _attempts(
         async with Runtime(catalog, store=store, budget=budget, **options) as runtime:
             run = await runtime.run(goal, plan=plan, inputs=case.inputs, facts=case.facts, achieve=case.achieve)
             runs.append(run := await person.see_through(runtime, run))
-            spent = runtime._journal.read(run.id).state().spent()
+            spent = runtime._journal.read(run.id).state().usage.by_limit()
         left = {n: limit - spent[n] for n in _SHARED_LIMITS if (limit := getattr(budget, n)) is not None}
         is_final = run.state == "succeeded" or run.reason in ("denied", "rejected")
         if name == planner or is_final or len(runs) == _MOST_ATTEMPTS or min(left.values()) <= 0:
@@ -137,5 +137,5 @@ def _story(histories: list[History]) -> list[str]:
     for history in histories:
         state = history.state()
         for event in (event for turn in history.turns for event in turn.events):
-            lines += [f"{step}: {text}" if step else text for _, step, text in tell(state, event)]
+            lines += [f"{step}: {text}" if step else text for _, step, text in format_event(state, event)]
     return lines if len(lines) <= 400 else [*lines[:200], "…", *lines[-200:]]

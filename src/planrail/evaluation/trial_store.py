@@ -16,7 +16,7 @@ FORMAT = 1
 _SETUP, _TRIALS, _WORK = "setup.json", "trials.jsonl", "trials"
 
 
-class Logbook:
+class TrialStore:
     def __init__(self, folder: Path, setup: dict[str, Any], *, restart: bool) -> None:
         self.folder, self._setup, self._restart = folder.resolve(), {"planrail_eval": FORMAT, **setup}, restart
         self._lock = FileLock(self.folder / ".lock", timeout=0)

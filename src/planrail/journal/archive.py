@@ -13,7 +13,7 @@ from planrail.errors import InputError
 from planrail.journal.db.base import FORMAT
 from planrail.journal.db.sqlite import ARCHIVED, seal
 from planrail.journal.journal import Journal, blobs_behind, store_blobs
-from planrail.journal.rollouts import Releases
+from planrail.journal.rollouts import RolloutStore
 
 _COLUMNS = {
     "runs": "id, state, reason, goal, unfinished, rolled_back, created, tenant, requester, NULL, NULL, NULL",
@@ -53,7 +53,7 @@ def _as_lines(journal: Journal, runs: Sequence[str], file: Path) -> None:
         for run in runs:
             history, summary = journal.read(run), journal.index.run(run)
             turns = [{"at": turn.at, "events": [*map(encode, turn.events)]} for turn in history.turns]
-            mail = [encode(message) for _, message in history.mail]
+            mail = [encode(message) for _, message in history.inbox]
             about = asdict(summary) if summary else {"id": run}
             stream.write(values.dumps({"format": FORMAT, **about, "turns": turns, "mail": mail}) + "\n")
 
@@ -71,7 +71,7 @@ def _as_store(journal: Journal, runs: Sequence[str], file: Path) -> None:
                     store_blobs(target, dict(blobs_behind(db, texts, copied)))
             used.add(archive.read(run).state().started.bundle)  # it must open there before anyone deletes it here
         used |= {name for (name,) in target.execute("SELECT DISTINCT bundle FROM findings")}
-        for bundle in Releases(journal).bundles():
+        for bundle in RolloutStore(journal).bundles():
             if bundle["name"] in used:
-                Releases(archive).add_bundle(bundle)
+                RolloutStore(archive).add_bundle(bundle)
         seal(target, ARCHIVED)

@@ -62,7 +62,7 @@ class Dispatches:
             was_awaited = db.execute("DELETE FROM dispatches WHERE run = ? AND key = ?", [self._run, key]).rowcount
             if isinstance(ending, CallEnded):
                 ending.late = not was_awaited
-            self._journal.send(self._run, ending)
+            self._journal.enqueue(self._run, ending)
 
     def withdraw(self, key: str, *, when: tuple[Progress, ...]) -> Progress:
         """Says how far it has got. Once it is withdrawn, no worker can start it, and a report counts as late."""

@@ -19,7 +19,7 @@ from planrail.journal.db.base import AWAY_SECONDS, Database, Session, open_datab
 from planrail.journal.index import WORKERS, Index
 from planrail.journal.locks import LockTable, indexable
 from planrail.journal.outbox import Outbox, queue_messages
-from planrail.journal.records import RUN_COLUMNS, Batch, History, Mail, RunSummary, request_summary
+from planrail.journal.records import RUN_COLUMNS, Batch, History, Inbox, RunSummary, request_summary
 from planrail.journal.tokens import Tokens
 from planrail.memory import collector_paused
 from planrail.text import shorten
@@ -69,7 +69,7 @@ class Journal:
         """All that this thread does with the journal meanwhile shares one synced commit."""
         return self._db.transaction()
 
-    def heir(self) -> Self:
+    def retain(self) -> Self:
         """The same journal, which keeps this process's locks alive until it too is closed."""
         with self._paying:
             self._db.users += 1
@@ -83,11 +83,11 @@ class Journal:
             if database.users < 0:
                 database.close()
 
-    def eventually(self, write: Callable[[], object]) -> None:
+    def defer_write(self, write: Callable[[], object]) -> None:
         """If it cannot be written now, `catch_up` writes it later, in its turn."""
         self._owed.append(write)
         try:
-            self.catch_up()
+            self.flush_deferred()
         except StoreError:
             if self.is_remote:
                 self._retry_later(self._db)
@@ -103,17 +103,17 @@ class Journal:
                 time.sleep(_RETRY_SECONDS)
                 with self._paying, contextlib.suppress(StoreError):
                     if database.users >= 0:  # it has not been closed meanwhile
-                        self.catch_up()
+                        self.flush_deferred()
         finally:
             self._retrying.release()
         if self._owed and database.users >= 0:  # one was added as this thread was ending
             self._retry_later(database)
 
     @property
-    def owes(self) -> bool:
+    def has_deferred(self) -> bool:
         return bool(self._owed)
 
-    def catch_up(self) -> None:
+    def flush_deferred(self) -> None:
         while self._owed:
             with self._paying:
                 if self._owed:
@@ -167,7 +167,7 @@ class Journal:
             raise InputError(f'There is no run "{shorten(run, 40)}" in {self.path}.', "See the ids with: planrail list")
         return History(turns, mail)
 
-    def runs_with_mail(self) -> set[str]:
+    def runs_with_messages(self) -> set[str]:
         with self._db.transaction(writes=False) as db:
             return _with_mail(db)
 
@@ -178,15 +178,15 @@ class Journal:
 
     # Writing
 
-    def post(self, run: str, compose: Callable[[History], Iterable[Observation]]) -> None:
+    def enqueue_checked(self, run: str, compose: Callable[[History], Iterable[Observation]]) -> None:
         """Leaves messages for the run's driver. Writers take turns, so of two that race, the second sees the first."""
         self._require_store(run)
         with self._db.transaction() as db:
             self._db.hold_runs([run], is_slow=True)
             for message in compose(self._history(db, run)):
-                self.send(run, message)
+                self.enqueue(run, message)
 
-    def send(self, run: str, message: Observation) -> None:
+    def enqueue(self, run: str, message: Observation) -> None:
         """A message that holds whatever the run's state."""
         blobs: dict[str, str] = {}
         text = pack(encode(message), blobs)
@@ -197,7 +197,7 @@ class Journal:
             if self.is_remote and driver is None:
                 self.index.wake(run)
 
-    def commit(self, batches: Sequence[Batch]) -> list[Mail]:
+    def commit(self, batches: Sequence[Batch]) -> list[Inbox]:
         """One synced transaction for them all. Returns each run's new mail."""
         blobs: dict[str, str] = {}
         rows: list[Any] = []
@@ -209,7 +209,7 @@ class Journal:
             if self.is_remote:
                 self._fence([batch.run for batch in batches if batch.first_turn])
             for batch in batches:
-                if batch.summary or batch.requests or batch.once or batch.mail_taken or batch.locks:
+                if batch.summary or batch.requests or batch.once or batch.inbox_consumed or batch.locks:
                     self._write_besides(db, batch, blobs)
             store_blobs(db, blobs)
             db.executemany("INSERT INTO turns VALUES (?, ?, ?, ?, ?)", rows)
@@ -244,8 +244,8 @@ class Journal:
             self._mark_once(db, run, mark, blobs)
         for ticket, names in batch.locks or ():
             self.locks.hold(ticket, names)
-        if batch.mail_taken:
-            db.execute("DELETE FROM mail WHERE run = ? AND number <= ?", [run, batch.mail_taken])
+        if batch.inbox_consumed:
+            db.execute("DELETE FROM mail WHERE run = ? AND number <= ?", [run, batch.inbox_consumed])
 
     def _mark_once(self, db: Session, run: str, mark: "MarkOnce", blobs: dict[str, str]) -> None:
         held = None
@@ -276,7 +276,7 @@ class Journal:
         A worker takes it even then, since Temporal has given up on that driver.
         """
         self._require_store(run)
-        self.catch_up()
+        self.flush_deferred()
         token = self._db.token
         with self._db.transaction(synced=False) as db:
             self._db.hold_runs([run])
@@ -322,7 +322,7 @@ class Journal:
             with self._db.transaction(synced=False) as db:
                 db.execute("UPDATE runs SET driver = NULL WHERE id = ? AND driver = ?", [run, self._db.token])
 
-        self.eventually(write)
+        self.defer_write(write)
 
 
 def _driven_elsewhere(run: str) -> RunBusy:
@@ -367,6 +367,6 @@ def _with_mail(db: Session) -> set[str]:
     return {run for (run,) in db.execute("SELECT DISTINCT run FROM mail")}
 
 
-def _mail(db: Session, run: str) -> Mail:
+def _mail(db: Session, run: str) -> Inbox:
     rows = db.execute("SELECT number, event FROM mail WHERE run = ? ORDER BY number", [run]).fetchall()
     return [(number, cast(Observation, decode(unpacker(db).unpack(text)))) for number, text in rows]

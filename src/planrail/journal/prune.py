@@ -26,7 +26,7 @@ def last_turns(journal: Journal, before: float | None = None, tenant: str | None
 
 def is_settled(journal: Journal, run: str) -> bool:
     state = (history := journal.read(run)).state()
-    is_open = history.mail or state.running or state.unknown or state.undo_queue or state.open_requests
+    is_open = history.inbox or state.calls.running or state.calls.unknown or state.undo.queue or state.requests.open
     return bool(state.ended) and not is_open
 
 

@@ -6,27 +6,27 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from planrail.core.events import Observation, Turn
 from planrail.core.fold import fold
-from planrail.core.state import Request, RunState
+from planrail.core.state import RequestState, RunState
 from planrail.core.view import status_of
 from planrail.text import shorten
 
 if TYPE_CHECKING:  # it would import pydantic, which reading a run does not need
     from planrail.core.commands import MarkOnce
 
-Mail = list[tuple[int, Observation]]  # what people have sent and no driver has taken up, each with its number
+Inbox = list[tuple[int, Observation]]  # what people have sent and no driver has taken up, each with its number
 
 
 @dataclass(slots=True)
 class History:
     turns: list[Turn]
-    mail: Mail
+    inbox: Inbox
 
     def state(self) -> RunState:
         """The run as it will be once its mail is taken up, short of what the core will conclude from it."""
-        return fold(self.turns, [message for _, message in self.mail])
+        return fold(self.turns, [message for _, message in self.inbox])
 
 
-class Standing(NamedTuple):
+class RunRow(NamedTuple):
     """The columns of a run's row that change as it goes."""
 
     state: str
@@ -36,9 +36,11 @@ class Standing(NamedTuple):
     rolled_back: bool
 
     @classmethod
-    def of(cls, state: RunState) -> "Standing":
+    def of(cls, state: RunState) -> "RunRow":
         reason = state.stopping.reason if state.ended and state.stopping else None
-        return cls(status_of(state).value, reason, state.goal, state.is_unfinished, state.rollback is not None)
+        return cls(
+            status_of(state).value, reason, state.objective.goal, state.is_unfinished, state.undo.rollback is not None
+        )
 
 
 @dataclass(slots=True)
@@ -48,12 +50,14 @@ class Batch:
     run: str
     first_turn: int  # 0 creates the run
     turns: list[Turn]
-    summary: Standing | None = None  # if changed
-    requests: dict[str, Request | None] | None = None  # the open ones that are new or changed; None for one now closed
+    summary: RunRow | None = None  # if changed
+    requests: dict[str, RequestState | None] | None = (
+        None  # the open ones that are new or changed; None for one now closed
+    )
     once: list["MarkOnce"] = field(default_factory=list)
     locks: list[tuple[str, Sequence[str]]] | None = None  # to hold from this commit on, each under its ticket
     host: str | None = None  # of a new run
-    mail_taken: int = 0  # the number of the last message that these turns include
+    inbox_consumed: int = 0  # the number of the last message that these turns include
     release: bool = False  # give the run up, unless there is new mail
 
 
@@ -75,7 +79,7 @@ class RunSummary:
 RUN_COLUMNS = ", ".join(column.name for column in fields(RunSummary))
 
 
-def request_summary(request: Request) -> dict[str, Any]:
+def request_summary(request: RequestState) -> dict[str, Any]:
     """What a list of requests shows. It holds no argument."""
     opened = request.opened
     return {

@@ -12,7 +12,7 @@ Kind = Literal["evaluation", "outcome", "opinion"]
 WINDOW = 100  # outcomes that count: an early good spell must not hide a later bad one
 
 
-class Releases:
+class RolloutStore:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
 

@@ -37,7 +37,7 @@ def write_dataset(
         files: dict[tuple[str, str], TextIO] = {}
         for history in histories:
             state = history.state()
-            if not is_worth_learning(state) or (task := task_of(state.goal)) in reserved:
+            if not is_worth_learning(state) or (task := task_of(state.objective.goal)) in reserved:
                 left_out["held_out_runs" if is_worth_learning(state) else "unverified_runs"] += 1
                 continue
             runs, split = runs + 1, SPLITS[int(task[:8], 16) / 16**8 < test_share]

@@ -9,9 +9,14 @@ from planrail.core import events as e
 from planrail.core.fold import fold
 from planrail.core.planner_api import PlannerContext
 from planrail.core.planning.context import context_for
-from planrail.core.planning.decision_log import Question, answers_before_calls, questions, sensitive_tools
+from planrail.core.planning.decision_log import (
+    RecordedDecision,
+    answers_before_calls,
+    recorded_decisions,
+    sensitive_tools,
+)
 from planrail.core.state import Call, RunState
-from planrail.core.turn import Work
+from planrail.core.turn import TurnContext
 from planrail.journal.records import History
 from planrail.planners import decisions
 from planrail.planners.builtin import plan
@@ -26,22 +31,30 @@ _MOST_TOOLS = Planning.model_fields["max_tools"].default
 
 def is_worth_learning(state: RunState) -> bool:
     """A run that someone amended or rolled back did not do what was first asked."""
-    return is_verified(state) and not (state.rollback or state.replaced_at or state.unknown) and bool(state.goal)
+    return (
+        is_verified(state)
+        and not (state.undo.rollback or state.planning.goal_replaced_at or state.calls.unknown)
+        and bool(state.objective.goal)
+    )
 
 
 def examples(history: History, state: RunState) -> Iterator[tuple[str, Row, bool]]:
     """Each with its kind, and whether it holds anything from after a sensitive tool was first called."""
     sensitive = sensitive_tools(history.turns)
-    first = next((call.id for call in state.calls if call.intent.tool in sensitive), len(state.calls))
-    asked = questions(history.turns)
+    first = next((call.id for call in state.calls.all if call.intent.tool in sensitive), len(state.calls.all))
+    asked = recorded_decisions(history.turns)
     opening = _as_shown(asked[0]) if asked and not asked[0].context.plan else _opening_context(history.turns[0])
-    if state.plan_version == 1 and state.started.plan is not None and _is_flat(state.document()):
-        yield "plans", {"prompt": _prompt(opening), "completion": _said(_plan_text(state.document(), opening))}, False
+    if state.plan.version == 1 and state.started.plan is not None and _is_flat(state.plan.document()):
+        yield (
+            "plans",
+            {"prompt": _prompt(opening), "completion": _said(_plan_text(state.plan.document(), opening))},
+            False,
+        )
     for *refused, last in _exchanges(asked):
         context, verdict = _as_shown(refused[0] if refused else last), last.verdict
-        is_final = isinstance(verdict, e.PlanAccepted) and verdict.version == state.plan_version
-        if is_final and last.decided.decision["decision"] in ("plan", "patch") and _is_flat(state.document()):
-            prompt, right = _prompt(context), _said(_plan_text(state.document(), context))
+        is_final = isinstance(verdict, e.PlanAccepted) and verdict.version == state.plan.version
+        if is_final and last.decided.decision["decision"] in ("plan", "patch") and _is_flat(state.plan.document()):
+            prompt, right = _prompt(context), _said(_plan_text(state.plan.document(), context))
             yield "plans", {"prompt": prompt, "completion": right}, last.calls_before > first
             for wrong in filter(None, map(_refused_text, refused)):
                 yield "pairs", {"prompt": prompt, "chosen": right, "rejected": _said(wrong)}, last.calls_before > first
@@ -49,7 +62,7 @@ def examples(history: History, state: RunState) -> Iterator[tuple[str, Row, bool
         yield "calls", row, call.id > first
 
 
-def _as_shown(question: Question) -> PlannerContext:
+def _as_shown(question: RecordedDecision) -> PlannerContext:
     """Without what memory recalled, which could be a held-out task's plan."""
     context, basis = question.context, question.decided.basis or {}
     specs = {spec.name: spec for spec in context.tools}
@@ -60,13 +73,13 @@ def _as_shown(question: Question) -> PlannerContext:
 def _opening_context(turn: e.Turn) -> PlannerContext:
     """What a planner would have been shown, had the run not been given its plan."""
     state = fold([e.Turn(turn.at, turn.events[:2])])
-    state.goal = state.goal or state.started.plan.get("goal", "")
-    return context_for(Work(state), e.PlannerAsked(1, "start", "plan"))
+    state.objective.goal = state.objective.goal or state.started.plan.get("goal", "")
+    return context_for(TurnContext(state), e.PlannerAsked(1, "start", "plan"))
 
 
-def _exchanges(asked: list[Question]) -> Iterator[list[Question]]:
+def _exchanges(asked: list[RecordedDecision]) -> Iterator[list[RecordedDecision]]:
     """Any refused proposals, and then the one that was not."""
-    exchange: list[Question] = []
+    exchange: list[RecordedDecision] = []
     for question in asked:
         exchange.append(question)
         if not isinstance(question.verdict, e.ProposalRefused):
@@ -99,7 +112,7 @@ def _plan_text(document: Row, context: PlannerContext) -> str:
     return values.dumps({"steps": steps, **rest})
 
 
-def _refused_text(question: Question) -> str | None:
+def _refused_text(question: RecordedDecision) -> str | None:
     decision = question.decided.decision if isinstance(question.decided.decision, dict) else {}
     if decision.get("decision") not in ("plan", "unreadable"):
         return None
@@ -110,9 +123,9 @@ def _refused_text(question: Question) -> str | None:
 def _next_calls(state: RunState, opening: PlannerContext, answered: list[int]) -> Iterator[tuple[Call, Row]]:
     """Failed calls are part of the state, and never the answer."""
     tools = [{"type": "function", "function": vars(tool_calling.function_of(spec))} for spec in opening.tools]
-    answers = tuple((answer["question"], answer["answer"]) for answer in state.answers)
+    answers = tuple((answer["question"], answer["answer"]) for answer in state.objective.answers)
     messages: list[Row] = []
-    for call in [call for call in state.calls if call.intent.undoes is None][: truncation.MOST_SHOWN]:
+    for call in [call for call in state.calls.all if call.intent.undoes is None][: truncation.MOST_SHOWN]:
         intent = call.intent
         function = {"name": intent.tool, "arguments": call.requested_arguments}
         made = {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": function}]}

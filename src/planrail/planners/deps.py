@@ -14,7 +14,7 @@ from planrail.tools.spec import ToolSpec
 
 
 @dataclass(frozen=True)
-class Assets:
+class PlannerDeps:
     name: str  # that the planner goes by
     settings: Planning
     models: Mapping[Role, Model]
@@ -36,10 +36,10 @@ class Assets:
     def simulator(self, specs: Iterable[ToolSpec], meter: Meter) -> Any:
         if self.settings.simulator != "model":
             return self.settings.simulator
-        from planrail.search.budgeted_model import Voice
+        from planrail.search.budgeted_model import BudgetedModel
         from planrail.search.simulation import guessing
 
-        return guessing(Voice(self.model("judging"), meter).say, specs)
+        return guessing(BudgetedModel(self.model("judging"), meter).say, specs)
 
 
 def role_in(context: PlannerContext) -> Role:

@@ -12,7 +12,7 @@ from planrail.journal.memories import Memories, Memory
 from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import decisions
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import prompts, tool_retrieval
 from planrail.planners.saved_plans import SavedPlan
 from planrail.plans.document import Plan
@@ -61,9 +61,9 @@ def reusable_plans(memories: Memories | None, context: PlannerContext) -> Iterat
                 yield SavedPlan(f"of run {memory.run}", Plan.model_validate({**memory.content, "goal": memory.goal}))
 
 
-async def reflect(assets: Assets, context: PlannerContext) -> str | None:
+async def reflect(deps: PlannerDeps, context: PlannerContext) -> str | None:
     messages = [Message("system", _INSTRUCTIONS), Message("user", prompts.situation(context))]
-    reply = await assets.ask(context, "judging", messages, _SCHEMA)
+    reply = await deps.ask(context, "judging", messages, _SCHEMA)
     try:
         answer = extract(reply, lambda value: isinstance(value, dict) and isinstance(value.get("lesson"), str))
     except UnreadableReply:
@@ -88,13 +88,13 @@ def memories_of(state: RunState, turns: Sequence[e.Turn]) -> list[Memory]:
     """What an ended run has to teach. Nothing that untrusted or sensitive data went into, or labels would be lost."""
     found, made = [], (state.updated, state.tenant)
     for step, tool, text in _lessons(state, turns):
-        id = values.digest([state.tenant, state.goal, step, tool, text])[:12]
-        found.append(Memory(id, "lesson", state.goal, text, [tool] if tool else [], state.id, step, *made))
-    if is_verified(state) and state.started.plan is None and not any(step.taint for step in state.steps.values()):
+        id = values.digest([state.tenant, state.objective.goal, step, tool, text])[:12]
+        found.append(Memory(id, "lesson", state.objective.goal, text, [tool] if tool else [], state.id, step, *made))
+    if is_verified(state) and state.started.plan is None and not any(step.taint for step in state.plan.steps.values()):
         plan = _as_example(state)
         tools = list(dict.fromkeys(step["tool"] for step in plan["steps"]))
-        id = values.digest([state.tenant, state.goal, "plan"])[:12]
-        found.append(Memory(id, "plan", state.goal, plan, tools, state.id, None, *made))
+        id = values.digest([state.tenant, state.objective.goal, "plan"])[:12]
+        found.append(Memory(id, "plan", state.objective.goal, plan, tools, state.id, None, *made))
     return found
 
 
@@ -125,23 +125,25 @@ def _lessons(state: RunState, turns: Sequence[e.Turn]) -> list[tuple[str | None,
 
 def is_verified(state: RunState) -> bool:
     """It succeeded, and something other than its planner vouches for it: goal facts, criteria or an approver."""
-    if not (state.ended and state.ended.state == "succeeded" and state.calls):
+    if not (state.ended and state.ended.state == "succeeded" and state.calls.all):
         return False
     checked = {tool["name"] for tool in state.setup["tools"] if tool.get("success_criteria")}
-    by_step = any(call.intent.approval or call.intent.tool in checked for call in state.calls)
-    was_altered = state.constraints or any(task.edits for task in state.tasks.values())
-    has_facts = state.achieve or (state.started.plan is not None and state.header.get("achieve"))
-    return not was_altered and bool(by_step or has_facts or state.header.get("success_criteria"))
+    by_step = any(call.intent.approval or call.intent.tool in checked for call in state.calls.all)
+    was_altered = state.objective.constraints or any(task.edits for task in state.plan.tasks.values())
+    has_facts = state.objective.achieve or (state.started.plan is not None and state.plan.header.get("achieve"))
+    return not was_altered and bool(by_step or has_facts or state.plan.header.get("success_criteria"))
 
 
 def _as_example(state: RunState) -> dict[str, Any]:
     """`partial` marks one that was put together as it ran, and so is an example but no plan to run again."""
-    steps = [step for id, step in state.definitions.items() if "tool" in step and state.steps[id].state != "failed"]
-    is_whole = state.plan_version == 1 and len(steps) == len(state.definitions) and not state.answers
-    inputs: dict[str, Any] = {name: {} for name in state.inputs}
+    steps = [
+        step for id, step in state.plan.definitions.items() if "tool" in step and state.plan.steps[id].state != "failed"
+    ]
+    is_whole = state.plan.version == 1 and len(steps) == len(state.plan.definitions) and not state.objective.answers
+    inputs: dict[str, Any] = {name: {} for name in state.objective.inputs}
     plan = {
-        **state.header,
+        **state.plan.header,
         "inputs": inputs,
-        "achieve": list(dict.fromkeys([*state.header.get("achieve", ()), *state.achieve])),
+        "achieve": list(dict.fromkeys([*state.plan.header.get("achieve", ()), *state.objective.achieve])),
     }
     return {**plan, "steps": steps} if is_whole else {"steps": steps, "partial": True}

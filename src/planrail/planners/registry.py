@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-    from planrail.planners.deps import Assets
+    from planrail.planners.deps import PlannerDeps
 
 # By name, the class in planners/builtin. Each is imported on first use.
 BUILT_IN = {
@@ -35,9 +35,9 @@ def is_built_in(planner: object) -> bool:
     return isinstance(planner, str) and planner in BUILT_IN
 
 
-def create(name: str, assets: "Assets") -> Any:
+def create(name: str, deps: "PlannerDeps") -> Any:
     kind = resolve_name(f"planrail.planners.builtin.{BUILT_IN[name]}")
-    return kind(assets, create) if name == "auto" else kind(assets)
+    return kind(deps, create) if name == "auto" else kind(deps)
 
 
 @cache

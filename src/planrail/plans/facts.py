@@ -16,7 +16,7 @@ Atom = tuple[Any, ...]
 _FACT = re.compile(r"\s*(not\s+)?([^\s(),{}\"]+)\s*(?:\((.*)\))?\s*", re.DOTALL)
 _TERM = re.compile(r'\s*("(?:[^"\\]|\\.)*"|(?:\$\{[^}]*\}|[^,()"])+)\s*(,|\Z)')
 _PLAIN = re.compile(r'[^\s,()"](?:[^,()"\n]*[^\s,()"])?')
-_HOLE = re.compile(r"\{([^{}]*)\}")
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _WIDE = str.maketrans("（），", "(),")
 
 
@@ -39,7 +39,7 @@ class Fact(NamedTuple):
         return Fact((self.atom[0], *map(convert, self.atom[1:])), self.holds)
 
     def bind(self, arguments: Mapping[str, Any]) -> "Fact":
-        return self.with_terms(lambda term: fill_holes(term, arguments))
+        return self.with_terms(lambda term: fill_placeholders(term, arguments))
 
     @property
     def is_known(self) -> bool:
@@ -72,14 +72,14 @@ def _terms(text: str) -> list[str] | None:
     return terms
 
 
-def holes(pattern: str) -> list[str]:
+def placeholders(pattern: str) -> list[str]:
     """The parameters that a pattern names; {order.id} names `order`."""
-    return [hole.split(".")[0] for hole in _HOLE.findall(pattern)]
+    return [hole.split(".")[0] for hole in _PLACEHOLDER.findall(pattern)]
 
 
-def fill_holes(pattern: str, arguments: Mapping[str, Any]) -> Any:
+def fill_placeholders(pattern: str, arguments: Mapping[str, Any]) -> Any:
     """The pattern as text, or as an Unknown if one of its arguments is. An argument left out reads as null."""
-    pieces: list[Any] = _HOLE.split(pattern)
+    pieces: list[Any] = _PLACEHOLDER.split(pattern)
     if len(pieces) == 3 and type(text := arguments.get(pieces[1])) is str and "." not in pieces[1]:
         return pieces[0] + text + pieces[2]
     for index in range(1, len(pieces), 2):
@@ -96,13 +96,13 @@ def fill_holes(pattern: str, arguments: Mapping[str, Any]) -> Any:
     return join(pieces)
 
 
-def match_holes(pattern: Atom, atom: Atom) -> dict[str, Any] | None:
+def match_placeholders(pattern: Atom, atom: Atom) -> dict[str, Any] | None:
     """The value of each hole that makes the pattern equal the atom, if there is one."""
     if pattern[0] != atom[0] or len(pattern) != len(atom):
         return None
     found: dict[str, Any] = {}
     for wanted, term in zip(pattern[1:], atom[1:], strict=True):
-        pieces = _HOLE.split(wanted)
+        pieces = _PLACEHOLDER.split(wanted)
         if pieces[0::2] == ["", ""]:
             bound = [term]
         elif match := re.fullmatch("(.+?)".join(map(re.escape, pieces[0::2])), str(term), re.DOTALL):

@@ -11,7 +11,7 @@ from typing import Any, Self
 from planrail import values
 from planrail.documents.files import read_document
 from planrail.errors import InputError
-from planrail.journal.rollouts import Json, Releases
+from planrail.journal.rollouts import Json, RolloutStore
 from planrail.models.local import PREFIX, with_whole_path
 from planrail.models.providers import model_named
 from planrail.planners import registry
@@ -45,7 +45,7 @@ class Bundle:
     created_by: str
 
     @classmethod
-    def load(cls, releases: Releases, name: str) -> Self:
+    def load(cls, releases: RolloutStore, name: str) -> Self:
         if found := releases.bundles(str(name)):
             return cls(**found[0])
         hint = suggest(str(name), [bundle["name"] for bundle in releases.bundles()], "")

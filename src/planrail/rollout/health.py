@@ -33,11 +33,11 @@ def outcome_of(state: RunState, turns: Sequence[e.Turn]) -> e.Json | None:
     reason = state.stopping.reason if state.stopping else None
     refusals = [event for turn in turns for event in turn.events if isinstance(event, e.ProposalRefused)]
     was_refused = any(found["code"] in _WRONG for refusal in refusals for found in refusal.diagnostics)
-    is_wrong = was_refused or bool(state.rejected) or reason in ("denied", "rejected")
+    is_wrong = was_refused or bool(state.requests.rejected) or reason in ("denied", "rejected")
     if reason == "cancelled" and not is_wrong:
         return None
     signs = {"loops": reason == "loop_detected", "wrong_tools": is_wrong, "failures": reason is not None}
-    return {"run": state.id, **signs, "cost": state.cost, "tokens": state.tokens}
+    return {"run": state.id, **signs, "cost": state.usage.cost, "tokens": state.usage.tokens}
 
 
 def breach(outcomes: Sequence[e.Json], limits: Limits) -> str | None:

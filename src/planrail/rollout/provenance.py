@@ -8,28 +8,28 @@ from pydantic import BaseModel
 from planrail import values
 from planrail.models.local import PREFIX
 from planrail.planners import registry
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.planners.settings import Definition, Planning
 from planrail.rollout import digests
 
 _TOLD_APART = ("models", "instructions", "max_tools", "plans")  # as the model, the prompt or the tools, or by content
 
 
-def basis_of(given: Definition, assets: Assets) -> dict[str, Any]:
+def basis_of(given: Definition, deps: PlannerDeps) -> dict[str, Any]:
     """Settings go in as digests, since they can hold keys."""
     code = given.use if given.use is not None else given.policy
-    settings = {name: getattr(assets.settings, name) for name in Planning.model_fields if name not in _TOLD_APART}
+    settings = {name: getattr(deps.settings, name) for name in Planning.model_fields if name not in _TOLD_APART}
     basis: dict[str, Any] = {"kind": "machine" if code is None else code if isinstance(code, str) else _name_of(code)}
     if code is not None and not registry.is_built_in(code):
         basis["code"] = digests.of_code(code) if isinstance(code, str) else digests.of_object(code)
-    if assets.settings.instructions:
-        basis["instructions"] = assets.settings.instructions
-    if assets.models:
-        basis["models"] = {role: str(getattr(m, "name", _name_of(m))) for role, m in assets.models.items()}
+    if deps.settings.instructions:
+        basis["instructions"] = deps.settings.instructions
+    if deps.models:
+        basis["models"] = {role: str(getattr(m, "name", _name_of(m))) for role, m in deps.models.items()}
         folders = [name.removeprefix(PREFIX) for name in basis["models"].values() if name.startswith(PREFIX)]
         weights = [digests.of_files(folder) for folder in folders if os.path.isdir(folder)]
-        basis["model_settings"] = _digest([[getattr(m, "_settings", None) for m in assets.models.values()], weights])
-    return basis | {"settings": _digest([settings, given.machine, [saved.plan for saved in assets.saved]])}
+        basis["model_settings"] = _digest([[getattr(m, "_settings", None) for m in deps.models.values()], weights])
+    return basis | {"settings": _digest([settings, given.machine, [saved.plan for saved in deps.saved]])}
 
 
 def _name_of(code: Any) -> str:

@@ -9,7 +9,7 @@ from pydantic import Field
 from planrail import values
 from planrail.documents.shapes import Shape, validated
 from planrail.errors import Refused
-from planrail.journal.rollouts import WINDOW, Json, Releases
+from planrail.journal.rollouts import WINDOW, Json, RolloutStore
 from planrail.rollout.bundle import Bundle
 from planrail.rollout.health import Limits, breach
 from planrail.tools.context import Principal
@@ -46,7 +46,7 @@ class Shadow(Shape):
         return _is_within(self.share, self.bundle, run)
 
 
-class Stand(Shape):
+class RolloutState(Shape):
     """The rollout after one move. These fields are the stored format."""
 
     live: str | None = None
@@ -68,18 +68,18 @@ class Stand(Shape):
 
 
 class Rollout:
-    def __init__(self, releases: Releases) -> None:
+    def __init__(self, releases: RolloutStore) -> None:
         self.releases = releases
 
-    def history(self, most: int) -> list[Stand]:
-        return [Stand.model_validate(record) for record in self.releases.history(most)]
+    def history(self, most: int) -> list[RolloutState]:
+        return [RolloutState.model_validate(record) for record in self.releases.history(most)]
 
-    def now(self) -> Stand | None:
+    def now(self) -> RolloutState | None:
         return next(iter(self.history(1)), None)
 
-    def _move(self, by: str, decide: Callable[[Stand], tuple[str, Json] | None]) -> None:
+    def _move(self, by: str, decide: Callable[[RolloutState], tuple[str, Json] | None]) -> None:
         def record() -> Json | None:
-            if not (decided := decide(stand := self.now() or Stand())):
+            if not (decided := decide(stand := self.now() or RolloutState())):
                 return None
             return stand.model_copy(update={**decided[1], "move": decided[0], "by": by, "at": time.time()}).model_dump()
 
@@ -91,7 +91,7 @@ class Rollout:
         self._move(by, lambda _: (f"{name} shadows {shadow.share:g}% of runs", {"shadow": shadow}))
 
     def stop_shadow(self, by: str) -> None:
-        def decide(stand: Stand) -> tuple[str, Json]:
+        def decide(stand: RolloutState) -> tuple[str, Json]:
             if not stand.shadow:
                 raise Refused("No bundle is in shadow.", "To end a canary: planrail rollout rollback BUNDLE")
             return f"{stand.shadow.bundle} left shadow", {"shadow": None}
@@ -102,7 +102,7 @@ class Rollout:
         """Said again of the same bundle, it changes only what is given, and keeps its runs so far."""
         bundle = Bundle.load(self.releases, name)
 
-        def decide(stand: Stand) -> tuple[str, Json]:
+        def decide(stand: RolloutState) -> tuple[str, Json]:
             self._require_it_ready(bundle, stand)
             old: Json = (
                 stand.canary.model_dump() if stand.canary else {"bundle": name, "since": time.time(), "limits": {}}
@@ -115,7 +115,7 @@ class Rollout:
     def promote(self, name: str, by: str) -> None:
         bundle = Bundle.load(self.releases, name)
 
-        def decide(stand: Stand) -> tuple[str, Json]:
+        def decide(stand: RolloutState) -> tuple[str, Json]:
             self._require_it_ready(bundle, stand)
             over = dict.fromkeys(stand.roles(name))
             return f"{name} is live", {"live": name, "earlier": [*stand.earlier, *filter(None, [stand.live])], **over}
@@ -125,7 +125,7 @@ class Rollout:
     def roll_back(self, name: str, by: str, *, force: bool = False) -> None:
         """It is named, since a canary may have just been rolled back by itself. No run, tool or policy is touched."""
 
-        def decide(stand: Stand) -> tuple[str, Json]:
+        def decide(stand: RolloutState) -> tuple[str, Json]:
             if stand.canary and stand.canary.bundle == name:
                 return _without_canary(stand, stand.canary, "")
             if stand.live != name:
@@ -144,7 +144,7 @@ class Rollout:
         """Adds an ended run. If that takes the canary past a limit, it is rolled back, and this says why."""
         said: list[str] = []
 
-        def decide(stand: Stand) -> tuple[str, Json] | None:
+        def decide(stand: RolloutState) -> tuple[str, Json] | None:
             self.releases.note(bundle, "outcome", outcome, began, outcome["run"])
             if not (canary := stand.canary) or canary.bundle != bundle:
                 return None
@@ -156,7 +156,7 @@ class Rollout:
         self._move("planrail", decide)
         return said[0] if said else None
 
-    def _require_it_ready(self, bundle: Bundle, stand: Stand) -> None:
+    def _require_it_ready(self, bundle: Bundle, stand: RolloutState) -> None:
         name, hint = bundle.name, f"Evaluate it: planrail bundle evaluate {bundle.name}"
         if stand.live == name:
             raise Refused(f'"{name}" is live already.')
@@ -174,6 +174,6 @@ class Rollout:
         bundle.arguments()
 
 
-def _without_canary(stand: Stand, canary: Canary, why: str) -> tuple[str, Json]:
+def _without_canary(stand: RolloutState, canary: Canary, why: str) -> tuple[str, Json]:
     changes = {"canary": None, "rolled_back": {**stand.rolled_back, canary.bundle: time.time()}}
     return f"the canary {canary.bundle} was rolled back{why}", changes

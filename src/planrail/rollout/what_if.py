@@ -8,9 +8,9 @@ from planrail import values
 from planrail.core import events as e
 from planrail.core.commands import Prepare
 from planrail.core.fold import fold
-from planrail.core.machine import Machine
+from planrail.core.machine import StateMachine
 from planrail.core.planner_api import without_remarks
-from planrail.core.planning.decision_log import Question
+from planrail.core.planning.decision_log import RecordedDecision
 from planrail.core.planning.revision import fingerprint
 from planrail.planners.decisions import calls_in
 from planrail.plans.facts import Fact
@@ -22,7 +22,7 @@ _RESTS_ON_FACTS = ("unmet_precondition", "goal_not_reached")
 
 
 @dataclass(frozen=True)
-class Weighed:
+class EvaluatedDecision:
     verdict: Verdict
     said: str  # the decision, in a line
     why: str  # it was refused, or failed
@@ -41,35 +41,39 @@ def recast(turns: Sequence[e.Turn], planner: str, setup: e.Json) -> list[e.Turn]
     return [e.Turn(turn.at, [*map(changed, turn.events)]) for turn in turns]
 
 
-def weigh(turns: Sequence[e.Turn], question: Question, decided: e.Decided) -> Weighed:
+def evaluate_decision(turns: Sequence[e.Turn], question: RecordedDecision, decided: e.Decided) -> EvaluatedDecision:
     decision = decided.decision if isinstance(decided.decision, dict) else {}
     said, tools = in_a_line(decided.decision), [call["tool"] for call in calls_in(decision)]
     if decided.error or decided.exhausted:
         why = decided.error or f"its {decided.exhausted} is used up"
-        return Weighed("error" if decided.error else "out_of_budget", "no decision", shorten(why, 300), "", [])
-    machine, at = Machine(fold(turns[: question.answered_in])), turns[question.answered_in].at
-    machine.work.planner_turn = question.number
+        return EvaluatedDecision(
+            "error" if decided.error else "out_of_budget", "no decision", shorten(why, 300), "", []
+        )
+    machine, at = StateMachine(fold(turns[: question.answered_in])), turns[question.answered_in].at
+    machine.context.outstanding.planner_turn = question.number
     turn, commands = machine.handle([replace(decided, usage=None)], at)
-    probes = [c for c in commands if isinstance(c, Prepare) and c.ticket == machine.work.fact_ticket]
-    if has_guessed := bool(machine.state.proposal is not None and probes):
-        facts = [str(Fact(atom, atom in machine.state.facts)) for atom in probes[0].facts]
+    probes = [c for c in commands if isinstance(c, Prepare) and c.ticket == machine.context.outstanding.fact_ticket]
+    if has_guessed := bool(machine.state.planning.proposal is not None and probes):
+        facts = [str(Fact(atom, atom in machine.state.facts.true)) for atom in probes[0].facts]
         turn, _ = machine.handle([e.Prepared(probes[0].ticket, facts=facts)], at)
     first = next((it for it in turn.events if isinstance(it, e.PlanAccepted | e.ProposalRefused)), None)
     if isinstance(first, e.PlanAccepted):
-        return Weighed("accepted", said, "", fingerprint(machine.work.graph), tools)
+        return EvaluatedDecision("accepted", said, "", fingerprint(machine.context.graph), tools)
     if isinstance(first, e.ProposalRefused):
         errors = [found for found in first.diagnostics if found["severity"] == "error"]
         is_sure = not has_guessed or any(found["code"] not in _RESTS_ON_FACTS for found in errors)
         why, mark = f"[{errors[0]['code']}] {errors[0]['message']}", values.digest(without_remarks(decided.decision))
-        return Weighed("refused" if is_sure else "unchecked", said, shorten(why, 300), mark, tools)
+        return EvaluatedDecision("refused" if is_sure else "unchecked", said, shorten(why, 300), mark, tools)
     if tools:  # as when it must wait for a call in flight, or repeats a plan that failed
         stopped = machine.state.stopping
         mark = values.digest(without_remarks(decision))
-        return Weighed("refused" if stopped else "unchecked", said, stopped.detail if stopped else "", mark, tools)
+        return EvaluatedDecision(
+            "refused" if stopped else "unchecked", said, stopped.detail if stopped else "", mark, tools
+        )
     output = decision.get("output")
     output = None if isinstance(output, str) and "${" not in output else output
     mark = values.digest([decision.get("decision"), decision.get("status", "completed"), decision.get("to"), output])
-    return Weighed(_WITHOUT_A_PLAN.get(str(decision.get("decision")), "accepted"), said, "", mark, tools)
+    return EvaluatedDecision(_WITHOUT_A_PLAN.get(str(decision.get("decision")), "accepted"), said, "", mark, tools)
 
 
 def in_a_line(decision: Any) -> str:

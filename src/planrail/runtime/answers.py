@@ -8,15 +8,15 @@ from typing import Any
 from planrail import values
 from planrail.checks.plan import ANONYMOUS, parse_facts
 from planrail.core import events as e
-from planrail.core.fold import APPLY
-from planrail.core.requests import admit
+from planrail.core.admission import admit
+from planrail.core.fold import apply
 from planrail.core.state import RunState
 from planrail.core.view import Run, view
 from planrail.errors import InputError, Refused
 from planrail.journal.journal import Journal
 from planrail.journal.records import History
 from planrail.policy.rules import Policy
-from planrail.runtime.bundle_router import Versions
+from planrail.runtime.bundle_router import BundleRouter
 from planrail.runtime.fork_guard import ForkGuard
 from planrail.runtime.secrets import Secrets
 from planrail.tools.context import Principal, named
@@ -29,7 +29,7 @@ class Answering:
     _journal: Journal
     _policy: Policy | None
     _secrets: Secrets
-    _versions: Versions
+    _versions: BundleRouter
 
     async def approve(self, request_id: str | Sequence[str], *, by: Who, edits: Mapping[str, Any] | None = None) -> Run:
         """Takes one request, or a list of one run's. `edits` replaces arguments of a call, which is checked again."""
@@ -73,7 +73,7 @@ class Answering:
             has_model = state.setup.get("has_model") or (
                 not state.started.bundle and self._versions.configured.has_model
             )
-            if in_words and state.planner in ("goal", "auto") and not has_model:
+            if in_words and state.planning.planner in ("goal", "auto") and not has_model:
                 raise Refused(
                     "With no model, the goal planner cannot read words.", "Give facts to achieve, or a model."
                 )
@@ -105,10 +105,10 @@ class Answering:
             state = history.state()
             for compose in composers:
                 message = admit(state, compose(state), self._journal.locks.is_held)
-                APPLY[type(message)](state, message)
+                apply(state, message)
                 yield message
 
-        self._journal.post(run_id, admitted)
+        self._journal.enqueue_checked(run_id, admitted)
         return view(state)
 
     def _person(self, state: RunState, who: Who) -> Principal:

@@ -11,12 +11,12 @@ from planrail.core.state import RunState
 from planrail.errors import InputError, PlanrailError, describe
 from planrail.journal.journal import Journal
 from planrail.journal.memories import Memories
-from planrail.journal.rollouts import Releases
+from planrail.journal.rollouts import RolloutStore
 from planrail.rollout.bundle import Bundle
 from planrail.rollout.health import outcome_of
 from planrail.rollout.state import CONFIGURED, Rollout, Shadow
 from planrail.runtime.local import threads
-from planrail.runtime.planner_set import Planners
+from planrail.runtime.planner_set import PlannerSet
 from planrail.runtime.secrets import Secrets
 from planrail.text import printable
 from planrail.tools.context import Principal
@@ -27,25 +27,25 @@ _GRACE_SECONDS = 10  # for loading and checking. Then a planner that blocks is l
 logger = logging.getLogger("planrail")
 
 
-class Versions:
-    def __init__(self, journal: Journal, configured: Planners, secrets: Secrets, pinned: str | None) -> None:
+class BundleRouter:
+    def __init__(self, journal: Journal, configured: PlannerSet, secrets: Secrets, pinned: str | None) -> None:
         self.configured, self._pinned, self.follows_rollout = configured, pinned, False
-        self._journal, self._secrets, self._rollout = journal, secrets, Rollout(Releases(journal))
-        self._loaded: dict[str, Planners] = {}
+        self._journal, self._secrets, self._rollout = journal, secrets, Rollout(RolloutStore(journal))
+        self._loaded: dict[str, PlannerSet] = {}
         self._shadows: dict[asyncio.Task[None], str] = {}
         self._turns = asyncio.Semaphore(_SHADOWS_AT_ONCE)
 
-    def planners(self, bundle: str | None) -> Planners:
+    def planners(self, bundle: str | None) -> PlannerSet:
         if bundle is None:
             return self.configured
         if bundle not in self._loaded:
             self._loaded[bundle] = self._load(bundle)
         return self._loaded[bundle]
 
-    def _load(self, bundle: str) -> Planners:
+    def _load(self, bundle: str) -> PlannerSet:
         given = Bundle.load(self._rollout.releases, bundle).arguments()
         own = (given["planner"], given["planners"], given["model"], given["planning"])
-        return Planners(*own, self._secrets, Memories(self._journal), bundle)
+        return PlannerSet(*own, self._secrets, Memories(self._journal), bundle)
 
     def for_new_run(self, who: Principal, *, has_plan: bool) -> tuple[str | None, Literal["live", "canary"] | None]:
         if self._pinned is not None or has_plan or not (self.follows_rollout and (stand := self._rollout.now())):
@@ -70,7 +70,7 @@ class Versions:
         planners = self._loaded.get(started.bundle) if started.bundle else self.configured
         return planners is not None and planners.remembers(started.planner)
 
-    def hear_of(self, state: RunState, *, has_just_ended: bool) -> None:
+    def record_outcome(self, state: RunState, *, has_just_ended: bool) -> None:
         """After a driver has let go of the run. No trouble here is the run's."""
         if not state.started.track or state.started.plan_only or (state.paused and not state.ended):
             return
@@ -98,7 +98,7 @@ class Versions:
             logger.warning(printable(f'The shadow "{shadow.bundle}" skipped run {state.id}. {said}'))
 
     async def _give_opinions(self, shadow: Shadow, state: RunState) -> None:
-        from planrail.runtime.shadow import second_opinions
+        from planrail.runtime.shadow import shadow_decisions
 
         releases = self._rollout.releases
         given = releases.opinions_of(shadow.bundle, state.id)
@@ -115,7 +115,7 @@ class Versions:
         turns, after = self._journal.read(state.id).turns, given[-1]["decision"] if given else 0
         planners = self._load(shadow.bundle)  # afresh, since a model's connections belong to one loop
         try:
-            async for opinion in second_opinions(turns, planners, allowance, {}, after):
+            async for opinion in shadow_decisions(turns, planners, allowance, {}, after):
                 given.append(opinion := {"run": state.id, "against": state.started.bundle, **opinion})
                 releases.note(shadow.bundle, "opinion", opinion, state.created, state.id, opinion["decision"])
                 if opinion["candidate"]["verdict"] == "out_of_budget":

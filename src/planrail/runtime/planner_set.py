@@ -20,8 +20,8 @@ from planrail.models.providers import model_named
 from planrail.planners import registry
 from planrail.planners.builtin.function import PolicyPlanner
 from planrail.planners.builtin.state_machine import MachinePlanner
-from planrail.planners.deps import Assets
-from planrail.planners.middleware.pipeline import Equipped, NextStep, accountable
+from planrail.planners.deps import PlannerDeps
+from planrail.planners.middleware.pipeline import Equipped, NextStep, refuse_false_success
 from planrail.planners.saved_plans import SavedPlan
 from planrail.planners.settings import Definition, ModelChoice, Planning
 from planrail.rollout.provenance import basis_of
@@ -33,7 +33,7 @@ from planrail.tools.spec import ToolSpec
 _ROLES: tuple[Role, ...] = ("planning", "execution", "judging")
 
 
-class Planners:
+class PlannerSet:
     def __init__(
         self,
         chosen: str | Planner | None,
@@ -55,7 +55,7 @@ class Planners:
         )
         self.chosen = chosen if chosen is None or isinstance(chosen, str) else self._adopt(chosen)
         self._made: dict[str, Equipped] = {}
-        self._shared = self._assets("", self._common)
+        self._shared = self._deps("", self._common)
         if self.chosen:
             self._require_name(self.chosen)
         for name in self._defined:  # a fault in a definition is found now, not halfway through a run
@@ -88,11 +88,11 @@ class Planners:
     def basis(self, name: str) -> Json:
         """What each of that planner's decisions records of it."""
         if name not in self._bases:
-            assets, given = self._planner(name).assets, self._defined.get(name)
+            deps, given = self._planner(name).deps, self._defined.get(name)
             self._bases[name] = {"bundle": self._bundle} if self._bundle else {}
             self._bases[name] |= {
                 "planner": name,
-                **self._secrets.scrub(basis_of(given or Definition.model_construct(use=name), assets)),
+                **self._secrets.scrub(basis_of(given or Definition.model_construct(use=name), deps)),
             }
         return self._bases[name]
 
@@ -103,8 +103,8 @@ class Planners:
 
     def simulator(self, specs: Iterable[ToolSpec], meter: Meter) -> Any:
         name = self.chosen or ""
-        assets = self._assets(name, self._defined[name].over(self._common)) if name in self._defined else self._shared
-        return assets.simulator(specs, meter)
+        deps = self._deps(name, self._defined[name].over(self._common)) if name in self._defined else self._shared
+        return deps.simulator(specs, meter)
 
     @property
     def has_model(self) -> bool:
@@ -141,7 +141,7 @@ class Planners:
         price = (choice.price.input, choice.price.output) if choice.price else None
         return self._models.setdefault(repr(choice), model_named(choice.name, choice.settings, price))
 
-    def _assets(self, name: str, settings: Planning) -> Assets:
+    def _deps(self, name: str, settings: Planning) -> PlannerDeps:
         models = {role: self._provided(m) for role in _ROLES if (m := settings.models.get(role) or self._model)}
         self._models |= {str(id(model)): model for model in models.values()}
         if settings.judge_every and not models:
@@ -153,22 +153,22 @@ class Planners:
         workers = {name: given.description for name, given in self._defined.items() if given.description}
         workers.pop(name, None)
         saved = [SavedPlan.load(plan) for plan in settings.plans]
-        return Assets(name, settings, models, saved, workers, self._memories if settings.memory else None)
+        return PlannerDeps(name, settings, models, saved, workers, self._memories if settings.memory else None)
 
     def _planner(self, name: str) -> Equipped:
         if name not in self._made:
             given = self._defined.get(name)
-            assets = self._assets(name, given.over(self._common)) if given else replace(self._shared, name=name)
-            self._made[name] = Equipped(self._bare(given or Definition.model_construct(use=name), assets), assets)
+            deps = self._deps(name, given.over(self._common)) if given else replace(self._shared, name=name)
+            self._made[name] = Equipped(self._bare(given or Definition.model_construct(use=name), deps), deps)
         return self._made[name]
 
-    def _bare(self, given: Definition, assets: Assets) -> NextStep:
+    def _bare(self, given: Definition, deps: PlannerDeps) -> NextStep:
         if given.machine is not None:
             return MachinePlanner(given.machine).next_step
         if given.policy is not None:
             return _off_the_loop(PolicyPlanner(given.policy).next_step)
         if registry.is_built_in(given.use):
-            return accountable(registry.create(given.use, assets).next_step)
+            return refuse_false_success(registry.create(given.use, deps).next_step)
         return _off_the_loop(_checked(_loaded(given.use) if isinstance(given.use, str) else given.use).next_step)
 
     async def ask(self, command: AskPlanner) -> Decided:

@@ -4,11 +4,11 @@ from typing import Any
 
 from planrail import values
 from planrail.core.events import Observation, Turn, encode
-from planrail.core.machine import Machine
+from planrail.core.machine import StateMachine
 
 
 def replay(turns: list[Turn]) -> dict[str, Any]:
-    machine = Machine()
+    machine = StateMachine()
     for number, turn in enumerate(turns):
         again, _ = machine.handle([event for event in turn.events if isinstance(event, Observation)], turn.at)
         recorded, replayed = [encode(event) for event in turn.events], [encode(event) for event in again.events]

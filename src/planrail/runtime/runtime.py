@@ -31,12 +31,12 @@ from planrail.plans.document import read_plan
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
 from planrail.runtime.answers import Answering, Who
-from planrail.runtime.bundle_router import Versions
+from planrail.runtime.bundle_router import BundleRouter
 from planrail.runtime.fork_guard import ForkGuard
 from planrail.runtime.local.driver import Driver, Listener
-from planrail.runtime.local.group_commit import Committer
+from planrail.runtime.local.group_commit import GroupCommitter
 from planrail.runtime.local.probes import World
-from planrail.runtime.planner_set import Planners
+from planrail.runtime.planner_set import PlannerSet
 from planrail.runtime.secrets import Secrets
 from planrail.runtime.temporal.client import Handover
 from planrail.text import listed
@@ -90,13 +90,13 @@ class Runtime(Answering):
         if store == ":memory:":
             self._guard.claim()
             store = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="planrail-"))
-        self._committer = Committer(Journal(store))
+        self._committer = GroupCommitter(Journal(store))
         self._journal = self._committer.journal
         self._handover = Handover(self._journal, temporal)
         self._dispatcher: Dispatcher | None = None  # a worker's
         self._memories = Memories(self._journal)
-        configured = Planners(planner, planners or {}, model, planning, self._secrets, self._memories)
-        self._versions = Versions(self._journal, configured, self._secrets, bundle)
+        configured = PlannerSet(planner, planners or {}, model, planning, self._secrets, self._memories)
+        self._versions = BundleRouter(self._journal, configured, self._secrets, bundle)
         self._versions.follows_rollout = not (planner or model or planners or planning)
         self._driving: dict[str, tuple[Driver, asyncio.Task[RunState]]] = {}
         self._current_setup: e.Json | None = None
@@ -184,14 +184,14 @@ class Runtime(Answering):
 
         state = await self._planned(self._opening(goal, plan, inputs, facts, achieve, principal))
         budget, catalog = self._budget or Budget(), self.catalog
-        tokens = budget.max_tokens and budget.max_tokens - state.tokens
-        meter = Meter(tokens, budget.max_cost and budget.max_cost - state.cost)
+        tokens = budget.max_tokens and budget.max_tokens - state.usage.tokens
+        meter = Meter(tokens, budget.max_cost and budget.max_cost - state.usage.cost)
         simulator = self._versions.planners(state.started.bundle).simulator(catalog.specs.values(), meter)
         return await predict(state, catalog.specs, catalog._probes.keys(), simulator)
 
     async def _planned(self, started: e.RunStarted) -> RunState:
         with tempfile.TemporaryDirectory(prefix="planrail-") as folder, contextlib.closing(Journal(folder)) as journal:
-            await self._start(replace(started, plan_only=True), Committer(journal))
+            await self._start(replace(started, plan_only=True), GroupCommitter(journal))
             return journal.read(started.run).state()
 
     def _opening(
@@ -234,11 +234,11 @@ class Runtime(Answering):
             **given,
         )
 
-    async def _start(self, started: e.RunStarted, committer: Committer) -> Run:
+    async def _start(self, started: e.RunStarted, committer: GroupCommitter) -> Run:
         self._launch_new(started, committer)
         return await self._outcome(started.run)
 
-    def _launch_new(self, started: e.RunStarted, committer: Committer) -> None:
+    def _launch_new(self, started: e.RunStarted, committer: GroupCommitter) -> None:
         driver = self._driver(started.run, History([], []), committer)
         self._launch(started.run, driver, [started, e.Resumed(self._setup(started.bundle))])
 
@@ -269,7 +269,7 @@ class Runtime(Answering):
             driver = self._driver(run_id, history, self._committer)
             with_tools = vet(state := driver.machine.state, history)
             if state.ended and not (
-                history.mail or state.running or (with_tools and (state.unknown or state.undo_queue))
+                history.inbox or state.calls.running or (with_tools and (state.calls.unknown or state.undo.queue))
             ):
                 self._journal.release(run_id)
                 return state
@@ -287,8 +287,12 @@ class Runtime(Answering):
                 f"Run {state.id} needs tools that are not loaded: {listed(missing)}.", "Load them, then resume it."
             )
         if not (state.ended or state.stopping):
-            at_work = [own.planners[-1] for id, own in state.delegations.items() if state.steps[id].state not in ENDED]
-            for name in (state.planner, *at_work):
+            at_work = [
+                own.planners[-1]
+                for id, own in state.planning.delegations.items()
+                if state.plan.steps[id].state not in ENDED
+            ]
+            for name in (state.planning.planner, *at_work):
                 self._versions.planners(state.started.bundle).require(name)
         elif state.started.bundle:  # undoing must not depend on a planner's code
             return {name: value for name, value in self._tool_setup().items() if state.setup.get(name) != value}
@@ -319,7 +323,7 @@ class Runtime(Answering):
             self._current_setup = {name: value for name, value in setup.items() if value is not None}
         return {**self._current_setup, "folder": os.getcwd()}
 
-    def _driver(self, run_id: str, history: History, committer: Committer) -> Driver:
+    def _driver(self, run_id: str, history: History, committer: GroupCommitter) -> Driver:
         world = World(run_id, self._catalog or self._own_tools, committer.journal, self._secrets)
 
         async def ask(command: AskPlanner) -> e.Decided:
@@ -343,7 +347,7 @@ class Runtime(Answering):
         if has_just_ended and self._versions.remembers(started):
             self._memories.add(memories_of(state, self._journal.read(state.id).turns))
         if is_news:
-            self._versions.hear_of(state, has_just_ended=has_just_ended)
+            self._versions.record_outcome(state, has_just_ended=has_just_ended)
         return state
 
     async def _outcome(self, run_id: str) -> Run:
@@ -405,11 +409,13 @@ class Runtime(Answering):
 
 
 def tools_needed(state: RunState, history: History) -> set[str]:
-    needed = {state.definitions[id].get("tool") for id, step in state.steps.items() if step.state not in ENDED}
-    needed |= {call.intent.tool for call in (*state.running.values(), *state.unknown.values())}
-    if state.undo_queue or any(isinstance(message, e.RollbackRequested) for _, message in history.mail):
-        needed |= {call.intent.tool for call in state.possible_effects()}
-    if not (state.plan_version or state.ended) and isinstance(given := state.started.plan, dict):
+    needed = {
+        state.plan.definitions[id].get("tool") for id, step in state.plan.steps.items() if step.state not in ENDED
+    }
+    needed |= {call.intent.tool for call in (*state.calls.running.values(), *state.calls.unknown.values())}
+    if state.undo.queue or any(isinstance(message, e.RollbackRequested) for _, message in history.inbox):
+        needed |= {call.intent.tool for call in state.calls.possibly_in_effect()}
+    if not (state.plan.version or state.ended) and isinstance(given := state.started.plan, dict):
         steps = given["steps"] if isinstance(given.get("steps"), list) else []
         known = {spec["name"] for spec in state.setup.get("tools", ())}
         needed |= {tool for step in steps if isinstance(step, dict) and (tool := str(step.get("tool"))) in known}

@@ -10,20 +10,20 @@ from typing import Any
 from planrail.core import events as e
 from planrail.core.commands import AskPlanner
 from planrail.core.planner_api import Meter
-from planrail.core.planning.decision_log import Question, questions
+from planrail.core.planning.decision_log import RecordedDecision, recorded_decisions
 from planrail.planners.decisions import calls_in
-from planrail.rollout.what_if import Weighed, recast, weigh
-from planrail.runtime.planner_set import Planners
+from planrail.rollout.what_if import EvaluatedDecision, evaluate_decision, recast
+from planrail.runtime.planner_set import PlannerSet
 
 Allowance = Callable[[], tuple[Meter, float | None]]  # for the next decision, with its seconds
 
 
-async def second_opinions(
-    turns: Sequence[e.Turn], other: Planners, allowance: Allowance, setup: e.Json, after: int = 0
+async def shadow_decisions(
+    turns: Sequence[e.Turn], other: PlannerSet, allowance: Allowance, setup: e.Json, after: int = 0
 ) -> AsyncGenerator[e.Json, None]:
     """Each question is put as it stood in the real run, whatever the other planner said to the one before."""
     theirs = recast(turns, other.chosen or "auto", {"workers": {}, **other.setup(), **setup})
-    recorded, put = await asyncio.to_thread(lambda: (questions(turns), questions(theirs)))
+    recorded, put = await asyncio.to_thread(lambda: (recorded_decisions(turns), recorded_decisions(theirs)))
     ever_planned = {c["tool"] for q in recorded if isinstance(d := q.decided.decision, dict) for c in calls_in(d)}
     notes: dict[str | None, Any] = {}
     for real, question in zip(recorded, put, strict=True):
@@ -41,8 +41,8 @@ async def second_opinions(
             decided = e.Decided(question.number, exhausted="max_seconds", usage=context.meter.usage)
         seconds = time.monotonic() - began
         notes[question.asked.step] = decided.decision.get("notes", own) if isinstance(decided.decision, dict) else own
-        first = await asyncio.to_thread(weigh, turns, real, real.decided)
-        second = await asyncio.to_thread(weigh, theirs, question, decided)
+        first = await asyncio.to_thread(evaluate_decision, turns, real, real.decided)
+        second = await asyncio.to_thread(evaluate_decision, theirs, question, decided)
         acting = {spec.name for spec in context.tools if spec.has_side_effects}
         yield {
             "decision": real.number,
@@ -55,14 +55,14 @@ async def second_opinions(
         }
 
 
-def _side(weighed: Weighed, decided: e.Decided, seconds: float) -> e.Json:
+def _side(weighed: EvaluatedDecision, decided: e.Decided, seconds: float) -> e.Json:
     usage = decided.usage or {}
     spent = {"tokens": usage.get("input_tokens", 0) + usage.get("output_tokens", 0), "cost": usage.get("cost", 0)}
     spent |= {"outage": decided.error} if decided.passing else {}
     return {"said": weighed.said, "verdict": weighed.verdict, "why": weighed.why, **spent, "seconds": round(seconds, 3)}
 
 
-def _changes(real: Question, put: Question, decided: e.Decided) -> dict[str, bool]:
+def _changes(real: RecordedDecision, put: RecordedDecision, decided: e.Decided) -> dict[str, bool]:
     old, new = real.decided.basis or {}, decided.basis or {}
     return {
         "planner": any(old.get(part) != new.get(part) for part in ("kind", "code")),
@@ -73,12 +73,12 @@ def _changes(real: Question, put: Question, decided: e.Decided) -> dict[str, boo
     }
 
 
-async def replay_against(turns: list[e.Turn], other: Planners, tools: list[e.Json] | None) -> dict[str, Any]:
+async def replay_against(turns: list[e.Turn], other: PlannerSet, tools: list[e.Json] | None) -> dict[str, Any]:
     """Stops at the first decision that differs: from there on, the run would have been another."""
     found: dict[str, Any] = {"identical": True, "decisions": 0, "changed": {}}
     try:
         setup = {} if tools is None else {"tools": tools}
-        async with contextlib.aclosing(second_opinions(turns, other, lambda: (Meter(), None), setup)) as opinions:
+        async with contextlib.aclosing(shadow_decisions(turns, other, lambda: (Meter(), None), setup)) as opinions:
             async for opinion in opinions:
                 changed = {
                     name: is_so or found["changed"].get(name, False) for name, is_so in opinion["changed"].items()

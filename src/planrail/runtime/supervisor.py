@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from planrail.core.events import RunStarted
-from planrail.core.state import Request, RunState
+from planrail.core.state import RequestState, RunState
 from planrail.errors import PlanrailError, RunBusy, StoreError, describe
 from planrail.journal.index import WORKERS
 from planrail.runtime.local.probes import World
@@ -27,7 +27,7 @@ _PROBE_SECONDS = 10
 logger = logging.getLogger("planrail.keeper")
 
 
-class Keeper:
+class Supervisor:
     """Drives the runs that are marked with `host`. `patience` is what calls in flight get when it closes."""
 
     def __init__(self, runtime: Runtime, host: str, patience: float = 0) -> None:
@@ -81,7 +81,7 @@ class Keeper:
         setup = self.runtime._tool_setup() if state.started.bundle else self.runtime._setup()
         run, is_current = state.id, all(state.setup.get(name) == value for name, value in setup.items())
         if (
-            state.open_requests
+            state.requests.open
             and not is_current
             and self.journal.index.host_of(run) == self._host
             and self._ready([run])
@@ -129,7 +129,7 @@ class Keeper:
         else:
             await self.wake(run)
 
-    async def changed_since(self, state: RunState, request: Request) -> list[str]:
+    async def changed_since(self, state: RunState, request: RequestState) -> list[str]:
         """A probe that fails or is slow finds nothing here. The gate probes again before any call."""
         if self.runtime._handover.has(state.id) or not self.can_drive(state):  # its files may not be these
             return []
@@ -141,7 +141,7 @@ class Keeper:
             now = await asyncio.wait_for(world.versions(list(request.opened.versions or ())), _PROBE_SECONDS)
         except Exception:
             return []
-        return [display(name, folder) for name in state.changed_since(request, now)]
+        return [display(name, folder) for name in state.resources.changed_since(request, now)]
 
     def _launch(self, run: str) -> None:
         try:
@@ -198,7 +198,7 @@ class Keeper:
 
     async def _sweep(self) -> bool:
         index, now = self.journal.index, time.time()
-        self.journal.catch_up()
+        self.journal.flush_deferred()
         for run in index.left_by("mcp") if self._host == SERVICE else ():  # an agent's client may close at any time
             if (
                 run not in self._not_ours
@@ -224,7 +224,7 @@ class Keeper:
             self.journal.index.clear_expiries(run, now)
 
 
-class HandingKeeper(Keeper):
+class HandingKeeper(Supervisor):
     """With Temporal, the host drives nothing. It hands over new runs, and those that it was driving itself."""
 
     async def __aenter__(self) -> Self:

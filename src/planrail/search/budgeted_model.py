@@ -12,7 +12,7 @@ from planrail.models.replies import UnreadableReply, extract
 
 
 @dataclass(frozen=True)
-class Voice:
+class BudgetedModel:
     model: Model
     meter: Meter
 
@@ -24,12 +24,12 @@ class Voice:
 
 
 @contextlib.asynccontextmanager
-async def voice_of(model: str | Model, meter: Meter) -> AsyncIterator[Voice]:
+async def voice_of(model: str | Model, meter: Meter) -> AsyncIterator[BudgetedModel]:
     if not isinstance(model, str):
-        yield Voice(model, meter)
+        yield BudgetedModel(model, meter)
         return
     async with contextlib.aclosing(model_named(model)) as made:
-        yield Voice(made, meter)
+        yield BudgetedModel(made, meter)
 
 
 def json_in(text: str, key: str, kind: Any) -> dict[str, Any] | None:

@@ -16,7 +16,7 @@ from planrail.plans.document import Plan
 from planrail.plans.facts import Fact
 from planrail.plans.graph import Graph, Node
 from planrail.plans.references import MissingValue, Reference, Unknown, build, is_known, join, spelled
-from planrail.search.simulation import Prediction, Scene, Simulator
+from planrail.search.simulation import Prediction, SimulatedState, Simulator
 from planrail.tools.spec import ToolSpec
 
 _STATES = {"succeeds": "succeeded", "fails": "failed", "skipped": "skipped"}
@@ -46,17 +46,24 @@ async def predict(
         return DryRun(False, run.requests[0].message if run.requests else run.detail or "", diagnostics=run.diagnostics)
     graph = Graph(Plan.model_validate(run.plan or {"steps": []}))
     walk = _Walk(
-        specs, bind_inputs(graph.plan.inputs, planned.inputs)[0], Scene(frozenset(planned.facts), (), probed), simulator
+        specs,
+        bind_inputs(graph.plan.inputs, planned.objective.inputs)[0],
+        SimulatedState(frozenset(planned.facts.true), (), probed),
+        simulator,
     )
     try:
-        return replace(await walk.through(graph, parse_facts(planned.achieve)), diagnostics=run.diagnostics)
+        return replace(await walk.through(graph, parse_facts(planned.objective.achieve)), diagnostics=run.diagnostics)
     except OutOfBudget as error:
         return DryRun(False, f"{error.limit} was used up before every step had been predicted.", run.plan)
 
 
 class _Walk:
     def __init__(
-        self, specs: Mapping[str, ToolSpec], inputs: Mapping[str, Any], scene: Scene, simulator: Simulator | None
+        self,
+        specs: Mapping[str, ToolSpec],
+        inputs: Mapping[str, Any],
+        scene: SimulatedState,
+        simulator: Simulator | None,
     ) -> None:
         self._specs, self._scene, self._simulator = specs, scene, simulator
         self._known: dict[str, Any] = {"inputs": dict(inputs)}  # and each result that has been predicted

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from planrail.core.planner_api import Meter, OutOfBudget
 from planrail.errors import InputError
 from planrail.models.base import Model
-from planrail.search.budgeted_model import Voice, json_in, voice_of
+from planrail.search.budgeted_model import BudgetedModel, json_in, voice_of
 from planrail.search.estimates import most_calls
 from planrail.search.explorer import require_whole, settled
 from planrail.search.mcts import lats
@@ -109,7 +109,12 @@ async def reason_within(
 
 
 async def _revised(
-    question: str, opening: str, writer: Voice, reviewer: Voice | None, critics: Sequence[Critic], rounds: int
+    question: str,
+    opening: str,
+    writer: BudgetedModel,
+    reviewer: BudgetedModel | None,
+    critics: Sequence[Critic],
+    rounds: int,
 ) -> Reasoned:
     """Sound critics speak first. A model's review can only add objections."""
     turns, best = [f"{question}\n\n{opening}{ENDING}"], Reasoned("rejected")
@@ -133,7 +138,7 @@ async def _revised(
     return best
 
 
-async def _review(reviewer: Voice, question: str, reply: str) -> list[str]:
+async def _review(reviewer: BudgetedModel, question: str, reply: str) -> list[str]:
     task = 'List what is wrong with that answer. Reply with JSON: {"faults": ["…"]}, with an empty list if it is right.'
     verdict = json_in(
         await reviewer.say(f"{question}\n\nAn answer:\n{reply}\n\n{task}", schema=_FAULTS), "faults", list
@@ -142,7 +147,12 @@ async def _review(reviewer: Voice, question: str, reply: str) -> list[str]:
 
 
 async def _searched(
-    question: str, writer: Voice, judge: Voice, critics: Sequence[Critic], method: Any, options: dict[str, Any]
+    question: str,
+    writer: BudgetedModel,
+    judge: BudgetedModel,
+    critics: Sequence[Critic],
+    method: Any,
+    options: dict[str, Any],
 ) -> Reasoned:
     async def passes(answer: str) -> bool:
         return not await objections(critics, answer)

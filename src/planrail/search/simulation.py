@@ -46,7 +46,7 @@ Simulator = Callable[[str, dict[str, Any], Sequence[Prediction]], Any]
 
 
 @dataclass(frozen=True)
-class Scene:
+class SimulatedState:
     """An imagined state of the world, and the calls that led to it."""
 
     facts: frozenset[Atom]
@@ -57,7 +57,9 @@ class Scene:
     def __str__(self) -> str:
         return call_text(self.calls[-1].tool or "", self.calls[-1].arguments) if self.calls else "start"
 
-    async def after(self, step: str, spec: ToolSpec, arguments: dict[str, Any], simulator: Simulator | None) -> "Scene":
+    async def after(
+        self, step: str, spec: ToolSpec, arguments: dict[str, Any], simulator: Simulator | None
+    ) -> "SimulatedState":
         call = Prediction(step, spec.name, spelled(arguments))
         unmet = [
             fact

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from planrail.search.budgeted_model import Voice, fraction, json_in
+from planrail.search.budgeted_model import BudgetedModel, fraction, json_in
 from planrail.search.explorer import settled
 
 ENDING = 'End with a line "Answer: …".'
@@ -28,7 +28,9 @@ class Thoughts:
 
     start = ""
 
-    def __init__(self, question: str, writer: Voice, judge: Voice, check: Callable[[str], Any] | None) -> None:
+    def __init__(
+        self, question: str, writer: BudgetedModel, judge: BudgetedModel, check: Callable[[str], Any] | None
+    ) -> None:
         self._question, self._writer, self._judge, self._check = question, writer, judge, check
         self._values: dict[str, float] = {}
         self._lessons: list[str] = []

@@ -13,9 +13,9 @@ from starlette.exceptions import HTTPException
 from planrail.documents.shapes import faults
 from planrail.errors import PlanrailError
 from planrail.server.auth.authenticate import Identities
-from planrail.server.errors import Refusal
+from planrail.server.errors import ApiError
 from planrail.server.event_stream import Streams
-from planrail.server.middleware import Door, refuse, reply
+from planrail.server.middleware import AuthAndLimitsMiddleware, json_response, refuse
 from planrail.server.routes import requests, runs, tokens
 from planrail.server.service import Service
 
@@ -34,7 +34,7 @@ def create_app(service: Service, identities: Identities) -> FastAPI:
         exception_handlers=dict.fromkeys([PlanrailError, HTTPException, RequestValidationError, Exception], _failed),
     )
     app.state.service, app.state.identities, app.state.streams = service, identities, Streams(service)
-    app.add_middleware(Door, identities=identities, limits=service.settings.limits)
+    app.add_middleware(AuthAndLimitsMiddleware, identities=identities, limits=service.settings.limits)
     for module in (runs, requests, tokens):
         app.include_router(module.routes)
 
@@ -42,9 +42,9 @@ def create_app(service: Service, identities: Identities) -> FastAPI:
     async def health() -> Response:
         """Needs no token. 503 if the store cannot be read, or the service is shutting down."""
         if service.keeper.is_closing:
-            raise Refusal(503, "The service is shutting down.")
+            raise ApiError(503, "The service is shutting down.")
         service.journal.index.run("")
-        return reply({"status": "ok"})
+        return json_response({"status": "ok"})
 
     @app.get("/", include_in_schema=False)
     async def console() -> Response:
@@ -57,9 +57,11 @@ def create_app(service: Service, identities: Identities) -> FastAPI:
 async def _failed(request: Request, error: Any) -> Response:
     if isinstance(error, RequestValidationError):
         said = [f"{fault.message} {fault.hint}".strip() for fault in faults(error)[:10]]
-        error = Refusal(422, " ".join(said))
+        error = ApiError(422, " ".join(said))
     elif isinstance(error, HTTPException):
-        error = Refusal(error.status_code, f"{error.detail}.", "/openapi.json lists the routes.", headers=error.headers)
+        error = ApiError(
+            error.status_code, f"{error.detail}.", "/openapi.json lists the routes.", headers=error.headers
+        )
     elif not isinstance(error, PlanrailError):
-        error = Refusal(500, "This is a fault in Planrail; please report it.", "The service's log has the cause.")
+        error = ApiError(500, "This is a fault in Planrail; please report it.", "The service's log has the cause.")
     return refuse(error)

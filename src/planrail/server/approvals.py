@@ -3,11 +3,11 @@
 from collections import deque
 from typing import Any
 
-from planrail.core.state import Request, RunState, Task
-from planrail.core.turn import Work
+from planrail.core.state import RequestState, RunState, Task
+from planrail.core.turn import TurnContext
 from planrail.core.view import plain, request_view
 from planrail.server.auth.permissions import ANSWER, READ, Caller
-from planrail.server.errors import Refusal, not_found
+from planrail.server.errors import ApiError, not_found
 from planrail.server.overview import abridged
 from planrail.server.service import Service, require_no_looser
 
@@ -16,63 +16,63 @@ _MOST_EVIDENCE = 20
 
 async def _find(
     service: Service, caller: Caller, id: str, permission: str, *, own_will_do: bool
-) -> tuple[RunState, Request]:
+) -> tuple[RunState, RequestState]:
     try:
         run = service.find(caller, id.rpartition("-")[0], permission, own_will_do=own_will_do)
-    except Refusal as refusal:
+    except ApiError as refusal:
         raise not_found("request", id) if refusal.status == 404 else refusal from None
     await service.keeper.apply_setup(service.state(run.id))
     state = service.state(run.id)
-    if id not in state.requests:
+    if id not in state.requests.all:
         raise not_found("request", id)
-    return state, state.requests[id]
+    return state, state.requests.all[id]
 
 
 async def describe(service: Service, caller: Caller, id: str) -> dict[str, Any]:
     state, request = await _find(service, caller, id, READ, own_will_do=True)
-    work, opened = Work(state), request.opened
-    spec, task = work.setup.specs.get(opened.tool or ""), state.tasks.get(opened.task or "")
+    turn, opened = TurnContext(state), request.opened
+    spec, task = turn.config.specs.get(opened.tool or ""), state.plan.tasks.get(opened.task or "")
     later = [
-        other.id for other in state.open_requests.values() if other.opened.task == opened.task and other is not request
+        other.id for other in state.requests.open.values() if other.opened.task == opened.task and other is not request
     ]
-    upstream = _upstream(work, task.step) if task and request.status == "open" else []
+    upstream = _upstream(turn, task.step) if task and request.status == "open" else []
     return plain(request_view(request), lambda value: value) | {
-        "status": request.status,
+        "status": request.status_text,
         "replaced_by": later[0] if later and request.status != "open" else None,
         "run": state.id,
-        "goal": state.goal,
+        "goal": state.objective.goal,
         "requester": state.started.principal["name"],
         "created": request.at,
-        "risk": _risk(work, request),
+        "risk": _risk(turn, request),
         "description": spec.description if spec else None,
         "version": opened.version,
-        "evidence": [_evidence(work, state.steps[step]) for step in upstream[:_MOST_EVIDENCE]],
+        "evidence": [_evidence(turn, state.plan.steps[step]) for step in upstream[:_MOST_EVIDENCE]],
         "more_evidence": max(0, len(upstream) - _MOST_EVIDENCE),
         "problem": service.problem(state),
     }
 
 
-def _risk(work: Work, request: Request) -> str | None:
-    spec = work.setup.specs.get(request.opened.tool or "")
+def _risk(turn: TurnContext, request: RequestState) -> str | None:
+    spec = turn.config.specs.get(request.opened.tool or "")
     return request.opened.risk or (spec.risk if spec else None)
 
 
-def _upstream(work: Work, step: str) -> list[str]:
+def _upstream(turn: TurnContext, step: str) -> list[str]:
     """Nearest first, and of those, the ones that the arguments came from."""
     found: dict[str, None] = {}
     waiting = deque([step])
     while waiting:
-        node = work.graph.nodes[waiting.popleft()]
+        node = turn.graph.nodes[waiting.popleft()]
         fresh = [id for id in dict.fromkeys([*node.sources, *node.follows]) if id not in found]
         found |= dict.fromkeys(fresh)
         waiting += fresh
     return list(found)
 
 
-def _evidence(work: Work, step: Task) -> dict[str, Any]:
+def _evidence(turn: TurnContext, step: Task) -> dict[str, Any]:
     """With the look-up's own arguments, since an id that it returned says nothing of what was looked up."""
-    written = work.graph.nodes[step.key].step
-    spec = work.setup.specs.get(written.tool or "")
+    written = turn.graph.nodes[step.key].step
+    spec = turn.config.specs.get(written.tool or "")
     return {
         "step": step.key,
         "tool": written.tool,
@@ -92,7 +92,7 @@ async def answer(service: Service, caller: Caller, ids: list[str], verb: str, **
     state, _ = await _find(service, caller, ids[0], ANSWER, own_will_do=verb == "answer")
     probed: list[object] = [None]
     for id in ids:
-        if (request := state.requests.get(id)) is None:
+        if (request := state.requests.all.get(id)) is None:
             raise not_found("request of this run", id)
         _require_standing(service, caller, state, request, verb, fields.get("edits"))
         if verb == "approve" and request.status == "open" and request.opened.versions not in probed:
@@ -103,25 +103,25 @@ async def answer(service: Service, caller: Caller, ids: list[str], verb: str, **
 
 
 def _require_standing(
-    service: Service, caller: Caller, state: RunState, request: Request, verb: str, edits: Any
+    service: Service, caller: Caller, state: RunState, request: RequestState, verb: str, edits: Any
 ) -> None:
     opened = request.opened
     if opened.kind != "clarification":
         caller.require(ANSWER)
     if request.status == "open":
         if opened.roles and not set(opened.roles) & set(caller.principal.roles):
-            raise Refusal(403, f"{caller.principal.name} lacks the role {' or '.join(opened.roles)}.")
-        if verb != "reject" and _risk(Work(state), request) == "critical":
+            raise ApiError(403, f"{caller.principal.name} lacks the role {' or '.join(opened.roles)}.")
+        if verb != "reject" and _risk(TurnContext(state), request) == "critical":
             caller.require_recent_sign_in(service.settings.recent_sign_in)
         if opened.topic == "budget":
             require_no_looser(edits or {}, request.arguments or {})
 
 
-async def _require_unchanged(service: Service, state: RunState, request: Request) -> None:
+async def _require_unchanged(service: Service, state: RunState, request: RequestState) -> None:
     """The gate would void such an approval anyway. This way the approver is told, and nothing is recorded."""
     keeper = service.keeper
     if request.opened.topic == "call" and (changed := await keeper.changed_since(state, request)):
         keeper.adopt(state)
         await keeper.recheck(state.id)
         problem = f"Request {request.id} is void: {', '.join(changed)} changed."
-        raise Refusal(409, problem, "The run will redo what is stale, and ask again.")
+        raise ApiError(409, problem, "The run will redo what is stale, and ask again.")

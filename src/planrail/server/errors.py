@@ -26,7 +26,7 @@ _CODES = {
 logger = logging.getLogger("planrail.server")
 
 
-class Refusal(PlanrailError):
+class ApiError(PlanrailError):
     def __init__(
         self, status: int, message: str, hint: str = "", *, code: str = "", headers: Mapping[str, str] | None = None
     ) -> None:
@@ -39,18 +39,18 @@ class Refusal(PlanrailError):
         return {"error": {"code": self.code, "message": self.message, "hint": self.hint}}
 
 
-def not_found(what: str, name: str) -> Refusal:
-    return Refusal(404, f'There is no {what} "{shorten(printable(name), 60)}".')
+def not_found(what: str, name: str) -> ApiError:
+    return ApiError(404, f'There is no {what} "{shorten(printable(name), 60)}".')
 
 
-def as_refusal(error: PlanrailError) -> Refusal:
-    if isinstance(error, Refusal):
+def as_api_error(error: PlanrailError) -> ApiError:
+    if isinstance(error, ApiError):
         return error
     if isinstance(error, StoreError):
         logger.error(printable(describe(error)))
-        return Refusal(503, "The store cannot be used now.", "Try again. The service's log has the cause.")
+        return ApiError(503, "The store cannot be used now.", "Try again. The service's log has the cause.")
     hint = error.hint.replace("--result", "result")
     status = 409 if isinstance(error, Refused | RunBusy) else 422 if isinstance(error, InputError) else 503
     if "--model" in hint:
         hint = "Give a plan or facts to achieve, or have a model configured."
-    return Refusal(status, error.message, "" if _FOR_A_TERMINAL.search(hint) else hint)
+    return ApiError(status, error.message, "" if _FOR_A_TERMINAL.search(hint) else hint)

@@ -8,11 +8,11 @@ from typing import Any
 
 from planrail import values
 from planrail.core import events as e
-from planrail.core.fold import APPLY, begin_turn
-from planrail.core.log_lines import tell
+from planrail.core.fold import apply, begin_turn
+from planrail.core.log_lines import format_event
 from planrail.core.state import RunState
 from planrail.errors import PlanrailError
-from planrail.server.errors import Refusal
+from planrail.server.errors import ApiError
 from planrail.server.service import Service
 
 POLL_SECONDS = 0.1
@@ -50,13 +50,13 @@ class Feed:
             begin_turn(self.state, turn.at, turn.events[0])
             self.turns += 1
             for event in turn.events:
-                APPLY[type(event)](self.state, event)
+                apply(self.state, event)
                 self._count += 1
                 if self._count > self._after and (told := self._told(event)):
                     yield {"id": self._count, "at": turn.at, **told}
 
     def _told(self, event: e.Event) -> dict[str, Any] | None:
-        lines = tell(self.state, event)
+        lines = format_event(self.state, event)
         if not (lines or type(event) in _TYPES):
             return None
         return {
@@ -78,7 +78,7 @@ class Streams:
         limits = self._service.settings.limits
         if self._open[key] >= limits.streams_each or self._open.total() >= limits.streams:
             most = f"{limits.streams_each:,} for each caller, and {limits.streams:,} in all"
-            raise Refusal(429, f"Too many event streams are open. The limits are {most}.", "Close one.")
+            raise ApiError(429, f"Too many event streams are open. The limits are {most}.", "Close one.")
         self._open[key] += 1
 
     def leave(self, key: tuple[str, str]) -> None:
@@ -91,7 +91,7 @@ class Streams:
             while not self._service.keeper.is_closing:
                 if events := list(feed.read(journal.turns_from(run, feed.turns))):
                     yield "".join(f"id: {it['id']}\nevent: {it['type']}\ndata: {_one_line(it)}\n\n" for it in events)
-                if feed.state.ended and not (feed.state.is_unfinished or feed.state.open_requests):
+                if feed.state.ended and not (feed.state.is_unfinished or feed.state.requests.open):
                     return
                 await asyncio.sleep(POLL_SECONDS)
                 if time.monotonic() - beaten > HEARTBEAT_SECONDS:

@@ -13,7 +13,7 @@ from planrail.runtime.daemon import on_stop_signals
 from planrail.server.app import create_app
 from planrail.server.auth.authenticate import Identities
 from planrail.server.service import Service
-from planrail.server.webhooks import Courier
+from planrail.server.webhooks import WebhookSender
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -37,7 +37,7 @@ class _Server(uvicorn.Server):
 
 async def serve(service: Service, listener: socket.socket, first_token: str | None, ready: Callable[[], None]) -> None:
     keeper, journal, webhooks = service.keeper, service.journal, service.settings.webhooks
-    couriers = {name: Courier(name, settings, journal.outbox) for name, settings in webhooks.items()}
+    couriers = {name: WebhookSender(name, settings, journal.outbox) for name, settings in webhooks.items()}
     service.runtime._secrets.hide({webhooks[name].secret_env: courier.secret for name, courier in couriers.items()})
     app = create_app(service, Identities(journal.tokens, service.settings, first_token))
     quiet = {"log_config": None, "access_log": False, "server_header": False}

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from planrail.errors import PlanrailError
 from planrail.server.auth.permissions import Caller
-from planrail.server.errors import as_refusal
+from planrail.server.errors import as_api_error
 from planrail.server.overview import abridged, step_detail
 from planrail.server.schemas.requests import Submission
 from planrail.server.service import Service
@@ -45,7 +45,7 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except PlanrailError as error:
-        raise ToolError(str(as_refusal(error))) from None
+        raise ToolError(str(as_api_error(error))) from None
 
 
 def create_server(service: Service, caller: Caller) -> MCPServer:
@@ -97,7 +97,7 @@ def create_server(service: Service, caller: Caller) -> MCPServer:
     async def get_run(id: str, wait_seconds: Wait = 0) -> dict[str, Any]:
         """A run that you submitted. With wait_seconds, it first waits for the run to end or to open a new request."""
         with _explained():
-            known = set(service.state(service.find(caller, id).id).open_requests)
+            known = set(service.state(service.find(caller, id).id).requests.open)
             return await followed(id, wait_seconds, known)
 
     @server.tool(annotations=_READS)

@@ -12,7 +12,7 @@ from planrail import values
 from planrail.errors import PlanrailError
 from planrail.project.server_settings import Limits
 from planrail.server.auth.authenticate import Identities
-from planrail.server.errors import Refusal, as_refusal
+from planrail.server.errors import ApiError, as_api_error
 
 BODY_SECONDS = 10
 _POLICY = (
@@ -26,13 +26,13 @@ _HEADERS = [
 ]
 
 
-def reply(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(values.dumps(value).encode(errors="replace"), status, headers, "application/json")
 
 
 def refuse(error: PlanrailError) -> Response:
-    refusal = as_refusal(error)
-    return reply(refusal.to_dict(), refusal.status, refusal.headers)
+    refusal = as_api_error(error)
+    return json_response(refusal.to_dict(), refusal.status, refusal.headers)
 
 
 class _Rates:
@@ -45,13 +45,13 @@ class _Rates:
     def take(self, key: tuple[str, str]) -> None:
         now = time.monotonic()
         if (full_at := max(self._full_at.get(key, 0), now) + 1 / self._rate) > now + 2.001:
-            raise Refusal(429, f"More than {self._rate} requests a second.", "Slow down, or follow the run's events.")
+            raise ApiError(429, f"More than {self._rate} requests a second.", "Slow down, or follow the run's events.")
         if key not in self._full_at and len(self._full_at) >= 10_000:
             self._full_at = {other: at for other, at in self._full_at.items() if at > now}
         self._full_at[key] = full_at
 
 
-class Door:
+class AuthAndLimitsMiddleware:
     def __init__(self, app: ASGIApp, identities: Identities, limits: Limits) -> None:
         self._app, self._identities, self._limits = app, identities, limits
         self._rates = _Rates(limits.requests_per_second)
@@ -78,7 +78,7 @@ class Door:
         caller = scope["planrail.caller"] = await self._identities.identify(headers.get("authorization", ""))
         self._rates.take(caller.key)
         if headers.get("sec-fetch-site") == "cross-site":
-            raise Refusal(403, "Another site's page made this request.")
+            raise ApiError(403, "Another site's page made this request.")
         body = await self._body(headers, receive)
         if body:  # a body is JSON whatever it is labelled, as with curl -d
             others = [pair for pair in scope["headers"] if pair[0] != b"content-type"]
@@ -92,7 +92,7 @@ class Door:
 
     async def _body(self, headers: Headers, receive: Receive) -> bytes:
         most, body = self._limits.body_bytes, bytearray()
-        too_large = Refusal(413, f"The body is larger than {most:,} bytes.", headers={"Connection": "close"})
+        too_large = ApiError(413, f"The body is larger than {most:,} bytes.", headers={"Connection": "close"})
         if int(headers.get("content-length", 0)) > most:
             raise too_large
         try:
@@ -100,7 +100,7 @@ class Door:
                 has_more = True
                 while has_more:
                     if (message := await receive())["type"] != "http.request":
-                        raise Refusal(400, "The body broke off.")
+                        raise ApiError(400, "The body broke off.")
                     body += message.get("body", b"")
                     has_more = message.get("more_body", False)
                     if len(body) > most:
@@ -108,9 +108,9 @@ class Door:
             if body:  # strictly: a repeated key could be read one way here and another way by a proxy
                 values.dumps(values.loads(body.decode("utf-8-sig"))).encode()
         except TimeoutError:
-            raise Refusal(408, f"The body took over {BODY_SECONDS} s.", headers={"Connection": "close"}) from None
+            raise ApiError(408, f"The body took over {BODY_SECONDS} s.", headers={"Connection": "close"}) from None
         except UnicodeError:
-            raise Refusal(400, "The body is not valid Unicode in UTF-8.") from None
+            raise ApiError(400, "The body is not valid Unicode in UTF-8.") from None
         except ValueError as error:
-            raise Refusal(400, f"The body is not JSON: {error}.") from None
+            raise ApiError(400, f"The body is not JSON: {error}.") from None
         return bytes(body)

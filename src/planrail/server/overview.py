@@ -7,7 +7,7 @@ from typing import Any
 from planrail import values
 from planrail.core import events as e
 from planrail.core.state import RunState
-from planrail.core.turn import Work
+from planrail.core.turn import TurnContext
 from planrail.core.view import plain, view
 from planrail.journal.records import History
 from planrail.plans.graph import Graph, Node
@@ -44,39 +44,41 @@ def drawn(graph: Graph, specs: Mapping[str, ToolSpec], took: Mapping[str, float]
 
 
 def overview(history: History, state: RunState) -> dict[str, Any]:
-    run, work, spans = view(state), Work(state), timeline(history, state)
+    run, turn, spans = view(state), TurnContext(state), timeline(history, state)
     took: dict[str, float] = {}
     for span in spans:
         if span["kind"] == "call" and span["end"]:
             took[span["step"]] = max(took.get(span["step"], 0), span["end"] - span["start"])
-    graph = drawn(work.graph, work.setup.specs, took)
+    graph = drawn(turn.graph, turn.config.specs, took)
     for node in graph["nodes"]:
         step = run.steps[node["id"]]
         node["state"] = step.state
         node["items"] = [sum(it.state == "succeeded" for it in step.items), len(step.items)] if step.items else None
-    limits, standing = work.setup.budget, (work.setup.specs.get(call.intent.tool) for call in state.standing_effects())
+    limits, standing = turn.config.budget, (turn.config.specs.get(call.intent.tool) for call in state.calls.in_effect())
     return {
         **{
             name: getattr(run, name)
             for name in ("id", "state", "reason", "detail", "goal", "plan_version", "open_risks", "rolled_back")
         },
         "output": abridged(run.output),
-        "inputs": {name: abridged(value) for name, value in state.inputs.items()},
+        "inputs": {name: abridged(value) for name, value in state.objective.inputs.items()},
         "requester": state.started.principal["name"],
-        "planner": state.planner,
+        "planner": state.planning.planner,
         "bundle": run.bundle,
         "created": state.created,
         "requests": [{"id": request.id, "approved_by": request.approved_by} for request in run.requests],
         "diagnostics": [diagnostic.to_dict() for diagnostic in run.diagnostics],
         "can_roll_back": bool(
-            state.ended and not state.undo_queue and any(spec and spec.can_undo for spec in standing)
+            state.ended and not state.undo.queue and any(spec and spec.can_undo for spec in standing)
         ),
-        "is_undoing": bool(state.ended and state.undo_queue),
+        "is_undoing": bool(state.ended and state.undo.queue),
         "graph": graph,
         "timeline": spans[:MOST_SPANS],
         "spans": len(spans),
         "now": time.time(),
-        "budget": {name: {"used": used, "limit": getattr(limits, name)} for name, used in state.spent().items()},
+        "budget": {
+            name: {"used": used, "limit": getattr(limits, name)} for name, used in state.usage.by_limit().items()
+        },
         "usage": run.usage,
     }
 
@@ -87,7 +89,7 @@ def timeline(history: History, state: RunState) -> list[dict[str, Any]]:
     waits: dict[str | None, list[str]] = {}
 
     def begin(kind: str, key: Any, task: str | None, name: str, at: float) -> None:
-        step = state.tasks[task].step if task in state.tasks else task
+        step = state.plan.tasks[task].step if task in state.plan.tasks else task
         spans[kind, key] = {"kind": kind, "step": step, "task": task, "name": name, "start": at, "end": None}
 
     def end(kind: str, key: Any, at: float, outcome: str | None = None) -> None:
@@ -113,7 +115,7 @@ def timeline(history: History, state: RunState) -> list[dict[str, Any]]:
                 waits.setdefault(event.task, []).append(event.id)
             case e.RequestClosed():
                 end("wait", event.id, at)
-            case e.Answered() if event.request not in state.open_requests:
+            case e.Answered() if event.request not in state.requests.open:
                 spans["wait", event.request]["end"] = at  # of two approvers, the later
             case e.WentStale():
                 stale = set(event.steps)
@@ -122,10 +124,10 @@ def timeline(history: History, state: RunState) -> list[dict[str, Any]]:
                 end_waits([event.task], at)
                 if event.state == "failed" and event.call is not None and (span := spans.get(("call", event.call))):
                     span["outcome"] = "failed"
-    lasting: set[tuple[str, Any]] = {("call", id) for id in state.running} | {
-        ("wait", id) for id in state.open_requests
+    lasting: set[tuple[str, Any]] = {("call", id) for id in state.calls.running} | {
+        ("wait", id) for id in state.requests.open
     }
-    lasting.add(("planning", state.asked.turn if state.asked else None))
+    lasting.add(("planning", state.planning.asked.turn if state.planning.asked else None))
     for key in spans.keys() - lasting:
         end(*key, state.updated)
     return list(spans.values())
@@ -151,12 +153,12 @@ def versions(history: History) -> list[dict[str, Any]]:
 
 
 def step_detail(state: RunState, id: str) -> dict[str, Any]:
-    if id not in state.steps:
+    if id not in state.plan.steps:
         raise not_found("step", id)
-    labels = sorted({label for label, _ in state.steps[id].labels})
+    labels = sorted({label for label, _ in state.plan.steps[id].labels})
     return {
         "id": id,
-        "definition": state.definitions[id],
+        "definition": state.plan.definitions[id],
         "labels": labels,
         **plain(view(state).steps[id], lambda value: value),
     }

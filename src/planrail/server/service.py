@@ -13,7 +13,7 @@ from planrail.checks.plan import check
 from planrail.checks.report import Report
 from planrail.core.events import RunStarted
 from planrail.core.state import RunState
-from planrail.core.turn import DEFAULT_POLICY, Setup
+from planrail.core.turn import DEFAULT_POLICY, RunConfig
 from planrail.core.view import plain, view
 from planrail.documents.files import Document, parse_document
 from planrail.documents.shapes import validated
@@ -24,9 +24,9 @@ from planrail.plans.graph import Graph
 from planrail.policy.budget import Budget
 from planrail.policy.rules import judge
 from planrail.project.server_settings import ServerSettings
-from planrail.runtime.supervisor import Keeper
+from planrail.runtime.supervisor import Supervisor
 from planrail.server.auth.permissions import ASSERT, CONTROL, READ, START, Caller
-from planrail.server.errors import Refusal, not_found
+from planrail.server.errors import ApiError, not_found
 from planrail.server.overview import drawn
 from planrail.server.schemas.requests import Amendment, Submission
 
@@ -38,7 +38,7 @@ _RUN_ID = re.compile(r"[0-9a-f]{1,40}")
 class Service:
     """`configured` holds the inputs and facts that every run starts with, and what to achieve if nothing is asked."""
 
-    def __init__(self, keeper: Keeper, settings: ServerSettings, configured: Mapping[str, Any]) -> None:
+    def __init__(self, keeper: Supervisor, settings: ServerSettings, configured: Mapping[str, Any]) -> None:
         self.keeper, self.runtime, self.journal, self.settings = keeper, keeper.runtime, keeper.journal, settings
         self._configured = configured
         self._folded = lru_cache(_RUNS_KEPT)(self._fold)
@@ -94,7 +94,7 @@ class Service:
             self._require_room(caller)
         is_new = await self.keeper.start(started)
         if not is_new and (self.state(started.run).started.origin or {}).get("request") != request:
-            raise Refusal(
+            raise ApiError(
                 422, "This idempotency key was used for another request.", "Use a new key.", code="key_reused"
             )
         return started.run, is_new
@@ -120,9 +120,9 @@ class Service:
 
     def _require_room(self, caller: Caller) -> None:
         if self.keeper.is_closing:
-            raise Refusal(503, "The service is shutting down.", "Try again.")
+            raise ApiError(503, "The service is shutting down.", "Try again.")
         if self.keeper.under_way(caller.key) >= (most := self.settings.limits.active_runs):
-            raise Refusal(429, f"{most:,} of your runs are under way already.", "Try again when some have ended.")
+            raise ApiError(429, f"{most:,} of your runs are under way already.", "Try again when some have ended.")
 
     @contextlib.contextmanager
     def _counted(self, caller: Caller) -> Iterator[None]:
@@ -179,8 +179,8 @@ class Service:
         """The run keeps its requester's permissions, so only the requester may give it new aims."""
         run = self.find(caller, id, CONTROL)
         if run.requester != caller.principal.name and (given.goal or given.constraint or given.achieve is not None):
-            raise Refusal(403, f"Only {run.requester}, who started this run, can change what it is to do.")
-        require_no_looser(given.budget or {}, Setup(self.state(id)).budget.model_dump())
+            raise ApiError(403, f"Only {run.requester}, who started this run, can change what it is to do.")
+        require_no_looser(given.budget or {}, RunConfig(self.state(id)).budget.model_dump())
         await self.runtime.amend(id, **given.model_dump(), by=caller.principal)
         return await self.carry_on(id)
 
@@ -203,7 +203,7 @@ def require_no_looser(changes: Mapping[str, Any], most: Mapping[str, Any]) -> No
         else:
             is_looser = allowed is not None and (wanted is None or wanted > allowed)
         if is_looser:
-            raise Refusal(403, f"That would loosen {name}, which no request can do.", "Change the configuration.")
+            raise ApiError(403, f"That would loosen {name}, which no request can do.", "Change the configuration.")
 
 
 def _plan_of(given: Submission) -> Document | None:

@@ -20,7 +20,7 @@ _AT_ONCE = 10
 _MAKE_ONE = 'Make one with: echo "whsec_$(openssl rand -base64 32)"'
 
 
-class Courier:
+class WebhookSender:
     """One for each webhook, so that a dead address holds up no other."""
 
     def __init__(self, name: str, settings: Webhook, outbox: Outbox) -> None:

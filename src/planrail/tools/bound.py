@@ -6,7 +6,7 @@ from typing import Any
 
 from planrail import values
 from planrail.errors import InputError
-from planrail.plans.facts import fill_holes, holes, parse_fact
+from planrail.plans.facts import fill_placeholders, parse_fact, placeholders
 
 _HOLE = re.compile(r"\{[^{}]*\}")
 
@@ -18,7 +18,7 @@ def with_bound_values(options: dict[str, Any], bound: Mapping[str, Any]) -> dict
         return _fill(text, bound)
 
     def fill_fact(text: str) -> str:
-        return str(parse_fact(text).with_terms(fill)) if bound.keys() & set(holes(text)) else text
+        return str(parse_fact(text).with_terms(fill)) if bound.keys() & set(placeholders(text)) else text
 
     fillers: dict[str, Callable[[str], str]] = {
         "preconditions": fill_fact,
@@ -32,10 +32,10 @@ def with_bound_values(options: dict[str, Any], bound: Mapping[str, Any]) -> dict
 
 def _fill(pattern: str, bound: Mapping[str, Any]) -> str:
     def replacement(hole: re.Match[str]) -> str:
-        (name,) = holes(hole[0])
+        (name,) = placeholders(hole[0])
         if name not in bound:
             return hole[0]
-        text: str = fill_holes(hole[0], {name: _as_json(name, bound)})
+        text: str = fill_placeholders(hole[0], {name: _as_json(name, bound)})
         if "{" in text or "}" in text:
             raise InputError(f'"{pattern}" names {name}, whose bound value holds a brace.', "Write the value out.")
         return text

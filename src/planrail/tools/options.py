@@ -11,7 +11,7 @@ from planrail.documents.shapes import Shape
 from planrail.errors import InputError, describe
 from planrail.plans.conditions import TOOL_CRITERIA, ConditionError, compile_condition
 from planrail.plans.document import Name, Names, Seconds
-from planrail.plans.facts import holes, parse_fact
+from planrail.plans.facts import parse_fact, placeholders
 from planrail.text import printable, suggest
 from planrail.tools.bound import with_bound_values
 from planrail.tools.failures import ReportedFailure
@@ -121,7 +121,7 @@ def require_queue_name(name: str) -> None:
 
 
 def require_parameters(pattern: str, spec: ToolSpec) -> None:
-    for hole in holes(pattern):
+    for hole in placeholders(pattern):
         if spec.takes.child(hole) is None:
             hint = suggest(hole, spec.takes.fields, "Name one of the tool's parameters.")
             raise InputError(f'"{pattern}" names {{{hole}}}, which is not a parameter.', hint)

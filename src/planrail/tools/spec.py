@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from planrail import values
 from planrail.plans.conditions import TOOL_CRITERIA, Condition, compile_condition
-from planrail.plans.facts import Fact, fill_holes, holes, net_effects, parse_fact
+from planrail.plans.facts import Fact, fill_placeholders, net_effects, parse_fact, placeholders
 from planrail.plans.references import Unknown
 from planrail.tools.resources import PATH_SCHEMES, normalise, scheme_of
 from planrail.tools.schemas import Schema
@@ -128,10 +128,10 @@ class ToolSpec:
 
 def _resource_names(pattern: str, arguments: Mapping[str, Any]) -> list[Any]:
     """A path that names a list stands for each of its items."""
-    name = fill_holes(pattern, arguments)
+    name = fill_placeholders(pattern, arguments)
     if type(name) is str and ("[" not in name or scheme_of(pattern) not in PATH_SCHEMES):
         return [name]
-    for hole in holes(pattern) if scheme_of(pattern) in PATH_SCHEMES else ():
+    for hole in placeholders(pattern) if scheme_of(pattern) in PATH_SCHEMES else ():
         if type(items := arguments.get(hole)) is list:
             return [name for item in items for name in _resource_names(pattern, {**arguments, hole: item})]
     return [name]

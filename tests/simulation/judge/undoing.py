@@ -31,7 +31,7 @@ def may_start(judge, intent):
 
 def is_no_repeat(judge, intent):
     effect = judge.world.effect_of[judge.run, intent.undoes]
-    was_undone = effect.happened_at is not None and not effect.stands
+    was_undone = effect.happened_at is not None and not effect.is_in_effect
     require(effect.intent.idempotent or not was_undone, "an effect is undone once", intent)
 
 
@@ -61,7 +61,7 @@ def texts_are_restored(judge):
     for doc in set(DOCS) - judge.partly_undone:
         puts = [it for it in world.effects if it.intent.tool == "put" and it.intent.arguments["doc"] == doc]
         puts = [effect for effect in puts if effect.happened_at is not None]
-        if puts and all(effect.run == judge.run and not effect.stands for effect in puts):
+        if puts and all(effect.run == judge.run and not effect.is_in_effect for effect in puts):
             judge.drew("a text is restored")
             require(world.texts[doc] == "original", "what is undone is as it was", world.texts)
 

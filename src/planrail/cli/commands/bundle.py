@@ -17,7 +17,7 @@ from planrail.evaluation.trial import BUNDLE
 from planrail.project.discovery import store_flag
 from planrail.project.project import Project
 from planrail.rollout.bundle import Bundle, freeze
-from planrail.rollout.state import Stand
+from planrail.rollout.state import RolloutState
 from planrail.runtime.secrets import Secrets
 from planrail.text import count
 
@@ -45,7 +45,7 @@ def create_command(options: Namespace, out: Output) -> int:
 def evaluate_command(options: Namespace, out: Output) -> int:
     project = Project(options)
     with opened_rollout(options) as rollout:
-        releases, live = rollout.releases, (rollout.now() or Stand()).live
+        releases, live = rollout.releases, (rollout.now() or RolloutState()).live
         bundle = Bundle.load(releases, options.name)
         if bundle.suite_digest != suites.digest_of(bundle.suite):
             raise InputError(f'{bundle.suite} has changed since "{bundle.name}" was made.', "Make a new bundle.")
@@ -75,7 +75,7 @@ def evaluate_command(options: Namespace, out: Output) -> int:
 
 def list_command(options: Namespace, out: Output) -> int:
     with opened_rollout(options) as rollout:
-        stand, releases = rollout.now() or Stand(), rollout.releases
+        stand, releases = rollout.now() or RolloutState(), rollout.releases
         bundles = [Bundle(**record) for record in releases.bundles()]
         latest = {b.name: next(iter(releases.findings(b.name, "evaluation", most=1)), None) for b in bundles}
     rows: list[list[Piece]] = [

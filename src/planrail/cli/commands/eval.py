@@ -19,7 +19,7 @@ from planrail.evaluation.case import Case
 from planrail.evaluation.comparison import Comparison
 from planrail.evaluation.recording import case_of
 from planrail.evaluation.trial import BUNDLE, RETRY
-from planrail.evaluation.trial_store import Logbook
+from planrail.evaluation.trial_store import TrialStore
 from planrail.journal.db.base import DEFAULT_STORE
 from planrail.project.project import Project
 from planrail.rollout.bundle import Bundle
@@ -65,7 +65,7 @@ def compare(
         for key in ("model_settings", "model_price", "budget", "policy", "planning")
     }
     try:
-        with Logbook(folder, setup, restart=options.restart) as logbook:
+        with TrialStore(folder, setup, restart=options.restart) as logbook:
             report = comparison.run(logbook, model, _Progress(out))
     except KeyboardInterrupt:
         out.line(("yellow", "Stopped. Finished trials are kept: run the same command to go on."))

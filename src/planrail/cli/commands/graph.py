@@ -104,7 +104,9 @@ def _load(options: Namespace) -> Drawing:
     state = read_run(options, options.subject).state()
     specs = {data["name"]: ToolSpec.from_dict(data) for data in state.setup.get("tools", ())}
     return Drawing(
-        Graph(Plan.model_validate(state.document())), {id: step.state for id, step in view(state).steps.items()}, specs
+        Graph(Plan.model_validate(state.plan.document())),
+        {id: step.state for id, step in view(state).steps.items()},
+        specs,
     )
 
 

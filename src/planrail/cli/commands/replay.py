@@ -8,7 +8,7 @@ from planrail.cli.commands.status import read_run
 from planrail.cli.ui.output import Output
 from planrail.cli.ui.summary import show_value
 from planrail.core.events import Turn, encode
-from planrail.core.planning.decision_log import questions
+from planrail.core.planning.decision_log import recorded_decisions
 from planrail.errors import InputError, ModelError
 from planrail.project.discovery import find_store, store_flag
 from planrail.runtime.replay import replay
@@ -36,7 +36,7 @@ def _against(options: Namespace, out: Output, turns: list[Turn]) -> int:
     from planrail.project.project import Project
     from planrail.runtime.shadow import replay_against
 
-    if not questions(turns):
+    if not recorded_decisions(turns):
         raise InputError(f"No planner decided anything in run {options.run}.", "Replay it without --against.")
     project = Project(Namespace(**vars(options), bundle=options.against))
     specs = [spec.to_dict() for spec in project.catalog().specs.values()] if options.tools or options.mcp else None
@@ -72,7 +72,7 @@ def show_both_sides(out: Output, opinion: dict[str, Any], *names: str) -> None:
 
 
 def _show_decision(options: Namespace, out: Output, turns: list[Turn]) -> int:
-    asked = {question.number: question for question in questions(turns)}
+    asked = {question.number: question for question in recorded_decisions(turns)}
     if not (question := asked.get(options.decision)):
         raise InputError(
             f"The run has no decision {options.decision}.", f"It has: {listed(map(str, asked)) or 'none'}."

@@ -9,13 +9,13 @@ from planrail.cli.commands.replay import show_both_sides
 from planrail.cli.ui.output import Output, local_time
 from planrail.errors import Refused
 from planrail.journal.journal import Journal
-from planrail.journal.rollouts import WINDOW, Releases
+from planrail.journal.rollouts import WINDOW, RolloutStore
 from planrail.project.discovery import find_store, import_from_beside, read_config
 from planrail.project.project import login_name
 from planrail.rollout.bundle import Bundle
 from planrail.rollout.health import SIGNS, Limits, summed
 from planrail.rollout.shadow_report import TROUBLES, shadow_report
-from planrail.rollout.state import CONFIGURED, Rollout, Stand
+from planrail.rollout.state import CONFIGURED, Rollout, RolloutState
 from planrail.text import count
 
 _MOVES_SHOWN, _MOST_OPINIONS = 10, 10_000
@@ -26,7 +26,7 @@ def opened_rollout(options: Namespace) -> Iterator[Rollout]:
     if config := read_config(options.config):
         import_from_beside(config)
     with contextlib.closing(Journal(find_store(options))) as journal:
-        yield Rollout(Releases(journal))
+        yield Rollout(RolloutStore(journal))
 
 
 def _given(options: Namespace, *names: str) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def _given(options: Namespace, *names: str) -> dict[str, Any]:
 def _move(options: Namespace, out: Output, act: Callable[[Rollout, str], None]) -> int:
     with opened_rollout(options) as rollout:
         act(rollout, options.person or login_name())
-        stand = rollout.now() or Stand()
+        stand = rollout.now() or RolloutState()
     out.line(f"Done: {stand.move}.")
     out.document(stand.model_dump())
     return 0
@@ -67,7 +67,7 @@ def rollback_command(options: Namespace, out: Output) -> int:
 def status_command(options: Namespace, out: Output) -> int:
     with opened_rollout(options) as rollout:
         moves = rollout.history(_MOVES_SHOWN)
-        stand = moves[0] if moves else Stand()
+        stand = moves[0] if moves else RolloutState()
         tracks = {"live": (stand.live or CONFIGURED, 0.0)}
         tracks |= {"canary": (stand.canary.bundle, stand.canary.since)} if stand.canary else {}
         health = {

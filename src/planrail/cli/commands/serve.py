@@ -14,7 +14,7 @@ from planrail.project.discovery import find_store, store_flag
 from planrail.project.project import Project
 from planrail.project.server_settings import LOOPBACK, ServerSettings
 from planrail.runtime.daemon import exported_spans, on_stop_signals
-from planrail.runtime.supervisor import SERVICE, HandingKeeper, Keeper
+from planrail.runtime.supervisor import SERVICE, HandingKeeper, Supervisor
 from planrail.server.auth.permissions import PERMISSIONS, START, Caller
 from planrail.server.service import Service
 from planrail.text import listed
@@ -28,7 +28,7 @@ def _service(project: Project, options: Namespace, out: Output, host: str) -> Se
     settings, situation = project.config.server or ServerSettings(), project.situation()
     if not options.debug:
         out.show_log(logging.WARNING)
-    runtime, kind = project.runtime(find_store(options))._runtime, HandingKeeper if project.temporal else Keeper
+    runtime, kind = project.runtime(find_store(options))._runtime, HandingKeeper if project.temporal else Supervisor
     return Service(kind(runtime, host, settings.shutdown_seconds), settings, situation)
 
 

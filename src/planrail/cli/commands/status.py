@@ -8,7 +8,7 @@ from planrail.cli.ui.output import Output, Piece, local_time, state_piece
 from planrail.cli.ui.preview import show_diagnostics
 from planrail.cli.ui.summary import show_ending, show_steps, show_value
 from planrail.core.events import Turn, encode
-from planrail.core.log_lines import tell
+from planrail.core.log_lines import format_event
 from planrail.core.view import view
 from planrail.errors import InputError
 from planrail.journal.index import WORKERS
@@ -26,7 +26,7 @@ def read_run(options: Namespace, run: str) -> History:
 def status_command(options: Namespace, out: Output) -> int:
     with contextlib.closing(Journal(find_store(options))) as journal:
         run = view(state := journal.read(options.run).state())
-        is_under_way = run.state in ("planning", "executing") or (state.undo_queue and not run.requests)
+        is_under_way = run.state in ("planning", "executing") or (state.undo.queue and not run.requests)
         abandoned = is_under_way and not journal.is_driven(run.id) and journal.index.host_of(run.id) != WORKERS
         problem = journal.index.problem_of(run.id) if state.is_unfinished or run.requests else None
         awaited = journal.locks.awaited_by(run.id) if is_under_way and not abandoned else []
@@ -50,21 +50,25 @@ def status_command(options: Namespace, out: Output) -> int:
 def log_command(options: Namespace, out: Output) -> int:
     history = read_run(options, options.run)
     state, entries = history.state(), []
-    if options.step and options.step not in state.tasks and all(call.task.step != options.step for call in state.calls):
-        raise InputError(f'Run {state.id} has no step "{options.step}".', suggest(options.step, state.steps))
-    waiting = [Turn(getattr(message, "at", state.updated), [message]) for _, message in history.mail]
+    if (
+        options.step
+        and options.step not in state.plan.tasks
+        and all(call.task.step != options.step for call in state.calls.all)
+    ):
+        raise InputError(f'Run {state.id} has no step "{options.step}".', suggest(options.step, state.plan.steps))
+    waiting = [Turn(getattr(message, "at", state.updated), [message]) for _, message in history.inbox]
     for turn in (*history.turns, *waiting):
         for event in turn.events:
             lines = [
                 line
-                for line in tell(state, event)
+                for line in format_event(state, event)
                 if not options.step or options.step in (line[1], (line[1] or "").split("[")[0])
             ]
             if lines or not options.step:
                 entries.append({"at": turn.at, **encode(event)})
             for style, step, text in lines if not out.as_json else ():
                 out.line(("dim", f"{local_time(turn.at)}  "), ("bold", f"{step}: " if step else ""), (style, text))
-    if (task := state.tasks.get(options.step)) and task.result is not None and not out.as_json:
+    if (task := state.plan.tasks.get(options.step)) and task.result is not None and not out.as_json:
         out.line()
         show_value(out, task.result)
     out.document(entries)

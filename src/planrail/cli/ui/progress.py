@@ -8,7 +8,7 @@ from planrail.checks.plan import check
 from planrail.cli.ui.output import Output
 from planrail.cli.ui.preview import show_diagnostics, show_preview
 from planrail.core import events as e
-from planrail.core.log_lines import tell
+from planrail.core.log_lines import format_event
 from planrail.core.state import RunState
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
@@ -55,30 +55,37 @@ class Progress:
             if isinstance(event, e.PlanAccepted) and event.version == 1 and self._runtime._runtime.catalog:
                 self._preview(state, {**event.header, "steps": event.upsert})
             elif not self._is_left_out(state, event):
-                lines = tell(state, event)
+                lines = format_event(state, event)
                 for style, step, text in lines[:_DIFF_LINES] if isinstance(event, e.CallEnded) else lines:
                     self._out.line(("bold", f"{step}: " if step else ""), (style, text))
-        running = listed((call.intent.task for call in state.running.values()), 5)
-        self._activity = printable(f"running {running}" if running else "planning" if state.asked else "waiting")
+        running = listed((call.intent.task for call in state.calls.running.values()), 5)
+        self._activity = printable(
+            f"running {running}" if running else "planning" if state.planning.asked else "waiting"
+        )
 
     def _is_left_out(self, state: RunState, event: e.Event) -> bool:
         if isinstance(event, e.RunStarted | e.RequestOpened):
             return self._planning_only
         if isinstance(event, e.ProposalRefused):
-            return state.planner is None
+            return state.planning.planner is None
         return isinstance(event, _IN_THE_SUMMARY)
 
     def _preview(self, state: RunState, plan: dict[str, Any]) -> None:
         report = check(
             plan,
             self._runtime._runtime.catalog,
-            inputs={**state.inputs, **{f"answer {n}": answer["answer"] for n, answer in enumerate(state.answers)}},
+            inputs={
+                **state.objective.inputs,
+                **{f"answer {n}": answer["answer"] for n, answer in enumerate(state.objective.answers)},
+            },
             facts=state.started.facts or (),
             principal=Principal(**state.started.principal),
             policy=Policy.model_validate(state.setup.get("policy", {})),
-            budget=Budget.model_validate({**state.setup.get("budget", {}), **state.raised}),
+            budget=Budget.model_validate({**state.setup.get("budget", {}), **state.raised_limits}),
         )
         self._out.line()
         show_diagnostics(self._out, [found for found in report.diagnostics if found.severity == "warning"])
-        show_preview(self._out, {"goal": state.goal, **plan}, report, mark_unsourced=state.started.plan is None)
+        show_preview(
+            self._out, {"goal": state.objective.goal, **plan}, report, mark_unsourced=state.started.plan is None
+        )
         self._out.line()

@@ -7,60 +7,60 @@ from planrail.checks.arguments import argument_faults, build_arguments
 from planrail.core.call_equality import call_digest, content_keys, with_generated_values_of
 from planrail.core.commands import Resolve
 from planrail.core.events import ArgumentsFixed, Json, Resolved, TaskEnded
-from planrail.core.execution.resolved_call import Candidate
+from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.execution.scheduler import argument_labels, end_task, fail, listed_items
 from planrail.core.state import Call, Task
-from planrail.core.turn import Claim, NoAlternative, Work
-from planrail.plans.facts import Fact, fill_holes
+from planrail.core.turn import NoAlternative, ResourceClaim, TurnContext
+from planrail.plans.facts import Fact, fill_placeholders
 from planrail.plans.references import MissingValue
 from planrail.tools.spec import ToolSpec
 
 
-def resolve(work: Work, task: Task, answer: Resolved | None) -> Candidate | None:
+def resolve(turn: TurnContext, task: Task, answer: Resolved | None) -> ResolvedCall | None:
     """None if the task has ended, or waits for the shell to answer a Resolve."""
-    node = work.graph.nodes[task.step]
-    spec = work.setup.specs.get(node.step.tool or "")
+    node = turn.graph.nodes[task.step]
+    spec = turn.config.specs.get(node.step.tool or "")
     if spec is None or node.step.version not in (None, spec.version):
         error = f"the tool {node.step.tool} is gone, or is no longer the version that the plan names"
-        fail(work, task, "invalid", error)
+        fail(turn, task, "invalid", error)
         return None
-    item = None if task.index is None else listed_items(work, node)[task.index]
-    labels = argument_labels(work, node)
+    item = None if task.index is None else listed_items(turn, node)[task.index]
+    labels = argument_labels(turn, node)
     try:
         unedited = build_arguments(
-            node.arguments, spec, work.lookup if item is None else partial(work.lookup, item=item)
+            node.arguments, spec, turn.lookup if item is None else partial(turn.lookup, item=item)
         )
     except NoAlternative as error:
-        end_task(work, TaskEnded(task.key, "skipped", error=str(error)))
+        end_task(turn, TaskEnded(task.key, "skipped", error=str(error)))
         return None
     except MissingValue as error:
-        fail(work, task, "invalid", str(error), labels=labels or None)
+        fail(turn, task, "invalid", str(error), labels=labels or None)
         return None
     arguments = requested = unedited | task.edits if task.edits else unedited
     if faults := argument_faults(requested, spec):
-        fail(work, task, "invalid", faults[0].message.rstrip("."), labels=labels or None)
+        fail(turn, task, "invalid", faults[0].message.rstrip("."), labels=labels or None)
         return None
-    if spec.name in work.setup.resolving:
+    if spec.name in turn.config.resolving:
         if answer and answer.error:
-            fail(work, task, "invalid", answer.error, labels=labels or None)
+            fail(turn, task, "invalid", answer.error, labels=labels or None)
             return None
-        if (fixed := _fixed(work, task, spec, unedited, requested, answer)) is None:
+        if (fixed := _fixed(turn, task, spec, unedited, requested, answer)) is None:
             return None
         arguments = fixed
-    reads, writes = spec.resources(arguments, work.setup.folder) if spec.reads or spec.writes else ([], [])
+    reads, writes = spec.resources(arguments, turn.config.folder) if spec.reads or spec.writes else ([], [])
     digest = call_digest(spec.name, spec.version, arguments)
-    once = fill_holes(spec.once, arguments) if spec.once else None
-    needs = spec.needs(arguments) if arguments is requested else _needs(work, spec, requested, arguments)
-    return Candidate(task, node, spec, unedited, requested, arguments, digest, labels, reads, writes, needs, once)
+    once = fill_placeholders(spec.once, arguments) if spec.once else None
+    needs = spec.needs(arguments) if arguments is requested else _needs(turn, spec, requested, arguments)
+    return ResolvedCall(task, node, spec, unedited, requested, arguments, digest, labels, reads, writes, needs, once)
 
 
 def _fixed(
-    work: Work, task: Task, spec: ToolSpec, unedited: Json, requested: Json, answer: Resolved | None
+    turn: TurnContext, task: Task, spec: ToolSpec, unedited: Json, requested: Json, answer: Resolved | None
 ) -> Json | None:
     before = task.fixed if task.fixed and task.fixed.version == spec.version else None
     if before and _are_equal(before.requested, requested):
         return requested if before.arguments is None else before.arguments
-    earlier = _call_it_repeats(work, task, spec, unedited, requested)
+    earlier = _call_it_repeats(turn, task, spec, unedited, requested)
     if answer:
         arguments = requested if answer.arguments is None else answer.arguments
         if before:
@@ -70,12 +70,12 @@ def _fixed(
     elif earlier and earlier.intent.version == spec.version:
         arguments = earlier.intent.arguments
     else:
-        ticket = work.new_ticket()
-        work.tickets[ticket] = Claim([], [], False, task)
-        work.commands.append(Resolve(ticket, spec.name, requested))
+        ticket = turn.outstanding.new_ticket()
+        turn.outstanding.tickets[ticket] = ResourceClaim([], [], False, task)
+        turn.commands.append(Resolve(ticket, spec.name, requested))
         return None
     changed = None if values.dumps(arguments) == values.dumps(requested) else arguments
-    work.emit(ArgumentsFixed(task.key, spec.version, requested, changed))
+    turn.emit(ArgumentsFixed(task.key, spec.version, requested, changed))
     return requested if changed is None else changed
 
 
@@ -90,20 +90,20 @@ def _unaffected_by_the_edit(before: ArgumentsFixed, requested: Json) -> Json:
     }
 
 
-def _call_it_repeats(work: Work, task: Task, spec: ToolSpec, unedited: Json, requested: Json) -> Call | None:
+def _call_it_repeats(turn: TurnContext, task: Task, spec: ToolSpec, unedited: Json, requested: Json) -> Call | None:
     """A generated id may be all that makes a tool idempotent, so a repeat keeps it."""
-    state, step = work.state, work.state.steps[task.step]
-    if not (spec.idempotent and spec.has_side_effects and (state.doubtful or step.calls)):
+    state, step = turn.state, turn.state.plan.steps[task.step]
+    if not (spec.idempotent and spec.has_side_effects and (state.calls.doubtful or step.calls)):
         return None
-    keys = content_keys(spec.name, state.definitions[task.step], unedited, requested)
-    for call in reversed(work.call_index.equal_to(keys, spec.name, requested, requested)):
+    keys = content_keys(spec.name, state.plan.definitions[task.step], unedited, requested)
+    for call in reversed(turn.call_index.equal_to(keys, spec.name, requested, requested)):
         # A plan or a list that has it twice means it twice, so each has an id of its own.
         if (step.item_by_arguments or {}).get(call.arguments_digest, task.key) != task.key:
             continue
         if call.serves(task.step):
-            is_repeat = call.stands or call.id in state.doubtful
+            is_repeat = call.is_in_effect or call.id in state.calls.doubtful
         else:
-            is_repeat = call.id in state.doubtful and call.task.written_in != task.written_in
+            is_repeat = call.id in state.calls.doubtful and call.task.written_in != task.written_in
         if is_repeat and _are_equal(call.requested, requested):
             return call
     return None
@@ -113,14 +113,14 @@ def _are_equal(first: object, second: object) -> bool:
     return values.digest(first) == values.digest(second)
 
 
-def _needs(work: Work, spec: ToolSpec, requested: Json, arguments: Json) -> list[Fact]:
+def _needs(turn: TurnContext, spec: ToolSpec, requested: Json, arguments: Json) -> list[Fact]:
     """A validator may respell a term. Plans and goals keep their own spelling, which must not hide a fact."""
     needs = []
     for actual, as_written in zip(spec.needs(arguments), spec.needs(arguments | requested), strict=True):
-        if actual.atom[0] in work.setup.probed:
+        if actual.atom[0] in turn.config.probed:
             needs.append(actual)
         elif actual.holds:
-            needs.append(actual if actual.atom in work.state.fact_sources else as_written)
+            needs.append(actual if actual.atom in turn.state.facts.sources else as_written)
         else:
             needs += [actual, as_written]
     return needs

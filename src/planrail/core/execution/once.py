@@ -4,31 +4,31 @@ from planrail import values
 from planrail.core.call_equality import call_digest
 from planrail.core.commands import MarkOnce
 from planrail.core.events import Json
-from planrail.core.execution.resolved_call import Candidate
+from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.state import Call
-from planrail.core.turn import Work
+from planrail.core.turn import TurnContext
 
 
-def mark(work: Work, key: str | None, *, takes_over: bool = False, undone: bool = False) -> None:
+def mark(turn: TurnContext, key: str | None, *, takes_over: bool = False, undone: bool = False) -> None:
     """Stores what all this run's attempts under the key come to. It is free only if none may have taken effect."""
     if key is None:
         return
-    attempts = work.state.under_key[key]
-    holder = next((call for call in reversed(attempts) if call.stands), None)
-    holder = holder or next((call for call in reversed(attempts) if call.may_stand), None)
+    attempts = turn.state.calls.by_once_key[key]
+    holder = next((call for call in reversed(attempts) if call.is_in_effect), None)
+    holder = holder or next((call for call in reversed(attempts) if call.may_be_in_effect), None)
     if holder:
-        record: Json | None = _record(work, holder)
+        record: Json | None = _record(turn, holder)
     else:
         record = None if any(call.undone for call in attempts) else _left_by_another_run(attempts)
-    work.commands.append(MarkOnce(key, record, takes_over, undone))
+    turn.commands.append(MarkOnce(key, record, takes_over, undone))
 
 
 def _left_by_another_run(attempts: list[Call]) -> Json | None:
     return attempts[-1].intent.once_before
 
 
-def _record(work: Work, call: Call) -> Json:
-    state, intent = work.state, call.intent
+def _record(turn: TurnContext, call: Call) -> Json:
+    state, intent = turn.state, call.intent
     record = {
         "tenant": state.tenant,
         "run": state.id,
@@ -36,11 +36,11 @@ def _record(work: Work, call: Call) -> Json:
         "call": call.id,
         "digest": intent.digest,
         "requested": _requested(intent.tool, call.requested_arguments),
-        "done": call.stands,
+        "done": call.is_in_effect,
         "ended": not call.is_open,  # if it is in doubt, no request in this run will settle it
         "result": call.result,
     }
-    spec = work.setup.specs.get(intent.tool)
+    spec = turn.config.specs.get(intent.tool)
     if call.outcome == "unstorable":
         record["error"] = call.error
     elif call.outcome == "returned" and spec and (complaint := spec.gives.complaint(call.result)):
@@ -52,51 +52,51 @@ def _requested(tool: str, arguments: Json) -> str:
     return values.digest([tool, arguments])
 
 
-def is_same_call(record: Json, call: Candidate) -> bool:
+def is_same_call(record: Json, call: ResolvedCall) -> bool:
     """Whatever the tool's version, and whatever ids were generated for it."""
     if record["digest"] in (call.digest, call_digest(call.spec.name, call.spec.version, call.requested)):
         return True
     return _requested(call.spec.name, call.requested) == record.get("requested")
 
 
-def own_call(work: Work, record: Json) -> Call | None:
-    is_own = record["run"] == work.state.id and "call" in record
-    return work.state.calls[record["call"]] if is_own else None
+def own_call(turn: TurnContext, record: Json) -> Call | None:
+    is_own = record["run"] == turn.state.id and "call" in record
+    return turn.state.calls.all[record["call"]] if is_own else None
 
 
-def may_repeat(work: Work, record: Json, call: Candidate) -> bool:
+def may_repeat(turn: TurnContext, record: Json, call: ResolvedCall) -> bool:
     """An equal idempotent call may, if the effect is in doubt or its own task is polling."""
     if not (call.spec.idempotent and record["digest"] == call.digest):
         return False
-    own = own_call(work, record)
+    own = own_call(turn, record)
     return not record["done"] or (own is not None and own.task is call.task)
 
 
-def inherited(work: Work, call: Candidate, record: Json | None) -> Json | None:
+def inherited(turn: TurnContext, call: ResolvedCall, record: Json | None) -> Json | None:
     """The record to put back if this attempt turns out to have done nothing."""
-    if record is None or not may_repeat(work, record, call):
+    if record is None or not may_repeat(turn, record, call):
         return None
-    if record["run"] != work.state.id:
+    if record["run"] != turn.state.id:
         return record
-    attempts = work.state.under_key.get(call.once or "")
+    attempts = turn.state.calls.by_once_key.get(call.once or "")
     return _left_by_another_run(attempts) if attempts else None
 
 
-def answer_on(record: Json, call: Candidate) -> Json | None:
+def answer_on(record: Json, call: ResolvedCall) -> Json | None:
     """What a person has said of this very attempt."""
     said = call.task.once_answer
     return said if said and (said["run"], said["call"]) == (record["run"], record.get("call")) else None
 
 
-def ask_about(work: Work, record: Json, call: Candidate, roles: tuple[str, ...]) -> None:
+def ask_about(turn: TurnContext, record: Json, call: ResolvedCall, roles: tuple[str, ...]) -> None:
     other = "" if is_same_call(record, call) else ", with other arguments,"
     doubt = "failed, and may or may not have taken effect"
     if "undone_by" in record:
         doubt = f"took effect, and may or may not still stand: run {record['undone_by']} has undone its own attempt"
     where = f'step "{record["step"]}" of run {record["run"]}'
     message = f"{call.once} is taken by {where}. Its call{other} {doubt}. Find out, then say which."
-    work.ask(
-        "unknown_outcome", "once", message, task=call.task.key, tool=call.spec.name, arguments=call.arguments,
+    turn.open_request(
+        "once", message, task=call.task.key, tool=call.spec.name, arguments=call.arguments,
         risk=call.spec.risk, roles=list(roles) or None,
         details={"key": call.once, **{name: record[name] for name in ("run", "step", "call")}},
     )  # fmt: skip

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from planrail.core.state import Task
-from planrail.plans.facts import Fact, fill_holes
+from planrail.plans.facts import Fact, fill_placeholders
 from planrail.plans.graph import Node
 from planrail.policy.rules import Label
 from planrail.tools.spec import ToolSpec
 
 
 @dataclass(slots=True)
-class Candidate:
+class ResolvedCall:
     task: Task
     node: Node
     spec: ToolSpec
@@ -35,7 +35,7 @@ class Candidate:
         """Its key before the tool's types respelt it, if that is another. Older records are stored under it."""
         if not self.spec.once or self.requested is self.arguments:
             return None
-        key: str = fill_holes(self.spec.once, self.requested)
+        key: str = fill_placeholders(self.spec.once, self.requested)
         return None if key == self.once else key
 
     @property

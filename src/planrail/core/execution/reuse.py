@@ -4,99 +4,107 @@ from planrail.core.call_equality import content_keys, have_other_generated_value
 from planrail.core.commands import Prepare
 from planrail.core.events import CallReopened, Prepared
 from planrail.core.execution import call_results, probes
-from planrail.core.execution.resolved_call import Candidate
+from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.execution.scheduler import fail
 from planrail.core.state import Call, Task
-from planrail.core.turn import Claim, Work
+from planrail.core.turn import ResourceClaim, TurnContext
 from planrail.text import listed
 from planrail.tools.resources import display, first_overlap
 
 
-def takes_care_of(work: Work, call: Candidate, compared: Prepared | None) -> bool:
+def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) -> bool:
     """Returns whether the call is not to be made now."""
-    state, task = work.state, call.task
-    step = state.steps[task.step]
-    if not (state.plan_version > 1 or step.went_stale or state.unknown or state.doubtful or state.rejected):
+    state, task = turn.state, call.task
+    step = state.plan.steps[task.step]
+    if not (
+        state.plan.version > 1
+        or step.went_stale
+        or state.calls.unknown
+        or state.calls.doubtful
+        or state.requests.rejected_calls
+    ):
         return False
-    keys = content_keys(call.spec.name, state.definitions[task.step], call.unedited, call.arguments)
-    if why := state.rejected_calls.get(keys[0]) or state.rejected_calls.get(keys[1]):
-        fail(work, task, "rejected", why)
+    keys = content_keys(call.spec.name, state.plan.definitions[task.step], call.unedited, call.arguments)
+    if why := state.requests.rejected_calls.get(keys[0]) or state.requests.rejected_calls.get(keys[1]):
+        fail(turn, task, "rejected", why)
         return True
-    equal = work.call_index.equal_to(keys, call.spec.name, call.requested, call.arguments)
-    if _must_wait_for_outcome(work, call, equal):
-        work.parked.append(task)
+    equal = turn.call_index.equal_to(keys, call.spec.name, call.requested, call.arguments)
+    if _must_wait_for_outcome(turn, call, equal):
+        turn.queues.parked.append(task)
         return True
     if task.attempts or task.on_change == "redo":
         return False
     if not (task.version > 1 or step.stale_answer or any(_is_asked_again(other, call) for other in equal)):
         return False
-    earlier = _reusable(work, call, step, equal)
+    earlier = _reusable(turn, call, step, equal)
     if earlier is None:
         return False
     is_kept = "keep" in (task.on_change, step.stale_answer)
-    if not is_kept and (doubt := _why_it_may_be_meant(work, call, earlier)):
+    if not is_kept and (doubt := _why_it_may_be_meant(turn, call, earlier)):
         if not (call.is_lasting or _is_lasting(earlier, call)):
             return False
-        _ask_whether_to_repeat(work, task, earlier, doubt)
+        _ask_whether_to_repeat(turn, task, earlier, doubt)
     elif is_kept or not (expected := earlier.versions_after()):
-        call_results.verify(work, task, earlier, reused=True)
+        call_results.verify(turn, task, earlier, reused=True)
     elif compared is None:
-        ticket = work.new_ticket()
-        work.tickets[ticket] = Claim(list(expected), [], False, task, only_compares=True)
-        work.commands.append(Prepare(ticket, versions=list(expected)))
+        ticket = turn.outstanding.new_ticket()
+        turn.outstanding.tickets[ticket] = ResourceClaim(list(expected), [], False, task, only_compares=True)
+        turn.commands.append(Prepare(ticket, versions=list(expected)))
     else:
-        _reuse_if_unchanged(work, call, earlier, expected, compared.versions or {})
+        _reuse_if_unchanged(turn, call, earlier, expected, compared.versions or {})
     return True
 
 
-def _is_lasting(earlier: Call, call: Candidate) -> bool:
+def _is_lasting(earlier: Call, call: ResolvedCall) -> bool:
     """Whether the new call would add to the earlier one's effect. A generated id may be all that prevents that."""
     if not earlier.intent.side_effects:
         return False
     return not earlier.intent.idempotent or have_other_generated_values(earlier, call.requested, call.arguments)
 
 
-def _must_wait_for_outcome(work: Work, call: Candidate, equal: list[Call]) -> bool:
+def _must_wait_for_outcome(turn: TurnContext, call: ResolvedCall, equal: list[Call]) -> bool:
     """A call that failed and may have taken effect becomes an unknown outcome as soon as another depends on which."""
-    state, task = work.state, call.task
-    same_key = [other for key in (call.once, call.once_as_written) if key for other in state.under_key.get(key, ())]
+    state, task = turn.state, call.task
+    same_key = [
+        other for key in (call.once, call.once_as_written) if key for other in state.calls.by_once_key.get(key, ())
+    ]
     for other in (*equal, *same_key):
-        if other.id in state.doubtful and not state.waits_for(other) and other.id not in state.undo_queue:
+        if other.id in state.calls.doubtful and not state.plan.waits_for(other) and other.id not in state.undo.queue:
             is_safe = call.spec.idempotent and not _is_lasting(other, call)
             if not is_safe or (other in same_key and other.intent.digest != call.digest):
-                work.emit(CallReopened(other.id))
+                turn.emit(CallReopened(other.id))
     if any(other.status == "unknown" for other in (*equal, *same_key)):
         return True
     # One that an earlier plan left running may yet give the result, or turn out unknown.
-    return state.plan_version > 1 and any(
+    return state.plan.version > 1 and any(
         other.status == "running"
-        and (other.plan_version < task.version or _is_asked_again(other, call) or _are_twins(other, task))
+        and (other.plan_version < task.version or _is_asked_again(other, call) or _shared_a_call(other, task))
         for other in equal
     )
 
 
-def _is_asked_again(other: Call, call: Candidate) -> bool:
+def _is_asked_again(other: Call, call: ResolvedCall) -> bool:
     """Two decisions asked for the same effect, whichever of their steps came to run first."""
     return other.task.written_in != call.task.written_in and _is_lasting(other, call)
 
 
-def _are_twins(other: Call, task: Task) -> bool:
+def _shared_a_call(other: Call, task: Task) -> bool:
     """Steps that shared one call before they were reset share the next."""
-    return task.has_twin and other.task.has_twin and other.task.step != task.step
+    return task.shares_call and other.task.shares_call and other.task.step != task.step
 
 
-def _reusable(work: Work, call: Candidate, step: Task, equal: list[Call]) -> Call | None:
-    state, spec, task = work.state, call.spec, call.task
+def _reusable(turn: TurnContext, call: ResolvedCall, step: Task, equal: list[Call]) -> Call | None:
+    state, spec, task = turn.state, call.spec, call.task
     for earlier in reversed(equal):
-        if not (earlier.stands if earlier.intent.side_effects else earlier.status == "returned"):
+        if not (earlier.is_in_effect if earlier.intent.side_effects else earlier.status == "returned"):
             continue
         is_own = earlier.serves(task.step)
-        if is_own and any(holder.step == task.step for holder in state.holders_of(earlier)):
+        if is_own and any(holder.step == task.step for holder in state.plan.holders_of(earlier)):
             continue  # a list that names it twice means it twice
         kept = step.stale_answer == "keep" and is_own
         is_from_other_plan = earlier.plan_version < task.version or _is_asked_again(earlier, call)
         is_unclaimed = is_own or task.written_in not in earlier.reused_by  # a plan that has it twice means it twice
-        if not earlier.reusable or not (kept or (is_from_other_plan and is_unclaimed) or _are_twins(earlier, task)):
+        if not earlier.reusable or not (kept or (is_from_other_plan and is_unclaimed) or _shared_a_call(earlier, task)):
             continue
         if _is_lasting(earlier, call):
             if is_own or not earlier.passed:  # if it failed its criteria it fails again, but does not happen again
@@ -106,41 +114,41 @@ def _reusable(work: Work, call: Candidate, step: Task, equal: list[Call]) -> Cal
         elif not earlier.passed:
             return None if spec.idempotent else earlier
         elif not spec.has_side_effects:
-            looks_again = step.appended or call.node.step.poll or state.last_effect > earlier.id
+            looks_again = step.appended or call.node.step.poll or state.calls.last_effect > earlier.id
             return None if looks_again else earlier
-        elif spec.idempotent and (step.appended or _is_overwritten(work, call, earlier)):
+        elif spec.idempotent and (step.appended or _is_overwritten(turn, call, earlier)):
             continue
-        if not probes.unmet(work, spec.makes(earlier.intent.arguments)):
+        if not probes.unmet(turn, spec.makes(earlier.intent.arguments)):
             return earlier
     return None
 
 
-def _is_overwritten(work: Work, call: Candidate, earlier: Call) -> bool:
+def _is_overwritten(turn: TurnContext, call: ResolvedCall, earlier: Call) -> bool:
     if not call.writes:
         return False
-    later = _since(work, call, earlier)
-    return any(other.may_stand and first_overlap(call.writes, other.intent.writes or ()) for other in later)
+    later = _since(turn, call, earlier)
+    return any(other.may_be_in_effect and first_overlap(call.writes, other.intent.writes or ()) for other in later)
 
 
-def _since(work: Work, call: Candidate, earlier: Call) -> list[Call]:
+def _since(turn: TurnContext, call: ResolvedCall, earlier: Call) -> list[Call]:
     """The later calls. Where one list takes the place of another, that list's other items are not among them."""
-    later = work.state.calls[earlier.id + 1 :]
+    later = turn.state.calls.all[earlier.id + 1 :]
     if call.is_lasting and call.task.index is not None and earlier.task.index is not None:
         return [other for other in later if other.task.step not in (earlier.task.step, call.task.step)]
     return later
 
 
-def _why_it_may_be_meant(work: Work, call: Candidate, earlier: Call) -> str | None:
+def _why_it_may_be_meant(turn: TurnContext, call: ResolvedCall, earlier: Call) -> str | None:
     """Off, on, off: the third call may be meant, or may be a planner's mistake."""
-    if not (earlier.passed and earlier.stands) or earlier.serves(call.task.step):
+    if not (earlier.passed and earlier.is_in_effect) or earlier.serves(call.task.step):
         return None
     if earlier.task.edits and earlier.intent.arguments != call.arguments and earlier.requested != call.requested:
         return "an approver edited it"
-    if _is_overwritten(work, call, earlier):
+    if _is_overwritten(turn, call, earlier):
         return "another call has written to the same place since"
-    goes_step_by_step = work.state.steps[call.task.step].appended or work.graph.plan.partial
+    goes_step_by_step = turn.state.plan.steps[call.task.step].appended or turn.graph.plan.partial
     if goes_step_by_step and not (call.spec.effects or call.writes):
-        since = {later.intent.tool for later in _since(work, call, earlier) if later.may_stand}
+        since = {later.intent.tool for later in _since(turn, call, earlier) if later.may_be_in_effect}
         if call.spec.name in since:
             return "another call of it has taken effect since"
         if since and call.spec.idempotent:  # but for its generated values, it would simply be made again
@@ -149,27 +157,27 @@ def _why_it_may_be_meant(work: Work, call: Candidate, earlier: Call) -> str | No
 
 
 def _reuse_if_unchanged(
-    work: Work, call: Candidate, earlier: Call, expected: dict[str, str], now: dict[str, str]
+    turn: TurnContext, call: ResolvedCall, earlier: Call, expected: dict[str, str], now: dict[str, str]
 ) -> None:
     """A version that could not be read counts as changed."""
     task = call.task
     changed = [name for name in expected if now.get(name) != expected[name]]
     if _is_lasting(earlier, call) and earlier.serves(task.step):  # the items after it wrote there too
-        chains = work.state.own_writes
+        chains = turn.state.resources.own_writes
         changed = [n for n in changed if not (n in chains and chains[n].leads(expected[n], now.get(n), earlier.id + 1))]
     if not changed:
-        call_results.verify(work, task, earlier, reused=True)
+        call_results.verify(turn, task, earlier, reused=True)
     elif _is_lasting(earlier, call):
-        names = listed(display(name, work.setup.folder) for name in changed)
-        _ask_whether_to_repeat(work, task, earlier, f"{names} has changed since")
+        names = listed(display(name, turn.config.folder) for name in changed)
+        _ask_whether_to_repeat(turn, task, earlier, f"{names} has changed since")
     else:
-        call_results.defer(work, task, "changed")
+        call_results.defer(turn, task, "changed")
 
 
-def _ask_whether_to_repeat(work: Work, task: Task, earlier: Call, what: str) -> None:
+def _ask_whether_to_repeat(turn: TurnContext, task: Task, earlier: Call, what: str) -> None:
     intent = earlier.intent
     message = (
         f'Step "{intent.task}" has already made this call of {intent.tool}, and {what}. '
         'Approve to keep its result, answer "redo" to call it again, or reject to stop.'
     )
-    work.ask("review", "stale", message, task=task.key, call=earlier.id, tool=intent.tool, arguments=intent.arguments)
+    turn.open_request("stale", message, task=task.key, call=earlier.id, tool=intent.tool, arguments=intent.arguments)

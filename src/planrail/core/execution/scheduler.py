@@ -9,7 +9,7 @@ from planrail.core.commands import Release, StopCall
 from planrail.core.events import ItemsListed, TaskEnded
 from planrail.core.execution.probes import unmet_now
 from planrail.core.state import ENDED, NOT_BEGUN, Call, Task
-from planrail.core.turn import NoAlternative, Work
+from planrail.core.turn import Indexes, NoAlternative, Queues, TurnContext
 from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.graph import Node
 from planrail.plans.references import MissingValue, build, references
@@ -19,85 +19,85 @@ from planrail.text import brief
 _NOTHING: frozenset[str] = frozenset()
 
 
-def rebuild(work: Work) -> None:
-    state = work.state
-    work.outdated = False
-    work.commands += map(Release, work.tickets)
-    work.tickets.clear()
-    work.clear_queues()
-    if state.plan_version:
-        work.priority = _priorities(work)
-        for node in work.graph.order:
-            _place(work, node)
-    for call in (*state.running.values(), *state.unknown.values(), *state.doubtful.values()):
-        note_pending_effects(work, call)
-    for call in state.running.values():
-        left_behind = call.intent.undoes is None and not state.is_current(call)
+def rebuild(turn: TurnContext) -> None:
+    state = turn.state
+    turn.queues_dirty = False
+    turn.commands += map(Release, turn.outstanding.tickets)
+    turn.outstanding.tickets.clear()
+    turn.queues, turn.indexes = Queues(), Indexes()
+    if state.plan.version:
+        turn.queues.priority = _priorities(turn)
+        for node in turn.graph.order:
+            _place(turn, node)
+    for call in (*state.calls.running.values(), *state.calls.unknown.values(), *state.calls.doubtful.values()):
+        note_pending_effects(turn, call)
+    for call in state.calls.running.values():
+        left_behind = call.intent.undoes is None and not state.plan.is_current(call)
         # A call that went stale in flight may finish: stopping it would only make its outcome unknown.
-        worth_finishing = not call.intent.idempotent and call.task.step in state.steps
+        worth_finishing = not call.intent.idempotent and call.task.step in state.plan.steps
         aborting = state.paused or (state.stopping and state.stopping.mode == "abort" and call.intent.undoes is None)
-        if (aborting or (left_behind and not worth_finishing)) and call.id not in work.stopped_calls:
-            work.stopped_calls.add(call.id)
-            work.commands.append(StopCall(call.id))
+        if (aborting or (left_behind and not worth_finishing)) and call.id not in turn.outstanding.stopped_calls:
+            turn.outstanding.stopped_calls.add(call.id)
+            turn.commands.append(StopCall(call.id))
 
 
-def note_pending_effects(work: Work, call: Call) -> None:
-    spec = work.setup.specs.get(call.intent.tool)
+def note_pending_effects(turn: TurnContext, call: Call) -> None:
+    spec = turn.config.specs.get(call.intent.tool)
     if spec and spec.effects and call.intent.undoes is None:
         for fact in {*spec.makes(call.intent.arguments), *spec.makes(call.intent.arguments | call.requested_arguments)}:
-            work.pending_effects.setdefault(fact, []).append(call)
+            turn.indexes.pending_effects.setdefault(fact, []).append(call)
 
 
-def _priorities(work: Work) -> dict[str, float]:
+def _priorities(turn: TurnContext) -> dict[str, float]:
     """Tests of assumptions first, the cheapest and most relied on ahead; then the longest remaining chain."""
 
     def duration(node: Node) -> float:
-        spec = work.setup.specs.get(node.step.tool or "")
+        spec = turn.config.specs.get(node.step.tool or "")
         return (spec.duration if spec else 0) + 1e-6
 
-    priority = work.graph.remaining_work(duration)
+    priority = turn.graph.remaining_work(duration)
     top = max(priority.values(), default=0)
-    for node in work.graph.order:
+    for node in turn.graph.order:
         if node.assumptions:
-            spec = work.setup.specs.get(node.step.tool or "")
-            relying = len(work.graph.downstream([node.id]))
+            spec = turn.config.specs.get(node.step.tool or "")
+            relying = len(turn.graph.downstream([node.id]))
             priority[node.id] = top + relying / (1 + duration(node) + (spec.cost if spec else 0))
     return priority
 
 
-def _place(work: Work, node: Node) -> None:
+def _place(turn: TurnContext, node: Node) -> None:
     """Puts one step in the queue that its state calls for. Its dependencies have been placed."""
-    state = work.state
-    step = state.steps[node.id]
-    if step.state not in ENDED and work.abandons(node.id):
-        _abandon(work, node, step)
+    state = turn.state
+    step = state.plan.steps[node.id]
+    if step.state not in ENDED and turn.abandons(node.id):
+        _abandon(turn, node, step)
     for task in step.units() if step.calls else ():
         call = task.call
-        is_recent = call and (call.is_open or call.plan_version == state.plan_version)
-        if call and is_recent and (spec := work.setup.specs.get(call.intent.tool)):
-            work.touches.add(node, spec, call.intent.reads or [], call.intent.writes or [])
-    _note_reads(work, node, step)  # a step that is cancelled passes on what those before it read, ended or not
+        is_recent = call and (call.is_open or call.plan_version == state.plan.version)
+        if call and is_recent and (spec := turn.config.specs.get(call.intent.tool)):
+            turn.indexes.touches.add(node, spec, call.intent.reads or [], call.intent.writes or [])
+    _note_reads(turn, node, step)  # a step that is cancelled passes on what those before it read, ended or not
     if step.state in ENDED:
-        if _is_held(work, node, step):
-            work.failed.append(step)
+        if _is_held(turn, node, step):
+            turn.queues.failed.append(step)
         return
     blockers = 0
     for id in node.follows:
-        blockers += id in work.blockers or _is_held(work, work.graph.nodes[id], state.steps[id])
-    work.blockers[node.id] = blockers
+        blockers += id in turn.queues.blockers or _is_held(turn, turn.graph.nodes[id], state.plan.steps[id])
+    turn.queues.blockers[node.id] = blockers
     if step.items is not None:
-        _queue_items(work, node, step)
+        _queue_items(turn, node, step)
     elif not blockers and _is_due(step):
-        work.openable.append(node)
+        turn.queues.activatable.append(node)
 
 
-def _abandon(work: Work, node: Node, step: Task) -> None:
+def _abandon(turn: TurnContext, node: Node, step: Task) -> None:
     for task in step.items or ():
         if task.state in NOT_BEGUN:
-            work.emit(TaskEnded(task.key, "cancelled"))
+            turn.emit(TaskEnded(task.key, "cancelled"))
     if step.state in NOT_BEGUN:
-        doomed = any(work.state.steps[id].state in ("failed", "skipped") for id in node.needs)
-        work.emit(TaskEnded(step.key, "skipped" if doomed else "cancelled"))
+        doomed = any(turn.state.plan.steps[id].state in ("failed", "skipped") for id in node.needs)
+        turn.emit(TaskEnded(step.key, "skipped" if doomed else "cancelled"))
 
 
 def _is_due(task: Task) -> bool:
@@ -106,98 +106,98 @@ def _is_due(task: Task) -> bool:
     return task.state in NOT_BEGUN and not reviewing
 
 
-def _is_held(work: Work, node: Node, step: Task) -> bool:
+def _is_held(turn: TurnContext, node: Node, step: Task) -> bool:
     """A required step's failure reaches the steps after it only once nothing is going to repair it."""
-    return step.state == "failed" and not node.step.optional and not work.state.stopping
+    return step.state == "failed" and not node.step.optional and not turn.state.stopping
 
 
-def _note_reads(work: Work, node: Node, step: Task) -> None:
-    if work.state.readers:
-        inherited = upstream_reads(work, node)
-        work.watched[node.id] = inherited if inherited.issuperset(step.reads) else inherited.union(step.reads)
+def _note_reads(turn: TurnContext, node: Node, step: Task) -> None:
+    if turn.state.resources.readers:
+        inherited = upstream_reads(turn, node)
+        turn.indexes.watched[node.id] = inherited if inherited.issuperset(step.reads) else inherited.union(step.reads)
 
 
-def upstream_reads(work: Work, node: Node) -> frozenset[str]:
+def upstream_reads(turn: TurnContext, node: Node) -> frozenset[str]:
     found = _NOTHING
-    for id in node.follows if work.watched else ():
-        more = work.watched.get(id, _NOTHING)
+    for id in node.follows if turn.indexes.watched else ():
+        more = turn.indexes.watched.get(id, _NOTHING)
         if more is not found:
             found = found | more if found else more
     return found
 
 
-def end_task(work: Work, event: TaskEnded) -> None:
-    work.emit(event)
-    task = work.state.tasks[event.task]
-    if work.parked and task.attempts and event.call is None:  # no call's end will free what waited for its retry
-        work.outdated = True
-    if work.outdated:
+def end_task(turn: TurnContext, event: TaskEnded) -> None:
+    turn.emit(event)
+    task = turn.state.plan.tasks[event.task]
+    if turn.queues.parked and task.attempts and event.call is None:  # no call's end will free what waited for its retry
+        turn.queues_dirty = True
+    if turn.queues_dirty:
         return
-    node = work.graph.nodes[task.step]
+    node = turn.graph.nodes[task.step]
     if task.index is not None:
-        work.items_left[node.id] -= 1
-        if work.items_due[node.id]:
-            work.make_ready(work.items_due[node.id].popleft())
-        elif not work.items_left[node.id]:
-            work.openable.append(node)
+        turn.queues.items_left[node.id] -= 1
+        if turn.queues.items_due[node.id]:
+            turn.make_ready(turn.queues.items_due[node.id].popleft())
+        elif not turn.queues.items_left[node.id]:
+            turn.queues.activatable.append(node)
         return
-    work.blockers.pop(node.id, None)
-    _note_reads(work, node, task)
-    if _is_held(work, node, task):
-        work.failed.append(task)
+    turn.queues.blockers.pop(node.id, None)
+    _note_reads(turn, node, task)
+    if _is_held(turn, node, task):
+        turn.queues.failed.append(task)
         return
     for follower in node.followers:
-        if follower.id in work.blockers:
-            work.blockers[follower.id] -= 1
-            if not work.blockers[follower.id]:
-                work.openable.append(follower)
+        if follower.id in turn.queues.blockers:
+            turn.queues.blockers[follower.id] -= 1
+            if not turn.queues.blockers[follower.id]:
+                turn.queues.activatable.append(follower)
 
 
-def fail(work: Work, task: Task, failure: str, error: str, **fields: Any) -> None:
-    end_task(work, TaskEnded(task.key, "failed", error=error, failure=failure, **fields))
+def fail(turn: TurnContext, task: Task, failure: str, error: str, **fields: Any) -> None:
+    end_task(turn, TaskEnded(task.key, "failed", error=error, failure=failure, **fields))
 
 
-def open_step(work: Work, node: Node) -> None:
+def activate_step(turn: TurnContext, node: Node) -> None:
     """Everything that the step waits for has ended: skip it, list its items, or send it to the gate."""
-    step = work.state.steps[node.id]
+    step = turn.state.plan.steps[node.id]
     if step.items is not None:
-        return _close_items(work, step, step.items)
+        return _close_items(turn, step, step.items)
     lacking = None
     for id in node.needs:
-        if work.state.steps[id].state != "succeeded":
+        if turn.state.plan.steps[id].state != "succeeded":
             lacking = lacking or id
-    if step.went_stale and not (lacking and work.state.stopping) and _must_review(work, node, step):
+    if step.went_stale and not (lacking and turn.state.stopping) and _must_review(turn, node, step):
         return None
     if step.stale_answer == "keep" and node.step.for_each is None and step.lasting_calls():
-        return work.make_ready(step)
+        return turn.make_ready(step)
     if lacking:
-        return _skip(work, step, f'"{lacking}" did not succeed')
+        return _skip(turn, step, f'"{lacking}" did not succeed')
     try:
-        for when in _conditions_on(work, node) if node.when or work.state.whole_of else ():
-            if not when.holds(work.variables()):
-                return _skip(work, step, f"`{when.text}` is false")
+        for when in _conditions_on(turn, node) if node.when or turn.state.plan.whole_of else ():
+            if not when.holds(turn.variables()):
+                return _skip(turn, step, f"`{when.text}` is false")
         if node.step.for_each is not None:
-            return _list_items(work, node, step)
+            return _list_items(turn, node, step)
         if node.step.parts is not None and not node.step.partial:
-            return _close_milestone(work, node, step)
+            return _close_milestone(turn, node, step)
     except NoAlternative as error:
-        return _skip(work, step, str(error))
+        return _skip(turn, step, str(error))
     except ConditionError as error:
-        return fail(work, step, "invalid", f"`{when.text}` cannot be evaluated: {error}")
+        return fail(turn, step, "invalid", f"`{when.text}` cannot be evaluated: {error}")
     except MissingValue as error:
-        return fail(work, step, "invalid", str(error))
+        return fail(turn, step, "invalid", str(error))
     if node.step.tool is not None:
-        work.make_ready(step)
-    elif work.state.stopping:
-        end_task(work, TaskEnded(step.key, "cancelled"))
+        turn.make_ready(step)
+    elif turn.state.stopping:
+        end_task(turn, TaskEnded(step.key, "cancelled"))
     else:
-        work.open_steps.append(node)
+        turn.queues.open_steps.append(node)
     return None
 
 
-def _conditions_on(work: Work, node: Node) -> list[Condition]:
+def _conditions_on(turn: TurnContext, node: Node) -> list[Condition]:
     """Its own, after those of the open steps that it is part of: what they read may have been redone since."""
-    wholes = [work.graph.nodes[id] for id in reversed(work.state.enclosing(node.id)[1:])]
+    wholes = [turn.graph.nodes[id] for id in reversed(turn.state.plan.enclosing(node.id)[1:])]
     inherited = [whole.when for whole in wholes if whole.when and _follows_all_it_reads(node, whole.when)]
     return [*inherited, node.when] if node.when else inherited
 
@@ -206,18 +206,18 @@ def _follows_all_it_reads(node: Node, when: Condition) -> bool:
     return all(id in node.follows for variable in ("steps", "states") for id in when.names(variable) or ())
 
 
-def _skip(work: Work, step: Task, why: str) -> None:
+def _skip(turn: TurnContext, step: Task, why: str) -> None:
     if step.stale_answer != "keep" or not (calls := step.lasting_calls()):
-        return end_task(work, TaskEnded(step.key, "skipped", error=why))
+        return end_task(turn, TaskEnded(step.key, "skipped", error=why))
     labels = merge_labels(*(task.labels for call in calls for task in call.holders)) or None
     results = [call.result for call in calls]
-    return end_task(work, TaskEnded(step.key, "succeeded", result=results, labels=labels, reused=True))
+    return end_task(turn, TaskEnded(step.key, "succeeded", result=results, labels=labels, reused=True))
 
 
-def _must_review(work: Work, node: Node, step: Task) -> bool:
+def _must_review(turn: TurnContext, node: Node, step: Task) -> bool:
     """A stale step whose call took effect, and cannot safely be repeated, goes to a person."""
-    if any(call.is_open and not call.intent.idempotent and not work.state.is_current(call) for call in step.calls):
-        work.parked.append(step)
+    if any(call.is_open and not call.intent.idempotent and not turn.state.plan.is_current(call) for call in step.calls):
+        turn.queues.parked.append(step)
         return True
     done = step.lasting_calls()
     if not done or step.stale_answer or step.attempts:
@@ -235,58 +235,58 @@ def _must_review(work: Work, node: Node, step: Task) -> bool:
         f'Step "{step.key}" has already called {intent.tool}, and what it was based on has since changed. '
         f"{choices}, or reject to stop.{' Its once key still allows only one call.' * bool(intent.once)}"
     )
-    work.ask("review", "stale", message, task=step.key, tool=intent.tool, **shown)
+    turn.open_request("stale", message, task=step.key, tool=intent.tool, **shown)
     return True
 
 
-def listed_items(work: Work, node: Node) -> Any:
-    if node.id not in work.lists:
-        work.lists[node.id] = convert(node.for_each, build(node.for_each, work.lookup), A_LIST)
-    return work.lists[node.id]
+def listed_items(turn: TurnContext, node: Node) -> Any:
+    if node.id not in turn.queues.lists:
+        turn.queues.lists[node.id] = convert(node.for_each, build(node.for_each, turn.lookup), A_LIST)
+    return turn.queues.lists[node.id]
 
 
-def _list_items(work: Work, node: Node, step: Task) -> None:
-    items = listed_items(work, node)
+def _list_items(turn: TurnContext, node: Node, step: Task) -> None:
+    items = listed_items(turn, node)
     if type(items) is not list:
-        return fail(work, step, "invalid", f"for_each needs a list, and got {brief(items)}")
-    work.emit(ItemsListed(step.key, len(items)))
-    return _queue_items(work, node, step)
+        return fail(turn, step, "invalid", f"for_each needs a list, and got {brief(items)}")
+    turn.emit(ItemsListed(step.key, len(items)))
+    return _queue_items(turn, node, step)
 
 
-def _queue_items(work: Work, node: Node, step: Task) -> None:
+def _queue_items(turn: TurnContext, node: Node, step: Task) -> None:
     left = [item for item in step.units() if item.state not in ENDED]
-    due = work.items_due[node.id] = deque(item for item in left if _is_due(item))
-    work.items_left[node.id] = len(left)
+    due = turn.queues.items_due[node.id] = deque(item for item in left if _is_due(item))
+    turn.queues.items_left[node.id] = len(left)
     for _ in range(min(len(due), (node.step.max_parallel or len(left)) - (len(left) - len(due)))):
-        work.make_ready(due.popleft())
+        turn.make_ready(due.popleft())
     if not left:
-        work.openable.append(node)
+        turn.queues.activatable.append(node)
 
 
-def _close_items(work: Work, step: Task, items: list[Task]) -> None:
+def _close_items(turn: TurnContext, step: Task, items: list[Task]) -> None:
     labels = merge_labels(*(item.labels for item in items)) or None
     if failed := [item for item in items if item.state == "failed"]:
         worst = next((item for item in failed if item.failure in ("denied", "rejected")), failed[0])
         error = f"{len(failed)} of {len(items)} items failed; {worst.key}: {worst.error}"
-        return fail(work, step, worst.failure or "error", error, labels=labels)
+        return fail(turn, step, worst.failure or "error", error, labels=labels)
     cancelled = any(item.state == "cancelled" for item in items)
-    return end_task(work, TaskEnded(step.key, "cancelled" if cancelled else "succeeded", labels=labels))
+    return end_task(turn, TaskEnded(step.key, "cancelled" if cancelled else "succeeded", labels=labels))
 
 
-def _close_milestone(work: Work, node: Node, step: Task) -> None:
+def _close_milestone(turn: TurnContext, node: Node, step: Task) -> None:
     for id in node.step.parts or ():
-        part = work.state.steps[id]
-        if part.state == "cancelled" or (part.state == "failed" and (node.step.optional or work.state.stopping)):
-            return fail(work, step, part.failure or "error", f'its part "{id}" did not succeed')
-    result = build(node.output, work.lookup_or_null)
-    unmet = unmet_now(work, node.promises)
+        part = turn.state.plan.steps[id]
+        if part.state == "cancelled" or (part.state == "failed" and (node.step.optional or turn.state.stopping)):
+            return fail(turn, step, part.failure or "error", f'its part "{id}" did not succeed')
+    result = build(node.output, turn.lookup_or_null)
+    unmet = unmet_now(turn, node.promises)
     if unmet is None:
-        return work.parked.append(step)
+        return turn.queues.parked.append(step)
     if unmet:
-        return fail(work, step, "criteria", f"it promised {unmet[0]}, which does not hold")
-    if broken := first_unmet(node.criteria, work.variables(result=result, arguments={})):
-        return fail(work, step, "criteria", broken)
-    return end_task(work, TaskEnded(step.key, "succeeded", result=result, labels=argument_labels(work, node) or None))
+        return fail(turn, step, "criteria", f"it promised {unmet[0]}, which does not hold")
+    if broken := first_unmet(node.criteria, turn.variables(result=result, arguments={})):
+        return fail(turn, step, "criteria", broken)
+    return end_task(turn, TaskEnded(step.key, "succeeded", result=result, labels=argument_labels(turn, node) or None))
 
 
 def first_unmet(criteria: Iterable[Condition], variables: dict[str, Any]) -> str | None:
@@ -299,16 +299,18 @@ def first_unmet(criteria: Iterable[Condition], variables: dict[str, Any]) -> str
     return None
 
 
-def argument_labels(work: Work, node: Node) -> list[Label]:
-    steps = work.state.steps
+def argument_labels(turn: TurnContext, node: Node) -> list[Label]:
+    steps = turn.state.plan.steps
     labels = steps[node.id].taint
     for id in node.sources:
         if steps[id].labels:
             labels = merge_labels(labels, steps[id].labels)
-    declared = work.state.planners_declarations
+    declared = turn.state.plan.planners_declarations
     if declared and any(declared.values()):  # a default is its author's writing too
         for reference in references([node.arguments, node.for_each, node.output]):
             for path in (path for path in reference.paths if path.root == "inputs"):
                 names = [name for name in declared if path.segments[:1] in ((), (name,))]
-                labels = merge_labels(labels, *(declared[name] for name in names if name not in work.state.inputs))
+                labels = merge_labels(
+                    labels, *(declared[name] for name in names if name not in turn.state.objective.inputs)
+                )
     return labels

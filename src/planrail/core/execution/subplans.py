@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from planrail.checks.report import Diagnostic
 from planrail.core.execution.verdicts import rule_variables
 from planrail.core.state import ENDED, RunState
-from planrail.core.turn import Work
+from planrail.core.turn import TurnContext
 from planrail.plans.document import Step
 from planrail.policy.rules import judge
 from planrail.text import suggest
@@ -15,56 +15,60 @@ from planrail.text import suggest
 def owner(state: RunState, id: str) -> str | None:
     """The open step whose planner answers for this step's failure. None: the run's own planner does."""
     found = None
-    for whole in reversed(state.enclosing(id)[1:]):
-        if whole not in state.steps or state.steps[whole].state in ENDED:
+    for whole in reversed(state.plan.enclosing(id)[1:]):
+        if whole not in state.plan.steps or state.plan.steps[whole].state in ENDED:
             break
-        found = whole if whole in state.delegations else found
+        found = whole if whole in state.planning.delegations else found
     return found
 
 
-def usable_tools(work: Work, open_step: str | None) -> list[str]:
+def usable_tools(turn: TurnContext, open_step: str | None) -> list[str]:
     """Each worker on the way to this planner narrows what it may call, and none widens it."""
-    state = work.state
-    planners = [*state.planners, *(name for part in state.delegations_over(open_step) for name in part.planners)]
-    limits = [work.setup.workers[name] for name in planners if name in work.setup.workers]
+    state = turn.state
+    planners = [
+        *state.planning.planners,
+        *(name for part in state.delegations_over(open_step) for name in part.planners),
+    ]
+    limits = [turn.config.workers[name] for name in planners if name in turn.config.workers]
     return [
-        tool for tool in work.setup.specs if all(any(fnmatchcase(tool, each) for each in limit) for limit in limits)
+        tool for tool in turn.config.specs if all(any(fnmatchcase(tool, each) for each in limit) for limit in limits)
     ]
 
 
-def hidden_tools(work: Work, open_step: str | None) -> dict[str, str]:
+def hidden_tools(turn: TurnContext, open_step: str | None) -> dict[str, str]:
     """Denied now, whatever the arguments, each with why. A rule that reads a result not yet there hides nothing."""
-    setup, known = work.setup, rule_variables(work)
+    config, known = turn.config, rule_variables(turn)
     verdicts = {
-        name: judge(setup.policy, setup.specs[name], setup.principal, known) for name in usable_tools(work, open_step)
+        name: judge(config.policy, config.specs[name], config.principal, known)
+        for name in usable_tools(turn, open_step)
     }
     return {name: verdict.reason for name, verdict in verdicts.items() if verdict.denied and not verdict.faulty}
 
 
-def overreach(work: Work, steps: Iterable[Step], open_step: str | None) -> Iterator[Diagnostic]:
-    usable = usable_tools(work, open_step) if work.setup.workers else work.setup.specs
+def forbidden_tools(turn: TurnContext, steps: Iterable[Step], open_step: str | None) -> Iterator[Diagnostic]:
+    usable = usable_tools(turn, open_step) if turn.config.workers else turn.config.specs
     for step in steps:
-        if step.tool in work.setup.specs and step.tool not in usable:
+        if step.tool in turn.config.specs and step.tool not in usable:
             message = f'This planner may not use "{step.tool}".'
             yield Diagnostic("unknown_tool", message, suggest("", usable, "Or give up."), step.id)
-        if step.planner and step.planner not in work.setup.planners:
-            hint = suggest(step.planner, work.setup.planners)
+        if step.planner and step.planner not in turn.config.planners:
+            hint = suggest(step.planner, turn.config.planners)
             yield Diagnostic("unknown_planner", f'There is no planner "{step.planner}".', hint, step.id)
 
 
-def left(state: RunState, open_step: str | None, limit: str) -> tuple[float, str] | None:
+def remaining_budget(state: RunState, open_step: str | None, limit: str) -> tuple[float, str] | None:
     """The least that any enclosing step's own budget has left of a limit, and that step."""
     found = []
     for part in state.delegations_over(open_step):
-        if (allowed := state.definitions[part.step].get("budget", {}).get(limit)) is not None:
+        if (allowed := state.plan.definitions[part.step].get("budget", {}).get(limit)) is not None:
             found.append((allowed - part.spent.get(limit, 0), part.step))
     return min(found, key=lambda entry: entry[0], default=None)
 
 
-def used_up(state: RunState, id: str | None, limits: Iterable[str]) -> tuple[str, str] | None:
+def exhausted_budget(state: RunState, id: str | None, limits: Iterable[str]) -> tuple[str, str] | None:
     """A step whose own budget leaves no room, and the reason in words."""
     for limit in limits:
-        if (found := left(state, id, limit)) and found[0] <= 0:
-            allowed = state.definitions[found[1]]["budget"][limit]
+        if (found := remaining_budget(state, id, limit)) and found[0] <= 0:
+            allowed = state.plan.definitions[found[1]]["budget"][limit]
             return found[1], f'the {limit} ({allowed}) of step "{found[1]}" is used up'
     return None

@@ -1,28 +1,45 @@
 """Applies events to a run's state. It decides nothing, so a journal can be read with no tools and no policy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from planrail.core import events as e
-from planrail.core.fold import calls, plans, requests, run  # noqa: F401  each fills in its part of APPLY
-from planrail.core.fold.shared import APPLY as APPLY
+from planrail.core.fold import calls, plans, requests, run  # noqa: F401  each registers its handlers
+from planrail.core.fold.shared import HANDLERS as _HANDLERS
 from planrail.core.state import RunState
 
 
-def fold(turns: Iterable[e.Turn], waiting: Iterable[e.Event] = ()) -> RunState:
-    """`waiting` holds what people have sent and no driver has taken up yet."""
+def fold(turns: Iterable[e.Turn], inbox: Iterable[e.Event] = ()) -> RunState:
+    """`inbox` holds what people have sent and no driver has consumed yet."""
     state = RunState()
     for turn in turns:
+        apply_turn(state, turn)
+    for event in inbox:
+        apply(state, event)
+    return state
+
+
+def apply(state: RunState, event: e.Event) -> None:
+    _HANDLERS[type(event)](state, event)
+
+
+def apply_turn(state: RunState, turn: e.Turn) -> None:
+    begin_turn(state, turn.at, turn.events[0])
+    for event in turn.events:
+        _HANDLERS[type(event)](state, event)
+
+
+def iter_applied(state: RunState, turns: Iterable[e.Turn]) -> Iterator[tuple[int, e.Turn, e.Event]]:
+    """Each event, with its turn and that turn's number among these, just after the event has been applied."""
+    for number, turn in enumerate(turns):
         begin_turn(state, turn.at, turn.events[0])
         for event in turn.events:
-            APPLY[type(event)](state, event)
-    for event in waiting:
-        APPLY[type(event)](state, event)
-    return state
+            apply(state, event)
+            yield number, turn, event
 
 
 def begin_turn(state: RunState, at: float, first: e.Event) -> None:
     if state.clock is not None and (type(first) is not e.Resumed or first.slept):  # time with no driver is not counted
-        state.seconds += at - state.clock if at > state.clock else 0
+        state.usage.seconds += at - state.clock if at > state.clock else 0
     if at < state.updated:
         _follow_clock_back(state, state.updated - at)
     state.clock = None if state.ended else at
@@ -31,7 +48,7 @@ def begin_turn(state: RunState, at: float, first: e.Event) -> None:
 
 def _follow_clock_back(state: RunState, seconds: float) -> None:
     """A pause or a poll lasts as long as it was meant to, whatever the clock then says."""
-    for task in state.tasks.values():
+    for task in state.plan.tasks.values():
         if task.not_before:
             task.not_before -= seconds
         if task.first_started:

@@ -4,14 +4,16 @@ from planrail import values
 from planrail.core import events as e
 from planrail.core.call_equality import keys_of
 from planrail.core.fold import effects
+from planrail.core.fold.effects import settle_unknown
 from planrail.core.fold.shared import (
-    close,
+    close_request,
     on,
-    set_fact,
+    set_call_effect,
+    set_call_status,
+    set_request_status,
+    set_task_state,
     settle,
-    settle_unknown,
     watch_path,
-    withdraw_facts,
     withdraw_request,
 )
 from planrail.core.state import ENDED, NO_LABELS, Call, RunState, Task
@@ -19,61 +21,62 @@ from planrail.core.state import ENDED, NO_LABELS, Call, RunState, Task
 
 @on(e.ItemsListed)
 def _items_listed(state: RunState, event: e.ItemsListed) -> None:
-    step = state.steps[event.step]
+    step = state.plan.steps[event.step]
     step.items = [Task(f"{step.key}[{n}]", step.key, step.version, step.generation, n) for n in range(event.count)]
     for item in step.items:
-        item.has_twin, item.written_in = step.has_twin, step.written_in
-    step.state = "running"
-    state.tasks |= {item.key: item for item in step.items}
+        item.shares_call, item.written_in = step.shares_call, step.written_in
+    set_task_state(state, step, "running")
+    state.plan.tasks |= {item.key: item for item in step.items}
 
 
 @on(e.ArgumentsFixed)
 def _arguments_fixed(state: RunState, event: e.ArgumentsFixed) -> None:
-    task = state.tasks[event.task]
+    task = state.plan.tasks[event.task]
     task.fixed = event
     if task.unedited is None:
         task.unedited = event.requested
     if task.index is not None and event.arguments is not None:
-        step = state.steps[task.step]
+        step = state.plan.steps[task.step]
         step.item_by_arguments = step.item_by_arguments or {}
         step.item_by_arguments[values.digest(event.arguments)] = task.key
 
 
 @on(e.CallStarted)
 def _call_started(state: RunState, event: e.CallStarted) -> None:
-    task = state.tasks[event.task] if event.undoes is None else state.calls[event.undoes].task
-    call = Call(event.call, event, task, state.plan_version, state.undoes_on_failure, state.setup.get("folder"))
-    state.calls.append(call)
-    state.running[call.id] = call
+    task = state.plan.tasks[event.task] if event.undoes is None else state.calls.all[event.undoes].task
+    call = Call(event.call, event, task, state.plan.version, state.plan.undoes_on_failure, state.setup.get("folder"))
+    state.calls.all.append(call)
+    state.calls.running[call.id] = call
     if event.side_effects:
-        state.last_effect = call.id
-    if event.approval and state.requests[event.approval].opened.kind == "approval":
-        state.requests[event.approval].status = "used"
+        state.calls.last_effect = call.id
+    if event.approval and state.requests.all[event.approval].opened.kind == "approval":
+        set_request_status(state, state.requests.all[event.approval], "used")
     if event.undoes is not None:
-        state.calls[event.undoes].request = None
+        state.calls.all[event.undoes].request = None
         return
-    call.definition, call.unedited = state.definitions[task.step], task.unedited
+    call.definition, call.unedited = state.plan.definitions[task.step], task.unedited
     if event.resolved and task.fixed:
         call.requested = task.fixed.requested
     if event.side_effects:
-        call.effect = "maybe"
+        set_call_effect(state, call, "maybe")
     if event.once is not None:
-        state.under_key.setdefault(event.once, []).append(call)
-    state.steps_used += 1
-    if state.delegations:
+        state.calls.by_once_key.setdefault(event.once, []).append(call)
+    state.usage.steps += 1
+    if state.planning.delegations:
         state.charge(task.step, "max_steps", 1)
-    state.cost += event.cost
-    task.call, task.state, task.attempts = call, "running", task.attempts + 1
+    state.usage.cost += event.cost
+    set_task_state(state, task, "running")
+    task.call, task.attempts = call, task.attempts + 1
     task.first_started = task.first_started or state.updated
     call.holders.append(task)
-    state.steps[task.step].calls.append(call)
+    state.plan.steps[task.step].calls.append(call)
 
 
 @on(e.CallEnded)
 def _call_ended(state: RunState, event: e.CallEnded) -> None:
-    call = state.calls[event.call]
+    call = state.calls.all[event.call]
     if event.usage:
-        state.add_usage(event.usage)
+        state.usage.add(event.usage)
         state.charge(call.task.step, "max_tokens", event.usage["input_tokens"] + event.usage["output_tokens"])
     if event.changes and call.intent.side_effects:
         effects.note_own_writes(state, call, event.changes)
@@ -84,71 +87,77 @@ def _call_ended(state: RunState, event: e.CallEnded) -> None:
         effects.take_late_report(state, call, event)
     call.may_be_running = event.outcome in e.CUT_OFF and not event.late
     if call.may_be_running:
-        state.stragglers.setdefault(call.intent.digest, set()).add(call.id)
-    elif state.stragglers:
-        state.stragglers.get(call.intent.digest, set()).discard(call.id)
+        state.calls.stragglers.setdefault(call.intent.digest, set()).add(call.id)
+    elif state.calls.stragglers:
+        state.calls.stragglers.get(call.intent.digest, set()).discard(call.id)
 
 
 def _end_open_call(state: RunState, call: Call, event: e.CallEnded) -> None:
     intent, returned = call.intent, event.outcome in ("returned", "unstorable")
     call.outcome, call.error = event.outcome, event.error
     call.was_cut_off |= event.late or event.outcome in e.CUT_OFF
-    state.running.pop(call.id, None)
+    state.calls.running.pop(call.id, None)
     can_be_repeated = intent.undoes is None and (intent.idempotent or not intent.side_effects)
     is_reported = event.outcome in e.CLEAN or (event.outcome == "failed_in_doubt" and intent.undoes is None)
     if returned or can_be_repeated or is_reported:
         settle(state, call, returned, event.result)
         effect = effects.effect_of(call, event)
         effects.set_effect(state, call, "maybe" if effect == "no" and call.counts_others else effect)
-        if state.doubtful and intent.idempotent and call.may_stand:
+        if state.calls.doubtful and intent.idempotent and call.may_be_in_effect:
             effects.count_attempts_as_one(state, call)
     else:
-        call.status = "unknown"
-        state.unknown[call.id] = call
-        if state.waits_for(call):
-            call.task.state, call.task.error = "unknown", event.error
+        set_call_status(state, call, "unknown")
+        state.calls.unknown[call.id] = call
+        if state.plan.waits_for(call):
+            set_task_state(state, call.task, "unknown")
+            call.task.error = event.error
 
 
 @on(e.CallReopened)
 def _call_reopened(state: RunState, event: e.CallReopened) -> None:
-    call = state.unknown[event.call] = state.calls[event.call]
+    call = state.calls.unknown[event.call] = state.calls.all[event.call]
     effects.end_doubt(state, call)
-    call.status, call.request = "unknown", None
+    set_call_status(state, call, "unknown")
+    call.request = None
 
 
 @on(e.Reconciled)
 def _reconciled(state: RunState, event: e.Reconciled) -> None:
-    if event.happened is not None and event.call in state.unknown:
-        settle_unknown(state, state.calls[event.call], event.happened, event.result)
+    if event.happened is not None and event.call in state.calls.unknown:
+        settle_unknown(state, state.calls.all[event.call], event.happened, event.result)
 
 
 @on(e.TaskDeferred)
 def _task_deferred(state: RunState, event: e.TaskDeferred) -> None:
-    task = state.tasks[event.task]
-    task.state, task.not_before, task.error = "pending", event.until, event.error
-    task.retries += event.why == "retry"
-    task.redone += event.why == "redo"
-    if event.why == "changed":
+    task = state.plan.tasks[event.task]
+    set_task_state(state, task, "pending")
+    task.not_before, task.error = event.until, event.error
+    if event.why == "retry":
+        task.retries += 1
+    elif event.why == "redo":
+        task.redone += 1
+    elif event.why == "changed":
         task.on_change = "redo"
 
 
 @on(e.TaskEnded)
 def _task_ended(state: RunState, event: e.TaskEnded) -> None:
-    task = state.tasks[event.task]
+    task = state.plan.tasks[event.task]
     if task.request:
         withdraw_request(state, task)
-    task.state, task.error, task.failure, task.result = event.state, event.error, event.failure, event.result
-    task.labels, task.ended_in = event.labels or NO_LABELS, state.plan_version
+    set_task_state(state, task, event.state)
+    task.error, task.failure, task.result = event.error, event.failure, event.result
+    task.labels, task.ended_in = event.labels or NO_LABELS, state.plan.version
     for holds, *atom in event.effects or ():
-        set_fact(state, task, tuple(atom), holds)
+        state.facts.report(task, tuple(atom), holds)
     if task.items is not None and event.state == "succeeded":
         task.result = [item.result for item in task.items]
     if event.call is not None:
-        _take_call(state, task, state.calls[event.call], event)
+        _take_call(state, task, state.calls.all[event.call], event)
 
 
 def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> None:
-    step, intent = state.steps[task.step], call.intent
+    step, intent = state.plan.steps[task.step], call.intent
     task.call, task.result = call, call.result
     call.passed = call.passed or event.state == "succeeded"
     if event.reused:
@@ -157,47 +166,53 @@ def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> N
         if call not in step.calls:
             step.calls.append(call)
     elif event.state != "cancelled":
-        state.failures[intent.tool] = 0 if event.state == "succeeded" else state.failures.get(intent.tool, 0) + 1
+        state.usage.failures[intent.tool] = (
+            0 if event.state == "succeeded" else state.usage.failures.get(intent.tool, 0) + 1
+        )
     is_kept = step.stale_answer == "keep" or task.on_change == "keep" or event.adopted
     for resource, version in intent.versions.items() if intent.versions and not is_kept else ():
         before, after = (call.changes or {}).get(resource, (None, None))
         seen_as = after if after and before == version else version
-        if resource not in state.readers:
+        if resource not in state.resources.readers:
             watch_path(state, resource)
-        state.readers.setdefault(resource, {}).setdefault(seen_as, set()).add(step.key)
+        state.resources.readers.setdefault(resource, {}).setdefault(seen_as, set()).add(step.key)
         step.reads[resource] = None
     # A loop is a planner asking again for the same thing: equal calls within one plan are not one.
-    if state.planner and "poll" not in state.definitions[step.key] and (step.appended or not event.reused):
+    if (
+        state.planning.planner
+        and "poll" not in state.plan.definitions[step.key]
+        and (step.appended or not event.reused)
+    ):
         content = keys_of(call)[0] if intent.resolved else intent.digest  # a generated id does not make it another call
-        seen = state.outcomes.setdefault(content, [])
+        seen = state.loops.outcomes.setdefault(content, [])
         if not seen or seen[-1][0] != task.version:
             seen.append((task.version, outcome := [event.state, call.result, event.error]))
-            state.trail.append((content, outcome))
+            state.loops.trail.append((content, outcome))
 
 
 @on(e.UndoQueued)
 def _undo_queued(state: RunState, event: e.UndoQueued) -> None:
-    state.undo_queue, state.undo_cause = sorted(event.calls), event.cause
+    state.undo.queue, state.undo.cause = sorted(event.calls), event.cause
     for id in event.calls:
-        state.calls[id].reusable = False
+        state.calls.all[id].reusable = False
 
 
 @on(e.UndoEnded)
 def _undo_ended(state: RunState, event: e.UndoEnded) -> None:
-    call = state.calls[event.call]
+    call = state.calls.all[event.call]
     if call.request and call.request.status == "open":
-        close(state, call.request, "withdrawn")
+        close_request(state, call.request, "withdrawn")
     call.request = None
     if not event.done:
-        state.undo_queue = []
+        state.undo.queue = []
         return
-    if state.undo_queue[-1:] == [call.id]:
-        state.undo_queue.pop()
+    if state.undo.queue[-1:] == [call.id]:
+        state.undo.queue.pop()
     effects.set_effect(state, call, "undone")
-    holders = state.holders_of(call)
-    withdraw_facts(state, holders)
+    holders = state.plan.holders_of(call)
+    state.facts.withdraw(holders)
     for task in holders:
-        task.state = "compensated"
-        step = state.steps[task.step]
-        if step.state in ENDED and step is not task and not any(other.stands for other in step.calls):
-            step.state = "compensated"
+        set_task_state(state, task, "compensated")
+        step = state.plan.steps[task.step]
+        if step.state in ENDED and step is not task and not any(other.is_in_effect for other in step.calls):
+            set_task_state(state, step, "compensated")

@@ -1,7 +1,10 @@
 """Events about the run as a whole."""
 
 from planrail.core import events as e
-from planrail.core.fold.shared import APPLY, on, set_fact
+from planrail.core.fold.shared import (
+    on,
+    set_phase,
+)
 from planrail.core.state import RunState
 from planrail.plans.facts import parse_fact
 from planrail.policy.defaults import APPROVAL_TTL
@@ -10,74 +13,84 @@ from planrail.policy.defaults import APPROVAL_TTL
 @on(e.RunStarted)
 def _run_started(state: RunState, event: e.RunStarted) -> None:
     state.started, state.created = event, state.updated
-    state.goal, state.planners = event.goal, [event.planner] if event.planner else []
-    state.inputs, state.achieve = dict(event.inputs or {}), list(event.achieve or ())
+    state.objective.goal, state.planning.planners = event.goal, [event.planner] if event.planner else []
+    state.objective.inputs, state.objective.achieve = dict(event.inputs or {}), list(event.achieve or ())
     for fact in map(parse_fact, event.facts or ()):
-        set_fact(state, None, fact.atom, fact.holds)
+        state.facts.report(None, fact.atom, fact.holds)
     if event.plan is not None:
-        state.proposal = e.Decided(0, {"decision": "plan", "plan": event.plan})
+        state.planning.proposal = e.Decided(0, {"decision": "plan", "plan": event.plan})
 
 
 @on(e.Resumed)
 def _resumed(state: RunState, event: e.Resumed) -> None:
     before = state.setup.get("budget", {})
-    for name, limit in (event.setup or {}).get("budget", {}).items() if state.raised else ():
+    for name, limit in (event.setup or {}).get("budget", {}).items() if state.raised_limits else ():
         # A limit that the configuration has tightened since holds against one that a person set.
         if type(limit) in (int, float) and all(
-            it is None or it > limit for it in (before.get(name), state.raised.get(name))
+            it is None or it > limit for it in (before.get(name), state.raised_limits.get(name))
         ):
-            state.raised.pop(name, None)
+            state.raised_limits.pop(name, None)
     state.setup = {**state.setup, **(event.setup or {})}
     state.first_setup = state.first_setup or state.setup
     if "policy" in (event.setup or ()):
         ttl = state.setup["policy"].get("approval_ttl", APPROVAL_TTL)
-        for request in state.requests.values():
+        for request in state.requests.all.values():
             request.ttl = request.ttl and min(request.ttl, ttl)
-    state.paused, state.phase = False, "executing"
+    state.paused = False
+    set_phase(state, "executing")
 
 
+@on(e.Interrupted, e.Submitted)
 def _paused(state: RunState, event: e.Event) -> None:
-    state.paused, state.phase = True, "pending"
-
-
-APPLY[e.Interrupted] = APPLY[e.Submitted] = _paused
+    state.paused = True
+    set_phase(state, "pending")
 
 
 @on(e.Waiting)
 def _waiting(state: RunState, event: e.Waiting) -> None:
-    state.phase, state.clock = "waiting_human", None
+    set_phase(state, "waiting_human")
+    state.clock = None
 
 
 @on(e.Stopping)
 def _stopping(state: RunState, event: e.Stopping) -> None:
-    state.stopping, state.asked, state.proposal, state.amending = event, None, None, None
+    state.stopping, state.planning.asked, state.planning.proposal, state.planning.amending = event, None, None, None
 
 
 @on(e.RunEnded)
 def _run_ended(state: RunState, event: e.RunEnded) -> None:
-    state.ended, state.clock, state.asked, state.proposal = event, None, None, None
+    state.ended, state.clock, state.planning.asked, state.planning.proposal = event, None, None, None
 
 
 @on(e.BudgetRaised)
 def _budget_raised(state: RunState, event: e.BudgetRaised) -> None:
-    state.raised |= event.limits
+    state.raised_limits |= event.limits
 
 
 @on(e.Amended)
 def _amended(state: RunState, event: e.Amended) -> None:
     if state.ended or state.stopping:
         return
-    state.raised |= event.budget or {}
-    if state.planner is None:
+    state.raised_limits |= event.budget or {}
+    if state.planning.planner is None:
         return
-    state.asked, state.proposal, state.amending = None, None, state.amending or "amendment"
-    state.refusals, state.failed_plans, state.repairs_in_a_row, state.trigger = [], set(), 0, None
+    state.planning.asked, state.planning.proposal, state.planning.amending = (
+        None,
+        None,
+        state.planning.amending or "amendment",
+    )
+    state.planning.refusals, state.planning.failed_plans, state.planning.repairs_in_a_row, state.planning.trigger = (
+        [],
+        set(),
+        0,
+        None,
+    )
     if event.constraint:
-        state.constraints.append(event.constraint)
+        state.objective.constraints.append(event.constraint)
     if event.goal is not None or event.achieve is not None:
-        state.amending, state.goal = "new_goal", event.goal or ", ".join(event.achieve or ())
-        state.achieve, state.delegated_goal = list(event.achieve or ()), None
-        state.replaced_at = state.plan_version
+        state.planning.amending, state.objective.goal = "new_goal", event.goal or ", ".join(event.achieve or ())
+        state.objective.achieve, state.planning.delegated_goal = list(event.achieve or ()), None
+        state.planning.goal_replaced_at = state.plan.version
 
 
 @on(e.CancelRequested)
@@ -87,17 +100,15 @@ def _cancel_requested(state: RunState, event: e.CancelRequested) -> None:
 
 @on(e.RollbackRequested)
 def _rollback_requested(state: RunState, event: e.RollbackRequested) -> None:
-    state.rollback = event
+    state.undo.rollback = event
 
 
+@on(e.Prepared, e.Resolved, e.Woke)
 def _only_recorded(state: RunState, event: e.Event) -> None:
     pass
-
-
-APPLY[e.Prepared] = APPLY[e.Resolved] = APPLY[e.Woke] = _only_recorded
 
 
 @on(e.FactsObserved)
 def _facts_observed(state: RunState, event: e.FactsObserved) -> None:
     for fact in map(parse_fact, event.facts):
-        set_fact(state, None, fact.atom, fact.holds)
+        state.facts.report(None, fact.atom, fact.holds)

@@ -1,67 +1,83 @@
 """The table of what each event does, and the changes that several kinds of event share."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
 
 from planrail.core import events as e
-from planrail.core.fold.effects import set_effect
-from planrail.core.state import Call, Request, RunState, Task
-from planrail.plans.facts import Atom
+from planrail.core.state import Call, RequestState, RunState, Task
+from planrail.core.state import transitions as t
 from planrail.tools.resources import PathIndex
 
 E = TypeVar("E", bound=e.Event)
-APPLY: dict[type, Callable[[RunState, Any], None]] = {}
+HANDLERS: dict[type, Callable[[RunState, Any], None]] = {}
 
 
-def on(kind: type[E]) -> Callable[[Callable[[RunState, E], None]], None]:
-    return lambda function: APPLY.__setitem__(kind, function)
+def on(*kinds: type[E]) -> Callable[[Callable[[RunState, E], None]], None]:
+    return lambda handler: HANDLERS.update(dict.fromkeys(kinds, handler))
 
 
-def set_fact(state: RunState, source: Task | None, atom: Atom, holds: bool) -> None:
-    state.fact_log.append((source, atom, holds))
-    state.fact_sources[atom] = source
-    (state.facts.add if holds else state.facts.discard)(atom)
+def _note_transition(state: RunState, what: str, table: Mapping[Any, set[Any]], old: str, new: str) -> None:
+    if new not in table[old] and new != old:
+        state.unlisted_transitions.append(f"{what}: {old} -> {new}")
 
 
-def withdraw_facts(state: RunState, tasks: set[Task]) -> None:
-    if tasks and any(entry[0] in tasks for entry in state.fact_log):
-        state.facts = state.facts_without(tasks)
-        state.fact_log = [entry for entry in state.fact_log if entry[0] not in tasks]
-        state.fact_sources = {atom: source for source, atom, _ in state.fact_log}
+def set_phase(state: RunState, phase: t.RunPhase) -> None:
+    _note_transition(state, "run", t.RUN_PHASES, state.phase, phase)
+    state.phase = phase
 
 
-def close(state: RunState, request: Request, status: str) -> None:
-    request.status = status
-    state.open_requests.pop(request.id, None)
-    if state.phase == "waiting_human" and not state.open_requests:
-        state.phase = "pending"
-    task = state.tasks.get(request.opened.task or "")
+def set_task_state(state: RunState, task: Task, new: t.TaskState) -> None:
+    _note_transition(state, "task", t.TASK_STATES, task.state, new)
+    task.state = new
+
+
+def set_call_status(state: RunState, call: Call, status: t.CallStatus) -> None:
+    _note_transition(state, "call", t.CALL_STATUSES, call.status, status)
+    call.status = status
+
+
+def set_call_effect(state: RunState, call: Call, effect: t.Effect) -> None:
+    _note_transition(state, "effect", t.EFFECTS, call.effect, effect)
+    call.effect = effect
+
+
+def set_request_status(state: RunState, request: RequestState, status: t.RequestStatus) -> None:
+    _note_transition(state, "request", t.REQUEST_STATUSES, request.status, status)
+    request.status, request.closed_as = status, None
+
+
+def close_request(state: RunState, request: RequestState, closed_as: str) -> None:
+    """`closed_as` is the new status, with any cause after it, as in "void: it has expired"."""
+    set_request_status(state, request, cast(t.RequestStatus, re.split("[: ]", closed_as, maxsplit=1)[0]))
+    request.closed_as = closed_as
+    state.requests.open.pop(request.id, None)
+    state.requests.open_about_the_run.pop(request.id, None)
+    if state.phase == "waiting_human" and not state.requests.open:
+        set_phase(state, "pending")
+    task = state.plan.tasks.get(request.opened.task or "")
     if task and task.request is request and task.state == "waiting_human":
-        task.state = "pending"
+        set_task_state(state, task, "pending")
 
 
 def withdraw_request(state: RunState, task: Task) -> None:
     if task.request and task.request.status in ("open", "granted", "edited"):
-        close(state, task.request, "void: its step was changed, stopped or made stale")
+        close_request(state, task.request, "void: its step was changed, stopped or made stale")
 
 
 def watch_path(state: RunState, resource: str) -> None:
-    state.read_paths = state.read_paths or PathIndex()
-    state.read_paths.add(resource)
-
-
-def settle_unknown(state: RunState, call: Call, happened: bool, result: Any) -> None:
-    """On the word of `reconcile` or of a person."""
-    settle(state, call, happened, result)
-    set_effect(state, call, "yes" if happened else "no")
+    state.resources.read_paths = state.resources.read_paths or PathIndex()
+    state.resources.read_paths.add(resource)
 
 
 def settle(state: RunState, call: Call, returned: bool, result: Any) -> None:
-    state.unknown.pop(call.id, None)
+    """The call is no longer open."""
+    state.calls.unknown.pop(call.id, None)
     if call.request and call.request.status == "open":
-        close(state, call.request, "settled: the call's outcome is known")
-    call.status, call.ended_before = "returned" if returned else "failed", len(state.calls)
+        close_request(state, call.request, "settled: the call's outcome is known")
+    set_call_status(state, call, "returned" if returned else "failed")
+    call.ended_before = len(state.calls.all)
     if call.intent.writes:
-        state.writers.append(call)
+        state.calls.writers.append(call)
     if returned and call.intent.undoes is None:
         call.result = result

@@ -7,7 +7,7 @@ from planrail import values
 from planrail.checks.report import Diagnostic
 from planrail.core.execution.compensation import can_undo
 from planrail.core.state import ENDED, NOT_BEGUN, Call, Task
-from planrail.core.turn import Work
+from planrail.core.turn import TurnContext
 from planrail.plans.document import Plan, Step
 from planrail.plans.graph import Graph
 from planrail.plans.references import Reference, fill
@@ -29,12 +29,12 @@ class Revision:
     must_wait: bool = False  # for a call whose outcome decides what has to be undone
 
 
-def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
+def revise(turn: TurnContext, proposed: Plan, remove: list[str] | None) -> Revision:
     """`proposed` holds the steps to put in. With no `remove` it is a replacement: unfinished steps it omits go."""
-    if not work.state.plan_version:
+    if not turn.state.plan.version:
         return Revision(Graph(proposed), proposed.steps)
-    tasks, old = work.state.steps, {id: node.step for id, node in work.graph.nodes.items()}
-    proposed = proposed.model_copy(update={"steps": [_reopened(work, step) for step in proposed.steps]})
+    tasks, old = turn.state.plan.steps, {id: node.step for id, node in turn.graph.nodes.items()}
+    proposed = proposed.model_copy(update={"steps": [_reopened(turn, step) for step in proposed.steps]})
     incoming = {step.id: step for step in reversed(proposed.steps)}
     faults = [
         Diagnostic("unknown_dependency", f'remove names "{id}", which is not a step.', "Name a step of the plan.")
@@ -42,10 +42,10 @@ def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
         if id not in old
     ]
     unwanted = set(old if remove is None else remove) - incoming.keys()
-    if work.state.whole_of:
-        unwanted = {id for id in old if id not in incoming and _goes(work, id, incoming, unwanted, remove is None)}
-    gone = {id for id in unwanted & old.keys() if not _is_finished(work, old[id])}
-    changes = {id: how for id in incoming if id in old and (how := _change(work, old[id], incoming[id]))}
+    if turn.state.plan.whole_of:
+        unwanted = {id for id in old if id not in incoming and _goes(turn, id, incoming, unwanted, remove is None)}
+    gone = {id for id in unwanted & old.keys() if not _is_finished(turn, old[id])}
+    changes = {id: how for id in incoming if id in old and (how := _change(turn, old[id], incoming[id]))}
     upsert = [
         _without_parts(step, gone)
         for step in proposed.steps
@@ -57,7 +57,7 @@ def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
     graph = Graph(proposed.model_copy(update={"steps": [*kept, *added]}))
 
     roots = [id for id, how in changes.items() if how != "excused"]
-    superseded = _parts_of_redefined_steps(work, incoming, changes)
+    superseded = _parts_of_redefined_steps(turn, incoming, changes)
     changed = [*roots, *(id for id in superseded if id not in gone)]
     followers = [follower.id for id in changed for follower in graph.nodes[id].followers]
     behind = graph.downstream(id for id in followers if id not in superseded) - superseded.keys()
@@ -80,42 +80,42 @@ def revise(work: Work, proposed: Plan, remove: list[str] | None) -> Revision:
             faults.append(
                 Diagnostic("goal_dropped", f"The revision drops `{min(dropped)}`.", "Keep the step's criteria.", id)
             )
-    _account_for_effects(work, revision, superseded)
+    _account_for_effects(turn, revision, superseded)
     return revision
 
 
-def _reopened(work: Work, step: Step) -> Step:
+def _reopened(turn: TurnContext, step: Step) -> Step:
     """An open step loses its parts if its goal changes, or its condition does before it has finished."""
-    old = work.graph.nodes[step.id].step if step.parts is not None and step.id in work.graph.nodes else None
+    old = turn.graph.nodes[step.id].step if step.parts is not None and step.id in turn.graph.nodes else None
     if old is None or old.parts is None:
         return step
-    if old.goal == step.goal and (old.when == step.when or _is_finished(work, old)):
+    if old.goal == step.goal and (old.when == step.when or _is_finished(turn, old)):
         return step
     if new_parts := [id for id in step.parts or () if id not in old.parts]:
         return step.model_copy(update={"parts": new_parts})
     return step.model_copy(update={"parts": None, "output": None, "partial": False})
 
 
-def _goes(work: Work, id: str, incoming: dict[str, Step], unwanted: set[str], is_replacement: bool) -> bool:
+def _goes(turn: TurnContext, id: str, incoming: dict[str, Step], unwanted: set[str], is_replacement: bool) -> bool:
     """Parts go with their open step. Those that another planner wrote stay with it, if a replacement omits them."""
-    whole = work.state.whole_of.get(id)
+    whole = turn.state.plan.whole_of.get(id)
     if whole is None or (whole in incoming and id in (incoming[whole].parts or ())):
         return id in unwanted
-    if id in unwanted and not (is_replacement and whole in work.state.delegations):
+    if id in unwanted and not (is_replacement and whole in turn.state.planning.delegations):
         return True
     if whole in incoming:
-        return _change(work, work.graph.nodes[whole].step, incoming[whole]) not in (None, "excused")
-    return _goes(work, whole, incoming, unwanted, is_replacement)
+        return _change(turn, turn.graph.nodes[whole].step, incoming[whole]) not in (None, "excused")
+    return _goes(turn, whole, incoming, unwanted, is_replacement)
 
 
-def _parts_of_redefined_steps(work: Work, incoming: dict[str, Step], changes: dict[str, str]) -> dict[str, str]:
+def _parts_of_redefined_steps(turn: TurnContext, incoming: dict[str, Step], changes: dict[str, str]) -> dict[str, str]:
     """What they did was for a goal that their step no longer has. Each is given with that step."""
-    nodes = work.graph.nodes
+    nodes = turn.graph.nodes
     wholes = {id for id in changes if incoming[id].goal != nodes[id].step.goal}
     return {
         part: whole
-        for part in (work.state.whole_of if wholes else ())
-        for whole in work.state.enclosing(part)[1:]
+        for part in (turn.state.plan.whole_of if wholes else ())
+        for whole in turn.state.plan.enclosing(part)[1:]
         if whole in wholes and part not in incoming
     }
 
@@ -128,8 +128,8 @@ def _only_its_parts_differ(old: Step, new: Step) -> bool:
     return old.goal is not None and promises_no_less and as_before == old
 
 
-def _is_finished(work: Work, step: Step) -> bool:
-    state = work.state.steps[step.id].state
+def _is_finished(turn: TurnContext, step: Step) -> bool:
+    state = turn.state.plan.steps[step.id].state
     return state in ENDED and (state != "failed" or step.optional)
 
 
@@ -139,8 +139,8 @@ def _without_parts(step: Step, gone: set[str]) -> Step:
     return step.model_copy(update={"parts": [id for id in step.parts or () if id not in gone]})
 
 
-def _change(work: Work, old: Step, new: Step) -> str | None:
-    task = work.state.steps[old.id]
+def _change(turn: TurnContext, old: Step, new: Step) -> str | None:
+    task = turn.state.plan.steps[old.id]
     if values.digest([getattr(old, name) for name in _CALL_FIELDS]) != values.digest(
         [getattr(new, name) for name in _CALL_FIELDS]
     ):
@@ -153,26 +153,26 @@ def _change(work: Work, old: Step, new: Step) -> str | None:
     return "expanded" if new.parts is not None and old.parts is None else "retried"
 
 
-def _account_for_effects(work: Work, revision: Revision, superseded: dict[str, str]) -> None:
-    state, graph, redone = work.state, work.graph, set(revision.reset)
+def _account_for_effects(turn: TurnContext, revision: Revision, superseded: dict[str, str]) -> None:
+    state, graph, redone = turn.state, turn.graph, set(revision.reset)
     revision.left_behind = {
         id: [node.id for node in graph.order if graph.precedes(node, graph.nodes[id])]
         for id in revision.remove
-        if any(call.intent.side_effects for call in state.steps[id].calls)
+        if any(call.intent.side_effects for call in state.plan.steps[id].calls)
     }
-    outdated = {call: id for id in revision.reset for call in state.steps[id].calls}
-    outdated |= {call: whole for id, whole in superseded.items() for call in state.steps[id].calls}
+    outdated = {call: id for id in revision.reset for call in state.plan.steps[id].calls}
+    outdated |= {call: whole for id, whole in superseded.items() for call in state.plan.steps[id].calls}
     # Removing a step does not hide its effect from a change to what it rested on.
-    for call in state.calls if redone else ():
+    for call in state.calls.all if redone else ():
         if call.intent.undoes is None and (above := redone.intersection(_rested_on(call, revision))):
             outdated.setdefault(call, min(above))
-    retried = [call for id in revision.retry for call in state.steps[id].calls]
+    retried = [call for id in revision.retry for call in state.plan.steps[id].calls]
     revision.must_wait = any(call.is_open and call.intent.side_effects for call in (*outdated, *retried))
     leaving = {*redone, *revision.remove, *superseded}
     for call, id in outdated.items():
-        if not call.stands or any(t.step not in leaving and _still_has(work, t, call) for t in call.holders):
+        if not call.is_in_effect or any(t.step not in leaving and _still_has(turn, t, call) for t in call.holders):
             continue
-        if can_undo(work, call):
+        if can_undo(turn, call):
             revision.undo.append(call)
         else:
             message = f"The revision reruns this step, but {call.intent.tool} took effect and cannot be undone."
@@ -180,20 +180,20 @@ def _account_for_effects(work: Work, revision: Revision, superseded: dict[str, s
             revision.faults.append(Diagnostic("irreversible", message, hint, id))
 
 
-def _still_has(work: Work, holder: Task, call: Call) -> bool:
+def _still_has(turn: TurnContext, holder: Task, call: Call) -> bool:
     """A step that went stale has a new task, and its calls stay its own: a person may yet keep them."""
-    step = work.state.steps.get(holder.step)
+    step = turn.state.plan.steps.get(holder.step)
     may_be_kept = step is not None and step.went_stale and call.reusable and not call.intent.idempotent
-    return may_be_kept or work.state.tasks.get(holder.key) is holder
+    return may_be_kept or turn.state.plan.tasks.get(holder.key) is holder
 
 
 def _rested_on(call: Call, revision: Revision) -> list[str]:
     return call.rested_on or revision.left_behind.get(call.task.step, [])
 
 
-def describe(work: Work, revision: Revision) -> list[str]:
+def describe(turn: TurnContext, revision: Revision) -> list[str]:
     """The diff between two versions, one line a step."""
-    old = work.state.definitions
+    old = turn.state.plan.definitions
     lines = [f"- {id}" for id in revision.remove]
     for step in revision.upsert:
         new = step.model_dump(by_alias=True, exclude_defaults=True)

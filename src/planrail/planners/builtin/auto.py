@@ -6,16 +6,16 @@ from typing import Any
 
 from planrail.core.planner_api import PlannerContext, without_remarks
 from planrail.planners import decisions
-from planrail.planners.builtin.routing import ladder
+from planrail.planners.builtin.routing import choose_planners
 from planrail.planners.builtin.saved import fitting
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 
 _PATIENCE = 2  # refusals in a row
 
 
 class AutoPlanner:
-    def __init__(self, assets: Assets, create: Callable[[str, Assets], Any]) -> None:
-        self.assets, self._create = assets, create
+    def __init__(self, deps: PlannerDeps, create: Callable[[str, PlannerDeps], Any]) -> None:
+        self.deps, self._create = deps, create
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         notes, said = decisions.notes_of(context), None
@@ -31,7 +31,7 @@ class AutoPlanner:
             if can_escalate and len(context.refusals) >= _PATIENCE:
                 stuck = f"was refused {len(context.refusals)} times"
             else:
-                decision: dict[str, Any] = await self._create(rungs[0], self.assets).next_step(context)
+                decision: dict[str, Any] = await self._create(rungs[0], self.deps).next_step(context)
                 if not (can_escalate and (stuck := _why_stuck(rungs[0], decision, context))):
                     break
                 reasons += [decision["reason"]] if decision["decision"] == "give_up" else []
@@ -45,13 +45,13 @@ class AutoPlanner:
         return {**decision, "reason_summary": summary, "notes": notes}
 
     def _choose(self, context: PlannerContext) -> tuple[list[str], str]:
-        rungs, why = ladder(
-            context, has_model=bool(self.assets.models), has_simulator=bool(self.assets.settings.simulator)
+        rungs, why = choose_planners(
+            context, has_model=bool(self.deps.models), has_simulator=bool(self.deps.settings.simulator)
         )
-        if context.plan and context.plan.steps and context.trigger == "failure" and self.assets.models:
+        if context.plan and context.plan.steps and context.trigger == "failure" and self.deps.models:
             return ["plan", "react"], "a plan that was given has failed"
-        if fitting(self.assets, context):
-            more = rungs if self.assets.models or context.achieve else []
+        if fitting(self.deps, context):
+            more = rungs if self.deps.models or context.achieve else []
             return ["saved", *more], "a saved plan fits, and costs no model call"
         return rungs, why
 

@@ -8,7 +8,7 @@ from planrail import values
 from planrail.core.planner_api import PlannerContext
 from planrail.planners import decisions
 from planrail.planners.llm.argument_repair import question_for
-from planrail.plans.facts import Atom, Fact, match_holes, parse_fact
+from planrail.plans.facts import Atom, Fact, match_placeholders, parse_fact
 from planrail.plans.references import Path, escape, parse, references
 from planrail.text import listed, nearest
 from planrail.tools.resources import first_overlap
@@ -20,11 +20,11 @@ MAX_NESTING = 60
 _NOTHING: Mapping[str, Any] = {}
 
 
-class NoWay(Exception):
+class Unreachable(Exception):
     """This branch cannot be completed. The message says why."""
 
 
-class Question(Exception):
+class NeedsInput(Exception):
     """The user must be asked, as when a parameter has no source, or several."""
 
     def __init__(self, decision: dict[str, Any]) -> None:
@@ -70,7 +70,7 @@ class Chain:
             for fact in unmet:
                 if not self._holds(fact):
                     self._achieve(fact, trail, given)
-        raise NoWay(f"meeting one of {listed(map(str, facts))} keeps undoing another")
+        raise Unreachable(f"meeting one of {listed(map(str, facts))} keeps undoing another")
 
     def _holds(self, fact: Fact) -> bool:
         if (fact.atom in self.facts) == fact.holds:
@@ -82,15 +82,17 @@ class Chain:
             (spec, bound)
             for spec in self.specs
             for effect in map(parse_fact, spec.effects)
-            if effect.holds == fact.holds and (bound := match_holes(effect.atom, fact.atom)) is not None
+            if effect.holds == fact.holds and (bound := match_placeholders(effect.atom, fact.atom)) is not None
         ]
 
     def _achieve(self, fact: Fact, trail: tuple[Any, ...], given: Mapping[str, Any]) -> None:
         if fact in trail:
-            raise NoWay(f"{fact} would be needed in order to get {fact}")
+            raise Unreachable(f"{fact} would be needed in order to get {fact}")
         predicates = {parse_fact(effect).atom[0] for spec in self.specs for effect in spec.effects}
         meant = fact.atom[0] not in predicates and nearest(fact.atom[0], sorted(predicates))
-        problem: Exception = NoWay(f"no tool has the effect {fact}" + (f' (did you mean "{meant}"?)' if meant else ""))
+        problem: Exception = Unreachable(
+            f"no tool has the effect {fact}" + (f' (did you mean "{meant}"?)' if meant else "")
+        )
         for number, (spec, bound) in enumerate(self._achievers(fact)):
             steps, facts = list(self.steps), set(self.facts)
             try:
@@ -102,10 +104,10 @@ class Chain:
                 )
                 if self._holds(fact):
                     return
-                raise NoWay(f"{spec.name} cannot be made to give {fact}")
-            except (NoWay, Question) as error:
+                raise Unreachable(f"{spec.name} cannot be made to give {fact}")
+            except (Unreachable, NeedsInput) as error:
                 self.steps, self.facts = steps, facts
-                if number == 0 or (isinstance(error, Question) and not isinstance(problem, Question)):
+                if number == 0 or (isinstance(error, NeedsInput) and not isinstance(problem, NeedsInput)):
                     problem = error
         raise problem
 
@@ -130,7 +132,7 @@ class Chain:
         """
         self._tries += 1
         if self._tries > MAX_TRIES or len(trail) > MAX_NESTING:
-            raise NoWay("working backward did not settle; a plan of this shape needs a search")
+            raise Unreachable("working backward did not settle; a plan of this shape needs a search")
         stated = {**given, **bound}
         arguments: dict[str, Any] = {}
         for name in spec.takes.fields:
@@ -167,9 +169,9 @@ class Chain:
         elif len(chosen or sources) == 1:
             self._fill_from((chosen or sources)[0], spec, name, arguments, stated, trail)
         elif name in spec.takes.required and not sources and (failed := sources_of(spec, name, self._avoided)):
-            raise NoWay(f"only {failed[0].spec.name} can give {name}")
+            raise Unreachable(f"only {failed[0].spec.name} can give {name}")
         elif name in spec.takes.required or sources:
-            raise Question(question_for(spec, name, [source.spec.name for source in sources]))
+            raise NeedsInput(question_for(spec, name, [source.spec.name for source in sources]))
 
     def _fill_from(
         self,
@@ -183,7 +185,7 @@ class Chain:
         steps, facts = list(self.steps), set(self.facts)
         try:
             arguments[name] = source.reference(self.call(source.spec, {}, trail, stated))
-        except (NoWay, Question):
+        except (Unreachable, NeedsInput):
             if name in spec.takes.required:
                 raise
             self.steps, self.facts = steps, facts  # the default will do

@@ -12,7 +12,7 @@ from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import decisions
 from planrail.planners.builtin import solver_support
 from planrail.planners.builtin.routing import states_a_problem
-from planrail.planners.deps import Assets, role_in
+from planrail.planners.deps import PlannerDeps, role_in
 from planrail.planners.llm import prompts
 from planrail.plans.references import escape
 from planrail.solvers.constraints.explanations import read_back, told
@@ -40,8 +40,8 @@ If the user wants an entry carried out, add "call": {"tool": "...", "arguments":
 
 
 class ConstraintsPlanner:
-    def __init__(self, assets: Assets) -> None:
-        self.assets = assets
+    def __init__(self, deps: PlannerDeps) -> None:
+        self.deps = deps
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         notes, is_given = decisions.notes_of(context), states_a_problem(context.inputs) and not context.open_step
@@ -65,7 +65,7 @@ class ConstraintsPlanner:
             problem = read_problem(document)
         except (UnreadableReply, InputError) as error:
             return decisions.give_up(str(error)) if is_given else decisions.unreadable(str(error), notes)
-        seconds = solver_support.seconds_for(self.assets, context)
+        seconds = solver_support.seconds_for(self.deps, context)
         solution = await solver_support.in_a_thread(lambda: solve_constraints(problem, seconds=seconds))
         if solution.cost is None:
             reading = "" if is_given else ", as the model read the goal,"
@@ -87,7 +87,7 @@ class ConstraintsPlanner:
             Message("user", prompts.situation(context)),
             *prompts.repair_exchange(context, "Reply again with the whole problem, corrected."),
         ]
-        reply = await self.assets.ask(
+        reply = await self.deps.ask(
             context, role_in(context), messages, {"type": "object", "additionalProperties": True}
         )
         notes["reply"] = shorten(reply.text, 20_000)
@@ -103,7 +103,7 @@ class ConstraintsPlanner:
     async def _finish(self, context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
         output, problem = dict(notes["solution"]), read_problem(notes["problem"])
         if "unused" in notes:
-            said = await solver_support.explanation(self.assets, context, told(problem, Solution(**notes["solution"])))
+            said = await solver_support.explanation(self.deps, context, told(problem, Solution(**notes["solution"])))
             output |= {"reading": read_back(problem), "unused": notes["unused"], "explanation": said}
         return {"decision": "finish", "output": escape(output)}
 

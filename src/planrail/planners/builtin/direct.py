@@ -5,7 +5,7 @@ from typing import Any
 from planrail.core.planner_api import PlannerContext
 from planrail.models.base import Message
 from planrail.planners import decisions
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import argument_repair, prompts, tool_calling, unsourced_values
 from planrail.planners.llm.tool_calling import Call
 from planrail.plans.references import Path, escape
@@ -18,8 +18,8 @@ say so."""
 
 
 class DirectPlanner:
-    def __init__(self, assets: Assets) -> None:
-        self.assets = assets
+    def __init__(self, deps: PlannerDeps) -> None:
+        self.deps = deps
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         if context.trigger == "idle":
@@ -34,7 +34,7 @@ class DirectPlanner:
             return _checklist(context, notes)
         functions = [tool_calling.function_of(spec) for spec in context.relevant_tools]
         request = [Message("user", prompts.request(context))]
-        answer = await tool_calling.ask_for_calls(self.assets, context, "execution", _INSTRUCTIONS, functions, request)
+        answer = await tool_calling.ask_for_calls(self.deps, context, "execution", _INSTRUCTIONS, functions, request)
         if answer.fault:
             return decisions.give_up(answer.fault)
         return argument_repair.instead_of_calls(context, answer) or _checklist(context, {"calls": answer.calls})

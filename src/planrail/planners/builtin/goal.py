@@ -8,9 +8,9 @@ from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply
 from planrail.planners import decisions
 from planrail.planners.builtin import goal_prompt
-from planrail.planners.builtin.backward_chaining import Chain, NoWay, Question
+from planrail.planners.builtin.backward_chaining import Chain, NeedsInput, Unreachable
 from planrail.planners.builtin.goal_calls import NamedCalls
-from planrail.planners.deps import Assets, role_in
+from planrail.planners.deps import PlannerDeps, role_in
 from planrail.planners.llm import argument_repair, prompts, unsourced_values
 from planrail.planners.llm.tool_calling import Call, ask_for_calls
 from planrail.plans.facts import parse_fact
@@ -20,8 +20,8 @@ _REPAIR = "Reply again with all the calls, corrected."
 
 
 class GoalPlanner:
-    def __init__(self, assets: Assets) -> None:
-        self.assets = assets
+    def __init__(self, deps: PlannerDeps) -> None:
+        self.deps = deps
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         if context.trigger == "idle":
@@ -38,7 +38,7 @@ class GoalPlanner:
         in_words = context.goal != ", ".join(context.achieve) and not (
             context.plan and context.achieve and "calls" not in notes
         )
-        if not self.assets.models or (context.achieve and not in_words):
+        if not self.deps.models or (context.achieve and not in_words):
             return self._from_facts(context, notes)
         # Code first: the same calls may still work, by another route or with a new answer.
         if notes.get("calls") and (context.trigger == "answer" or (context.scope == "step" and not context.refusals)):
@@ -60,12 +60,12 @@ class GoalPlanner:
     async def from_words(self, context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
         if not context.tools:
             return decisions.decline("No tool fits: none may be used here.")
-        offers = {spec.name: goal_prompt.Offer.of(spec, context.tools) for spec in context.relevant_tools}
+        offers = {spec.name: goal_prompt.FlattenedTool.of(spec, context.tools) for spec in context.relevant_tools}
         functions = [offer.function() for offer in offers.values()]
         request = prompts.request(context) + goal_prompt.reminder(context.goal, context.relevant_tools)
         conversation = [Message("user", request), *prompts.repair_exchange(context, _REPAIR)]
         answer = await ask_for_calls(
-            self.assets, context, role_in(context), goal_prompt.INSTRUCTIONS, functions, conversation
+            self.deps, context, role_in(context), goal_prompt.INSTRUCTIONS, functions, conversation
         )
         notes = {**notes, "reply": answer.reply, "avoid": []}
         if answer.fault:
@@ -88,7 +88,7 @@ class GoalPlanner:
         return (is_a_retry and _ask_about_a_guess(context, calls, notes)) or decision
 
 
-def _grounded(named: list[Call], offers: dict[str, goal_prompt.Offer], context: PlannerContext) -> list[Call]:
+def _grounded(named: list[Call], offers: dict[str, goal_prompt.FlattenedTool], context: PlannerContext) -> list[Call]:
     """What a look-up can give is in doubt unless the user said it."""
     calls = []
     for call in named:
@@ -112,7 +112,7 @@ def _grounded(named: list[Call], offers: dict[str, goal_prompt.Offer], context: 
 
 
 def _completed(
-    call: dict[str, Any], calls: list[dict[str, Any]], offers: dict[str, goal_prompt.Offer]
+    call: dict[str, Any], calls: list[dict[str, Any]], offers: dict[str, goal_prompt.FlattenedTool]
 ) -> dict[str, Any]:
     """Models often name a look-up that another call already implies, with fewer of its values. It is the same one."""
     for other in calls:
@@ -133,9 +133,9 @@ def _derive(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
         named.add_all()
         goals = [parse_fact(text) for text in context.achieve]
         chain.achieve_all(goals)
-    except Question as question:
+    except NeedsInput as question:
         return {"notes": notes, **question.decision}
-    except NoWay as problem:
+    except Unreachable as problem:
         return decisions.give_up(
             f"No other way was found: {problem}." if notes["avoid"] else f"No tool fits: {problem}."
         )

@@ -4,7 +4,7 @@ from typing import Any
 
 from planrail import values
 from planrail.core.planner_api import PlannerContext
-from planrail.planners.builtin.backward_chaining import Chain, NoWay, Question
+from planrail.planners.builtin.backward_chaining import Chain, NeedsInput, Unreachable
 from planrail.planners.llm import unsourced_values
 from planrail.planners.llm.tool_calling import Call
 from planrail.plans.references import escape
@@ -26,7 +26,7 @@ class NamedCalls:
         last_effect, before_effect = None, list[str]()
         for number, call in enumerate(self._calls):
             if (spec := specs.get(call["tool"])) is None:
-                raise NoWay(f"{call['tool']} has failed, or may no longer be used")
+                raise Unreachable(f"{call['tool']} has failed, or may no longer be used")
             # The second "on" of on, off, on is a call of its own, and so is any repeat of one that is not idempotent.
             id = self._add(number, spec, before_effect if spec.idempotent else self.ids)
             if last_effect:  # the user's order stands: a notice must not go out before, or without, what it announces
@@ -43,7 +43,7 @@ class NamedCalls:
         chain.wanted, chain.sources = {}, call.get("sources", {})
         try:
             id = chain.call(spec, own, given=stated, apart_from=apart_from)
-        except Question:
+        except NeedsInput:
             self._settle_doubts(number, spec)  # this question comes first, since it can show what the model wrote
             raise
         remarks = self._settle_doubts(number, spec)
@@ -66,7 +66,7 @@ class NamedCalls:
             sources = self._sources(taker, name)
             is_looked_up = len(sources) == 1 and name in taker.takes.required and name not in self._context.inputs
             if self._unused_amounts or not is_looked_up or self._acts_unseen(spec) or self._acts_unseen(taker):
-                raise Question(unsourced_values.question(self._notes, number, taker, name, sources=sources))
+                raise NeedsInput(unsourced_values.question(self._notes, number, taker, name, sources=sources))
             remarks.append(f"{wrote}; {taker.name} gets it from {sources[0]}.")
         return remarks
 
@@ -80,7 +80,7 @@ class NamedCalls:
             is_amount = schema.types - {"null"} <= {"integer", "number"}
             if is_amount and name not in given and (sources := self._sources(spec, name)):
                 why = f"You said {listed(self._unused_amounts)}, which no call uses."
-                raise Question(unsourced_values.question(self._notes, number, spec, name, why, sources))
+                raise NeedsInput(unsourced_values.question(self._notes, number, spec, name, why, sources))
 
     def _ask_about_a_repeat(self, number: int, spec: ToolSpec, id: str) -> None:
         """It may be a stammer or be meant, and only the user knows which."""
@@ -88,7 +88,7 @@ class NamedCalls:
             return
         made = {step.id: values.digest(step.arguments) for step in self._chain.steps if step.spec is spec}
         if id in made and any(made.get(earlier) == made[id] for earlier in self.ids):
-            raise Question(unsourced_values.repeat_question(self._notes, number))
+            raise NeedsInput(unsourced_values.repeat_question(self._notes, number))
 
     def _acts_unseen(self, spec: ToolSpec) -> bool:
         return spec.has_side_effects and not unsourced_values.has_approver(self._context, spec)

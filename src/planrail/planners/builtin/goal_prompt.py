@@ -20,7 +20,7 @@ If none of the functions is made for the request, say so and make no call."""
 
 
 @dataclass(frozen=True)
-class Offer:
+class FlattenedTool:
     """A tool as the model sees it: with the parameters of the look-ups behind it, which a user would know."""
 
     spec: ToolSpec
@@ -29,7 +29,7 @@ class Offer:
     lookups: set[str]
 
     @classmethod
-    def of(cls, spec: ToolSpec, specs: Sequence[ToolSpec]) -> "Offer":
+    def of(cls, spec: ToolSpec, specs: Sequence[ToolSpec]) -> "FlattenedTool":
         offer = cls(spec, {}, {}, set())
         offer._gather(spec, specs, {spec.name}, skip=set())
         return offer

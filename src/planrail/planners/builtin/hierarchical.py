@@ -9,7 +9,7 @@ from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import decisions
 from planrail.planners.builtin.saved import fitting, next_saved
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import prompts
 from planrail.plans.rewrite import with_free_ids
 from planrail.text import shorten, suggest
@@ -26,20 +26,20 @@ Split the user's goal into a few milestones. Reply with JSON: {"milestones": [{"
 
 
 class HierarchicalPlanner:
-    def __init__(self, assets: Assets) -> None:
-        self.assets = assets
+    def __init__(self, deps: PlannerDeps) -> None:
+        self.deps = deps
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         if context.trigger == "idle":
             return decisions.FINISH
         if context.trigger == "open_step":
             context = decisions.afresh(context)
-        if decision := next_saved(self.assets, context):
+        if decision := next_saved(self.deps, context):
             steps = [self._assigned(step, context) for step in decision["plan"]["steps"]]
             return {**decision, "plan": {**decision["plan"], "steps": steps}}
-        if not self.assets.models:
+        if not self.deps.models:
             return decisions.give_up("No saved plan that fits is left, and there is no model to ask.")
-        reply = await self.assets.ask(context, "planning", self._messages(context), self._reply_schema())
+        reply = await self.deps.ask(context, "planning", self._messages(context), self._reply_schema())
         notes = {**decisions.notes_of(context), "reply": shorten(reply.text, 20_000)}
         try:
             answer = extract(reply, lambda value: isinstance(value, dict) and "milestones" in value)
@@ -52,12 +52,12 @@ class HierarchicalPlanner:
 
     def _messages(self, context: PlannerContext) -> list[Message]:
         lines = [_INSTRUCTIONS]
-        if self.assets.workers:
+        if self.deps.workers:
             lines.append('A milestone may name the "worker" that suits it:')
-            lines += [f"- {name}: {prompts.summary(about)}" for name, about in self.assets.workers.items()]
-        if self.assets.saved:
+            lines += [f"- {name}: {prompts.summary(about)}" for name, about in self.deps.workers.items()]
+        if self.deps.saved:
             lines += ["These milestones have ready plans. Use their wording where they fit:"]
-            lines += dict.fromkeys(f"- {saved.plan.goal}" for saved in self.assets.saved if saved.plan.goal)
+            lines += dict.fromkeys(f"- {saved.plan.goal}" for saved in self.deps.saved if saved.plan.goal)
         lines += ["Tools:", *(f"- {t.name}: {prompts.summary(t.description, 120)}" for t in context.relevant_tools)]
         request = prompts.situation(context)
         if earlier := [step for step in decisions.own_steps(context) if step.goal]:
@@ -70,8 +70,8 @@ class HierarchicalPlanner:
 
     def _reply_schema(self) -> dict[str, Any]:
         fields: dict[str, Any] = {"goal": {"type": "string"}, "needs": {"type": "array", "items": {"type": "integer"}}}
-        if self.assets.workers:
-            fields["worker"] = {"enum": list(self.assets.workers)}
+        if self.deps.workers:
+            fields["worker"] = {"enum": list(self.deps.workers)}
         milestones = {"type": "array", "items": {"type": "object", "properties": fields, "required": ["goal"]}}
         return {"type": "object", "properties": {"milestones": milestones}, "required": ["milestones"]}
 
@@ -90,9 +90,9 @@ class HierarchicalPlanner:
             if not isinstance(needs, list) or any(n not in others for n in needs):  # so keep the written order too
                 needs = [number - 1, *(needs if isinstance(needs, list) else ())]
             needs = [n for n in others if n in needs]
-            if worker is not None and not (isinstance(worker, str) and worker in self.assets.workers):
+            if worker is not None and not (isinstance(worker, str) and worker in self.deps.workers):
                 name = values.as_text(worker)
-                raise UnreadableReply(f'There is no worker "{name}". {suggest(name, self.assets.workers)}')
+                raise UnreadableReply(f'There is no worker "{name}". {suggest(name, self.deps.workers)}')
             step = {"id": f"m{number}", "goal": entry["goal"], "depends_on": [f"m{n}" for n in needs]}
             steps.append(self._assigned({**step, "planner": worker}, context))
         return steps
@@ -100,9 +100,9 @@ class HierarchicalPlanner:
     def _assigned(self, step: dict[str, Any], context: PlannerContext) -> dict[str, Any]:
         if "goal" not in step:
             return step
-        has_method = step["goal"] != context.goal and fitting(self.assets, replace(context, goal=step["goal"]))
-        planner = step.get("planner") or (self.assets.name if has_method else self.assets.settings.milestone_planner)
-        budget = self.assets.settings.milestone_budget.model_dump(exclude_none=True)
+        has_method = step["goal"] != context.goal and fitting(self.deps, replace(context, goal=step["goal"]))
+        planner = step.get("planner") or (self.deps.name if has_method else self.deps.settings.milestone_planner)
+        budget = self.deps.settings.milestone_budget.model_dump(exclude_none=True)
         return {"budget": budget, **step, "planner": planner}
 
     def _proposal(self, context: PlannerContext, steps: list[dict[str, Any]], notes: dict[str, Any]) -> dict[str, Any]:

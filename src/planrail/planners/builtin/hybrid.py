@@ -7,15 +7,15 @@ from planrail.core.planner_api import PlannerContext
 from planrail.planners import decisions
 from planrail.planners.builtin.goal import GoalPlanner
 from planrail.planners.builtin.react import next_calls
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.text import listed
 
 MOST_LOOKS = 5
 
 
 class HybridPlanner:
-    def __init__(self, assets: Assets) -> None:
-        self.assets, self.backward = assets, GoalPlanner(assets)
+    def __init__(self, deps: PlannerDeps) -> None:
+        self.deps, self.backward = deps, GoalPlanner(deps)
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         notes = decisions.notes_of(context) if context.trigger != "new_goal" else {}
@@ -41,7 +41,7 @@ class HybridPlanner:
             for name in ("tools", "relevant_tools")
         }
         looking = replace(context, tools=harmless["tools"], relevant_tools=harmless["relevant_tools"])
-        decision = await next_calls(self.assets, looking, task)
+        decision = await next_calls(self.deps, looking, task)
         made = [(step.tool, step.arguments) for step in context.steps.values()]
         allowed = {spec.name for spec in looking.tools}  # a model can name a tool that it was not shown
         calls = [

@@ -5,7 +5,7 @@ from typing import Any
 from planrail import values
 from planrail.core.planner_api import PlannerContext
 from planrail.planners import decisions
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm.plan_generation import write_plan
 
 _SCOPES = {
@@ -16,13 +16,13 @@ _SCOPES = {
 
 
 class PlanPlanner:
-    def __init__(self, assets: Assets) -> None:
-        self.assets = assets
+    def __init__(self, deps: PlannerDeps) -> None:
+        self.deps = deps
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         if context.trigger == "idle" and not (context.plan and context.plan.partial):
             return decisions.FINISH
-        decision = await write_plan(self.assets, context, task_in(context), is_whole=True)
+        decision = await write_plan(self.deps, context, task_in(context), is_whole=True)
         if decision["decision"] == "plan" and not decision["plan"]["steps"]:
             # With no step, any output would be the model's own claim about tools that never ran.
             return decisions.decline("No tool fits: the model planned no step")

@@ -9,7 +9,7 @@ from planrail import values
 from planrail.core.planner_api import PlannerContext
 from planrail.models.base import Function, Message
 from planrail.planners import decisions
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import argument_repair, prompts, tool_calling, tool_retrieval, truncation
 from planrail.planners.llm.tool_calling import Call
 from planrail.plans.references import BadReference, MissingValue, Reference, escape, parse
@@ -33,8 +33,8 @@ _OWN = {
 
 
 class ReactPlanner:
-    def __init__(self, assets: Assets) -> None:
-        self.assets = assets
+    def __init__(self, deps: PlannerDeps) -> None:
+        self.deps = deps
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         notes = decisions.notes_of(context) if context.trigger != "open_step" else {}
@@ -46,17 +46,17 @@ class ReactPlanner:
             failures = [f"{context.steps[id].tool} failed: {context.steps[id].error}" for id in context.failed_steps]
             return {"decision": "plan", "plan": {"steps": [], "partial": True}, "notes": {"earlier": failures}}
         earlier = notes.get("earlier", [])
-        decision = await next_calls(self.assets, context, " ".join(prompts.summary(text) for text in earlier))
+        decision = await next_calls(self.deps, context, " ".join(prompts.summary(text) for text in earlier))
         return {**decision, "notes": {"earlier": earlier, **decision.get("notes", {})}}
 
 
-async def next_calls(assets: Assets, context: PlannerContext, task: str = "") -> dict[str, Any]:
+async def next_calls(deps: PlannerDeps, context: PlannerContext, task: str = "") -> dict[str, Any]:
     """One turn: a `tool_call` decision, or the end."""
     shown, own = list(context.relevant_tools), _own_functions(context)
     conversation = _conversation(context, task)
     for _ in range(_MOST_ASIDES + 1):
         functions = [*map(tool_calling.function_of, shown), *own.values()]
-        answer = await tool_calling.ask_for_calls(assets, context, "execution", _INSTRUCTIONS, functions, conversation)
+        answer = await tool_calling.ask_for_calls(deps, context, "execution", _INSTRUCTIONS, functions, conversation)
         notes = {"reply": answer.reply}
         if answer.fault:
             return decisions.unreadable(answer.fault, notes)

@@ -5,7 +5,7 @@ from typing import Any
 from planrail.checks.fields import read_leniently
 from planrail.core.planner_api import PlannerContext
 from planrail.planners import decisions
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm.plan_generation import last_result, write_plan
 from planrail.plans.graph import Graph
 from planrail.plans.rewrite import with_free_ids
@@ -13,16 +13,16 @@ from planrail.text import count
 
 
 class RollingPlanner:
-    def __init__(self, assets: Assets) -> None:
-        self.assets = assets
+    def __init__(self, deps: PlannerDeps) -> None:
+        self.deps = deps
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
-        window = self.assets.settings.window
+        window = self.deps.settings.window
         task = (
             f"Write only the next steps, at most {window}. You will see their results and be asked again. "
             'Finished steps can be referred to by their ids. If the goal has been reached, reply {"steps": []}.'
         )
-        decision = await write_plan(self.assets, context, task, is_whole=False)
+        decision = await write_plan(self.deps, context, task, is_whole=False)
         if decision["decision"] != "plan":
             return decision
         plan = decision["plan"]

@@ -32,14 +32,14 @@ def clauses(goal: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Weight:
+class GoalFeatures:
     parts: int  # things asked for, at a guess
     depends_on_results: bool
     is_risky: bool
     tools_join_up: bool
 
     @classmethod
-    def of(cls, context: PlannerContext) -> "Weight":
+    def of(cls, context: PlannerContext) -> "GoalFeatures":
         specs = context.relevant_tools
         return cls(
             parts=len(clauses(context.goal)),
@@ -73,7 +73,7 @@ def is_a_puzzle(specs: Sequence[ToolSpec]) -> bool:
     return any(fact.holds and fact.atom[0] in undone for spec in specs for fact in map(parse_fact, spec.preconditions))
 
 
-def ladder(context: PlannerContext, *, has_model: bool, has_simulator: bool) -> tuple[list[str], str]:
+def choose_planners(context: PlannerContext, *, has_model: bool, has_simulator: bool) -> tuple[list[str], str]:
     """Planners to try, the cheapest that fits first, and the reason for that one."""
     if states_a_problem(context.inputs) and not (context.achieve or context.open_step):
         if _asks_only_for_a_solution(context) or not has_model:
@@ -94,7 +94,7 @@ def ladder(context: PlannerContext, *, has_model: bool, has_simulator: bool) -> 
 
 
 def _by_wording(context: PlannerContext) -> tuple[list[str], str]:
-    weight = Weight.of(context)
+    weight = GoalFeatures.of(context)
     if weight.depends_on_results and not weight.is_risky:
         return ["react", "plan"], "what to do depends on results, and no tool changes anything"
     if weight.depends_on_results:

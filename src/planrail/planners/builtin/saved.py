@@ -4,13 +4,13 @@ from typing import Any
 
 from planrail.core.planner_api import PlannerContext
 from planrail.planners import decisions, memory
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.plans.rewrite import with_free_ids
 
 
 class SavedPlanner:
-    def __init__(self, assets: Assets) -> None:
-        self.assets = assets
+    def __init__(self, deps: PlannerDeps) -> None:
+        self.deps = deps
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         if context.trigger == "idle":
@@ -18,19 +18,19 @@ class SavedPlanner:
         if context.trigger == "open_step" and context.plan and not decisions.own_steps(context):
             context = decisions.afresh(context)
         cause = f" {context.diagnostics[0].message}" if context.diagnostics else ""
-        return next_saved(self.assets, context) or decisions.give_up(f"No saved plan that fits is left.{cause}")
+        return next_saved(self.deps, context) or decisions.give_up(f"No saved plan that fits is left.{cause}")
 
 
-def fitting(assets: Assets, context: PlannerContext) -> list[tuple[str, dict[str, Any]]]:
+def fitting(deps: PlannerDeps, context: PlannerContext) -> list[tuple[str, dict[str, Any]]]:
     """Each plan that fits, with where it comes from."""
-    candidates = [*assets.saved, *memory.reusable_plans(assets.memories, context)]
+    candidates = [*deps.saved, *memory.reusable_plans(deps.memories, context)]
     return [(saved.source, plan) for saved in candidates if (plan := saved.fitted(context))]
 
 
-def next_saved(assets: Assets, context: PlannerContext) -> dict[str, Any] | None:
+def next_saved(deps: PlannerDeps, context: PlannerContext) -> dict[str, Any] | None:
     """The first that has not been tried. Several for one goal are other ways to it."""
     tried = decisions.notes_of(context).get("tried", []) if context.trigger != "new_goal" else []
-    for number, (source, plan) in enumerate(fitting(assets, context)):
+    for number, (source, plan) in enumerate(fitting(deps, context)):
         if [number, source] not in tried:
             return {
                 "decision": "plan",

@@ -4,28 +4,28 @@ from typing import Any
 
 from planrail.core.planner_api import OutOfBudget, PlannerContext
 from planrail.planners import decisions
-from planrail.planners.builtin.search_problem import Imagined
-from planrail.planners.deps import Assets
+from planrail.planners.builtin.search_problem import ToolSearchProblem
+from planrail.planners.deps import PlannerDeps
 from planrail.search import beam, depth_first, lats, say_can
 from planrail.search.explorer import settled
-from planrail.search.simulation import Scene
+from planrail.search.simulation import SimulatedState
 from planrail.text import call_text, count, listed
 
 _EVERY = 10_000  # with no model, a proposal costs nothing, so none is left out
 
 
-def _cannot_start(assets: Assets, context: PlannerContext) -> dict[str, Any] | None:
-    if not assets.models and (context.constraints or not context.achieve):
+def _cannot_start(deps: PlannerDeps, context: PlannerContext) -> dict[str, Any] | None:
+    if not deps.models and (context.constraints or not context.achieve):
         return decisions.give_up("With no model, a search needs the goal as facts, and no constraint in words.")
     return None
 
 
 class TreePlanner:
-    def __init__(self, assets: Assets) -> None:
-        self.assets = assets
+    def __init__(self, deps: PlannerDeps) -> None:
+        self.deps = deps
 
     def _method(self) -> tuple[Any, dict[str, int]]:
-        search = self.assets.settings.search
+        search = self.deps.settings.search
         return (beam, {"width": search.width}) if search.method == "beam" else (depth_first, {})
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
@@ -34,10 +34,14 @@ class TreePlanner:
             return {"decision": "plan", "plan": held, "notes": {"goes_on": True}}
         if context.trigger == "idle" and not notes.get("goes_on"):
             return decisions.FINISH
-        if refusal := _cannot_start(self.assets, context):
+        if refusal := _cannot_start(self.deps, context):
             return refusal
-        problem, (method, options), search = Imagined(self.assets, context), self._method(), self.assets.settings.search
-        branch = search.branch if self.assets.models else _EVERY
+        problem, (method, options), search = (
+            ToolSearchProblem(self.deps, context),
+            self._method(),
+            self.deps.settings.search,
+        )
+        branch = search.branch if self.deps.models else _EVERY
         if context.trigger == "idle" and await problem.is_reached():
             return decisions.FINISH
         seconds = context.remaining.get("max_seconds")
@@ -79,18 +83,18 @@ class LatsPlanner(TreePlanner):
 class SaycanPlanner:
     """Looks one call ahead, and makes it."""
 
-    def __init__(self, assets: Assets) -> None:
-        self.assets = assets
+    def __init__(self, deps: PlannerDeps) -> None:
+        self.deps = deps
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
-        if refusal := _cannot_start(self.assets, context):
+        if refusal := _cannot_start(self.deps, context):
             return refusal
-        problem, settings = Imagined(self.assets, context), self.assets.settings
+        problem, settings = ToolSearchProblem(self.deps, context), self.deps.settings
         was_last = decisions.notes_of(context).get("is_last") and context.trigger == "idle"
         if was_last or (problem.done(problem.start) and not context.failed_steps):
             return _finish(context)
 
-        async def can(scene: Scene) -> Any:
+        async def can(scene: SimulatedState) -> Any:
             call = scene.calls[-1]
             return (
                 await settled(settings.feasibility(call.tool, call.arguments, context)) if settings.feasibility else 1

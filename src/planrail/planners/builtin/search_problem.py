@@ -11,13 +11,13 @@ from planrail.checks.plan import parse_facts
 from planrail.core.planner_api import PlannerContext
 from planrail.models.base import Message
 from planrail.planners import decisions
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import prompts, tool_calling
 from planrail.planners.llm.tool_calling import Call
 from planrail.plans.facts import Fact
 from planrail.plans.references import BadReference, MissingValue, Reference, Unknown, escape, parse
-from planrail.search.budgeted_model import Voice, fraction, json_in
-from planrail.search.simulation import Prediction, Scene
+from planrail.search.budgeted_model import BudgetedModel, fraction, json_in
+from planrail.search.simulation import Prediction, SimulatedState
 from planrail.solvers.classical.grounding import TooLarge, ground
 from planrail.solvers.classical.solving import arguments_of
 from planrail.solvers.classical.task import Move
@@ -36,19 +36,21 @@ _VERDICT = {
 }
 
 
-class Imagined:
+class ToolSearchProblem:
     """With no model, it tries every call that the facts allow. Goal facts, where there are any, decide what is done."""
 
-    def __init__(self, assets: Assets, context: PlannerContext) -> None:
-        self._assets, self._context, self._goals = assets, context, parse_facts(context.achieve)
+    def __init__(self, deps: PlannerDeps, context: PlannerContext) -> None:
+        self._deps, self._context, self._goals = deps, context, parse_facts(context.achieve)
         self._specs = {spec.name: spec for spec in context.tools}
-        self._simulator = assets.simulator(context.tools, context.meter)
+        self._simulator = deps.simulator(context.tools, context.meter)
         made = tuple(
             Prediction(id, step.tool, step.arguments or {}, "succeeds", "real", step.result)
             for id, step in context.steps.items()
             if step.state == "succeeded" and step.tool
         )
-        self.start = Scene(frozenset(fact.atom for fact in parse_facts(context.facts)), (), context.probed, made)
+        self.start = SimulatedState(
+            frozenset(fact.atom for fact in parse_facts(context.facts)), (), context.probed, made
+        )
         self._failed = [(context.steps[id].tool, context.steps[id].arguments) for id in context.failed_steps]
         self._written: dict[int, tuple[Prediction, dict[str, Any]]] = {}  # each call's arguments, as a plan holds them
         self._verdicts: dict[Any, dict[str, Any]] = {}
@@ -56,29 +58,29 @@ class Imagined:
         self.lessons: list[str] = []
         self.dead_end = ""
 
-    def key(self, scene: Scene) -> Any:
-        if self._goals and not (self._simulator or self._assets.models):
+    def key(self, scene: SimulatedState) -> Any:
+        if self._goals and not (self._simulator or self._deps.models):
             return scene.facts
         return values.dumps([[call.tool, call.arguments] for call in scene.calls])
 
-    async def propose(self, scene: Scene, n: int) -> list[Scene]:
+    async def propose(self, scene: SimulatedState, n: int) -> list[SimulatedState]:
         scenes = []
-        for call in await self._suggested(scene, n) if self._assets.models else self._allowed(scene):
+        for call in await self._suggested(scene, n) if self._deps.models else self._allowed(scene):
             if (found := await self._after(scene, call)) and found.calls[-1].outcome == "succeeds":
                 scenes.append(found)
             elif found:
                 self.dead_end = f"{found} would fail: {found.calls[-1].why}"
         return scenes
 
-    async def _suggested(self, scene: Scene, n: int) -> list[Call]:
+    async def _suggested(self, scene: SimulatedState, n: int) -> list[Call]:
         functions = [tool_calling.function_of(spec) for spec in self._context.relevant_tools]
         request = [Message("user", self._described(scene))]
         answer = await tool_calling.ask_for_calls(
-            self._assets, self._context, "planning", _PROPOSING.format(n=n), functions, request
+            self._deps, self._context, "planning", _PROPOSING.format(n=n), functions, request
         )
         return answer.calls[:n]
 
-    def _allowed(self, scene: Scene) -> list[Call]:
+    def _allowed(self, scene: SimulatedState) -> list[Call]:
         context = self._context
         if self._moves is None:
             try:
@@ -92,7 +94,7 @@ class Imagined:
             for move, inputs in zip(moves, given, strict=True)
         ]
 
-    async def _after(self, scene: Scene, call: Call) -> Scene | None:
+    async def _after(self, scene: SimulatedState, call: Call) -> SimulatedState | None:
         context = self._context
         known = {id: step.result for id, step in context.steps.items() if step.state == "succeeded"}
         known |= {"inputs": context.inputs, **{c.step: c.result for c in scene.calls if c.basis != "declared"}}
@@ -117,19 +119,19 @@ class Imagined:
         self._written[id(found.calls[-1])] = found.calls[-1], call["arguments"]
         return found
 
-    async def evaluate(self, scene: Scene) -> float:
-        if self._goals and not self._assets.models:
+    async def evaluate(self, scene: SimulatedState) -> float:
+        if self._goals and not self._deps.models:
             return (1 + self._met(scene)) / (1 + len(self._goals))
         reply = await self._judge().say(f"{self._described(scene)}\n{_VALUING}", schema=_VERDICT)
         verdict = self._verdicts[self.key(scene)] = json_in(reply, "score", int | float) or {"score": 0}
         return fraction(verdict["score"])
 
-    def done(self, scene: Scene) -> bool:
+    def done(self, scene: SimulatedState) -> bool:
         if self._goals:
             return self._met(scene) == len(self._goals)
         return self._verdicts.get(self.key(scene), {}).get("done") is True
 
-    def _met(self, scene: Scene) -> int:
+    def _met(self, scene: SimulatedState) -> int:
         return sum((fact.atom in scene.facts) == fact.holds for fact in self._goals)
 
     async def is_reached(self) -> bool:
@@ -138,15 +140,15 @@ class Imagined:
             await self.evaluate(self.start)
         return self.done(self.start)
 
-    def is_progress(self, scene: Scene) -> bool:
-        return bool(self._assets.models) or self._met(scene) > self._met(self.start)
+    def is_progress(self, scene: SimulatedState) -> bool:
+        return bool(self._deps.models) or self._met(scene) > self._met(self.start)
 
-    async def reflect(self, path: Sequence[Scene]) -> None:
-        if self._assets.models:
+    async def reflect(self, path: Sequence[SimulatedState]) -> None:
+        if self._deps.models:
             task = "These calls did not reach the goal. Say in one sentence what to do differently."
             self.lessons.append(prompts.summary(await self._judge().say(f"{self._described(path[-1])}\n{task}"), 300))
 
-    def steps(self, scene: Scene) -> list[dict[str, Any]]:
+    def steps(self, scene: SimulatedState) -> list[dict[str, Any]]:
         """In the order in which they were imagined, since that is the only one that was tried."""
         ids = [call.step for call in scene.calls]
         return [
@@ -154,10 +156,10 @@ class Imagined:
             for n, call in enumerate(scene.calls)
         ]
 
-    def _judge(self) -> Voice:
-        return Voice(self._assets.model("judging"), self._context.meter)
+    def _judge(self) -> BudgetedModel:
+        return BudgetedModel(self._deps.model("judging"), self._context.meter)
 
-    def _described(self, scene: Scene) -> str:
+    def _described(self, scene: SimulatedState) -> str:
         facts = tuple(sorted(f"{Fact(atom)}" for atom in scene.facts))
         lines = [prompts.situation(replace(self._context, facts=facts))]
         lines += [f"Refused before: {diagnostic.message}" for diagnostic in self._context.diagnostics[:5]]

@@ -13,8 +13,8 @@ from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import decisions
 from planrail.planners.builtin import solver_support
-from planrail.planners.builtin.backward_chaining import Chain, NoWay, Question
-from planrail.planners.deps import Assets, role_in
+from planrail.planners.builtin.backward_chaining import Chain, NeedsInput, Unreachable
+from planrail.planners.deps import PlannerDeps, role_in
 from planrail.planners.llm import argument_repair, prompts
 from planrail.plans.facts import Fact, parse_fact
 from planrail.plans.references import escape
@@ -36,8 +36,8 @@ _SCHEMA = {
 
 
 class SolverPlanner:
-    def __init__(self, assets: Assets) -> None:
-        self.assets = assets
+    def __init__(self, deps: PlannerDeps) -> None:
+        self.deps = deps
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         notes = decisions.notes_of(context)
@@ -75,7 +75,7 @@ class SolverPlanner:
             Message("user", prompts.situation(replace(context, facts=()))),
             *prompts.repair_exchange(context, "Reply again with all the facts, corrected."),
         ]
-        reply = await self.assets.ask(context, role_in(context), messages, _SCHEMA)
+        reply = await self.deps.ask(context, role_in(context), messages, _SCHEMA)
         notes["reply"] = shorten(reply.text, 20_000)
         texts = extract(reply, lambda value: isinstance(value, dict) and isinstance(value.get("facts"), list))["facts"]
         try:
@@ -94,7 +94,7 @@ class SolverPlanner:
     async def _solve(self, context: PlannerContext, goals: list[Fact], notes: dict[str, Any]) -> dict[str, Any]:
         notes["barred"] = [*notes.get("barred", ()), *_failed_calls(context)]
         barred, atoms = [(tool, terms) for tool, terms in notes["barred"]], {f.atom for f in parse_facts(context.facts)}
-        limits = self.assets.settings.optimal, solver_support.seconds_for(self.assets, context), "auto", barred
+        limits = self.deps.settings.optimal, solver_support.seconds_for(self.deps, context), "auto", barred
         found = await solver_support.in_a_thread(lambda: route(context.tools, atoms, goals, context.inputs, *limits))
         if found.status in ("unsolvable", "unknown"):
             subject = f" for {listed(notes['facts'])}, as the model read the goal" if "facts" in notes else ""
@@ -108,9 +108,9 @@ class SolverPlanner:
         try:
             for tool, arguments in found.calls:  # the chain fills the other parameters, and keeps only needed orderings
                 chain.call(specs[tool], escape(arguments))
-        except Question as question:
+        except NeedsInput as question:
             return {**question.decision, "notes": notes}
-        except NoWay as problem:
+        except Unreachable as problem:
             return decisions.give_up(f"The solver's plan cannot be completed: {problem}.")
         finals = [step.id for step in chain.steps if set(step.spec.makes(step.terms)) & set(goals)]
         plan = {"goal": context.goal, "steps": chain.documents(), "output": decisions.output_of(finals)}
@@ -124,7 +124,7 @@ class SolverPlanner:
         if "facts" not in notes:
             return decisions.FINISH
         made = [call_text(step.tool or "", step.arguments) for step in decisions.own_done(context)]
-        told = await solver_support.explanation(self.assets, context, [*made, f"Now true: {', '.join(notes['facts'])}"])
+        told = await solver_support.explanation(self.deps, context, [*made, f"Now true: {', '.join(notes['facts'])}"])
         return {"decision": "finish", "output": escape({"reached": notes["facts"], "explanation": told})}
 
 

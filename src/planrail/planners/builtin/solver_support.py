@@ -11,7 +11,7 @@ from planrail import values
 from planrail.core.planner_api import OutOfBudget, PlannerContext
 from planrail.errors import ModelError
 from planrail.models.base import Message
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import prompts
 
 T = TypeVar("T")
@@ -60,21 +60,21 @@ def doubts_about(unused: list[str]) -> list[str]:
     return [f"It does not use {', '.join(unused)}, or not in the same unit as the rest."] * bool(unused)
 
 
-async def explanation(assets: Assets, context: PlannerContext, outcome: list[str]) -> str | None:
+async def explanation(deps: PlannerDeps, context: PlannerContext, outcome: list[str]) -> str | None:
     """In the model's words, which nothing checks. The work is done by now, so it is never a reason to fail."""
-    if not (assets.settings.explain and assets.models):
+    if not (deps.settings.explain and deps.models):
         return None
     system = "A solver has dealt with the user's goal. Tell the user the outcome in a few sentences. Add nothing to it."
     request = f"{prompts.aim(context)}\nThe outcome:\n" + "\n".join(outcome[:100])
     try:
-        reply = await assets.ask(context, "execution", [Message("system", system), Message("user", request)], None)
+        reply = await deps.ask(context, "execution", [Message("system", system), Message("user", request)], None)
     except (ModelError, OutOfBudget):
         return None
     return None if reply.cut_off else prompts.summary(reply.text, 4000)
 
 
-def seconds_for(assets: Assets, context: PlannerContext) -> float:
-    return max(min(assets.settings.solver_seconds, context.remaining.get("max_seconds", 10**6)), 0.001)
+def seconds_for(deps: PlannerDeps, context: PlannerContext) -> float:
+    return max(min(deps.settings.solver_seconds, context.remaining.get("max_seconds", 10**6)), 0.001)
 
 
 async def in_a_thread(work: Callable[[], T]) -> T:

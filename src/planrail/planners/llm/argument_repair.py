@@ -7,7 +7,7 @@ from planrail import values
 from planrail.core.planner_api import PlannerContext
 from planrail.planners import decisions
 from planrail.planners.llm import prompts
-from planrail.planners.llm.tool_calling import Answer, Call
+from planrail.planners.llm.tool_calling import Call, ToolCallReply
 from planrail.text import misspelling_of
 from planrail.tools.schemas import Schema
 from planrail.tools.spec import ToolSpec
@@ -63,7 +63,7 @@ def without_repeats(context: PlannerContext, calls: list[Call]) -> list[Call]:
     return kept
 
 
-def instead_of_calls(context: PlannerContext, answer: Answer) -> dict[str, Any] | None:
+def instead_of_calls(context: PlannerContext, answer: ToolCallReply) -> dict[str, Any] | None:
     """A question or a refusal, where the answer holds no call of a tool that exists."""
     names = [spec.name for spec in context.tools]
     if any(call["tool"] in names or misspelling_of(call["tool"], names) for call in answer.calls):

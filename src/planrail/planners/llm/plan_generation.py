@@ -7,7 +7,7 @@ from planrail.core.planner_api import PlannerContext
 from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import decisions
-from planrail.planners.deps import Assets, role_in
+from planrail.planners.deps import PlannerDeps, role_in
 from planrail.planners.llm import prompts
 from planrail.plans.document import Plan
 from planrail.plans.rewrite import with_free_ids
@@ -54,12 +54,12 @@ def request_for(context: PlannerContext, task: str) -> list[Message]:
     ]
 
 
-async def write_plan(assets: Assets, context: PlannerContext, task: str, *, is_whole: bool) -> dict[str, Any]:
+async def write_plan(deps: PlannerDeps, context: PlannerContext, task: str, *, is_whole: bool) -> dict[str, Any]:
     """A `plan` decision, or whatever the model said in its place. One with no steps is for the caller to judge.
 
     A whole plan must keep every action; a window need not.
     """
-    reply = await assets.ask(context, role_in(context), request_for(context, task), _reply_schema())
+    reply = await deps.ask(context, role_in(context), request_for(context, task), _reply_schema())
     notes = {**(decisions.notes_of(context) if context.refusals else {}), "reply": shorten(reply.text, 20_000)}
     try:
         answer = extract(reply, _is_answer)

@@ -10,7 +10,7 @@ from planrail import values
 from planrail.core.planner_api import PlannerContext, Role
 from planrail.models.base import Function, Message, Reply, ask_natively
 from planrail.models.replies import UnreadableReply, extract_all
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import prompts
 from planrail.text import shorten
 from planrail.tools.spec import ToolSpec
@@ -38,7 +38,7 @@ Call = dict[str, Any]  # tool and arguments
 
 
 @dataclass(frozen=True)
-class Answer:
+class ToolCallReply:
     calls: list[Call]
     words: str  # what it said, if it made no call
     reply: str  # to show it again beside a refusal
@@ -64,27 +64,27 @@ def as_text(calls: Sequence[Call]) -> str:
 
 
 async def ask_for_calls(
-    assets: Assets,
+    deps: PlannerDeps,
     context: PlannerContext,
     role: Role,
     instructions: str,
     functions: Sequence[Function],
     conversation: Sequence[Message],
-) -> Answer:
+) -> ToolCallReply:
     reply = None
-    if assets.settings.native_tools and functions:
+    if deps.settings.native_tools and functions:
         messages = [Message("system", instructions), *conversation]
-        reply = await ask_natively(assets.model(role), messages, functions, context.meter, role)
+        reply = await ask_natively(deps.model(role), messages, functions, context.meter, role)
     if reply is None:
         listed = json.dumps([vars(function) for function in functions], ensure_ascii=False)
         system = Message("system", instructions + _IN_TEXT.format(listed))
-        reply = await assets.ask(context, role, [system, *conversation], None)
+        reply = await deps.ask(context, role, [system, *conversation], None)
     try:
         calls = [_typed(call, context) for call in _calls_in(reply)]
     except UnreadableReply as error:
-        return Answer([], "", shorten(reply.text, 20_000) or "(no reply)", str(error))
+        return ToolCallReply([], "", shorten(reply.text, 20_000) or "(no reply)", str(error))
     words = "" if calls else _NO_CALLS.sub("", _REASONING.sub("", reply.text)).strip()
-    return Answer(calls, shorten(words, 20_000), shorten(as_text(calls) if calls else words, 20_000) or "[]")
+    return ToolCallReply(calls, shorten(words, 20_000), shorten(as_text(calls) if calls else words, 20_000) or "[]")
 
 
 def _calls_in(reply: Reply) -> list[Call]:

@@ -10,7 +10,7 @@ from planrail.checks.risk import is_stated
 from planrail.core.planner_api import PlannerContext
 from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import prompts
 from planrail.plans.document import Plan
 from planrail.plans.graph import Graph
@@ -40,19 +40,19 @@ _SCHEMA = {
 _EXACT = re.compile(r"[A-Za-z0-9][\w.@/-]*[A-Za-z0-9]|\d", re.ASCII)
 
 
-async def critique(assets: Assets, context: PlannerContext, document: Any) -> list[Finding]:
+async def critique(deps: PlannerDeps, context: PlannerContext, document: Any) -> list[Finding]:
     """Rules first. A model is asked only where they find nothing."""
     plan, faults = read_leniently(document)
     if plan is None or faults or not plan.steps:
         return []  # the check will say more than a critic could
-    if (found := list(by_rules(context, plan))) or not assets.models:
+    if (found := list(by_rules(context, plan))) or not deps.models:
         return found
     system = _INSTRUCTIONS + "\n".join(
         f"- {t.name}: {prompts.summary(t.description, 120)}" for t in context.relevant_tools
     )
     shown = "The next steps only, with more to come" if plan.partial else "Plan"
     request = f"{prompts.situation(context)}\n{shown}: {values.dumps(plan.to_dict()['steps'])}"
-    reply = await assets.ask(context, "judging", [Message("system", system), Message("user", request)], _SCHEMA)
+    reply = await deps.ask(context, "judging", [Message("system", system), Message("user", request)], _SCHEMA)
     try:
         said = extract(reply, lambda value: isinstance(value, dict) and isinstance(value.get("faults"), list))["faults"]
     except UnreadableReply:

@@ -7,7 +7,7 @@ from planrail.core.planner_api import PlannerContext
 from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import decisions
-from planrail.planners.deps import Assets
+from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import prompts
 from planrail.plans.facts import parse_fact
 from planrail.text import brief
@@ -38,7 +38,7 @@ def is_due(context: PlannerContext, decision: dict[str, Any], unjudged: int, eve
     return not (unmet or context.failed_steps) and decision.get("status", "completed") == "completed"
 
 
-async def drift(assets: Assets, context: PlannerContext, decision: dict[str, Any]) -> str | None:
+async def drift(deps: PlannerDeps, context: PlannerContext, decision: dict[str, Any]) -> str | None:
     """Why the run is off course, if it is. A judge that cannot be understood has not passed it."""
     if decision["decision"] == "finish":
         question = "The agent wants to finish. It is on track only if all that the goal asks for has been done."
@@ -46,7 +46,7 @@ async def drift(assets: Assets, context: PlannerContext, decision: dict[str, Any
         calls = brief([[call["tool"], call.get("arguments", {})] for call in decisions.calls_in(decision)], 1500)
         question = f"The agent wants to call {calls}. It is on track if that serves the goal."
     messages = [Message("system", _INSTRUCTIONS), Message("user", f"{prompts.situation(context)}\n{question}")]
-    reply = await assets.ask(context, "judging", messages, _SCHEMA)
+    reply = await deps.ask(context, "judging", messages, _SCHEMA)
     try:
         verdict = extract(reply, lambda value: isinstance(value, dict) and isinstance(value.get("on_track"), bool))
     except UnreadableReply as error:

@@ -10,17 +10,17 @@ from planrail.core import commands as c
 from planrail.core import events as e
 from planrail.core.durability import must_commit
 from planrail.core.fold import fold
-from planrail.core.machine import Machine
+from planrail.core.machine import StateMachine
 from planrail.core.state import RunState
 from planrail.errors import RunBusy
-from planrail.journal.records import Batch, History, Mail, Standing
+from planrail.journal.records import Batch, History, Inbox, RunRow
 from planrail.memory import collector_paused
-from planrail.runtime.local.group_commit import Committer
-from planrail.runtime.local.inflight import Flights
+from planrail.runtime.local.group_commit import GroupCommitter
+from planrail.runtime.local.inflight import InflightCalls
 from planrail.runtime.local.probes import World
 from planrail.runtime.local.sync_fast_path import Lane
 from planrail.runtime.local.threads import Outcome
-from planrail.runtime.local.tool_executor import Attempt, Caller, call_ticket
+from planrail.runtime.local.tool_executor import Attempt, ToolExecutor, call_ticket
 
 if TYPE_CHECKING:
     from planrail.runtime.temporal.remote_calls import Dispatcher
@@ -31,7 +31,7 @@ Listener = Callable[[RunState, e.Turn], None]
 
 
 def _approvals_so_far(state: RunState) -> dict[str, tuple[int, float | None]]:
-    return {id: (len(request.approvals), request.ttl) for id, request in state.open_requests.items()}
+    return {id: (len(request.approvals), request.ttl) for id, request in state.requests.open.items()}
 
 
 class Driver:
@@ -39,7 +39,7 @@ class Driver:
         self,
         history: History,
         world: World,
-        committer: Committer,
+        committer: GroupCommitter,
         ask_planner: Callable[[c.AskPlanner], Awaitable[e.Decided]],
         listener: Listener | None,
         dispatcher: "Dispatcher | None" = None,
@@ -49,10 +49,10 @@ class Driver:
         self._world, self._committer, self._ask_planner, self._listener = world, committer, ask_planner, listener
         # A lane's thread uses these, while it lasts.
         with collector_paused():
-            self.machine = Machine(fold(history.turns))
-        self._mail = history.mail
+            self.machine = StateMachine(fold(history.turns))
+        self._mail = history.inbox
         self._batch = Batch(world.run, len(history.turns), [])
-        self._summary: Standing | None = None
+        self._summary: RunRow | None = None
         self._indexed = _approvals_so_far(self.machine.state)
         self._commands: list[c.Command] = []
         self._unheard: list[e.Turn] = []
@@ -72,12 +72,12 @@ class Driver:
         self.has_begun = asyncio.Event()  # its first turn is on disk
 
     @cached_property
-    def _caller(self) -> Caller:
-        return Caller(self._world, self.machine.work.setup.principal)
+    def _caller(self) -> ToolExecutor:
+        return ToolExecutor(self._world, self.machine.context.config.principal)
 
     @cached_property
-    def _flights(self) -> Flights:
-        return Flights(self._caller, self._spawn, self._observe, self._dispatcher)
+    def _flights(self) -> InflightCalls:
+        return InflightCalls(self._caller, self._spawn, self._observe, self._dispatcher)
 
     def interrupt(self, patience: float = 0) -> None:
         """Nothing new starts. Calls with side effects are told to stop only after `patience` seconds."""
@@ -114,7 +114,7 @@ class Driver:
     def _lost_calls(self) -> list[e.Observation]:
         """All but those that have reported meanwhile, or that other workers are still making."""
         reported = {message.call for _, message in self._mail if isinstance(message, e.CallEnded)}
-        running = [call for call in self.machine.state.running.values() if call.id not in reported]
+        running = [call for call in self.machine.state.calls.running.values() if call.id not in reported]
         lost = self._flights.rejoin(running) if running else []
         return [e.CallEnded(call.id, "lost", error="its process ended before it reported") for call in lost]
 
@@ -158,7 +158,7 @@ class Driver:
 
     def _until(self, at: float) -> float:
         """Seconds from now to a time on the core's clock, which is not read again: it may have been set back."""
-        return at - self.machine.work.now - (time.monotonic() - self._thought_at)
+        return at - self.machine.context.now - (time.monotonic() - self._thought_at)
 
     def _think(self, observations: list[e.Observation]) -> None:
         turn, commands = self.machine.handle(observations, time.time())
@@ -215,20 +215,20 @@ class Driver:
 
     def _full_batch(self, *, release: bool) -> Batch:
         batch, state = self._batch, self.machine.state
-        summary = Standing.of(state)
-        if state.open_requests or self._indexed:
+        summary = RunRow.of(state)
+        if state.requests.open or self._indexed:
             before, self._indexed = self._indexed, _approvals_so_far(state)
             changed = [id for id in {**before, **self._indexed} if before.get(id) != self._indexed.get(id)]
-            batch.requests = {id: state.open_requests.get(id) for id in changed}
+            batch.requests = {id: state.requests.open.get(id) for id in changed}
         batch.summary, batch.release = summary if summary != self._summary else None, release
         self._batch = Batch(batch.run, batch.first_turn + len(batch.turns), [])
         self._summary, self._must_commit = summary, False
         return batch
 
     def _take_mail(self) -> list[e.Observation]:
-        mail: Mail = self._mail
+        mail: Inbox = self._mail
         if mail:
-            self._mail, self._batch.mail_taken = [], mail[-1][0]
+            self._mail, self._batch.inbox_consumed = [], mail[-1][0]
         return [message for _, message in mail]
 
     # A chain of sync calls, in one thread
@@ -238,7 +238,7 @@ class Driver:
 
     def _lone_call(self) -> Attempt | None:
         """Takes the one command left to carry out, if it starts a plain sync call and no other is running."""
-        if len(self._commands) != 1 or len(self.machine.state.running) != 1:
+        if len(self._commands) != 1 or len(self.machine.state.calls.running) != 1:
             return None
         command = self._commands[0]
         if type(command) is not c.StartCall or not (attempt := self._flights.plain_attempt(command, only_sync=True)):
@@ -280,7 +280,7 @@ class Driver:
                     if command.ticket is not None:
                         self._tickets[command.call.id] = command.ticket
                     self._flights.start(command, is_stopped=command.call.id in stopped)
-                case c.StopCall(call) if self._patience and self.machine.state.calls[call].intent.side_effects:
+                case c.StopCall(call) if self._patience and self.machine.state.calls.all[call].intent.side_effects:
                     asyncio.get_running_loop().call_later(self._patience, self._flights.stop, call)
                 case c.StopCall(call):
                     self._flights.stop(call)

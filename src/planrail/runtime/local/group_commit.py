@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 from planrail.errors import RunBusy, StoreError
 from planrail.journal.journal import Journal
-from planrail.journal.records import Batch, Mail
+from planrail.journal.records import Batch, Inbox
 
 TICK = 0.05  # how long a read may go unsaved, and another process's message unseen
 
 
-class Committer:
+class GroupCommitter:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self._waiting: list[tuple[Batch, asyncio.Future[Mail]]] = []
+        self._waiting: list[tuple[Batch, asyncio.Future[Inbox]]] = []
         self._listeners: dict[str, Callable[[bool], None]] = {}
         self._ticker: asyncio.TimerHandle | None = None
 
@@ -21,13 +21,13 @@ class Committer:
     def has_one_run(self) -> bool:
         return len(self._listeners) <= 1 and not self._waiting
 
-    async def commit(self, batch: Batch) -> Mail:
+    async def commit(self, batch: Batch) -> Inbox:
         if self.has_one_run:
             return self.journal.commit([batch])[0]
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._flush)
-        mail: asyncio.Future[Mail] = loop.create_future()
+        mail: asyncio.Future[Inbox] = loop.create_future()
         self._waiting.append((batch, mail))
         return await mail
 
@@ -36,7 +36,7 @@ class Committer:
         self._waiting = []
         self._commit_together(waiting)
 
-    def _commit_together(self, waiting: list[tuple[Batch, asyncio.Future[Mail]]]) -> None:
+    def _commit_together(self, waiting: list[tuple[Batch, asyncio.Future[Inbox]]]) -> None:
         try:
             for (_, future), mail in zip(waiting, self.journal.commit([batch for batch, _ in waiting]), strict=True):
                 future.set_result(mail)
@@ -61,8 +61,8 @@ class Committer:
     def _tick(self) -> None:
         self._ticker = asyncio.get_running_loop().call_later(TICK, self._tick)
         try:
-            self.journal.catch_up()
-            with_mail = self.journal.runs_with_mail()
+            self.journal.flush_deferred()
+            with_mail = self.journal.runs_with_messages()
         except StoreError:
             with_mail = set(self._listeners)  # each driver will commit, and meet the error itself
         for run, on_tick in self._listeners.items():

@@ -13,7 +13,7 @@ from planrail.core.commands import StartCall
 from planrail.core.events import Observation
 from planrail.core.state import Call
 from planrail.runtime.local.threads import Job
-from planrail.runtime.local.tool_executor import Attempt, Caller
+from planrail.runtime.local.tool_executor import Attempt, ToolExecutor
 
 if TYPE_CHECKING:
     from planrail.runtime.temporal.remote_calls import Dispatcher
@@ -22,10 +22,10 @@ _UNWATCHED_SECONDS = 0.2
 _SHORT_TIMEOUT = 1.0  # below this a call is watched from the start
 
 
-class Flights:
+class InflightCalls:
     def __init__(
         self,
-        caller: Caller,
+        caller: ToolExecutor,
         spawn: Callable[[Any, Awaitable[Observation | None]], None],
         observe: Callable[[Observation], None],
         dispatcher: "Dispatcher | None",

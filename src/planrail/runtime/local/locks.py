@@ -91,7 +91,7 @@ class Locks:
                 self.free(ticket)
         except StoreError:
             for ticket in list(self._names):
-                self._journal.eventually(partial(self._journal.locks.free, *self.give_up(ticket)))
+                self._journal.defer_write(partial(self._journal.locks.free, *self.give_up(ticket)))
 
 
 def _lock_names(resources: list[str]) -> tuple[str, ...]:

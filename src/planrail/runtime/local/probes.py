@@ -11,7 +11,7 @@ from planrail.core.commands import Prepare
 from planrail.core.events import Prepared
 from planrail.errors import ToolFailed, describe
 from planrail.journal.journal import Journal
-from planrail.plans.facts import Atom, Fact, match_holes
+from planrail.plans.facts import Atom, Fact, match_placeholders
 from planrail.runtime.files.snapshots import Snapshot, take_snapshots
 from planrail.runtime.files.versions import Versioner
 from planrail.runtime.local import threads
@@ -43,7 +43,7 @@ class World:
             facts = [str(Fact(atom, await self._holds(atom))) for atom in command.facts]
             snapshots = await self.snapshots(command.snapshots)
         except ToolFailed as error:
-            return Prepared(command.ticket, error=self.told(error))
+            return Prepared(command.ticket, error=self.redacted_error(error))
         self._note_reads(command.versions)
         return Prepared(command.ticket, versions or None, facts or None, once, snapshots or None)
 
@@ -59,7 +59,7 @@ class World:
         records = (self.journal.once(key) for key in (command.once, command.once_fallback) if key)
         return next(filter(None, records), None)
 
-    def told(self, error: BaseException) -> str:
+    def redacted_error(self, error: BaseException) -> str:
         """An error as the journal may hold it."""
         text: str = self.secrets.scrub(describe(error).encode(errors="backslashreplace").decode())
         return text if len(text) <= 4000 else f"{text[:2000]} … {text[-2000:]}"
@@ -123,7 +123,7 @@ class World:
 
     async def _holds(self, atom: Atom) -> bool:
         probe = self.catalog._probes[atom[0]]
-        terms = match_holes(probe.pattern, atom)
+        terms = match_placeholders(probe.pattern, atom)
         if terms is None:
             raise ToolFailed(f"The probe for {Fact(probe.pattern)} does not fit {Fact(atom)}.")
         answer = await ask(lambda: probe(**terms), f"The fact {Fact(atom)}")

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 
 from planrail.runtime.local import thread_pool
-from planrail.runtime.local.threads import Inbox, Job, Outcome, is_pending, outcome_of
+from planrail.runtime.local.threads import Job, LoopCallbacks, Outcome, is_pending, outcome_of
 from planrail.runtime.local.tool_executor import Attempt
 
 
@@ -20,7 +20,7 @@ class Lane:
     ) -> None:
         self._current: Attempt | None = first
         self._step, self._on_end = step, on_end
-        self._inbox, self._variables = Inbox.current(), contextvars.copy_context()
+        self._inbox, self._variables = LoopCallbacks.current(), contextvars.copy_context()
         self._last_job = Job()  # takes the outcome of a call that is in flight when the lane ends
         self._stepping = threading.Lock()
         self._is_recalled = False

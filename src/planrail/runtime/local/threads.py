@@ -17,7 +17,7 @@ Outcome = tuple[Any, BaseException | None]  # a result, or an error
 _local = threading.local()
 
 
-class Inbox:
+class LoopCallbacks:
     """Carries callbacks from any thread to an event loop. Those that come close together wake it once."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -26,10 +26,10 @@ class Inbox:
         self._is_due = False
 
     @staticmethod
-    def current() -> "Inbox":
+    def current() -> "LoopCallbacks":
         loop, inbox = asyncio.get_running_loop(), getattr(_local, "inbox", None)
         if inbox is None or inbox.loop is not loop:
-            inbox = _local.inbox = Inbox(loop)
+            inbox = _local.inbox = LoopCallbacks(loop)
         return inbox
 
     def post(self, callback: Callable[[], Any]) -> None:
@@ -74,7 +74,7 @@ class Job:
     def __init__(self, on_end: Callable[[], None] | None = None) -> None:
         self.outcome: Outcome | None = None
         self.on_end = on_end  # called on the loop
-        self._inbox, self._variables = Inbox.current(), contextvars.copy_context()
+        self._inbox, self._variables = LoopCallbacks.current(), contextvars.copy_context()
         self._task: asyncio.Task[None] | None = None
         self._done: asyncio.Future[None] | None = None
         self._reports: list[Callable[[], None]] = []

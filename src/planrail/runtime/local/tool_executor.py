@@ -85,7 +85,7 @@ class Attempt:
             self.context.cancellation.set()
 
 
-class Caller:
+class ToolExecutor:
     def __init__(self, world: World, principal: Principal) -> None:
         self.world, self.principal = world, principal
         self.unsaved: dict[str, Attempt] = {}  # with a remote store: effects whose ends are uncommitted, by ticket
@@ -98,7 +98,7 @@ class Caller:
             arguments = await threads.call(resolving, max(tool.spec.timeout, 30))
             world.secrets.refuse_in(arguments, "An argument")
         except Exception as error:
-            return Resolved(command.ticket, error=world.told(error))
+            return Resolved(command.ticket, error=world.redacted_error(error))
         return Resolved(command.ticket, None if values.dumps(arguments) == values.dumps(requested) else arguments)
 
     async def call(self, command: StartCall, stop: asyncio.Future[None]) -> CallEnded:
@@ -106,7 +106,7 @@ class Caller:
             before = await write_tracking.look_before(self.world, command)
             attempt = self.attempt(command)
         except Exception as error:
-            return CallEnded(command.call.id, "failed", error=self.world.told(error))
+            return CallEnded(command.call.id, "failed", error=self.world.redacted_error(error))
         if stop.done():
             return CallEnded(command.call.id, "unstarted")
         attempt.job = threads.Job().start(attempt.function, is_async=attempt.is_async)
@@ -189,11 +189,11 @@ class Caller:
             kind = _kind_of(error, tool)
             after = error._after if isinstance(error, RetryableError) else None
             where = _where(error, tool) if kind == "error" else ""
-            return CallEnded(id, kind, error=self.world.told(error) + where, late=late, retry_after=after)
+            return CallEnded(id, kind, error=self.world.redacted_error(error) + where, late=late, retry_after=after)
         try:
             stored = None if attempt.command.undoes else self.world.secrets.scrub(tool._dump(result))
         except (Exception, SystemExit, BaseExceptionGroup) as fault:  # a serializer is user code too
-            return CallEnded(id, "unstorable", error=self.world.told(fault), late=late)
+            return CallEnded(id, "unstorable", error=self.world.redacted_error(fault), late=late)
         return CallEnded(id, "returned", stored, late=late)
 
     def abandon(self, attempt: Attempt) -> None:
@@ -222,21 +222,21 @@ class Caller:
         world, intent = self.world, attempt.command.call.intent
         if not intent.side_effects or attempt.is_left:
             return
-        attempt.is_left, heir = True, world.journal.heir()
+        attempt.is_left, heir = True, world.journal.retain()
         world.locks.note(own := call_ticket(intent.call), [call_lock(world.run, intent.digest)])
         held = [world.locks.give_up(ticket) for ticket in (attempt.command.ticket, own)]
 
         def write_report() -> None:
             assert attempt.job.outcome
             with heir.transaction():
-                heir.send(world.run, self.observed(attempt, attempt.job.outcome, late=True))
+                heir.enqueue(world.run, self.observed(attempt, attempt.job.outcome, late=True))
                 for locks in held:
                     heir.locks.free(*locks)
             heir.close()
 
         for locks in held:
-            heir.eventually(partial(heir.locks.hold, *locks))
-        attempt.job.report_when_ended(lambda: heir.eventually(write_report))
+            heir.defer_write(partial(heir.locks.hold, *locks))
+        attempt.job.report_when_ended(lambda: heir.defer_write(write_report))
 
     async def reconcile(self, call: Call) -> Reconciled:
         return await self.still_running(call) or await self.look_for(call)
@@ -272,4 +272,4 @@ class Caller:
                 call.id, True, world.secrets.scrub(tool._dump(found.result if isinstance(found, Happened) else found))
             )
         except Exception as error:
-            return Reconciled(call.id, error=world.told(error).rstrip("."))
+            return Reconciled(call.id, error=world.redacted_error(error).rstrip("."))

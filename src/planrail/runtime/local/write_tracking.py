@@ -76,13 +76,13 @@ async def note_changes(world: World, command: StartCall, seen: Before, ended: Ca
         changes = {name: [before[name], after[name]] for name in own}
     except ToolFailed as error:
         # The run's own write will look like an outside one, which errs on the safe side.
-        changes = {change_records.UNSEEN: ["", world.told(error)]} if snapshots and not is_recorded else {}
+        changes = {change_records.UNSEEN: ["", world.redacted_error(error)]} if snapshots and not is_recorded else {}
     if is_recorded:
         try:
             compare = partial(_compare, world, command.call.intent, seen, ended)
             record, ended.diff = await ask(compare, "A list of changes")
         except ToolFailed as error:
-            record = {change_records.UNSEEN: ["", world.told(error)]}
+            record = {change_records.UNSEEN: ["", world.redacted_error(error)]}
         changes |= record
     ended.changes = changes or None
 

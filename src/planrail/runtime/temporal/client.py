@@ -8,13 +8,13 @@ import time
 from typing import TYPE_CHECKING
 
 from planrail.core import events as e
-from planrail.core.fold import APPLY, begin_turn, fold
-from planrail.core.machine import Machine
+from planrail.core.fold import apply_turn, fold
+from planrail.core.machine import StateMachine
 from planrail.core.state import RunState
 from planrail.errors import InputError, StoreError, require
 from planrail.journal.index import WORKERS
 from planrail.journal.journal import Journal
-from planrail.journal.records import Batch, Standing
+from planrail.journal.records import Batch, RunRow
 from planrail.runtime.local.driver import Listener
 from planrail.text import printable
 
@@ -55,8 +55,8 @@ class Handover:
 
     async def submit(self, started: e.RunStarted, setup: e.Json) -> None:
         await (await self.temporal()).require_answer()
-        turn, _ = (machine := Machine()).handle([started, e.Resumed(setup), e.Submitted()], time.time())
-        summary = Standing.of(machine.state)._replace(unfinished=True)
+        turn, _ = (machine := StateMachine()).handle([started, e.Resumed(setup), e.Submitted()], time.time())
+        summary = RunRow.of(machine.state)._replace(unfinished=True)
         self._journal.commit([Batch(started.run, 0, [turn], summary, host=WORKERS, release=True)])
         await self.nudge(started.run)
 
@@ -82,7 +82,7 @@ class Handover:
         with self._journal.transaction():
             index = self._journal.index
             if not index.has_work(run) and index.has_requests(run):
-                self._journal.send(run, e.Woke(recheck=True))
+                self._journal.enqueue(run, e.Woke(recheck=True))
             elif index.has_work(run):
                 index.wake(run)  # in case Temporal has lost it
         await self.nudge(run)
@@ -99,9 +99,7 @@ class Handover:
             try:
                 is_over = not journal.index.has_work(run) or waited > patience
                 for turn in journal.turns_from(run, count):
-                    begin_turn(state, turn.at, turn.events[0])
-                    for event in turn.events:
-                        APPLY[type(event)](state, event)
+                    apply_turn(state, turn)
                     count, since = count + 1, since if patience < math.inf else time.monotonic()
                     if listener:
                         listener(state, turn)
@@ -120,7 +118,7 @@ class Handover:
     def _hold_up(self, run: str, state: RunState) -> str | None:
         if problem := self._journal.index.problem_of(run):
             return problem
-        is_asleep = any(task.not_before > time.time() - _LONG_SILENCE for task in state.tasks.values())
+        is_asleep = any(task.not_before > time.time() - _LONG_SILENCE for task in state.plan.tasks.values())
         if is_asleep or self._journal.is_driven(run):
             return None
         return f"No worker has run {run} in hand. All is recorded, and it goes on when one takes it."

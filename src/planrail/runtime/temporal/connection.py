@@ -13,7 +13,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError
 
 from planrail.errors import InputError, StoreError, describe
-from planrail.runtime.temporal.workflows import Errand, ErrandWorkflow, RunWorkflow, Stretch
+from planrail.runtime.temporal.workflows import DriveInput, RemoteCall, RemoteCallWorkflow, RunWorkflow
 from planrail.text import printable, shorten
 
 DEFAULT_QUEUE = "default"
@@ -51,15 +51,15 @@ class Temporal:
     async def wake(self, run: str) -> None:
         with _explained(self._address):
             await self.client.start_workflow(
-                RunWorkflow.run, Stretch(run), id=f"{self._prefix}/{run}", task_queue=self.runs_queue,
+                RunWorkflow.run, DriveInput(run), id=f"{self._prefix}/{run}", task_queue=self.runs_queue,
                 start_signal="wake", task_timeout=_PATIENCE, rpc_timeout=_PATIENCE,
             )  # fmt: skip
 
-    async def send(self, errand: Errand) -> WorkflowHandle[ErrandWorkflow, str | None]:
+    async def send(self, errand: RemoteCall) -> WorkflowHandle[RemoteCallWorkflow, str | None]:
         """Or finds the workflow that already has it."""
         with _explained(self._address):
             return await self.client.start_workflow(
-                ErrandWorkflow.run, errand, id=f"{self._prefix}/{errand.run}/{errand.key}", task_queue=self.runs_queue,
+                RemoteCallWorkflow.run, errand, id=f"{self._prefix}/{errand.run}/{errand.key}", task_queue=self.runs_queue,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING, task_timeout=_PATIENCE, rpc_timeout=_PATIENCE,
             )  # fmt: skip
 

@@ -19,9 +19,9 @@ from planrail.core.state import Call, Task
 from planrail.errors import StoreError
 from planrail.journal.dispatches import Dispatches, Progress
 from planrail.runtime.local.probes import World
-from planrail.runtime.local.tool_executor import GRACE, Caller, call_ticket
+from planrail.runtime.local.tool_executor import GRACE, ToolExecutor, call_ticket
 from planrail.runtime.temporal.connection import Temporal
-from planrail.runtime.temporal.workflows import SILENCE, Errand
+from planrail.runtime.temporal.workflows import HEARTBEAT_TIMEOUT, RemoteCall
 from planrail.tools.context import Principal
 
 MOST_IN_FLIGHT = 500  # from one worker
@@ -37,7 +37,7 @@ class Dispatcher:
     def __init__(self, temporal: Temporal) -> None:
         self._temporal, self._room = temporal, asyncio.Semaphore(MOST_IN_FLIGHT)
 
-    async def call(self, caller: Caller, command: StartCall, stop: asyncio.Future[None]) -> Observation | None:
+    async def call(self, caller: ToolExecutor, command: StartCall, stop: asyncio.Future[None]) -> Observation | None:
         locks, call = caller.world.locks, command.call
         record = _record(caller, call) | {
             "watch": command.watch,
@@ -50,23 +50,23 @@ class Dispatcher:
         _table(caller).put(str(call.id), _queue_of(caller, call), record)
         return await self._ending(caller, call, stop)
 
-    def sent(self, caller: Caller, calls: list[Call]) -> set[int]:
+    def sent(self, caller: ToolExecutor, calls: list[Call]) -> set[int]:
         keys = _table(caller).keys()
         return {call.id for call in calls if str(call.id) in keys}
 
-    async def rejoin(self, caller: Caller, call: Call, stop: asyncio.Future[None]) -> Observation | None:
+    async def rejoin(self, caller: ToolExecutor, call: Call, stop: asyncio.Future[None]) -> Observation | None:
         """One that no worker has started goes through the gate again, since its locks went with the last driver."""
         if _table(caller).withdraw(str(call.id), when=("unstarted",)) == "unstarted":
             return CallEnded(call.id, "unstarted")
         return await self._ending(caller, call, stop)
 
-    async def _ending(self, caller: Caller, call: Call, stop: asyncio.Future[None]) -> Observation | None:
+    async def _ending(self, caller: ToolExecutor, call: Call, stop: asyncio.Future[None]) -> Observation | None:
         progress, why = await self._see_through(caller, call, str(call.id), stop)
         if progress == "unstarted":
             return CallEnded(call.id, "unstarted") if stop.done() else CallEnded(call.id, "retryable", error=why)
         return CallEnded(call.id, "lost", error="its worker stopped answering") if progress == "started" else None
 
-    async def reconcile(self, caller: Caller, call: Call) -> Observation | None:
+    async def reconcile(self, caller: ToolExecutor, call: Call) -> Observation | None:
         if not_yet := await caller.still_running(call):
             return not_yet
         for _ in range(3):  # it only looks, so another worker may try
@@ -79,16 +79,18 @@ class Dispatcher:
         return Reconciled(call.id, error="its worker stopped answering")
 
     async def _see_through(
-        self, caller: Caller, call: Call, key: str, stop: asyncio.Future[None]
+        self, caller: ToolExecutor, call: Call, key: str, stop: asyncio.Future[None]
     ) -> tuple[Progress, str]:
         async with self._room:
-            return await _Offer(self._temporal, caller, call, key, stop).outcome()
+            return await _Dispatch(self._temporal, caller, call, key, stop).outcome()
 
 
-class _Offer:
+class _Dispatch:
     """A call is offered again only while the journal shows that no worker has started it."""
 
-    def __init__(self, temporal: Temporal, caller: Caller, call: Call, key: str, stop: asyncio.Future[Any]) -> None:
+    def __init__(
+        self, temporal: Temporal, caller: ToolExecutor, call: Call, key: str, stop: asyncio.Future[Any]
+    ) -> None:
         self._temporal, self._table, self._index, self._stop = (
             temporal,
             _table(caller),
@@ -96,7 +98,7 @@ class _Offer:
             stop,
         )
         self._queue, self._step = _queue_of(caller, call), call.intent.task
-        self._errand = Errand(caller.world.run, key, temporal.calls_queue(self._queue))
+        self._errand = RemoteCall(caller.world.run, key, temporal.calls_queue(self._queue))
         self._patience = max(getattr(caller.world.catalog.specs.get(call.intent.tool), "timeout", 0), SHORTEST_WAIT)
         self._why, self._since, self._has_complained = "no worker took it", time.monotonic(), False
 
@@ -140,9 +142,9 @@ class _Offer:
             while not result.done():
                 await asyncio.wait([result, self._stop], timeout=_LOOK_SECONDS, return_when=asyncio.FIRST_COMPLETED)
                 if not result.done() and self._look()[1]:
-                    await handle.cancel(rpc_timeout=SILENCE)
+                    await handle.cancel(rpc_timeout=HEARTBEAT_TIMEOUT)
                     if self._look()[0] == "started":
-                        await asyncio.wait([result], timeout=GRACE + SILENCE.seconds)
+                        await asyncio.wait([result], timeout=GRACE + HEARTBEAT_TIMEOUT.seconds)
                     break
             with contextlib.suppress(WorkflowFailureError):
                 return result.result() if result.done() else None
@@ -151,15 +153,15 @@ class _Offer:
             result.cancel()
 
 
-def _queue_of(caller: Caller, call: Call) -> str:
+def _queue_of(caller: ToolExecutor, call: Call) -> str:
     return getattr(caller.world.catalog.specs.get(call.intent.tool), "queue", None) or ""
 
 
-def _table(caller: Caller) -> Dispatches:
+def _table(caller: ToolExecutor) -> Dispatches:
     return Dispatches(caller.world.journal, caller.world.run)
 
 
-def _record(caller: Caller, call: Call) -> dict[str, Any]:
+def _record(caller: ToolExecutor, call: Call) -> dict[str, Any]:
     return {"call": _stored(call), "principal": caller.principal.to_dict()}
 
 
@@ -204,12 +206,12 @@ async def _outdated(world: World, call: Call, good_until: float | None) -> CallE
     )
 
 
-async def carry_out(world: World, key: str, stop: asyncio.Future[None]) -> str | None:
+async def execute_dispatched(world: World, key: str, stop: asyncio.Future[None]) -> str | None:
     """The worker's end. It gives the reason if it refuses."""
     table, journal = Dispatches(world.journal, world.run), world.journal
     if (record := table.record(key)) is None:
         return None
-    call, caller = _restored(record["call"]), Caller(world, Principal(**record["principal"]))
+    call, caller = _restored(record["call"]), ToolExecutor(world, Principal(**record["principal"]))
     if refusal := refusal_of(call.intent.tool, call.intent.version, world):
         return refusal
     try:
@@ -228,9 +230,9 @@ async def carry_out(world: World, key: str, stop: asyncio.Future[None]) -> str |
             )
         else:
             ending = await caller.look_for(call)
-        journal.eventually(partial(table.report, key, ending))
+        journal.defer_write(partial(table.report, key, ending))
     finally:
         for ticket in (_INHERITED, call_ticket(call.id)):
             if world.locks.names(ticket):
-                journal.eventually(partial(journal.locks.free, *world.locks.give_up(ticket)))
+                journal.defer_write(partial(journal.locks.free, *world.locks.give_up(ticket)))
     return None

@@ -17,7 +17,7 @@ from temporalio.worker import Worker as Poller
 
 from planrail.core.events import CancelRequested, Woke
 from planrail.core.state import RunState
-from planrail.core.turn import Setup
+from planrail.core.turn import RunConfig
 from planrail.errors import InputError, RunBusy, StoreError, describe
 from planrail.journal.index import WORKERS
 from planrail.journal.records import History
@@ -25,8 +25,8 @@ from planrail.runtime.local.probes import World
 from planrail.runtime.runtime import Runtime, tools_needed
 from planrail.runtime.temporal import workflows
 from planrail.runtime.temporal.connection import DEFAULT_QUEUE, Temporal
-from planrail.runtime.temporal.remote_calls import Dispatcher, carry_out
-from planrail.runtime.temporal.workflows import Errand, Rest, Stretch
+from planrail.runtime.temporal.remote_calls import Dispatcher, execute_dispatched
+from planrail.runtime.temporal.workflows import DriveInput, DriveResult, RemoteCall
 from planrail.text import brief, printable
 from planrail.tools.resources import scheme_of
 from planrail.tools.spec import ToolSpec
@@ -73,7 +73,7 @@ class Worker:
             await asyncio.gather(closing, *self._errands, *polling, return_exceptions=True)
             chores.cancel()
             with contextlib.suppress(StoreError):
-                self._journal.catch_up()
+                self._journal.flush_deferred()
             if fault := next((task.exception() for task in done if task.exception()), None):
                 raise StoreError(f"The worker cannot go on: {describe(fault)}")
 
@@ -91,7 +91,7 @@ class Worker:
         ]
         if DEFAULT_QUEUE in self._queues:
             shared |= {
-                "workflows": [workflows.RunWorkflow, workflows.ErrandWorkflow],
+                "workflows": [workflows.RunWorkflow, workflows.RemoteCallWorkflow],
                 "workflow_runner": UnsandboxedWorkflowRunner(),
                 "workflow_task_poller_behavior": few,
                 "max_cached_workflows": 0,  # so that no task waits for the one worker that last had its workflow
@@ -105,10 +105,10 @@ class Worker:
         index, complaint = self._journal.index, None
         while True:
             try:
-                self._journal.catch_up()
+                self._journal.flush_deferred()
                 for run in index.with_expiries(WORKERS, now := time.time()) if self._runtime._driving else ():
                     if run in self._runtime._driving:
-                        self._journal.send(run, Woke(recheck=True))  # as mail, which no driver can miss
+                        self._journal.enqueue(run, Woke(recheck=True))  # as mail, which no driver can miss
                         index.clear_expiries(run, now)
                 has_more, complaint = await self._runtime._handover.pass_on(), None
             except StoreError as error:
@@ -118,7 +118,7 @@ class Worker:
             await asyncio.sleep(0 if has_more else _CHORES_SECONDS)
 
     @activity.defn(name=workflows.DRIVE)
-    async def drive(self, stretch: Stretch) -> Rest:
+    async def drive(self, stretch: DriveInput) -> DriveResult:
         try:
             return await self._drive(stretch)
         except Exception as error:
@@ -137,10 +137,10 @@ class Worker:
                 category=ApplicationErrorCategory.BENIGN,  # or the library logs a traceback
             ) from None
 
-    async def _drive(self, stretch: Stretch) -> Rest:
+    async def _drive(self, stretch: DriveInput) -> DriveResult:
         run, index, driving, now = stretch.run, self._journal.index, self._runtime._driving, time.time()
         if self._closing.is_set():
-            return Rest(0, stretch.slept)
+            return DriveResult(0, stretch.slept)
         if run in driving and not self._journal.is_ours(run):  # it was taken from this worker, which has yet to notice
             driving[run][0].give_up()
             await _beating(asyncio.wait([driving[run][1]]))
@@ -161,11 +161,11 @@ class Worker:
             waits.append(nap or 0)
         if expiry := index.next_expiry(run):
             waits.append(max(expiry - time.time(), 0))
-        return Rest(min(waits, default=None), is_asleep=nap is not None)
+        return DriveResult(min(waits, default=None), is_asleep=nap is not None)
 
     def _vet(self, state: RunState, history: History) -> bool:
         """Whether it is to be driven with this worker's tools. A cancellation needs none."""
-        if not state.ended and any(isinstance(message, CancelRequested) for _, message in history.mail):
+        if not state.ended and any(isinstance(message, CancelRequested) for _, message in history.inbox):
             return False
         if not self._upgrades and (difference := _difference(state, history, self._runtime.catalog.specs)):
             raise InputError(
@@ -174,18 +174,18 @@ class Worker:
         return True
 
     @activity.defn(name=workflows.CALL)
-    async def call(self, errand: Errand) -> str | None:
+    async def call(self, errand: RemoteCall) -> str | None:
         if self._closing.is_set():
             return None
         world = World(errand.run, self._runtime.catalog, self._journal, self._runtime._secrets)
         stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._errands[task := asyncio.ensure_future(carry_out(world, errand.key, stop))] = stop
+        self._errands[task := asyncio.ensure_future(execute_dispatched(world, errand.key, stop))] = stop
         task.add_done_callback(self._errands.pop)
         try:
             refusal = await _beating(task, lambda: _signal(stop))
         except StoreError:
             return None  # it has not started, and the driver will offer it again
-        while self._journal.owes:  # the driver would take a worker that returns with no report for lost
+        while self._journal.has_deferred:  # the driver would take a worker that returns with no report for lost
             activity.heartbeat()
             await asyncio.sleep(_CHORES_SECONDS)
         return refusal
@@ -193,8 +193,8 @@ class Worker:
 
 def _difference(state: RunState, history: History, ours: Mapping[str, ToolSpec]) -> str | None:
     """How this worker's tools, or its folder, differ from those that the run was checked against."""
-    needed, may_plan = tools_needed(state, history), state.planner and not (state.ended or state.stopping)
-    for theirs in Setup(state).specs.values():
+    needed, may_plan = tools_needed(state, history), state.planning.planner and not (state.ended or state.stopping)
+    for theirs in RunConfig(state).specs.values():
         if not (may_plan or theirs.name in needed):
             continue
         if theirs.name not in ours:

@@ -7,21 +7,21 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-SILENCE = timedelta(seconds=8)  # with no heartbeat for this long, a worker is lost
+HEARTBEAT_TIMEOUT = timedelta(seconds=8)  # with no heartbeat for this long, a worker is lost
 DRIVE, CALL = "planrail.drive", "planrail.call"
 _UNBOUNDED = timedelta(days=3650)  # the run's budget and the tool's time-out are the limits
 _UNTIL_TAKEN = RetryPolicy(timedelta(seconds=0.2), 2, timedelta(seconds=2))
-STRETCHES = 20  # before it continues as new: no worker caches a history, so each step replays it
+DRIVES_PER_WORKFLOW = 20  # before it continues as new: no worker caches a history, so each step replays it
 
 
 @dataclass
-class Stretch:
+class DriveInput:
     run: str
     slept: bool = False
 
 
 @dataclass
-class Rest:
+class DriveResult:
     """Where a stretch left the run. With no `seconds`, only a person can give it more to do."""
 
     seconds: float | None = None
@@ -29,7 +29,7 @@ class Rest:
 
 
 @dataclass
-class Errand:
+class RemoteCall:
     run: str
     key: str
     queue: str
@@ -47,14 +47,14 @@ class RunWorkflow:
         self._is_woken = True
 
     @workflow.run
-    async def run(self, stretch: Stretch) -> None:
-        for _ in range(STRETCHES):
+    async def run(self, stretch: DriveInput) -> None:
+        for _ in range(DRIVES_PER_WORKFLOW):
             self._is_woken = False
-            rest: Rest = await workflow.execute_activity(
-                DRIVE, stretch, result_type=Rest,
-                start_to_close_timeout=_UNBOUNDED, heartbeat_timeout=SILENCE, retry_policy=_UNTIL_TAKEN,
+            rest: DriveResult = await workflow.execute_activity(
+                DRIVE, stretch, result_type=DriveResult,
+                start_to_close_timeout=_UNBOUNDED, heartbeat_timeout=HEARTBEAT_TIMEOUT, retry_policy=_UNTIL_TAKEN,
             )  # fmt: skip
-            stretch = Stretch(stretch.run, rest.is_asleep)
+            stretch = DriveInput(stretch.run, rest.is_asleep)
             if rest.seconds is None and not self._is_woken:
                 return  # the next wake-up starts it again
             if rest.seconds:
@@ -66,16 +66,16 @@ class RunWorkflow:
 
 
 @workflow.defn(name="planrail.errand")
-class ErrandWorkflow:
+class RemoteCallWorkflow:
     """One attempt at one call. With a workflow for each, no run comes near the limit on pending activities."""
 
     @workflow.run
-    async def run(self, errand: Errand) -> str | None:
+    async def run(self, errand: RemoteCall) -> str | None:
         """Gives the reason, if the worker refused."""
         refusal: str | None = await workflow.execute_activity(
             CALL, errand, task_queue=errand.queue,
             start_to_close_timeout=_UNBOUNDED,
-            heartbeat_timeout=SILENCE, retry_policy=RetryPolicy(maximum_attempts=1),
+            heartbeat_timeout=HEARTBEAT_TIMEOUT, retry_policy=RetryPolicy(maximum_attempts=1),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )  # fmt: skip
         return refusal

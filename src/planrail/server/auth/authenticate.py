@@ -7,7 +7,7 @@ from planrail.journal.tokens import Token, Tokens, digest_of
 from planrail.project.server_settings import ServerSettings
 from planrail.server.auth.jwt import Verifier
 from planrail.server.auth.permissions import ADMIN, Caller
-from planrail.server.errors import Refusal
+from planrail.server.errors import ApiError
 from planrail.tools.context import Principal
 
 _FIRST_ADMINISTRATOR = Token(Principal("admin", permissions=(ADMIN,)), id="", created=0)
@@ -22,7 +22,7 @@ class Identities:
     async def identify(self, authorization: str) -> Caller:
         scheme, _, secret = authorization.partition(" ")
         if scheme.lower() != "bearer" or not (secret := secret.strip()):
-            raise Refusal(401, "There is no token.", "Send the header Authorization: Bearer TOKEN.")
+            raise ApiError(401, "There is no token.", "Send the header Authorization: Bearer TOKEN.")
         token = self._find(digest := digest_of(secret))
         if token and not token.is_session:
             return Caller(token.principal, token.expires, digest=digest)
@@ -30,7 +30,7 @@ class Identities:
             return Caller(token.principal, token.expires, token.signed_in, session=token.id)
         if self._verifier and secret.count(".") == 2:
             return await self._verifier.caller(secret)
-        raise Refusal(401, "The token is unknown, revoked or expired.", "Sign in again, or ask for a new one.")
+        raise ApiError(401, "The token is unknown, revoked or expired.", "Sign in again, or ask for a new one.")
 
     def _find(self, digest: str) -> Token | None:
         return (
@@ -42,7 +42,7 @@ class Identities:
     def open_session(self, caller: Caller) -> tuple[str, float]:
         """Presenting a named token is a sign-in. For a JWT, only its provider can say when that was."""
         if caller.session:
-            raise Refusal(403, "A session cannot open another.", "Sign in with your own token.")
+            raise ApiError(403, "A session cannot open another.", "Sign in with your own token.")
         now = time.time()
         expires = min(now + self._settings.session_seconds, caller.expires or float("inf"))
         signed_in = now if caller.digest else caller.signed_in

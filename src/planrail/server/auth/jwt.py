@@ -11,7 +11,7 @@ import jwt
 from planrail.errors import InputError, describe
 from planrail.project.server_settings import Jwt
 from planrail.server.auth.permissions import Caller
-from planrail.server.errors import Refusal, logger
+from planrail.server.errors import ApiError, logger
 from planrail.text import printable, shorten
 from planrail.tools.context import Principal, named
 
@@ -43,7 +43,7 @@ class Verifier:
             return self._caller(claims)
         except (jwt.PyJWTError, ValueError, TypeError) as error:
             why = error.message if isinstance(error, InputError) else str(error)
-            raise Refusal(401, f"The JWT is refused: {shorten(printable(why), 200).rstrip('.')}.") from None
+            raise ApiError(401, f"The JWT is refused: {shorten(printable(why), 200).rstrip('.')}.") from None
 
     def _caller(self, claims: dict[str, Any]) -> Caller:
         settings = self._settings
@@ -62,7 +62,7 @@ class Verifier:
                 if time.monotonic() - self._tried > REFETCH_SECONDS:
                     await self._fetch()
         if time.monotonic() - self._fetched > 6 * _KEYS_LAST:  # old keys outlast a short outage, but not for ever
-            raise Refusal(503, "The identity provider's keys cannot be had.", "The service's log has the cause.")
+            raise ApiError(503, "The identity provider's keys cannot be had.", "The service's log has the cause.")
         if id not in self._keys:
             raise ValueError("the provider has no key with its id")
         return self._keys[id]

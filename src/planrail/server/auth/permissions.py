@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from planrail.errors import InputError
 from planrail.journal.tokens import Token
-from planrail.server.errors import Refusal
+from planrail.server.errors import ApiError
 from planrail.text import misspelling_of
 from planrail.tools.context import Principal, named
 
@@ -45,7 +45,7 @@ class Caller:
         """Any one of them will do."""
         if not any(map(self.may, permissions)):
             problem = f"{self.principal.name} lacks the permission {' or '.join(permissions)}."
-            raise Refusal(403, problem, "Ask for a token that has it.")
+            raise ApiError(403, problem, "Ask for a token that has it.")
 
     def sees_only(self) -> str | None:
         """The requester to whose runs its lists are confined, if they are."""
@@ -54,7 +54,7 @@ class Caller:
 
     def require_recent_sign_in(self, seconds: float) -> None:
         if self.signed_in is None or time.time() - self.signed_in > seconds:
-            raise Refusal(
+            raise ApiError(
                 401,
                 f"A critical step needs a sign-in within the last {seconds:g} s.",
                 "Sign in again: open a session with your token, or get a JWT with a fresh auth_time.",

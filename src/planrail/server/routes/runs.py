@@ -13,7 +13,7 @@ from planrail.runtime.replay import replay
 from planrail.server import overview
 from planrail.server.auth.permissions import READ, START
 from planrail.server.event_stream import Feed, Streams
-from planrail.server.middleware import reply
+from planrail.server.middleware import json_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
 from planrail.server.schemas import responses
 from planrail.server.schemas.requests import Amendment, Submission
@@ -28,26 +28,26 @@ _Object = dict[str, Any]
 async def list_tools(service: Served, caller: Who) -> Response:
     """The tools that the caller's runs may use."""
     caller.require(READ, START)
-    return reply(page(service.tools(caller), None))
+    return json_response(page(service.tools(caller), None))
 
 
 @routes.post("/previews", response_model=responses.Preview)
 async def preview(service: Served, caller: Who, body: Submission) -> Response:
     """Check a plan, or make one and check it. No tool is called, and nothing is stored."""
-    return reply(await service.preview(caller, body))
+    return json_response(await service.preview(caller, body))
 
 
 @routes.post("/dry-runs", response_model=_Object)
 async def dry_run(service: Served, caller: Who, body: Submission) -> Response:
     """Predict each step."""
-    return reply(await service.dry_run(caller, body))
+    return json_response(await service.dry_run(caller, body))
 
 
 @routes.post("/runs", response_model=responses.Run, status_code=201, responses={200: {"model": responses.Run}})
 async def start_run(service: Served, caller: Who, body: Submission, idempotency_key: _Key = None) -> Response:
     """Answers once the run is on disk. The run goes on from there."""
     id, is_new = await service.start(caller, body, idempotency_key)
-    return reply(service.shown(id), 201 if is_new else 200, {"Location": f"/v1/runs/{id}"})
+    return json_response(service.shown(id), 201 if is_new else 200, {"Location": f"/v1/runs/{id}"})
 
 
 @routes.get("/runs", response_model=responses.Page[RunSummary])
@@ -63,12 +63,12 @@ async def list_runs(
     runs, following = service.journal.index.runs(
         caller.tenant, caller.sees_only(), limit, cursor, state and state.value, search
     )
-    return reply(page([vars(run) for run in runs], following))
+    return json_response(page([vars(run) for run in runs], following))
 
 
 @routes.get("/runs/{id}", response_model=responses.Run)
 async def get_run(service: Served, caller: Who, id: str) -> Response:
-    return reply(service.shown(service.find(caller, id).id))
+    return json_response(service.shown(service.find(caller, id).id))
 
 
 class _EventStream(StreamingResponse):
@@ -119,52 +119,52 @@ async def get_log(
     events = Feed(cursor or 0).read(service.history(caller, id).turns)
     wanted = (it for it in events if step is None or step in (it["step"], (it["step"] or "").split("[")[0]))
     found = list(islice(wanted, limit + 1))
-    return reply(page(found[:limit], found[limit - 1]["id"] if len(found) > limit else None))
+    return json_response(page(found[:limit], found[limit - 1]["id"] if len(found) > limit else None))
 
 
 @routes.get("/runs/{id}/overview", response_model=_Object)
 async def get_overview(service: Served, caller: Who, id: str) -> Response:
     """The graph with its critical path, the timeline and the budget."""
     history, state = service.read(service.find(caller, id).id)
-    return reply(overview.overview(history, state) | {"problem": service.problem(state)})
+    return json_response(overview.overview(history, state) | {"problem": service.problem(state)})
 
 
 @routes.get("/runs/{id}/versions", response_model=responses.Page[_Object])
 async def get_versions(service: Served, caller: Who, id: str) -> Response:
     """Each version of the plan, and what it changed."""
-    return reply(page(overview.versions(service.history(caller, id)), None))
+    return json_response(page(overview.versions(service.history(caller, id)), None))
 
 
 @routes.get("/runs/{id}/steps/{step}", response_model=_Object)
 async def get_step(service: Served, caller: Who, id: str, step: str) -> Response:
-    return reply(overview.step_detail(service.state(service.find(caller, id).id), step))
+    return json_response(overview.step_detail(service.state(service.find(caller, id).id), step))
 
 
 @routes.get("/runs/{id}/replay", response_model=_Object)
 async def replay_run(service: Served, caller: Who, id: str) -> Response:
     """Whether the journal gives the same decisions again."""
     found = replay(service.history(caller, id).turns)
-    return reply({name: found.get(name) for name in ("identical", "turns", "differs_at")})
+    return json_response({name: found.get(name) for name in ("identical", "turns", "differs_at")})
 
 
 @routes.post("/runs/{id}/cancel", response_model=responses.Run)
 async def cancel_run(service: Served, caller: Who, id: str) -> Response:
     """Nothing is undone."""
-    return reply(await service.cancel(caller, id))
+    return json_response(await service.cancel(caller, id))
 
 
 @routes.post("/runs/{id}/resume", response_model=responses.Run)
 async def resume_run(service: Served, caller: Who, id: str) -> Response:
     """Carry a run on, and look again at what its open approvals rest on."""
-    return reply(await service.resume(caller, id))
+    return json_response(await service.resume(caller, id))
 
 
 @routes.post("/runs/{id}/rollback", response_model=responses.Run)
 async def roll_back_run(service: Served, caller: Who, id: str) -> Response:
     """Start to undo what an ended run did."""
-    return reply(await service.rollback(caller, id))
+    return json_response(await service.rollback(caller, id))
 
 
 @routes.post("/runs/{id}/amend", response_model=responses.Run)
 async def amend_run(service: Served, caller: Who, id: str, body: Amendment) -> Response:
-    return reply(await service.amend(caller, id, body))
+    return json_response(await service.amend(caller, id, body))

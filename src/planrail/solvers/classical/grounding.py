@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from planrail import values
-from planrail.plans.facts import Atom, Fact, holes, match_holes, parse_fact
+from planrail.plans.facts import Atom, Fact, match_placeholders, parse_fact, placeholders
 from planrail.solvers.classical.task import Move
 from planrail.tools.spec import ToolSpec
 from planrail.tools.suppliers import sources_of
@@ -29,7 +29,7 @@ def patterns(spec: ToolSpec) -> list[Fact]:
 
 def parameters(spec: ToolSpec) -> list[str]:
     """Those that its facts mention, in the tool's own order."""
-    named = [name for fact in patterns(spec) for term in fact.atom[1:] for name in holes(term)]
+    named = [name for fact in patterns(spec) for term in fact.atom[1:] for name in placeholders(term)]
     return list(dict.fromkeys([*(name for name in spec.takes.fields if name in named), *named]))
 
 
@@ -61,8 +61,8 @@ class Objects:
         for spec in specs:
             for atom in (fact.atom for fact in patterns(spec)):
                 for n, term in enumerate(atom[1:]):
-                    if holes(term):
-                        self._leaders[self._kind((atom[0], n))] = self._kind((spec.name, holes(term)[0]))
+                    if placeholders(term):
+                        self._leaders[self._kind((atom[0], n))] = self._kind((spec.name, placeholders(term)[0]))
                     else:
                         asked.append(((atom[0], n), term))
         for spec in specs:
@@ -96,7 +96,7 @@ class Objects:
         Otherwise deploy(digest) could take any old digest that was once tested.
         """
         every = self._all(spec, name)
-        if not self._supplied(spec, name) or any(name in holes(text) for text in spec.effects):
+        if not self._supplied(spec, name) or any(name in placeholders(text) for text in spec.effects):
             return every
         return [term for term in self._asked[self._kind((spec.name, name))] if term in every or term == LATER]
 
@@ -171,9 +171,9 @@ def _bindings(
     if time.monotonic() > deadline:
         raise TooLarge("time ran out while the possible calls were listed")
     pattern, *rest = joins
-    settled = [(n, bound[term[1:-1]]) for n, term in enumerate(pattern) if holes(term) and term[1:-1] in bound]
+    settled = [(n, bound[term[1:-1]]) for n, term in enumerate(pattern) if placeholders(term) and term[1:-1] in bound]
     for atom in fixed.get(pattern[0], ()):
         if len(atom) == len(pattern) and all(atom[n] == term for n, term in settled):
-            found = match_holes(pattern, atom)
+            found = match_placeholders(pattern, atom)
             if found is not None and all(term in domains[name] for name, term in found.items()):
                 yield from _bindings(rest, fixed, domains, {**bound, **found}, deadline)

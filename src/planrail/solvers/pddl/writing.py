@@ -6,7 +6,7 @@ from typing import Any
 
 from planrail.checks.plan import parse_facts, starting_atoms
 from planrail.errors import InputError
-from planrail.plans.facts import Fact, holes, parse_fact
+from planrail.plans.facts import Fact, parse_fact, placeholders
 from planrail.solvers.classical.grounding import Objects, is_groundable, parameters
 from planrail.text import printable
 from planrail.tools.catalog import Catalog, Entry
@@ -47,7 +47,7 @@ class _Writer:
         predicate, *terms = fact.atom
         name = self.names.of(f"predicate of {len(terms)}", predicate)
         self.arities[name] = len(terms)
-        words = [variables[t[1:-1]] if variables and holes(t) else self.names.of("object", t) for t in terms]
+        words = [variables[t[1:-1]] if variables and placeholders(t) else self.names.of("object", t) for t in terms]
         text = f"({' '.join([name, *words])})"
         return text if fact.holds else f"(not {text})"
 

@@ -35,7 +35,7 @@ _BAD_RESULT = re.compile(r"Output validation error|Invalid structured content|no
 logger = logging.getLogger("planrail")
 
 
-class ServerSettings(Shape):
+class McpServerSettings(Shape):
     model_config = ConfigDict(extra="ignore")  # the file is shared with other clients, which add their own keys
 
     command: str | None = None
@@ -62,7 +62,7 @@ class ServerSettings(Shape):
 class _ServersFile(Shape):
     model_config = ConfigDict(extra="ignore")
 
-    servers: dict[str, ServerSettings] = Field(alias="mcpServers")
+    servers: dict[str, McpServerSettings] = Field(alias="mcpServers")
 
 
 class McpServers:
@@ -78,7 +78,7 @@ class McpServers:
             if not settings.disabled
         ]
 
-    def _expanded(self, server: str, settings: ServerSettings) -> ServerSettings:
+    def _expanded(self, server: str, settings: McpServerSettings) -> McpServerSettings:
         """Fills in ${VARIABLE} and ${VARIABLE:-default}, and notes what must stay out of the journal."""
 
         def variable(match: re.Match[str]) -> str:
@@ -102,7 +102,7 @@ class McpServers:
                 self._note(f"{server}.password", unquote(password))
             return text
 
-        filled = ServerSettings.model_validate(expand(settings.model_dump()))
+        filled = McpServerSettings.model_validate(expand(settings.model_dump()))
         for name, value in (filled.env | filled.headers).items():
             if _names_a_secret(name):
                 self._note(f"{server}.{name}", re.sub(r"(?i)^(bearer|basic|token) +", "", value))
@@ -136,7 +136,7 @@ class McpServers:
 class _Server:
     """A server's tools, over a connection that is made again if it is lost."""
 
-    def __init__(self, name: str, settings: ServerSettings, scrub: Callable[[str], str]) -> None:
+    def __init__(self, name: str, settings: McpServerSettings, scrub: Callable[[str], str]) -> None:
         self.name, self.settings, self._scrub = name, settings, scrub
         self._connections: list[_Connection] = []  # the last is in use; the others are still closing
 
@@ -241,7 +241,7 @@ class _SessionEnded(RetryableError):
 class _Connection:
     """Has a task of its own, because the client must be closed by the task that opened it."""
 
-    def __init__(self, settings: ServerSettings, scrub: Callable[[str], str]) -> None:
+    def __init__(self, settings: McpServerSettings, scrub: Callable[[str], str]) -> None:
         self.settings, self._scrub = settings, scrub
         self._client: Any = None
         self._fault = "it was stopped."

@@ -12,7 +12,7 @@ from pydantic import Field, field_validator
 from planrail import values
 from planrail.errors import InputError, ToolFailed
 from planrail.plans.document import Name
-from planrail.plans.facts import fill_holes, holes
+from planrail.plans.facts import fill_placeholders, placeholders
 from planrail.text import brief, shorten
 from planrail.tools.options import Options, require_parameters
 from planrail.tools.tool import Tool
@@ -50,11 +50,11 @@ def program_tool(name: str, program: Program, folder: str) -> Tool[..., Any]:
     """`folder` is where the program's `cwd`, or a relative path to it, starts from."""
     first, *words = [_hide_braces(word) for word in program.command]
     stdin = None if program.stdin is None else _hide_braces(program.stdin)
-    if holes(first):
+    if placeholders(first):
         raise InputError(f'Program "{name}": its first word is a parameter.', "Name the program itself.")
     executable = os.path.join(folder, _fill(first, {})) if os.sep in first else _fill(first, {})
     # A hole needs no declaration: it is text unless `parameters` says otherwise.
-    named = [hole for pattern in (*words, stdin or "") for hole in holes(pattern)]
+    named = [hole for pattern in (*words, stdin or "") for hole in placeholders(pattern)]
     if odd := [hole for hole in named if not hole.isidentifier()]:
         raise InputError(f'Program "{name}": {{{odd[0]}}} is not a parameter.', "Write {{ and }} for literal braces.")
     properties = {hole: {"type": "string"} for hole in named} | program.parameters
@@ -84,9 +84,9 @@ def _hide_braces(pattern: str) -> str:
 
 
 def _fill(pattern: str, arguments: dict[str, Any]) -> str:
-    if any("\0" in values.as_text(arguments.get(hole)) for hole in holes(pattern)):
+    if any("\0" in values.as_text(arguments.get(hole)) for hole in placeholders(pattern)):
         raise ToolFailed("An argument holds a NUL character, which a program cannot be given.")
-    text: str = fill_holes(pattern, arguments)
+    text: str = fill_placeholders(pattern, arguments)
     return text.replace(_OPEN, "{").replace(_CLOSE, "}")
 
 
@@ -94,7 +94,7 @@ def _argument_list(words: list[str], arguments: dict[str, Any]) -> list[str]:
     built: list[str] = []
     options_ended = False
     for word in words:
-        names = holes(word)
+        names = placeholders(word)
         if any(arguments.get(name) is None for name in names):
             continue
         spread = names and word == f"{{{names[0]}}}" and isinstance(arguments[names[0]], list)

@@ -1,0 +1,170 @@
+"""Whether what a person sends applies to the run as it stands. It is checked before it is recorded."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from planrail import values
+from planrail.checks.arguments import argument_faults
+from planrail.core.commands import call_lock
+from planrail.core.events import (
+    Amended,
+    Answered,
+    CancelRequested,
+    Observation,
+    RollbackRequested,
+)
+from planrail.core.execution import probes
+from planrail.core.execution.scheduler import argument_labels, first_unmet
+from planrail.core.execution.verdicts import evaluate_policy
+from planrail.core.state import RequestState, RunState
+from planrail.core.topics import TOPICS
+from planrail.core.turn import TurnContext
+from planrail.documents.shapes import validated
+from planrail.errors import InputError, Refused
+from planrail.policy.budget import Budget
+from planrail.text import listed
+from planrail.tools.schemas import Schema
+
+_COMMANDS = {"happened": "resolve --happened", "not_happened": "resolve --not-happened"}
+_STATUS = {"granted": "already approved", "used": "already approved and used", "edited": "void: its call was edited"}
+
+
+def admit(state: RunState, message: Observation, is_locked: Callable[[str], bool]) -> Observation:
+    """The message as it is to be recorded. Raises Refused if it does not apply to the run as it stands."""
+    if isinstance(message, Answered):
+        return _admit_answer(state, message, is_locked)
+    if isinstance(message, RollbackRequested):
+        if not state.ended:
+            raise Refused(f"Run {state.id} has not ended.", "Cancel it first, or let it finish.")
+        if state.requests.open:
+            raise Refused(f"Run {state.id} has an open request: {listed(state.requests.open)}.", "Answer that first.")
+    elif isinstance(message, CancelRequested | Amended) and state.ended:
+        raise Refused(f"Run {state.id} has already {state.ended.state}.", "An ended run never changes.")
+    elif isinstance(message, Amended):
+        if state.stopping:
+            raise Refused(f"Run {state.id} is stopping: {state.stopping.detail}", "Start a new run.")
+        if state.planning.planner is None and (message.goal or message.constraint or message.achieve is not None):
+            raise Refused(
+                f"Run {state.id} follows a fixed plan, with no planner to revise it.", "Only its budget can change."
+            )
+        return replace(message, budget=_limits(message.budget) or None)
+    return message
+
+
+def _limits(changes: dict[str, Any] | None) -> dict[str, Any]:
+    return validated(Budget, changes or {}, "The budget").model_dump(exclude_unset=True)
+
+
+def _admit_answer(state: RunState, answer: Answered, is_locked: Callable[[str], bool]) -> Answered:
+    request = state.requests.all.get(answer.request)
+    if request is None:
+        raise InputError(
+            f"Run {state.id} has no request {answer.request}.", f"See its requests: planrail status {state.id}"
+        )
+    opened, look = request.opened, f"See what is open: planrail status {state.id}"
+    if request.status != "open":
+        by = f" ({listed(a['by'] for a in request.approvals)})" if request.status in ("granted", "used") else ""
+        raise Refused(f"Request {request.id} is {_STATUS.get(request.status, request.status_text)}{by}.", look)
+    if state.cancelled and not state.ended and opened.topic != "unknown":
+        raise Refused(f"Run {state.id} has been cancelled.", look)
+    if request.expired(answer.at) and answer.verdict != "reject":
+        raise Refused(f"Request {request.id} has expired.", f"Have it asked afresh: planrail resume {state.id}")
+    takes = TOPICS[opened.topic].answers
+    if answer.verdict not in takes or (opened.topic == "stale" and answer.value not in (None, "keep", "redo")):
+        choices = " or ".join(_COMMANDS.get(verdict, verdict) for verdict in takes)
+        raise Refused(f"Request {request.id} cannot be answered that way: {opened.message}", f"Use {choices}.")
+    if opened.roles and not set(opened.roles) & set(answer.roles or ()):
+        raise Refused(
+            f"{answer.by} lacks the role {' or '.join(opened.roles)}.", "Roles are listed under policy.people."
+        )
+    if answer.verdict == "answer" and (wanted := (opened.details or {}).get("schema")):
+        schema = Schema.of(wanted)
+        answer = replace(answer, value=schema.decode(answer.value, scalars=True))
+        if complaint := schema.complaint(answer.value):
+            raise Refused(f"The answer does not fit: {complaint}.", "The question is still open.")
+    if answer.verdict == "approve":
+        _check_approver(state, request, answer)
+    if answer.verdict == "not_happened" and _is_own_critical(state, request, answer):
+        raise Refused(
+            f"{answer.by} started this run, and so cannot have its critical call made again.", "Ask another person."
+        )
+    call = None if opened.call is None else state.calls.all[opened.call]
+    if answer.verdict == "not_happened" and call and is_locked(call_lock(state.id, call.intent.digest)):
+        raise Refused(
+            f"The call of {opened.tool} may still be running, and so may yet take effect.",
+            "Wait for it to report, or stop its process, then look again.",
+        )
+    if answer.verdict == "happened" and opened.topic in ("unknown", "once"):
+        _check_result(TurnContext(state), request, answer.value)
+    return replace(answer, edits=_edits(TurnContext(state), request, answer.edits)) if answer.edits else answer
+
+
+def _is_own_critical(state: RunState, request: RequestState, answer: Answered) -> bool:
+    return request.opened.risk == "critical" and answer.by.casefold() == state.started.principal["name"].casefold()
+
+
+def _check_approver(state: RunState, request: RequestState, answer: Answered) -> None:
+    name = answer.by.casefold()
+    if _is_own_critical(state, request, answer):
+        raise Refused(
+            f"{answer.by} started this run, and so cannot approve its critical step.", "Ask two other people."
+        )
+    if not answer.edits and any(approval["by"].casefold() == name for approval in request.approvals):
+        raise Refused(f"{answer.by} has already approved request {request.id}.", "It needs a different approver.")
+
+
+def _check_result(turn: TurnContext, request: RequestState, result: Any) -> None:
+    state, opened = turn.state, request.opened
+    call = None if opened.call is None else state.calls.all[opened.call]
+    spec = turn.config.specs.get(opened.tool or "")
+    if spec is None or (call and (call.intent.undoes is not None or not state.plan.waits_for(call))):
+        return
+    node = turn.graph.nodes[state.plan.tasks[opened.task or ""].step]
+    readers = [other for other in node.followers if node.id in other.sources]
+    judged = first_unmet([*spec.criteria, *node.criteria], turn.variables(result=None, arguments=opened.arguments))
+    complaint = spec.gives.complaint(result)
+    if complaint and (result is not None or ((readers or judged) and not turn.state.ended)):
+        problem = (
+            f"The result does not fit {spec.name}: {complaint}."
+            if result is not None
+            else "Later checks or steps need the call's result."
+        )
+        fields = f" with {listed(spec.gives.fields)}" if spec.gives.fields else ""
+        raise Refused(problem, f"Pass --result with JSON: {spec.gives.describe()}{fields}.")
+
+
+def _edits(turn: TurnContext, request: RequestState, edits: dict[str, Any]) -> dict[str, Any] | None:
+    """Checked now, so that a slip of the pen leaves the request open. The gate checks them again."""
+    opened = request.opened
+    if opened.topic == "budget":
+        return _limits(edits)
+    if opened.topic != "call":
+        raise Refused(f"Request {request.id} has no arguments to edit.", "Approve or reject it as it is.")
+    spec, task = turn.config.specs[opened.tool or ""], turn.state.plan.tasks[opened.task or ""]
+    fields = spec.takes.fields
+    edits = {
+        name: fields[name].decode(value, scalars=True) if name in fields else value for name, value in edits.items()
+    }
+    arguments = {**(request.arguments or {}), **edits}
+    if request.requested is not None:
+        edits = _before_validation(edits, request.arguments, request.requested)
+    if faults := argument_faults({**(request.requested_arguments or {}), **edits}, spec):
+        raise Refused(faults[0].message, faults[0].hint)
+    if unmet := probes.unmet(turn, [fact for fact in spec.needs(arguments) if fact.atom[0] not in turn.config.probed]):
+        raise Refused(f"The edited call needs {unmet[0]}, which does not hold.", "The request is still open.")
+    verdict = evaluate_policy(turn, spec, arguments, argument_labels(turn, turn.graph.nodes[task.step]), task)
+    if verdict.denied and not (verdict.faulty and spec.name in turn.config.resolving):  # defaults are yet to be added
+        raise Refused(f"The edited call is denied: {verdict.reason}.", "The request is still open.")
+    return edits
+
+
+def _before_validation(edited: Any, shown: Any, requested: Any) -> Any:
+    """What an approver left as it was shown goes back to the form that was requested, so no validator applies twice."""
+    if isinstance(edited, dict) and isinstance(shown, dict) and isinstance(requested, dict):
+        known = shown.keys() & requested.keys()
+        return {k: _before_validation(v, shown[k], requested[k]) if k in known else v for k, v in edited.items()}
+    if isinstance(edited, list) and isinstance(shown, list) and isinstance(requested, list):
+        paired = [_before_validation(*parts) for parts in zip(edited, shown, requested, strict=False)]
+        return [*paired, *edited[len(paired) :]]
+    return requested if values.digest(edited) == values.digest(shown) else edited

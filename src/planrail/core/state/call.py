@@ -1,0 +1,114 @@
+"""Calls: each attempt at a task, and each undo."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from planrail import values
+from planrail.core.events import CallStarted, Json, Outcome, RollbackRequested, UndoCause
+from planrail.core.state.request import RequestState
+from planrail.core.state.transitions import CallStatus, Effect
+
+if TYPE_CHECKING:
+    from planrail.core.state.task import Task
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    id: int
+    intent: CallStarted
+    task: "Task"
+    plan_version: int
+    undo_was_shown: bool  # whoever approved it was told that a failure would undo it
+    folder: str | None = None  # where its relative paths start
+    definition: Json | None = None  # of its step
+    unedited: Json | None = None  # its arguments before any edit or validator, if they were other ones
+    requested: Json | None = None  # its arguments before the tool's validators
+    status: CallStatus = "running"
+    effect: Effect = "no"
+    counted_in: "Call | None" = None  # another attempt of the same idempotent call, whose effect stands for both
+    counts_others: bool = False
+    outcome: Outcome | None = None
+    was_cut_off: bool = False
+    may_be_running: bool = False  # it was given up on, and has not reported since
+    has_no_result: bool = False  # a person said that it happened, and gave none
+    result: Any = None
+    error: str | None = None
+    changes: dict[str, list[str]] | None = None
+    diff: str | None = None
+    passed: bool = False
+    reusable: bool = True
+    reused_by: tuple[int, ...] = ()  # the plan versions whose steps have taken its result
+    ended_before: int = 0  # the id of the next call to start after this one ended
+    request: RequestState | None = None
+    rested_on: list[str] | None = None  # once its step is removed: the steps that came before that one
+    holders: list["Task"] = field(default_factory=list)
+    _arguments_digest: str = ""
+
+    @property
+    def arguments_digest(self) -> str:
+        self._arguments_digest = self._arguments_digest or values.digest(self.intent.arguments)
+        return self._arguments_digest
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("running", "unknown")
+
+    @property
+    def requested_arguments(self) -> Json:
+        """With an approver's edits, and before the tool's validators: the form that a planner would write."""
+        return self.intent.arguments if self.requested is None else self.requested
+
+    @property
+    def is_in_effect(self) -> bool:
+        return self.effect == "yes"
+
+    @property
+    def may_be_in_effect(self) -> bool:
+        return self.effect in ("yes", "maybe")
+
+    @property
+    def took_effect(self) -> bool:
+        return self.effect in ("yes", "undone")
+
+    @property
+    def undone(self) -> bool:
+        return self.effect == "undone"
+
+    def serves(self, step: str) -> bool:
+        """Whether this step made the call, or has ever taken its result."""
+        return any(holder.step == step for holder in self.holders)
+
+    def versions_after(self) -> dict[str, str]:
+        """What it and its ancestors read, as this call left them."""
+        seen, changes = {**(self.intent.basis or {}), **(self.intent.versions or {})}, self.changes or {}
+        return {name: changes[name][1] if name in changes else version for name, version in seen.items()}
+
+
+@dataclass(slots=True, eq=False)
+class CallLog:
+    """Every call, and indexes of those that later calls must take into account."""
+
+    all: list[Call] = field(default_factory=list)  # by id
+    running: dict[int, Call] = field(default_factory=dict)
+    unknown: dict[int, Call] = field(default_factory=dict)
+    doubtful: dict[int, Call] = field(default_factory=dict)  # failed, and may have taken effect
+    doubtful_by_digest: dict[str, dict[int, Call]] = field(default_factory=dict)
+    stragglers: dict[str, set[int]] = field(default_factory=dict)  # by digest: given up on, and not heard from since
+    by_once_key: dict[str, list[Call]] = field(default_factory=dict)
+    writers: list[Call] = field(default_factory=list)  # in the order that they ended
+    last_effect: int = -1  # the id of the latest call with side effects
+
+    def in_effect(self) -> Iterator[Call]:
+        return (call for call in self.all if call.is_in_effect)
+
+    def possibly_in_effect(self) -> list[Call]:
+        """The calls that have ended, and whose effects are or may be in the world."""
+        return [*self.in_effect(), *self.doubtful.values()]
+
+
+@dataclass(slots=True, eq=False)
+class Undo:
+    queue: list[int] = field(default_factory=list)  # ids of calls; the next is last
+    cause: UndoCause | None = None
+    rollback: RollbackRequested | None = None

@@ -1,0 +1,54 @@
+"""Requests: what a run has asked of people, and what they said."""
+
+from dataclasses import dataclass, field
+
+from planrail.core.events import Json, RequestOpened
+from planrail.core.state.transitions import RequestStatus
+
+
+@dataclass(slots=True, eq=False)
+class RequestState:
+    opened: RequestOpened
+    at: float
+    arguments: Json | None
+    approvals: list[Json]
+    ttl: float | None  # as opened, or as a later policy has shortened it
+    setup: Json  # the run's, when it was opened
+    calls_before: int  # how many had started by then
+    status: RequestStatus = "open"
+    closed_as: str | None = None  # the status with its cause, such as "rejected by ann"
+    requested: Json | None = None  # its call's arguments before the tool's validators
+
+    @property
+    def id(self) -> str:
+        return self.opened.id
+
+    @property
+    def status_text(self) -> str:
+        return self.closed_as or self.status
+
+    @property
+    def requested_arguments(self) -> Json | None:
+        return self.arguments if self.requested is None else self.requested
+
+    @property
+    def expires_at(self) -> float | None:
+        """An open request lasts from when it was opened; an approval, from when it was given."""
+        since = min((approval["at"] for approval in self.approvals), default=self.at)
+        return None if self.ttl is None else since + self.ttl
+
+    def expired(self, now: float) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
+
+
+@dataclass(slots=True, eq=False)
+class Requests:
+    all: dict[str, RequestState] = field(default_factory=dict)
+    open: dict[str, RequestState] = field(default_factory=dict)
+    open_about_the_run: dict[str, RequestState] = field(default_factory=dict)  # the few that can hold it all up
+    rejected: list[RequestState] = field(default_factory=list)  # approvals of calls
+    last_approval: dict[str, RequestState] = field(default_factory=dict)  # by task, to say what changed
+    rejected_calls: dict[str, str] = field(default_factory=dict)  # why, by content key
+    rejected_tools: dict[str, int] = field(default_factory=dict)  # the plan's version at the first rejection
+    plan_approval: RequestState | None = None
+    approved_steps: set[str] = field(default_factory=set)  # digests of the risky steps that a plan approval has shown
