@@ -15,7 +15,7 @@ from support import STORE, finish, plan, start, until
 from planrail import Runtime
 from planrail.journal.journal import Journal
 from planrail.project.server_settings import ServerSettings
-from planrail.runtime.supervisor import Supervisor
+from planrail.runtime.run_request import RunRequest
 from planrail.server import main
 from planrail.server.auth.permissions import new_token
 from planrail.server.service import Service
@@ -92,8 +92,8 @@ def in_a_thread(tools, server=None, **options):
         stops.append((asyncio.get_running_loop(), stop))
 
     async def host():
-        keeper = Supervisor(Runtime(tools, store=STORE, **options), "serve", settings.shutdown_seconds)
-        await main.serve(Service(keeper, settings, {}), listener, ADMIN_TOKEN, ready.set)
+        service = Service(Runtime(tools, store=STORE, **options), "serve", settings, RunRequest())
+        await main.serve(service, listener, ADMIN_TOKEN, ready.set)
 
     with main.listen("127.0.0.1", 0) as listener, mock.patch.object(main, "on_stop_signals", note_how_to_stop):
         site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}")

@@ -1,6 +1,7 @@
 """Lists all that programs and stores may rely on. To accept an addition: python tests/surface.py"""
 
 import argparse
+import ast
 import dataclasses
 import inspect
 import re
@@ -25,19 +26,22 @@ from planrail.journal.records import RunSummary
 from planrail.planners.builtin.state_machine import Machine
 from planrail.planners.registry import BUILT_IN
 from planrail.planners.settings import ModelChoice
-from planrail.project.project import Config
+from planrail.project.config import Config
 from planrail.project.server_settings import ServerSettings
 from planrail.rollout.bundle import Bundle
 from planrail.rollout.state import RolloutState
-from planrail.runtime.supervisor import Supervisor
+from planrail.runtime.run_request import RunRequest
 from planrail.search.tree import Node
-from planrail.server.app import create_app
+from planrail.server.app import build_app
 from planrail.server.service import Service
 from planrail.tools.spec import ToolSpec
 from planrail.tools.tool import ToolOptions
 
 SNAPSHOT = Path(__file__).with_name("public_surface.txt")
-MODULES = ["planrail", *(f"planrail.{name}" for name in ("evaluation", "learning", "search", "solvers", "testing"))]
+MODULES = [
+    "planrail",
+    *(f"planrail.{name}" for name in ("evaluation", "learning", "search", "server", "solvers", "testing")),
+]
 # Programs read these, and never import them.
 HANDED_OUT = [CallPreview, Estimate, Memory, Meter, Refusal, Node, RunSummary]
 BUILT_BY_USERS = {
@@ -138,7 +142,7 @@ def documented_codes():
 
 
 def of_routes():
-    described = create_app(Service(Supervisor(Runtime(), "serve", 0), ServerSettings(), {}), None).openapi()
+    described = build_app(Service(Runtime(), "serve", ServerSettings(), RunRequest()), None).openapi()
     schemas = described["components"]["schemas"]
     for path, methods in described["paths"].items():
         for method, operation in methods.items():
@@ -173,5 +177,34 @@ def surface():
     return sorted({line for part in parts for line in part})
 
 
-if __name__ == "__main__":
-    SNAPSHOT.write_text("".join(f"{line}\n" for line in surface()), encoding="utf-8")
+def parameters_of(line):
+    """A signature's positional and keyword-only parameters, each with its default or None, and its * and ** ones."""
+    given = ast.parse(f"def f({line.partition('(')[2].replace('…', '...')}: pass").body[0].args
+    names = [(it.arg, it in given.posonlyargs) for it in (*given.posonlyargs, *given.args)]
+    defaults = [None] * (len(names) - len(given.defaults)) + [*map(ast.unparse, given.defaults)]
+    keywords = {it.arg: d and ast.unparse(d) for it, d in zip(given.kwonlyargs, given.kw_defaults, strict=True)}
+    return list(zip(names, defaults, strict=True)), keywords, (bool(given.vararg), bool(given.kwarg))
+
+
+def only_adds_options(new, old):
+    """Whether both are signatures of one name, and every call that fitted the old one means the same in the new."""
+    if not (re.fullmatch(r"[\w.]+\(.*\)", old) and new.startswith(old.partition("(")[0] + "(")):
+        return False
+    (positional, keywords, stars), (old_positional, old_keywords, old_stars) = parameters_of(new), parameters_of(old)
+    added = [*positional[len(old_positional) :], *(keywords.items() - old_keywords.items())]
+    return (
+        positional[: len(old_positional)] == old_positional
+        and keywords.items() >= old_keywords.items()
+        and stars == old_stars
+        and not (old_stars[0] and len(positional) > len(old_positional))
+        and all(default is not None for _, default in added)
+    )
+
+
+def broken_promises(promised, now):
+    return sorted(old for old in promised - now if not any(only_adds_options(new, old) for new in now))
+
+
+if __name__ == "__main__":  # it only ever adds lines
+    lines = {*SNAPSHOT.read_text(encoding="utf-8").splitlines(), *surface()}
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(lines)), encoding="utf-8")

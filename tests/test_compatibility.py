@@ -5,7 +5,7 @@ import shutil
 import pytest
 from journals import write
 from support import POSTGRES, ROOT, STORE, Host, cli_here
-from surface import SNAPSHOT, surface
+from surface import SNAPSHOT, broken_promises, surface
 
 from planrail.journal.copy import copy_store
 from planrail.journal.db.base import FORMAT
@@ -13,8 +13,25 @@ from planrail.journal.db.base import FORMAT
 
 def test_the_public_surface_is_as_promised():
     promised, now = set(SNAPSHOT.read_text(encoding="utf-8").splitlines()), set(surface())
-    assert sorted(promised - now) == [], "Programs or stores rely on these."
+    assert broken_promises(promised, now) == [], "Programs or stores rely on these."
     assert sorted(now - promised) == [], "Make these private, or promise to keep them: python tests/surface.py"
+
+
+@pytest.mark.parametrize(
+    ("now", "is_kept"),
+    [
+        ("f(a, b=1, *, c=None, d=…)", True),
+        ("f(a, b=1, z=2, *, c=None)", True),
+        ("f(a, b=1, *, c=None, d)", False),
+        ("f(a, z=2, b=1, *, c=None)", False),
+        ("f(a, b=2, *, c=None)", False),
+        ("f(a, *, b=1, c=None)", False),
+        ("f(a, b=1)", False),
+        ("g(a, b=1, *, c=None)", False),
+    ],
+)
+def test_a_signature_may_only_gain_optional_parameters(now, is_kept):
+    assert (broken_promises({"f(a, b=1, *, c=None)"}, {now}) == []) == is_kept
 
 
 @pytest.mark.any_store

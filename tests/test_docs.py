@@ -16,7 +16,7 @@ from planrail.documents.files import read_document
 from planrail.evaluation.case_file import CaseFile
 from planrail.planners.settings import Definition
 from planrail.project import server_settings
-from planrail.project.project import Config
+from planrail.project.config import Config
 from planrail.tools.adapters.openapi.loading import Api
 from planrail.tools.adapters.programs import Program
 from planrail.tools.adapters.python import load_tools

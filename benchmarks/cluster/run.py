@@ -7,6 +7,7 @@ import argparse
 import asyncio
 import contextlib
 import itertools
+import os
 import random
 import signal
 import subprocess
@@ -21,6 +22,7 @@ from tools import note, tools
 from planrail import Refused, Runtime, StoreError
 from planrail.core.events import CallEnded, Resumed
 from planrail.runtime.replay import replay
+from planrail.runtime.runtime import coordinator_of
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests/servers"))
 from cluster import Postgres, Temporal
@@ -47,7 +49,7 @@ class Cluster:
         )
         self.store, self.workers = f"{postgres.url}/postgres", []
         self.runtime = Runtime(tools, store=self.store, temporal=temporal.address)
-        self.journal, self.is_calm = self.runtime._journal, False
+        self.journal, self.is_calm = coordinator_of(self.runtime).journal, False
 
     async def add_workers(self, count: int, slots: int = 50) -> None:
         command = [sys.executable, "-m", "planrail", "worker", "--tools", TOOLS, "--store", self.store]
@@ -63,12 +65,10 @@ class Cluster:
         self.workers.remove(worker)
 
     async def submit(self, steps: list[dict]) -> str:
-        started = self.runtime._opening(None, {"steps": steps}, None, (), (), "benchmark")
+        key = os.urandom(8).hex()  # so that trying again starts no second run
         while True:
             with contextlib.suppress(StoreError):
-                if not self.journal.index.run(started.run):
-                    await self.runtime._handover.submit(started, self.runtime._setup())
-                return started.run
+                return (await self.runtime.start(plan={"steps": steps}, principal="benchmark", key=key)).id
             await asyncio.sleep(0.5)
 
     async def all_ended(self) -> None:

@@ -29,7 +29,10 @@ if TYPE_CHECKING:
     from planrail.policy.rules import Person as Person
     from planrail.policy.rules import Policy as Policy
     from planrail.policy.rules import Rule as Rule
+    from planrail.project.project import Project as Project
     from planrail.runtime.blocking import BlockingRuntime as BlockingRuntime
+    from planrail.runtime.events import RunEvent as RunEvent
+    from planrail.runtime.handle import RunHandle as RunHandle
     from planrail.runtime.runtime import Runtime as Runtime
     from planrail.tools.adapters.openapi.loading import openapi_tools as openapi_tools
     from planrail.tools.catalog import Catalog as Catalog
@@ -61,6 +64,9 @@ _HOMES = {
     "plans.document": ["Plan", "Step"],
     "policy.budget": ["Budget"],
     "policy.rules": ["Person", "Policy", "Rule"],
+    "project.project": ["Project"],
+    "runtime.events": ["RunEvent"],
+    "runtime.handle": ["RunHandle"],
     "runtime.runtime": ["Runtime"],
     "runtime.blocking": ["BlockingRuntime"],
     "tools.catalog": ["Catalog"],

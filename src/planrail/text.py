@@ -3,12 +3,21 @@
 import difflib
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 
 # Control characters, and the invisible ones that reorder or hide what an approver reads.
 _UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff\U000e0000-\U000e007f]"
 )
+LEVEL_STYLES = {
+    "detail": "dim",
+    "progress": "cyan",
+    "notice": "bold",
+    "success": "green",
+    "warning": "yellow",
+    "error": "red",
+}
 STATE_STYLES = {
     "succeeded": "green",
     "failed": "red",
@@ -70,3 +79,10 @@ def call_text(tool: str, arguments: Mapping[str, object], most: int = 60) -> str
         return shorten(str(value) if is_reference else json.dumps(value, ensure_ascii=False), most)
 
     return f"{tool}({', '.join(f'{name}={shown(value)}' for name, value in arguments.items())})"
+
+
+def width(text: str) -> int:
+    """How many terminal cells the text takes."""
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)

@@ -84,7 +84,7 @@ def test_a_live_line_names_what_is_running_and_ctrl_c_leaves_the_run_resumable()
     terminal = Terminal("run", "--achieve", "opened")
     terminal.expect("running wait")
     terminal.process.send_signal(signal.SIGINT)
-    terminal.expect("Carry on with: planrail resume")
+    terminal.expect("Resume it with: planrail resume")
     assert terminal.status() == 130
     run = cli("list", "--json").json[0]["id"]
     assert cli("log", run).out.count("  interrupted\n") == 1

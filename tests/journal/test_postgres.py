@@ -43,7 +43,7 @@ def test_a_runtime_carries_on_after_its_connections_are_cut(kit):
         sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = current_database() "
             "AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory')")  # fmt: skip
         assert runtime.run(plan=plan(step("a", "note", text=2))).state == "succeeded"
-        assert other._db.liveness(runtime._runtime._journal._db.token) == "alive"
+        assert other._db.liveness(runtime._coordinator.journal._db.token) == "alive"
 
 
 def test_nul_and_very_long_keys_are_stored(kit, host):

@@ -304,4 +304,4 @@ def test_a_model_can_be_given_with_its_settings_and_price():
     with pytest.raises(InputError, match='Did you mean "settings"'):
         BlockingRuntime(model={"name": "openai:m", "setings": {}})
     runtime = BlockingRuntime(model={"name": "openai:m", "settings": {"temperature": 0}})
-    assert runtime._runtime._versions.configured._model._settings["temperature"] == 0
+    assert runtime._coordinator.bundles.configured._model._settings["temperature"] == 0

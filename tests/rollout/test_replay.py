@@ -20,7 +20,7 @@ ECHO = '{"steps": [{"id": "a", "tool": "echo", "arguments": {"value": 1}}]}'
 
 def against(run, tools=None, **options):
     with BlockingRuntime(store=STORE, **options) as runtime:
-        return asyncio.run(replay_against(history(run.id).turns, runtime._runtime._versions.configured, tools))
+        return asyncio.run(replay_against(history(run.id).turns, runtime._coordinator.bundles.configured, tools))
 
 
 def test_the_journal_gives_back_just_what_the_planner_was_given(kit):

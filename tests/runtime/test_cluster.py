@@ -15,6 +15,7 @@ from support import ROOT, STORE, cli, finish, history, plan, save, start, states
 from planrail import BlockingRuntime, InputError, Refused
 from planrail.journal.journal import Journal
 from planrail.runtime.replay import replay
+from planrail.runtime.runtime import coordinator_of
 from planrail.tools.adapters.python import load_tools
 
 pytestmark = pytest.mark.cluster
@@ -34,10 +35,7 @@ class Fleet:
         return process
 
     def submit(self, *steps):
-        inner = self.runtime._runtime
-        started = inner._opening(None, plan(*steps), None, (), (), "me")
-        self.runtime._wait(inner._handover.submit(started, inner._setup()))
-        return started.run
+        return self.runtime.start(plan=plan(*steps), principal="me").id
 
     def until(self, id, holds):
         return until(lambda: holds(run := self.runtime.get(id)) and run, 90)
@@ -123,7 +121,7 @@ def test_workers_plan_with_the_rollouts_bundles_and_roll_a_canary_back(fleet):
 
 def workflow_history(fleet, name):
     async def fetch():
-        temporal = await fleet.runtime._runtime._handover.temporal()
+        temporal = await coordinator_of(fleet.runtime).temporal.connection()
         return await temporal.client.get_workflow_handle(f"{temporal._prefix}/{name}").fetch_history()
 
     return fleet.runtime._wait(fetch())
@@ -260,7 +258,7 @@ def test_a_worker_that_is_given_back_a_run_that_it_lost_claims_it_afresh(fleet):
         other.claim(id, as_worker=True)
 
     async def as_if_timed_out():
-        temporal = await fleet.runtime._runtime._handover.temporal()
+        temporal = await coordinator_of(fleet.runtime).temporal.connection()
         await temporal.client.get_workflow_handle(f"{temporal._prefix}/{id}").terminate()
         await temporal.wake(id)
 

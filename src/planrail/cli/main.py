@@ -1,7 +1,6 @@
 """The entry point: runs one command, and turns every expected failure into a short message and an exit status."""
 
 import gc
-import importlib
 import os
 import signal
 import sys
@@ -25,19 +24,17 @@ def main(words: Sequence[str] | None = None) -> NoReturn:
 
 
 def execute(words: Sequence[str]) -> int:
-    parser = build_parser(words[0] if words else None)
     if not words:
-        parser.print_help(sys.stderr)
+        build_parser(()).print_help(sys.stderr)
         return 2
     with Output(as_json="--json" in words) as out:
         try:
             if any(word != word.encode(errors="replace").decode() for word in words):
                 raise InputError("An argument is not valid UTF-8.", "Check the terminal's encoding.")
-            options = parser.parse_args(words)
+            options = build_parser(words[:1]).parse_args(words)
             if getattr(options, "debug", False):
                 out.show_log()
-            module, _, function = options.handler.partition(":")
-            return int(getattr(importlib.import_module(f"planrail.cli.commands.{module}"), function)(options, out))
+            return int(options.handle(options, out))
         except PlanrailError as error:
             out.error(error)
             return next(status for kind, status in _STATUSES if isinstance(error, kind))

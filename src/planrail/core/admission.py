@@ -1,4 +1,4 @@
-"""Whether what a person sends applies to the run as it stands. It is checked before it is recorded."""
+"""Whether what a person sends applies to the run as it is. It is checked before it is recorded."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,21 +26,24 @@ from planrail.policy.budget import Budget
 from planrail.text import listed
 from planrail.tools.schemas import Schema
 
-_COMMANDS = {"happened": "resolve --happened", "not_happened": "resolve --not-happened"}
+_VERBS = {"happened": "resolve", "not_happened": "resolve"}  # as each host names them
+_SEE_OPEN = "The run's `requests` are those that are open."
 _STATUS = {"granted": "already approved", "used": "already approved and used", "edited": "void: its call was edited"}
 
 
 def admit(state: RunState, message: Observation, is_locked: Callable[[str], bool]) -> Observation:
-    """The message as it is to be recorded. Raises Refused if it does not apply to the run as it stands."""
+    """The message as it is to be recorded. Raises Refused if it does not apply to the run as it is."""
     if isinstance(message, Answered):
         return _admit_answer(state, message, is_locked)
     if isinstance(message, RollbackRequested):
         if not state.ended:
-            raise Refused(f"Run {state.id} has not ended.", "Cancel it first, or let it finish.")
+            raise Refused(f"Run {state.id} has not ended.", "Cancel it first, or let it finish.", code="run_not_ended")
         if state.requests.open:
             raise Refused(f"Run {state.id} has an open request: {listed(state.requests.open)}.", "Answer that first.")
     elif isinstance(message, CancelRequested | Amended) and state.ended:
-        raise Refused(f"Run {state.id} has already {state.ended.state}.", "An ended run never changes.")
+        raise Refused(
+            f"Run {state.id} has already {state.ended.state}.", "An ended run never changes.", code="run_ended"
+        )
     elif isinstance(message, Amended):
         if state.stopping:
             raise Refused(f"Run {state.id} is stopping: {state.stopping.detail}", "Start a new run.")
@@ -59,24 +62,27 @@ def _limits(changes: dict[str, Any] | None) -> dict[str, Any]:
 def _admit_answer(state: RunState, answer: Answered, is_locked: Callable[[str], bool]) -> Answered:
     request = state.requests.all.get(answer.request)
     if request is None:
-        raise InputError(
-            f"Run {state.id} has no request {answer.request}.", f"See its requests: planrail status {state.id}"
-        )
-    opened, look = request.opened, f"See what is open: planrail status {state.id}"
+        raise InputError(f"Run {state.id} has no request {answer.request}.", _SEE_OPEN, code="no_request", run=state.id)
+    opened = request.opened
     if request.status != "open":
         by = f" ({listed(a['by'] for a in request.approvals)})" if request.status in ("granted", "used") else ""
-        raise Refused(f"Request {request.id} is {_STATUS.get(request.status, request.status_text)}{by}.", look)
+        message = f"Request {request.id} is {_STATUS.get(request.status, request.status_text)}{by}."
+        raise Refused(message, _SEE_OPEN, code="request_closed", run=state.id)
     if state.cancelled and not state.ended and opened.topic != "unknown":
-        raise Refused(f"Run {state.id} has been cancelled.", look)
+        raise Refused(f"Run {state.id} has been cancelled.", _SEE_OPEN, code="run_cancelled", run=state.id)
     if request.expired(answer.at) and answer.verdict != "reject":
-        raise Refused(f"Request {request.id} has expired.", f"Have it asked afresh: planrail resume {state.id}")
+        hint = "Resume the run, and it asks again."
+        raise Refused(f"Request {request.id} has expired.", hint, code="request_expired", run=state.id)
     takes = TOPICS[opened.topic].answers
     if answer.verdict not in takes or (opened.topic == "stale" and answer.value not in (None, "keep", "redo")):
-        choices = " or ".join(_COMMANDS.get(verdict, verdict) for verdict in takes)
-        raise Refused(f"Request {request.id} cannot be answered that way: {opened.message}", f"Use {choices}.")
+        choices = " or ".join(dict.fromkeys(_VERBS.get(verdict, verdict) for verdict in takes))
+        message = f"Request {request.id} cannot be answered that way: {opened.message}"
+        raise Refused(message, f"Use {choices}.", code="wrong_answer_kind", choices=choices, run=state.id)
     if opened.roles and not set(opened.roles) & set(answer.roles or ()):
         raise Refused(
-            f"{answer.by} lacks the role {' or '.join(opened.roles)}.", "Roles are listed under policy.people."
+            f"{answer.by} lacks the role {' or '.join(opened.roles)}.",
+            "Roles are listed under policy.people.",
+            code="missing_role",
         )
     if answer.verdict == "answer" and (wanted := (opened.details or {}).get("schema")):
         schema = Schema.of(wanted)
@@ -131,11 +137,12 @@ def _check_result(turn: TurnContext, request: RequestState, result: Any) -> None
             else "Later checks or steps need the call's result."
         )
         fields = f" with {listed(spec.gives.fields)}" if spec.gives.fields else ""
-        raise Refused(problem, f"Pass --result with JSON: {spec.gives.describe()}{fields}.")
+        wanted = f"{spec.gives.describe()}{fields}"
+        raise Refused(problem, f"Pass result=…: {wanted}.", code="result_needed", wanted=wanted)
 
 
 def _edits(turn: TurnContext, request: RequestState, edits: dict[str, Any]) -> dict[str, Any] | None:
-    """Checked now, so that a slip of the pen leaves the request open. The gate checks them again."""
+    """Checked now, so that a mistake leaves the request open. The gate checks them again."""
     opened = request.opened
     if opened.topic == "budget":
         return _limits(edits)

@@ -1,15 +1,23 @@
 """Puts events into words, for `log` and for progress."""
 
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from planrail.checks.report import Diagnostic
 from planrail.core import events as e
 from planrail.core.state import RunState
-from planrail.text import STATE_STYLES, brief, call_text, count, listed, shorten
+from planrail.text import brief, call_text, count, listed, shorten
 from planrail.tools.resources import display
 
-Line = tuple[str, str | None, str]  # style, step, text
+Level = Literal["detail", "progress", "notice", "success", "warning", "error"]
 
+
+class Line(NamedTuple):
+    level: Level
+    step: str | None
+    text: str
+
+
+_STATE_LEVELS: dict[str, Level] = {"succeeded": "success", "failed": "error", "unknown": "error"}
 _VERBS = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 
 
@@ -17,60 +25,63 @@ def format_event(state: RunState, event: e.Event) -> list[Line]:
     """`state` is the run at this event or later. Bookkeeping that a reader does not need gives no line."""
     match event:
         case e.RunStarted():
-            bundle = f", with the bundle {event.bundle}{' (a canary)' * (event.track == 'canary')}" * bool(event.bundle)
-            return [("bold", None, f"run {event.run} started by {event.principal['name']}{bundle}")]
+            canary = " (a canary)" if event.track == "canary" else ""
+            bundle = f", with the bundle {event.bundle}{canary}" if event.bundle else ""
+            return [Line("notice", None, f"run {event.run} started by {event.principal['name']}{bundle}")]
         case e.PlannerAsked(trigger=trigger) if trigger != "idle":
             why = (
                 ""
                 if trigger in ("start", "open_step")
                 else f" again ({trigger.replace('_', ' ')}; scope: {event.scope})"
             )
-            return [("dim", event.step, f"planning{why}")]
+            return [Line("detail", event.step, f"planning{why}")]
         case e.Decided():
             return _decision(event)
         case e.ProposalRefused():
             errors = [d for d in map(Diagnostic._from_dict, event.diagnostics) if d.severity == "error"]
-            return [("yellow", d.step, f"refused [{d.code}] {d.message}") for d in errors[:10]]
+            return [Line("warning", d.step, f"refused [{d.code}] {d.message}") for d in errors[:10]]
         case e.ProposalTaken(planner=planner) if planner:
-            return [("dim", None, f"handed to the planner {planner}")]
+            return [Line("detail", None, f"handed to the planner {planner}")]
         case e.PlanAccepted():
             head = f"plan version {event.version} accepted" + (
                 "" if event.diff else f", with {count(len(event.upsert), 'step')}"
             )
-            return [("bold", None, head), *(("dim", None, f"  {line}") for line in event.diff or ())]
+            return [Line("notice", None, head), *(Line("detail", None, f"  {line}") for line in event.diff or ())]
         case e.CallStarted():
             again = f" (attempt {event.attempt})" if event.attempt > 1 else ""
             verb = "calling" if event.undoes is None else "undoing"
-            return [("cyan", event.task, f"{verb} {call_text(event.tool, event.arguments)}{again}")]
+            return [Line("progress", event.task, f"{verb} {call_text(event.tool, event.arguments)}{again}")]
         case e.CallEnded() | e.Reconciled():
-            return _call_news(state, event)
+            return _call_lines(state, event)
         case e.CallReopened():
             return [
-                ("yellow", state.calls.all[event.call].intent.task, "another call depends on whether this took effect")
-            ]
-        case e.TaskDeferred(why="retry" | "poll" | "redo"):
-            return [("yellow", event.task, f"{'not yet' if event.why == 'poll' else 'will try again'}: {event.error}")]
-        case e.TaskEnded():
-            result = event.result if event.call is None else state.calls.all[event.call].result
-            more = (
-                f": {shorten(event.error, 500)}" if event.error else "" if result is None else f": {brief(result, 100)}"
-            )
-            return [
-                (
-                    STATE_STYLES.get(event.state, "dim"),
-                    event.task,
-                    f"{event.state}{' (an earlier result)' * event.reused}{more}",
+                Line(
+                    "warning",
+                    state.calls.all[event.call].intent.task,
+                    "another call depends on whether this took effect",
                 )
             ]
+        case e.TaskDeferred(why="retry" | "poll" | "redo"):
+            return [
+                Line("warning", event.task, f"{'not yet' if event.why == 'poll' else 'will try again'}: {event.error}")
+            ]
+        case e.TaskEnded():
+            result = event.result if event.call is None else state.calls.all[event.call].result
+            text = f"{event.state} (an earlier result)" if event.reused else event.state
+            if event.error:
+                text += f": {shorten(event.error, 500)}"
+            elif result is not None:
+                text += f": {brief(result, 100)}"
+            return [Line(_STATE_LEVELS.get(event.state, "detail"), event.task, text)]
         case e.FactsObserved():
-            return [("dim", None, f"a probe finds {listed(event.facts)}")]
+            return [Line("detail", None, f"a probe finds {listed(event.facts)}")]
         case e.WentStale():
             names = listed(display(name, state.setup.get("folder", "/")) for name in event.resources)
-            return [("yellow", None, f"{names} changed, so these are stale: {listed(event.steps)}")]
+            return [Line("warning", None, f"{names} changed, so these are stale: {listed(event.steps)}")]
         case e.RequestOpened():
-            return [("yellow", event.task, f"waiting ({event.id}): {event.message}")]
+            return [Line("warning", event.task, f"waiting ({event.id}): {event.message}")]
         case e.RequestClosed():
-            return [("yellow", state.requests.all[event.id].opened.task, f"request {event.id} is {event.why}")]
+            return [Line("warning", state.requests.all[event.id].opened.task, f"request {event.id} is {event.why}")]
         case e.Answered():
             verb = (
                 _VERBS.get(event.verdict)
@@ -78,21 +89,21 @@ def format_event(state: RunState, event: e.Event) -> list[Line]:
             )
             extras = [brief(extra, 200) for extra in (event.edits, event.value, event.comment) if extra is not None]
             return [
-                (
-                    "bold",
+                Line(
+                    "notice",
                     state.requests.all[event.request].opened.task,
                     " ".join([f"{event.by} {verb} {event.request}", *extras]),
                 )
             ]
         case e.UndoEnded():
             return [
-                (
-                    "green" if event.done else "red",
+                Line(
+                    "success" if event.done else "error",
                     state.calls.all[event.call].intent.task,
                     "undone" if event.done else f"left as it is. {event.why or ''}",
                 )
             ]
-    return [(style, None, text) for style, text in _run_news(event)]
+    return [Line(level, None, text) for level, text in _run_lines(event)]
 
 
 def _decision(event: e.Decided) -> list[Line]:
@@ -104,37 +115,39 @@ def _decision(event: e.Decided) -> list[Line]:
         notes.append(f"its own confidence: {decision['confidence']}")
     if usage := event.usage:
         notes.append(f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out")
-    return [("dim", None, f"the planner answered ({'; '.join(notes)})")] if notes else []
+    return [Line("detail", None, f"the planner answered ({'; '.join(notes)})")] if notes else []
 
 
-def _call_news(state: RunState, event: e.CallEnded | e.Reconciled) -> list[Line]:
+def _call_lines(state: RunState, event: e.CallEnded | e.Reconciled) -> list[Line]:
     intent = state.calls.all[event.call].intent
     if isinstance(event, e.Reconciled):
         found = {True: "it happened", False: "it did not happen", None: f"cannot tell: {event.error}"}[event.happened]
-        return [("yellow", intent.task, f"reconcile: {found}")]
-    lines: list[Line] = [("dim", intent.task, f"  {line}") for line in (event.diff or "").split("\n") if event.diff]
+        return [Line("warning", intent.task, f"reconcile: {found}")]
+    lines: list[Line] = [
+        Line("detail", intent.task, f"  {line}") for line in (event.diff or "").split("\n") if event.diff
+    ]
     if event.late:
-        lines.append(("yellow", intent.task, f"ended late: {event.error or brief(event.result)}"))
+        lines.append(Line("warning", intent.task, f"ended late: {event.error or brief(event.result)}"))
     elif event.outcome in ("lost", "interrupted"):
-        lines.append(("yellow", intent.task, f"{event.outcome}: {event.error}"))
+        lines.append(Line("warning", intent.task, f"{event.outcome}: {event.error}"))
     return lines
 
 
-def _run_news(event: e.Event) -> list[tuple[str, str]]:
+def _run_lines(event: e.Event) -> list[tuple[Level, str]]:
     match event:
         case e.Amended():
             changes = {name: value for name, value in e.encode(event).items() if name not in ("event", "by")}
-            return [("bold", f"{event.by} amended the run: {brief(changes, 300)}")]
+            return [("notice", f"{event.by} amended the run: {brief(changes, 300)}")]
         case e.BudgetRaised():
-            return [("bold", f"the budget now has {brief(event.limits)}")]
+            return [("notice", f"the budget now has {brief(event.limits)}")]
         case e.RollbackRequested():
-            return [("bold", f"{event.by} asked for a rollback")]
+            return [("notice", f"{event.by} asked for a rollback")]
         case e.Submitted():
-            return [("dim", "handed to the workers")]
+            return [("detail", "handed to the workers")]
         case e.Interrupted():
-            return [("yellow", "interrupted")]
+            return [("warning", "interrupted")]
         case e.Stopping():
-            return [("red", f"stopping ({event.reason}): {event.detail}")]
+            return [("error", f"stopping ({event.reason}): {event.detail}")]
         case e.RunEnded():
-            return [(STATE_STYLES[event.state], f"run {event.state}")]
+            return [(_STATE_LEVELS[event.state], f"run {event.state}")]
     return []

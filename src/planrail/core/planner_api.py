@@ -147,7 +147,7 @@ class Refusal:
 
 
 async def _no_model(*_: Any, **__: Any) -> str:
-    raise ModelError("No model is set.", "Pass --model PROVIDER:NAME.")
+    raise ModelError("No model is set.", "Set one, as PROVIDER:NAME.", code="no_model")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from enum import StrEnum
-from typing import Any, Literal, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from planrail import values
 from planrail.checks.report import Diagnostic
 from planrail.core import state as stored
 from planrail.core.events import RequestKind
+from planrail.core.lazy import Deferred
 from planrail.core.state.transitions import TaskState
 from planrail.plans.facts import Fact
 from planrail.text import brief
@@ -33,6 +34,8 @@ Reason = Literal[
     "planner_error",
 ]
 StepState = TaskState
+_Own = Callable[[Any], Any]  # what users' own values pass through: a copy, or nothing
+_FieldBuilder = Callable[[stored.RunState, _Own], Any]
 
 
 class RunStatus(_Name):
@@ -93,10 +96,23 @@ class Run:
     open_risks: list[str]  # calls in doubt, and effects that the outcome does not account for
     usage: dict[str, float]
     bundle: str | None  # the version of the planner that it keeps
-    rolled_back: bool  # someone has asked for that; `open_risks` lists what still stands
+    rolled_back: bool  # someone has asked for that; `open_risks` lists what is still in effect
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self)
+
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __getattribute__(self, name: str) -> Any:
+            """Builds a field that `lazy_view` deferred, or all of them for `vars`."""
+            stored_values = object.__getattribute__(self, "__dict__")
+            for field in _LARGE_FIELDS if name == "__dict__" else [name]:
+                if type(value := stored_values.get(field)) is Deferred:
+                    stored_values[field] = value.compute()
+            return object.__getattribute__(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
 
     def __repr__(self) -> str:
         why = f", reason={self.reason!r}, detail={self.detail!r}" if self.reason else ""
@@ -128,22 +144,30 @@ def status_of(state: stored.RunState) -> RunStatus:
 
 def view(state: stored.RunState) -> Run:
     """Shares values with the state, so take it from a state that is no longer being driven, or only read it."""
+    return _view(state, {name: build(state, lambda value: value) for name, build in _LARGE_FIELDS.items()})
+
+
+def lazy_view(state: stored.RunState, read: Callable[[Callable[[stored.RunState], Any]], Any]) -> Run:
+    """Shares nothing with the state, and builds each large field when that is first read.
+
+    `read(function)` must call the function on the state as it is now, however much later that is.
+    """
+
+    def deferred(build: _FieldBuilder) -> Deferred[Any]:
+        return Deferred(lambda: read(lambda then: build(then, values.copy)))
+
+    return _view(state, {name: deferred(build) for name, build in _LARGE_FIELDS.items()})
+
+
+def _view(state: stored.RunState, large_fields: dict[str, Any]) -> Run:
     failed = state.stopping if state.ended else None
-    refused = state.planning.refusals[-1]["diagnostics"] if state.planning.refusals else state.plan.warnings
     return Run(
         id=state.id,
         state=status_of(state),
         reason=cast(Reason, failed.reason) if failed else None,
         detail=state.stopping.detail if state.stopping else None,
         goal=state.objective.goal,
-        output=state.ended.output if state.ended else None,
         plan_version=state.plan.version,
-        plan=state.plan.document() if state.plan.version else None,
-        steps={id: _step(step, state.plan.definitions[id].get("tool")) for id, step in state.plan.steps.items()},
-        requests=[request_view(request) for request in state.requests.open.values()],
-        diagnostics=[Diagnostic._from_dict(data) for data in refused],
-        facts=sorted(str(Fact(atom)) for atom in state.facts.true),
-        open_risks=_open_risks(state),
         usage={
             "steps": state.usage.steps,
             "decisions": state.usage.decisions,
@@ -155,11 +179,33 @@ def view(state: stored.RunState) -> Run:
         },
         bundle=state.started.bundle,
         rolled_back=state.undo.rollback is not None,
+        **large_fields,
     )
 
 
-def _step(task: stored.Task, tool: str | None) -> StepStatus:
-    items = None if task.items is None else [_step(item, tool) for item in task.items]
+def _diagnostics(state: stored.RunState, own: _Own) -> list[Diagnostic]:
+    stored_form = state.planning.refusals[-1]["diagnostics"] if state.planning.refusals else state.plan.warnings
+    return [Diagnostic._from_dict(data) for data in own(stored_form)]
+
+
+def _steps(state: stored.RunState, own: _Own) -> dict[str, StepStatus]:
+    return {id: _step(step, state.plan.definitions[id].get("tool"), own) for id, step in state.plan.steps.items()}
+
+
+# The fields of a Run that grow with the run.
+_LARGE_FIELDS: dict[str, _FieldBuilder] = {
+    "output": lambda state, own: own(state.ended.output) if state.ended else None,
+    "plan": lambda state, own: own(state.plan.document()) if state.plan.version else None,
+    "steps": _steps,
+    "requests": lambda state, _: [request_view(request) for request in state.requests.open.values()],
+    "diagnostics": _diagnostics,
+    "facts": lambda state, _: sorted(str(Fact(atom)) for atom in state.facts.true),
+    "open_risks": lambda state, _: _open_risks(state),
+}
+
+
+def _step(task: stored.Task, tool: str | None, own: _Own) -> StepStatus:
+    items = None if task.items is None else [_step(item, tool, own) for item in task.items]
     state = task.state
     if items and state == "running":
         state = next(
@@ -167,14 +213,14 @@ def _step(task: stored.Task, tool: str | None) -> StepStatus:
         )
     call = task.call
     return StepStatus(
-        state,
-        tool,
-        call.intent.arguments if call else None,
-        task.result,
-        task.error,
-        task.attempts,
-        call.diff if call else None,
-        items,
+        state=state,
+        tool=tool,
+        arguments=own(call.intent.arguments) if call else None,
+        result=own(task.result),
+        error=task.error,
+        attempts=task.attempts,
+        diff=call.diff if call else None,
+        items=items,
     )
 
 
@@ -188,20 +234,21 @@ def request_view(request: stored.RequestState) -> Request:
         tool=opened.tool,
         arguments=values.copy(request.arguments),
         risk=opened.risk,
-        sources=opened.sources or {},
-        changes=opened.changes or [],
+        sources=dict(opened.sources or {}),
+        changes=list(opened.changes or ()),
         approvers=opened.approvers,
         approved_by=[approval["by"] for approval in request.approvals],
-        roles=opened.roles or [],
+        roles=list(opened.roles or ()),
         expires_at=request.expires_at,
         details={"topic": opened.topic}
-        | {k: v for k, v in (opened.details or {}).items() if k not in ("covers", "shown")},
+        | {k: values.copy(v) for k, v in (opened.details or {}).items() if k not in ("covers", "shown")},
     )
 
 
 def _open_risks(state: stored.RunState) -> list[str]:
     def named(call: stored.Call) -> str:
-        return f'{"undoing " * (call.intent.undoes is not None)}"{call.intent.task}" ({call.intent.tool})'
+        name = f'"{call.intent.task}" ({call.intent.tool})'
+        return name if call.intent.undoes is None else f"undoing {name}"
 
     risks = [
         f"{named(c)} may or may not have taken effect"

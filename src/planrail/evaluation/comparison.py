@@ -20,7 +20,7 @@ from planrail.evaluation.summary import Record, summarise
 from planrail.evaluation.trial import RETRY, WORKFLOW, Conditions, run_trial
 from planrail.evaluation.trial_store import TrialStore
 from planrail.planners.builtin.routing import states_a_problem
-from planrail.runtime.runtime import Runtime
+from planrail.runtime.runtime import Runtime, coordinator_of
 
 _MOST_OUTAGES = 3  # in a row
 
@@ -50,7 +50,7 @@ class Comparison:
         """Finds a wrong name or a missing model before any time is spent."""
         for planner in self.planners:
             if (name := planner.removesuffix(RETRY)) != WORKFLOW:
-                planners = Runtime(**self.conditions.arguments(name))._versions.configured
+                planners = coordinator_of(Runtime(**self.conditions.arguments(name))).bundles.configured
                 is_formal = all(case.achieve or states_a_problem(case.inputs) for case in self.cases)
                 planners.for_new_run(has_plan=False, has_facts=is_formal)
             elif all(case.reference is None for case in self.cases):

@@ -23,7 +23,7 @@ from planrail.journal.journal import Journal
 from planrail.journal.memories import Memories
 from planrail.journal.records import History
 from planrail.policy.budget import Budget
-from planrail.runtime.runtime import Runtime
+from planrail.runtime.runtime import Runtime, coordinator_of
 from planrail.text import shorten
 from planrail.tools.catalog import Catalog
 
@@ -103,7 +103,7 @@ async def _attempts(
         async with Runtime(catalog, store=store, budget=budget, **options) as runtime:
             run = await runtime.run(goal, plan=plan, inputs=case.inputs, facts=case.facts, achieve=case.achieve)
             runs.append(run := await person.see_through(runtime, run))
-            spent = runtime._journal.read(run.id).state().usage.by_limit()
+            spent = coordinator_of(runtime).journal.read(run.id).state().usage.by_limit()
         left = {n: limit - spent[n] for n in _SHARED_LIMITS if (limit := getattr(budget, n)) is not None}
         is_final = run.state == "succeeded" or run.reason in ("denied", "rejected")
         if name == planner or is_final or len(runs) == _MOST_ATTEMPTS or min(left.values()) <= 0:

@@ -142,15 +142,21 @@ class Journal:
         if not self._db.exists:
             raise InputError(
                 f'There is no run "{shorten(run, 40)}": the store {self.path} does not exist.',
-                "Run this in the folder where the run was started, or name its store with --store.",
+                "Name the store in which the run was started.",
+                code="no_store",
             )
+
+    def read_after(self, run: str, turns: int, message: int) -> History:
+        """What is new to a reader that has that many turns, and the inbox up to the message with that number."""
+        with self._db.transaction(writes=False) as db:
+            return self._history(db, run, turns, message)
 
     def turns_from(self, run: str, first: int) -> list[Turn]:
         with self._db.transaction(writes=False) as db:
             return self._history(db, run, first).turns
 
     @collector_paused()
-    def _history(self, db: Session, run: str, first: int = 0) -> History:
+    def _history(self, db: Session, run: str, first: int = 0, after_message: int = 0) -> History:
         query = "SELECT number, at, events, crc FROM turns WHERE run = ? AND number >= ? ORDER BY number"
         rows, blobs, turns = db.execute(query, [run, first]), unpacker(db), []
         try:
@@ -158,13 +164,15 @@ class Journal:
                 if number != expected or zlib.crc32(text.encode()) != crc:
                     raise ValueError(f"entry {expected} is missing or altered")
                 turns.append(Turn(at, [decode(data) for data in blobs.unpack(text)]))
-            mail = _mail(db, run)
+            mail = _mail(db, run, after_message)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise StoreError(
                 f"Run {run} in {self.path} is damaged: {error}.", "Restore the store from a backup."
             ) from None
         if not (turns or first):
-            raise InputError(f'There is no run "{shorten(run, 40)}" in {self.path}.', "See the ids with: planrail list")
+            raise InputError(
+                f'There is no run "{shorten(run, 40)}" in {self.path}.', "runs() lists the ids.", code="no_run"
+            )
         return History(turns, mail)
 
     def runs_with_messages(self) -> set[str]:
@@ -178,12 +186,12 @@ class Journal:
 
     # Writing
 
-    def enqueue_checked(self, run: str, compose: Callable[[History], Iterable[Observation]]) -> None:
+    def enqueue_checked(self, run: str, compose: Callable[[], Iterable[Observation]]) -> None:
         """Leaves messages for the run's driver. Writers take turns, so of two that race, the second sees the first."""
         self._require_store(run)
-        with self._db.transaction() as db:
+        with self._db.transaction():
             self._db.hold_runs([run], is_slow=True)
-            for message in compose(self._history(db, run)):
+            for message in compose():
                 self.enqueue(run, message)
 
     def enqueue(self, run: str, message: Observation) -> None:
@@ -224,7 +232,9 @@ class Journal:
         drivers = self._db.hold_runs(runs)
         for run in runs:
             if drivers.get(run) != self._db.token:
-                raise RunBusy(f"Another process has taken run {run} over.", f"Follow it with: planrail status {run}")
+                raise RunBusy(
+                    f"Another process has taken run {run} over.", "Follow it with get().", code="run_busy", run=run
+                )
 
     def _write_besides(self, db: Session, batch: Batch, blobs: dict[str, str]) -> None:
         run = batch.run
@@ -326,7 +336,7 @@ class Journal:
 
 
 def _driven_elsewhere(run: str) -> RunBusy:
-    return RunBusy(f"Another process is driving run {run}.", f"Follow it with: planrail status {run}")
+    return RunBusy(f"Another process is driving run {run}.", "Follow it with get().", code="run_busy", run=run)
 
 
 def _leave_writes_to_parent() -> None:
@@ -367,6 +377,7 @@ def _with_mail(db: Session) -> set[str]:
     return {run for (run,) in db.execute("SELECT DISTINCT run FROM mail")}
 
 
-def _mail(db: Session, run: str) -> Inbox:
-    rows = db.execute("SELECT number, event FROM mail WHERE run = ? ORDER BY number", [run]).fetchall()
+def _mail(db: Session, run: str, after: int = 0) -> Inbox:
+    query = "SELECT number, event FROM mail WHERE run = ? AND number > ? ORDER BY number"
+    rows = db.execute(query, [run, after]).fetchall()
     return [(number, cast(Observation, decode(unpacker(db).unpack(text)))) for number, text in rows]

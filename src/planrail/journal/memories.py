@@ -48,7 +48,9 @@ class Memories:
         """All of them, or none."""
         wanted, known = list(ids), {memory.id for memory in self.newest()}
         if missing := [id for id in wanted if id not in known]:
-            raise InputError(f'There is no memory "{shorten(str(missing[0]), 40)}".', "See: planrail memories")
+            raise InputError(
+                f'There is no memory "{shorten(str(missing[0]), 40)}".', "memories() lists them.", code="no_memory"
+            )
         if wanted:
             with self._journal._db.transaction() as db:
                 db.executemany("DELETE FROM memories WHERE id = ?", [(id,) for id in wanted])

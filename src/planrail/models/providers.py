@@ -147,7 +147,7 @@ class ProviderModel:
             hint = (
                 "For a local Ollama that is http://127.0.0.1:11434/v1."
                 if self._is_local
-                else "Or choose another with --model."
+                else "Or choose another model."
             )
             raise ModelError(f"Cannot use {self.name}: {problem}.", hint) from None
 

@@ -26,7 +26,7 @@ class PlannerDeps:
         """A role with no model of its own borrows another's."""
         if model := self.models.get(role) or self.models.get("planning") or next(iter(self.models.values()), None):
             return model
-        raise ModelError(f'The planner "{self.name}" needs a model.', "Pass --model PROVIDER:NAME.")
+        raise ModelError(f'The planner "{self.name}" needs a model.', "Set one, as PROVIDER:NAME.", code="no_model")
 
     async def ask(
         self, context: PlannerContext, role: Role, messages: Sequence[Message], schema: dict[str, Any] | None

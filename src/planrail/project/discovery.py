@@ -2,11 +2,10 @@
 
 import os
 import sys
-from argparse import Namespace
 
 from planrail.documents.files import Document, read_document
 from planrail.errors import InputError
-from planrail.journal.db.base import DEFAULT_STORE, without_password
+from planrail.journal.db.base import DEFAULT_STORE
 
 _DEFAULT_NAMES = ("planrail.yaml", "planrail.yml")
 
@@ -34,19 +33,10 @@ def import_from_beside(config: Document) -> None:
         sys.path.append(folder)
 
 
-def find_store(options: Namespace) -> str:
-    if options.store:
-        return str(
-            options.store if "://" in options.store else os.path.join(os.getcwd(), os.path.expanduser(options.store))
-        )
-    config = read_config(options.config)
+def find_store(store: str | None, config_path: str | None) -> str:
+    """The store that was named, else the one in the configuration, else the default one in the current folder."""
+    if store:
+        return store if "://" in store else os.path.join(os.getcwd(), os.path.expanduser(store))
+    config = read_config(config_path)
     named = (config.value or {}).get("store") if config else None
     return beside(config, named) if config and isinstance(named, str) else os.path.join(os.getcwd(), DEFAULT_STORE)
-
-
-def store_flag(options: Namespace) -> str:
-    """What a printed command must repeat in order to find the same store."""
-    import shlex
-
-    given = ("--store", without_password(options.store)) if options.store else ("--config", options.config)
-    return f" {given[0]} {shlex.quote(given[1])}" if given[1] else ""

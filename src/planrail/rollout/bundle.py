@@ -49,7 +49,8 @@ class Bundle:
         if found := releases.bundles(str(name)):
             return cls(**found[0])
         hint = suggest(str(name), [bundle["name"] for bundle in releases.bundles()], "")
-        raise InputError(f'There is no bundle "{shorten(str(name), 64)}".', hint or "Make one: planrail bundle create")
+        message = f'There is no bundle "{shorten(str(name), 64)}".'
+        raise InputError(message, hint or "Make one: planrail bundle create", code="no_bundle")
 
     @property
     def digest(self) -> str:

@@ -4,17 +4,22 @@ import asyncio
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from planrail.checks.plan import ANONYMOUS
 from planrail.core.planner_api import Planner
+from planrail.core.view import Run
 from planrail.journal.db.base import DEFAULT_STORE
 from planrail.models.base import Model
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
+from planrail.runtime.configuration import McpSource, Who
+from planrail.runtime.events import RunEvent
 from planrail.runtime.fork_guard import ForkGuard
-from planrail.runtime.runtime import McpSource, Runtime
+from planrail.runtime.handle import RunHandle
+from planrail.runtime.runtime import Runtime, coordinator_of
 from planrail.tools.catalog import Catalog, Entry
 
 P = ParamSpec("P")
@@ -25,12 +30,53 @@ def _blocking(
     method: Callable[Concatenate[Runtime, P], Coroutine[Any, Any, R]],
 ) -> Callable[Concatenate["BlockingRuntime", P], R]:
     def call(self: "BlockingRuntime", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        self.__enter__()
-        return self._wait(method(self._runtime, *args, **kwargs))
+        return self._call(lambda: method(self._runtime, *args, **kwargs))
 
     call.__name__, call.__doc__ = method.__name__, method.__doc__
     call.__wrapped__ = method  # type: ignore[attr-defined]
     return call
+
+
+def _with_blocking_handle(
+    method: Callable[Concatenate[Runtime, P], Coroutine[Any, Any, RunHandle]],
+) -> Callable[Concatenate["BlockingRuntime", P], "BlockingRunHandle"]:
+    def call(self: "BlockingRuntime", /, *args: P.args, **kwargs: P.kwargs) -> BlockingRunHandle:
+        return BlockingRunHandle(self._call(lambda: method(self._runtime, *args, **kwargs)), self._call)
+
+    call.__name__, call.__doc__ = method.__name__, method.__doc__
+    call.__wrapped__ = method  # type: ignore[attr-defined]
+    return call
+
+
+class BlockingRunHandle:
+    """RunHandle's methods, without `await`."""
+
+    def __init__(self, handle: RunHandle, call: Callable[[Callable[[], Coroutine[Any, Any, Any]]], Any]) -> None:
+        self._handle, self._call = handle, call
+
+    def __repr__(self) -> str:
+        return f"BlockingRunHandle(id={self.id!r})"
+
+    @property
+    def id(self) -> str:
+        return self._handle.id
+
+    def events(self) -> Iterator[RunEvent]:
+        events = self._handle.events()
+
+        async def next_event() -> RunEvent | None:
+            return await anext(events, None)
+
+        while event := self._call(next_event):
+            yield event
+
+    def result(self) -> Run:
+        run: Run = self._call(self._handle.result)
+        return run
+
+    def cancel(self, *, by: Who = ANONYMOUS) -> Run:
+        run: Run = self._call(lambda: self._handle.cancel(by=by))
+        return run
 
 
 class BlockingRuntime:
@@ -53,17 +99,22 @@ class BlockingRuntime:
         temporal: str | None = None,
         bundle: str | None = None,
     ) -> None:
-        self._runtime = Runtime(
+        runtime = Runtime(
             tools, store=store, planner=planner, model=model, budget=budget, policy=policy, mcp=mcp,
             tool_options=tool_options, secrets=secrets, planners=planners, planning=planning, temporal=temporal,
             bundle=bundle,
         )  # fmt: skip
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._opening, self._guard = threading.Lock(), ForkGuard()
+        self._wrap(runtime)
         if store == ":memory:":  # its folder exists already, and whoever closes the runtime removes it
             self._guard.claim()
 
+    def _wrap(self, runtime: Runtime) -> None:
+        self._runtime, self._coordinator = runtime, coordinator_of(runtime)
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._opening, self._guard = threading.Lock(), ForkGuard()
+
     run = _blocking(Runtime.run)
+    start = _with_blocking_handle(Runtime.start)
     plan = _blocking(Runtime.plan)
     dry_run = _blocking(Runtime.dry_run)
     resume = _blocking(Runtime.resume)
@@ -76,6 +127,7 @@ class BlockingRuntime:
     amend = _blocking(Runtime.amend)
     get = _blocking(Runtime.get)
     runs = _blocking(Runtime.runs)
+    replay = _blocking(Runtime.replay)
     memories = _blocking(Runtime.memories)
     forget = _blocking(Runtime.forget)
 
@@ -111,6 +163,10 @@ class BlockingRuntime:
                 self._guard.release()
                 loop.call_soon_threadsafe(loop.stop)
 
+    def _call(self, begin: Callable[[], Coroutine[Any, Any, R]]) -> R:
+        self.__enter__()
+        return self._wait(begin())
+
     def _wait(self, work: Coroutine[Any, Any, R]) -> R:
         assert self._loop
         future: Future[R] = asyncio.run_coroutine_threadsafe(work, self._loop)
@@ -119,6 +175,13 @@ class BlockingRuntime:
         except KeyboardInterrupt:
             future.cancel()
             raise
+
+
+def as_blocking(runtime: Runtime) -> BlockingRuntime:
+    """For the command line, which gets its runtime from a project."""
+    blocking = object.__new__(BlockingRuntime)
+    blocking._wrap(runtime)
+    return blocking
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:

@@ -28,12 +28,14 @@ logger = logging.getLogger("planrail")
 
 
 class BundleRouter:
-    def __init__(self, journal: Journal, configured: PlannerSet, secrets: Secrets, pinned: str | None) -> None:
-        self.configured, self._pinned, self.follows_rollout = configured, pinned, False
+    def __init__(
+        self, journal: Journal, configured: PlannerSet, secrets: Secrets, pinned: str | None, *, follows_rollout: bool
+    ) -> None:
+        self.configured, self._pinned, self.follows_rollout = configured, pinned, follows_rollout
         self._journal, self._secrets, self._rollout = journal, secrets, Rollout(RolloutStore(journal))
         self._loaded: dict[str, PlannerSet] = {}
         self._shadows: dict[asyncio.Task[None], str] = {}
-        self._turns = asyncio.Semaphore(_SHADOWS_AT_ONCE)
+        self._shadow_slots = asyncio.Semaphore(_SHADOWS_AT_ONCE)
 
     def planners(self, bundle: str | None) -> PlannerSet:
         if bundle is None:
@@ -48,22 +50,26 @@ class BundleRouter:
         return PlannerSet(*own, self._secrets, Memories(self._journal), bundle)
 
     def for_new_run(self, who: Principal, *, has_plan: bool) -> tuple[str | None, Literal["live", "canary"] | None]:
-        if self._pinned is not None or has_plan or not (self.follows_rollout and (stand := self._rollout.now())):
+        if (
+            self._pinned is not None
+            or has_plan
+            or not (self.follows_rollout and (rollout_state := self._rollout.now()))
+        ):
             return self._pinned, None
-        if stand.canary and stand.canary.takes(who):
+        if rollout_state.canary and rollout_state.canary.takes(who):
             try:
-                self.planners(stand.canary.bundle)
-                return stand.canary.bundle, "canary"
+                self.planners(rollout_state.canary.bundle)
+                return rollout_state.canary.bundle, "canary"
             except InputError as error:
                 logger.warning(printable(f"The canary is passed over. {self._secrets.scrub(describe(error))}"))
-        return stand.live, "live"
+        return rollout_state.live, "live"
 
     @property
     def has_model(self) -> bool:
         """Whether a new run could be given a goal in words."""
-        stand = self._rollout.now() if self.follows_rollout else None
+        rollout_state = self._rollout.now() if self.follows_rollout else None
         with contextlib.suppress(InputError):
-            return self.planners(self._pinned or (stand.live if stand else None)).has_model
+            return self.planners(self._pinned or (rollout_state.live if rollout_state else None)).has_model
         return False
 
     def remembers(self, started: RunStarted) -> bool:
@@ -71,40 +77,40 @@ class BundleRouter:
         return planners is not None and planners.remembers(started.planner)
 
     def record_outcome(self, state: RunState, *, has_just_ended: bool) -> None:
-        """After a driver has let go of the run. No trouble here is the run's."""
+        """Called once a driver has released the run. A failure here does not fail the run."""
         if not state.started.track or state.started.plan_only or (state.paused and not state.ended):
             return
         try:
             if has_just_ended and (outcome := outcome_of(state, self._journal.read(state.id).turns)):  # noqa: SIM102
-                if news := self._rollout.count(state.started.bundle or CONFIGURED, outcome, state.created):
-                    logger.warning(printable(f"{news[0].upper()}{news[1:]}."))
-            shadow = (stand := self._rollout.now()) and stand.shadow
+                if change := self._rollout.count(state.started.bundle or CONFIGURED, outcome, state.created):
+                    logger.warning(printable(f"{change[0].upper()}{change[1:]}."))
+            shadow = (rollout_state := self._rollout.now()) and rollout_state.shadow
         except PlanrailError as error:
-            return logger.warning(printable(f"Run {state.id} is not counted in the rollout. {describe(error)}"))
+            logger.warning(printable(f"Run {state.id} is not counted in the rollout. {describe(error)}"))
+            return
         is_due = shadow and shadow.bundle != state.started.bundle and shadow.takes(state.id)
         if shadow and is_due and len(self._shadows) < _MOST_SHADOWS:
             before = [task for task, run in self._shadows.items() if run == state.id]
             self._shadows[task := asyncio.create_task(self._shadow(shadow, state, before))] = state.id
             task.add_done_callback(self._shadows.pop)
-        return None
 
     async def _shadow(self, shadow: Shadow, state: RunState, before: list[asyncio.Task[None]]) -> None:
         await asyncio.gather(*before, return_exceptions=True)
         try:
-            async with self._turns, asyncio.timeout(shadow.max_seconds + _GRACE_SECONDS):
-                await threads.on_a_loop_of_its_own(lambda: self._give_opinions(shadow, state))
+            async with self._shadow_slots, asyncio.timeout(shadow.max_seconds + _GRACE_SECONDS):
+                await threads.on_a_loop_of_its_own(lambda: self._record_shadow_decisions(shadow, state))
         except Exception as error:
             said = self._secrets.scrub(describe(error))
             logger.warning(printable(f'The shadow "{shadow.bundle}" skipped run {state.id}. {said}'))
 
-    async def _give_opinions(self, shadow: Shadow, state: RunState) -> None:
+    async def _record_shadow_decisions(self, shadow: Shadow, state: RunState) -> None:
         from planrail.runtime.shadow import shadow_decisions
 
         releases = self._rollout.releases
         given = releases.opinions_of(shadow.bundle, state.id)
 
         def left(name: str, limit: float) -> float:
-            return float(limit - sum(opinion["candidate"][name] for opinion in given))
+            return float(limit - sum(decision["candidate"][name] for decision in given))
 
         def allowance() -> tuple[Meter, float]:
             cost = None if shadow.max_cost is None else left("cost", shadow.max_cost)
@@ -115,10 +121,10 @@ class BundleRouter:
         turns, after = self._journal.read(state.id).turns, given[-1]["decision"] if given else 0
         planners = self._load(shadow.bundle)  # afresh, since a model's connections belong to one loop
         try:
-            async for opinion in shadow_decisions(turns, planners, allowance, {}, after):
-                given.append(opinion := {"run": state.id, "against": state.started.bundle, **opinion})
-                releases.note(shadow.bundle, "opinion", opinion, state.created, state.id, opinion["decision"])
-                if opinion["candidate"]["verdict"] == "out_of_budget":
+            async for decision in shadow_decisions(turns, planners, allowance, {}, after):
+                given.append(decision := {"run": state.id, "against": state.started.bundle, **decision})
+                releases.note(shadow.bundle, "opinion", decision, state.created, state.id, decision["decision"])
+                if decision["candidate"]["verdict"] == "out_of_budget":
                     return
         finally:
             await planners.close()
@@ -128,8 +134,8 @@ class BundleRouter:
             task.cancel()
 
     async def close(self) -> None:
-        """A shadow at work gets the rest of its time."""
+        """A running shadow gets the rest of its time."""
         await asyncio.gather(*self._shadows, return_exceptions=True)
-        self._turns = asyncio.Semaphore(_SHADOWS_AT_ONCE)  # a runtime may be opened again, on another loop
+        self._shadow_slots = asyncio.Semaphore(_SHADOWS_AT_ONCE)  # a runtime may be opened again, on another loop
         for planners in (self.configured, *self._loaded.values()):
             await planners.close()

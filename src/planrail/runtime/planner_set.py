@@ -119,12 +119,17 @@ class PlannerSet:
             has_saved = name in ("auto", "saved", "hierarchical") and (self._common.plans or self._common.memory)
             if name in registry.NEED_A_MODEL or not (has_facts or has_plan or has_saved):
                 if self._bundle:
-                    hint = f"Roll out one that has, pass --model, or: planrail rollout rollback {self._bundle}"
-                    raise InputError(f'A goal in words needs a model, and the bundle "{self._bundle}" has none.', hint)
+                    raise InputError(
+                        f'A goal in words needs a model, and the bundle "{self._bundle}" has none.',
+                        'Roll out one that has, or give the runtime model="PROVIDER:NAME".',
+                        code="bundle_has_no_model",
+                        bundle=self._bundle,
+                    )
                 raise InputError(
                     "A goal in words needs a model, and none is set.",
-                    "Pass --model PROVIDER:NAME (such as openai:gpt-6.1-sol), or set model: in planrail.yaml.\n"
-                    'With no model, state the goal as facts (--achieve "deployed(api)"), or give a plan (--plan FILE).',
+                    'Give the runtime model="PROVIDER:NAME" (such as "openai:gpt-6.1-sol").\n'
+                    'With no model, state the goal as facts (achieve=["deployed(api)"]), or give a plan (plan=…).',
+                    code="no_model",
                 )
         return name
 
@@ -228,7 +233,7 @@ def _loaded(name: str) -> Any:
         found = points[name].load() if name in points else pkgutil.resolve_name(name)
         return found() if isinstance(found, type) or not hasattr(found, "next_step") else found
     except Exception as error:
-        raise InputError(f'Cannot load the planner "{name}": {describe(error)}', "Mend or reinstall it.") from None
+        raise InputError(f'Cannot load the planner "{name}": {describe(error)}', "Fix or reinstall it.") from None
 
 
 def _off_the_loop(next_step: Callable[[PlannerContext], Any]) -> NextStep:

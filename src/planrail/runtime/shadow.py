@@ -31,12 +31,12 @@ async def shadow_decisions(
             continue
         planner = question.planner if question.planner in other.names else other.chosen or "auto"
         # Notes make sense only to the kind of planner that wrote them.
-        is_kin = (real.decided.basis or {}).get("kind") == other.basis(planner)["kind"]
-        own = question.context.notes if is_kin else notes.get(question.asked.step)
-        (meter, patience), began = allowance(), time.monotonic()
+        same_planner_kind = (real.decided.basis or {}).get("kind") == other.basis(planner)["kind"]
+        own = question.context.notes if same_planner_kind else notes.get(question.asked.step)
+        (meter, timeout), began = allowance(), time.monotonic()
         context = replace(question.context, notes=own, meter=replace(meter, _as_of=turns[0].at))
         try:
-            decided = await asyncio.wait_for(other.ask(AskPlanner(question.number, planner, context)), patience)
+            decided = await asyncio.wait_for(other.ask(AskPlanner(question.number, planner, context)), timeout)
         except TimeoutError:
             decided = e.Decided(question.number, exhausted="max_seconds", usage=context.meter.usage)
         seconds = time.monotonic() - began
@@ -55,11 +55,17 @@ async def shadow_decisions(
         }
 
 
-def _side(weighed: EvaluatedDecision, decided: e.Decided, seconds: float) -> e.Json:
+def _side(evaluated: EvaluatedDecision, decided: e.Decided, seconds: float) -> e.Json:
     usage = decided.usage or {}
     spent = {"tokens": usage.get("input_tokens", 0) + usage.get("output_tokens", 0), "cost": usage.get("cost", 0)}
     spent |= {"outage": decided.error} if decided.passing else {}
-    return {"said": weighed.said, "verdict": weighed.verdict, "why": weighed.why, **spent, "seconds": round(seconds, 3)}
+    return {
+        "said": evaluated.said,
+        "verdict": evaluated.verdict,
+        "why": evaluated.why,
+        **spent,
+        "seconds": round(seconds, 3),
+    }
 
 
 def _changes(real: RecordedDecision, put: RecordedDecision, decided: e.Decided) -> dict[str, bool]:
@@ -78,15 +84,15 @@ async def replay_against(turns: list[e.Turn], other: PlannerSet, tools: list[e.J
     found: dict[str, Any] = {"identical": True, "decisions": 0, "changed": {}}
     try:
         setup = {} if tools is None else {"tools": tools}
-        async with contextlib.aclosing(shadow_decisions(turns, other, lambda: (Meter(), None), setup)) as opinions:
-            async for opinion in opinions:
+        async with contextlib.aclosing(shadow_decisions(turns, other, lambda: (Meter(), None), setup)) as decisions:
+            async for decision in decisions:
                 changed = {
-                    name: is_so or found["changed"].get(name, False) for name, is_so in opinion["changed"].items()
+                    name: is_so or found["changed"].get(name, False) for name, is_so in decision["changed"].items()
                 }
                 found |= {"decisions": found["decisions"] + 1, "changed": changed}
-                if not opinion["same"]:
-                    sides = {name: opinion[name] for name in ("trigger", "recorded", "candidate")}
-                    return found | {"identical": False, "differs_at": opinion["decision"], **sides}
+                if not decision["same"]:
+                    sides = {name: decision[name] for name in ("trigger", "recorded", "candidate")}
+                    return found | {"identical": False, "differs_at": decision["decision"], **sides}
     finally:
         await other.close()
     return found

@@ -15,17 +15,23 @@ from planrail.errors import PlanrailError
 from planrail.server.auth.authenticate import Identities
 from planrail.server.errors import ApiError
 from planrail.server.event_stream import Streams
+from planrail.server.lifecycle import Lifecycle, StartOnRequestMiddleware
 from planrail.server.middleware import AuthAndLimitsMiddleware, json_response, refuse
 from planrail.server.routes import requests, runs, tokens
-from planrail.server.service import Service
+from planrail.server.service import FIRST_TOKEN_VARIABLE, STRONG_TOKEN_LENGTH, Service
 
 _CONSOLE = Path(__file__).with_name("console")
 
 
-def create_app(service: Service, identities: Identities) -> FastAPI:
+def build_app(service: Service, first_token: str | None) -> FastAPI:
+    """`first_token` is the first administrator's, if there is one."""
+    if first_token and len(first_token) >= STRONG_TOKEN_LENGTH:
+        service.config.secrets.hide({FIRST_TOKEN_VARIABLE: first_token})
+    identities, lifecycle = Identities(service.journal.tokens, service.settings, first_token), Lifecycle(service)
     app = FastAPI(
         title="Planrail",
         version=version("planrail"),
+        lifespan=lifecycle.lifespan,
         docs_url=None,  # these pages would load their scripts from a CDN
         redoc_url=None,
         redirect_slashes=False,
@@ -35,13 +41,14 @@ def create_app(service: Service, identities: Identities) -> FastAPI:
     )
     app.state.service, app.state.identities, app.state.streams = service, identities, Streams(service)
     app.add_middleware(AuthAndLimitsMiddleware, identities=identities, limits=service.settings.limits)
+    app.add_middleware(StartOnRequestMiddleware, lifecycle=lifecycle)  # the last added is the first to run
     for module in (runs, requests, tokens):
         app.include_router(module.routes)
 
     @app.get("/healthz", tags=["health"], response_model=dict[str, str])
     async def health() -> Response:
         """Needs no token. 503 if the store cannot be read, or the service is shutting down."""
-        if service.keeper.is_closing:
+        if service.supervisor.is_closing:
             raise ApiError(503, "The service is shutting down.")
         service.journal.index.run("")
         return json_response({"status": "ok"})

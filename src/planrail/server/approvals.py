@@ -21,7 +21,7 @@ async def _find(
         run = service.find(caller, id.rpartition("-")[0], permission, own_will_do=own_will_do)
     except ApiError as refusal:
         raise not_found("request", id) if refusal.status == 404 else refusal from None
-    await service.keeper.apply_setup(service.state(run.id))
+    await service.supervisor.apply_setup(service.state(run.id))
     state = service.state(run.id)
     if id not in state.requests.all:
         raise not_found("request", id)
@@ -94,15 +94,15 @@ async def answer(service: Service, caller: Caller, ids: list[str], verb: str, **
     for id in ids:
         if (request := state.requests.all.get(id)) is None:
             raise not_found("request of this run", id)
-        _require_standing(service, caller, state, request, verb, fields.get("edits"))
+        _require_authority(service, caller, state, request, verb, fields.get("edits"))
         if verb == "approve" and request.status == "open" and request.opened.versions not in probed:
             probed.append(request.opened.versions)
             await _require_unchanged(service, state, request)
     await getattr(service.runtime, verb)(ids if ids[1:] else ids[0], **fields, by=caller.principal)
-    return await service.carry_on(state.id)
+    return await service.continue_run(state.id)
 
 
-def _require_standing(
+def _require_authority(
     service: Service, caller: Caller, state: RunState, request: RequestState, verb: str, edits: Any
 ) -> None:
     opened = request.opened
@@ -119,9 +119,9 @@ def _require_standing(
 
 async def _require_unchanged(service: Service, state: RunState, request: RequestState) -> None:
     """The gate would void such an approval anyway. This way the approver is told, and nothing is recorded."""
-    keeper = service.keeper
-    if request.opened.topic == "call" and (changed := await keeper.changed_since(state, request)):
-        keeper.adopt(state)
-        await keeper.recheck(state.id)
+    supervisor = service.supervisor
+    if request.opened.topic == "call" and (changed := await supervisor.changed_since(state, request)):
+        supervisor.adopt(state)
+        await supervisor.wake(state.id, recheck=True)
         problem = f"Request {request.id} is void: {', '.join(changed)} changed."
         raise ApiError(409, problem, "The run will redo what is stale, and ask again.")

@@ -1,13 +1,21 @@
 """How the service says no: a status, a code, and words that name the cause without naming this machine."""
 
 import logging
-import re
 from collections.abc import Mapping
 
-from planrail.errors import InputError, PlanrailError, Refused, RunBusy, StoreError, describe
+from planrail.errors import InputError, PlanrailError, Refused, RunBusy, StoreError, describe, hint_for
 from planrail.text import printable, shorten
 
-_FOR_A_TERMINAL = re.compile(r"planrail \w|--\w|policy\.people")
+# By an error's code, the hint to give in place of the one worded for Python.
+_HINTS = {
+    "no_model": "Give a plan or facts to achieve, or have a model configured.",
+    "bundle_has_no_model": "Give a plan or facts to achieve, or have a model configured.",
+    "no_bundle": "",
+    "no_run": "",
+    "run_busy": "Follow the run's events.",
+    "missing_role": "Ask for a token that has it.",
+    "result_needed": "Pass result with JSON: {wanted}.",
+}
 _CODES = {
     400: "bad_request",
     401: "unauthenticated",
@@ -30,8 +38,8 @@ class ApiError(PlanrailError):
     def __init__(
         self, status: int, message: str, hint: str = "", *, code: str = "", headers: Mapping[str, str] | None = None
     ) -> None:
-        super().__init__(message, hint)
-        self.status, self.code = status, code or _CODES.get(status, "error")
+        super().__init__(message, hint, code=code or _CODES.get(status, "error"))
+        self.status = status
         usual = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
         self.headers = {**usual.get(status, {}), **(headers or {})}
 
@@ -49,8 +57,6 @@ def as_api_error(error: PlanrailError) -> ApiError:
     if isinstance(error, StoreError):
         logger.error(printable(describe(error)))
         return ApiError(503, "The store cannot be used now.", "Try again. The service's log has the cause.")
-    hint = error.hint.replace("--result", "result")
     status = 409 if isinstance(error, Refused | RunBusy) else 422 if isinstance(error, InputError) else 503
-    if "--model" in hint:
-        hint = "Give a plan or facts to achieve, or have a model configured."
-    return ApiError(status, error.message, "" if _FOR_A_TERMINAL.search(hint) else hint)
+    code = error.code if error.code == "key_reused" else ""  # clients rely on the other codes following the status
+    return ApiError(status, error.message, hint_for(error, _HINTS), code=code)

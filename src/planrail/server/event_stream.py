@@ -1,72 +1,27 @@
-"""A run's events as callers get them. The journal's own are not passed on: they hold policy, paths and hidden tools."""
+"""A run's events as server-sent events, and the limits on open streams."""
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from planrail import values
-from planrail.core import events as e
-from planrail.core.fold import apply, begin_turn
-from planrail.core.log_lines import format_event
-from planrail.core.state import RunState
 from planrail.errors import PlanrailError
+from planrail.runtime.events import EventFeed, RunEvent
 from planrail.server.errors import ApiError
 from planrail.server.service import Service
+from planrail.text import LEVEL_STYLES
 
 POLL_SECONDS = 0.1
 HEARTBEAT_SECONDS = 5
 
-_TYPES: dict[type, str] = {
-    e.RunStarted: "run.started",
-    e.Resumed: "run.resumed",
-    e.Waiting: "run.waiting",
-    e.Interrupted: "run.interrupted",
-    e.Amended: "run.amended",
-    e.Stopping: "run.stopping",
-    e.RunEnded: "run.ended",
-    e.PlannerAsked: "planner.asked",
-    e.ProposalRefused: "plan.refused",
-    e.PlanAccepted: "plan.accepted",
-    e.CallStarted: "step.started",
-    e.TaskEnded: "step.ended",
-    e.WentStale: "steps.stale",
-    e.UndoEnded: "undo.ended",
-    e.RequestOpened: "request.opened",
-    e.Answered: "request.answered",
-    e.RequestClosed: "request.closed",
-}
 
-
-class Feed:
-    """An event's id is its place in the journal, so it is the same for every reader and after every restart."""
-
-    def __init__(self, after: int = 0) -> None:
-        self.state, self.turns, self._count, self._after = RunState(), 0, 0, after
-
-    def read(self, turns: Iterable[e.Turn]) -> Iterator[dict[str, Any]]:
-        for turn in turns:
-            begin_turn(self.state, turn.at, turn.events[0])
-            self.turns += 1
-            for event in turn.events:
-                apply(self.state, event)
-                self._count += 1
-                if self._count > self._after and (told := self._told(event)):
-                    yield {"id": self._count, "at": turn.at, **told}
-
-    def _told(self, event: e.Event) -> dict[str, Any] | None:
-        lines = format_event(self.state, event)
-        if not (lines or type(event) in _TYPES):
-            return None
-        return {
-            "type": _TYPES.get(type(event), "note"),
-            "step": lines[0][1] if lines else None,
-            "state": getattr(event, "state", None),
-            "request": getattr(event, "request", None) or getattr(event, "id", None),
-            "lines": [text for _, _, text in lines],
-            "tone": lines[0][0] if lines else "dim",
-        }
+def event_json(event: RunEvent) -> dict[str, Any]:
+    """With the console's colour, as `tone`, in place of the level."""
+    fields = dict(vars(event))
+    fields["tone"] = LEVEL_STYLES[fields.pop("level")]
+    return fields
 
 
 class Streams:
@@ -86,17 +41,17 @@ class Streams:
 
     async def follow(self, run: str, after: int, identify: Callable[[], Awaitable[object]]) -> AsyncIterator[str]:
         """It reads only what is on disk, whichever process wrote it. It ends with the run, or with the token."""
-        feed, journal, beaten = Feed(after), self._service.journal, time.monotonic()
+        feed, journal, last_heartbeat = EventFeed(after), self._service.journal, time.monotonic()
         try:
-            while not self._service.keeper.is_closing:
-                if events := list(feed.read(journal.turns_from(run, feed.turns))):
+            while not self._service.supervisor.is_closing:
+                if events := list(map(event_json, feed.read(journal.turns_from(run, feed.turns_read)))):
                     yield "".join(f"id: {it['id']}\nevent: {it['type']}\ndata: {_one_line(it)}\n\n" for it in events)
                 if feed.state.ended and not (feed.state.is_unfinished or feed.state.requests.open):
                     return
                 await asyncio.sleep(POLL_SECONDS)
-                if time.monotonic() - beaten > HEARTBEAT_SECONDS:
+                if time.monotonic() - last_heartbeat > HEARTBEAT_SECONDS:
                     await identify()
-                    beaten = time.monotonic()
+                    last_heartbeat = time.monotonic()
                     yield ":\n\n"
         except PlanrailError:  # the reader learns why when it connects again
             return

@@ -1,6 +1,5 @@
 """Runs the service under uvicorn until a signal comes, then winds it down."""
 
-import asyncio
 import contextlib
 import gc
 import socket
@@ -10,10 +9,8 @@ import uvicorn
 
 from planrail.errors import InputError
 from planrail.runtime.daemon import on_stop_signals
-from planrail.server.app import create_app
-from planrail.server.auth.authenticate import Identities
+from planrail.server.app import build_app
 from planrail.server.service import Service
-from planrail.server.webhooks import WebhookSender
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -36,27 +33,17 @@ class _Server(uvicorn.Server):
 
 
 async def serve(service: Service, listener: socket.socket, first_token: str | None, ready: Callable[[], None]) -> None:
-    keeper, journal, webhooks = service.keeper, service.journal, service.settings.webhooks
-    couriers = {name: WebhookSender(name, settings, journal.outbox) for name, settings in webhooks.items()}
-    service.runtime._secrets.hide({webhooks[name].secret_env: courier.secret for name, courier in couriers.items()})
-    app = create_app(service, Identities(journal.tokens, service.settings, first_token))
+    app = build_app(service, first_token)
     quiet = {"log_config": None, "access_log": False, "server_header": False}
     server = _Server(uvicorn.Config(app, lifespan="off", ws="none", timeout_graceful_shutdown=5, **quiet))  # type: ignore[arg-type]
 
     def stop() -> None:
         server.should_exit = True
-        keeper.begin_closing()
+        service.supervisor.begin_closing()
         on_stop_signals(None)
 
-    async with service.runtime, keeper:
-        journal.outbox.subscribe({name: (hook.tenant, hook.events) for name, hook in webhooks.items()})
-        deliveries = [asyncio.create_task(courier.run()) for courier in couriers.values()]
+    async with app.router.lifespan_context(app):  # here and not in uvicorn, so that a failure to start is raised
         on_stop_signals(stop)
         gc.freeze()  # the libraries' objects would otherwise be looked through in every full collection
         ready()
-        try:
-            await server.serve([listener])
-        finally:
-            for task in deliveries:
-                task.cancel()
-            await asyncio.gather(*deliveries, return_exceptions=True)
+        await server.serve([listener])

@@ -35,6 +35,13 @@ def refuse(error: PlanrailError) -> Response:
     return json_response(refusal.to_dict(), refusal.status, refusal.headers)
 
 
+def _route_path(scope: Scope) -> str:
+    """The path as the router matches it: without the prefix under which the app is mounted."""
+    path: str = scope["path"]
+    prefix = scope.get("root_path", "")
+    return path.removeprefix(prefix) if path.startswith(f"{prefix}/") else path
+
+
 class _Rates:
     """A bucket for each caller, which holds two seconds' worth."""
 
@@ -58,8 +65,9 @@ class AuthAndLimitsMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        is_api = scope["path"].startswith("/v1/")
+            await self._app(scope, receive, send)
+            return
+        is_api = _route_path(scope).startswith("/v1/")
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -70,8 +78,9 @@ class AuthAndLimitsMiddleware:
         try:
             receive = await self._admit(scope, receive) if is_api else receive
         except PlanrailError as error:
-            return await refuse(error)(scope, receive, send_guarded)
-        await self._app(scope, receive, send_guarded)
+            await refuse(error)(scope, receive, send_guarded)
+        else:
+            await self._app(scope, receive, send_guarded)
 
     async def _admit(self, scope: Scope, receive: Receive) -> Receive:
         headers = Headers(scope=scope)

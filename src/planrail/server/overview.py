@@ -54,7 +54,10 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         step = run.steps[node["id"]]
         node["state"] = step.state
         node["items"] = [sum(it.state == "succeeded" for it in step.items), len(step.items)] if step.items else None
-    limits, standing = turn.config.budget, (turn.config.specs.get(call.intent.tool) for call in state.calls.in_effect())
+    limits, in_effect = (
+        turn.config.budget,
+        (turn.config.specs.get(call.intent.tool) for call in state.calls.in_effect()),
+    )
     return {
         **{
             name: getattr(run, name)
@@ -69,7 +72,7 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         "requests": [{"id": request.id, "approved_by": request.approved_by} for request in run.requests],
         "diagnostics": [diagnostic.to_dict() for diagnostic in run.diagnostics],
         "can_roll_back": bool(
-            state.ended and not state.undo.queue and any(spec and spec.can_undo for spec in standing)
+            state.ended and not state.undo.queue and any(spec and spec.can_undo for spec in in_effect)
         ),
         "is_undoing": bool(state.ended and state.undo.queue),
         "graph": graph,

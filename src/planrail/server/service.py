@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 from planrail import values
 from planrail.checks.plan import check
@@ -24,6 +24,9 @@ from planrail.plans.graph import Graph
 from planrail.policy.budget import Budget
 from planrail.policy.rules import judge
 from planrail.project.server_settings import ServerSettings
+from planrail.project.workspace import Workspace
+from planrail.runtime.run_request import RunRequest
+from planrail.runtime.runtime import Runtime, coordinator_of
 from planrail.runtime.supervisor import Supervisor
 from planrail.server.auth.permissions import ASSERT, CONTROL, READ, START, Caller
 from planrail.server.errors import ApiError, not_found
@@ -31,17 +34,26 @@ from planrail.server.overview import drawn
 from planrail.server.schemas.requests import Amendment, Submission
 
 ELSEWHERE = "This run was started with other tools or settings, so it goes on only where it was started."
-_RUNS_KEPT = 8  # folded, since a page asks for one run again and again
+FIRST_TOKEN_VARIABLE = "PLANRAIL_TOKEN"
+STRONG_TOKEN_LENGTH = 20
 _RUN_ID = re.compile(r"[0-9a-f]{1,40}")
 
 
 class Service:
-    """`configured` holds the inputs and facts that every run starts with, and what to achieve if nothing is asked."""
+    """It keeps going the runs that are marked with `owner`. `defaults` is what the configuration adds to each run."""
 
-    def __init__(self, keeper: Supervisor, settings: ServerSettings, configured: Mapping[str, Any]) -> None:
-        self.keeper, self.runtime, self.journal, self.settings = keeper, keeper.runtime, keeper.journal, settings
-        self._configured = configured
-        self._folded = lru_cache(_RUNS_KEPT)(self._fold)
+    def __init__(self, runtime: Runtime, owner: str, settings: ServerSettings, defaults: RunRequest) -> None:
+        self.runtime, self.settings, self._defaults = runtime, settings, defaults
+        self.coordinator = coordinator_of(runtime)
+        self.journal, self.config = self.coordinator.journal, self.coordinator.config
+        self.supervisor = Supervisor(self.coordinator, owner, settings.shutdown_seconds)
+        self._previews: Counter[tuple[str, str]] = Counter()  # under way, by tenant and requester
+
+    @classmethod
+    def for_workspace(cls, workspace: Workspace, store: str, owner: str) -> Self:
+        workspace.require_tools()
+        defaults = workspace.defaults()
+        return cls(workspace.runtime(store), owner, workspace.server_settings, defaults)
 
     def find(self, caller: Caller, id: str, permission: str = READ, *, own_will_do: bool = True) -> RunSummary:
         """Another tenant's run is not there at all. For some things, having started the run is enough."""
@@ -57,11 +69,9 @@ class Service:
         return self.read(self.find(caller, id).id)[0]
 
     def read(self, id: str) -> tuple[History, RunState]:
-        """They are shared, and only to be read."""
-        return self._folded(id, self.journal.index.mark(id))
-
-    def _fold(self, id: str, _mark: object) -> tuple[History, RunState]:
-        return (history := self.journal.read(id)), history.state()
+        """Both are shared, and move on whenever the run is read again. Only read them."""
+        folded = self.coordinator.cache.get(id)
+        return folded.history, folded.state
 
     def state(self, id: str) -> RunState:
         return self.read(id)[1]
@@ -70,75 +80,73 @@ class Service:
         return plain(view(state := self.state(id)), own) | {"problem": self.problem(state)}
 
     def problem(self, state: RunState) -> str | None:
-        """Why the service is not carrying a run on."""
+        """Why the service is not continuing a run."""
         if state.ended and not state.is_unfinished:
             return None
-        return self.keeper.problem_of(state.id) or (None if self.keeper.can_drive(state) else ELSEWHERE)
+        return self.supervisor.problem_of(state.id) or (None if self.supervisor.can_drive(state) else ELSEWHERE)
 
     def tools(self, caller: Caller) -> list[dict[str, Any]]:
         """Those that this caller's runs may use."""
-        policy, specs = self.runtime._policy or DEFAULT_POLICY, self.runtime.catalog.specs.values()
+        policy, specs = self.config.policy or DEFAULT_POLICY, self.runtime.catalog.specs.values()
         judged = [(spec, judge(policy, spec, caller.principal, {})) for spec in specs]
         return [{"risk": s.risk, **s.to_dict(), "approvers": v.approvers} for s, v in judged if not v.denied]
 
     # Starting
 
     async def start(self, caller: Caller, given: Submission, key: str | None = None) -> tuple[str, bool]:
-        """The run's id, and whether it is new. A key decides the id, so the run and its key are stored as one."""
-        started = self._opening(caller, given)
-        request = values.digest(given.model_dump(exclude_defaults=True))
-        if key is not None:
-            origin = {**(started.origin or {}), "request": request}
-            started = replace(started, run=values.digest([*caller.key, key])[:16], origin=origin)
+        """The run's id, and whether it is new."""
+        started = self._start_event(caller, given, key)
         if not self.journal.index.run(started.run):
             self._require_room(caller)
-        is_new = await self.keeper.start(started)
-        if not is_new and (self.state(started.run).started.origin or {}).get("request") != request:
-            raise ApiError(
-                422, "This idempotency key was used for another request.", "Use a new key.", code="key_reused"
-            )
-        return started.run, is_new
+        return started.run, await self.supervisor.start(started)
 
-    def _opening(self, caller: Caller, given: Submission) -> RunStarted:
+    def _start_event(self, caller: Caller, given: Submission, key: str | None = None) -> RunStarted:
         file = _plan_of(given)
-        started = self.runtime._opening(given.goal, file.value if file else None, **self._situation(caller, given))
-        started = replace(started, by_name=caller.by_name)
-        # As on the command line: a given plan is run as it stands, unless the host was told to use a planner.
-        return replace(started, planner=None) if file and not (started.origin or {}).get("planner") else started
+        request = RunRequest(
+            goal=given.goal, plan=file.value if file else None, key=key, **self._situation(caller, given)
+        )
+        started = replace(self.coordinator.start_event(request), by_name=caller.by_name)
+        if key is not None:
+            started.origin = {
+                **(started.origin or {}),
+                "request": values.digest(given.model_dump(exclude_defaults=True)),
+            }
+        return started
 
     def _situation(self, caller: Caller, given: Submission) -> dict[str, Any]:
         caller.require(START)
         if given.facts:
             caller.require(ASSERT)
-        configured, has_aim = self._configured, given.achieve or given.goal or given.plan or given.plan_text
+        defaults, has_own_goal = self._defaults, given.achieve or given.goal or given.plan or given.plan_text
         return {
-            "inputs": {**configured.get("inputs", {}), **given.inputs},
-            "facts": [*configured.get("facts", ()), *given.facts],
-            "achieve": given.achieve if has_aim else configured.get("achieve", ()),
+            "inputs": {**(defaults.inputs or {}), **given.inputs},
+            "facts": [*defaults.facts, *given.facts],
+            "achieve": given.achieve if has_own_goal else defaults.achieve,
             "principal": caller.principal,
         }
 
     def _require_room(self, caller: Caller) -> None:
-        if self.keeper.is_closing:
+        if self.supervisor.is_closing:
             raise ApiError(503, "The service is shutting down.", "Try again.")
-        if self.keeper.under_way(caller.key) >= (most := self.settings.limits.active_runs):
+        under_way = self._previews[caller.key] + self.coordinator.engine.count_active(*caller.key)
+        if under_way >= (most := self.settings.limits.active_runs):
             raise ApiError(429, f"{most:,} of your runs are under way already.", "Try again when some have ended.")
 
     @contextlib.contextmanager
     def _counted(self, caller: Caller) -> Iterator[None]:
         self._require_room(caller)
-        self.keeper.active[caller.key] += 1
+        self._previews[caller.key] += 1
         try:
             yield
         finally:
-            self.keeper.active[caller.key] -= 1
+            self._previews[caller.key] -= 1
 
     async def preview(self, caller: Caller, given: Submission) -> dict[str, Any]:
         """Checks a plan, or makes one and checks it. No tool is called, and nothing is stored."""
         runtime, situation, file = self.runtime, self._situation(caller, given), _plan_of(given)
         with self._counted(caller):
             if file is None:
-                run = view(await runtime._planned(self._opening(caller, given)))
+                run = view(await self.coordinator.local.plan(self._start_event(caller, given)))
                 if run.plan is None:
                     detail = run.requests[0].message if run.requests else run.detail
                     return Report(run.diagnostics).to_dict() | {
@@ -148,7 +156,7 @@ class Service:
                         "graph": None,
                     }
                 file = Document("plan", "", {**run.plan, "goal": run.goal})
-            limits: dict[str, Any] = {"policy": runtime._policy, "budget": runtime._budget}
+            limits: dict[str, Any] = {"policy": self.config.policy, "budget": self.config.budget}
             source = file if file.text else file.value
             report = await asyncio.to_thread(check, source, runtime.catalog, **situation, **limits)
         graph = drawn(Graph(Plan.model_validate(file.value)), runtime.catalog.specs) if report.ok else None
@@ -167,13 +175,13 @@ class Service:
 
     async def resume(self, caller: Caller, id: str) -> dict[str, Any]:
         self._require_ours(self.state(self.find(caller, id, CONTROL).id))
-        await self.keeper.recheck(id)
+        await self.supervisor.wake(id, recheck=True)
         return self.shown(id)
 
     async def rollback(self, caller: Caller, id: str) -> dict[str, Any]:
         self._require_ours(self.state(self.find(caller, id, CONTROL, own_will_do=False).id))
-        self.runtime._order_rollback(id, caller.principal)
-        return await self.carry_on(id)
+        self.coordinator.inbox.request_rollback(id, caller.principal)
+        return await self.continue_run(id)
 
     async def amend(self, caller: Caller, id: str, given: Amendment) -> dict[str, Any]:
         """The run keeps its requester's permissions, so only the requester may give it new aims."""
@@ -182,15 +190,15 @@ class Service:
             raise ApiError(403, f"Only {run.requester}, who started this run, can change what it is to do.")
         require_no_looser(given.budget or {}, RunConfig(self.state(id)).budget.model_dump())
         await self.runtime.amend(id, **given.model_dump(), by=caller.principal)
-        return await self.carry_on(id)
+        return await self.continue_run(id)
 
-    async def carry_on(self, id: str) -> dict[str, Any]:
-        if self.keeper.adopt(self.state(id)):
-            await self.keeper.wake(id)
+    async def continue_run(self, id: str) -> dict[str, Any]:
+        if self.supervisor.adopt(self.state(id)):
+            await self.supervisor.wake(id)
         return self.shown(id)
 
     def _require_ours(self, state: RunState) -> None:
-        if not self.keeper.adopt(state):
+        if not self.supervisor.adopt(state):
             raise Refused(ELSEWHERE)
 
 

@@ -44,7 +44,7 @@ class WebhookSender:
                         self._outbox.settle(dict(zip(due, again, strict=True)))
                     else:
                         await asyncio.sleep(0.2)
-                except StoreError:  # the keeper reports it
+                except StoreError:  # the supervisor reports it
                     await asyncio.sleep(5)
 
     async def _deliver(self, client: httpx2.AsyncClient, delivery: Delivery) -> float | None:

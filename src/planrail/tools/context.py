@@ -46,6 +46,7 @@ class StepContext:
     attempt: int
     principal: Principal
     cancellation: threading.Event = field(default_factory=threading.Event, repr=False)
+    deps: Any = field(default=None, repr=False, compare=False, kw_only=True)  # as given to run, start or resume
     _secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     _meter: Any = field(default=None, repr=False)  # for a built-in tool that calls a model, on the run's budget
 

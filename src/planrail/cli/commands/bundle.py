@@ -1,81 +1,67 @@
-"""The `bundle` command."""
+"""`planrail bundle`: freezes a version of the planner, and evaluates it."""
 
-import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from typing import Any
 
-from planrail import values
-from planrail.cli.commands.eval import compare
-from planrail.cli.commands.rollout import opened_rollout
+from planrail.cli import options as shared
+from planrail.cli.actions import Action
+from planrail.cli.experiments import run_and_show
+from planrail.cli.options import acting_person
+from planrail.cli.store import open_rollout, store_flag
 from planrail.cli.ui.output import Output, Piece, local_time
+from planrail.cli.workspace import load_workspace
 from planrail.documents.yaml12 import dump_yaml
-from planrail.errors import InputError
-from planrail.evaluation import suites
-from planrail.evaluation.comparison import Comparison
-from planrail.evaluation.trial import BUNDLE
-from planrail.project.discovery import store_flag
-from planrail.project.project import Project
-from planrail.rollout.bundle import Bundle, freeze
+from planrail.project.bundles import BundleEvaluation, create_bundle
+from planrail.rollout.bundle import Bundle
 from planrail.rollout.state import RolloutState
-from planrail.runtime.secrets import Secrets
 from planrail.text import count
 
 
-def create_command(options: Namespace, out: Output) -> int:
-    project, suite = Project(options), suites.located(options.suite)
-    cases = list(suites.load(suite).values())
-    given, folder = project.planning_as_written()
-    Comparison(suite, cases, [given["planner"]], project.conditions()).check()
-    bundle = freeze(options.name, given, folder, (suite, suites.digest_of(suite)), options.pass_rate, project.person)
-    Secrets(project.config.secrets).refuse_in(asdict(bundle), "The bundle")
-    Comparison(suite, cases, [BUNDLE + bundle.name], project.conditions([bundle])).check()
-    with opened_rollout(options) as rollout:
-        if not rollout.releases.add_bundle(asdict(bundle)):
-            if (kept := Bundle.load(rollout.releases, bundle.name)).digest != bundle.digest:
-                raise InputError(f'There is a bundle "{kept.name}" already, and none changes.', "Use a new name.")
-            bundle = kept
-    out.line(("bold", bundle.name), f" is {_in_a_line(bundle)}. Its suite has {count(len(cases), 'case')}.")
+def _add_suite(parser: ArgumentParser) -> None:
+    parser.add_argument("--suite", required=True, metavar="SUITE", help=f"that it must pass: {shared.SUITES}")
+    parser.add_argument("--pass-rate", type=float, default=0.8, metavar="S", help="of the suite's cases (default: 0.8)")
+
+
+def _create(options: Namespace, out: Output) -> int:
+    workspace = load_workspace(options)
+    with open_rollout(options) as rollout:
+        bundle, cases = create_bundle(
+            workspace,
+            rollout,
+            options.name,
+            suite=options.suite,
+            pass_rate=options.pass_rate,
+            by=acting_person(options),
+        )
+    out.line(("bold", bundle.name), f" is {_in_a_line(bundle)}. Its suite has {count(cases, 'case')}.")
     for next_step in ("rollout shadow", "bundle evaluate"):
         out.line(("cyan", f"  planrail {next_step} {bundle.name}{store_flag(options)}"))
     out.document(_document(bundle))
     return 0
 
 
-def evaluate_command(options: Namespace, out: Output) -> int:
-    project = Project(options)
-    with opened_rollout(options) as rollout:
-        releases, live = rollout.releases, (rollout.now() or RolloutState()).live
-        bundle = Bundle.load(releases, options.name)
-        if bundle.suite_digest != suites.digest_of(bundle.suite):
-            raise InputError(f'{bundle.suite} has changed since "{bundle.name}" was made.', "Make a new bundle.")
-        rivals = [Bundle.load(releases, live)] if live and live != bundle.name else []
-        number = len(releases.findings(bundle.name, "evaluation")) + 1
-    if rivals and (fault := rivals[0].fault()):
-        out.line(("yellow", f"The live bundle cannot run, so it sets no bar. {fault}"))
-        rivals = []
-    # So that it goes on from its own trials only, and never passes on another evaluation's.
-    own, cases = values.digest([bundle.created, number])[:6], list(suites.load(bundle.suite).values())
-    name = f"{bundle.name}-{own}"
-    report = compare(options, out, project, bundle.suite, cases, [], [*rivals, bundle], name, purpose=name)
+def _evaluate(options: Namespace, out: Output) -> int:
+    workspace = load_workspace(options)
+    with open_rollout(options) as rollout:
+        evaluation = BundleEvaluation.prepare(rollout, options.name)
+    if evaluation.live_fault:
+        out.line(("yellow", f"The live bundle cannot run, so it sets no bar. {evaluation.live_fault}"))
+    report = run_and_show(options, out, workspace, evaluation.experiment)
     if report["not_run"]:
         out.line(("yellow", "There is no verdict until every trial has run. Run the command again."))
         out.document({"passed": False, "why": "some trials did not run", "report": report})
         return 1
-    rates = {
-        name.removeprefix(BUNDLE): own["measures"]["completion"]["value"] for name, own in report["planners"].items()
-    }
-    found = {**bundle.verdict(rates), "baseline": live, "rates": rates, "at": time.time()}
-    with opened_rollout(options) as rollout:
-        rollout.releases.note(bundle.name, "evaluation", found, found["at"], number=number)
+    with open_rollout(options) as rollout:
+        found = evaluation.record(rollout, report)
     out.line(_verdict(found), f": {found['why']}.")
     out.document({**found, "report": report})
     return 0 if found["passed"] else 1
 
 
-def list_command(options: Namespace, out: Output) -> int:
-    with opened_rollout(options) as rollout:
-        stand, releases = rollout.now() or RolloutState(), rollout.releases
+def _list(options: Namespace, out: Output) -> int:
+    with open_rollout(options) as rollout:
+        state, releases = rollout.now() or RolloutState(), rollout.releases
         bundles = [Bundle(**record) for record in releases.bundles()]
         latest = {b.name: next(iter(releases.findings(b.name, "evaluation", most=1)), None) for b in bundles}
     rows: list[list[Piece]] = [
@@ -83,19 +69,19 @@ def list_command(options: Namespace, out: Output) -> int:
             ("bold", b.name),
             ("dim", local_time(b.created)),
             _verdict(latest[b.name]),
-            ", ".join(stand.roles(b.name)),
+            ", ".join(state.roles(b.name)),
             _in_a_line(b),
         ]
         for b in bundles
     ]
     if not out.as_json:
         out.table(rows or [["There are no bundles."]])
-    out.document([_document(b) | {"evaluation": latest[b.name], "roles": stand.roles(b.name)} for b in bundles])
+    out.document([_document(b) | {"evaluation": latest[b.name], "roles": state.roles(b.name)} for b in bundles])
     return 0
 
 
-def show_command(options: Namespace, out: Output) -> int:
-    with opened_rollout(options) as rollout:
+def _show(options: Namespace, out: Output) -> int:
+    with open_rollout(options) as rollout:
         bundle = Bundle.load(rollout.releases, options.name)
         evaluations = rollout.releases.findings(bundle.name, "evaluation")
     if not out.as_json:
@@ -117,3 +103,19 @@ def _in_a_line(bundle: Bundle) -> str:
 
 def _verdict(found: dict[str, Any] | None) -> Piece:
     return ("dim", "not evaluated") if found is None else ("green", "passed") if found["passed"] else ("red", "failed")
+
+
+ACTIONS = {
+    "create": Action(
+        "freeze the configured planner, model and settings",
+        _create,
+        [shared.add_bundle_name, _add_suite, shared.add_planner, shared.add_person],
+    ),
+    "evaluate": Action(
+        "run its suite, beside the live bundle; rolling it out needs a pass",
+        _evaluate,
+        [shared.add_bundle_name, shared.add_trials],
+    ),
+    "list": Action("list the bundles", _list),
+    "show": Action("show all that a bundle holds, and its evaluations", _show, [shared.add_bundle_name]),
+}

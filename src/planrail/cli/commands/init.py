@@ -1,7 +1,7 @@
-"""The `init` command."""
+"""`planrail init`: writes a starter project."""
 
 import json
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from importlib import resources
 from pathlib import Path
 
@@ -13,7 +13,11 @@ from planrail.text import listed
 _NAMES = ("tools.py", "planrail.yaml", "plan.yaml", "notes.md")
 
 
-def init_command(options: Namespace, out: Output) -> int:
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", default=".")
+
+
+def handle(options: Namespace, out: Output) -> int:
     folder, source = Path(options.folder), resources.files("planrail.cli") / "starter_files"
     files = {name: (source / f"{name}.txt").read_text(encoding="utf-8") for name in _NAMES}
     files["plan.schema.json"] = json.dumps(plan_schema(), indent=2) + "\n"
@@ -26,7 +30,9 @@ def init_command(options: Namespace, out: Output) -> int:
         (folder / name).write_text(text, encoding="utf-8")
     out.line(f"Wrote {listed(files)}. Try:")
     commands = ["planrail tools", 'planrail run --achieve "published(notes)"', "planrail run --plan plan.yaml"]
-    for command in [f"cd {folder}"] * (options.folder != ".") + commands:
+    if options.folder != ".":
+        commands.insert(0, f"cd {folder}")
+    for command in commands:
         out.line(("cyan", f"  {command}"))
     out.document({"folder": str(folder), "files": list(files)})
     return 0

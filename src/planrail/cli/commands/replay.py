@@ -1,21 +1,32 @@
-"""The `replay` command. It never calls a tool."""
+"""`planrail replay`: rebuilds a run from its journal, or tries another planner on it. It never calls a tool."""
 
 import asyncio
-from argparse import Namespace
-from typing import Any
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 
-from planrail.cli.commands.status import read_run
+from planrail.cli import options as shared
+from planrail.cli.store import read_run, store_flag, store_of
+from planrail.cli.ui.decisions import show_both_sides
 from planrail.cli.ui.output import Output
 from planrail.cli.ui.summary import show_value
 from planrail.core.events import Turn, encode
 from planrail.core.planning.decision_log import recorded_decisions
 from planrail.errors import InputError, ModelError
-from planrail.project.discovery import find_store, store_flag
 from planrail.runtime.replay import replay
 from planrail.text import count, listed
 
 
-def replay_command(options: Namespace, out: Output) -> int:
+def add_options(parser: ArgumentParser) -> None:
+    shared.add_run(parser)
+    how = parser.add_mutually_exclusive_group()
+    against = "put its questions to that bundle, or with no name to the configured planner; this calls their model"
+    how.add_argument("--against", nargs="?", const="", metavar="BUNDLE", help=against)
+    how.add_argument("--decision", type=int, metavar="N", help="show what the planner had, and said, for that one")
+    shared.add_planner(parser)
+    shared.add_tools(parser)
+
+
+def handle(options: Namespace, out: Output) -> int:
     if options.against is None and (options.model or options.planner or options.tools or options.mcp):
         raise InputError("A plain replay uses only the journal.", "To try another planner or tools, add --against.")
     turns = read_run(options, options.run).turns
@@ -33,15 +44,18 @@ def replay_command(options: Namespace, out: Output) -> int:
 
 
 def _against(options: Namespace, out: Output, turns: list[Turn]) -> int:
-    from planrail.project.project import Project
+    from planrail.cli.workspace import overrides_of
+    from planrail.project.workspace import Workspace
+    from planrail.runtime.blocking import as_blocking
+    from planrail.runtime.runtime import coordinator_of
     from planrail.runtime.shadow import replay_against
 
     if not recorded_decisions(turns):
         raise InputError(f"No planner decided anything in run {options.run}.", "Replay it without --against.")
-    project = Project(Namespace(**vars(options), bundle=options.against))
-    specs = [spec.to_dict() for spec in project.catalog().specs.values()] if options.tools or options.mcp else None
-    with project.runtime(find_store(options), with_tools=False, here=True) as runtime:
-        other = runtime._runtime._versions.planners(options.against or None)
+    workspace = Workspace(replace(overrides_of(options), bundle=options.against))
+    specs = [spec.to_dict() for spec in workspace.catalog().specs.values()] if options.tools or options.mcp else None
+    with as_blocking(workspace.runtime(store_of(options), with_tools=False, with_temporal=False)) as runtime:
+        other = coordinator_of(runtime).bundles.planners(options.against or None)
         other.for_new_run(has_plan=False, has_facts=True)
         found = asyncio.run(replay_against(turns, other, specs))
     if outage := found.get("candidate", {}).get("outage"):
@@ -62,13 +76,6 @@ def _against(options: Namespace, out: Output, turns: list[Turn]) -> int:
         out.line(("cyan", f"  planrail replay {options.run} --decision {found['differs_at']}{store_flag(options)}"))
     out.document(found)
     return 0 if found["identical"] else 1
-
-
-def show_both_sides(out: Output, opinion: dict[str, Any], *names: str) -> None:
-    for name, side in zip(names, (opinion["recorded"], opinion["candidate"]), strict=True):
-        out.line("  ", ("bold", f"{name}: "), side["said"])
-        if side["why"]:
-            out.line(("yellow", f"    {side['verdict'].replace('_', ' ')}: {side['why']}"))
 
 
 def _show_decision(options: Namespace, out: Output, turns: list[Turn]) -> int:

@@ -1,33 +1,42 @@
-"""The `token` command. Whoever can write the store can make a token for any tenant."""
+"""`planrail token`: creates, lists or revokes the service's tokens. Whoever can write the store can make any token."""
 
-import contextlib
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from datetime import datetime
 
+from planrail.cli import options as shared
+from planrail.cli.options import acting_person
+from planrail.cli.store import open_journal
 from planrail.cli.ui.output import Output, Piece
 from planrail.errors import InputError
-from planrail.journal.journal import Journal
 from planrail.journal.tokens import Tokens
-from planrail.project.discovery import find_store
-from planrail.project.project import login_name
 from planrail.server.auth.permissions import new_token
 from planrail.text import listed
 from planrail.tools.context import DEFAULT_TENANT
 
 
-def token_command(options: Namespace, out: Output) -> int:
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("action", choices=["create", "list", "revoke"])
+    parser.add_argument("name", nargs="?", metavar="NAME", help="the person or program; revoke also takes an id")
+    held = "runs:read, runs:start, runs:control, requests:answer, facts:assert, admin, or a tool's"
+    parser.add_argument("--permission", **shared.many("NAME", held))
+    parser.add_argument("--role", **shared.many("NAME", "a role that policy rules name"))
+    parser.add_argument("--tenant", metavar="NAME", help='for create, "default" unless given')
+    parser.add_argument("--days", type=float, metavar="N", help="until it expires (default: it does not)")
+
+
+def handle(options: Namespace, out: Output) -> int:
     if (options.name is None) != (options.action == "list"):
         raise InputError(
             "That is not a token command.", "Write token create NAME, token list or token revoke NAME_OR_ID."
         )
-    with contextlib.closing(Journal(find_store(options))) as journal:
+    with open_journal(options) as journal:
         {"create": _create, "list": _list, "revoke": _revoke}[options.action](journal.tokens, options, out)
     return 0
 
 
 def _create(tokens: Tokens, options: Namespace, out: Output) -> None:
     tenant = DEFAULT_TENANT if options.tenant is None else options.tenant
-    token = new_token(options.name, tenant, options.permission, options.role, options.days, login_name())
+    token = new_token(options.name, tenant, options.permission, options.role, options.days, acting_person(options))
     secret = tokens.issue(token)
     if out.is_terminal:
         out.line(f"The token for {token.principal.name}. It is not stored, so copy it now:")

@@ -5,12 +5,12 @@ import json
 import os
 import sys
 import time
-import unicodedata
 from collections.abc import Sequence
 from typing import Any, Self, TextIO
 
-from planrail.errors import PlanrailError
-from planrail.text import STATE_STYLES, printable
+from planrail.cli.hints import HINTS
+from planrail.errors import PlanrailError, hint_for
+from planrail.text import STATE_STYLES, printable, width
 
 Piece = str | tuple[str, str]  # text, or a style and its text
 
@@ -65,10 +65,11 @@ class Output:
                 stream.write("".join(f"{printable(line)}\n" for line in lines).encode())
 
     def error(self, error: PlanrailError) -> None:
-        first, *rest = str(error).split("\n")
+        hint = hint_for(error, HINTS)
+        first, *rest = (f"{error.message}\n{hint}" if hint else error.message).split("\n")
         for line in (f"error: {first}", *(f"  {line}" for line in rest)):
             _write(sys.stderr, printable(line))
-        self.document({"ok": False, "error": {"message": error.message, "hint": error.hint}})
+        self.document({"ok": False, "error": {"code": error.code, "message": error.message, "hint": hint}})
 
     def show_log(self, level: int = 10) -> None:
         import logging
@@ -97,13 +98,6 @@ def _write(stream: TextIO, line: str) -> None:
         print(line, file=stream, flush=True)
     except OSError:  # the reader has gone, as with `| head`; that is no reason to stop a run halfway
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def width(text: str) -> int:
-    """In terminal cells."""
-    if text.isascii():
-        return len(text)
-    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
 def state_piece(state: str) -> Piece:

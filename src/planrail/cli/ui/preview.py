@@ -5,8 +5,8 @@ from itertools import groupby
 from typing import Any
 
 from planrail.checks.report import CallPreview, Diagnostic, Report
-from planrail.cli.ui.output import Output, Piece, width
-from planrail.text import call_text, count, listed
+from planrail.cli.ui.output import Output, Piece
+from planrail.text import call_text, count, listed, width
 
 MOST_SHOWN = 200  # steps that only read, and diagnostics; every change is always shown
 
@@ -54,13 +54,9 @@ def show_preview(out: Output, plan: dict[str, Any], report: Report, *, mark_unso
 
 def _mark(call: CallPreview) -> Piece:
     verb = "read  " if call.risk == "low" else "change"
-    return (
-        ("red", f"! {verb}  ")
-        if call.approvers
-        else ("dim", f"  {verb}  ")
-        if call.risk == "low"
-        else ("yellow", f"~ {verb}  ")
-    )
+    if call.approvers:
+        return "red", f"! {verb}  "
+    return ("dim", f"  {verb}  ") if call.risk == "low" else ("yellow", f"~ {verb}  ")
 
 
 def _notes(call: CallPreview, step: dict[str, Any], mark_unsourced: bool) -> list[Piece]:
@@ -92,7 +88,9 @@ def _summary(report: Report) -> str:
     changes = sum(call.risk != "low" for call in calls)
     gated = sum(call.approvers > 0 for call in calls)
     text = f"{len(calls) - changes:,} to read, {changes:,} to change, {gated:,} to approve."
-    guesses = [f"about {estimate.seconds:g} s"] * bool(estimate.seconds) + [f"cost {estimate.cost:g}"] * bool(
-        estimate.cost
-    )
+    guesses = []
+    if estimate.seconds:
+        guesses.append(f"about {estimate.seconds:g} s")
+    if estimate.cost:
+        guesses.append(f"cost {estimate.cost:g}")
     return f"{text} Estimate: {', '.join(guesses)}." if guesses else text

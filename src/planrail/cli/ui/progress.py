@@ -13,7 +13,8 @@ from planrail.core.state import RunState
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
 from planrail.runtime.blocking import BlockingRuntime
-from planrail.text import listed, printable
+from planrail.runtime.runtime import coordinator_of
+from planrail.text import LEVEL_STYLES, listed, printable
 from planrail.tools.context import Principal
 
 _IN_THE_SUMMARY = (e.RunEnded, e.Stopping)
@@ -22,13 +23,13 @@ _DIFF_LINES = 20
 
 class Progress:
     def __init__(self, out: Output, runtime: BlockingRuntime, *, planning_only: bool = False) -> None:
-        self._out, self._runtime, self._planning_only = out, runtime, planning_only
+        self._out, self._coordinator, self._planning_only = out, coordinator_of(runtime), planning_only
         self._live: Any = None
         self._activity, self._since = "starting", time.monotonic()
         self.run_id: str | None = None
 
     def __enter__(self) -> Self:
-        self._runtime._runtime._listener = self._on_turn
+        self._coordinator.context.listener = self._on_turn
         if self._out.is_terminal:
             from rich.console import Console
             from rich.live import Live
@@ -52,12 +53,12 @@ class Progress:
     def _on_turn(self, state: RunState, turn: e.Turn) -> None:
         self.run_id = state.id
         for event in turn.events:
-            if isinstance(event, e.PlanAccepted) and event.version == 1 and self._runtime._runtime.catalog:
+            if isinstance(event, e.PlanAccepted) and event.version == 1 and self._coordinator.config.catalog:
                 self._preview(state, {**event.header, "steps": event.upsert})
             elif not self._is_left_out(state, event):
                 lines = format_event(state, event)
-                for style, step, text in lines[:_DIFF_LINES] if isinstance(event, e.CallEnded) else lines:
-                    self._out.line(("bold", f"{step}: " if step else ""), (style, text))
+                for level, step, text in lines[:_DIFF_LINES] if isinstance(event, e.CallEnded) else lines:
+                    self._out.line(("bold", f"{step}: " if step else ""), (LEVEL_STYLES[level], text))
         running = listed((call.intent.task for call in state.calls.running.values()), 5)
         self._activity = printable(
             f"running {running}" if running else "planning" if state.planning.asked else "waiting"
@@ -73,7 +74,7 @@ class Progress:
     def _preview(self, state: RunState, plan: dict[str, Any]) -> None:
         report = check(
             plan,
-            self._runtime._runtime.catalog,
+            self._coordinator.config.catalog,
             inputs={
                 **state.objective.inputs,
                 **{f"answer {n}": answer["answer"] for n, answer in enumerate(state.objective.answers)},

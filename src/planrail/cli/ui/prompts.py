@@ -4,11 +4,11 @@ import contextlib
 import sys
 
 from planrail import values
+from planrail.cli.options import pairs
 from planrail.cli.ui.output import Output
 from planrail.cli.ui.summary import show_request
 from planrail.core.view import Request
 from planrail.errors import InputError, Refused
-from planrail.project.project import pairs
 from planrail.runtime.blocking import BlockingRuntime
 
 
@@ -27,7 +27,7 @@ def ask(out: Output, runtime: BlockingRuntime, request: Request, person: str) ->
         except Refused as error:
             out.error(error)
             run = runtime.get(request.id.rpartition("-")[0])
-            if request.id not in [other.id for other in run.requests] or "expired" in error.message:
+            if request.id not in [other.id for other in run.requests] or error.code == "request_expired":
                 return True  # it has moved on, so the run should too
 
 

@@ -1,4 +1,4 @@
-"""Shows where a run stands, and exactly what each open request asks."""
+"""Shows where a run is, and exactly what each open request asks."""
 
 import json
 
@@ -26,9 +26,14 @@ def _outcome(step: StepStatus) -> Piece:
 
 def show_ending(out: Output, run: Run, flag: str) -> None:
     """`flag` is what a printed command needs in order to find the store."""
-    undone = ", and its rollback waits" if run.requests else f", then {'partly ' * bool(run.open_risks)}rolled back"
+    if not run.rolled_back:
+        undone = ""
+    elif run.requests:
+        undone = ", and its rollback waits"
+    else:
+        undone = ", then partly rolled back" if run.open_risks else ", then rolled back"
     why = f" ({run.reason})" if run.reason else ""
-    out.line(("bold", f"Run {run.id}: "), state_piece(run.state), why, undone * run.rolled_back)
+    out.line(("bold", f"Run {run.id}: "), state_piece(run.state), why, undone)
     if run.detail:
         out.line(f"  {run.detail}")
     for risk in run.open_risks[:_MOST_STEPS]:

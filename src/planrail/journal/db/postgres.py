@@ -295,7 +295,7 @@ def _prepare(connection: psycopg.Connection[Any], name: str) -> None:
             if not (tables := _tables(connection)):  # another process may have got here first
                 return _create(connection)
     if "store" not in tables:
-        raise StoreError(f"The schema planrail in {name} is another program's.", "Name another database with --store.")
+        raise StoreError(f"The schema planrail in {name} is another program's.", "Name another database as the store.")
     return require_format(name, connection.execute("SELECT max(format) FROM store").fetchall()[0][0])
 
 

@@ -150,11 +150,11 @@ def _store_error(path: str, error: BaseException) -> StoreError:
     kind = getattr(error, "sqlite_errorname", "")
     hint = "Check the disk's space and the file's permissions, then resume the run."
     if kind.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-        hint = "It is damaged, or is not a Planrail store. Restore a backup, or name another with --store."
+        hint = "It is damaged, or is not a Planrail store. Restore a backup, or name another store."
     elif kind.startswith("SQLITE_BUSY"):
         hint = f"Another program has kept it locked for {_BUSY_SECONDS} s. Stop that, then resume the run."
     elif str(error).startswith(MOVED):
-        hint = "Name that one with --store. This one can only be read."
+        hint = "Name that one as the store. This one can only be read."
     elif str(error) == ARCHIVED:
         hint = "Its runs can only be read."
     return StoreError(f"Cannot use the store {path}: {getattr(error, 'strerror', None) or error}.", hint)
@@ -212,7 +212,7 @@ def _is_blank(connection: sqlite3.Connection, path: str) -> bool:
     query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     owner, version, tables = connection.execute(query).fetchone()
     if tables and owner != _APPLICATION_ID:
-        raise StoreError(f"{path} is another program's database.", "Name a file of Planrail's own with --store.")
+        raise StoreError(f"{path} is another program's database.", "Name a file of Planrail's own as the store.")
     if tables:
         require_format(path, version)
     return not tables

@@ -1,4 +1,4 @@
-"""Drives one run until it ends or can only wait: feed the core, commit what must be durable, carry out the commands."""
+"""Drives one run until it ends or can only wait: feed the core, commit what must be durable, execute the commands."""
 
 import asyncio
 import time
@@ -15,6 +15,7 @@ from planrail.core.state import RunState
 from planrail.errors import RunBusy
 from planrail.journal.records import Batch, History, Inbox, RunRow
 from planrail.memory import collector_paused
+from planrail.runtime.engine import Listener
 from planrail.runtime.local.group_commit import GroupCommitter
 from planrail.runtime.local.inflight import InflightCalls
 from planrail.runtime.local.probes import World
@@ -25,9 +26,7 @@ from planrail.runtime.local.tool_executor import Attempt, ToolExecutor, call_tic
 if TYPE_CHECKING:
     from planrail.runtime.temporal.remote_calls import Dispatcher
 
-_LONGEST_NAP = 2.0  # a worker lets go of a run that will only sleep for longer
-
-Listener = Callable[[RunState, e.Turn], None]
+_LONGEST_SLEEP = 2.0  # a worker releases a run that will only sleep for longer
 
 
 def _approvals_so_far(state: RunState) -> dict[str, tuple[int, float | None]]:
@@ -43,56 +42,57 @@ class Driver:
         ask_planner: Callable[[c.AskPlanner], Awaitable[e.Decided]],
         listener: Listener | None,
         dispatcher: "Dispatcher | None" = None,
+        deps: Any = None,
     ) -> None:
-        """Only a worker has a `dispatcher`, for the calls of tools that name a queue."""
-        self._dispatcher = dispatcher
+        """Only a Temporal worker has a `dispatcher`, for the calls of tools that name a queue."""
+        self._dispatcher, self._deps = dispatcher, deps
         self._world, self._committer, self._ask_planner, self._listener = world, committer, ask_planner, listener
         # A lane's thread uses these, while it lasts.
         with collector_paused():
             self.machine = StateMachine(fold(history.turns))
-        self._mail = history.inbox
+        self._inbox = history.inbox
         self._batch = Batch(world.run, len(history.turns), [])
         self._summary: RunRow | None = None
         self._indexed = _approvals_so_far(self.machine.state)
         self._commands: list[c.Command] = []
-        self._unheard: list[e.Turn] = []
+        self._unpublished: list[e.Turn] = []
         self._tickets: dict[int, int] = {}  # by the call that took over their locks
         self._must_commit = False
-        self._thought_at = time.monotonic()
+        self._stepped_at = time.monotonic()
         # Only the event loop uses these.
         self._observations: list[e.Observation] = []
-        self._has_ticked = self._has_mail = self._is_leaving = False
+        self._has_ticked = self._has_messages = self._is_leaving = False
         self._lane: Lane | None = None
         self._wake = asyncio.Event()
         self._tasks: dict[Any, asyncio.Future[e.Observation | None]] = {}
         self._fault: BaseException | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at: float | None = None
-        self._patience = 0.0
+        self._grace_seconds = 0.0
         self.has_begun = asyncio.Event()  # its first turn is on disk
 
     @cached_property
-    def _caller(self) -> ToolExecutor:
-        return ToolExecutor(self._world, self.machine.context.config.principal)
+    def _executor(self) -> ToolExecutor:
+        return ToolExecutor(self._world, self.machine.context.config.principal, self._deps)
 
     @cached_property
     def _flights(self) -> InflightCalls:
-        return InflightCalls(self._caller, self._spawn, self._observe, self._dispatcher)
+        return InflightCalls(self._executor, self._spawn, self._observe, self._dispatcher)
 
-    def interrupt(self, patience: float = 0) -> None:
-        """Nothing new starts. Calls with side effects are told to stop only after `patience` seconds."""
+    def interrupt(self, grace_seconds: float = 0) -> None:
+        """Nothing new starts. Calls with side effects are told to stop only after `grace_seconds` seconds."""
         if not self._is_leaving:
-            self._is_leaving, self._patience = True, patience
-            self._break_in(e.Interrupted())
+            self._is_leaving, self._grace_seconds = True, grace_seconds
+            self._observe_now(e.Interrupted())
 
     def give_up(self) -> None:
         self._fault = RunBusy(f"Another process has taken run {self._world.run} over.")
         self._wake.set()
 
     def recheck(self) -> None:
-        self._break_in(e.Woke(recheck=True))
+        self._observe_now(e.Woke(recheck=True))
 
-    def _break_in(self, observation: e.Observation) -> None:
+    def _observe_now(self, observation: e.Observation) -> None:
         if self._lane:
             self._lane.halt()
         self._observe(observation)
@@ -101,7 +101,7 @@ class Driver:
         """`opening` ends with Resumed. Calls that the journal shows as running were lost with the last driver."""
         self._committer.listen(self._world.run, self._on_tick)
         try:
-            self._observations = [*opening, *self._lost_calls(), *self._take_mail(), *self._observations]
+            self._observations = [*opening, *self._lost_calls(), *self._drain_inbox(), *self._observations]
             while await self._turn():
                 pass
         except BaseException:
@@ -113,7 +113,7 @@ class Driver:
 
     def _lost_calls(self) -> list[e.Observation]:
         """All but those that have reported meanwhile, or that other workers are still making."""
-        reported = {message.call for _, message in self._mail if isinstance(message, e.CallEnded)}
+        reported = {message.call for _, message in self._inbox if isinstance(message, e.CallEnded)}
         running = [call for call in self.machine.state.calls.running.values() if call.id not in reported]
         lost = self._flights.rejoin(running) if running else []
         return [e.CallEnded(call.id, "lost", error="its process ended before it reported") for call in lost]
@@ -121,52 +121,53 @@ class Driver:
     async def _turn(self) -> bool:
         if self._fault:
             raise self._fault
-        if self._observations or self._mail:
-            observations, self._observations = [*self._observations, *self._take_mail()], []
+        if self._observations or self._inbox:
+            observations, self._observations = [*self._observations, *self._drain_inbox()], []
             if type(observations[0]) in (e.RunStarted, e.Resumed, e.Decided):
                 with collector_paused():
-                    self._think(observations)
+                    self._step(observations)
             else:
-                self._think(observations)
+                self._step(observations)
         if self._has_ticked:
-            self._must_commit |= self._has_mail or bool(self._batch.turns)
-            self._has_ticked = self._has_mail = False
-        resting = not self.machine.busy or (self._dispatcher is not None and self._only_sleeps())
-        if self._must_commit or resting:
-            if self._committer.has_one_run and not resting:
+            self._must_commit |= self._has_messages or bool(self._batch.turns)
+            self._has_ticked = self._has_messages = False
+        is_idle = not self.machine.busy or (self._dispatcher is not None and self._only_sleeps())
+        if self._must_commit or is_idle:
+            if self._committer.has_one_run and not is_idle:
                 self._commit_alone()
             else:
-                self._mail = await self._committer.commit(self._full_batch(release=resting))
+                self._inbox = await self._committer.commit(self._full_batch(release=is_idle))
             self.has_begun.set()
-            self._tell_listener()
-            if self._mail:  # before anything is launched, in case it is a cancellation
+            self._publish_turns()
+            if self._inbox:  # before anything is launched, in case it is a cancellation
                 return True
-            if resting or not self.machine.busy:
-                return not resting
+            if is_idle or not self.machine.busy:
+                return not is_idle
         self._set_timer()
         if not (self._observations or self._tasks) and self._may_lend() and (first := self._lone_call()):
             await self._lend(first)
             return True
-        self._carry_out()
+        self._execute_commands()
         if not self._observations:
             self._wake.clear()
             await self._wake.wait()
         return True
 
     def _only_sleeps(self) -> bool:
-        return not self.machine.is_waiting_on_the_shell and self._until(self.machine.wake_at or 0) > _LONGEST_NAP
+        return not self.machine.is_waiting_on_the_shell and self._until(self.machine.wake_at or 0) > _LONGEST_SLEEP
 
     def _until(self, at: float) -> float:
         """Seconds from now to a time on the core's clock, which is not read again: it may have been set back."""
-        return at - self.machine.context.now - (time.monotonic() - self._thought_at)
+        return at - self.machine.context.now - (time.monotonic() - self._stepped_at)
 
-    def _think(self, observations: list[e.Observation]) -> None:
+    def _step(self, observations: list[e.Observation]) -> None:
         turn, commands = self.machine.handle(observations, time.time())
-        self._thought_at = time.monotonic()
+        self._stepped_at = time.monotonic()
         self._must_commit = self._must_commit or must_commit(turn, self.machine.state)
-        for event in observations if self._tickets else ():
-            if isinstance(event, e.CallEnded) and event.call in self._tickets:
-                self._commands.append(c.Release(self._tickets.pop(event.call)))
+        if self._tickets:
+            for event in observations:
+                if isinstance(event, e.CallEnded) and event.call in self._tickets:
+                    self._commands.append(c.Release(self._tickets.pop(event.call)))
         self._batch.turns.append(turn)
         if self._world.journal.is_remote:
             self._mark_effects(observations, commands)
@@ -177,7 +178,7 @@ class Driver:
             else:
                 self._commands.append(command)
         if self._listener:
-            self._unheard.append(turn)
+            self._unpublished.append(turn)
 
     def _mark_effects(self, observations: list[e.Observation], commands: list[c.Command]) -> None:
         """A call with side effects holds a lock while it lasts, for whoever takes the run over to see."""
@@ -191,16 +192,16 @@ class Driver:
         """Locks change hands inside the commit, so that one call's result and the next one's intent still share it."""
         journal = self._world.journal
         if self._tasks or journal.is_remote or not any(type(command) is c.Prepare for command in self._commands):
-            (self._mail,) = journal.commit([self._full_batch(release=False)])
+            (self._inbox,) = journal.commit([self._full_batch(release=False)])
             return
         with journal.transaction():
-            (self._mail,) = journal.commit([self._full_batch(release=False)])
-            if not self._mail and (prepared := self._exchange_locks()):
-                self._think(prepared)
+            (self._inbox,) = journal.commit([self._full_batch(release=False)])
+            if not self._inbox and (prepared := self._exchange_locks()):
+                self._step(prepared)
                 journal.commit([self._full_batch(release=False)])
 
     def _exchange_locks(self) -> list[e.Observation]:
-        """Carries out the leading commands that need nothing but the journal."""
+        """Executes the leading commands that need nothing but the journal."""
         found: list[e.Observation] = []
         while self._commands:
             command = self._commands[0]
@@ -225,11 +226,11 @@ class Driver:
         self._summary, self._must_commit = summary, False
         return batch
 
-    def _take_mail(self) -> list[e.Observation]:
-        mail: Inbox = self._mail
-        if mail:
-            self._mail, self._batch.inbox_consumed = [], mail[-1][0]
-        return [message for _, message in mail]
+    def _drain_inbox(self) -> list[e.Observation]:
+        inbox: Inbox = self._inbox
+        if inbox:
+            self._inbox, self._batch.inbox_consumed = [], inbox[-1][0]
+        return [message for _, message in inbox]
 
     # A chain of sync calls, in one thread
 
@@ -237,7 +238,7 @@ class Driver:
         return self._committer.has_one_run and not self._world.journal.is_remote
 
     def _lone_call(self) -> Attempt | None:
-        """Takes the one command left to carry out, if it starts a plain sync call and no other is running."""
+        """Takes the one command left to execute, if it starts a plain sync call and no other is running."""
         if len(self._commands) != 1 or len(self.machine.state.calls.running) != 1:
             return None
         command = self._commands[0]
@@ -246,7 +247,7 @@ class Driver:
         if command.ticket is not None:
             self._tickets[command.call.id] = command.ticket
         self._commands.clear()
-        self._tell_listener()
+        self._publish_turns()
         return attempt
 
     async def _lend(self, first: Attempt) -> None:
@@ -261,17 +262,17 @@ class Driver:
                 self._flights.adopt(in_flight)
 
     def _step_in_lane(self, attempt: Attempt, outcome: Outcome) -> Attempt | None:
-        self._think([self._caller.observed(attempt, outcome)])
+        self._step([self._executor.observed(attempt, outcome)])
         if not (self._commands and self.machine.busy):
             return None
         if self._must_commit:
             self._commit_alone()
-        return None if self._mail else self._lone_call()
+        return None if self._inbox else self._lone_call()
 
     # Commands
 
-    def _carry_out(self) -> None:
-        self._tell_listener()
+    def _execute_commands(self) -> None:
+        self._publish_turns()
         commands, self._commands = self._commands, []
         stopped = {command.call for command in commands if type(command) is c.StopCall}
         for command in commands:
@@ -280,19 +281,19 @@ class Driver:
                     if command.ticket is not None:
                         self._tickets[command.call.id] = command.ticket
                     self._flights.start(command, is_stopped=command.call.id in stopped)
-                case c.StopCall(call) if self._patience and self.machine.state.calls.all[call].intent.side_effects:
-                    asyncio.get_running_loop().call_later(self._patience, self._flights.stop, call)
+                case c.StopCall(call) if self._grace_seconds and self.machine.state.calls.all[call].intent.side_effects:
+                    asyncio.get_running_loop().call_later(self._grace_seconds, self._flights.stop, call)
                 case c.StopCall(call):
                     self._flights.stop(call)
                 case c.Resolve():
-                    self._spawn(("ticket", command.ticket), self._caller.resolve(command))
+                    self._spawn(("ticket", command.ticket), self._executor.resolve(command))
                 case c.Prepare():
                     self._spawn(("ticket", command.ticket), self._world.prepare(command))
                 case c.Release(ticket):
                     self._cancel(("ticket", ticket))
                     self._world.locks.free(ticket)
                     if type(ticket) is str:
-                        self._caller.unsaved.pop(ticket, None)
+                        self._executor.unsaved.pop(ticket, None)
                 case c.Reconcile(call):
                     self._spawn(("reconcile", call.id), self._flights.reconcile(call))
                 case c.AskPlanner():
@@ -301,7 +302,7 @@ class Driver:
                     self._cancel("planner")
 
     def _spawn(self, key: Any, work: Awaitable[e.Observation | None]) -> None:
-        """It gives None if its outcome is in the mail."""
+        """`work` returns an observation, or None if it has put one in the run's inbox."""
 
         def on_done(task: asyncio.Future[e.Observation | None]) -> None:
             if self._tasks.get(key) is task:
@@ -326,10 +327,10 @@ class Driver:
         self._observations.append(observation)
         self._wake.set()
 
-    def _on_tick(self, has_mail: bool) -> None:
+    def _on_tick(self, has_messages: bool) -> None:
         self._flights.watch_slow_calls()
-        if self._lane or has_mail or self._batch.turns:
-            self._has_ticked, self._has_mail = True, has_mail
+        if self._lane or has_messages or self._batch.turns:
+            self._has_ticked, self._has_messages = True, has_messages
             self._wake.set()
 
     def _set_timer(self) -> None:
@@ -345,10 +346,10 @@ class Driver:
         self._timer_at = None
         self._observe(e.Woke())
 
-    def _tell_listener(self) -> None:
+    def _publish_turns(self) -> None:
         """After the commit, so that nobody is shown a request that another process could not yet answer."""
-        if self._unheard and self._listener:
-            turns, self._unheard = self._unheard, []
+        if self._unpublished and self._listener:
+            turns, self._unpublished = self._unpublished, []
             for turn in turns:
                 self._listener(self.machine.state, turn)
 
@@ -363,6 +364,6 @@ class Driver:
             task.cancel()
         if tasks:
             await asyncio.gather(*tasks, return_exceptions=True)
-        if has_failed and "_caller" in vars(self):
-            self._caller.report_unsaved()
+        if has_failed and "_executor" in vars(self):
+            self._executor.report_unsaved()
         self._world.locks.free_all()

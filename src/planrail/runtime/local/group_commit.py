@@ -1,4 +1,4 @@
-"""Shares one synced commit between all the runs that are ready for one, and watches for their mail."""
+"""Shares one synced commit between all the runs that are ready for one, and watches their inboxes."""
 
 import asyncio
 from collections.abc import Callable
@@ -27,9 +27,9 @@ class GroupCommitter:
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._flush)
-        mail: asyncio.Future[Inbox] = loop.create_future()
-        self._waiting.append((batch, mail))
-        return await mail
+        inbox: asyncio.Future[Inbox] = loop.create_future()
+        self._waiting.append((batch, inbox))
+        return await inbox
 
     def _flush(self) -> None:
         waiting = [(batch, future) for batch, future in self._waiting if not future.done()]
@@ -38,8 +38,8 @@ class GroupCommitter:
 
     def _commit_together(self, waiting: list[tuple[Batch, asyncio.Future[Inbox]]]) -> None:
         try:
-            for (_, future), mail in zip(waiting, self.journal.commit([batch for batch, _ in waiting]), strict=True):
-                future.set_result(mail)
+            for (_, future), inbox in zip(waiting, self.journal.commit([batch for batch, _ in waiting]), strict=True):
+                future.set_result(inbox)
         except Exception as error:
             for entry in waiting:
                 if isinstance(error, RunBusy) and len(waiting) > 1:  # one run's trouble, which the rest need not share
@@ -48,7 +48,7 @@ class GroupCommitter:
                     entry[1].set_exception(error)
 
     def listen(self, run: str, on_tick: Callable[[bool], None]) -> None:
-        """`on_tick` is told whether the run has mail."""
+        """`on_tick` is told whether the run's inbox has messages."""
         self._listeners[run] = on_tick
         self._ticker = self._ticker or asyncio.get_running_loop().call_later(TICK, self._tick)
 
@@ -62,8 +62,8 @@ class GroupCommitter:
         self._ticker = asyncio.get_running_loop().call_later(TICK, self._tick)
         try:
             self.journal.flush_deferred()
-            with_mail = self.journal.runs_with_messages()
+            with_messages = self.journal.runs_with_messages()
         except StoreError:
-            with_mail = set(self._listeners)  # each driver will commit, and meet the error itself
+            with_messages = set(self._listeners)  # each driver will commit, and meet the error itself
         for run, on_tick in self._listeners.items():
-            on_tick(run in with_mail)
+            on_tick(run in with_messages)

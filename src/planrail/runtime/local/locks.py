@@ -55,16 +55,16 @@ class Locks:
         names = self._names[ticket] = _lock_names(resources)
         return self._journal.locks.take(self.name_of(ticket), names, self._run if shared else None)
 
-    async def take(self, ticket: Any, resources: list[str], patience: float, *, shared: bool = False) -> str | None:
+    async def take(self, ticket: Any, resources: list[str], timeout: float, *, shared: bool = False) -> str | None:
         """Returns None once the locks are held, or the name of one that stayed busy.
 
-        It waits past `patience` while it is not yet known whether the holder lives, so that a dead one's call is
+        It waits past `timeout` while it is not yet known whether the holder lives, so that a dead one's call is
         reconciled and not put to a person.
         """
         if not resources:
             return None
         queue = _queues.setdefault(self._journal, WeakValueDictionary()).setdefault(_lock_names(resources), _Queue())
-        deadline, pause, is_last_try = time.monotonic() + patience, 0.001, False
+        deadline, pause, is_last_try = time.monotonic() + timeout, 0.001, False
         # One that already has a place in the journal's line must not wait here for someone behind it.
         async with contextlib.nullcontext() if ticket in self._names else queue.front:
             while busy := self.try_to_take(ticket, resources, shared=shared):

@@ -27,10 +27,10 @@ class LoopCallbacks:
 
     @staticmethod
     def current() -> "LoopCallbacks":
-        loop, inbox = asyncio.get_running_loop(), getattr(_local, "inbox", None)
-        if inbox is None or inbox.loop is not loop:
-            inbox = _local.inbox = LoopCallbacks(loop)
-        return inbox
+        loop, callbacks = asyncio.get_running_loop(), getattr(_local, "callbacks", None)
+        if callbacks is None or callbacks.loop is not loop:
+            callbacks = _local.callbacks = LoopCallbacks(loop)
+        return callbacks
 
     def post(self, callback: Callable[[], Any]) -> None:
         self._callbacks.append(callback)
@@ -69,12 +69,12 @@ def outcome_of(function: Callable[[], Any], variables: contextvars.Context) -> O
 class Job:
     """A function's one run. Make it, start it and wait for it on the event loop."""
 
-    __slots__ = ("_done", "_inbox", "_reports", "_task", "_variables", "on_end", "outcome")
+    __slots__ = ("_done", "_loop_callbacks", "_reports", "_task", "_variables", "on_end", "outcome")
 
     def __init__(self, on_end: Callable[[], None] | None = None) -> None:
         self.outcome: Outcome | None = None
         self.on_end = on_end  # called on the loop
-        self._inbox, self._variables = LoopCallbacks.current(), contextvars.copy_context()
+        self._loop_callbacks, self._variables = LoopCallbacks.current(), contextvars.copy_context()
         self._task: asyncio.Task[None] | None = None
         self._done: asyncio.Future[None] | None = None
         self._reports: list[Callable[[], None]] = []
@@ -89,14 +89,14 @@ class Job:
     def returned(self, outcome: Outcome) -> None:
         """Takes what the function gave in a thread."""
         if is_pending(outcome):
-            self._inbox.post(lambda: self._start_task(lambda: outcome[0]))
+            self._loop_callbacks.post(lambda: self._start_task(lambda: outcome[0]))
         else:
             self._end(outcome)
 
     @property
     def done(self) -> asyncio.Future[None]:
         if self._done is None:
-            self._done = self._inbox.loop.create_future()
+            self._done = self._loop_callbacks.loop.create_future()
             if self.outcome:
                 self._done.set_result(None)
         return self._done
@@ -122,7 +122,7 @@ class Job:
             else:
                 self._end((result, None))
 
-        self._task = self._inbox.loop.create_task(run(), context=self._variables)
+        self._task = self._loop_callbacks.loop.create_task(run(), context=self._variables)
         self._task.add_done_callback(lambda _: None if self.outcome else self._end((None, asyncio.CancelledError())))
 
     def _end(self, outcome: Outcome) -> None:
@@ -131,7 +131,7 @@ class Job:
             if self._reports:
                 self._report()
         finally:
-            self._inbox.post(self._tell_loop)
+            self._loop_callbacks.post(self._tell_loop)
 
     def _report(self) -> None:
         try:
@@ -179,14 +179,14 @@ async def on_a_loop_of_its_own(begin: Callable[[], Coroutine[Any, Any, None]]) -
         asyncio.wrap_future(unwanted).add_done_callback(lambda _: task.cancel())
         await task
 
-    def host() -> None:
+    def run_loop() -> None:
         try:
             outcome.set_result(asyncio.run(until_unwanted()))
         except BaseException as error:
             outcome.set_exception(RuntimeError(describe(error)) if not isinstance(error, Exception) else error)
 
     outcome.set_running_or_notify_cancel()
-    threading.Thread(target=host, daemon=True).start()
+    threading.Thread(target=run_loop, daemon=True).start()
     try:
         await asyncio.wrap_future(outcome)
     finally:

@@ -86,8 +86,8 @@ class Attempt:
 
 
 class ToolExecutor:
-    def __init__(self, world: World, principal: Principal) -> None:
-        self.world, self.principal = world, principal
+    def __init__(self, world: World, principal: Principal, deps: Any = None) -> None:
+        self.world, self.principal, self._deps = world, principal, deps
         self.unsaved: dict[str, Attempt] = {}  # with a remote store: effects whose ends are uncommitted, by ticket
 
     async def resolve(self, command: Resolve) -> Resolved:
@@ -145,8 +145,16 @@ class ToolExecutor:
     def _context(self, call: Call, meter: Meter | None = None) -> StepContext:
         world, intent = self.world, call.intent
         key = values.digest([world.run, call.task.key, call.task.generation, intent.digest])
-        named = world.run, call.task.key, key, intent.attempt, self.principal
-        return StepContext(*named, _secrets=world.secrets.values, _meter=meter or Meter())
+        return StepContext(
+            run_id=world.run,
+            step=call.task.key,
+            idempotency_key=key,
+            attempt=intent.attempt,
+            principal=self.principal,
+            deps=self._deps,
+            _secrets=world.secrets.values,
+            _meter=meter or Meter(),
+        )
 
     def watch(self, attempt: Attempt, stop: asyncio.Future[None]) -> asyncio.Task[CallEnded]:
         """Holds a started call to its time-out. Cancelling the task means that the driver is gone."""
@@ -222,21 +230,21 @@ class ToolExecutor:
         world, intent = self.world, attempt.command.call.intent
         if not intent.side_effects or attempt.is_left:
             return
-        attempt.is_left, heir = True, world.journal.retain()
+        attempt.is_left, journal = True, world.journal.retain()
         world.locks.note(own := call_ticket(intent.call), [call_lock(world.run, intent.digest)])
         held = [world.locks.give_up(ticket) for ticket in (attempt.command.ticket, own)]
 
         def write_report() -> None:
             assert attempt.job.outcome
-            with heir.transaction():
-                heir.enqueue(world.run, self.observed(attempt, attempt.job.outcome, late=True))
+            with journal.transaction():
+                journal.enqueue(world.run, self.observed(attempt, attempt.job.outcome, late=True))
                 for locks in held:
-                    heir.locks.free(*locks)
-            heir.close()
+                    journal.locks.free(*locks)
+            journal.close()
 
         for locks in held:
-            heir.defer_write(partial(heir.locks.hold, *locks))
-        attempt.job.report_when_ended(lambda: heir.defer_write(write_report))
+            journal.defer_write(partial(journal.locks.hold, *locks))
+        attempt.job.report_when_ended(lambda: journal.defer_write(write_report))
 
     async def reconcile(self, call: Call) -> Reconciled:
         return await self.still_running(call) or await self.look_for(call)

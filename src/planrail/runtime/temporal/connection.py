@@ -17,7 +17,7 @@ from planrail.runtime.temporal.workflows import DriveInput, RemoteCall, RemoteCa
 from planrail.text import printable, shorten
 
 DEFAULT_QUEUE = "default"
-_PATIENCE = timedelta(seconds=5)  # for a reply, and for a worker to take a workflow's next step
+_TIMEOUT = timedelta(seconds=5)  # for a reply, and for a worker to take a workflow's next step
 
 
 class Temporal:
@@ -35,7 +35,7 @@ class Temporal:
         except Exception as error:
             raise InputError(f"Temporal's settings cannot be read: {describe(error)}", "Check TEMPORAL_*.") from None
         with _explained(address):
-            async with asyncio.timeout(2 * _PATIENCE.seconds):
+            async with asyncio.timeout(2 * _TIMEOUT.seconds):
                 made = cls(await Client.connect(**settings), address, store_id)
         await made.require_answer()
         return made
@@ -46,21 +46,21 @@ class Temporal:
     async def require_answer(self) -> None:
         request = DescribeNamespaceRequest(namespace=self.client.namespace)
         with _explained(self._address):
-            await self.client.workflow_service.describe_namespace(request, retry=False, timeout=_PATIENCE)
+            await self.client.workflow_service.describe_namespace(request, retry=False, timeout=_TIMEOUT)
 
     async def wake(self, run: str) -> None:
         with _explained(self._address):
             await self.client.start_workflow(
                 RunWorkflow.run, DriveInput(run), id=f"{self._prefix}/{run}", task_queue=self.runs_queue,
-                start_signal="wake", task_timeout=_PATIENCE, rpc_timeout=_PATIENCE,
+                start_signal="wake", task_timeout=_TIMEOUT, rpc_timeout=_TIMEOUT,
             )  # fmt: skip
 
-    async def send(self, errand: RemoteCall) -> WorkflowHandle[RemoteCallWorkflow, str | None]:
-        """Or finds the workflow that already has it."""
+    async def send(self, call: RemoteCall) -> WorkflowHandle[RemoteCallWorkflow, str | None]:
+        """Starts the workflow for a call, or finds the one that has it already."""
         with _explained(self._address):
             return await self.client.start_workflow(
-                RemoteCallWorkflow.run, errand, id=f"{self._prefix}/{errand.run}/{errand.key}", task_queue=self.runs_queue,
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING, task_timeout=_PATIENCE, rpc_timeout=_PATIENCE,
+                RemoteCallWorkflow.run, call, id=f"{self._prefix}/{call.run}/{call.key}", task_queue=self.runs_queue,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING, task_timeout=_TIMEOUT, rpc_timeout=_TIMEOUT,
             )  # fmt: skip
 
 

@@ -32,14 +32,14 @@ _INHERITED = -1  # the ticket under which a worker holds the driver's locks
 
 
 class Dispatcher:
-    """Each method gives None once the worker's own report is in the run's mail."""
+    """Each method gives None once the worker's own report is in the run's inbox."""
 
     def __init__(self, temporal: Temporal) -> None:
         self._temporal, self._room = temporal, asyncio.Semaphore(MOST_IN_FLIGHT)
 
-    async def call(self, caller: ToolExecutor, command: StartCall, stop: asyncio.Future[None]) -> Observation | None:
-        locks, call = caller.world.locks, command.call
-        record = _record(caller, call) | {
+    async def call(self, executor: ToolExecutor, command: StartCall, stop: asyncio.Future[None]) -> Observation | None:
+        locks, call = executor.world.locks, command.call
+        record = _record(executor, call) | {
             "watch": command.watch,
             "good_until": command.good_until,
             "undoes": command.undoes and _stored(command.undoes),
@@ -47,60 +47,60 @@ class Dispatcher:
             "locks": locks.names(command.ticket),
             "ticket": locks.name_of(command.ticket) if locks.names(command.ticket) else None,
         }
-        _table(caller).put(str(call.id), _queue_of(caller, call), record)
-        return await self._ending(caller, call, stop)
+        _table(executor).put(str(call.id), _queue_of(executor, call), record)
+        return await self._ending(executor, call, stop)
 
-    def sent(self, caller: ToolExecutor, calls: list[Call]) -> set[int]:
-        keys = _table(caller).keys()
+    def sent(self, executor: ToolExecutor, calls: list[Call]) -> set[int]:
+        keys = _table(executor).keys()
         return {call.id for call in calls if str(call.id) in keys}
 
-    async def rejoin(self, caller: ToolExecutor, call: Call, stop: asyncio.Future[None]) -> Observation | None:
+    async def rejoin(self, executor: ToolExecutor, call: Call, stop: asyncio.Future[None]) -> Observation | None:
         """One that no worker has started goes through the gate again, since its locks went with the last driver."""
-        if _table(caller).withdraw(str(call.id), when=("unstarted",)) == "unstarted":
+        if _table(executor).withdraw(str(call.id), when=("unstarted",)) == "unstarted":
             return CallEnded(call.id, "unstarted")
-        return await self._ending(caller, call, stop)
+        return await self._ending(executor, call, stop)
 
-    async def _ending(self, caller: ToolExecutor, call: Call, stop: asyncio.Future[None]) -> Observation | None:
-        progress, why = await self._see_through(caller, call, str(call.id), stop)
+    async def _ending(self, executor: ToolExecutor, call: Call, stop: asyncio.Future[None]) -> Observation | None:
+        progress, why = await self._dispatch(executor, call, str(call.id), stop)
         if progress == "unstarted":
             return CallEnded(call.id, "unstarted") if stop.done() else CallEnded(call.id, "retryable", error=why)
         return CallEnded(call.id, "lost", error="its worker stopped answering") if progress == "started" else None
 
-    async def reconcile(self, caller: ToolExecutor, call: Call) -> Observation | None:
-        if not_yet := await caller.still_running(call):
+    async def reconcile(self, executor: ToolExecutor, call: Call) -> Observation | None:
+        if not_yet := await executor.still_running(call):
             return not_yet
         for _ in range(3):  # it only looks, so another worker may try
-            _table(caller).put(
-                key := f"reconcile-{call.id}-{os.urandom(4).hex()}", _queue_of(caller, call), _record(caller, call)
+            _table(executor).put(
+                key := f"reconcile-{call.id}-{os.urandom(4).hex()}", _queue_of(executor, call), _record(executor, call)
             )
-            progress, why = await self._see_through(caller, call, key, asyncio.get_running_loop().create_future())
+            progress, why = await self._dispatch(executor, call, key, asyncio.get_running_loop().create_future())
             if progress != "started":
                 return Reconciled(call.id, error=why) if progress == "unstarted" else None
         return Reconciled(call.id, error="its worker stopped answering")
 
-    async def _see_through(
-        self, caller: ToolExecutor, call: Call, key: str, stop: asyncio.Future[None]
+    async def _dispatch(
+        self, executor: ToolExecutor, call: Call, key: str, stop: asyncio.Future[None]
     ) -> tuple[Progress, str]:
         async with self._room:
-            return await _Dispatch(self._temporal, caller, call, key, stop).outcome()
+            return await _Dispatch(self._temporal, executor, call, key, stop).outcome()
 
 
 class _Dispatch:
     """A call is offered again only while the journal shows that no worker has started it."""
 
     def __init__(
-        self, temporal: Temporal, caller: ToolExecutor, call: Call, key: str, stop: asyncio.Future[Any]
+        self, temporal: Temporal, executor: ToolExecutor, call: Call, key: str, stop: asyncio.Future[Any]
     ) -> None:
         self._temporal, self._table, self._index, self._stop = (
             temporal,
-            _table(caller),
-            caller.world.journal.index,
+            _table(executor),
+            executor.world.journal.index,
             stop,
         )
-        self._queue, self._step = _queue_of(caller, call), call.intent.task
-        self._errand = RemoteCall(caller.world.run, key, temporal.calls_queue(self._queue))
-        self._patience = max(getattr(caller.world.catalog.specs.get(call.intent.tool), "timeout", 0), SHORTEST_WAIT)
-        self._why, self._since, self._has_complained = "no worker took it", time.monotonic(), False
+        self._queue, self._step = _queue_of(executor, call), call.intent.task
+        self._remote_call = RemoteCall(executor.world.run, key, temporal.calls_queue(self._queue))
+        self._timeout = max(getattr(executor.world.catalog.specs.get(call.intent.tool), "timeout", 0), SHORTEST_WAIT)
+        self._why, self._since, self._has_problem = "no worker took it", time.monotonic(), False
 
     async def outcome(self) -> tuple[Progress, str]:
         pause = 0.05
@@ -112,31 +112,34 @@ class _Dispatch:
                     self._why, is_lost = "Temporal could not be reached", self._stop.done()
                 progress, is_over = self._look()
                 when: tuple[Progress, ...] = (*(("started",) if is_lost else ()), *(("unstarted",) if is_over else ()))
-                if progress == "reported" or (progress := self._table.withdraw(self._errand.key, when=when)) in when:
-                    return progress, f'{self._why}, from the queue "{self._queue}", within {self._patience:g} s'
+                if (
+                    progress == "reported"
+                    or (progress := self._table.withdraw(self._remote_call.key, when=when)) in when
+                ):
+                    return progress, f'{self._why}, from the queue "{self._queue}", within {self._timeout:g} s'
                 await asyncio.sleep(pause := min(pause * 2, 2))
         finally:
-            self._complain(None)
+            self._set_problem(None)
 
     def _look(self) -> tuple[Progress, bool]:
         """Also whether to stop offering it. The time that workers spend on the calls ahead of it does not count."""
-        progress = self._table.withdraw(self._errand.key, when=())
+        progress = self._table.withdraw(self._remote_call.key, when=())
         if progress != "unstarted" or self._table.is_served(self._queue):
             self._since = time.monotonic()
         waited = time.monotonic() - self._since
-        self._complain(
+        self._set_problem(
             f'Step "{self._step}" waits on the queue "{self._queue}": {self._why}.' if waited >= _LOOK_SECONDS else None
         )
-        return progress, self._stop.done() or waited > self._patience
+        return progress, self._stop.done() or waited > self._timeout
 
-    def _complain(self, problem: str | None) -> None:
-        if problem or self._has_complained:
-            self._has_complained = bool(problem)
+    def _set_problem(self, problem: str | None) -> None:
+        if problem or self._has_problem:
+            self._has_problem = bool(problem)
             with contextlib.suppress(StoreError):
-                self._index.set_problem(self._errand.run, problem)
+                self._index.set_problem(self._remote_call.run, problem)
 
     async def _attempt(self) -> str | None:
-        handle = await self._temporal.send(self._errand)
+        handle = await self._temporal.send(self._remote_call)
         result = asyncio.ensure_future(handle.result())
         try:
             while not result.done():
@@ -153,16 +156,16 @@ class _Dispatch:
             result.cancel()
 
 
-def _queue_of(caller: ToolExecutor, call: Call) -> str:
-    return getattr(caller.world.catalog.specs.get(call.intent.tool), "queue", None) or ""
+def _queue_of(executor: ToolExecutor, call: Call) -> str:
+    return getattr(executor.world.catalog.specs.get(call.intent.tool), "queue", None) or ""
 
 
-def _table(caller: ToolExecutor) -> Dispatches:
-    return Dispatches(caller.world.journal, caller.world.run)
+def _table(executor: ToolExecutor) -> Dispatches:
+    return Dispatches(executor.world.journal, executor.world.run)
 
 
-def _record(caller: ToolExecutor, call: Call) -> dict[str, Any]:
-    return {"call": _stored(call), "principal": caller.principal.to_dict()}
+def _record(executor: ToolExecutor, call: Call) -> dict[str, Any]:
+    return {"call": _stored(call), "principal": executor.principal.to_dict()}
 
 
 def _stored(call: Call) -> dict[str, Any]:
@@ -211,7 +214,7 @@ async def execute_dispatched(world: World, key: str, stop: asyncio.Future[None])
     table, journal = Dispatches(world.journal, world.run), world.journal
     if (record := table.record(key)) is None:
         return None
-    call, caller = _restored(record["call"]), ToolExecutor(world, Principal(**record["principal"]))
+    call, executor = _restored(record["call"]), ToolExecutor(world, Principal(**record["principal"]))
     if refusal := refusal_of(call.intent.tool, call.intent.version, world):
         return refusal
     try:
@@ -225,11 +228,11 @@ async def execute_dispatched(world: World, key: str, stop: asyncio.Future[None])
                 record["undoes"] and _restored(record["undoes"]),
                 record["meter"] and Meter(**record["meter"]),
             )
-            ending: Observation = await _outdated(world, call, record["good_until"]) or await caller.call(
+            ending: Observation = await _outdated(world, call, record["good_until"]) or await executor.call(
                 StartCall(call, _INHERITED, record["watch"], undoes, meter), stop
             )
         else:
-            ending = await caller.look_for(call)
+            ending = await executor.look_for(call)
         journal.defer_write(partial(table.report, key, ending))
     finally:
         for ticket in (_INHERITED, call_ticket(call.id)):

@@ -21,8 +21,8 @@ from planrail.core.turn import RunConfig
 from planrail.errors import InputError, RunBusy, StoreError, describe
 from planrail.journal.index import WORKERS
 from planrail.journal.records import History
-from planrail.runtime.local.probes import World
-from planrail.runtime.runtime import Runtime, tools_needed
+from planrail.runtime.configuration import tools_needed
+from planrail.runtime.runtime import Runtime, coordinator_of
 from planrail.runtime.temporal import workflows
 from planrail.runtime.temporal.connection import DEFAULT_QUEUE, Temporal
 from planrail.runtime.temporal.remote_calls import Dispatcher, execute_dispatched
@@ -34,8 +34,8 @@ from planrail.tools.spec import ToolSpec
 T = TypeVar("T")
 
 _MAY_DIFFER = ("description", "queue", "retries", "timeout", "duration")
-_BEAT = 1.0
-_CHORES_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 1.0
+_MAINTENANCE_SECONDS = 0.25
 
 logger = logging.getLogger("planrail.worker")
 
@@ -43,35 +43,39 @@ logger = logging.getLogger("planrail.worker")
 class Worker:
     """`slots` bounds the runs that it drives at once, and also the calls that it makes for each queue."""
 
-    def __init__(self, runtime: Runtime, queues: Sequence[str], slots: int, patience: float, upgrades: bool) -> None:
-        self._runtime, self._journal = runtime, runtime._journal
-        self._queues, self._slots, self._patience, self._upgrades = queues, slots, patience, upgrades
-        self._errands: dict[asyncio.Future[Any], asyncio.Future[None]] = {}  # each with what stops it
+    def __init__(
+        self, runtime: Runtime, queues: Sequence[str], slots: int, grace_seconds: float, upgrades: bool
+    ) -> None:
+        self._runtime, self._coordinator = runtime, coordinator_of(runtime)
+        self._journal, self._local = self._coordinator.journal, self._coordinator.local
+        self._queues, self._slots, self._grace_seconds, self._upgrades = queues, slots, grace_seconds, upgrades
+        self._calls: dict[asyncio.Future[Any], asyncio.Future[None]] = {}  # each with what stops it
         self._closing = asyncio.Event()
 
     def stop(self) -> None:
-        """Its runs go to other workers once their calls have ended, or `patience` has run out."""
+        """Its runs go to other workers once their calls have ended, or `grace_seconds` has run out."""
         self._closing.set()
-        self._runtime._versions.stop_shadows()
-        for driver, _ in self._runtime._driving.values():
-            driver.interrupt(self._patience)
-        asyncio.get_running_loop().call_later(self._patience, lambda: [*map(_signal, self._errands.values())])
+        self._coordinator.begin_shutdown(self._grace_seconds)
+        asyncio.get_running_loop().call_later(self._grace_seconds, lambda: [*map(_signal, self._calls.values())])
 
     async def work(self, ready: Callable[[], None]) -> None:
-        async with self._runtime as runtime:
-            runtime._setup()
-            temporal = await runtime._handover.temporal()
-            runtime._dispatcher = Dispatcher(temporal)
+        async with self._runtime:
+            self._coordinator.context.setup()  # a fault in the policy is found now, not by the first run
+            temporal = await self._coordinator.temporal.connection()
+            self._local.dispatcher = Dispatcher(temporal)
             pollers = self._pollers(temporal)
             self._journal.index.wake_unfinished()  # in case Temporal has lost them, or the store was restored
-            chores, polling = asyncio.create_task(self._keep_up()), [asyncio.create_task(it.run()) for it in pollers]
+            maintenance, polling = (
+                asyncio.create_task(self._maintain()),
+                [asyncio.create_task(it.run()) for it in pollers],
+            )
             ready()
             closing = asyncio.create_task(self._closing.wait())
-            done, _ = await asyncio.wait([closing, chores, *polling], return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await asyncio.wait([closing, maintenance, *polling], return_when=asyncio.FIRST_COMPLETED)
             self.stop()
             await asyncio.gather(*(poller.shutdown() for poller in pollers))
-            await asyncio.gather(closing, *self._errands, *polling, return_exceptions=True)
-            chores.cancel()
+            await asyncio.gather(closing, *self._calls, *polling, return_exceptions=True)
+            maintenance.cancel()
             with contextlib.suppress(StoreError):
                 self._journal.flush_deferred()
             if fault := next((task.exception() for task in done if task.exception()), None):
@@ -82,8 +86,8 @@ class Worker:
         shared: dict[str, Any] = {
             "max_concurrent_activities": self._slots,
             "activity_task_poller_behavior": PollerBehaviorSimpleMaximum(min(2, self._slots)),
-            "max_heartbeat_throttle_interval": timedelta(seconds=_BEAT),
-            "graceful_shutdown_timeout": timedelta(seconds=self._patience + 15),
+            "max_heartbeat_throttle_interval": timedelta(seconds=_HEARTBEAT_SECONDS),
+            "graceful_shutdown_timeout": timedelta(seconds=self._grace_seconds + 15),
         }
         made = [
             Poller(temporal.client, task_queue=temporal.calls_queue(name), activities=[self.call], **shared)
@@ -100,36 +104,41 @@ class Worker:
             made.append(Poller(temporal.client, task_queue=temporal.runs_queue, activities=[self.drive], **shared))
         return made
 
-    async def _keep_up(self) -> None:
-        """Writes what an outage held back, passes wake-ups on, and renews expired requests of the runs in hand."""
-        index, complaint = self._journal.index, None
+    async def _maintain(self) -> None:
+        """Writes what an outage held back, sends wake-ups, and renews expired requests of the runs driven here."""
+        complaint = None
         while True:
             try:
                 self._journal.flush_deferred()
-                for run in index.with_expiries(WORKERS, now := time.time()) if self._runtime._driving else ():
-                    if run in self._runtime._driving:
-                        self._journal.enqueue(run, Woke(recheck=True))  # as mail, which no driver can miss
-                        index.clear_expiries(run, now)
-                has_more, complaint = await self._runtime._handover.pass_on(), None
+                if self._local.active:
+                    self._renew_expired_requests()
+                has_more, complaint = await self._coordinator.temporal.flush_wakeups(), None
             except StoreError as error:
                 if complaint != (complaint := error.message):
                     logger.warning(printable(f"{complaint} Trying again."))
                 has_more = False
-            await asyncio.sleep(0 if has_more else _CHORES_SECONDS)
+            await asyncio.sleep(0 if has_more else _MAINTENANCE_SECONDS)
+
+    def _renew_expired_requests(self) -> None:
+        index, now = self._journal.index, time.time()
+        for run in index.with_expiries(WORKERS, now):
+            if run in self._local.active:
+                self._journal.enqueue(run, Woke(recheck=True))  # by the inbox, which no driver can miss
+                index.clear_expiries(run, now)
 
     @activity.defn(name=workflows.DRIVE)
-    async def drive(self, stretch: DriveInput) -> DriveResult:
+    async def drive(self, period: DriveInput) -> DriveResult:
         try:
-            return await self._drive(stretch)
+            return await self._drive(period)
         except Exception as error:
-            said = printable(self._runtime._secrets.scrub(describe(error)))
-            is_passing = isinstance(error, RunBusy | StoreError)
-            if not is_passing:
+            said = printable(self._coordinator.config.secrets.scrub(describe(error)))
+            is_transient = isinstance(error, RunBusy | StoreError)
+            if not is_transient:
                 with contextlib.suppress(StoreError):
-                    if self._journal.index.problem_of(stretch.run) != said:
+                    if self._journal.index.problem_of(period.run) != said:
                         logger.warning(said)
-                        self._journal.index.set_problem(stretch.run, said)
-            delay = None if is_passing else timedelta(seconds=min(activity.info().attempt / 5, 10))
+                        self._journal.index.set_problem(period.run, said)
+            delay = None if is_transient else timedelta(seconds=min(activity.info().attempt / 5, 10))
             raise ApplicationError(
                 "This worker could not go on.",
                 type=type(error).__name__,
@@ -137,34 +146,34 @@ class Worker:
                 category=ApplicationErrorCategory.BENIGN,  # or the library logs a traceback
             ) from None
 
-    async def _drive(self, stretch: DriveInput) -> DriveResult:
-        run, index, driving, now = stretch.run, self._journal.index, self._runtime._driving, time.time()
+    async def _drive(self, period: DriveInput) -> DriveResult:
+        run, index, driving, now = period.run, self._journal.index, self._local.active, time.time()
         if self._closing.is_set():
-            return DriveResult(0, stretch.slept)
+            return DriveResult(0, period.slept)
         if run in driving and not self._journal.is_ours(run):  # it was taken from this worker, which has yet to notice
-            driving[run][0].give_up()
-            await _beating(asyncio.wait([driving[run][1]]))
+            driving[run].driver.give_up()
+            await _with_heartbeat(asyncio.wait([driving[run].task]))
         if run not in driving and (index.has_work(run) or (index.next_expiry(run) or now + 1) <= now):
-            self._runtime._launch_stored(run, self._vet, slept=stretch.slept)
-        nap = None
+            self._local.launch_stored(run, self._check_compatible, slept=period.slept)
+        sleep_seconds = None
         if run in driving:
-            driver, task = driving[run]
+            driver, task = driving[run].driver, driving[run].task
             task.add_done_callback(lambda _: task.cancelled() or task.exception())  # it may outlast this activity
             index.set_problem(run, None)
-            await _beating(task)
+            await _with_heartbeat(task)
             machine = driver.machine
             if machine.busy and machine.wake_at is not None:  # from its last turn, since the clock may have been set
-                nap = max(machine.wake_at - machine.state.updated, 0)
+                sleep_seconds = max(machine.wake_at - machine.state.updated, 0)
         index.clear_expiries(run, now)
         waits = []
-        if nap is not None or index.has_work(run):
-            waits.append(nap or 0)
+        if sleep_seconds is not None or index.has_work(run):
+            waits.append(sleep_seconds or 0)
         if expiry := index.next_expiry(run):
             waits.append(max(expiry - time.time(), 0))
-        return DriveResult(min(waits, default=None), is_asleep=nap is not None)
+        return DriveResult(min(waits, default=None), is_asleep=sleep_seconds is not None)
 
-    def _vet(self, state: RunState, history: History) -> bool:
-        """Whether it is to be driven with this worker's tools. A cancellation needs none."""
+    def _check_compatible(self, state: RunState, history: History) -> bool:
+        """Refuses a run that was checked against other tools. Returns False for a cancellation, which needs none."""
         if not state.ended and any(isinstance(message, CancelRequested) for _, message in history.inbox):
             return False
         if not self._upgrades and (difference := _difference(state, history, self._runtime.catalog.specs)):
@@ -174,20 +183,20 @@ class Worker:
         return True
 
     @activity.defn(name=workflows.CALL)
-    async def call(self, errand: RemoteCall) -> str | None:
+    async def call(self, call: RemoteCall) -> str | None:
         if self._closing.is_set():
             return None
-        world = World(errand.run, self._runtime.catalog, self._journal, self._runtime._secrets)
+        world = self._local.world(call.run)
         stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._errands[task := asyncio.ensure_future(execute_dispatched(world, errand.key, stop))] = stop
-        task.add_done_callback(self._errands.pop)
+        self._calls[task := asyncio.ensure_future(execute_dispatched(world, call.key, stop))] = stop
+        task.add_done_callback(self._calls.pop)
         try:
-            refusal = await _beating(task, lambda: _signal(stop))
+            refusal = await _with_heartbeat(task, lambda: _signal(stop))
         except StoreError:
             return None  # it has not started, and the driver will offer it again
         while self._journal.has_deferred:  # the driver would take a worker that returns with no report for lost
             activity.heartbeat()
-            await asyncio.sleep(_CHORES_SECONDS)
+            await asyncio.sleep(_MAINTENANCE_SECONDS)
         return refusal
 
 
@@ -214,12 +223,12 @@ def _signal(stop: asyncio.Future[None]) -> None:
         stop.set_result(None)
 
 
-async def _beating(work: Awaitable[T], on_request_to_stop: Callable[[], None] | None = None) -> T:
+async def _with_heartbeat(work: Awaitable[T], on_request_to_stop: Callable[[], None] | None = None) -> T:
     """If Temporal gives up on this worker, the work goes on: the journal decides whether its outcome still counts."""
     task = asyncio.ensure_future(work)
     while not task.done():
         try:
-            await asyncio.wait([task], timeout=_BEAT)
+            await asyncio.wait([task], timeout=_HEARTBEAT_SECONDS)
         except asyncio.CancelledError:
             details = activity.cancellation_details()
             if not (on_request_to_stop and details and details.cancel_requested):

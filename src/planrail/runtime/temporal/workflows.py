@@ -22,7 +22,7 @@ class DriveInput:
 
 @dataclass
 class DriveResult:
-    """Where a stretch left the run. With no `seconds`, only a person can give it more to do."""
+    """Where a drive period left the run. With no `seconds`, only a person can give it more to do."""
 
     seconds: float | None = None
     is_asleep: bool = False
@@ -47,22 +47,22 @@ class RunWorkflow:
         self._is_woken = True
 
     @workflow.run
-    async def run(self, stretch: DriveInput) -> None:
+    async def run(self, period: DriveInput) -> None:
         for _ in range(DRIVES_PER_WORKFLOW):
             self._is_woken = False
-            rest: DriveResult = await workflow.execute_activity(
-                DRIVE, stretch, result_type=DriveResult,
+            result: DriveResult = await workflow.execute_activity(
+                DRIVE, period, result_type=DriveResult,
                 start_to_close_timeout=_UNBOUNDED, heartbeat_timeout=HEARTBEAT_TIMEOUT, retry_policy=_UNTIL_TAKEN,
             )  # fmt: skip
-            stretch = DriveInput(stretch.run, rest.is_asleep)
-            if rest.seconds is None and not self._is_woken:
+            period = DriveInput(period.run, result.is_asleep)
+            if result.seconds is None and not self._is_woken:
                 return  # the next wake-up starts it again
-            if rest.seconds:
+            if result.seconds:
                 with contextlib.suppress(TimeoutError):
-                    await workflow.wait_condition(lambda: self._is_woken, timeout=rest.seconds)
+                    await workflow.wait_condition(lambda: self._is_woken, timeout=result.seconds)
             if workflow.info().is_continue_as_new_suggested():
                 break
-        workflow.continue_as_new(stretch)
+        workflow.continue_as_new(period)
 
 
 @workflow.defn(name="planrail.errand")
@@ -70,10 +70,10 @@ class RemoteCallWorkflow:
     """One attempt at one call. With a workflow for each, no run comes near the limit on pending activities."""
 
     @workflow.run
-    async def run(self, errand: RemoteCall) -> str | None:
+    async def run(self, call: RemoteCall) -> str | None:
         """Gives the reason, if the worker refused."""
         refusal: str | None = await workflow.execute_activity(
-            CALL, errand, task_queue=errand.queue,
+            CALL, call, task_queue=call.queue,
             start_to_close_timeout=_UNBOUNDED,
             heartbeat_timeout=HEARTBEAT_TIMEOUT, retry_policy=RetryPolicy(maximum_attempts=1),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,

@@ -62,7 +62,7 @@ class Verifier:
                 if time.monotonic() - self._tried > REFETCH_SECONDS:
                     await self._fetch()
         if time.monotonic() - self._fetched > 6 * _KEYS_LAST:  # old keys outlast a short outage, but not for ever
-            raise ApiError(503, "The identity provider's keys cannot be had.", "The service's log has the cause.")
+            raise ApiError(503, "The identity provider's keys cannot be read.", "The service's log has the cause.")
         if id not in self._keys:
             raise ValueError("the provider has no key with its id")
         return self._keys[id]

@@ -68,7 +68,7 @@ class Caller:
 def new_token(
     name: str, tenant: str, permissions: Iterable[str], roles: Iterable[str], days: float | None, by: str
 ) -> Token:
-    """Any other permission is taken for a tool's, unless it looks like a slip for one of the service's."""
+    """Any other permission is taken for a tool's, unless it looks like a misspelling of one of the service's."""
     principal = named(Principal(name, tuple(roles), tuple(permissions), tenant))
     for permission in principal.permissions:
         if permission not in PERMISSIONS and (meant := misspelling_of(permission, PERMISSIONS)):

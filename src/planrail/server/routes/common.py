@@ -21,7 +21,7 @@ class Error(BaseModel):
 
 
 async def _caller(request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Any:
-    """The door has identified the caller. The scheme is named here for the OpenAPI document."""
+    """The middleware has identified the caller. The scheme is named here for the OpenAPI document."""
     return request.scope["planrail.caller"]
 
 

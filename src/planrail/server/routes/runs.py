@@ -2,6 +2,7 @@
 
 from itertools import islice
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -9,10 +10,11 @@ from starlette.types import Receive, Scope, Send
 
 from planrail.core.view import RunStatus
 from planrail.journal.records import RunSummary
+from planrail.runtime.events import EventFeed
 from planrail.runtime.replay import replay
 from planrail.server import overview
 from planrail.server.auth.permissions import READ, START
-from planrail.server.event_stream import Feed, Streams
+from planrail.server.event_stream import Streams, event_json
 from planrail.server.middleware import json_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
 from planrail.server.schemas import responses
@@ -44,10 +46,13 @@ async def dry_run(service: Served, caller: Who, body: Submission) -> Response:
 
 
 @routes.post("/runs", response_model=responses.Run, status_code=201, responses={200: {"model": responses.Run}})
-async def start_run(service: Served, caller: Who, body: Submission, idempotency_key: _Key = None) -> Response:
+async def start_run(
+    request: Request, service: Served, caller: Who, body: Submission, idempotency_key: _Key = None
+) -> Response:
     """Answers once the run is on disk. The run goes on from there."""
     id, is_new = await service.start(caller, body, idempotency_key)
-    return json_response(service.shown(id), 201 if is_new else 200, {"Location": f"/v1/runs/{id}"})
+    location = f"{quote(request.scope.get('root_path', ''))}/v1/runs/{id}"
+    return json_response(service.shown(id), 201 if is_new else 200, {"Location": location})
 
 
 @routes.get("/runs", response_model=responses.Page[RunSummary])
@@ -116,7 +121,7 @@ async def get_log(
     cursor: Cursor = None,
 ) -> Response:
     """The events so far, oldest first."""
-    events = Feed(cursor or 0).read(service.history(caller, id).turns)
+    events = map(event_json, EventFeed(cursor or 0).read(service.history(caller, id).turns))
     wanted = (it for it in events if step is None or step in (it["step"], (it["step"] or "").split("[")[0]))
     found = list(islice(wanted, limit + 1))
     return json_response(page(found[:limit], found[limit - 1]["id"] if len(found) > limit else None))
@@ -155,7 +160,7 @@ async def cancel_run(service: Served, caller: Who, id: str) -> Response:
 
 @routes.post("/runs/{id}/resume", response_model=responses.Run)
 async def resume_run(service: Served, caller: Who, id: str) -> Response:
-    """Carry a run on, and look again at what its open approvals rest on."""
+    """Continue a run, and look again at what its open approvals rest on."""
     return json_response(await service.resume(caller, id))
 
 

@@ -18,7 +18,7 @@ async def who_am_i(service: Served, caller: Who) -> Response:
     permissions = dict.fromkeys([*caller.principal.permissions, *filter(caller.may, PERMISSIONS)])
     return json_response(
         caller.principal.to_dict()
-        | {"permissions": list(permissions), "has_model": service.runtime._versions.has_model}
+        | {"permissions": list(permissions), "has_model": service.coordinator.bundles.has_model}
     )
 
 

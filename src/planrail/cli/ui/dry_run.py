@@ -1,11 +1,16 @@
-"""`run --dry-run`."""
+"""Shows what a dry run predicts."""
 
-from planrail.checks.plan import check, located
+from typing import TYPE_CHECKING
+
+from planrail.checks.plan import located
+from planrail.checks.report import Report
 from planrail.cli.ui.output import Output
 from planrail.cli.ui.preview import show_diagnostics
 from planrail.documents.files import Document
-from planrail.project.project import Project
 from planrail.text import brief, call_text, listed
+
+if TYPE_CHECKING:
+    from planrail.search.dry_run import DryRun
 
 _WORDS = {
     "succeeds": ("green", "would run "),
@@ -16,11 +21,7 @@ _WORDS = {
 _BASES = {"simulated": "simulated", "guess": "a guess"}
 
 
-def dry_run(project: Project, store: str, goal: str | None, file: Document | None, out: Output) -> int:
-    situation, config = project.situation(), project.config
-    with project.runtime(store, here=True) as runtime:
-        found = runtime.dry_run(goal, plan=file.value if file else None, **situation)
-        report = found.plan and check(found.plan, runtime.catalog, policy=config.policy, **situation)
+def show_dry_run(out: Output, found: "DryRun", report: Report | None, file: Document | None) -> None:
     gated = {call.step: call.reason for call in (report.calls if report else ()) if call.approvers}
     show_diagnostics(out, located(found.diagnostics, file) if file else found.diagnostics)
     for step in found.steps:
@@ -37,4 +38,3 @@ def dry_run(project: Project, store: str, goal: str | None, file: Document | Non
         out.line(f"Predicted facts: {listed(found.facts, 50)}")
     out.line(("green" if found.ok else "red", f"{found.detail} This was a dry run, and nothing was changed.".strip()))
     out.document(found.to_dict())
-    return 0 if found.ok else 1

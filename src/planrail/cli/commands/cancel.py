@@ -1,0 +1,24 @@
+"""`planrail cancel`: stops a run, and undoes nothing."""
+
+from argparse import ArgumentParser, Namespace
+
+from planrail.cli import options as shared
+from planrail.cli.driving import EXIT_STATUSES, report
+from planrail.cli.options import acting_person
+from planrail.cli.store import store_of
+from planrail.cli.ui.output import Output
+from planrail.runtime.blocking import BlockingRuntime
+
+
+def add_options(parser: ArgumentParser) -> None:
+    shared.add_run(parser)
+    shared.add_person(parser)
+
+
+def handle(options: Namespace, out: Output) -> int:
+    with BlockingRuntime(store=store_of(options)) as runtime:  # it must work even if the tools or settings are broken
+        run = runtime.cancel(options.run, by=acting_person(options))
+    report(options, out, run)
+    if run.state not in EXIT_STATUSES:
+        out.line("The cancellation is recorded. The process that drives the run has not acted on it yet.")
+    return 1 if run.state in EXIT_STATUSES and run.reason != "cancelled" else 0

@@ -1,0 +1,93 @@
+"""What the commands that drive a run share: progress, questions at the terminal, and the closing report."""
+
+from argparse import Namespace
+from collections.abc import Callable
+
+from planrail.checks.plan import located
+from planrail.cli.options import acting_person
+from planrail.cli.store import store_flag, store_of
+from planrail.cli.ui import prompts
+from planrail.cli.ui.output import Output
+from planrail.cli.ui.preview import show_diagnostics
+from planrail.cli.ui.progress import Progress
+from planrail.cli.ui.summary import show_ending, show_steps
+from planrail.cli.workspace import overrides_of
+from planrail.core.view import Run
+from planrail.documents.files import Document
+from planrail.errors import PlanrailError, with_message
+from planrail.project.stored_run import StoredRun
+from planrail.runtime.blocking import BlockingRuntime
+from planrail.runtime.inbox import run_of
+from planrail.runtime.runtime import coordinator_of
+
+EXIT_STATUSES = {"succeeded": 0, "failed": 1}
+WAITING = 3  # the exit status of a run in any other state
+
+
+def stored_run(options: Namespace) -> StoredRun:
+    """The run that the command names, or whose request it names."""
+    request = getattr(options, "request", None)
+    id = options.run if request is None else run_of(request[0] if isinstance(request, list) else request)
+    return StoredRun(id, store_of(options), overrides_of(options))
+
+
+def record_and_resume(options: Namespace, out: Output, record: Callable[[BlockingRuntime, str], Run]) -> int:
+    """The answer is recorded before any tool is loaded, so that a broken tools file cannot lose it."""
+    stored = stored_run(options)
+    with stored.runtime_without_tools() as runtime:
+        run = record(runtime, acting_person(options))
+    if options.no_resume:
+        out.line("Recorded.")
+        report(options, out, run)
+        return 0
+    try:
+        with stored.runtime() as runtime:
+            return report(options, out, drive(options, out, runtime, lambda: runtime.resume(stored.id)))
+    except PlanrailError as error:
+        raise with_message(error, f"Your answer is recorded. {error.message}") from None
+
+
+def drive(options: Namespace, out: Output, runtime: BlockingRuntime, begin: Callable[[], Run]) -> Run:
+    """Calls `begin`, and then on a terminal asks each open request and resumes the run."""
+    progress, left_for_later = Progress(out, runtime), set()
+    person = acting_person(options)
+    try:
+        with progress:
+            run = begin()
+        while out.can_ask and (request := next((r for r in run.requests if r.id not in left_for_later), None)):
+            if person in request.approved_by or not prompts.ask(out, runtime, request, person):
+                left_for_later.add(request.id)
+                continue
+            with progress:
+                run = runtime.resume(run.id)
+    except KeyboardInterrupt:
+        if followed := coordinator_of(runtime).temporal.last_followed:
+            out.line(
+                (
+                    "yellow",
+                    f"The workers go on with it. To stop it: planrail cancel {followed}{store_flag(options)}",
+                )
+            )
+            raise
+        out.line(("yellow", "Stopping. Calls in flight get a few seconds to end."))
+        runtime.close()
+        if progress.run_id:
+            out.line(f"Resume it with: planrail resume {progress.run_id}{store_flag(options)}")
+        raise
+    return run
+
+
+def report(options: Namespace, out: Output, run: Run, file: Document | None = None) -> int:
+    """Shows where the run is, and returns the exit status."""
+    if any(diagnostic.severity == "error" for diagnostic in run.diagnostics):
+        out.line()
+        show_diagnostics(
+            out, located(run.diagnostics, file) if file and not run.usage["decisions"] else run.diagnostics
+        )
+    elif run.state == "failed" and run.steps:
+        out.line()
+        show_steps(out, run)
+    out.line()
+    show_ending(out, run, store_flag(options))
+    out.document(run.to_dict())
+    return EXIT_STATUSES.get(run.state, WAITING)

@@ -1,0 +1,104 @@
+"""Keeps the folded state of the runs last used, so that another look or answer reads only what is new."""
+
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from planrail.core.fold import apply, apply_turn
+from planrail.core.state import RunState
+from planrail.core.view import Run, lazy_view
+from planrail.journal.journal import Journal
+from planrail.journal.records import History
+
+_RUNS_KEPT = 8
+
+
+class FoldedRun:
+    """A run's history, and its state with the inbox applied. Both are shared, so only read them."""
+
+    def __init__(self, history: History) -> None:
+        self.history, self.state = history, history.state()
+        self.lock = threading.Lock()  # a snapshot may be read in any thread
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return len(self.history.turns), len(self.history.inbox)
+
+    @property
+    def last_message(self) -> int:
+        return self.history.inbox[-1][0] if self.history.inbox else 0
+
+    def extend(self, new: History) -> None:
+        with self.lock:
+            self.history.turns += new.turns
+            self.history.inbox += new.inbox
+            for turn in new.turns:
+                apply_turn(self.state, turn)
+            for _, message in new.inbox:
+                apply(self.state, message)
+
+    def snapshot(self) -> Run:
+        """The run as it is now, whatever happens to it later. The cost does not depend on its size."""
+        return lazy_view(self.state, _PointInTime(self).read)
+
+
+class _PointInTime:
+    """A run's state as it was when this was made. A history only grows, so its size says when that was."""
+
+    def __init__(self, folded: FoldedRun) -> None:
+        self._folded, self._size = folded, folded.size
+
+    def read(self, reader: Callable[[RunState], Any]) -> Any:
+        if self._folded.lock.acquire(blocking=False):
+            try:
+                if self._folded.size == self._size:
+                    return reader(self._folded.state)
+            finally:
+                self._folded.lock.release()
+        return reader(self._refolded)
+
+    @cached_property
+    def _refolded(self) -> RunState:
+        history, (turns, messages) = self._folded.history, self._size
+        return History(history.turns[:turns], history.inbox[:messages]).state()
+
+
+class RunCache:
+    """Each `get` asks the journal what is new, so it sees what any process has written."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._runs: dict[str, FoldedRun] = {}  # the least recently used first
+
+    def get(self, run: str) -> FoldedRun:
+        known = self._runs.pop(run, None) if isinstance(run, str) else None
+        folded = self._updated(run, known) if known and self._is_stored(run, known) else None
+        self._runs[run] = folded = folded or FoldedRun(self._journal.read(run))
+        if len(self._runs) > _RUNS_KEPT:
+            del self._runs[next(iter(self._runs))]
+        return folded
+
+    def forget(self, run: str) -> None:
+        self._runs.pop(run, None)
+
+    def clear(self) -> None:
+        self._runs.clear()
+
+    def _is_stored(self, run: str, known: FoldedRun) -> bool:
+        """False if the run has been pruned, and perhaps started again under its key, or the store was restored."""
+        index = self._journal.index
+        if (summary := index.run(run)) is None or summary.created != known.state.created:
+            return False
+        last_turn, last_message = index.mark(run)
+        return (last_turn, last_message or 0) >= (len(known.history.turns) - 1, known.last_message)
+
+    def _updated(self, run: str, known: FoldedRun) -> FoldedRun:
+        turns = known.history.turns
+        new = self._journal.read_after(run, len(turns), known.last_message)
+        if not (new.turns and known.history.inbox):
+            known.extend(new)
+            return known
+        # A driver has put turns before the messages that were applied, and those cannot be taken back.
+        new = self._journal.read_after(run, len(turns), 0)
+        return FoldedRun(History([*turns, *new.turns], new.inbox))
