@@ -76,8 +76,8 @@ def commit_all_but_intents(turn, state, must_commit=durability.must_commit):
     return must_commit(Turn(turn.at, [event for event in turn.events if not isinstance(event, CallStarted)]), state)
 
 
-def grant_whatever_is_open(work, task, *call, clearance=approvals.approval_for):
-    return clearance(work, task, *call) or task.request.id
+def grant_whatever_is_open(turn, call, *more, approval_for=approvals.approval_for):
+    return approval_for(turn, call, *more) or call.task.request.id
 
 
 @pytest.mark.parametrize(

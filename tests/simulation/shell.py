@@ -10,6 +10,7 @@ from planrail.core.machine import StateMachine
 from planrail.errors import Refused
 from simulation.jobs import Jobs
 from simulation.judge import Judge
+from simulation.judge.complaints import require
 from simulation.store import Disk
 
 
@@ -53,7 +54,8 @@ class Shell:
         self.history.clock.elapsed += 0.001
         turn, commands = self.machine.handle(observations, self.history.clock.now)
         self.history.note(self.run, turn)
-        assert violations(self.state) == []
+        broken = violations(self.state)
+        require(not broken, "the core keeps its invariants", broken)
         self._unsaved.append((turn, commands, since))
         self.judge.thought(commands)
         return turn, commands

@@ -15,7 +15,8 @@ from planrail.core.events import (
     RollbackRequested,
 )
 from planrail.core.execution import probes
-from planrail.core.execution.scheduler import argument_labels, first_unmet
+from planrail.core.execution.criteria import first_unmet
+from planrail.core.execution.labels import argument_labels
 from planrail.core.execution.verdicts import evaluate_policy
 from planrail.core.state import RequestState, RunState
 from planrail.core.topics import TOPICS

@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 Json = dict[str, Any]
 RequestKind = Literal["approval", "plan_approval", "clarification", "unknown_outcome", "review"]
+DeferralReason = Literal["retry", "poll", "redo", "resume", "changed"]
 UndoCause = Literal["revision", "failure", "rollback"]
 Topic = Literal[
     "call", "stale", "assumption", "once", "unknown", "undo_gate", "undo",
@@ -266,7 +267,7 @@ class CallReopened(Event):
 @dataclass(slots=True)
 class TaskDeferred(Event):
     task: str
-    why: Literal["retry", "poll", "redo", "resume", "changed"]
+    why: DeferralReason
     until: float = 0
     error: str | None = None
 

@@ -7,12 +7,21 @@ from typing import Any
 from planrail.core import events as e
 from planrail.core import requests
 from planrail.core.commands import Command, Release
-from planrail.core.execution import approvals, call_results, compensation, completion, gate, probes, scheduler
+from planrail.core.execution import (
+    call_results,
+    compensation,
+    completion,
+    plan_approvals,
+    probes,
+    scheduler,
+    steps,
+    unknown_outcomes,
+)
+from planrail.core.execution.dispatch import dispatch
 from planrail.core.fold import begin_turn
 from planrail.core.limits import cancel_planner, on_limit_reached, seconds_left, stop
 from planrail.core.planning import decisions, triggers
 from planrail.core.state import RunState
-from planrail.core.topics import STOPS_CALLS
 from planrail.core.turn import TurnContext
 
 
@@ -27,56 +36,49 @@ class StateMachine:
     @property
     def busy(self) -> bool:
         """Whether an observation is still to come with no person's help."""
-        turn = self.context
-        return bool(
-            turn.state.calls.running or self.is_waiting_on_the_shell or (turn.queues.timers and not _is_on_hold(turn))
-        )
+        return self.is_waiting_on_the_shell or _next_timer(self.context) is not None
 
     @property
     def is_waiting_on_the_shell(self) -> bool:
         """For anything but a timer."""
-        turn = self.context
-        answers_due = (turn.outstanding.planner_turn, turn.outstanding.fact_ticket, turn.outstanding.undo_ticket)
-        return bool(
-            turn.state.calls.running or turn.outstanding.tickets or turn.outstanding.reconciling
-        ) or answers_due != (None, None, None)
+        return bool(self.context.state.calls.running) or self.context.outstanding.awaits_an_answer
 
     @property
     def wake_at(self) -> float | None:
         turn = self.context
+        timer = _next_timer(turn)
         left = None if turn.state.paused else seconds_left(turn)
-        times = [turn.queues.timers[0][0]] if turn.queues.timers and not _is_on_hold(turn) else []
-        return min(times if left is None else [*times, turn.now + left], default=None)
+        if left is None:
+            return timer
+        return turn.now + left if timer is None else min(timer, turn.now + left)
 
     def handle(self, observations: Sequence[e.Observation], at: float) -> tuple[e.Turn, list[Command]]:
-        if type(observations[0]) is e.Resumed:
-            self.context = TurnContext(self.context.state)  # whatever the last driver had in hand is gone
+        is_new_driver = type(observations[0]) is e.Resumed
+        if is_new_driver:
+            self.context = TurnContext(self.context.state)
         turn = self.context
         turn.now, turn.events, turn.commands = at, [], []
         if at < turn.state.updated and turn.queues.timers:  # the clock was set back, and the timers follow it
             turn.queues_dirty = True
         begin_turn(turn.state, at, observations[0])
-        prepared: list[e.Prepared | e.Resolved] = []
+        # These two can start calls, so they go last: a cancellation or a failure in the same turn comes first.
+        last = []
         for event in observations:
             if type(event) is e.Prepared or type(event) is e.Resolved:
-                prepared.append(event)
+                last.append(event)
             else:
-                _REACTIONS.get(type(event), TurnContext.emit)(turn, event)
-        # These can start calls, so they go last: a cancellation or a failure in the same turn comes first.
-        for event in prepared:
+                _REACTIONS[type(event)](turn, event)
+        for event in last:
             _advance(turn, may_dispatch=False)
-            if isinstance(event, e.Resolved):
-                _resolved(turn, event)
-            else:
-                _prepared(turn, event)
-        if turn.state.requests.open and type(observations[0]) is e.Resumed:
-            approvals.renew_plan_approval(turn)
+            _REACTIONS[type(event)](turn, event)
+        if is_new_driver:
+            plan_approvals.renew_plan_approval(turn)
         _advance(turn)
         if not turn.state.calls.running:
-            self._rest_if_idle()
+            self._wait_for_people_if_idle()
         return e.Turn(at, turn.events), turn.commands
 
-    def _rest_if_idle(self) -> None:
+    def _wait_for_people_if_idle(self) -> None:
         turn, state = self.context, self.context.state
         if self.busy or state.ended or state.paused:
             return
@@ -95,20 +97,19 @@ def _resumed(turn: TurnContext, event: e.Resumed) -> None:
 
 
 def _interrupted(turn: TurnContext, event: e.Interrupted) -> None:
+    outstanding = turn.outstanding
     turn.emit(event)
     cancel_planner(turn)
-    turn.commands += [
-        Release(ticket) for ticket in (turn.outstanding.fact_ticket, turn.outstanding.undo_ticket) if ticket
-    ]
-    turn.outstanding.fact_ticket = turn.outstanding.undo_ticket = None
-    turn.outstanding.reconciling.clear()
+    turn.commands += [Release(ticket) for ticket in (outstanding.fact_ticket, outstanding.undo_ticket) if ticket]
+    outstanding.fact_ticket = outstanding.undo_ticket = None
+    outstanding.reconciling.clear()
     turn.queues_dirty = True
 
 
 def _woke(turn: TurnContext, event: e.Woke) -> None:
     turn.emit(event)
     if event.recheck:
-        approvals.renew_plan_approval(turn)
+        plan_approvals.renew_plan_approval(turn)
         turn.queues_dirty = True
 
 
@@ -118,36 +119,14 @@ def _decided(turn: TurnContext, event: e.Decided) -> None:
         turn.outstanding.planner_turn = None
 
 
-def _unparking(reaction: Callable[[TurnContext, Any], None]) -> Callable[[TurnContext, Any], None]:
-    def react(turn: TurnContext, event: Any) -> None:
-        reaction(turn, event)
-        if turn.queues.parked:
-            _unpark(turn)
-
-    return react
+def _call_ended(turn: TurnContext, event: e.CallEnded) -> None:
+    call_results.call_ended(turn, event)
+    scheduler.unpark(turn)
 
 
-def _unpark(turn: TurnContext) -> None:
-    parked, turn.queues.parked = turn.queues.parked, []
-    for task in parked if not turn.queues_dirty else ():
-        if task.index is None:
-            turn.queues.activatable.append(turn.graph.nodes[task.step])
-        else:
-            turn.make_ready(task)
-
-
-_REACTIONS: dict[type, Callable[[TurnContext, Any], None]] = {
-    e.Resumed: _resumed,
-    e.Interrupted: _interrupted,
-    e.Woke: _woke,
-    e.Decided: _decided,
-    e.CallEnded: _unparking(call_results.call_ended),
-    e.Reconciled: _unparking(call_results.reconciled),
-    e.Answered: requests.answered,
-    e.Amended: requests.amended,
-    e.CancelRequested: requests.cancel_requested,
-    e.RollbackRequested: requests.rollback_requested,
-}
+def _reconciled(turn: TurnContext, event: e.Reconciled) -> None:
+    unknown_outcomes.reconciled(turn, event)
+    scheduler.unpark(turn)
 
 
 def _resolved(turn: TurnContext, event: e.Resolved) -> None:
@@ -156,28 +135,46 @@ def _resolved(turn: TurnContext, event: e.Resolved) -> None:
         if _is_on_hold(turn):
             turn.make_ready(claim.task)
         else:
-            gate.dispatch(turn, claim.task, resolved=event)
+            dispatch(turn, claim.task, resolved=event)
 
 
 def _prepared(turn: TurnContext, event: e.Prepared) -> None:
+    outstanding, started = turn.outstanding, False
     turn.emit(event)
-    started = False
-    if event.ticket == turn.outstanding.fact_ticket:
+    if event.ticket == outstanding.fact_ticket:
         probes.take_run_probes(turn, event)
-    elif event.ticket == turn.outstanding.undo_ticket:
-        turn.outstanding.undo_ticket = None
+    elif event.ticket == outstanding.undo_ticket:
+        outstanding.undo_ticket = None
         started = compensation.advance(turn, event)
-    elif (claim := turn.outstanding.tickets.pop(event.ticket, None)) and claim.task:
+    elif (claim := outstanding.tickets.pop(event.ticket, None)) and claim.task:
         if _is_on_hold(turn):
             turn.make_ready(claim.task)
         elif claim.only_compares:
-            gate.dispatch(turn, claim.task, compared=event)
+            dispatch(turn, claim.task, compared=event)
         else:
-            started = gate.dispatch(turn, claim.task, event)
+            started = dispatch(turn, claim.task, prepared=event)
     if not started:
         turn.commands.append(Release(event.ticket))
-    if turn.queues.parked and (not started or turn.state.resources.readers):
-        _unpark(turn)
+    if not started or turn.state.resources.readers:  # a call that starts no longer claims what it only probed
+        scheduler.unpark(turn)
+
+
+_REACTIONS: dict[type, Callable[[TurnContext, Any], None]] = {
+    e.RunStarted: TurnContext.emit,
+    e.Submitted: TurnContext.emit,
+    e.Resumed: _resumed,
+    e.Interrupted: _interrupted,
+    e.Woke: _woke,
+    e.Decided: _decided,
+    e.Resolved: _resolved,
+    e.Prepared: _prepared,
+    e.CallEnded: _call_ended,
+    e.Reconciled: _reconciled,
+    e.Answered: requests.answered,
+    e.Amended: requests.amended,
+    e.CancelRequested: requests.cancel_requested,
+    e.RollbackRequested: requests.rollback_requested,
+}
 
 
 def _is_on_hold(turn: TurnContext) -> bool:
@@ -188,57 +185,57 @@ def _is_on_hold(turn: TurnContext) -> bool:
     return turn.on_hold
 
 
+def _next_timer(turn: TurnContext) -> float | None:
+    return turn.queues.timers[0][0] if turn.queues.timers and not _is_on_hold(turn) else None
+
+
 def _advance(turn: TurnContext, *, may_dispatch: bool = True) -> None:
     """Draws every conclusion that needs no new observation."""
-    state = turn.state
-    while True:
-        progress = len(turn.events)
-        if state.ended and state.started.plan_only:
-            return
-        if turn.queues_dirty:
-            scheduler.rebuild(turn)
-            turn.on_hold = turn.waits_on(STOPS_CALLS)
-        if state.paused:
-            return
-        if state.calls.unknown:
-            call_results.reconcile_unknown_calls(turn)
-        if state.undo.queue and may_dispatch and not turn.on_hold:
-            compensation.advance(turn)
-        if state.ended:
-            if len(turn.events) == progress:
-                return
-            continue
-        while turn.queues.activatable and not turn.queues_dirty:
-            scheduler.activate_step(turn, turn.queues.activatable.popleft())
-        if turn.queues_dirty:
-            continue
-        if state.stopping:
-            completion.finish_stopping(turn)
-        elif (
-            state.planning.planners
-            or state.planning.delegations
-            or state.planning.proposal
-            or turn.queues.failed
-            or not turn.queues.blockers
-        ):
-            triggers.advance(turn)
-        if (left := seconds_left(turn)) is not None and left <= 0 and not turn.queues_dirty:
-            on_limit_reached(turn, "max_seconds")
-        if may_dispatch:
-            progress -= len(state.calls.all)
-            _dispatch_ready(turn)
-            progress += len(state.calls.all)  # nothing follows from a call's start
-        if len(turn.events) == progress and not (turn.queues_dirty or turn.queues.activatable):
-            return
+    while _advance_once(turn, may_dispatch):
+        pass
+
+
+def _advance_once(turn: TurnContext, may_dispatch: bool) -> bool:
+    """Returns whether more may follow."""
+    state, events_before = turn.state, len(turn.events)
+    if state.ended and state.started.plan_only:
+        return False
+    if turn.queues_dirty:
+        scheduler.rebuild(turn)
+    if state.paused:
+        return False
+    if state.calls.unknown:
+        unknown_outcomes.investigate(turn)
+    if state.undo.queue and may_dispatch and not turn.on_hold:
+        compensation.advance(turn)
+    if state.ended:
+        return len(turn.events) > events_before
+
+    queues, planning = turn.queues, state.planning
+    while queues.activatable and not turn.queues_dirty:
+        steps.activate_step(turn, queues.activatable.popleft())
+    if turn.queues_dirty:
+        return True
+    if state.stopping:
+        completion.finish_stopping(turn)
+    elif planning.planners or planning.delegations or planning.proposal or queues.failed or not queues.blockers:
+        triggers.advance(turn)
+    if (left := seconds_left(turn)) is not None and left <= 0 and not turn.queues_dirty:
+        on_limit_reached(turn, "max_seconds")
+
+    calls_before = len(state.calls.all)
+    if may_dispatch:
+        _dispatch_ready(turn)
+    starts = len(state.calls.all) - calls_before  # nothing follows from a call's start
+    return len(turn.events) - starts > events_before or turn.queues_dirty or bool(queues.activatable)
 
 
 def _dispatch_ready(turn: TurnContext) -> None:
-    state = turn.state
-    while turn.queues.timers and turn.queues.timers[0][0] <= turn.now and not turn.queues_dirty:
-        turn.make_ready(state.plan.tasks[heapq.heappop(turn.queues.timers)[1]])
-    slots = turn.config.budget.max_parallel
-    failures = len(turn.queues.failed)
-    while turn.queues.ready and len(state.calls.running) + len(turn.outstanding.tickets) < slots:
-        if turn.queues_dirty or turn.queues.activatable or len(turn.queues.failed) > failures or _is_on_hold(turn):
+    state, queues = turn.state, turn.queues
+    while queues.timers and queues.timers[0][0] <= turn.now and not turn.queues_dirty:
+        turn.make_ready(state.plan.tasks[heapq.heappop(queues.timers)[1]])
+    slots, failures = turn.config.budget.max_parallel, len(queues.failed)
+    while queues.ready and len(state.calls.running) + len(turn.outstanding.tickets) < slots:
+        if turn.queues_dirty or queues.activatable or len(queues.failed) > failures or _is_on_hold(turn):
             return
-        gate.dispatch(turn, state.plan.tasks[heapq.heappop(turn.queues.ready)[-1]])
+        dispatch(turn, state.plan.tasks[heapq.heappop(queues.ready)[-1]])

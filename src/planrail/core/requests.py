@@ -13,7 +13,7 @@ from planrail.core.events import (
     Topic,
     UndoEnded,
 )
-from planrail.core.execution import call_results, compensation
+from planrail.core.execution import compensation, unknown_outcomes, verification
 from planrail.core.execution.scheduler import fail
 from planrail.core.limits import cancel_planner, stop
 from planrail.core.state import Call, Task
@@ -52,7 +52,7 @@ def _continue(turn: TurnContext, request: RequestOpened, answer: Answered) -> No
 
 
 def _settle_call(turn: TurnContext, request: RequestOpened, answer: Answered) -> None:
-    call_results.settled(turn, _call_of(turn, request), by_person=True)
+    unknown_outcomes.settled(turn, _call_of(turn, request), by_person=True)
 
 
 def _take_as_undone_if_so(turn: TurnContext, request: RequestOpened, answer: Answered) -> None:
@@ -61,7 +61,8 @@ def _take_as_undone_if_so(turn: TurnContext, request: RequestOpened, answer: Ans
 
 
 def _accept_result(turn: TurnContext, request: RequestOpened, answer: Answered) -> None:
-    call_results.succeed(turn, _task_of(turn, request), _call_of(turn, request), (request.details or {})["reused"])
+    reused = (request.details or {})["reused"]
+    verification.end_with_call(turn, _task_of(turn, request), _call_of(turn, request), reused=reused)
 
 
 def _raise_limit(turn: TurnContext, request: RequestOpened, answer: Answered) -> None:

@@ -1,131 +1,26 @@
-"""What the core's modules share while they handle a turn: the state, its compiled setup, and the queues.
-
-Nothing here is stored. `scheduling.rebuild` derives the queues from the state, after a restart or any larger change.
-"""
+"""What the core's modules share while they handle a turn: the state, what is derived from it, and the turn's output."""
 
 import heapq
-from collections import deque
 from collections.abc import Container, Iterator, Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from planrail.checks.arguments import bind_inputs
-from planrail.checks.dependencies import Touches
-from planrail.core.call_equality import CallIndex, with_numbers_as_given
+from planrail.core.call_equality import CallIndex
 from planrail.core.commands import Command
-from planrail.core.events import Event, Json, RequestOpened, Topic
+from planrail.core.config import RunConfig
+from planrail.core.events import Event, RequestOpened, Topic
 from planrail.core.fold import apply
-from planrail.core.principals import requester
-from planrail.core.state import Call, RunState, Task
+from planrail.core.queues import Indexes, Outstanding, Queues, ReadyEntry
+from planrail.core.state import RunState, Task
 from planrail.core.topics import TOPICS
 from planrail.plans.document import Plan
-from planrail.plans.facts import Atom, Fact
-from planrail.plans.graph import Graph, Node
+from planrail.plans.graph import Graph
 from planrail.plans.references import MissingValue, Reference, is_known
-from planrail.policy.budget import Budget
-from planrail.policy.rules import Policy
-from planrail.tools.spec import ToolSpec
 
 
 class NoAlternative(LookupError):
     """None of the steps that a reference names has succeeded."""
-
-
-@dataclass(slots=True)
-class ResourceClaim:
-    """The resources of a call that is running, or of a task whose Resolve or Prepare is out."""
-
-    reads: list[str]
-    writes: list[str]
-    optimistic: bool
-    task: Task | None = None
-    only_compares: bool = False  # it looks at what an earlier, equal call rested on
-
-
-DEFAULT_POLICY, _DEFAULT_BUDGET = Policy.model_construct(), Budget.model_construct()
-_recent_specs: dict[int, tuple[Any, dict[str, ToolSpec]]] = {}
-
-
-def _compiled(tools: Any) -> dict[str, ToolSpec]:
-    """A runtime gives all its runs the same list, so they share its validators. An entry keeps its list's id in use."""
-    entry = _recent_specs.get(id(tools))
-    if entry is None:
-        if len(_recent_specs) >= 16:
-            _recent_specs.clear()
-        entry = _recent_specs[id(tools)] = (tools, {data["name"]: ToolSpec.from_dict(data) for data in tools})
-    return entry[1]
-
-
-class RunConfig:
-    def __init__(self, state: RunState) -> None:
-        setup = state.setup
-        self.specs = _compiled(setup.get("tools", ()))
-        limits = {**setup.get("budget", {}), **state.raised_limits}
-        self.policy = Policy.model_validate(setup["policy"]) if setup.get("policy") else DEFAULT_POLICY
-        self.budget = Budget.model_validate(limits) if limits else _DEFAULT_BUDGET
-        self.principal = requester(state)
-        self.folder: str = setup.get("folder", "/")
-        self.versioned = {"file", "git", *setup.get("schemes", ())}
-        self.probed: set[str] = set(setup.get("probes", ()))
-        self.resolving: set[str] = set(setup.get("resolving", ()))  # tools whose validators may change arguments
-        # By tool, what its partial binds and conditions read. A runtime with no policy does not know what rules read.
-        first, latest = state.first_setup.get("bound", {}), setup.get("bound", {})
-        self.bound: dict[str, Json] = {tool: first.get(tool, {}) | latest.get(tool, {}) for tool in first | latest}
-        self.planners: list[str] = setup.get("planners", [])
-        self.workers: dict[str, list[str]] = setup.get("workers", {})  # the tools that each is limited to
-
-    def for_conditions(self, tool: str, requested: Json | None, arguments: Json) -> Json:
-        """A call's arguments as rules and criteria read them."""
-        readable: Json = arguments if requested is None else with_numbers_as_given(requested, arguments)
-        return self.bound[tool] | readable if tool in self.bound else readable
-
-
-@dataclass(slots=True)
-class Queues:
-    """Where each unfinished step or item waits. `scheduler.rebuild` derives all of it from the state."""
-
-    priority: dict[str, float] = field(default_factory=dict)  # by step
-    blockers: dict[str, int] = field(default_factory=dict)  # for each step not yet ended, how many it still waits for
-    activatable: deque[Node] = field(default_factory=deque)  # all that they wait for has ended
-    ready: list[tuple[float, int, int, str]] = field(default_factory=list)  # a heap of tasks for the gate
-    timers: list[tuple[float, str]] = field(default_factory=list)  # a heap of tasks that wait to try again
-    parked: list[Task] = field(default_factory=list)  # until some call ends
-    failed: list[Task] = field(default_factory=list)  # required steps, for a planner to repair
-    open_steps: list[Node] = field(default_factory=list)  # for a planner to expand
-    # By for_each step:
-    lists: dict[str, list[Any]] = field(default_factory=dict)
-    items_due: dict[str, deque[Task]] = field(default_factory=dict)  # held back by its max_parallel
-    items_left: dict[str, int] = field(default_factory=dict)
-
-
-@dataclass(slots=True)
-class Indexes:
-    """What the gate looks up about the plan. It is derived with the queues."""
-
-    watched: dict[str, frozenset[str]] = field(default_factory=dict)  # by step: what it or its ancestors read
-    touches: Touches = field(default_factory=Touches)
-    pending_effects: dict[Fact, list[Call]] = field(default_factory=dict)  # of calls whose tasks have not ended
-    outdated_bases: dict[str, str | None] = field(default_factory=dict)  # by step
-
-
-@dataclass(slots=True)
-class Outstanding:
-    """What this driver has asked of the shell. A ticket pairs a command with its answer."""
-
-    last_ticket: int = 0
-    tickets: dict[int, ResourceClaim] = field(default_factory=dict)  # tasks' Resolve and Prepare commands
-    fact_ticket: int | None = None
-    undo_ticket: int | None = None
-    planner_turn: int | None = None
-    reconciling: set[int] = field(default_factory=set)  # ids of calls
-    reconciled: set[int] = field(default_factory=set)
-    stopped_calls: set[int] = field(default_factory=set)
-    fresh_facts: set[Atom] = field(default_factory=set)  # probed since a call last ended
-
-    def new_ticket(self) -> int:
-        self.last_ticket += 1
-        return self.last_ticket
 
 
 class TurnContext:
@@ -150,12 +45,12 @@ class TurnContext:
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
-        return _bound(self.graph.plan.inputs, self.state.objective.inputs)
+        return _known_inputs(self.state.plan.header.get("inputs", {}), self.state.objective.inputs)
 
     @cached_property
     def callers_inputs(self) -> dict[str, Any]:
         """As whoever started the run gave and declared them: no planner has had a hand in these."""
-        return _bound(self.state.plan.callers_declarations, self.state.started.inputs or {})
+        return _known_inputs(self.state.plan.callers_declarations, self.state.started.inputs or {})
 
     @cached_property
     def cleanup(self) -> set[str]:
@@ -194,8 +89,10 @@ class TurnContext:
         if task.not_before > self.now:
             heapq.heappush(self.queues.timers, (task.not_before, task.key))
         else:
-            rank = self.graph.nodes[task.step].rank
-            heapq.heappush(self.queues.ready, (-self.queues.priority[task.step], rank, task.index or 0, task.key))
+            heapq.heappush(self.queues.ready, self.ready_entry(task))
+
+    def ready_entry(self, task: Task) -> ReadyEntry:
+        return -self.queues.priority[task.step], self.graph.nodes[task.step].rank, task.index or 0, task.key
 
     def abandons(self, step: str) -> bool:
         """Whether the run is stopping in a way that leaves this step out."""
@@ -234,7 +131,7 @@ class TurnContext:
         return {"inputs": self.inputs, "steps": _Results(steps), "states": _States(steps), **more}
 
 
-def _bound(declared: Mapping[str, dict[str, Any]], given: Mapping[str, Any]) -> dict[str, Any]:
+def _known_inputs(declared: Mapping[str, dict[str, Any]], given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in bind_inputs(declared, given)[0].items() if is_known(value)}
 
 

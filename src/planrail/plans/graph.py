@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from planrail.documents.files import Place
 from planrail.documents.shapes import Fault
@@ -15,11 +15,27 @@ from planrail.plans.document import Assumption, Plan, Step
 from planrail.plans.facts import Fact, parse_fact
 from planrail.text import shorten
 
+NodeKind = Literal[
+    "call",  # one call of a tool
+    "for_each",  # one for each item of a list
+    "open",  # a goal, which a planner has yet to expand, or to finish expanding
+    "expanded",  # a goal whose parts are all in the plan
+]
+
+
+def _kind_of(step: Step) -> NodeKind:
+    if step.for_each is not None:
+        return "for_each"
+    if step.tool is not None:
+        return "call"
+    return "open" if step.parts is None or step.partial else "expanded"
+
 
 @dataclass(slots=True, eq=False)
 class Node:
     step: Step
     id: str
+    kind: NodeKind
     index: int  # in the document
     arguments: Any = None
     for_each: Any = None
@@ -66,7 +82,7 @@ class Graph:
         self.order = self._sort()
 
     def _compile(self, step: Step, index: int) -> Node:
-        node, place, faults_before = Node(step, step.id, index), ("steps", index), len(self.faults)
+        node, place, faults_before = Node(step, step.id, _kind_of(step), index), ("steps", index), len(self.faults)
         node.arguments = {k: self._template(v, ("steps", index, "arguments", k)) for k, v in step.arguments.items()}
         if step.for_each is not None or step.output is not None:
             node.for_each = self._template(step.for_each, (*place, "for_each"))
@@ -196,19 +212,8 @@ class Graph:
         """These steps and all their descendants."""
         return _reach([self.nodes[id] for id in ids], lambda node: node.followers)
 
-    def remaining_work(self, weight: Callable[[Node], float]) -> dict[str, float]:
-        """For each step, the weight of the heaviest chain that starts with it."""
-        ahead: dict[str, float] = {}
-        for node in reversed(self.order):
-            heaviest = 0.0
-            for later in node.followers:
-                if (chain := ahead.get(later.id, 0)) > heaviest:
-                    heaviest = chain
-            ahead[node.id] = weight(node) + heaviest
-        return ahead
-
     def critical_path(self, weight: Callable[[Node], float]) -> list[str]:
-        ahead = self.remaining_work(weight)
+        ahead = remaining_work(self.order, weight)
         path: list[str] = []
         choices = self.order
         while choices:
@@ -227,6 +232,18 @@ class Graph:
                 groups.append([])
             groups[level].append(node.id)
         return groups
+
+
+def remaining_work(order: Sequence[Node], weight: Callable[[Node], float]) -> dict[str, float]:
+    """For each step, the weight of the heaviest chain that starts with it."""
+    ahead: dict[str, float] = {}
+    for node in reversed(order):
+        heaviest = 0.0
+        for later in node.followers:
+            if (chain := ahead.get(later.id, 0)) > heaviest:
+                heaviest = chain
+        ahead[node.id] = weight(node) + heaviest
+    return ahead
 
 
 def _terms(facts: Iterable[Fact]) -> list[Any]:

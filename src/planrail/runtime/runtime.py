@@ -14,9 +14,9 @@ from planrail import tracing, values
 from planrail.checks.plan import ANONYMOUS, PlanSource, parse_facts, starting_atoms
 from planrail.core import events as e
 from planrail.core.commands import AskPlanner
+from planrail.core.config import DEFAULT_POLICY
 from planrail.core.planner_api import Meter, Planner, as_document
 from planrail.core.state import ENDED, RunState
-from planrail.core.turn import DEFAULT_POLICY
 from planrail.core.view import Run, status_of, view
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, RunBusy

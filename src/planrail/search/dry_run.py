@@ -7,7 +7,7 @@ from typing import Any
 from planrail.checks.arguments import bind_inputs, build_arguments
 from planrail.checks.plan import parse_facts
 from planrail.checks.report import Diagnostic
-from planrail.core.execution.scheduler import first_unmet
+from planrail.core.execution.criteria import first_unmet
 from planrail.core.planner_api import OutOfBudget
 from planrail.core.state import RunState
 from planrail.core.view import view

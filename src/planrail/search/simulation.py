@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from planrail import values
 from planrail.checks.arguments import argument_faults
-from planrail.core.execution.scheduler import first_unmet
+from planrail.core.execution.criteria import first_unmet
 from planrail.core.planner_api import OutOfBudget
 from planrail.errors import InputError, PlanrailError, Refused, RetryableError, ToolFailed, describe
 from planrail.plans.facts import Atom

@@ -11,9 +11,9 @@ from typing import Any
 from planrail import values
 from planrail.checks.plan import check
 from planrail.checks.report import Report
+from planrail.core.config import DEFAULT_POLICY, RunConfig
 from planrail.core.events import RunStarted
 from planrail.core.state import RunState
-from planrail.core.turn import DEFAULT_POLICY, RunConfig
 from planrail.core.view import plain, view
 from planrail.documents.files import Document, parse_document
 from planrail.documents.shapes import validated

@@ -7,10 +7,13 @@ from planrail.checks.arguments import argument_faults, build_arguments
 from planrail.core.call_equality import call_digest, content_keys, with_generated_values_of
 from planrail.core.commands import Resolve
 from planrail.core.events import ArgumentsFixed, Json, Resolved, TaskEnded
+from planrail.core.execution.labels import argument_labels
 from planrail.core.execution.resolved_call import ResolvedCall
-from planrail.core.execution.scheduler import argument_labels, end_task, fail, listed_items
+from planrail.core.execution.scheduler import end_task, fail
+from planrail.core.execution.steps import listed_items
+from planrail.core.queues import ResourceClaim
 from planrail.core.state import Call, Task
-from planrail.core.turn import NoAlternative, ResourceClaim, TurnContext
+from planrail.core.turn import NoAlternative, TurnContext
 from planrail.plans.facts import Fact, fill_placeholders
 from planrail.plans.references import MissingValue
 from planrail.tools.spec import ToolSpec
@@ -51,7 +54,19 @@ def resolve(turn: TurnContext, task: Task, answer: Resolved | None) -> ResolvedC
     digest = call_digest(spec.name, spec.version, arguments)
     once = fill_placeholders(spec.once, arguments) if spec.once else None
     needs = spec.needs(arguments) if arguments is requested else _needs(turn, spec, requested, arguments)
-    return ResolvedCall(task, node, spec, unedited, requested, arguments, digest, labels, reads, writes, needs, once)
+    return ResolvedCall(
+        task=task,
+        spec=spec,
+        unedited=unedited,
+        requested=requested,
+        arguments=arguments,
+        digest=digest,
+        labels=labels,
+        reads=reads,
+        writes=writes,
+        needs=needs,
+        once=once,
+    )
 
 
 def _fixed(

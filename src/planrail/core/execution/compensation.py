@@ -5,10 +5,10 @@ from typing import Any
 
 from planrail.core import principals
 from planrail.core.commands import LOCK_WAIT, Prepare, StartCall, call_lock, once_lock
-from planrail.core.events import CallStarted, Prepared, RequestClosed, UndoEnded, UndoQueued
+from planrail.core.events import CallStarted, Prepared, RequestClosed, UndoCause, UndoEnded, UndoQueued
 from planrail.core.execution import once
 from planrail.core.execution.approvals import why_insufficient
-from planrail.core.execution.staleness import affected_by
+from planrail.core.execution.contention import affected_by
 from planrail.core.execution.verdicts import evaluate_policy
 from planrail.core.limits import stop
 from planrail.core.state import Call
@@ -27,9 +27,9 @@ def can_undo(turn: TurnContext, call: Call) -> bool:
     return bool(spec and spec.can_undo and call.intent.snapshots and all(call.intent.snapshots.values()))
 
 
-def queue_everything(turn: TurnContext, cause: str) -> None:
+def queue_everything(turn: TurnContext, cause: UndoCause) -> None:
     calls = [call.id for call in turn.state.calls.possibly_in_effect() if can_undo(turn, call)]
-    turn.emit(UndoQueued(calls, "rollback" if cause == "rollback" else "failure"))
+    turn.emit(UndoQueued(calls, cause))
 
 
 def advance(turn: TurnContext, prepared: Prepared | None = None) -> bool:
@@ -41,7 +41,7 @@ def advance(turn: TurnContext, prepared: Prepared | None = None) -> bool:
     if not state.undo.queue or state.calls.running or in_doubt or turn.outstanding.undo_ticket is not None:
         return False
     call = state.calls.all[state.undo.queue[-1]]
-    if not _is_cleared(turn, call):
+    if not _may_undo_now(turn, call):
         return False
     original, may_be_running = call.intent, _may_be_running(turn, call)
     if prepared and prepared.error:
@@ -58,13 +58,21 @@ def advance(turn: TurnContext, prepared: Prepared | None = None) -> bool:
         return False
     approval = call.request.id if call.request and call.request.status == "granted" else None
     intent = CallStarted(
-        len(state.calls.all), original.task, original.tool, original.arguments, digest(["undo", call.id]), original.version,
-        side_effects=True, writes=original.writes, approval=approval, undoes=call.id, resolved=original.resolved,
-    )  # fmt: skip
-    turn.emit(intent)
-    turn.commands.append(
-        StartCall(state.calls.all[-1], prepared.ticket if prepared else None, affected_by(turn, intent), call)
+        call=len(state.calls.all),
+        task=original.task,
+        tool=original.tool,
+        arguments=original.arguments,
+        digest=digest(["undo", call.id]),
+        version=original.version,
+        side_effects=True,
+        writes=original.writes,
+        approval=approval,
+        undoes=call.id,
+        resolved=original.resolved,
     )
+    turn.emit(intent)
+    ticket = prepared.ticket if prepared else None
+    turn.commands.append(StartCall(state.calls.all[-1], ticket, watch=affected_by(turn, intent), undoes=call))
     return True
 
 
@@ -75,7 +83,7 @@ def _may_be_running(turn: TurnContext, call: Call) -> bool:
     return bool(turn.state.calls.stragglers.get(call.intent.digest))
 
 
-def hear_late_report(turn: TurnContext, call: Call) -> None:
+def on_late_report(turn: TurnContext, call: Call) -> None:
     """What a person was asked about undoing the call, while it still ran, no longer applies."""
     while call.counted_in:
         call = call.counted_in
@@ -83,7 +91,7 @@ def hear_late_report(turn: TurnContext, call: Call) -> None:
         turn.emit(RequestClosed(call.request.id, "void: the call has now reported"))
 
 
-def _is_cleared(turn: TurnContext, call: Call) -> bool:
+def _may_undo_now(turn: TurnContext, call: Call) -> bool:
     """An undo that a planner brought about passes the tool's own risk gate. One in doubt goes to a person."""
     state, request, intent = turn.state, call.request, call.intent
     topic = request.opened.topic if request and request.status != "void" else None
@@ -103,10 +111,15 @@ def _is_cleared(turn: TurnContext, call: Call) -> bool:
         cause = "rollback" if state.undo.cause == "rollback" else "revised plan"
         message = f"The {cause} undoes this call of {intent.tool}, and {verdict.reason}. {doubt}"
         turn.open_request(
-            "undo_gate", message.strip(),
-            **_about(call), version=intent.version, risk=spec.risk, approvers=verdict.approvers,
-            roles=list(verdict.roles) or None, ttl=turn.config.policy.approval_ttl,
-        )  # fmt: skip
+            "undo_gate",
+            message.strip(),
+            **_about(call),
+            version=intent.version,
+            risk=spec.risk,
+            approvers=verdict.approvers,
+            roles=list(verdict.roles) or None,
+            ttl=turn.config.policy.approval_ttl,
+        )
     elif doubt:
         choices = "Approve to undo it regardless, resolve it as happened if nothing is left to undo, or reject to stop."
         turn.open_request("undo", f"{doubt} {choices}", **_about(call), roles=roles_of(turn, call) or None)

@@ -6,8 +6,9 @@ from planrail.checks.plan import parse_facts
 from planrail.checks.report import Diagnostic
 from planrail.core.events import ProposalTaken, RunEnded
 from planrail.core.execution import compensation, subplans
+from planrail.core.execution.criteria import first_unmet
 from planrail.core.execution.probes import unmet_now
-from planrail.core.execution.scheduler import fail, first_unmet
+from planrail.core.execution.scheduler import fail
 from planrail.core.limits import stop
 from planrail.core.planner_api import Decision
 from planrail.core.turn import TurnContext

@@ -4,6 +4,7 @@ from planrail import values
 from planrail.core.call_equality import call_digest
 from planrail.core.commands import MarkOnce
 from planrail.core.events import Json
+from planrail.core.execution.gate_outcomes import AlreadyDone, GateOutcome, Pending, Refused
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.state import Call
 from planrail.core.turn import TurnContext
@@ -52,7 +53,7 @@ def _requested(tool: str, arguments: Json) -> str:
     return values.digest([tool, arguments])
 
 
-def is_same_call(record: Json, call: ResolvedCall) -> bool:
+def _is_same_call(record: Json, call: ResolvedCall) -> bool:
     """Whatever the tool's version, and whatever ids were generated for it."""
     if record["digest"] in (call.digest, call_digest(call.spec.name, call.spec.version, call.requested)):
         return True
@@ -64,7 +65,7 @@ def own_call(turn: TurnContext, record: Json) -> Call | None:
     return turn.state.calls.all[record["call"]] if is_own else None
 
 
-def may_repeat(turn: TurnContext, record: Json, call: ResolvedCall) -> bool:
+def _may_repeat(turn: TurnContext, record: Json, call: ResolvedCall) -> bool:
     """An equal idempotent call may, if the effect is in doubt or its own task is polling."""
     if not (call.spec.idempotent and record["digest"] == call.digest):
         return False
@@ -74,7 +75,7 @@ def may_repeat(turn: TurnContext, record: Json, call: ResolvedCall) -> bool:
 
 def inherited(turn: TurnContext, call: ResolvedCall, record: Json | None) -> Json | None:
     """The record to put back if this attempt turns out to have done nothing."""
-    if record is None or not may_repeat(turn, record, call):
+    if record is None or not _may_repeat(turn, record, call):
         return None
     if record["run"] != turn.state.id:
         return record
@@ -82,21 +83,48 @@ def inherited(turn: TurnContext, call: ResolvedCall, record: Json | None) -> Jso
     return _left_by_another_run(attempts) if attempts else None
 
 
-def answer_on(record: Json, call: ResolvedCall) -> Json | None:
+def obstacle(turn: TurnContext, call: ResolvedCall, record: Json, roles: tuple[str, ...]) -> GateOutcome | None:
+    """What the key's record means for the call. None if the call may go ahead."""
+    key, where = call.once or "", f'step "{record["step"]}" of run {record["run"]}'
+    if record["tenant"] != turn.state.tenant:  # neither its run nor its result may be shown
+        return Refused("once", f"{key} is taken by a run of another tenant")
+    if _may_repeat(turn, record, call):
+        return None
+    if not record["done"] and (said := _answer_on(record, call)):
+        if not said["happened"]:
+            return None
+        record = record | {"done": True, "result": said["result"]}
+        turn.commands.append(MarkOnce(key, record, takes_over=True))
+    if record["done"]:
+        if _is_same_call(record, call):
+            return AlreadyDone(record)
+        return Refused("once", f"{key} has already been done, with other arguments, by {where}")
+    if record.get("ended") and record["run"] != turn.state.id:
+        _ask_about(turn, record, call, roles)
+        return Pending()
+    return Refused("once", f"{key} is taken by {where}, whose outcome is unknown; resume that run, and answer it")
+
+
+def _answer_on(record: Json, call: ResolvedCall) -> Json | None:
     """What a person has said of this very attempt."""
     said = call.task.once_answer
     return said if said and (said["run"], said["call"]) == (record["run"], record.get("call")) else None
 
 
-def ask_about(turn: TurnContext, record: Json, call: ResolvedCall, roles: tuple[str, ...]) -> None:
-    other = "" if is_same_call(record, call) else ", with other arguments,"
+def _ask_about(turn: TurnContext, record: Json, call: ResolvedCall, roles: tuple[str, ...]) -> None:
+    other = "" if _is_same_call(record, call) else ", with other arguments,"
     doubt = "failed, and may or may not have taken effect"
     if "undone_by" in record:
         doubt = f"took effect, and may or may not still stand: run {record['undone_by']} has undone its own attempt"
     where = f'step "{record["step"]}" of run {record["run"]}'
     message = f"{call.once} is taken by {where}. Its call{other} {doubt}. Find out, then say which."
     turn.open_request(
-        "once", message, task=call.task.key, tool=call.spec.name, arguments=call.arguments,
-        risk=call.spec.risk, roles=list(roles) or None,
+        "once",
+        message,
+        task=call.task.key,
+        tool=call.spec.name,
+        arguments=call.arguments,
+        risk=call.spec.risk,
+        roles=list(roles) or None,
         details={"key": call.once, **{name: record[name] for name in ("run", "step", "call")}},
-    )  # fmt: skip
+    )

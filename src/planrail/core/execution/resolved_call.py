@@ -5,7 +5,6 @@ from typing import Any
 
 from planrail.core.state import Task
 from planrail.plans.facts import Fact, fill_placeholders
-from planrail.plans.graph import Node
 from planrail.policy.rules import Label
 from planrail.tools.spec import ToolSpec
 
@@ -13,7 +12,6 @@ from planrail.tools.spec import ToolSpec
 @dataclass(slots=True)
 class ResolvedCall:
     task: Task
-    node: Node
     spec: ToolSpec
     unedited: dict[str, Any]  # as the plan gives them
     requested: dict[str, Any]  # with an approver's edits

@@ -3,11 +3,12 @@
 from planrail.core.call_equality import content_keys, have_other_generated_values
 from planrail.core.commands import Prepare
 from planrail.core.events import CallReopened, Prepared
-from planrail.core.execution import call_results, probes
+from planrail.core.execution import probes, verification
 from planrail.core.execution.resolved_call import ResolvedCall
-from planrail.core.execution.scheduler import fail
+from planrail.core.execution.scheduler import fail, park
+from planrail.core.queues import ResourceClaim
 from planrail.core.state import Call, Task
-from planrail.core.turn import ResourceClaim, TurnContext
+from planrail.core.turn import TurnContext
 from planrail.text import listed
 from planrail.tools.resources import display, first_overlap
 
@@ -30,7 +31,7 @@ def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) 
         return True
     equal = turn.call_index.equal_to(keys, call.spec.name, call.requested, call.arguments)
     if _must_wait_for_outcome(turn, call, equal):
-        turn.queues.parked.append(task)
+        park(turn, task)
         return True
     if task.attempts or task.on_change == "redo":
         return False
@@ -45,7 +46,7 @@ def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) 
             return False
         _ask_whether_to_repeat(turn, task, earlier, doubt)
     elif is_kept or not (expected := earlier.versions_after()):
-        call_results.verify(turn, task, earlier, reused=True)
+        verification.verify(turn, task, earlier, reused=True)
     elif compared is None:
         ticket = turn.outstanding.new_ticket()
         turn.outstanding.tickets[ticket] = ResourceClaim(list(expected), [], False, task, only_compares=True)
@@ -114,7 +115,8 @@ def _reusable(turn: TurnContext, call: ResolvedCall, step: Task, equal: list[Cal
         elif not earlier.passed:
             return None if spec.idempotent else earlier
         elif not spec.has_side_effects:
-            looks_again = step.appended or call.node.step.poll or state.calls.last_effect > earlier.id
+            polls = turn.graph.nodes[task.step].step.poll
+            looks_again = step.appended or polls or state.calls.last_effect > earlier.id
             return None if looks_again else earlier
         elif spec.idempotent and (step.appended or _is_overwritten(turn, call, earlier)):
             continue
@@ -166,12 +168,12 @@ def _reuse_if_unchanged(
         chains = turn.state.resources.own_writes
         changed = [n for n in changed if not (n in chains and chains[n].leads(expected[n], now.get(n), earlier.id + 1))]
     if not changed:
-        call_results.verify(turn, task, earlier, reused=True)
+        verification.verify(turn, task, earlier, reused=True)
     elif _is_lasting(earlier, call):
         names = listed(display(name, turn.config.folder) for name in changed)
         _ask_whether_to_repeat(turn, task, earlier, f"{names} has changed since")
     else:
-        call_results.defer(turn, task, "changed")
+        verification.defer(turn, task, "changed")
 
 
 def _ask_whether_to_repeat(turn: TurnContext, task: Task, earlier: Call, what: str) -> None:

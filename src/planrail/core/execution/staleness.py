@@ -1,25 +1,38 @@
 """Work that rests on a resource which has since changed is redone, as a build system would redo it."""
 
-from planrail.core.events import CallStarted, WentStale
-from planrail.core.execution.scheduler import upstream_reads
+from planrail.core.events import WentStale
 from planrail.core.limits import stop
+from planrail.core.state import Task
 from planrail.core.turn import TurnContext
 from planrail.plans.facts import Fact
 from planrail.plans.graph import Node
 from planrail.text import listed
-from planrail.tools.resources import PATH_SCHEMES, display, first_overlap, scheme_of
+from planrail.tools.resources import display, scheme_of
 
 MAX_REFRESHES = 5  # in a row, with no word from a person
 
 
+def note_reads(turn: TurnContext, node: Node, step: Task) -> None:
+    if turn.state.resources.readers:
+        inherited = _upstream_reads(turn, node)
+        turn.indexes.watched[node.id] = inherited if inherited.issuperset(step.reads) else inherited.union(step.reads)
+
+
+def _upstream_reads(turn: TurnContext, node: Node) -> frozenset[str]:
+    """Steps share one set where they can, so that a long chain does not copy it at each step."""
+    sets = {id(reads): reads for step in node.follows if (reads := turn.indexes.watched.get(step))}
+    return sets.popitem()[1] if len(sets) == 1 else frozenset().union(*sets.values())
+
+
 def to_watch(turn: TurnContext, node: Node, needs: list[Fact]) -> list[str]:
     """What the step's ancestors read, and what the steps that gave its preconditions rest on."""
-    if not turn.state.resources.readers:
-        return []
-    watched = upstream_reads(turn, node)
+    watched = _upstream_reads(turn, node)
     for supplier in _suppliers(turn, needs):
         watched = watched.union(turn.indexes.watched.get(supplier.id, ()))
-    return sorted(name for name in watched if scheme_of(name) in turn.config.versioned)
+    if turn.indexes.last_watched[0] != watched:  # the items of a list, and often many steps, watch the same ones
+        in_order = sorted(name for name in watched if scheme_of(name) in turn.config.versioned)
+        turn.indexes.last_watched = watched, in_order
+    return turn.indexes.last_watched[1]
 
 
 def _suppliers(turn: TurnContext, needs: list[Fact]) -> list[Node]:
@@ -33,7 +46,9 @@ def redo_stale_work(turn: TurnContext, node: Node, needs: list[Fact], versions: 
     changed: dict[str, None] = {}
     for resource, version in versions.items():
         for seen, readers in turn.state.resources.readers.get(resource, {}).items():
-            for reader in map(graph.nodes.__getitem__, readers if seen != version else ()):
+            if seen == version:
+                continue
+            for reader in (graph.nodes[id] for id in readers):
                 if any(reader is end or graph.precedes(reader, end) for end in (node, *_suppliers(turn, needs))):
                     stale.add(reader.id)
                     changed[resource] = None
@@ -47,14 +62,3 @@ def redo_stale_work(turn: TurnContext, node: Node, needs: list[Fact], versions: 
     turn.emit(WentStale([other.id for other in graph.order if other.id in affected], list(changed)))
     turn.queues_dirty = True
     return True
-
-
-def affected_by(turn: TurnContext, intent: CallStarted) -> list[str]:
-    """The versioned resources that this call's declared writes may change."""
-    writes = [name for name in intent.writes or () if scheme_of(name) in turn.config.versioned]
-    if not any(scheme_of(name) in PATH_SCHEMES for name in writes):
-        return writes
-    index = turn.state.resources.read_paths
-    read = [name for write in writes if index for name in index.overlapping(write)]
-    read += [name for name in intent.versions or () if first_overlap([name], writes)]
-    return list(dict.fromkeys([*writes, *read]))

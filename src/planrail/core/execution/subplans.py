@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from planrail.checks.report import Diagnostic
 from planrail.core.execution.verdicts import rule_variables
@@ -10,6 +11,13 @@ from planrail.core.turn import TurnContext
 from planrail.plans.document import Step
 from planrail.policy.rules import judge
 from planrail.text import suggest
+
+
+class Exhausted(NamedTuple):
+    """An open step whose own budget leaves no room."""
+
+    step: str
+    reason: str
 
 
 def owner(state: RunState, id: str) -> str | None:
@@ -65,10 +73,9 @@ def remaining_budget(state: RunState, open_step: str | None, limit: str) -> tupl
     return min(found, key=lambda entry: entry[0], default=None)
 
 
-def exhausted_budget(state: RunState, id: str | None, limits: Iterable[str]) -> tuple[str, str] | None:
-    """A step whose own budget leaves no room, and the reason in words."""
+def exhausted_budget(state: RunState, id: str | None, limits: Iterable[str]) -> Exhausted | None:
     for limit in limits:
         if (found := remaining_budget(state, id, limit)) and found[0] <= 0:
             allowed = state.plan.definitions[found[1]]["budget"][limit]
-            return found[1], f'the {limit} ({allowed}) of step "{found[1]}" is used up'
+            return Exhausted(found[1], f'the {limit} ({allowed}) of step "{found[1]}" is used up')
     return None

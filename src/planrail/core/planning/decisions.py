@@ -10,7 +10,7 @@ from planrail.checks.situation import Situation
 from planrail.checks.structure import Structure
 from planrail.core.events import Decided, PlanAccepted, ProposalRefused, ProposalTaken, RunEnded, UndoQueued
 from planrail.core.execution import completion, probes, subplans
-from planrail.core.execution.approvals import request_plan_approval
+from planrail.core.execution.plan_approvals import request_plan_approval
 from planrail.core.limits import on_limit_reached, stop
 from planrail.core.planner_api import Decision, without_remarks
 from planrail.core.planning.patches import edit_for
@@ -129,7 +129,7 @@ def _stop_repeating(turn: TurnContext, detail: str, open_step: str | None) -> No
 def _consider_plan(turn: TurnContext, decision: Decision, expanding: str | None) -> None:
     state = turn.state
     if not _is_completion(decision) and (spent := subplans.exhausted_budget(state, expanding, ["max_steps"])):
-        return completion.give_up(turn, spent[1], expanding)
+        return completion.give_up(turn, spent.reason, expanding)
     proposed, remove, found = edit_for(turn, decision, expanding)
     if proposed is None:
         return refuse(turn, found)

@@ -109,9 +109,9 @@ def _ask(turn: TurnContext, trigger: str, *, repair: bool) -> None:
     own = state.planning.delegations.get(open_step or "")
     limits = ["max_decisions", *["max_replans"] * repair, *["max_steps"] * (trigger == "failure")]
     if own and (spent := subplans.exhausted_budget(state, open_step, limits)):
-        whole = own.step if state.plan.steps[spent[0]].state in ENDED else spent[0]
+        whole = own.step if state.plan.steps[spent.step].state in ENDED else spent.step
         cause = f" {state.planning.refusals[-1]['diagnostics'][0]['message']}" if trigger == "refused" else ""
-        return completion.give_up(turn, f"{spent[1][0].upper()}{spent[1][1:]}.{cause}", whole)
+        return completion.give_up(turn, f"{spent.reason[0].upper()}{spent.reason[1:]}.{cause}", whole)
     if limit := _limit_on_asking(turn, trigger, repair, open_step):
         cause = (
             state.planning.refusals[-1]["diagnostics"][0]["message"]

@@ -11,7 +11,7 @@ from typing import Literal
 
 RunPhase = Literal["pending", "executing", "waiting_human"]  # until the run has ended
 RUN_PHASES: dict[RunPhase, set[RunPhase]] = {
-    "pending": {"executing"},  # a driver takes it
+    "pending": {"executing", "waiting_human"},  # a driver takes it; or an answer has led straight to a new request
     "executing": {"pending", "waiting_human"},  # the driver leaves; only a person can move it on
     "waiting_human": {"pending", "executing"},  # its last request is answered; a driver looks again
 }

@@ -15,9 +15,9 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import PollerBehaviorSimpleMaximum, UnsandboxedWorkflowRunner
 from temporalio.worker import Worker as Poller
 
+from planrail.core.config import RunConfig
 from planrail.core.events import CancelRequested, Woke
 from planrail.core.state import RunState
-from planrail.core.turn import RunConfig
 from planrail.errors import InputError, RunBusy, StoreError, describe
 from planrail.journal.index import WORKERS
 from planrail.journal.records import History

@@ -1,0 +1,48 @@
+"""A run's recorded setup, read into the objects that the core works with."""
+
+from typing import Any
+
+from planrail.core.call_equality import with_numbers_as_given
+from planrail.core.events import Json
+from planrail.core.principals import requester
+from planrail.core.state import RunState
+from planrail.policy.budget import Budget
+from planrail.policy.rules import Policy
+from planrail.tools.spec import ToolSpec
+
+DEFAULT_POLICY, _DEFAULT_BUDGET = Policy.model_construct(), Budget.model_construct()
+_recent_specs: dict[int, tuple[Any, dict[str, ToolSpec]]] = {}
+
+
+def _compiled(tools: Any) -> dict[str, ToolSpec]:
+    """A runtime gives all its runs the same list, so they share its validators. An entry keeps its list's id in use."""
+    entry = _recent_specs.get(id(tools))
+    if entry is None:
+        if len(_recent_specs) >= 16:
+            _recent_specs.clear()
+        entry = _recent_specs[id(tools)] = (tools, {data["name"]: ToolSpec.from_dict(data) for data in tools})
+    return entry[1]
+
+
+class RunConfig:
+    def __init__(self, state: RunState) -> None:
+        setup = state.setup
+        self.specs = _compiled(setup.get("tools", ()))
+        limits = {**setup.get("budget", {}), **state.raised_limits}
+        self.policy = Policy.model_validate(setup["policy"]) if setup.get("policy") else DEFAULT_POLICY
+        self.budget = Budget.model_validate(limits) if limits else _DEFAULT_BUDGET
+        self.principal = requester(state)
+        self.folder: str = setup.get("folder", "/")
+        self.versioned = {"file", "git", *setup.get("schemes", ())}
+        self.probed: set[str] = set(setup.get("probes", ()))
+        self.resolving: set[str] = set(setup.get("resolving", ()))  # tools whose validators may change arguments
+        # By tool, what its partial binds and conditions read. A runtime with no policy does not know what rules read.
+        first, latest = state.first_setup.get("bound", {}), setup.get("bound", {})
+        self.bound: dict[str, Json] = {tool: first.get(tool, {}) | latest.get(tool, {}) for tool in first | latest}
+        self.planners: list[str] = setup.get("planners", [])
+        self.workers: dict[str, list[str]] = setup.get("workers", {})  # the tools that each is limited to
+
+    def for_conditions(self, tool: str, requested: Json | None, arguments: Json) -> Json:
+        """A call's arguments as rules and criteria read them."""
+        readable: Json = arguments if requested is None else with_numbers_as_given(requested, arguments)
+        return self.bound[tool] | readable if tool in self.bound else readable

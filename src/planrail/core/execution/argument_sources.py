@@ -1,0 +1,90 @@
+"""Where a step's arguments came from: a person, another step's result, or a planner's own writing."""
+
+from typing import Any
+
+from planrail import values
+from planrail.checks.risk import is_stated
+from planrail.core.state import RunState, Task
+from planrail.core.turn import TurnContext
+from planrail.plans.references import Path, references
+from planrail.text import brief
+
+UNSOURCED = "written by the planner; in neither the goal nor the inputs"
+
+
+def _said(state: RunState) -> dict[str, str]:
+    """All that people have told the run, by where they said it."""
+    return {
+        "the goal": state.objective.goal,
+        **{f"the input {name}": values.dumps(value) for name, value in state.objective.inputs.items()},
+        "a constraint": " ".join(state.objective.constraints),
+        "an answer": values.dumps([answer["answer"] for answer in state.objective.answers]),
+    }
+
+
+def outdated_basis(turn: TurnContext, id: str) -> str | None:
+    """A step whose result has changed since a planner read it and wrote values of its own into this one."""
+    known = turn.indexes.outdated_bases
+    if id not in known:
+        known[id] = _outdated_basis(turn, turn.state.plan.steps[id])
+    return known[id]
+
+
+def _outdated_basis(turn: TurnContext, step: Task) -> str | None:
+    state, graph = turn.state, turn.graph
+    if not (step.proposed and step.went_stale):
+        return None
+    node = graph.nodes[step.key]
+    written = [node.arguments, node.for_each]
+    stated = " ".join([*_said(state).values(), *state.objective.inputs])
+    if not _holds_a_boolean(written) and is_stated(written, stated):
+        return None
+    for id, results in state.resources.stale_results.items():
+        if id in graph.nodes and graph.precedes(graph.nodes[id], node):
+            now = state.plan.steps[id].result
+            if any(step.written_in in old.versions and old.result != now for old in results):
+                return id
+    return None
+
+
+def _holds_a_boolean(template: Any) -> bool:
+    """No text can be shown to state one."""
+    if isinstance(template, dict | list):
+        return any(map(_holds_a_boolean, template.values() if isinstance(template, dict) else template))
+    return isinstance(template, bool)
+
+
+def sources(turn: TurnContext, task: Task, arguments: dict[str, Any]) -> dict[str, str]:
+    state, node, said = turn.state, turn.graph.nodes[task.step], _said(turn.state)
+    stated = " ".join([*said.values(), *state.objective.inputs])
+
+    def origin(path: Path) -> str:
+        if path.root == "item":
+            return f"item {task.index} of {', '.join(origins(node.for_each)) or 'the list in the plan'}"
+        if path.root == "inputs":
+            name = path.segments[0] if path.segments else "set"
+            is_invented = name in state.plan.planners_declarations and name not in state.objective.inputs
+            return f"a default that the planner wrote for the input {name}" if is_invented else f"the input {name}"
+        labels = ", ".join(sorted({label for label, _ in state.plan.steps[path.root].labels}))
+        return f"{path} ({labels})" if labels else str(path)
+
+    def origins(template: Any) -> list[str]:
+        return list(dict.fromkeys(origin(path) for reference in references(template) for path in reference.paths))
+
+    def source(name: str) -> str:
+        if name in (task.edits or ()):
+            return "an approver's edit"
+        if name not in node.arguments:
+            return "the tool's default"
+        found = origins(node.arguments[name])
+        if state.plan.steps[task.step].proposed and not is_stated(node.arguments[name], stated):
+            return ", ".join([*found, UNSOURCED])
+        if found or not state.plan.steps[task.step].proposed:
+            return ", ".join(found) or "the plan"
+        return next((at for at, text in said.items() if is_stated(node.arguments[name], text)), "the goal and inputs")
+
+    found = {name: source(name) for name in arguments}
+    for name, requested in (task.fixed.requested if task.fixed else {}).items():
+        if name in arguments and values.digest(requested) != values.digest(arguments[name]):
+            found[name] += f"; the tool's own types made it from {brief(requested, 72)}"
+    return found

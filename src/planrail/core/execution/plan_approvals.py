@@ -1,0 +1,82 @@
+"""A plan approval covers the calls whose arguments it showed."""
+
+from planrail import values
+from planrail.checks.report import CallPreview
+from planrail.core import principals
+from planrail.core.call_equality import call_digest, with_numbers_as_given
+from planrail.core.events import RequestClosed
+from planrail.core.execution.approvals import paths_have_moved
+from planrail.core.execution.resolved_call import ResolvedCall
+from planrail.core.turn import TurnContext
+from planrail.policy.rules import Verdict, label_concerns
+from planrail.text import count
+
+
+def request_plan_approval(turn: TurnContext, calls: list[CallPreview]) -> None:
+    """Asks for the first plan, and for a revision that adds or changes a risky call."""
+    state = turn.state
+    for request in list(state.requests.open_about_the_run.values()):
+        if request.opened.topic == "plan":
+            turn.emit(RequestClosed(request.id, "void: the plan was revised"))
+    risky = [call for call in calls if call.risk != "low" or call.approvers]
+    shown = [_digest_of_step(turn, call.step, call.tool) for call in risky]
+    new = [call.step for call, mark in zip(risky, shown, strict=True) if mark not in state.requests.approved_steps]
+    changes = [f'step "{id}" is new or changed' for id in dict.fromkeys(new)]
+    undo, last = state.plan.undoes_on_failure, state.requests.plan_approval
+    if last and risky and (last.opened.details or {})["undone_on_failure"] != undo:
+        changes.append("a failure will now undo what can be undone")
+    if last and not changes:
+        return
+    specs = turn.config.specs
+    covers: dict[str, list[str]] = {}
+    for call in risky:
+        if call.known:
+            covers.setdefault(call.step, []).append(call_digest(call.tool, specs[call.tool].version, call.arguments))
+    listing = [
+        {"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk}
+        | {"when": state.plan.definitions[call.step].get("when"), "asks_again": call.approvers > int(call.known)}
+        for call in risky
+    ]
+    turn.open_request(
+        "plan",
+        f"The plan needs approval: version {state.plan.version}, {count(len(risky), 'risky call')}.",
+        ttl=turn.config.policy.approval_ttl,
+        details={"calls": listing, "covers": covers, "shown": shown, "undone_on_failure": undo},
+        changes=changes if last else None,
+    )
+
+
+def renew_plan_approval(turn: TurnContext) -> None:
+    for request in list(turn.state.requests.open_about_the_run.values()):
+        if request.opened.topic == "plan" and request.expired(turn.now):
+            old, ttl = request.opened, turn.config.policy.approval_ttl
+            turn.emit(RequestClosed(old.id, "void: it has expired"))
+            turn.open_request(old.topic, old.message, ttl=ttl, details=old.details, changes=old.changes)
+
+
+def was_shown(turn: TurnContext, call: ResolvedCall) -> bool:
+    """A plan's request leaves out steps that have begun, and is withdrawn when the run starts to clean up."""
+    return _digest_of_step(turn, call.task.step, call.spec.name) in turn.state.requests.approved_steps
+
+
+def _digest_of_step(turn: TurnContext, id: str, tool: str) -> str:
+    return values.digest([id, tool, turn.state.plan.definitions[id]])
+
+
+def covering(turn: TurnContext, call: ResolvedCall, verdict: Verdict) -> str | None:
+    """The id of the plan approval, if it covers this call."""
+    state, task, spec = turn.state, call.task, call.spec
+    approval, step = state.requests.plan_approval, state.plan.steps[task.step]
+    if not approval or approval.expired(turn.now) or verdict.approvers > 1 or step.went_stale:
+        return None
+    details = approval.opened.details or {}
+    if details["undone_on_failure"] != state.plan.undoes_on_failure or paths_have_moved(turn, approval, call):
+        return None
+    as_planned = with_numbers_as_given(call.requested, call.arguments)
+    is_listed = call_digest(spec.name, spec.version, as_planned) in details["covers"].get(task.step, ())
+    has_roles = set(verdict.roles) <= principals.roles_now(state, approval, approval.approvals[0])
+    is_used = any(
+        other.intent.approval == approval.id and other.task.key == task.key and other.task is not task
+        for other in step.calls
+    )
+    return approval.id if is_listed and has_roles and not is_used and not label_concerns(spec, call.labels) else None
