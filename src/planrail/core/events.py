@@ -12,6 +12,7 @@ from typing import Any, Literal
 Json = dict[str, Any]
 RequestKind = Literal["approval", "plan_approval", "clarification", "unknown_outcome", "review"]
 DeferralReason = Literal["retry", "poll", "redo", "resume", "changed"]
+Scope = Literal["step", "rest", "plan"]  # how much of the plan a planner is asked to change
 UndoCause = Literal["revision", "failure", "rollback"]
 Topic = Literal[
     "call", "stale", "assumption", "once", "unknown", "undo_gate", "undo",
@@ -72,7 +73,7 @@ class Resumed(Observation):
 
 @dataclass(slots=True)
 class Submitted(Observation):
-    """It is left for a worker to take."""
+    """The run is left for a worker to take."""
 
 
 @dataclass(slots=True)
@@ -80,7 +81,7 @@ class Decided(Observation):
     turn: int
     decision: Any = None
     error: str | None = None
-    passing: bool = False  # the error may be gone on another try, as when a model is down
+    passing: bool = False  # the error is transient, as when a model is down
     exhausted: str | None = None  # the limit that stopped the planner
     usage: Json | None = None
     basis: Json | None = None  # the bundle, planner, models, tools and prompt that it came from
@@ -177,7 +178,7 @@ class Woke(Observation):
 class PlannerAsked(Event):
     turn: int
     trigger: str
-    scope: str
+    scope: Scope
     step: str | None = None  # the open step to expand
     repair: bool = False
     failed_plan: str | None = None  # the fingerprint of a plan that must not come again

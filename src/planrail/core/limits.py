@@ -13,7 +13,7 @@ _LIMIT_MODES: dict[str, StopMode] = {"max_steps": "halt", "max_cost": "halt", "m
 
 
 def stop(turn: TurnContext, reason: str, detail: str, mode: StopMode) -> None:
-    """The first reason stands, unless a person cancels. The mode only ever gets stricter."""
+    """The first reason is kept, unless a person cancels. The mode only ever gets stricter."""
     earlier = turn.state.stopping
     if turn.state.ended:
         return
@@ -74,12 +74,9 @@ def remaining_model_budget(turn: TurnContext) -> Meter | None:
 
 def seconds_left(turn: TurnContext) -> float | None:
     allowed, state = turn.config.budget.max_seconds, turn.state
-    if (
-        allowed is None
-        or state.ended
-        or (state.stopping and state.stopping.mode == "abort")
-        or turn.waits_on({"budget"})
-    ):
+    if allowed is None or state.ended or turn.waits_on({"budget"}):
+        return None
+    if state.stopping and state.stopping.mode == "abort":
         return None
     return allowed - state.usage.seconds
 
@@ -90,10 +87,10 @@ def stop_if_looping(turn: TurnContext, tool: str) -> None:
         return
     digest, outcome = trail[-1]
     if sum(other == outcome for _, other in turn.state.loops.outcomes[digest]) >= 3:
-        return stop(turn, "loop_detected", f"The same call of {tool} has had the same outcome three times.", "cleanup")
+        stop(turn, "loop_detected", f"The same call of {tool} has had the same outcome three times.", "cleanup")
+        return
     for period in range(2, min(_LONGEST_CYCLE, len(trail) // 2) + 1):
         if trail[-1] == trail[-1 - period] and trail[-period:] == trail[-2 * period : -period]:
-            return stop(
-                turn, "loop_detected", f"A cycle of {period} calls came round again with equal outcomes.", "cleanup"
-            )
-    return None
+            detail = f"A cycle of {period} calls came round again with equal outcomes."
+            stop(turn, "loop_detected", detail, "cleanup")
+            return

@@ -20,7 +20,7 @@ from planrail.core.execution import (
 from planrail.core.execution.dispatch import dispatch
 from planrail.core.fold import begin_turn
 from planrail.core.limits import cancel_planner, on_limit_reached, seconds_left, stop
-from planrail.core.planning import decisions, triggers
+from planrail.core.planning import proposed_plans, triggers
 from planrail.core.state import RunState
 from planrail.core.turn import TurnContext
 
@@ -93,7 +93,7 @@ def _resumed(turn: TurnContext, event: e.Resumed) -> None:
     turn.emit(event)
     turn.invalidate("config")
     if "policy" in (event.setup or ()):
-        decisions.ask_for_plan_approval_if_due(turn)
+        proposed_plans.ask_for_plan_approval_if_due(turn)
 
 
 def _interrupted(turn: TurnContext, event: e.Interrupted) -> None:

@@ -52,14 +52,25 @@ class Queues:
 
 
 @dataclass(slots=True)
+class ShownToPlanner:
+    """What went into the last planner's context, so that the next can start from there."""
+
+    views: dict[str, Any] = field(default_factory=dict)  # by step
+    unsettled: list[str] = field(default_factory=list)  # the steps whose views may yet change
+    calls_seen: int = 0
+    actions_not_passed: list[Call] = field(default_factory=list)  # of those, with nothing since to make them good
+
+
+@dataclass(slots=True)
 class Indexes:
-    """What the gate looks up about the plan. It is derived with the queues."""
+    """What is looked up about the plan. It is thrown away with the queues."""
 
     watched: dict[str, frozenset[str]] = field(default_factory=dict)  # by step: what it or its ancestors read
     last_watched: tuple[frozenset[str], list[str]] = field(default_factory=lambda: (frozenset(), []))  # and in order
     touches: Touches = field(default_factory=Touches)
     pending_effects: dict[Fact, list[Call]] = field(default_factory=dict)  # of calls whose tasks have not ended
     outdated_bases: dict[str, str | None] = field(default_factory=dict)  # by step
+    shown: ShownToPlanner = field(default_factory=ShownToPlanner)
 
 
 @dataclass(slots=True)

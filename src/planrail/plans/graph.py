@@ -1,7 +1,8 @@
 """A plan compiled for the check and the scheduler: templates parsed, and every dependency made explicit."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -79,7 +80,29 @@ class Graph:
         for node in self.nodes.values():
             self._link(node)
         self._link_assumptions()
-        self.order = self._sort()
+        self.order: list[Node] = []
+        self._ancestors: list[int] = []
+        self._sort(self.nodes.values())
+
+    def extend(self, steps: list[Step]) -> list[Node]:
+        """Adds steps that have passed the check, and that no earlier step names. Returns their nodes, in order."""
+        first, last_steps = len(self.order), self.last_steps
+        nodes = [self._compile(step, index) for index, step in enumerate(steps, len(self.plan.steps))]
+        self.plan.steps.extend(steps)
+        self.nodes |= {node.id: node for node in nodes}
+        for node in nodes:
+            self._link(node)
+        self._sort(nodes)
+        for node in self.order[first:]:
+            last_steps[node.id] = None
+            for id in node.follows:
+                last_steps.pop(id, None)
+        return self.order[first:]
+
+    @cached_property
+    def last_steps(self) -> OrderedDict[str, None]:
+        """The ids of the steps that none follows, in order."""
+        return OrderedDict.fromkeys(node.id for node in self.order if not node.followers)
 
     def _compile(self, step: Step, index: int) -> Node:
         node, place, faults_before = Node(step, step.id, _kind_of(step), index), ("steps", index), len(self.faults)
@@ -165,20 +188,20 @@ class Graph:
                     if id in self.nodes:
                         self._add(self.nodes[id], [verifier.id], needed=True)
 
-    def _sort(self) -> list[Node]:
-        """Dependencies first, and otherwise as written. Steps on or behind a cycle are left out."""
-        waiting = {id: len(node.follows) for id, node in self.nodes.items()}
-        ready = [(node.index, id) for id, node in self.nodes.items() if not node.follows]
-        order: list[Node] = []
+    def _sort(self, nodes: Collection[Node]) -> None:
+        """Adds them to the order: dependencies first, then as written. Any on or behind a cycle is left out."""
+        waiting = {node.id: len(node.follows) for node in nodes}
+        if self.order:
+            waiting = {node.id: sum(id in waiting for id in node.follows) for node in nodes}
+        ready = [(node.index, node.id) for node in nodes if not waiting[node.id]]
         while ready:
             node = self.nodes[heapq.heappop(ready)[1]]
-            node.rank = len(order)
-            order.append(node)
+            node.rank = len(self.order)
+            self.order.append(node)
             for follower in node.followers:
                 waiting[follower.id] -= 1
                 if not waiting[follower.id]:
                     heapq.heappush(ready, (follower.index, follower.id))
-        return order
 
     def cycles(self) -> Iterator[list[str]]:
         """Cycles that share no step, each listed so that a step waits for the next."""
@@ -193,11 +216,11 @@ class Graph:
             if node.id in trail:
                 yield list(trail)[trail[node.id] :]
 
-    @cached_property
+    @property
     def ancestors(self) -> list[int]:
         """By rank: a bit mask of the steps that end before this one starts, in every order."""
-        masks: list[int] = []
-        for node in self.order:
+        masks = self._ancestors
+        for node in self.order[len(masks) :]:
             mask = 0
             for id in node.follows:
                 rank = self.nodes[id].rank
@@ -232,6 +255,18 @@ class Graph:
                 groups.append([])
             groups[level].append(node.id)
         return groups
+
+
+def named_steps(steps: list[Step]) -> set[str]:
+    """Every id that these steps name, as a dependency, in a reference or in a condition."""
+    graph, named = Graph(Plan.model_construct(steps=steps)), set[str]()
+    for node in graph.nodes.values():
+        named.update(node.step.depends_on, node.step.after)
+        templates = [node.arguments, node.for_each, node.output, _terms(node.promises)]
+        named.update(path.root for reference in references.references(templates) for path in reference.paths)
+        for condition in node.conditions():
+            named.update(condition.names("steps") or (), condition.names("states") or ())
+    return named
 
 
 def remaining_work(order: Sequence[Node], weight: Callable[[Node], float]) -> dict[str, float]:

@@ -13,6 +13,11 @@ from planrail.policy.rules import judge
 from planrail.text import suggest
 
 
+class Remaining(NamedTuple):
+    step: str
+    amount: float
+
+
 class Exhausted(NamedTuple):
     """An open step whose own budget leaves no room."""
 
@@ -64,18 +69,18 @@ def forbidden_tools(turn: TurnContext, steps: Iterable[Step], open_step: str | N
             yield Diagnostic("unknown_planner", f'There is no planner "{step.planner}".', hint, step.id)
 
 
-def remaining_budget(state: RunState, open_step: str | None, limit: str) -> tuple[float, str] | None:
-    """The least that any enclosing step's own budget has left of a limit, and that step."""
+def remaining_budget(state: RunState, open_step: str | None, limit: str) -> Remaining | None:
+    """The least that any enclosing step's own budget has left of a limit."""
     found = []
     for part in state.delegations_over(open_step):
         if (allowed := state.plan.definitions[part.step].get("budget", {}).get(limit)) is not None:
-            found.append((allowed - part.spent.get(limit, 0), part.step))
-    return min(found, key=lambda entry: entry[0], default=None)
+            found.append(Remaining(part.step, allowed - part.spent.get(limit, 0)))
+    return min(found, key=lambda remaining: remaining.amount, default=None)
 
 
 def exhausted_budget(state: RunState, id: str | None, limits: Iterable[str]) -> Exhausted | None:
     for limit in limits:
-        if (found := remaining_budget(state, id, limit)) and found[0] <= 0:
-            allowed = state.plan.definitions[found[1]]["budget"][limit]
-            return Exhausted(found[1], f'the {limit} ({allowed}) of step "{found[1]}" is used up')
+        if (left := remaining_budget(state, id, limit)) and left.amount <= 0:
+            allowed = state.plan.definitions[left.step]["budget"][limit]
+            return Exhausted(left.step, f'the {limit} ({allowed}) of step "{left.step}" is used up')
     return None

@@ -4,7 +4,6 @@ from planrail import values
 from planrail.core import events as e
 from planrail.core.call_equality import keys_of
 from planrail.core.fold import effects
-from planrail.core.fold.effects import settle_unknown
 from planrail.core.fold.shared import (
     close_request,
     on,
@@ -22,7 +21,9 @@ from planrail.core.state import ENDED, NO_LABELS, Call, RunState, Task
 @on(e.ItemsListed)
 def _items_listed(state: RunState, event: e.ItemsListed) -> None:
     step = state.plan.steps[event.step]
-    step.items = [Task(f"{step.key}[{n}]", step.key, step.version, step.generation, n) for n in range(event.count)]
+    step.items = [
+        Task(f"{step.key}[{n}]", step.key, step.version, step.generation, index=n) for n in range(event.count)
+    ]
     for item in step.items:
         item.shares_call, item.written_in = step.shares_call, step.written_in
     set_task_state(state, step, "running")
@@ -44,7 +45,8 @@ def _arguments_fixed(state: RunState, event: e.ArgumentsFixed) -> None:
 @on(e.CallStarted)
 def _call_started(state: RunState, event: e.CallStarted) -> None:
     task = state.plan.tasks[event.task] if event.undoes is None else state.calls.all[event.undoes].task
-    call = Call(event.call, event, task, state.plan.version, state.plan.undoes_on_failure, state.setup.get("folder"))
+    call = Call(event.call, event, task, plan_version=state.plan.version, undo_was_shown=state.plan.undoes_on_failure)
+    call.folder = state.setup.get("folder")
     state.calls.all.append(call)
     state.calls.running[call.id] = call
     if event.side_effects:
@@ -124,7 +126,7 @@ def _call_reopened(state: RunState, event: e.CallReopened) -> None:
 @on(e.Reconciled)
 def _reconciled(state: RunState, event: e.Reconciled) -> None:
     if event.happened is not None and event.call in state.calls.unknown:
-        settle_unknown(state, state.calls.all[event.call], event.happened, event.result)
+        effects.settle_unknown(state, state.calls.all[event.call], event.happened, event.result)
 
 
 @on(e.TaskDeferred)
@@ -157,7 +159,7 @@ def _task_ended(state: RunState, event: e.TaskEnded) -> None:
 
 
 def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> None:
-    step, intent = state.plan.steps[task.step], call.intent
+    step, tool, failures = state.plan.steps[task.step], call.intent.tool, state.usage.failures
     task.call, task.result = call, call.result
     call.passed = call.passed or event.state == "succeeded"
     if event.reused:
@@ -166,28 +168,34 @@ def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> N
         if call not in step.calls:
             step.calls.append(call)
     elif event.state != "cancelled":
-        state.usage.failures[intent.tool] = (
-            0 if event.state == "succeeded" else state.usage.failures.get(intent.tool, 0) + 1
-        )
+        failures[tool] = 0 if event.state == "succeeded" else failures.get(tool, 0) + 1
     is_kept = step.stale_answer == "keep" or task.on_change == "keep" or event.adopted
-    for resource, version in intent.versions.items() if intent.versions and not is_kept else ():
+    if call.intent.versions and not is_kept:
+        _note_reads(state, step, call, call.intent.versions)
+    if state.planning.planners and "poll" not in state.plan.definitions[step.key]:  # noqa: SIM102
+        if step.appended or not event.reused:
+            _note_for_loops(state, task, call, event)
+
+
+def _note_reads(state: RunState, step: Task, call: Call, versions: dict[str, str]) -> None:
+    readers = state.resources.readers
+    for resource, version in versions.items():
         before, after = (call.changes or {}).get(resource, (None, None))
         seen_as = after if after and before == version else version
-        if resource not in state.resources.readers:
+        if resource not in readers:
             watch_path(state, resource)
-        state.resources.readers.setdefault(resource, {}).setdefault(seen_as, set()).add(step.key)
+        readers.setdefault(resource, {}).setdefault(seen_as, set()).add(step.key)
         step.reads[resource] = None
-    # A loop is a planner asking again for the same thing: equal calls within one plan are not one.
-    if (
-        state.planning.planner
-        and "poll" not in state.plan.definitions[step.key]
-        and (step.appended or not event.reused)
-    ):
-        content = keys_of(call)[0] if intent.resolved else intent.digest  # a generated id does not make it another call
-        seen = state.loops.outcomes.setdefault(content, [])
-        if not seen or seen[-1][0] != task.version:
-            seen.append((task.version, outcome := [event.state, call.result, event.error]))
-            state.loops.trail.append((content, outcome))
+
+
+def _note_for_loops(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> None:
+    """A loop is a planner asking again for the same thing: equal calls within one plan are not one."""
+    content = keys_of(call)[0] if call.intent.resolved else call.intent.digest  # whatever ids were generated
+    seen = state.loops.outcomes.setdefault(content, [])
+    if not seen or seen[-1][0] != task.version:
+        outcome = [event.state, call.result, event.error]
+        seen.append((task.version, outcome))
+        state.loops.trail.append((content, outcome))
 
 
 @on(e.UndoQueued)

@@ -9,101 +9,109 @@ _WHAT_IS_CALLED = ("tool", "arguments", "for_each")
 
 @on(e.PlannerAsked)
 def _planner_asked(state: RunState, event: e.PlannerAsked) -> None:
-    state.planning.asked, state.planning.proposal, state.planning.trigger = event, None, None
+    planning = state.planning
+    planning.asked, planning.proposal, planning.trigger = event, None, None
+    planning.labels_seen = event.labels or []
     state.usage.decisions += 1
-    state.usage.replans += event.repair
     state.charge(event.step, "max_decisions", 1)
-    state.charge(event.step, "max_replans", event.repair)
-    if event.step != state.planning.subject:
-        state.planning.subject, state.planning.refusals = event.step, []
+    if event.step != planning.subject:
+        planning.subject, planning.refusals = event.step, []
     if event.trigger == "idle":
-        state.planning.repairs_in_a_row = 0
-    state.planning.repairs_in_a_row += event.repair and event.trigger != "refused"
-    state.planning.labels_seen = event.labels or []
+        planning.repairs_in_a_row = 0
+    if event.repair:
+        state.usage.replans += 1
+        state.charge(event.step, "max_replans", 1)
+        if event.trigger != "refused":
+            planning.repairs_in_a_row += 1
     if event.failed_plan:
-        state.planning.failed_plans.add(event.failed_plan)
+        planning.failed_plans.add(event.failed_plan)
 
 
 @on(e.Decided)
 def _decided(state: RunState, event: e.Decided) -> None:
-    state.usage.add(usage := event.usage or {})
-    if state.planning.asked and state.planning.asked.turn == event.turn:
-        state.planning.proposal = event
-        state.charge(state.planning.subject, "max_tokens", usage.get("input_tokens", 0) + usage.get("output_tokens", 0))
-        if isinstance(event.decision, dict):
-            author = state.planning.delegations.get(state.planning.subject or "", state.planning)
-            author.notes = event.decision.get("notes", author.notes)
-            if event.decision.get("status") == "insufficient_evidence" and author is state.planning:
-                state.planning.findings = event.decision.get("output")
-            state.usage.candidates += event.decision.get("decision") in ("plan", "patch", "unreadable")
+    planning, usage = state.planning, event.usage or {}
+    state.usage.add(usage)
+    if planning.asked is None or planning.asked.turn != event.turn:
+        return
+    planning.proposal = event
+    state.charge(planning.subject, "max_tokens", usage.get("input_tokens", 0) + usage.get("output_tokens", 0))
+    if isinstance(event.decision, dict):
+        author = planning.delegations.get(planning.subject or "", planning)
+        author.notes = event.decision.get("notes", author.notes)
+        if event.decision.get("status") == "insufficient_evidence" and author is planning:
+            planning.findings = event.decision.get("output")
+        if event.decision.get("decision") in ("plan", "patch", "unreadable"):
+            state.usage.candidates += 1
 
 
 @on(e.ProposalRefused)
 def _proposal_refused(state: RunState, event: e.ProposalRefused) -> None:
-    state.planning.refusals.append(
-        {"decision": state.planning.proposal and state.planning.proposal.decision, "diagnostics": event.diagnostics}
-    )
-    state.planning.trigger, state.planning.asked, state.planning.proposal = "refused", None, None
+    planning = state.planning
+    decision = planning.proposal and planning.proposal.decision
+    planning.refusals.append({"decision": decision, "diagnostics": event.diagnostics})
+    planning.trigger, planning.asked, planning.proposal = "refused", None, None
 
 
 @on(e.ProposalTaken)
 def _proposal_taken(state: RunState, event: e.ProposalTaken) -> None:
-    state.planning.asked = state.planning.asked if event.observed else None
-    state.planning.proposal = state.planning.trigger = None
+    planning = state.planning
+    planning.proposal = planning.trigger = None
+    if not event.observed:
+        planning.asked = None
     if event.planner:
-        state.planning.trigger, state.planning.refusals = "handoff", []
-        if delegation := state.planning.delegations.get(state.planning.subject or ""):
+        planning.trigger, planning.refusals = "handoff", []
+        if delegation := planning.delegations.get(planning.subject or ""):
             delegation.planners.append(event.planner)
             delegation.goal, delegation.notes = event.goal, None
         else:
-            state.planning.planners.append(event.planner)
-            state.planning.delegated_goal, state.planning.notes = event.goal, None
+            planning.planners.append(event.planner)
+            planning.delegated_goal, planning.notes = event.goal, None
 
 
 @on(e.PlanAccepted)
 def _plan_accepted(state: RunState, event: e.PlanAccepted) -> None:
-    proposed = state.planning.asked is not None
-    state.plan.version, state.plan.header, state.plan.warnings = event.version, event.header, event.warnings or []
-    state.planning.asked, state.planning.proposal, state.planning.refusals, state.planning.amending = (
-        None,
-        None,
-        [],
-        None,
-    )
+    plan, planning = state.plan, state.planning
+    is_proposed = planning.asked is not None  # by a planner, and not by the caller
+    plan.version, plan.header, plan.warnings = event.version, event.header, event.warnings or []
+    planning.asked = planning.proposal = planning.amending = None
+    planning.refusals = []
     state.objective.goal = state.objective.goal or event.header.get("goal", "")
-    if proposed:
-        for name in event.header.get("inputs", {}).keys() - state.plan.callers_declarations.keys():
-            state.plan.planners_declarations.setdefault(name, state.planning.labels_seen)
+    if is_proposed:
+        for name in event.header.get("inputs", {}).keys() - plan.callers_declarations.keys():
+            plan.planners_declarations.setdefault(name, planning.labels_seen)
     else:
-        state.plan.callers_declarations = event.header.get("inputs", {})
-    for step in (state.plan.steps[id] for id in event.reset or ()):
+        plan.callers_declarations = event.header.get("inputs", {})
+    for step in (plan.steps[id] for id in event.reset or ()):
         if step.state == "succeeded" and not step.proposed:
-            state.plan.callers_results.setdefault(step.key, step.result)
+            plan.callers_results.setdefault(step.key, step.result)
     _reset(state, event.reset or [], forget=True)
     _reset(state, event.retry or [], forget=False)
     for id, ancestors in (event.left_behind or {}).items():
-        for call in state.plan.steps[id].calls:
+        for call in plan.steps[id].calls:
             call.rested_on = ancestors
     for id in event.remove or ():
-        _drop_step(state, state.plan.steps.pop(id))
-        del state.plan.definitions[id]
-        state.planning.delegations.pop(id, None)
-        state.plan.whole_of.pop(id, None)
+        _drop_step(state, plan.steps.pop(id))
+        del plan.definitions[id]
+        planning.delegations.pop(id, None)
+        plan.whole_of.pop(id, None)
     for definition in event.upsert:
-        id = definition["id"]
-        before = state.plan.definitions.get(id)
-        state.plan.definitions[id] = definition
-        if "goal" in definition or id in state.planning.delegations:
-            _define_open_step(state, id, definition)
-        if id not in state.plan.steps:
-            state.plan.steps[id] = state.plan.tasks[id] = Task(
-                id, id, event.version, event.version, appended=event.appended
-            )
-            state.plan.steps[id].on_change = "redo" if event.again else None
-        if before is None or any(before.get(name) != definition.get(name) for name in _WHAT_IS_CALLED):
-            state.plan.steps[id].written_in = event.version
-        if proposed:
-            state.plan.steps[id].proposed, state.plan.steps[id].taint = True, state.planning.labels_seen
+        step = _define_step(state, definition, event)
+        if is_proposed:
+            step.proposed, step.taint = True, planning.labels_seen
+
+
+def _define_step(state: RunState, definition: e.Json, event: e.PlanAccepted) -> Task:
+    plan, id = state.plan, definition["id"]
+    before = plan.definitions.get(id)
+    plan.definitions[id] = definition
+    if "goal" in definition or id in state.planning.delegations:
+        _define_open_step(state, id, definition)
+    if (step := plan.steps.get(id)) is None:
+        step = plan.steps[id] = plan.tasks[id] = Task(id, id, event.version, generation=event.version)
+        step.appended, step.on_change = event.appended, "redo" if event.again else None
+    if before is None or any(before.get(name) != definition.get(name) for name in _WHAT_IS_CALLED):
+        step.written_in = event.version
+    return step
 
 
 def _define_open_step(state: RunState, id: str, definition: e.Json) -> None:
@@ -128,8 +136,9 @@ def _reset(state: RunState, ids: list[str], *, forget: bool) -> None:
         fresh.shares_call = old.shares_call or any(task.step != id for call in old.calls for task in call.holders)
         fresh.written_in = old.written_in
         state.plan.steps[id] = state.plan.tasks[id] = fresh
-        for call in old.calls if forget else ():
-            call.reusable = not call.intent.idempotent and call.intent.side_effects
+        if forget:
+            for call in old.calls:
+                call.reusable = not call.intent.idempotent and call.intent.side_effects
 
 
 def _drop_step(state: RunState, step: Task) -> None:

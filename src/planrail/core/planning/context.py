@@ -1,18 +1,20 @@
-"""What a planner is shown."""
+"""What a planner is shown. The parts that grow with the run are built only if the planner reads them."""
 
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from planrail import values
 from planrail.checks.report import Diagnostic
-from planrail.core.events import PlannerAsked
+from planrail.core.events import Json, PlannerAsked
 from planrail.core.execution import subplans
+from planrail.core.lazy import Deferred, LazyDict
 from planrail.core.planner_api import Meter, PlannerContext, Refusal, StepView
 from planrail.core.state import ENDED, Call, Task
 from planrail.core.turn import TurnContext
 from planrail.plans.document import Plan, StepBudget
-from planrail.plans.facts import Fact
+from planrail.plans.facts import Atom, Fact
 from planrail.plans.references import MissingValue, Unknown, build, fill, join
 from planrail.policy.rules import Label, merge_labels, result_labels
 from planrail.tools.spec import ToolSpec
@@ -20,108 +22,160 @@ from planrail.tools.spec import ToolSpec
 
 def context_for(turn: TurnContext, asked: PlannerAsked) -> PlannerContext:
     state, config = turn.state, turn.config
-    goal, achieve = state.planning.delegated_goal or state.objective.goal, state.objective.achieve
-    document, notes = state.plan.document() if state.plan.version else None, state.planning.notes
+    objective, planning = state.objective, state.planning
+    goal, achieve = planning.delegated_goal or objective.goal, objective.achieve
+    document = state.plan.document() if state.plan.version else None
+    notes = planning.notes
     if asked.step:
         node = turn.graph.nodes[asked.step]
-        promises = [fact.with_terms(partial(_term, turn)) for fact in node.promises]
-        goal, achieve = node.step.goal or "", [str(fact) for fact in promises]
-        if own := state.planning.delegations.get(asked.step):
+        goal = node.step.goal or ""
+        achieve = [str(fact.with_terms(partial(_term, turn))) for fact in node.promises]
+        if own := planning.delegations.get(asked.step):
             goal, notes, document = own.goal or goal, own.notes, None
             if node.step.parts is not None:
                 parts = [state.plan.definitions[id] for id in node.step.parts]
                 document = {"goal": goal, "steps": parts, "output": node.step.output}
     hidden = subplans.hidden_tools(turn, asked.step)
     visible = [config.specs[name] for name in subplans.usable_tools(turn, asked.step) if name not in hidden]
-    limits = {name: getattr(config.budget, name) for name in state.usage.by_limit()}
-    remaining = {
-        name: limits[name] - spent for name, spent in state.usage.by_limit().items() if limits[name] is not None
-    }
-    for limit in StepBudget.model_fields:
-        if left := subplans.remaining_budget(state, asked.step, limit):
-            remaining[limit] = min(left[0], remaining.get(limit, left[0]))
-    tokens = {name: int(remaining[name]) for name in ("max_tokens", "max_planning_tokens") if name in remaining}
-    scope: Any = asked.scope
     allowed = [rule.tool for rule in config.policy.rules if rule.effect == "allow"]
+    remaining = _remaining(turn, asked.step)
+    tokens = {name: int(remaining[name]) for name in ("max_tokens", "max_planning_tokens") if name in remaining}
     return PlannerContext(
         goal=goal,
         tools=tuple(ToolSpec.from_dict(spec.to_dict()) for spec in visible),
         trigger=asked.trigger,
-        scope=scope,
-        constraints=tuple(state.objective.constraints),
+        scope=asked.scope,
+        constraints=tuple(objective.constraints),
         inputs=values.copy(turn.inputs),
-        facts=tuple(sorted(str(Fact(atom)) for atom in state.facts.true)),
+        facts=Deferred(partial(_as_text, list(state.facts.true))),
         achieve=tuple(achieve),
         probed=tuple(sorted(config.probed)),
-        plan=Plan.model_validate(document) if document else None,
-        steps={id: _view(turn, step) for id, step in state.plan.steps.items()},
+        plan=Deferred(partial(_as_plan, document)),
+        steps=_step_views(turn),
         failed_actions=_failed_actions(turn, asked.step),
         open_step=asked.step,
         tenant=state.tenant,
         _waivable=tuple(spec.name for spec in visible if any(fnmatchcase(spec.name, tool) for tool in allowed)),
-        run_goal=state.objective.goal,
+        run_goal=objective.goal,
         refusals=tuple(
             Refusal(values.copy(refusal["decision"]), tuple(map(Diagnostic._from_dict, refusal["diagnostics"])))
-            for refusal in state.planning.refusals
+            for refusal in planning.refusals
         ),
-        answers=tuple((answer["question"], values.copy(answer["answer"])) for answer in state.objective.answers),
+        answers=tuple((answer["question"], values.copy(answer["answer"])) for answer in objective.answers),
         notes=values.copy(notes),
         remaining=remaining,
         meter=Meter(tokens.get("max_tokens"), remaining.get("max_cost"), tokens.get("max_planning_tokens")),
     )
 
 
+def _as_text(atoms: list[Atom]) -> tuple[str, ...]:
+    return tuple(sorted(str(Fact(atom)) for atom in atoms))
+
+
+def _as_plan(document: Json | None) -> Plan | None:
+    return Plan.model_validate(document) if document else None
+
+
+def _remaining(turn: TurnContext, open_step: str | None) -> dict[str, float]:
+    remaining = {}
+    for name, spent in turn.state.usage.by_limit().items():
+        if (limit := getattr(turn.config.budget, name)) is not None:
+            remaining[name] = limit - spent
+    for name in StepBudget.model_fields:
+        if own := subplans.remaining_budget(turn.state, open_step, name):
+            remaining[name] = min(own.amount, remaining.get(name, own.amount))
+    return remaining
+
+
 def _term(turn: TurnContext, term: Any) -> str | Unknown:
-    """One that cannot be built is shown as it was written. The step then fails on it, and says why."""
+    """A term that cannot be built is shown as it was written. The step then fails on it, and says why."""
     try:
         return join([build(term, turn.lookup_or_null)])
     except MissingValue:
         return join([fill(term, str)])
 
 
+def _changed_steps(turn: TurnContext) -> list[Task]:
+    """Those that may differ from what a planner was last shown. Any revision but an addition makes that all of them."""
+    steps, shown = turn.state.plan.steps, turn.indexes.shown
+    added = list(islice(reversed(steps.values()), len(steps) - len(shown.views)))
+    return [*(steps[id] for id in shown.unsettled), *reversed(added)]
+
+
+def _is_settled(step: Task) -> bool:
+    return step.state in ENDED and not any(call.effect == "maybe" or call.may_be_running for call in step.calls)
+
+
+def _step_views(turn: TurnContext) -> LazyDict:
+    shown, changed = turn.indexes.shown, _changed_steps(turn)
+    shown.views |= {step.key: _view(turn, step) for step in changed}
+    shown.unsettled = [step.key for step in changed if not _is_settled(step)]
+    return LazyDict.of(shown.views)
+
+
+def _view(turn: TurnContext, step: Task) -> Deferred[StepView]:
+    """Each context gets its own copies of the values."""
+    view = StepView(
+        state=step.state,
+        tool=turn.state.plan.definitions[step.key].get("tool"),
+        arguments=step.call.requested_arguments if step.call else None,
+        result=step.result,
+        error=step.error,
+        took_effect=any(call.is_in_effect for call in step.calls),
+        reused=step.call is not None and step.call.task is not step,
+        for_earlier_goal=step.version <= turn.state.planning.goal_replaced_at,
+    )
+    return Deferred(partial(_copy_of, view))
+
+
+def _copy_of(view: StepView) -> StepView:
+    return StepView(**vars(view) | {"arguments": values.copy(view.arguments), "result": values.copy(view.result)})
+
+
 def visible_labels(turn: TurnContext) -> list[Label]:
     """Those on all that a planner has been or is now shown: results, and the errors and facts of unfinished steps."""
-    state = turn.state
-    groups = [state.planning.labels_seen, *(step.labels for step in state.plan.steps.values())]
-    for task in state.plan.tasks.values():
+    state, changed = turn.state, _changed_steps(turn)
+    groups = [state.planning.labels_seen, *(step.labels for step in changed)]
+    for task in (task for step in changed for task in step.units()):
         if (call := task.call) is None:
             groups.append(task.labels)
         elif (task.error or task.state in ENDED) and (spec := turn.config.specs.get(call.intent.tool)):
             groups.append(task.labels or result_labels(spec, task.step, call.intent.labels or []))
         else:
             groups.append(call.intent.labels or [])
-    groups += [source.labels for source in state.facts.sources.values() if source]
+    if not turn.indexes.shown.views:  # a fact can outlast the step that reported it
+        groups += [source.labels for source in state.facts.sources.values() if source]
     return merge_labels(*groups)
-
-
-def _view(turn: TurnContext, step: Task) -> StepView:
-    arguments = step.call.requested_arguments if step.call else None
-    tool = turn.state.plan.definitions[step.key].get("tool")
-    return StepView(
-        step.state,
-        tool,
-        values.copy(arguments),
-        values.copy(step.result),
-        step.error,
-        any(call.is_in_effect for call in step.calls),
-        step.call is not None and step.call.task is not step,
-        step.version <= turn.state.planning.goal_replaced_at,
-    )
 
 
 def _failed_actions(turn: TurnContext, open_step: str | None) -> tuple[str, ...]:
     """A failure is made good by a later try of its tool, or by an action that was planned after it."""
-    state, owed = turn.state, list[Call]()
-    for call in state.calls.all:
-        id, intent = call.task.step, call.intent
-        if not intent.side_effects or intent.undoes is not None or call.is_open:
-            continue
-        if call.passed:
-            owed = [c for c in owed if c.intent.tool != intent.tool and call.task.version <= c.plan_version]
-            continue
-        wholes = [whole for whole in state.plan.enclosing(id)[1:] if whole in state.plan.steps]
-        is_within = open_step in wholes if open_step else all(state.plan.steps[w].state != "succeeded" for w in wholes)
-        is_optional = state.plan.definitions.get(id, {}).get("optional") and not call.task.appended
-        if is_within and not is_optional and call.plan_version > state.planning.goal_replaced_at:
+    calls, shown = turn.state.calls.all, turn.indexes.shown
+    owed = shown.actions_not_passed
+    for call in calls[shown.calls_seen :]:
+        if call.intent.side_effects and call.intent.undoes is None:
             owed.append(call)
-    return tuple(dict.fromkeys(call.intent.tool for call in owed))
+    if any(call.passed for call in owed):
+        not_made_good: list[Call] = []
+        for call in owed:
+            if call.passed:
+                not_made_good = [other for other in not_made_good if not _makes_good(call, other)]
+            else:
+                not_made_good.append(call)
+        owed = not_made_good
+    shown.actions_not_passed, shown.calls_seen = owed, len(calls)
+    return tuple(dict.fromkeys(call.intent.tool for call in owed if _counts_against(turn, call, open_step)))
+
+
+def _makes_good(later: Call, failed: Call) -> bool:
+    return later.intent.tool == failed.intent.tool or later.task.version > failed.plan_version
+
+
+def _counts_against(turn: TurnContext, call: Call, open_step: str | None) -> bool:
+    """Whether the failed call is this planner's to answer for."""
+    plan, id = turn.state.plan, call.task.step
+    wholes = [whole for whole in plan.enclosing(id)[1:] if whole in plan.steps]
+    is_within = open_step in wholes if open_step else all(plan.steps[whole].state != "succeeded" for whole in wholes)
+    is_optional = plan.definitions.get(id, {}).get("optional") and not call.task.appended
+    is_for_this_goal = call.plan_version > turn.state.planning.goal_replaced_at
+    return not call.is_open and is_within and not is_optional and is_for_this_goal

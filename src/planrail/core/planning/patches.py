@@ -1,6 +1,7 @@
 """What a decision asks of the plan: the steps to put in, and the ids to take out (None: all the unfinished rest)."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from planrail.checks.fields import read_leniently
@@ -37,14 +38,15 @@ def _document(turn: TurnContext, decision: Decision, open_step: str | None) -> t
     if decision.decision == "patch":
         return {**header, "steps": decision.upsert}, decision.remove
     steps = _new_steps(turn, decision)
+    earlier: Collection[str]
     if open_step:
         earlier = turn.graph.nodes[open_step].step.parts or []
         last = [id for id in earlier if not any(node.id in earlier for node in turn.graph.nodes[id].followers)]
         results = [f"${{{step['id']}}}" for step in steps]
         header = {"output": results[0] if len(steps) == 1 else results}
     else:
-        earlier = list(state.plan.steps)
-        last = [node.id for node in turn.graph.order if not node.followers] if state.plan.version else []
+        earlier = state.plan.steps
+        last = list(turn.graph.last_steps) if state.plan.version else []
         header["partial"] = True
     # Going on with another call is how a planner that works call by call repairs a failed one.
     failed = [task.key for task in turn.queues.failed if task.appended and task.key in earlier]

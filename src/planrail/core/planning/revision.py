@@ -26,7 +26,12 @@ class Revision:
     undo: list[Call] = field(default_factory=list)
     faults: list[Diagnostic] = field(default_factory=list)
     left_behind: dict[str, list[str]] = field(default_factory=dict)
+    is_addition: bool = False  # see `additions`
     must_wait: bool = False  # for a call whose outcome decides what has to be undone
+
+
+def header_of(plan: Plan) -> dict[str, Any]:
+    return plan.model_dump(by_alias=True, exclude_defaults=True, exclude={"steps"})
 
 
 def revise(turn: TurnContext, proposed: Plan, remove: list[str] | None) -> Revision:
@@ -163,7 +168,9 @@ def _account_for_effects(turn: TurnContext, revision: Revision, superseded: dict
     outdated = {call: id for id in revision.reset for call in state.plan.steps[id].calls}
     outdated |= {call: whole for id, whole in superseded.items() for call in state.plan.steps[id].calls}
     # Removing a step does not hide its effect from a change to what it rested on.
-    for call in state.calls.all if redone else ():
+    for call in state.calls.all:
+        if call.rested_on is None and call.task.step not in revision.left_behind:
+            continue
         if call.intent.undoes is None and (above := redone.intersection(_rested_on(call, revision))):
             outdated.setdefault(call, min(above))
     retried = [call for id in revision.retry for call in state.plan.steps[id].calls]

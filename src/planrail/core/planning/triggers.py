@@ -2,7 +2,7 @@
 
 from planrail.checks.plan import parse_facts
 from planrail.core.commands import AskPlanner
-from planrail.core.events import PlannerAsked
+from planrail.core.events import PlannerAsked, Scope
 from planrail.core.execution import completion, probes, subplans
 from planrail.core.limits import on_limit_reached, stop
 from planrail.core.planning import decisions
@@ -13,7 +13,6 @@ from planrail.core.topics import STOPS_PLANNING
 from planrail.core.turn import TurnContext
 
 _REPAIRS = ("refused", "failure", "assumption", "outside_change")
-_SCOPES = ("step", "rest", "plan")
 
 
 def advance(turn: TurnContext) -> None:
@@ -35,33 +34,28 @@ def advance(turn: TurnContext) -> None:
 
 def _stop_if_final(turn: TurnContext) -> bool:
     """A denial, a rejection or an assumption marked `stop` is not for a planner to get round."""
-    for step in turn.queues.failed:
+    state, failed = turn.state, turn.queues.failed
+    for step in failed:
         detail = f'Step "{step.key}": {(step.error or "").rstrip(".")}.'
         if step.failure in ("denied", "rejected"):
             stop(turn, step.failure, detail, "cleanup" if step.failure == "denied" else "drain")
         elif step.failure == "assumption:stop":
             stop(turn, "step_failed", detail, "cleanup")
-    if turn.state.planning.planner is None and not all(
-        subplans.owner(turn.state, step.key) for step in turn.queues.failed
-    ):
+    if state.planning.planner is None and not all(subplans.owner(state, step.key) for step in failed):
         stop(turn, "step_failed", completion.failure(turn), "drain")
-    return turn.state.stopping is not None
+    return state.stopping is not None
 
 
 def _step_to_plan(turn: TurnContext) -> str | None:
     """The open step that the next question is about, if it is not about the whole run."""
-    state = turn.state
-    last = state.planning.subject
-    if state.planning.amending:
+    state, planning = turn.state, turn.state.planning
+    last = planning.subject
+    if planning.amending:
         return None
-    if (
-        (state.planning.trigger or state.planning.asked)
-        and last in state.planning.delegations
-        and last
-        and state.plan.steps[last].state not in ENDED
-    ):
+    is_unfinished = last is not None and last in planning.delegations and state.plan.steps[last].state not in ENDED
+    if (planning.trigger or planning.asked) and is_unfinished:
         return last
-    if state.planning.trigger and last is None and state.planning.delegations and state.planning.planner:
+    if planning.trigger and last is None and planning.delegations and planning.planner:
         return None  # the run's planner has been refused or answered
     if turn.queues.failed:
         return subplans.owner(state, turn.queues.failed[0].key)
@@ -69,73 +63,82 @@ def _step_to_plan(turn: TurnContext) -> str | None:
 
 
 def _trigger(turn: TurnContext) -> str | None:
-    state = turn.state
-    if (
-        trigger := (
-            state.planning.trigger
-            if _step_to_plan(turn) == state.planning.subject or not state.planning.delegations
-            else None
-        )
-        or state.planning.amending
-    ):
-        return trigger
-    if not state.plan.version:
+    planning, queues = turn.state.planning, turn.queues
+    if planning.trigger and (not planning.delegations or _step_to_plan(turn) == planning.subject):
+        return planning.trigger
+    if planning.amending:
+        return planning.amending
+    if not turn.state.plan.version:
         return "start"
-    if turn.queues.failed:
-        if turn.queues.failed[0].appended and _has_calls_to_come(turn, turn.queues.failed[0]):
-            return None
-        failure = turn.queues.failed[0].failure or ""
-        return (
-            "assumption"
-            if failure.startswith("assumption")
-            else "outside_change"
-            if failure == "precondition"
-            else "failure"
-        )
-    if turn.queues.open_steps:
-        return "idle" if turn.queues.open_steps[0].step.partial else "open_step"
+    if queues.failed:
+        return _trigger_for_failure(turn, queues.failed[0])
+    if queues.open_steps:
+        return "idle" if queues.open_steps[0].step.partial else "open_step"
     return "idle" if completion.is_idle(turn) else None
 
 
-def _has_calls_to_come(turn: TurnContext, failed: Task) -> bool:
-    """A planner that made several calls at once hears of them all at once."""
-    steps = turn.state.plan.steps.values()
-    return any(step.appended and step.written_in == failed.written_in and step.state not in ENDED for step in steps)
+def _trigger_for_failure(turn: TurnContext, failed: Task) -> str | None:
+    unfinished = (turn.state.plan.steps[id] for id in turn.queues.blockers)
+    if failed.appended and any(step.appended and step.written_in == failed.written_in for step in unfinished):
+        return None  # a planner that made several calls at once hears of them all at once
+    if (failed.failure or "").startswith("assumption"):
+        return "assumption"
+    return "outside_change" if failed.failure == "precondition" else "failure"
 
 
 def _ask(turn: TurnContext, trigger: str, *, repair: bool) -> None:
-    state = turn.state
-    open_step = _step_to_plan(turn)
+    state, open_step = turn.state, _step_to_plan(turn)
     own = state.planning.delegations.get(open_step or "")
-    limits = ["max_decisions", *["max_replans"] * repair, *["max_steps"] * (trigger == "failure")]
-    if own and (spent := subplans.exhausted_budget(state, open_step, limits)):
-        whole = own.step if state.plan.steps[spent.step].state in ENDED else spent.step
-        cause = f" {state.planning.refusals[-1]['diagnostics'][0]['message']}" if trigger == "refused" else ""
-        return completion.give_up(turn, f"{spent.reason[0].upper()}{spent.reason[1:]}.{cause}", whole)
+    if own and _gave_up_over_its_budget(turn, own.step, trigger, repair):
+        return
     if limit := _limit_on_asking(turn, trigger, repair, open_step):
-        cause = (
-            state.planning.refusals[-1]["diagnostics"][0]["message"]
-            if state.planning.refusals
-            else completion.failure(turn)
-        )
-        return on_limit_reached(turn, limit, cause)
+        on_limit_reached(turn, limit, _last_refusal(turn) or completion.failure(turn))
+        return
     if not probes.are_fresh(turn, parse_facts(state.objective.achieve)):
-        return None
-    repairs = state.planning.repairs_in_a_row + (repair and trigger != "refused")
-    scope = _SCOPES[min(max(repairs, 1), 3) - 1] if turn.queues.failed else "rest" if state.plan.version else "plan"
+        return
     asked = PlannerAsked(
-        state.usage.decisions + 1,
-        trigger,
-        "plan" if state.planning.amending == "new_goal" else scope,
-        open_step,
-        repair,
-        fingerprint(turn.graph) if trigger in ("failure", "assumption") else None,
-        visible_labels(turn) or None,
+        turn=state.usage.decisions + 1,
+        trigger=trigger,
+        scope=_scope(turn, is_new_repair=repair and trigger != "refused"),
+        step=open_step,
+        repair=repair,
+        failed_plan=fingerprint(turn.graph) if trigger in ("failure", "assumption") else None,
+        labels=visible_labels(turn) or None,
     )
     turn.emit(asked)
     turn.outstanding.planner_turn = asked.turn
     planner = own.planners[-1] if own else state.planning.planner or ""
-    return turn.commands.append(AskPlanner(asked.turn, planner, context_for(turn, asked)))
+    turn.commands.append(AskPlanner(asked.turn, planner, context_for(turn, asked)))
+
+
+def _gave_up_over_its_budget(turn: TurnContext, open_step: str, trigger: str, repair: bool) -> bool:
+    limits = ["max_decisions"]
+    if repair:
+        limits.append("max_replans")
+    if trigger == "failure":
+        limits.append("max_steps")
+    if (spent := subplans.exhausted_budget(turn.state, open_step, limits)) is None:
+        return False
+    whole = open_step if turn.state.plan.steps[spent.step].state in ENDED else spent.step
+    cause = f" {_last_refusal(turn)}" if trigger == "refused" else ""
+    completion.give_up(turn, f"{spent.reason[0].upper()}{spent.reason[1:]}.{cause}", whole)
+    return True
+
+
+def _last_refusal(turn: TurnContext) -> str | None:
+    refusals = turn.state.planning.refusals
+    return refusals[-1]["diagnostics"][0]["message"] if refusals else None
+
+
+def _scope(turn: TurnContext, *, is_new_repair: bool) -> Scope:
+    """It widens with each repair in a row."""
+    state = turn.state
+    if state.planning.amending == "new_goal" or not state.plan.version:
+        return "plan"
+    if not turn.queues.failed:
+        return "rest"
+    repairs = state.planning.repairs_in_a_row + (1 if is_new_repair else 0)
+    return "step" if repairs <= 1 else "rest" if repairs == 2 else "plan"
 
 
 def _limit_on_asking(turn: TurnContext, trigger: str, repair: bool, open_step: str | None) -> str | None:
