@@ -58,7 +58,7 @@ def database(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def invariants(monkeypatch):
+def driven_states(monkeypatch):
     """Every run that a test drives in this process ends it in a state that keeps the core's invariants."""
     states, make = [], StateMachine.__init__
 
@@ -67,7 +67,7 @@ def invariants(monkeypatch):
         states.append(machine.state)
 
     monkeypatch.setattr(StateMachine, "__init__", make_and_note)
-    yield
+    yield states
     assert [found for state in states for found in violations(state)] == []
 
 

@@ -10,6 +10,7 @@ import resource
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 from measure import seconds
@@ -46,6 +47,14 @@ def store(name: str, text: str) -> None:
     Path("out", name).write_text(text)
 
 
+@tool(risk="medium", effects=["booked({room})"], compensate=lambda result, room: None)
+def book(room: int) -> None: ...
+
+
+@tool(risk="medium", writes=["account:main"], on_conflict="lock")
+def debit(amount: int) -> None: ...
+
+
 @tool(risk="high")
 def gated() -> None: ...
 
@@ -57,9 +66,11 @@ def staged_plan(size: int) -> dict:
     return {"steps": [step | ({"depends_on": [f"s{n - 1}"]} if n else {}) for n, step in enumerate(steps)]}
 
 
-def operate(work):
+def operate(work, **options):
     async def within_a_runtime():
-        async with Runtime([*TOOLS, stage, kilobyte, load, store, gated], store=STORE) as runtime:
+        async with Runtime(
+            [*TOOLS, stage, kilobyte, load, store, book, debit, gated], store=STORE, **options
+        ) as runtime:
             run = await work(runtime)
             assert run.state != "failed", run.detail
             return run
@@ -86,6 +97,66 @@ def running_with_files(size: int) -> float:
         steps.append({"id": name, "tool": "load", "arguments": {"name": name}})
         steps.append({"id": f"{name}w", "tool": "store", "arguments": {"name": name, "text": f"${{{name}}}"}})
     return seconds(lambda: operate(lambda runtime: runtime.run(plan={"steps": steps})))
+
+
+def cpu_seconds(work) -> float:
+    started = time.process_time()
+    operate(work)
+    return time.process_time() - started
+
+
+class CallByCall:
+    def __init__(self, calls: int) -> None:
+        self.calls = calls
+
+    async def next_step(self, context):
+        made = len(context.steps)
+        if made == self.calls:
+            return {"decision": "finish"}
+        return {"decision": "tool_call", "tool": "book", "arguments": {"room": made}}
+
+
+def deciding(size: int) -> float:
+    started = time.process_time()
+    operate(lambda runtime: runtime.run("Book the rooms"), planner=CallByCall(size), budget={"max_decisions": size + 1})
+    return time.process_time() - started
+
+
+def each(id: str, tool: str, items: list, **arguments) -> dict:
+    return {"id": id, "tool": tool, "for_each": items, "arguments": arguments}
+
+
+def sharing_a_lock(size: int) -> float:
+    plan = {"steps": [each("d", "debit", list(range(size)), amount="${item}")]}
+    return cpu_seconds(lambda runtime: runtime.run(plan=plan))
+
+
+def reading_then_writing(size: int) -> float:
+    names = [f"f{n}" for n in range(size)]
+    for folder in ("in", "out"):
+        Path(folder).mkdir(exist_ok=True)
+    for name in names:
+        Path("in", name).write_text(name)
+    writes = each("w", "store", names, name="${item}", text="new") | {"depends_on": ["r"]}
+    return cpu_seconds(lambda runtime: runtime.run(plan={"steps": [each("r", "load", names, name="${item}"), writes]}))
+
+
+def rolling_back(size: int) -> float:
+    plan = {"steps": [each("b", "book", list(range(size)), room="${item}")]}
+    id = operate(lambda runtime: runtime.run(plan=plan)).id
+    return cpu_seconds(lambda runtime: runtime.rollback(id))
+
+
+def approving(size: int) -> float:
+    waiting = operate(lambda runtime: runtime.run(plan={"steps": [each("g", "gated", list(range(size)))]}))
+
+    async def approve_each(runtime):
+        for request in waiting.requests:
+            run = await runtime.approve(request.id, by="ann")
+        assert run.requests == []
+        return run
+
+    return cpu_seconds(approve_each)
 
 
 def checking(size: int) -> float:

@@ -129,3 +129,19 @@ def test_an_idempotent_call_that_comes_again_after_another_effect_goes_to_a_pers
     bank(kit, idempotent=True)
     planner = Script(call("pay", to="ann"), call("note", text="reversed"), call("pay", to="ann"), FINISH)
     assert "another call has taken effect since" in Host(kit, planner=planner).run("Pay").requests[0].message
+
+
+def test_an_id_that_a_validator_puts_in_place_of_null_is_kept_under_a_new_version(kit):
+    keys = []
+
+    @kit.add
+    @tool(idempotent=True, retries=1)
+    def pay(key: Annotated[str | None, AfterValidator(lambda key: key or uuid.uuid4().hex)]) -> None:
+        keys.append(key)
+
+    host = Host(kit)
+    steps = step("b", "build", source="app.txt"), step("p", "pay", key=None, after=["b"])
+    run = host.approved(host.steps(*steps, step("m", "mail", to="x", after=["p"])))
+    Path("app.txt").write_text("v2")
+    kit.change("pay", version="2")
+    assert host.resume(run.id).requests[0].arguments == {"key": keys[0]}

@@ -344,3 +344,19 @@ def test_an_effect_that_comes_after_it_was_called_undone_is_an_open_risk():
     until(lambda: history(run.id).inbox)
     assert host.resume(run.id).open_risks == ['"s" (scale) took effect, and was not undone']
     assert (host.rollback(run.id).open_risks, world["n"]) == ([], 1)
+
+
+def test_an_item_in_doubt_is_not_repeated_when_its_list_goes_stale(kit):
+    ledger = []
+
+    @kit.add
+    @tool(risk="medium", reconcile=lambda to: "found")
+    def pay(to: str) -> str:
+        ledger.append(to)
+        if ledger == ["ann"]:
+            Path("app.txt").write_text("v2")
+            raise ReportedFailure("the bank timed out")
+        return to
+
+    run = Host(kit).steps(step("b", "build", source="app.txt"), pay_each(items=["ann", "bo"], depends_on=["b"]))
+    assert (ledger.count("ann"), [request.kind for request in run.requests]) == (1, ["review"])

@@ -376,3 +376,23 @@ def test_words_are_refused_where_no_model_could_read_them(host):
     with pytest.raises(Refused, match="cannot read words"):
         host.amend(run.id, constraint="Not on a Friday")
     assert host.approved(run).state == "succeeded"
+
+
+def test_a_context_is_a_snapshot_of_its_own_however_late_it_is_read(kit):
+    def spoil(context):
+        context.steps["echo_2"].result.append("spoilt")
+        return call("echo", value=[3])
+
+    planner = Script(call("book", room="a"), call("echo", value=[2]), spoil, call("book", room="b"), FINISH)
+    assert Host(kit, planner=planner).run("Go").steps["echo_2"].result == [2]
+    assert [len(context.plan.steps) if context.plan else 0 for context in planner.contexts] == [0, 1, 2, 3, 4]
+    assert [context.facts for context in planner.contexts[::2]] == [(), ("booked(a)",), ("booked(a)", "booked(b)")]
+    assert [view.result for view in reversed(planner.contexts[3].steps.values())] == [[3], [2], "booking-a"]
+
+
+def test_an_added_step_is_checked_against_the_results_that_it_names(kit):
+    wrong, right = call("echo", value="${build_1.sise}"), call("echo", value="${build_1.size}")
+    planner = Script(call("build", source="app.txt"), call("note", text="x"), wrong, right, FINISH)
+    assert Host(kit, planner=planner).run("Go").steps["echo_3"].result == 2
+    (fault,) = planner.contexts[3].diagnostics
+    assert (fault.code, fault.path) == ("unknown_field", ("steps", 2, "arguments", "value"))

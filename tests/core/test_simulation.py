@@ -61,6 +61,12 @@ def test_no_history_breaks_a_rule(sample):
     assert {seed: complaint.rule for seed, (complaint, _) in enumerate(sample) if complaint} == {}
 
 
+# Rare histories, each of which needs a safeguard that the sample does not reach.
+@pytest.mark.parametrize("seed", [23709, 30706, 41163, 87019, 24731, 46059, 81155])
+def test_a_rare_history_breaks_no_rule(seed):
+    assert History(seed).complaint is None
+
+
 def test_the_sample_draws_every_feature_and_draws_them_together(sample):
     drawn = Counter(name for _, features in sample for name in features)
     assert [name for name in FEATURES if drawn[name] < 2] == []
@@ -89,6 +95,7 @@ def grant_whatever_is_open(turn, call, *more, approval_for=approvals.approval_fo
     ],
     ids=["the gate", "the staleness probe", "the intent record"],
 )
-def test_the_search_finds_a_safeguard_that_is_broken(monkeypatch, module, name, broken, rule):
+def test_the_search_finds_a_safeguard_that_is_broken(monkeypatch, driven_states, module, name, broken, rule):
     monkeypatch.setattr(module, name, broken)
     assert any(history.complaint and history.complaint.rule == rule for history in map(History, range(SAMPLE)))
+    driven_states.clear()  # the broken core need not keep its invariants

@@ -54,8 +54,6 @@ class Shell:
         self.history.clock.elapsed += 0.001
         turn, commands = self.machine.handle(observations, self.history.clock.now)
         self.history.note(self.run, turn)
-        broken = violations(self.state)
-        require(not broken, "the core keeps its invariants", broken)
         self._unsaved.append((turn, commands, since))
         self.judge.thought(commands)
         return turn, commands
@@ -67,6 +65,8 @@ class Shell:
             for command in commands:
                 if type(command) is c.MarkOnce:
                     self.history.store.mark_once(self.run, command)
+        broken = violations(self.state)
+        require(not broken, "the core keeps its invariants", broken)
         mail, self.mail, self._unsaved = self.mail, [], []
         return mail
 

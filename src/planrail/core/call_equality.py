@@ -36,7 +36,7 @@ def keys_of(call: Call) -> tuple[str, str]:
 
 
 def added_places(requested: Json | None, arguments: Json) -> Places:
-    """Where the tool's types put a value that the call left out."""
+    """Where the tool's types put a value that the call left out, or gave as null."""
     return frozenset(() if requested is None or requested is arguments else _added(requested, arguments, ()))
 
 
@@ -47,6 +47,8 @@ def _added(given: Any, made: Any, place: Place) -> Iterator[Place]:
     elif isinstance(made, list) and isinstance(given, list):
         for index, pair in enumerate(zip(given, made, strict=False)):
             yield from _added(*pair, (*place, index))
+    elif given is None and made is not None and isinstance(place[-1], str):
+        yield from _leaves(made, place)
 
 
 def _leaves(value: Any, place: Place) -> Iterator[Place]:
@@ -80,7 +82,7 @@ def _survives(given: Any, made: Any) -> bool:
         return all(key in made and _survives(part, made[key]) for key, part in given.items())
     if isinstance(given, list) and isinstance(made, list):
         return len(given) == len(made) and all(map(_survives, given, made))
-    return bool(given == made)
+    return given is None or bool(given == made)
 
 
 def _shape_key(tool: str, arguments: Json) -> str:

@@ -26,6 +26,7 @@ def answered(turn: TurnContext, answer: Answered) -> None:
     request = turn.state.requests.open.get(answer.request)
     turn.emit(answer)
     if request is None:  # it became void between the answer and now
+        turn.queues_dirty |= answer.verdict == "reject"  # the same call may be waiting under a new request
         return
     turn.invalidate("inputs")
     on_answer, on_rejection = _REACTIONS[request.opened.topic]

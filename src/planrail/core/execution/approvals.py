@@ -77,7 +77,7 @@ def _is_undone_on_failure(turn: TurnContext, call: ResolvedCall) -> bool:
 def _why_void(
     turn: TurnContext, request: RequestState, call: ResolvedCall, versions: dict[str, str], verdict: Verdict
 ) -> str | None:
-    if request.status == "used":  # a retry of the same call, whose own earlier attempt may have changed what it writes
+    if request.status == "used" and _an_attempt_may_have_written(turn, call):
         approved = request.opened.versions or {}
         versions = versions | {name: approved.get(name, "") for name in call.writes if name in versions}
     if differences := _differences(turn, request, request.arguments or {}, call, versions):
@@ -87,6 +87,12 @@ def _why_void(
     if not verdict.approvers and request.status != "granted":
         return "policy no longer asks for it"
     return None
+
+
+def _an_attempt_may_have_written(turn: TurnContext, call: ResolvedCall) -> bool:
+    """If so, a change to what the call writes is taken for that attempt's."""
+    last = call.task.call
+    return bool(turn.state.calls.doubtful_by_digest.get(call.digest) or (last and (last.is_in_effect or last.changes)))
 
 
 def why_insufficient(turn: TurnContext, request: RequestState, verdict: Verdict) -> str | None:

@@ -78,7 +78,7 @@ def advance(turn: TurnContext, prepared: Prepared | None = None) -> bool:
 
 def _may_be_running(turn: TurnContext, call: Call) -> bool:
     """An attempt that went on after its undo would bring the effect back."""
-    if not (call.may_be_running or call.counts_others):
+    if not (call.may_be_running or call.intent.idempotent):
         return False
     return bool(turn.state.calls.stragglers.get(call.intent.digest))
 

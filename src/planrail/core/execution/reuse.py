@@ -35,7 +35,7 @@ def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) 
         return True
     if task.attempts or task.on_change == "redo":
         return False
-    if not (task.version > 1 or step.stale_answer or any(_is_asked_again(other, call) for other in equal)):
+    if not (task.version > 1 or step.went_stale or any(_is_asked_again(other, call) for other in equal)):
         return False
     earlier = _reusable(turn, call, step, equal)
     if earlier is None:
@@ -102,7 +102,8 @@ def _reusable(turn: TurnContext, call: ResolvedCall, step: Task, equal: list[Cal
         is_own = earlier.serves(task.step)
         if is_own and any(holder.step == task.step for holder in state.plan.holders_of(earlier)):
             continue  # a list that names it twice means it twice
-        kept = step.stale_answer == "keep" and is_own
+        # A stale step's own call was kept by a person, or turned out to have happened only after any review.
+        kept = is_own and (step.stale_answer == "keep" or (step.went_stale and not earlier.intent.idempotent))
         is_from_other_plan = earlier.plan_version < task.version or _is_asked_again(earlier, call)
         is_unclaimed = is_own or task.written_in not in earlier.reused_by  # a plan that has it twice means it twice
         if not earlier.reusable or not (kept or (is_from_other_plan and is_unclaimed) or _shared_a_call(earlier, task)):

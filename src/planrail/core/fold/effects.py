@@ -62,7 +62,7 @@ def _is_repeat(state: RunState, first: Call, second: Call) -> bool:
     writes = first.intent.writes or ()
     if not (tool or writes):
         return True
-    between = [call.intent for call in state.calls.all[first.id + 1 : second.id] if call.may_be_in_effect]
+    between = [call.intent for call in state.calls.all[first.id + 1 : second.id] if call.effect != "no"]
     others = [intent for intent in between if intent.digest != first.intent.digest]
     return not any(other.tool == tool or first_overlap(writes, other.writes or ()) for other in others)
 

@@ -28,6 +28,7 @@ def _request_opened(state: RunState, event: e.RequestOpened) -> None:
         if event.topic == "call":
             state.requests.last_approval[task.key] = request
             request.requested = task.fixed.requested if task.fixed else None
+            request.unedited, request.definition = task.unedited, state.plan.definitions[task.step]
             for resource in event.versions or ():
                 watch_path(state, resource)
     elif event.call is not None:
@@ -42,7 +43,10 @@ def _request_closed(state: RunState, event: e.RequestClosed) -> None:
 @on(e.Answered)
 def _answered(state: RunState, event: e.Answered) -> None:
     request = state.requests.open.get(event.request)
-    if request is None:
+    if request is None:  # it became void before a driver saw the answer. A rejection is of the call, and still holds
+        void = state.requests.all.get(event.request)
+        if void and void.opened.topic == "call" and event.verdict == "reject":
+            _rejected(state, void, event)
         return
     opened = request.opened
     state.resources.refreshes = 0
@@ -58,10 +62,10 @@ def _answered(state: RunState, event: e.Answered) -> None:
 
 
 def _rejected(state: RunState, request: RequestState, event: e.Answered) -> None:
-    tool, task = request.opened.tool or "", state.plan.tasks[request.opened.task or ""]
+    tool = request.opened.tool or ""
     why = f"{event.by} rejected it" + (f": {event.comment}" if event.comment else "")
     state.requests.rejected.append(request)
-    for key in content_keys(tool, state.plan.definitions[task.step], task.unedited, request.arguments or {}):
+    for key in content_keys(tool, request.definition, request.unedited, request.arguments or {}):
         state.requests.rejected_calls[key] = why
     state.requests.rejected_tools.setdefault(tool, state.plan.version)
 
@@ -109,5 +113,6 @@ def _take_answer(state: RunState, opened: e.RequestOpened, event: e.Answered) ->
     elif opened.topic == "stale" and opened.task:
         step = state.plan.steps[opened.task]
         step.stale_answer = "redo" if event.value == "redo" else "keep"
-        for call in step.calls if step.stale_answer == "redo" else ():
-            call.reusable = False
+        if step.stale_answer == "redo":
+            for call in step.lasting_calls():  # a call in doubt was not among those shown
+                call.reusable = False

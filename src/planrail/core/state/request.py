@@ -17,7 +17,10 @@ class RequestState:
     calls_before: int  # how many had started by then
     status: RequestStatus = "open"
     closed_as: str | None = None  # the status with its cause, such as "rejected by ann"
-    requested: Json | None = None  # its call's arguments before the tool's validators
+    # Of the call that it is about:
+    requested: Json | None = None  # its arguments before the tool's validators
+    unedited: Json | None = None  # and before any edit, if they were other ones
+    definition: Json | None = None  # of its step
 
     @property
     def id(self) -> str:
