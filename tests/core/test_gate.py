@@ -9,12 +9,13 @@ from planrail.core.execution import gate
 from planrail.core.execution.gate_outcomes import Denied, Pending, Started
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.fold import fold
+from planrail.core.queues import Watchlist
 from planrail.core.turn import TurnContext
 
 AN_OUTSIDE_AGENT = SimpleNamespace(
     tightened=lambda turn, call, verdict: verdict,
     refusal=lambda turn, call: None,
-    rests_on=lambda turn, call: [],
+    rests_on=lambda turn, call: Watchlist(),
     covering_approval=lambda turn, call, verdict: None,
     note=lambda turn, call: None,
     sources=lambda turn, call: dict.fromkeys(call.arguments, "the agent"),

@@ -1,15 +1,38 @@
 """What a driver keeps in memory beside the state. None of it is stored, and a new driver derives it again."""
 
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from planrail.checks.dependencies import Touches
 from planrail.core.state import Call, Task
 from planrail.plans.facts import Atom, Fact
 from planrail.plans.graph import Node
+from planrail.tools.resources import PathIndex
 
 ReadyEntry = tuple[float, int, int, str]  # the negated priority, the step's rank, the item's index, the task's key
+
+
+class Watchlist:
+    """The resources that a call rests on, in order. There may be many, and the items of a list share one."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.names = sorted(names)
+
+    @cached_property
+    def _index(self) -> PathIndex:
+        index = PathIndex()
+        for name in self.names:
+            index.add(name)
+        return index
+
+    def overlapping(self, resource: str) -> list[str]:
+        return self._index.overlapping(resource) if self.names else []
+
+
+NOTHING_WATCHED = Watchlist()
 
 
 @dataclass(slots=True)
@@ -21,6 +44,7 @@ class ResourceClaim:
     optimistic: bool
     task: Task | None = None
     only_compares: bool = False  # it looks at what an earlier, equal call rested on
+    watched: Watchlist = NOTHING_WATCHED
 
 
 class BusyResource(NamedTuple):
@@ -66,7 +90,7 @@ class Indexes:
     """What is looked up about the plan. It is thrown away with the queues."""
 
     watched: dict[str, frozenset[str]] = field(default_factory=dict)  # by step: what it or its ancestors read
-    last_watched: tuple[frozenset[str], list[str]] = field(default_factory=lambda: (frozenset(), []))  # and in order
+    last_watched: tuple[frozenset[str], Watchlist] = (frozenset(), NOTHING_WATCHED)
     touches: Touches = field(default_factory=Touches)
     pending_effects: dict[Fact, list[Call]] = field(default_factory=dict)  # of calls whose tasks have not ended
     outdated_bases: dict[str, str | None] = field(default_factory=dict)  # by step

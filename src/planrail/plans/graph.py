@@ -257,9 +257,9 @@ class Graph:
         return groups
 
 
-def named_steps(steps: list[Step]) -> set[str]:
-    """Every id that these steps name, as a dependency, in a reference or in a condition."""
-    graph, named = Graph(Plan.model_construct(steps=steps)), set[str]()
+def named_steps(plan: Plan) -> set[str]:
+    """Every id that the plan's steps name, as a dependency, in a reference or in a condition."""
+    graph, named = Graph(plan), set[str]()
     for node in graph.nodes.values():
         named.update(node.step.depends_on, node.step.after)
         templates = [node.arguments, node.for_each, node.output, _terms(node.promises)]

@@ -2,25 +2,30 @@
 
 from planrail.core.events import CallStarted
 from planrail.core.execution.resolved_call import ResolvedCall
-from planrail.core.queues import BusyResource, ResourceClaim
+from planrail.core.queues import BusyResource, ResourceClaim, Watchlist
 from planrail.core.state import ENDED, Call
 from planrail.core.turn import TurnContext
 from planrail.tools.resources import PATH_SCHEMES, first_overlap, scheme_of
 
 
-def busy_resource(turn: TurnContext, call: ResolvedCall, watched: list[str]) -> BusyResource | None:
+def busy_resource(turn: TurnContext, call: ResolvedCall, watched: Watchlist) -> BusyResource | None:
     """One at a time on a resource. A probe counts as a read, or the run's own write would look like an outside one."""
-    if not (call.reads or call.writes or watched):
+    if not (call.reads or call.writes or watched.names):
         return None
     claims, optimistic = _claims(turn), call.optimistic
-    if name := first_overlap(watched, [name for claim in claims for name in claim.writes]):
-        return BusyResource(name, "probe", optimistic)
+    if watched.names:
+        for written in (name for claim in claims for name in claim.writes):
+            if found := watched.overlapping(written):
+                return BusyResource(found[0], "probe", optimistic)
     for claim in claims:
         if not (optimistic and claim.optimistic) and (name := first_overlap(call.writes, claim.writes)):
             return BusyResource(name, "write", optimistic)
         if not optimistic and (name := first_overlap(call.reads, claim.writes)):
             return BusyResource(name, "read", optimistic)
         if not claim.optimistic and (name := first_overlap(call.writes, claim.reads)):
+            return BusyResource(name, "write", optimistic)
+    for probed in dict.fromkeys(claim.watched for claim in claims if not claim.optimistic):
+        if name := next(filter(probed.overlapping, call.writes), None):
             return BusyResource(name, "write", optimistic)
     return None
 

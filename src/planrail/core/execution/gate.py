@@ -22,7 +22,7 @@ from planrail.core.execution.origin import Origin
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.execution.verdicts import evaluate_policy
 from planrail.core.limits import limit_on_call, remaining_model_budget
-from planrail.core.queues import ResourceClaim
+from planrail.core.queues import NOTHING_WATCHED, ResourceClaim, Watchlist
 from planrail.core.turn import TurnContext
 from planrail.policy.rules import Verdict
 from planrail.tools.resources import scheme_of
@@ -40,8 +40,8 @@ def check(turn: TurnContext, call: ResolvedCall, origin: Origin, prepared: Prepa
     if refusal := origin.refusal(turn, call):
         return refusal
 
-    watched = origin.rests_on(turn, call) if spec.has_side_effects or verdict.approvers else []
-    if call.reads or call.writes or watched or call.needs or call.once:
+    watched = origin.rests_on(turn, call) if spec.has_side_effects or verdict.approvers else NOTHING_WATCHED
+    if call.reads or call.writes or watched.names or call.needs or call.once:
         if busy := contention.busy_resource(turn, call, watched):
             return Blocked(busy)
         if contention.may_lose_a_precondition(turn, call):
@@ -62,19 +62,21 @@ def check(turn: TurnContext, call: ResolvedCall, origin: Origin, prepared: Prepa
     return _start(turn, call, prepared, approval)
 
 
-def _ask_shell_to_prepare(turn: TurnContext, call: ResolvedCall, watched: list[str]) -> bool:
+def _ask_shell_to_prepare(turn: TurnContext, call: ResolvedCall, watched: Watchlist) -> bool:
     """Returns whether there was anything to lock or to look at."""
     spec, config = call.spec, turn.config
     locks = [*call.writes, *(call.reads if spec.on_conflict == "lock" else ())]
     if call.once:
         locks.append(once_lock(call.once))
     own_reads = [name for name in call.reads if scheme_of(name) in config.versioned]
-    versions = list(dict.fromkeys([*own_reads, *watched]))
+    versions = list(dict.fromkeys([*own_reads, *watched.names]))
     facts = [fact.atom for fact in call.needs if fact.atom[0] in config.probed]
     if not (locks or versions or facts):
         return False
     ticket = turn.outstanding.new_ticket()
-    turn.outstanding.tickets[ticket] = ResourceClaim([*call.reads, *watched], call.writes, call.optimistic, call.task)
+    turn.outstanding.tickets[ticket] = ResourceClaim(
+        call.reads, call.writes, call.optimistic, call.task, watched=watched
+    )
     turn.commands.append(
         Prepare(
             ticket,
@@ -92,7 +94,7 @@ def _ask_shell_to_prepare(turn: TurnContext, call: ResolvedCall, watched: list[s
 
 
 def _obstacle_in(
-    turn: TurnContext, call: ResolvedCall, origin: Origin, prepared: Prepared, watched: list[str], verdict: Verdict
+    turn: TurnContext, call: ResolvedCall, origin: Origin, prepared: Prepared, watched: Watchlist, verdict: Verdict
 ) -> GateOutcome | None:
     """What the shell found that keeps the call from starting."""
     if prepared.error:
@@ -100,11 +102,11 @@ def _obstacle_in(
             return Refused("error", prepared.error.rstrip("."))
         probes.ask_to_try_again(turn, prepared.error)  # to fail might undo good work, over a transient fault
         return Pending()
-    if watched:
+    if watched.names:
         found = prepared.versions or {}
-        if not all(map(found.__contains__, watched)):
+        if not all(map(found.__contains__, watched.names)):
             return CheckAgain()  # another step has since supplied a precondition, and what it read must be probed too
-        if origin.redo_if_stale(turn, call, {name: found[name] for name in watched}):
+        if origin.redo_if_stale(turn, call, {name: found[name] for name in watched.names}):
             return Pending()
     probes.observe(turn, prepared.facts or [])
     if turn.queues_dirty:

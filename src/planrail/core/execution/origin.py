@@ -4,6 +4,7 @@ from typing import Protocol
 
 from planrail.core.execution.gate_outcomes import Refused
 from planrail.core.execution.resolved_call import ResolvedCall
+from planrail.core.queues import Watchlist
 from planrail.core.turn import TurnContext
 from planrail.policy.rules import Verdict
 
@@ -15,7 +16,7 @@ class Origin(Protocol):
     def refusal(self, turn: TurnContext, call: ResolvedCall) -> Refused | None:
         """Any reason of the origin's own not to make the call."""
 
-    def rests_on(self, turn: TurnContext, call: ResolvedCall) -> list[str]:
+    def rests_on(self, turn: TurnContext, call: ResolvedCall) -> Watchlist:
         """The versioned resources that were read on the way to the call."""
 
     def redo_if_stale(self, turn: TurnContext, call: ResolvedCall, versions: dict[str, str]) -> bool:

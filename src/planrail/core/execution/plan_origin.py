@@ -6,6 +6,7 @@ from planrail.checks.dependencies import conflict
 from planrail.core.execution import argument_sources, plan_approvals, staleness, subplans
 from planrail.core.execution.gate_outcomes import Refused
 from planrail.core.execution.resolved_call import ResolvedCall
+from planrail.core.queues import NOTHING_WATCHED, Watchlist
 from planrail.core.turn import TurnContext
 from planrail.policy.rules import Verdict
 from planrail.tools.resources import display
@@ -45,9 +46,9 @@ def _write_conflict(turn: TurnContext, call: ResolvedCall) -> Refused | None:
     return None
 
 
-def rests_on(turn: TurnContext, call: ResolvedCall) -> list[str]:
+def rests_on(turn: TurnContext, call: ResolvedCall) -> Watchlist:
     if not turn.state.resources.readers:
-        return []
+        return NOTHING_WATCHED
     return staleness.to_watch(turn, turn.graph.nodes[call.task.step], call.needs)
 
 

@@ -2,6 +2,7 @@
 
 from planrail.core.events import WentStale
 from planrail.core.limits import stop
+from planrail.core.queues import Watchlist
 from planrail.core.state import Task
 from planrail.core.turn import TurnContext
 from planrail.plans.facts import Fact
@@ -24,15 +25,16 @@ def _upstream_reads(turn: TurnContext, node: Node) -> frozenset[str]:
     return sets.popitem()[1] if len(sets) == 1 else frozenset().union(*sets.values())
 
 
-def to_watch(turn: TurnContext, node: Node, needs: list[Fact]) -> list[str]:
+def to_watch(turn: TurnContext, node: Node, needs: list[Fact]) -> Watchlist:
     """What the step's ancestors read, and what the steps that gave its preconditions rest on."""
     watched = _upstream_reads(turn, node)
     for supplier in _suppliers(turn, needs):
         watched = watched.union(turn.indexes.watched.get(supplier.id, ()))
-    if turn.indexes.last_watched[0] != watched:  # the items of a list, and often many steps, watch the same ones
-        in_order = sorted(name for name in watched if scheme_of(name) in turn.config.versioned)
-        turn.indexes.last_watched = watched, in_order
-    return turn.indexes.last_watched[1]
+    last, watchlist = turn.indexes.last_watched
+    if last is not watched and last != watched:
+        watchlist = Watchlist(name for name in watched if scheme_of(name) in turn.config.versioned)
+    turn.indexes.last_watched = watched, watchlist
+    return watchlist
 
 
 def _suppliers(turn: TurnContext, needs: list[Fact]) -> list[Node]:
@@ -44,8 +46,12 @@ def redo_stale_work(turn: TurnContext, node: Node, needs: list[Fact], versions: 
     graph = turn.graph
     stale: set[str] = set()
     changed: dict[str, None] = {}
+    all_readers = turn.state.resources.readers
     for resource, version in versions.items():
-        for seen, readers in turn.state.resources.readers.get(resource, {}).items():
+        by_version = all_readers.get(resource, {})
+        if len(by_version) == 1 and version in by_version:
+            continue
+        for seen, readers in by_version.items():
             if seen == version:
                 continue
             for reader in (graph.nodes[id] for id in readers):

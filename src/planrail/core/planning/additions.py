@@ -21,7 +21,7 @@ def as_addition(turn: TurnContext, proposed: Plan, remove: list[str] | None) -> 
         return None
     if any(step.id in graph.nodes or step.parts for step in proposed.steps):
         return None
-    named = [id for id in {*named_steps(proposed.steps), *used_steps(graph)} if id in graph.nodes]
+    named = [id for id in {*named_steps(proposed), *used_steps(graph)} if id in graph.nodes]
     stand_ins = [_stand_in(graph.nodes[id].step) for id in sorted(named, key=lambda id: graph.nodes[id].rank)]
     part = Graph(proposed.model_copy(update={"steps": [*stand_ins, *proposed.steps]}))
     return Revision(part, proposed.steps, is_addition=True)
@@ -30,7 +30,7 @@ def as_addition(turn: TurnContext, proposed: Plan, remove: list[str] | None) -> 
 def _stand_in(step: Step) -> Step:
     """As much of an ended step as gives the schema of its result."""
     for_each: list[object] | None = None if step.for_each is None else []
-    return Step.model_construct(id=step.id, tool=step.tool, goal=step.goal, for_each=for_each, parts=step.parts and [])
+    return Step(id=step.id, tool=step.tool, goal=step.goal, for_each=for_each)
 
 
 def take_in(turn: TurnContext, steps: list[Step]) -> None:

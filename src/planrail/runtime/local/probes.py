@@ -30,6 +30,7 @@ class World:
         self._looks: dict[tuple[str, ...], asyncio.Future[dict[str, str]]] = {}  # not yet started
         self._under_way: dict[tuple[str, ...], asyncio.Future[dict[str, str]]] = {}
         self._reached: dict[str, set[str]] = {}  # by resource, the real paths that its latest version came from
+        self._unindexed: set[str] = set()  # the resources whose real paths are not yet in `_readers`
         self._readers: dict[str, set[str]] = {}  # by real path, the resources that were read there
         self._read_paths = PathIndex()
 
@@ -101,8 +102,9 @@ class World:
             version = versioner.version(resource)
         except Exception as error:
             raise _NotHad(_version_of(resource), error) from None
-        if not without:
+        if not without and self._reached.get(resource) != versioner.reached:
             self._reached[resource] = versioner.reached
+            self._unindexed.add(resource)
         return version
 
     async def versions_without(self, resources: Iterable[str], paths: Sequence[str]) -> dict[str, str]:
@@ -110,8 +112,9 @@ class World:
         return {name: await ask(partial(self._built_in_version, name, paths), "A version") for name in resources}
 
     def _note_reads(self, resources: Iterable[str]) -> None:
-        for resource in resources:
-            for path in self._reached.get(resource, ()):
+        for resource in self._unindexed.intersection(resources):
+            self._unindexed.discard(resource)
+            for path in self._reached[resource]:
                 if (place := f"file:{path}") not in self._readers:
                     self._read_paths.add(place)
                 self._readers.setdefault(place, set()).add(resource)
