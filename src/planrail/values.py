@@ -4,8 +4,6 @@ import hashlib
 import json
 import math
 import re
-from _json import make_encoder
-from collections.abc import Callable
 from typing import Any
 
 from planrail.errors import InputError
@@ -28,14 +26,9 @@ type_names = {
 }
 
 
-def _compact_writer(*, canonical: bool) -> Callable[[Any], str]:
-    """JSONEncoder.encode builds this anew for each value, which takes longer than writing a small one."""
-    quote = json.encoder.encode_basestring_ascii if canonical else json.encoder.encode_basestring
-    write = make_encoder(None, json.JSONEncoder().default, quote, None, ":", ",", canonical, False, canonical)
-    return lambda value: "".join(write(value, 0))
-
-
-dumps, _sorted_dumps = _compact_writer(canonical=False), _compact_writer(canonical=True)
+_COMPACT: dict[str, Any] = {"separators": (",", ":"), "check_circular": False}
+dumps = json.JSONEncoder(**_COMPACT, ensure_ascii=False, allow_nan=False).encode
+_sorted_dumps = json.JSONEncoder(**_COMPACT, sort_keys=True).encode
 
 
 def to_json(value: object, what: str) -> Any:

@@ -4,8 +4,7 @@ An observation comes from outside: the shell or a person. A conclusion is what t
 observations to a new core gives the same conclusions.
 """
 
-from collections.abc import Callable
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any, Literal
 
@@ -369,22 +368,19 @@ _KINDS: dict[str, Any] = {name: kind for name, kind in globals().items() if hasa
 
 
 @cache
-def _encoder(kind: Any) -> Callable[[Event], Json]:
-    """Written out for each kind, as dataclasses do: every event of every step passes through here."""
-    lines = ["def encode(event):", f"    data = {{'event': {kind.__name__!r}}}"]
-    for field in fields(kind):
-        test = "is not None" if field.default is None else f"!= {field.default!r}"
-        unless_default = "" if field.default is MISSING else f"if event.{field.name} {test}: "
-        lines.append(f"    {unless_default}data[{field.name!r}] = event.{field.name}")
-    made: dict[str, Callable[[Event], Json]] = {}
-    exec("\n".join([*lines, "    return data"]), made)
-    return made["encode"]
+def _defaults(kind: Any) -> list[tuple[str, Any]]:
+    return [(field.name, field.default) for field in fields(kind)]
 
 
 def encode(event: Event) -> Json:
     """Fields that have their defaults are left out."""
     kind: Any = type(event)
-    return _encoder(kind)(event)
+    data = {"event": kind.__name__}
+    for name, default in _defaults(kind):
+        value = getattr(event, name)
+        if value is not default and value != default:
+            data[name] = value
+    return data
 
 
 def decode(data: Json) -> Event:
