@@ -106,7 +106,7 @@ class Meter:
     planning_tokens_left: int | None = None
     usage: dict[str, Any] = field(default_factory=dict)
     _basis: dict[str, Any] = field(default_factory=dict, repr=False)  # what the planner was shown, for the record
-    _as_of: float = field(default=math.inf, repr=False)  # a second opinion recalls nothing from after this
+    _as_of: float = field(default=math.inf, repr=False)  # a shadow decision recalls nothing from after this
 
     def charge(
         self, input_tokens: int = 0, output_tokens: int = 0, cost: float | None = None, role: Role = "planning"
@@ -193,7 +193,7 @@ class PlannerContext:
 
     @property
     def failed_steps(self) -> list[str]:
-        """The required steps that stand failed."""
+        """The required steps that have failed, and are yet to be repaired."""
         steps = self.plan.steps if self.plan else []
         return [step.id for step in steps if self.steps[step.id].state == "failed" and not step.optional]
 

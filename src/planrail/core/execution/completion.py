@@ -17,7 +17,7 @@ from planrail.text import listed
 
 
 def failure(turn: TurnContext, within: str | None = None) -> str:
-    """The first failure that stands, as a sentence."""
+    """The first failure that is yet to be repaired, as a sentence."""
     failed = (step for step in turn.queues.failed if within is None or within in turn.state.plan.enclosing(step.key))
     return next((f'Step "{step.key}" failed: {(step.error or "").rstrip(".")}.' for step in failed), "")
 

@@ -115,7 +115,9 @@ def _ask_about(turn: TurnContext, record: Json, call: ResolvedCall, roles: tuple
     other = "" if _is_same_call(record, call) else ", with other arguments,"
     doubt = "failed, and may or may not have taken effect"
     if "undone_by" in record:
-        doubt = f"took effect, and may or may not still stand: run {record['undone_by']} has undone its own attempt"
+        doubt = (
+            f"took effect, and may or may not still be in effect: run {record['undone_by']} has undone its own attempt"
+        )
     where = f'step "{record["step"]}" of run {record["run"]}'
     message = f"{call.once} is taken by {where}. Its call{other} {doubt}. Find out, then say which."
     turn.open_request(

@@ -21,28 +21,32 @@ class Call:
     plan_version: int
     undo_was_shown: bool  # whoever approved it was told that a failure would undo it
     folder: str | None = None  # where its relative paths start
+    # For telling equal calls:
     definition: Json | None = None  # of its step
     unedited: Json | None = None  # its arguments before any edit or validator, if they were other ones
     requested: Json | None = None  # its arguments before the tool's validators
+    # What it reported:
     status: CallStatus = "running"
-    effect: Effect = "no"
-    counted_in: "Call | None" = None  # another attempt of the same idempotent call, whose effect stands for both
-    counts_others: bool = False
     outcome: Outcome | None = None
-    was_cut_off: bool = False
-    may_be_running: bool = False  # it was given up on, and has not reported since
-    has_no_result: bool = False  # a person said that it happened, and gave none
     result: Any = None
+    has_no_result: bool = False  # a person said that it happened, and gave none
     error: str | None = None
-    changes: dict[str, list[str]] | None = None
+    changes: dict[str, list[str]] | None = None  # each resource's version before it, and after
     diff: str | None = None
-    passed: bool = False
+    ended_before: int = 0  # the id of the next call to start after this one ended
+    # What it did to the world:
+    effect: Effect = "no"
+    counted_in: "Call | None" = None  # another attempt of the same idempotent call, whose effect counts for both
+    counts_others: bool = False  # another attempt is counted in this one
+    was_cut_off: bool = False  # by a time-out, an interruption or a crash
+    may_be_running: bool = False  # it was given up on, and has not reported since
+    request: RequestState | None = None  # about its outcome, or its undo
+    # Who has its result:
+    passed: bool = False  # a task has succeeded with it
+    holders: list["Task"] = field(default_factory=list)  # its own task, and those that have reused it
     reusable: bool = True
     reused_by: tuple[int, ...] = ()  # the plan versions whose steps have taken its result
-    ended_before: int = 0  # the id of the next call to start after this one ended
-    request: RequestState | None = None
     rested_on: list[str] | None = None  # once its step is removed: the steps that came before that one
-    holders: list["Task"] = field(default_factory=list)
     _arguments_digest: str = ""
 
     @property

@@ -19,39 +19,43 @@ KeepOrRedo = Literal["keep", "redo"]
 class Task:
     """What is gated and recorded as one: a step, or one item of a step."""
 
-    key: str
+    key: str  # the step's id, with `[index]` after it for an item
     step: str
     version: int  # of the plan that defined it, or last reset it
-    generation: int = 0
+    generation: int = 0  # rises with each reset, so that the new task has a new idempotency key
     index: int | None = None
+    written_in: int = 0  # the version of the plan that first asked for this call; a retry or a reset keeps it
+    # How it ended:
     state: TaskState = "pending"
     result: Any = None
     error: str | None = None
-    failure: str | None = None
+    failure: str | None = None  # the kind of error, such as "criteria" or "denied"
     labels: list[Any] = field(default_factory=lambda: NO_LABELS)
-    call: Call | None = None
+    ended_in: int = 0  # the version of the plan at that time
+    # Its attempts:
+    call: Call | None = None  # the latest, or the one whose result it took
     attempts: int = 0
-    retries: int = 0
-    redone: int = 0
+    retries: int = 0  # after a failure
+    redone: int = 0  # after a lost race, or a call that turned out not to have happened
     first_started: float = 0
     not_before: float = 0
-    request: RequestState | None = None
-    edits: Json | None = None
-    unedited: Json | None = None  # its arguments before any edit or validator, once either has applied
-    fixed: ArgumentsFixed | None = None
-    once_answer: Json | None = None  # what a person said of another run's attempt under its `once` key
-    on_change: KeepOrRedo | None = None  # for an equal call that was made on other versions
     shares_call: bool = False  # another step once took the same call's result
-    written_in: int = 0  # the version of the plan that first asked for this call; a retry or a reset keeps it
-    ended_in: int = 0  # the version of the plan when it ended
+    # Its arguments:
+    edits: Json | None = None  # by approvers
+    unedited: Json | None = None  # before any edit or validator, once either has applied
+    fixed: ArgumentsFixed | None = None  # after the tool's own types
+    # What people have been asked, and have said:
+    request: RequestState | None = None
+    once_answer: Json | None = None  # of another run's attempt under its `once` key
+    on_change: KeepOrRedo | None = None  # of an equal call that was made on other versions
     # Steps only:
     items: list["Task"] | None = None
     item_by_arguments: dict[str, str] | None = None  # by digest, where the tool's types changed them
-    calls: list[Call] = field(default_factory=list)
-    reads: dict[str, None] = field(default_factory=dict)
-    taint: list[Any] = field(default_factory=lambda: NO_LABELS)  # labels on what its planner had read
+    calls: list[Call] = field(default_factory=list)  # its own and its items', from before any reset too
+    reads: dict[str, None] = field(default_factory=dict)  # an ordered set of versioned resources
     proposed: bool = False  # by a planner
-    appended: bool = False
+    taint: list[Any] = field(default_factory=lambda: NO_LABELS)  # labels on what that planner had read
+    appended: bool = False  # by a tool_call decision
     went_stale: bool = False
     stale_answer: KeepOrRedo | None = None  # what a person said of the calls that it made before then
 
