@@ -366,3 +366,16 @@ def test_tls_a_client_certificate_and_an_api_key_come_from_temporals_variables(f
         assert cli(*words, address).status == 2
         assert cli(*words, address, env=os.environ | settings | {"TEMPORAL_API_KEY": "the-key"}).status == 0
     assert ("authorization", "Bearer the-key") in headers
+
+
+def test_a_handle_follows_a_run_that_workers_drive_and_deps_cannot_reach_them(fleet):
+    document = plan(step("a", "here", name="a"))
+    with pytest.raises(InputError) as refused:
+        fleet.runtime.start(plan=document, deps=object())
+    assert (refused.value.code, fleet.runtime.runs()) == ("deps_need_local_run", [])
+    handle = fleet.runtime.start(plan=document, key="k")
+    assert fleet.runtime.start(plan=document, key="k").id == handle.id
+    worker = fleet.worker()
+    assert [event.type for event in handle.events()][-3:] == ["step.started", "step.ended", "run.ended"]
+    assert fleet.runtime.run(plan=document, key="k") == handle.result()
+    assert (handle.result().state, ledger("began", "a")) == ("succeeded", [worker.pid])

@@ -4,13 +4,14 @@ An observation comes from outside: the shell or a person. A conclusion is what t
 observations to a new core gives the same conclusions.
 """
 
-from collections.abc import Callable
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any, Literal
 
 Json = dict[str, Any]
 RequestKind = Literal["approval", "plan_approval", "clarification", "unknown_outcome", "review"]
+DeferralReason = Literal["retry", "poll", "redo", "resume", "changed"]
+Scope = Literal["step", "rest", "plan"]  # how much of the plan a planner is asked to change
 UndoCause = Literal["revision", "failure", "rollback"]
 Topic = Literal[
     "call", "stale", "assumption", "once", "unknown", "undo_gate", "undo",
@@ -71,7 +72,7 @@ class Resumed(Observation):
 
 @dataclass(slots=True)
 class Submitted(Observation):
-    """It is left for a worker to take."""
+    """The run is left for a worker to take."""
 
 
 @dataclass(slots=True)
@@ -79,7 +80,7 @@ class Decided(Observation):
     turn: int
     decision: Any = None
     error: str | None = None
-    passing: bool = False  # the error may be gone on another try, as when a model is down
+    passing: bool = False  # the error is transient, as when a model is down
     exhausted: str | None = None  # the limit that stopped the planner
     usage: Json | None = None
     basis: Json | None = None  # the bundle, planner, models, tools and prompt that it came from
@@ -176,7 +177,7 @@ class Woke(Observation):
 class PlannerAsked(Event):
     turn: int
     trigger: str
-    scope: str
+    scope: Scope
     step: str | None = None  # the open step to expand
     repair: bool = False
     failed_plan: str | None = None  # the fingerprint of a plan that must not come again
@@ -266,7 +267,7 @@ class CallReopened(Event):
 @dataclass(slots=True)
 class TaskDeferred(Event):
     task: str
-    why: Literal["retry", "poll", "redo", "resume", "changed"]
+    why: DeferralReason
     until: float = 0
     error: str | None = None
 
@@ -367,22 +368,19 @@ _KINDS: dict[str, Any] = {name: kind for name, kind in globals().items() if hasa
 
 
 @cache
-def _encoder(kind: Any) -> Callable[[Event], Json]:
-    """Written out for each kind, as dataclasses do: every event of every step passes through here."""
-    lines = ["def encode(event):", f"    data = {{'event': {kind.__name__!r}}}"]
-    for field in fields(kind):
-        test = "is not None" if field.default is None else f"!= {field.default!r}"
-        unless_default = "" if field.default is MISSING else f"if event.{field.name} {test}: "
-        lines.append(f"    {unless_default}data[{field.name!r}] = event.{field.name}")
-    made: dict[str, Callable[[Event], Json]] = {}
-    exec("\n".join([*lines, "    return data"]), made)
-    return made["encode"]
+def _defaults(kind: Any) -> list[tuple[str, Any]]:
+    return [(field.name, field.default) for field in fields(kind)]
 
 
 def encode(event: Event) -> Json:
     """Fields that have their defaults are left out."""
     kind: Any = type(event)
-    return _encoder(kind)(event)
+    data = {"event": kind.__name__}
+    for name, default in _defaults(kind):
+        value = getattr(event, name)
+        if value is not default and value != default:
+            data[name] = value
+    return data
 
 
 def decode(data: Json) -> Event:

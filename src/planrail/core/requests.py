@@ -13,7 +13,7 @@ from planrail.core.events import (
     Topic,
     UndoEnded,
 )
-from planrail.core.execution import call_results, compensation
+from planrail.core.execution import compensation, unknown_outcomes, verification
 from planrail.core.execution.scheduler import fail
 from planrail.core.limits import cancel_planner, stop
 from planrail.core.state import Call, Task
@@ -26,6 +26,7 @@ def answered(turn: TurnContext, answer: Answered) -> None:
     request = turn.state.requests.open.get(answer.request)
     turn.emit(answer)
     if request is None:  # it became void between the answer and now
+        turn.queues_dirty |= answer.verdict == "reject"  # the same call may be waiting under a new request
         return
     turn.invalidate("inputs")
     on_answer, on_rejection = _REACTIONS[request.opened.topic]
@@ -52,7 +53,7 @@ def _continue(turn: TurnContext, request: RequestOpened, answer: Answered) -> No
 
 
 def _settle_call(turn: TurnContext, request: RequestOpened, answer: Answered) -> None:
-    call_results.settled(turn, _call_of(turn, request), by_person=True)
+    unknown_outcomes.settled(turn, _call_of(turn, request), by_person=True)
 
 
 def _take_as_undone_if_so(turn: TurnContext, request: RequestOpened, answer: Answered) -> None:
@@ -61,7 +62,8 @@ def _take_as_undone_if_so(turn: TurnContext, request: RequestOpened, answer: Ans
 
 
 def _accept_result(turn: TurnContext, request: RequestOpened, answer: Answered) -> None:
-    call_results.succeed(turn, _task_of(turn, request), _call_of(turn, request), (request.details or {})["reused"])
+    reused = (request.details or {})["reused"]
+    verification.end_with_call(turn, _task_of(turn, request), _call_of(turn, request), reused=reused)
 
 
 def _raise_limit(turn: TurnContext, request: RequestOpened, answer: Answered) -> None:

@@ -1,10 +1,11 @@
 """A plan compiled for the check and the scheduler: templates parsed, and every dependency made explicit."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from planrail.documents.files import Place
 from planrail.documents.shapes import Fault
@@ -15,11 +16,27 @@ from planrail.plans.document import Assumption, Plan, Step
 from planrail.plans.facts import Fact, parse_fact
 from planrail.text import shorten
 
+NodeKind = Literal[
+    "call",  # one call of a tool
+    "for_each",  # one for each item of a list
+    "open",  # a goal, which a planner has yet to expand, or to finish expanding
+    "expanded",  # a goal whose parts are all in the plan
+]
+
+
+def _kind_of(step: Step) -> NodeKind:
+    if step.for_each is not None:
+        return "for_each"
+    if step.tool is not None:
+        return "call"
+    return "open" if step.parts is None or step.partial else "expanded"
+
 
 @dataclass(slots=True, eq=False)
 class Node:
     step: Step
     id: str
+    kind: NodeKind
     index: int  # in the document
     arguments: Any = None
     for_each: Any = None
@@ -63,10 +80,32 @@ class Graph:
         for node in self.nodes.values():
             self._link(node)
         self._link_assumptions()
-        self.order = self._sort()
+        self.order: list[Node] = []
+        self._ancestors: list[int] = []
+        self._sort(self.nodes.values())
+
+    def extend(self, steps: list[Step]) -> list[Node]:
+        """Adds steps that have passed the check, and that no earlier step names. Returns their nodes, in order."""
+        first, last_steps = len(self.order), self.last_steps
+        nodes = [self._compile(step, index) for index, step in enumerate(steps, len(self.plan.steps))]
+        self.plan.steps.extend(steps)
+        self.nodes |= {node.id: node for node in nodes}
+        for node in nodes:
+            self._link(node)
+        self._sort(nodes)
+        for node in self.order[first:]:
+            last_steps[node.id] = None
+            for id in node.follows:
+                last_steps.pop(id, None)
+        return self.order[first:]
+
+    @cached_property
+    def last_steps(self) -> OrderedDict[str, None]:
+        """The ids of the steps that none follows, in order."""
+        return OrderedDict.fromkeys(node.id for node in self.order if not node.followers)
 
     def _compile(self, step: Step, index: int) -> Node:
-        node, place, faults_before = Node(step, step.id, index), ("steps", index), len(self.faults)
+        node, place, faults_before = Node(step, step.id, _kind_of(step), index), ("steps", index), len(self.faults)
         node.arguments = {k: self._template(v, ("steps", index, "arguments", k)) for k, v in step.arguments.items()}
         if step.for_each is not None or step.output is not None:
             node.for_each = self._template(step.for_each, (*place, "for_each"))
@@ -149,20 +188,20 @@ class Graph:
                     if id in self.nodes:
                         self._add(self.nodes[id], [verifier.id], needed=True)
 
-    def _sort(self) -> list[Node]:
-        """Dependencies first, and otherwise as written. Steps on or behind a cycle are left out."""
-        waiting = {id: len(node.follows) for id, node in self.nodes.items()}
-        ready = [(node.index, id) for id, node in self.nodes.items() if not node.follows]
-        order: list[Node] = []
+    def _sort(self, nodes: Collection[Node]) -> None:
+        """Adds them to the order: dependencies first, then as written. Any on or behind a cycle is left out."""
+        waiting = {node.id: len(node.follows) for node in nodes}
+        if self.order:
+            waiting = {node.id: sum(id in waiting for id in node.follows) for node in nodes}
+        ready = [(node.index, node.id) for node in nodes if not waiting[node.id]]
         while ready:
             node = self.nodes[heapq.heappop(ready)[1]]
-            node.rank = len(order)
-            order.append(node)
+            node.rank = len(self.order)
+            self.order.append(node)
             for follower in node.followers:
                 waiting[follower.id] -= 1
                 if not waiting[follower.id]:
                     heapq.heappush(ready, (follower.index, follower.id))
-        return order
 
     def cycles(self) -> Iterator[list[str]]:
         """Cycles that share no step, each listed so that a step waits for the next."""
@@ -177,11 +216,11 @@ class Graph:
             if node.id in trail:
                 yield list(trail)[trail[node.id] :]
 
-    @cached_property
+    @property
     def ancestors(self) -> list[int]:
         """By rank: a bit mask of the steps that end before this one starts, in every order."""
-        masks: list[int] = []
-        for node in self.order:
+        masks = self._ancestors
+        for node in self.order[len(masks) :]:
             mask = 0
             for id in node.follows:
                 rank = self.nodes[id].rank
@@ -196,19 +235,8 @@ class Graph:
         """These steps and all their descendants."""
         return _reach([self.nodes[id] for id in ids], lambda node: node.followers)
 
-    def remaining_work(self, weight: Callable[[Node], float]) -> dict[str, float]:
-        """For each step, the weight of the heaviest chain that starts with it."""
-        ahead: dict[str, float] = {}
-        for node in reversed(self.order):
-            heaviest = 0.0
-            for later in node.followers:
-                if (chain := ahead.get(later.id, 0)) > heaviest:
-                    heaviest = chain
-            ahead[node.id] = weight(node) + heaviest
-        return ahead
-
     def critical_path(self, weight: Callable[[Node], float]) -> list[str]:
-        ahead = self.remaining_work(weight)
+        ahead = remaining_work(self.order, weight)
         path: list[str] = []
         choices = self.order
         while choices:
@@ -227,6 +255,30 @@ class Graph:
                 groups.append([])
             groups[level].append(node.id)
         return groups
+
+
+def named_steps(plan: Plan) -> set[str]:
+    """Every id that the plan's steps name, as a dependency, in a reference or in a condition."""
+    graph, named = Graph(plan), set[str]()
+    for node in graph.nodes.values():
+        named.update(node.step.depends_on, node.step.after)
+        templates = [node.arguments, node.for_each, node.output, _terms(node.promises)]
+        named.update(path.root for reference in references.references(templates) for path in reference.paths)
+        for condition in node.conditions():
+            named.update(condition.names("steps") or (), condition.names("states") or ())
+    return named
+
+
+def remaining_work(order: Sequence[Node], weight: Callable[[Node], float]) -> dict[str, float]:
+    """For each step, the weight of the heaviest chain that starts with it."""
+    ahead: dict[str, float] = {}
+    for node in reversed(order):
+        heaviest = 0.0
+        for later in node.followers:
+            if (chain := ahead.get(later.id, 0)) > heaviest:
+                heaviest = chain
+        ahead[node.id] = weight(node) + heaviest
+    return ahead
 
 
 def _terms(facts: Iterable[Fact]) -> list[Any]:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from planrail.core import events as e
+from planrail.core.config import DEFAULT_POLICY
 from planrail.core.state import ENDED, RunState
-from planrail.core.turn import DEFAULT_POLICY
 from planrail.documents.shapes import validated
 from planrail.errors import InputError
 from planrail.journal.records import History
