@@ -10,13 +10,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
 
 import httpx2
+import uvicorn
+from fastapi import FastAPI
 from support import STORE, finish, plan, start, until
 
-from planrail import Runtime
+from planrail import Project, Runtime
 from planrail.journal.journal import Journal
 from planrail.project.server_settings import ServerSettings
 from planrail.runtime.run_request import RunRequest
-from planrail.server import main
+from planrail.server import create_app, main
 from planrail.server.auth.permissions import new_token
 from planrail.server.service import Service
 
@@ -125,6 +127,30 @@ def in_a_process(*words, **environment):
     finally:
         process.terminate()
         finish(process)
+
+
+@contextlib.contextmanager
+def served(app, prefix=""):
+    """Any ASGI app, under uvicorn as a user would run it."""
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    with main.listen("127.0.0.1", 0) as listener:
+        (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
+        until(lambda: server.started or not thread.is_alive())
+        try:
+            with contextlib.closing(Site(f"http://127.0.0.1:{listener.getsockname()[1]}{prefix}")) as site:
+                yield site
+        finally:
+            server.should_exit = True
+            thread.join(30)
+    assert not thread.is_alive()
+
+
+def mounted(prefix, *, with_lifespan=False):
+    """The project in the current folder, served inside another app."""
+    app = create_app(Project.load())
+    outer = FastAPI(lifespan=(lambda _: app.router.lifespan_context(app)) if with_lifespan else None)
+    outer.mount(prefix, app)
+    return served(outer, prefix)
 
 
 @dataclass

@@ -37,7 +37,7 @@ class Refused(PlanrailError):
 class RunBusy(PlanrailError):
     """Another driver has the run."""
 
-    _usual_code = "busy"
+    _usual_code = "run_busy"
 
 
 class StoreError(PlanrailError):

@@ -138,7 +138,7 @@ def test_a_new_goal_keeps_the_finished_work(host, kit):
 
 
 def test_a_goal_in_words_with_no_model_says_how_to_set_one(host):
-    with pytest.raises(InputError, match="--model PROVIDER:NAME"):
+    with pytest.raises(InputError, match='model="PROVIDER:NAME"'):
         host.run("Deploy the api")
 
 

@@ -6,9 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from hosting import ADMIN_TOKEN, in_a_process
+from hosting import ADMIN_TOKEN, in_a_process, mounted
 from playwright.sync_api import expect, sync_playwright
-from support import EXAMPLES, FINISH, Script, patch, plan, propose, step
+from support import EXAMPLES, FINISH, Script, cli_here, patch, plan, propose, step
 
 from planrail import ToolFailed, tool
 
@@ -294,3 +294,13 @@ def test_a_plan_is_approved_and_then_rolled_back_past_a_failed_undo(visit, serve
     look(page, "rolled-back")
     page.get_by_role("link", name="Runs").click()
     expect(page.locator(".rows li")).to_contain_text("rollback requested")
+
+
+def test_the_console_works_under_a_prefix(visit, monkeypatch):
+    cli_here("init")
+    monkeypatch.setenv("PLANRAIL_TOKEN", ADMIN_TOKEN)
+    with mounted("/ops/planrail") as site:
+        run = site.admin.run(achieve=["published(notes)"])
+        button(visit(site, at=f"runs/{run['id']}"), "Approve").click()
+        site.admin.settled(run, "succeeded")
+    assert Path("site/notes.md").exists()

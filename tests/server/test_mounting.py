@@ -1,48 +1,21 @@
 """`create_app`, by itself and under a prefix in another app."""
 
-import contextlib
 import re
-import threading
 from pathlib import Path
 
 import httpx2
 import pytest
-import uvicorn
-from fastapi import FastAPI
-from hosting import ADMIN_TOKEN, Site, refusal
+from hosting import ADMIN_TOKEN, mounted, refusal, served
 from support import cli_here, history, until
 
 from planrail import InputError, Project
 from planrail.server import create_app
-from planrail.server.main import listen
 
 
 @pytest.fixture(autouse=True)
 def starter(workdir, monkeypatch):
     assert cli_here("init").status == 0
     monkeypatch.setenv("PLANRAIL_TOKEN", ADMIN_TOKEN)
-
-
-@contextlib.contextmanager
-def served(app, prefix=""):
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
-    with listen("127.0.0.1", 0) as listener:
-        (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
-        until(lambda: server.started or not thread.is_alive())
-        try:
-            with contextlib.closing(Site(f"http://127.0.0.1:{listener.getsockname()[1]}{prefix}")) as site:
-                yield site
-        finally:
-            server.should_exit = True
-            thread.join(30)
-    assert not thread.is_alive()
-
-
-def mounted(prefix, *, with_lifespan=False):
-    app = create_app(Project.load())
-    outer = FastAPI(lifespan=(lambda _: app.router.lifespan_context(app)) if with_lifespan else None)
-    outer.mount(prefix, app)
-    return served(outer, prefix)
 
 
 def fetch(url):

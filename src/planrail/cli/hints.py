@@ -13,7 +13,7 @@ HINTS = {
     "workers_need_postgres": "Name one in PostgreSQL: --store postgresql://…",
     "no_run": "See the ids with: planrail list",
     "no_memory": "See: planrail memories",
-    "run_busy": "Follow it with: planrail status {run}",
+    "driven_elsewhere": "Follow it with: planrail status {run}",
     "run_keeps_bundle": "Leave out --model and --planner.",
     "run_of_a_program": "Resume it there, or pass --tools.",
     "run_cancelled": _SEE_OPEN,
@@ -21,5 +21,6 @@ HINTS = {
     "no_request": "See its requests: planrail status {run}",
     "request_closed": _SEE_OPEN,
     "request_expired": "Have it asked afresh: planrail resume {run}",
+    "wrong_answer_kind": "Use {choices}. For the whole command, see: planrail status {run}",
     "result_needed": "Pass --result with JSON: {wanted}.",
 }

@@ -124,6 +124,8 @@ def plain(shown: Any, own: Callable[[Any], Any] = values.copy) -> dict[str, Any]
     """A run, step or request as JSON. Users' own values, which may be large, are passed through `own`."""
 
     def part(value: Any) -> Any:
+        if value is None or type(value) in (str, int, float):  # most values, so ask this first
+            return value
         if is_dataclass(value):
             return plain(value, own)
         if isinstance(value, dict):

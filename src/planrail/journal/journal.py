@@ -233,7 +233,10 @@ class Journal:
         for run in runs:
             if drivers.get(run) != self._db.token:
                 raise RunBusy(
-                    f"Another process has taken run {run} over.", "Follow it with get().", code="run_busy", run=run
+                    f"Another process has taken run {run} over.",
+                    "Follow it with get().",
+                    code="driven_elsewhere",
+                    run=run,
                 )
 
     def _write_besides(self, db: Session, batch: Batch, blobs: dict[str, str]) -> None:
@@ -336,7 +339,7 @@ class Journal:
 
 
 def _driven_elsewhere(run: str) -> RunBusy:
-    return RunBusy(f"Another process is driving run {run}.", "Follow it with get().", code="run_busy", run=run)
+    return RunBusy(f"Another process is driving run {run}.", "Follow it with get().", code="driven_elsewhere", run=run)
 
 
 def _leave_writes_to_parent() -> None:

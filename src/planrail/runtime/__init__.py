@@ -1,1 +1,1 @@
-"""The async shell: it carries out the core's commands and feeds back what happened."""
+"""The async shell: it executes the core's commands and feeds back what happened."""

@@ -100,8 +100,8 @@ class BundleRouter:
             async with self._shadow_slots, asyncio.timeout(shadow.max_seconds + _GRACE_SECONDS):
                 await threads.on_a_loop_of_its_own(lambda: self._record_shadow_decisions(shadow, state))
         except Exception as error:
-            said = self._secrets.scrub(describe(error))
-            logger.warning(printable(f'The shadow "{shadow.bundle}" skipped run {state.id}. {said}'))
+            problem = self._secrets.scrub(describe(error))
+            logger.warning(printable(f'The shadow "{shadow.bundle}" skipped run {state.id}. {problem}'))
 
     async def _record_shadow_decisions(self, shadow: Shadow, state: RunState) -> None:
         from planrail.runtime.shadow import shadow_decisions

@@ -1,4 +1,4 @@
-"""What a process that stays up needs: its spans sent out, and its stop signals heard."""
+"""What a process that stays up needs: the span exporter, and handlers for the stop signals."""
 
 import asyncio
 import contextlib

@@ -190,8 +190,10 @@ class PlannerSet:
         except BaseException as error:
             if threads.is_interruption(error):
                 raise
-            said: Any = describe(error) if isinstance(error, PlanrailError) else f"The planner raised {describe(error)}"
-            decided.error = self._secrets.scrub(said.encode(errors="backslashreplace").decode())
+            reason: Any = (
+                describe(error) if isinstance(error, PlanrailError) else f"The planner raised {describe(error)}"
+            )
+            decided.error = self._secrets.scrub(reason.encode(errors="backslashreplace").decode())
             decided.passing = isinstance(error, ModelError)
         decided.usage, decided.basis = dict(context.meter.usage) or None, basis | context.meter._basis
         return decided

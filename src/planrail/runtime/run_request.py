@@ -61,7 +61,7 @@ def start_event(request: RunRequest, context: EngineContext, origin: e.Json | No
     who = context.config.requester(request.principal)
     bundle, track = context.bundles.for_new_run(who, has_plan=plan is not None)
     planner = None
-    # In a project, a given plan runs as it stands unless a planner or a bundle was named outside planrail.yaml.
+    # In a project, a given plan runs as it is unless a planner or a bundle was named outside planrail.yaml.
     if plan is None or origin is None or origin["planner"] or bundle:
         has_facts = bool(achieve) or states_a_problem(inputs)
         planner = context.bundles.planners(bundle).for_new_run(has_plan=plan is not None, has_facts=has_facts)

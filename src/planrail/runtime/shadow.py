@@ -1,4 +1,4 @@
-"""Puts a run's questions to another planner. It reads the journal, and can neither call a tool nor change the run."""
+"""Asks another planner for a run's decisions. It reads the journal, and can neither call a tool nor change the run."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ Allowance = Callable[[], tuple[Meter, float | None]]  # for the next decision, w
 async def shadow_decisions(
     turns: Sequence[e.Turn], other: PlannerSet, allowance: Allowance, setup: e.Json, after: int = 0
 ) -> AsyncGenerator[e.Json, None]:
-    """Each question is put as it stood in the real run, whatever the other planner said to the one before."""
+    """Each decision is asked for as it was in the real run, whatever the other planner said to the one before."""
     theirs = recast(turns, other.chosen or "auto", {"workers": {}, **other.setup(), **setup})
     recorded, put = await asyncio.to_thread(lambda: (recorded_decisions(turns), recorded_decisions(theirs)))
     ever_planned = {c["tool"] for q in recorded if isinstance(d := q.decided.decision, dict) for c in calls_in(d)}

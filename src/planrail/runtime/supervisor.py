@@ -147,13 +147,13 @@ class Supervisor:
             active.task.add_done_callback(on_done)
 
     def _note_problem(self, run: str, error: BaseException) -> None:
-        said = self._coordinator.config.secrets.scrub(describe(error))
+        problem = self._coordinator.config.secrets.scrub(describe(error))
         if run not in self._not_before:
-            logger.error(printable(f"Run {run} cannot go on, and will be tried again: {said}"))
+            logger.error(printable(f"Run {run} cannot go on, and will be tried again: {problem}"))
         self._not_before[run] = time.monotonic() + (1 if isinstance(error, StoreError) else _RETRY_SECONDS)
         with contextlib.suppress(StoreError):
             self._journal.index.set_problem(
-                run, "The store could not be used." if isinstance(error, StoreError) else said
+                run, "The store could not be used." if isinstance(error, StoreError) else problem
             )
 
     async def _keep_sweeping(self) -> None:

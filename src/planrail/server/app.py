@@ -63,8 +63,8 @@ def build_app(service: Service, first_token: str | None) -> FastAPI:
 
 async def _failed(request: Request, error: Any) -> Response:
     if isinstance(error, RequestValidationError):
-        said = [f"{fault.message} {fault.hint}".strip() for fault in faults(error)[:10]]
-        error = ApiError(422, " ".join(said))
+        messages = [f"{fault.message} {fault.hint}".strip() for fault in faults(error)[:10]]
+        error = ApiError(422, " ".join(messages))
     elif isinstance(error, HTTPException):
         error = ApiError(
             error.status_code, f"{error.detail}.", "/openapi.json lists the routes.", headers=error.headers

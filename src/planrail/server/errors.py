@@ -12,7 +12,7 @@ _HINTS = {
     "bundle_has_no_model": "Give a plan or facts to achieve, or have a model configured.",
     "no_bundle": "",
     "no_run": "",
-    "run_busy": "Follow the run's events.",
+    "driven_elsewhere": "Follow the run's events.",
     "missing_role": "Ask for a token that has it.",
     "result_needed": "Pass result with JSON: {wanted}.",
 }

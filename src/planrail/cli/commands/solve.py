@@ -38,7 +38,7 @@ def handle(options: Namespace, out: Output) -> int:
 
 
 def _solve_pddl(options: Namespace, out: Output) -> int:
-    """The text is a plan file as it stands, since all else is a comment."""
+    """The text is a plan file as it is, since all else is a comment."""
     problem = read_pddl(*map(Path, options.files))
     situation = {"facts": problem.facts, "achieve": problem.achieve}
     found = solve(problem.tools, **situation, optimal=options.optimal, seconds=options.seconds, engine=options.engine)  # type: ignore[arg-type]

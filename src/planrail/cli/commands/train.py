@@ -38,8 +38,8 @@ def handle(options: Namespace, out: Output) -> int:
     def show_step(step: int, steps: int, figures: dict[str, float]) -> None:
         first[:] = first or [time.monotonic()]
         minutes = step > 1 and math.ceil((time.monotonic() - first[0]) / (step - 1) * (steps - step) / 60)
-        said = f"reward {figures['reward']:.3f}" if "reward" in figures else f"loss {figures['loss']:.3f}"
-        out.line(("dim", f"[{step}/{steps}] "), said, ("dim", f"  about {minutes} min left" if minutes else ""))
+        figure = f"reward {figures['reward']:.3f}" if "reward" in figures else f"loss {figures['loss']:.3f}"
+        out.line(("dim", f"[{step}/{steps}] "), figure, ("dim", f"  about {minutes} min left" if minutes else ""))
 
     if options.method == "sft":
         summary = training.fine_tune(Path(options.source), recipe, show_step)

@@ -80,7 +80,7 @@ class Driver:
         return InflightCalls(self._executor, self._spawn, self._observe, self._dispatcher)
 
     def interrupt(self, grace_seconds: float = 0) -> None:
-        """Nothing new starts. Calls with side effects are told to stop only after `grace_seconds` seconds."""
+        """Nothing new starts. Calls with side effects are told to stop only after `grace_seconds`."""
         if not self._is_leaving:
             self._is_leaving, self._grace_seconds = True, grace_seconds
             self._observe_now(e.Interrupted())

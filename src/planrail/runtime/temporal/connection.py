@@ -69,8 +69,8 @@ def _explained(address: str) -> Iterator[None]:
     try:
         yield
     except (RPCError, RuntimeError, TimeoutError, ValueError) as error:
-        said = shorten(printable(str(error)), 300).rstrip(".") or "it did not answer"
+        reason = shorten(printable(str(error)), 300).rstrip(".") or "it did not answer"
         hint = (
             "Check that it is up, and its address (HOST:PORT), TEMPORAL_NAMESPACE, TEMPORAL_TLS and TEMPORAL_API_KEY."
         )
-        raise StoreError(f"Cannot use Temporal at {printable(address)}: {said}.", hint) from None
+        raise StoreError(f"Cannot use Temporal at {printable(address)}: {reason}.", hint) from None

@@ -166,4 +166,4 @@ class TemporalEngine:
         is_asleep = any(task.not_before > time.time() - _WARN_AFTER_SECONDS for task in state.plan.tasks.values())
         if is_asleep or self._journal.is_driven(run):
             return None
-        return f"No worker has run {run} in hand. All is recorded, and it goes on when one takes it."
+        return f"No worker is driving run {run}. All is recorded, and it goes on when one takes it."

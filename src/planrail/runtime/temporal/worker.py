@@ -131,13 +131,13 @@ class Worker:
         try:
             return await self._drive(period)
         except Exception as error:
-            said = printable(self._coordinator.config.secrets.scrub(describe(error)))
+            problem = printable(self._coordinator.config.secrets.scrub(describe(error)))
             is_transient = isinstance(error, RunBusy | StoreError)
             if not is_transient:
                 with contextlib.suppress(StoreError):
-                    if self._journal.index.problem_of(period.run) != said:
-                        logger.warning(said)
-                        self._journal.index.set_problem(period.run, said)
+                    if self._journal.index.problem_of(period.run) != problem:
+                        logger.warning(problem)
+                        self._journal.index.set_problem(period.run, problem)
             delay = None if is_transient else timedelta(seconds=min(activity.info().attempt / 5, 10))
             raise ApplicationError(
                 "This worker could not go on.",
