@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from planrail import server as server
     from planrail.checks.plan import check as check
     from planrail.checks.report import Diagnostic as Diagnostic
     from planrail.checks.report import Report as Report
@@ -82,6 +83,8 @@ if not TYPE_CHECKING:  # or a type checker would accept any name
     __all__ = sorted(_HOME_OF)
 
     def __getattr__(name: str) -> Any:
+        if name == "server":  # so that `planrail.server.create_app` needs only `import planrail`
+            return import_module("planrail.server")
         if name not in _HOME_OF:
             raise AttributeError(f"module 'planrail' has no attribute {name!r}")
         globals()[name] = value = getattr(import_module(f"planrail.{_HOME_OF[name]}"), name)

@@ -1,6 +1,8 @@
 """`create_app`, by itself and under a prefix in another app."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import httpx2
@@ -71,3 +73,8 @@ def test_what_cannot_be_served_is_refused(monkeypatch):
     monkeypatch.setenv("PLANRAIL_TOKEN", "short")
     with pytest.raises(InputError, match="too short"):
         create_app(Project.load())
+
+
+def test_importing_planrail_is_enough_to_reach_create_app():
+    program = "import planrail; print(planrail.server.create_app(planrail.Project.load()).title)"
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "Planrail\n"
