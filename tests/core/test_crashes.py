@@ -94,7 +94,7 @@ def test_a_restart_from_any_position_tells_the_same_story(monkeypatch):
 
     hotel = Hotel(on_change=take_copy)
     with monkeypatch.context() as watching:
-        for name in ("commit", "post"):
+        for name in ("commit", "enqueue_checked"):
             watching.setattr(Journal, name, followed_by_a_copy(getattr(Journal, name)))
         whole = asyncio.run(hotel.see_through(STORE))
     assert (hotel.ledger, hotel.approved) == (STORY, ["charge 1", "undo charge 1", "charge 2"])

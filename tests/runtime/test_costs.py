@@ -185,7 +185,7 @@ def test_a_chain_of_effects_has_each_intent_on_disk_and_heeds_a_cancellation(kit
         run = host.runs()[0].id
         kit.calls.append(("count", len(history(run).state().calls.all)))
         if value == 5:
-            canceller.enqueue_checked(run, lambda _: [e.CancelRequested("ann")])
+            canceller.enqueue_checked(run, lambda: [e.CancelRequested("ann")])
         return value + 1
 
     canceller = Journal(STORE)

@@ -48,7 +48,7 @@ def test_an_error_that_cannot_be_shown_or_is_no_exception_ends_its_run():
             tools = [plain, awaited, spawning, undone, reconciled, reading, needing]
             tools += [resource("row")(lambda name: throw()), probe("ready")(lambda: throw())]
 
-            def redacted_error(run):
+            def told(run):
                 said = [run.detail, *(s.error for s in run.steps.values()), *(r.message for r in run.requests)]
                 return run.state != "succeeded" and kind.__name__ in str(said)
 
