@@ -22,7 +22,14 @@ class Hypothesis:
 
 def saturation(cause: str, metric: str, remedy: str) -> Hypothesis:
     arguments = {"path": "${inputs.metrics}", "metric": metric, "since": "${errors.first_at}"}
-    return Hypothesis(cause, "peak", arguments, lambda peak: peak >= 90, f"{metric} peaked at {{0:g}}", remedy)
+    return Hypothesis(
+        cause,
+        tool="peak",
+        arguments=arguments,
+        fits=lambda peak: peak >= 90,
+        evidence=f"{metric} peaked at {{0:g}}",
+        remedy=remedy,
+    )
 
 
 HYPOTHESES = {
@@ -31,11 +38,11 @@ HYPOTHESES = {
     "database": saturation("a full connection pool", "db_connections_percent", "enlarge the pool"),
     "deploy": Hypothesis(
         "a bad deploy",
-        "last_deploy",
-        {"path": "${inputs.deploys}", "before": "${errors.first_at}"},
-        lambda deploy: deploy["minutes_before"] <= 15,
-        "{0[version]} went out {0[minutes_before]:g} minutes before the first error",
-        "roll back {0[version]}",
+        tool="last_deploy",
+        arguments={"path": "${inputs.deploys}", "before": "${errors.first_at}"},
+        fits=lambda deploy: deploy["minutes_before"] <= 15,
+        evidence="{0[version]} went out {0[minutes_before]:g} minutes before the first error",
+        remedy="roll back {0[version]}",
     ),
 }
 

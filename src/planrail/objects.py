@@ -26,7 +26,8 @@ class Items(Iterator[Any]):
     """An iterator whose items have been read already, so that they can be looked at without using it up."""
 
     def __init__(self, items: list[Any]) -> None:
-        self.items, self._rest = items, iter(items)
+        self.items = items
+        self._rest = iter(items)
 
     def __next__(self) -> Any:
         return next(self._rest)
@@ -115,13 +116,14 @@ _layout_of: Callable[[Any], _Layout] = lru_cache(maxsize=256)(_Layout)
 
 
 def drained(value: Any, seconds: float) -> Any:
-    """The value with each iterator in it read to its end. Raises ValueError for one that has no end in sight."""
+    """Returns the value with each iterator in it read to its end. Raises ValueError if one passes a limit."""
     return _Drain(seconds).read(value, 0)
 
 
 class _Drain:
     def __init__(self, seconds: float) -> None:
-        self.seconds, self.deadline = seconds, time.monotonic() + seconds
+        self.seconds = seconds
+        self.deadline = time.monotonic() + seconds
         self.items = self.size = 0
         self.open: set[int] = set()
 
@@ -181,7 +183,7 @@ class _Drain:
 
 
 def audited(value: Any, form: Any, name: str = "the value") -> Any:
-    """The JSON that pydantic made of a value, with a placeholder for each secret and each field that it left out.
+    """Adds to `form`, pydantic's JSON for the value, a placeholder for each secret and each field left out.
 
     Raises ValueError where the JSON would stand for another value.
     """
@@ -214,7 +216,8 @@ def _audited_dict(value: dict[Any, Any], form: dict[str, Any]) -> dict[str, Any]
 
 
 def _audited_record(record: Any, form: dict[str, Any]) -> dict[str, Any]:
-    layout, fields = _layout_of(type(record)), fields_of(record)
+    layout = _layout_of(type(record))
+    fields = fields_of(record)
     if layout.fault and not layout.is_reshaped:
         raise ValueError(layout.fault)
     keys = {name: layout.keys.get(name, name) for name in fields}

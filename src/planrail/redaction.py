@@ -6,7 +6,7 @@ and the order of `_spellings` are a stored format:
     [secret:NAME]                  the value
     [secret:NAME:url], […:json]    the value, percent-encoded in full or as in a JSON string
     [secret:NAME:2-1:0.5*3]        the value without its first 2 and its last 1 characters, and how each symbol and each
-                                   stretch of white space in it was written
+                                   run of white space in it was written
 """
 
 import itertools
@@ -30,7 +30,7 @@ _ELLIPSIS = re.compile(r"…|\.\.\.")
 _MARK = re.compile(r"\[secret:([^\n]{0,300}?)(?::(\d{1,9})-(\d{1,9})(?::([0-9a-fx.*]+))?)?\]")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&apos;"}
 
-Span = tuple[int, int, str]  # where a secret starts and ends in a text, and its mark
+SecretSpan = tuple[int, int, str]  # where a secret starts and ends in a text, and its mark
 
 
 def _utf8(text: str) -> bytes:
@@ -68,7 +68,7 @@ def _is_word(unit: str) -> bool:
 
 @dataclass
 class _Part:
-    """A stretch of a secret. No encoding that it knows changes a letter or a digit."""
+    """A substring of a secret. No encoding that is recognised changes a letter or a digit."""
 
     name: str
     value: str
@@ -85,7 +85,7 @@ class _Part:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        """Every repetition in it is bounded, so a search takes time in proportion to the text."""
+        """Matches the part in any known spelling. Every repetition is bounded, so a search takes linear time."""
         pieces = []
         for unit in self.units:
             if _is_word(unit):
@@ -99,7 +99,7 @@ class _Part:
         return re.compile("".join(pieces))
 
     def mark(self, written: tuple[str, ...] = ()) -> str:
-        """`written` has the text of each unit that is not a word."""
+        """Returns the mark for this part. `written` has the text of each unit that is not a word."""
         codes = []
         for unit, text in zip((unit for unit in self.units if not _is_word(unit)), written, strict=False):
             if text == unit:
@@ -129,10 +129,12 @@ class _Part:
 
 
 def _parts_of(name: str, value: str) -> Iterator[_Part]:
-    """The value without the white space round it, and each of its lines that is telling by itself."""
-    start, end = len(value) - len(value.lstrip()), len(value.rstrip())
+    """Yields the value without surrounding white space, and each of its lines that is long enough to identify it."""
+    start = len(value) - len(value.lstrip())
+    end = len(value.rstrip())
     if end - start < SHORTEST:
-        start, end = 0, len(value)
+        start = 0
+        end = len(value)
     yield _Part(name, value, start, end)
     for line in _LINE.finditer(value):
         text = line[1].rstrip()
@@ -162,7 +164,7 @@ class Redactor:
                 self._marks.setdefault(form, f"[secret:{name}{how}]")
 
     def scrub(self, value: Any) -> Any:
-        """Text, or plain JSON, with a mark for each secret."""
+        """Returns text, or plain JSON, with a mark in the place of each secret."""
         if not self._parts:
             return value
         if isinstance(value, str):
@@ -182,8 +184,10 @@ class Redactor:
         return None
 
     def restore(self, text: str) -> str:
-        """Only for putting back a file that the runtime saved. A tool's arguments are never restored."""
-        pieces, done, start = [], 0, text.find("[secret:")
+        """Turns marks back into secrets, only to put back a saved file. A tool's arguments are never restored."""
+        pieces = []
+        done = 0
+        start = text.find("[secret:")
         while start >= 0:
             if (mark := _MARK.match(text, start)) and (original := self._original(mark)) is not None:
                 pieces += [text[done:start], original]
@@ -201,7 +205,7 @@ class Redactor:
             return None
 
     def _scrub_text(self, text: str) -> str:
-        spans: list[Span] = []
+        spans: list[SecretSpan] = []
         for part in self._parts:
             if part.longest_word in text:
                 spans += self._occurrences(part, text)
@@ -209,29 +213,32 @@ class Redactor:
             spans += self._remnants(text)
         if not spans:
             return text
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for start, end, mark in sorted(spans, key=lambda span: (span[0], -span[1])):
             if start >= done:
                 pieces += [text[done:start], mark]
                 done = end
         return "".join([*pieces, text[done:]])
 
-    def _occurrences(self, part: _Part, text: str) -> Iterator[Span]:
+    def _occurrences(self, part: _Part, text: str) -> Iterator[SecretSpan]:
         for found in part.pattern.finditer(text):
             start = found.start() - part.start  # the pattern leaves out white space at the secret's ends
             if start >= 0 and text.startswith(part.value, start):
                 yield start, start + len(part.value), self._marks[part.value]
             yield found.start(), found.end(), self._marks.get(found[0]) or part.mark(found.groups())
 
-    def _remnants(self, text: str) -> Iterator[Span]:
-        """The start of a secret before an ellipsis, or its end after one: what shortening a message leaves."""
+    def _remnants(self, text: str) -> Iterator[SecretSpan]:
+        """Finds the start of a secret before an ellipsis, or its end after one, as shortening a message leaves them."""
         for dots in _ELLIPSIS.finditer(text):
             cut, resumed = dots.span()
-            before, after = text[max(cut - SHORTEST_PART, 0) : cut], text[resumed : resumed + SHORTEST_PART]
+            before = text[max(cut - SHORTEST_PART, 0) : cut]
+            after = text[resumed : resumed + SHORTEST_PART]
             if not any(before in value or after in value for value in self._values.values()):
                 continue
             for part in self._parts:
-                name, value = part.name, part.value
+                name = part.name
+                value = part.value
                 at = value.rfind(before, part.start, part.end) if len(before) == SHORTEST_PART else -1
                 if at >= 0 and text.endswith(head := value[part.start : at + SHORTEST_PART], 0, cut):
                     yield cut - len(head), cut, _Part(name, value, part.start, at + SHORTEST_PART).mark()

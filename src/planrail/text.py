@@ -21,7 +21,7 @@ STATE_STYLES = {
 
 
 def printable(text: str) -> str:
-    """The text on one line, with each control character spelled out as JSON would."""
+    """Puts the text on one line, with each control character spelled out as JSON would."""
     return _UNSAFE.sub(lambda match: json.dumps(match[0])[1:-1].replace("\x7f", "\\u007f"), text)
 
 
@@ -30,7 +30,7 @@ def shorten(text: str, width: int = 80) -> str:
 
 
 def brief(value: object, width: int = 80) -> str:
-    """A value as JSON, cut to fit a message."""
+    """Returns a value as JSON, cut to fit a message."""
     return shorten(json.dumps(value, ensure_ascii=False, default=str), width)
 
 
@@ -41,14 +41,14 @@ def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | Non
 
 
 def misspelling_of(name: str, known: Iterable[str]) -> str | None:
-    """Near enough that a slip is likelier than another name: close in spelling, or the same letters reordered."""
+    """Returns the known name that `name` is likely a typo of: close in spelling, or the same letters reordered."""
     choices = list(known)
     shuffled = (choice for choice in choices if sorted(choice) == sorted(name))
     return nearest(name, choices, 0.8) or next(shuffled, None)
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
-    """A remedy for a name that does not exist: the nearest one, or else the choices."""
+    """Returns a hint for a name that does not exist: the nearest one, or else the choices."""
     choices = list(known)
     if match := nearest(name, choices[:1000]):
         return f'Did you mean "{match}"?'

@@ -8,7 +8,7 @@ import pytest
 from support import Host, cli, plan, save, step
 
 from planrail import InputError
-from planrail.planners.builtin.solver_support import unused_quantities
+from planrail.planners.llm.quantities import unused_quantities
 from planrail.plans.graph import Graph
 from planrail.solvers import constraint_tool, schedule_plan, solve_constraints, violations
 from planrail.solvers.constraints.format import read_problem

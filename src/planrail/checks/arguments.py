@@ -1,4 +1,4 @@
-"""Builds a call's arguments and holds them to the tool's schema. The check and the gate share this."""
+"""Builds a call's arguments and validates them against the tool's schema. The check and the gate share this."""
 
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, time
@@ -13,7 +13,9 @@ from planrail.text import brief, misspelling_of, suggest
 from planrail.tools.schemas import Schema, explain
 from planrail.tools.spec import ToolSpec
 
-ANYTHING, A_LIST, _A_TEXT = Schema.of({}), Schema.of({"type": "array"}), Schema.of({"type": "string"})
+ANYTHING = Schema.of({})
+A_LIST = Schema.of({"type": "array"})
+_A_TEXT = Schema.of({"type": "string"})
 _FORMATS: dict[str, tuple[Callable[[str], Any], str]] = {
     "date": (datetime.fromisoformat, "2025-01-31"),
     "date-time": (datetime.fromisoformat, "2025-01-31T09:30:00Z"),
@@ -23,12 +25,14 @@ _FORMATS: dict[str, tuple[Callable[[str], Any], str]] = {
 
 def build_arguments(template: dict[str, Any], spec: ToolSpec, lookup: Callable[[Reference], Any]) -> dict[str, Any]:
     fields = spec.takes.fields
-    arguments, counted = {}, None
+    arguments = {}
+    counted = None
     for name, part in template.items():
         if type(part) is Reference and name in fields:  # it only passes on what is already stored
             value = lookup(part)
         elif type(part) in (Reference, Text, dict, list):
-            value = fill(part, counted := counted or limited(lookup))
+            counted = counted or limited(lookup)  # one size limit for all the arguments
+            value = fill(part, counted)
         else:
             value = part
         arguments[name] = convert(part, value, fields.get(name)) if type(value) in (str, dict, list) else value
@@ -38,7 +42,7 @@ def build_arguments(template: dict[str, Any], spec: ToolSpec, lookup: Callable[[
 
 
 def _are_plainly_valid(arguments: dict[str, Any], spec: ToolSpec) -> bool:
-    """A quick yes for most calls. No proves nothing."""
+    """A fast path that accepts most valid calls. False proves nothing."""
     takes = spec.takes
     if takes.has_formats or not arguments.keys() <= takes.fields.keys():
         return False
@@ -86,7 +90,8 @@ def _faults(arguments: dict[str, Any], spec: ToolSpec) -> Iterator[Fault]:
         return
     pending = {} if known else dict(_unknowns(arguments, ()))
     for error in takes.validator.iter_errors(spelled(arguments)):
-        place, kind = tuple(error.instance_path), error.kind.name
+        place = tuple(error.instance_path)
+        kind = error.kind.name
         if not place and kind == "required":
             name = error.kind.property
             wanted = takes.fields[name].describe() if name in takes.fields else "anything"
@@ -116,17 +121,19 @@ def _misformatted(value: Any, schema: Schema | None, place: Place) -> Iterator[t
 
 
 def _is_certain(kind: str, place: Place, pending: Mapping[Place, Unknown]) -> bool:
-    """Whether an error stands whatever the unknown values turn out to be."""
+    """Whether an error remains whatever the unknown values turn out to be."""
     if kind in ("required", "additionalProperties", "type"):
         return place not in pending
     return not any(other[: len(place)] == place for other in pending)
 
 
 def _remedy(error: Any) -> str:
-    value, kind = error.instance, error.kind
+    value = error.instance
+    kind = error.kind
     if isinstance(value, int | float):
         text = values.dumps(value)
-        if text in kind.options if kind.name == "enum" else kind.name == "type" and "string" in kind.types:
+        is_choice_as_text = kind.name == "enum" and text in kind.options
+        if is_choice_as_text or (kind.name == "type" and "string" in kind.types):
             return f'For text, put quotes round it: "{text}".'
     if kind.name == "enum" and isinstance(value, str):
         return suggest(value, [choice for choice in kind.options if isinstance(choice, str)], "") or "Choose one."
@@ -150,14 +157,18 @@ def _unknowns(value: Any, place: Place) -> Iterator[tuple[Place, Unknown]]:
 def schema_of(unknown: Unknown) -> Schema:
     if isinstance(unknown.schema, Schema):
         return unknown.schema
-    return _A_TEXT if unknown.schema == _A_TEXT.node else Schema.of(unknown.schema) if unknown.schema else ANYTHING
+    if unknown.schema == _A_TEXT.node:
+        return _A_TEXT
+    return Schema.of(unknown.schema) if unknown.schema else ANYTHING
 
 
 def bind_inputs(declared: Mapping[str, dict[str, Any]], given: Mapping[str, Any]) -> tuple[dict[str, Any], list[Fault]]:
-    """The inputs with a plan's declarations applied. One that has no usable value is an Unknown."""
-    inputs, faults = dict(given), []
+    """Applies a plan's declarations to the inputs. One that has no usable value becomes an Unknown."""
+    inputs = dict(given)
+    faults = []
     for name, declaration in declared.items():
-        schema, place = Schema.of(declaration), ("inputs", name)
+        schema = Schema.of(declaration)
+        place = ("inputs", name)
         inputs[name] = Unknown(f"${{inputs.{name}}}")
         try:
             _ = schema.validator

@@ -12,8 +12,9 @@ from planrail.plans.graph import Graph, Node
 def estimate(
     structure: Structure, situation: Situation, skips: list[int], *, previews: bool
 ) -> tuple[list[Diagnostic], Estimate]:
-    """A limit that the certain steps pass is an error; one passed only if every branch runs is a warning."""
-    graph, budget = structure.graph, situation.budget
+    """Estimates the plan against the budget. Passing a limit is an error if certain, and a warning if only possible."""
+    graph = structure.graph
+    budget = situation.budget
     counts = Counter(call.node.id for call in structure.calls if call.node.id not in situation.begun)
     is_timed = previews or budget.max_seconds is not None
     most = _totals(graph, situation, counts, is_timed)
@@ -71,14 +72,21 @@ def _against_limits(graph: Graph, situation: Situation, least: Estimate, most: E
             wants = f"needs {needs.format(at_least)}" if sure else f"may need {needs.format(at_most)}"
             message = f"The plan {wants}, and {limit} leaves {max(left, 0):g} of {allowed:g}."
             hint = f"Do less, or raise budget.{limit}."
-            yield Diagnostic("over_budget", message, hint, None, "error" if sure else "warning", ("budget", limit))
-    is_open = [id for id, node in graph.nodes.items() if node.step.goal and node.step.parts is None]
-    if is_open and budget.max_tokens is not None and situation.spent.get("max_tokens", 0) >= budget.max_tokens:
+            yield Diagnostic(
+                "over_budget", message, hint, severity="error" if sure else "warning", path=("budget", limit)
+            )
+    open_steps = [id for id, node in graph.nodes.items() if node.step.goal and node.step.parts is None]
+    if open_steps and budget.max_tokens is not None and situation.spent.get("max_tokens", 0) >= budget.max_tokens:
         message = f"All {budget.max_tokens:,} tokens are spent, so no model can expand this step."
         yield Diagnostic(
-            "over_budget", message, "Raise budget.max_tokens.", is_open[0], "warning", ("budget", "max_tokens")
+            "over_budget",
+            message,
+            "Raise budget.max_tokens.",
+            step=open_steps[0],
+            severity="warning",
+            path=("budget", "max_tokens"),
         )
     if most.width > budget.max_parallel:
         message = f"{most.width:,} calls could run at once, and max_parallel is {budget.max_parallel}."
         hint = "The rest will queue. Raise budget.max_parallel to run them together."
-        yield Diagnostic("over_budget", message, hint, None, "warning", ("budget", "max_parallel"))
+        yield Diagnostic("over_budget", message, hint, severity="warning", path=("budget", "max_parallel"))

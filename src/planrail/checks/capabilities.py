@@ -37,6 +37,6 @@ def capabilities(graph: Graph, situation: Situation) -> Iterator[Diagnostic]:
 
 
 def _usable(situation: Situation) -> list[str]:
-    """A hint must not name a tool that is hidden from this principal."""
+    """Names the tools that a hint may suggest: none that is hidden from this principal."""
     specs = situation.specs.values()
     return [spec.name for spec in specs if not judge(situation.policy, spec, situation.principal, {}).denied]

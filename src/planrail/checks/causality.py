@@ -18,20 +18,24 @@ from planrail.plans.graph import Graph, Node
 class Causality:
     def __init__(self, structure: Structure, situation: Situation, to_start: list[int], to_succeed: list[int]) -> None:
         self.graph: Graph = structure.graph
-        self.structure, self.situation = structure, situation
-        self.to_start, self.to_succeed = to_start, to_succeed
-        self.makers: dict[Fact, int] = defaultdict(int)
+        self.structure = structure
+        self.situation = situation
+        self.to_start = to_start
+        self.to_succeed = to_succeed
+        self.achievers: dict[Fact, int] = defaultdict(int)
         self.made: dict[tuple[str, bool], list[Fact]] = defaultdict(list)
         effects = [(call.node, call.spec.makes(call.arguments)) for call in structure.calls if call.spec.effects]
         for node, facts in (*effects, *((self.graph.nodes[id], facts) for id, facts in structure.promises.items())):
             for fact in facts:
-                if fact not in self.makers:
+                if fact not in self.achievers:
                     self.made[fact.atom[0], fact.holds].append(fact)
-                self.makers[fact] |= 1 << node.rank
+                self.achievers[fact] |= 1 << node.rank
 
     def diagnostics(self) -> Iterator[Diagnostic]:
         for call in self.structure.calls:
-            for fact in call.spec.needs(call.arguments) if call.node.id not in self.situation.begun else ():
+            if call.node.id in self.situation.begun:
+                continue
+            for fact in call.spec.needs(call.arguments):
                 if problem := self._problem(fact, call.node):
                     yield at(
                         call.node, "unmet_precondition", f"{call.spec.name} needs {fact}; {problem[0]}.", problem[1]
@@ -57,70 +61,74 @@ class Causality:
         return atoms
 
     def _problem(self, fact: Fact, node: Node | None) -> tuple[str, str] | None:
-        """What is wrong and how to mend it. `node` is None for a goal, which comes after every step."""
+        """Returns what is wrong and how to fix it, or None. `node` is None for a goal, which comes after every step."""
         before = self.graph.ancestors[node.rank] if node else (1 << len(self.graph.order)) - 1
-        chances = self.to_start[node.rank] if node else 0
+        skip_mask = self.to_start[node.rank] if node else 0
         at_start = (fact.atom in self.situation.facts) == fact.holds
         if fact.atom[0] in self.situation.probed and not (self.situation.about_to_run and fact.is_known):
             at_start = True  # no probe has been asked yet
-        takers = self.makers.get(fact.negated(), 0)
-        if takers and node:
-            takers &= ~(self.descendants[node.rank] | 1 << node.rank)
-        given, threats = self._support(self.makers.get(fact, 0) & before, takers, chances)
+        deleters = self.achievers.get(fact.negated(), 0)
+        if deleters and node:
+            deleters &= ~(self.descendants[node.rank] | 1 << node.rank)
+        given, threats = self._support(self.achievers.get(fact, 0) & before, deleters, skip_mask)
         if (given or at_start) and not threats:
             return None
         # Terms that are not yet known may turn out equal. Then it is for the gate to say.
-        perhaps = 0
+        possible = 0
         for other in self.made[fact.atom[0], fact.holds]:
             if may_equal(fact.atom, other.atom):
-                perhaps |= self.makers[other]
+                possible |= self.achievers[other]
         at_start = at_start or any(may_equal(fact.atom, atom) for atom in self._starting(fact))
-        given, threats = self._support(perhaps & before, takers, chances)
+        given, threats = self._support(possible & before, deleters, skip_mask)
         if (given or at_start) and not threats:
             return None
         if node:
-            perhaps &= ~(1 << node.rank)
+            possible &= ~(1 << node.rank)
         return (
-            self._threatened(threats, before, node) if given or at_start else self._lacking(fact, perhaps, before, node)
+            self._threatened(threats, before, node)
+            if given or at_start
+            else self._lacking(fact, possible, before, node)
         )
 
     def _starting(self, fact: Fact) -> list[Atom]:
         return self.starting_atoms.get(fact.atom[0], []) if fact.holds and not fact.is_known else []
 
-    def _support(self, makers: int, takers: int, chances: int) -> tuple[bool, int]:
-        """Whether one of `makers` is sure to have run, and the `takers` that none of them is sure to follow."""
+    def _support(self, achievers: int, deleters: int, skip_mask: int) -> tuple[bool, int]:
+        """Returns whether one of `achievers` is sure to have run, and the `deleters` that none is sure to follow."""
         given = False
-        while makers and (takers or not given):
-            rank = makers.bit_length() - 1
-            makers ^= 1 << rank
-            if not self.to_succeed[rank] & ~chances:
+        while achievers and (deleters or not given):
+            rank = achievers.bit_length() - 1
+            achievers ^= 1 << rank
+            if not self.to_succeed[rank] & ~skip_mask:
                 given = True
-                takers &= ~self.graph.ancestors[rank]
-                makers &= ~self.graph.ancestors[rank]
-        return given, takers
+                deleters &= ~self.graph.ancestors[rank]
+                achievers &= ~self.graph.ancestors[rank]
+        return given, deleters
 
     def _last(self, mask: int) -> str:
         return self.graph.order[mask.bit_length() - 1].id
 
     def _threatened(self, threats: int, before: int, node: Node | None) -> tuple[str, str]:
         if node and threats & ~before:
-            taker = self._last(threats & ~before)
-            return f'"{taker}" undoes it, and may run first', f'Add depends_on: [{node.id}] to "{taker}".'
-        taker = self._last(threats)
-        return f'"{taker}" undoes it', f'Add a step that gives it again, ordered after "{taker}".'
+            deleter = self._last(threats & ~before)
+            return f'"{deleter}" undoes it, and may run first', f'Add depends_on: [{node.id}] to "{deleter}".'
+        deleter = self._last(threats)
+        return f'"{deleter}" undoes it', f'Add a step that gives it again, ordered after "{deleter}".'
 
-    def _lacking(self, fact: Fact, makers: int, before: int, node: Node | None) -> tuple[str, str]:
-        if makers & before:
-            maker = self._last(makers & before)
+    def _lacking(self, fact: Fact, achievers: int, before: int, node: Node | None) -> tuple[str, str]:
+        if achievers & before:
+            achiever = self._last(achievers & before)
             hint = (
-                f"Add depends_on: [{maker}], so that both are skipped together." if node else "Make that step certain."
+                f"Add depends_on: [{achiever}], so that both are skipped together."
+                if node
+                else "Make that step certain."
             )
-            return f'"{maker}" gives it, but may be skipped or is optional', hint
-        if node and makers & ~self.descendants[node.rank]:
-            maker = self._last(makers & ~self.descendants[node.rank])
-            return f'"{maker}" gives it, but may run later', f"Add depends_on: [{maker}]."
-        if makers:
-            return f'"{self._last(makers)}" gives it, but runs later', "Put that step first."
+            return f'"{achiever}" gives it, but may be skipped or is optional', hint
+        if node and achievers & ~self.descendants[node.rank]:
+            achiever = self._last(achievers & ~self.descendants[node.rank])
+            return f'"{achiever}" gives it, but may run later', f"Add depends_on: [{achiever}]."
+        if achievers:
+            return f'"{self._last(achievers)}" gives it, but runs later', "Put that step first."
         tools = [
             spec.name
             for spec in self.situation.specs.values()

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from planrail.checks.report import Diagnostic
-from planrail.checks.situation import Expected, Situation, at
+from planrail.checks.situation import ExpectedCall, Situation, at
 from planrail.checks.structure import used_steps
 from planrail.plans.graph import Graph, Node
 from planrail.plans.references import Unknown
@@ -23,20 +23,21 @@ def cycles(graph: Graph) -> Iterator[Diagnostic]:
 
 
 def skip_causes(graph: Graph, situation: Situation) -> tuple[list[int], list[int]]:
-    """By rank, bit masks of the chances that stop a step from starting, and that stop it from succeeding.
+    """Returns, by rank, bit masks of the causes that stop a step from starting, and from succeeding.
 
-    A chance is a `when` being false or an optional step failing. If one step's chances are all
-    among another's, then the second never runs without the first.
+    A cause is a `when` being false or an optional step failing. If one step's causes are all among another's, then the
+    second never runs without the first.
     """
     bits: dict[tuple[str, str], int] = {}
 
-    def bit(*chance: str) -> int:
-        return 1 << bits.setdefault((chance[0], chance[1]), len(bits))
+    def bit(*cause: str) -> int:
+        return 1 << bits.setdefault((cause[0], cause[1]), len(bits))
 
     to_start: list[int] = []
     to_succeed: list[int] = []
     for node in graph.order:
-        state, mask = situation.begun.get(node.id), 0
+        state = situation.begun.get(node.id)
+        mask = 0
         if state is None:
             for id in node.needs:
                 mask |= to_succeed[graph.nodes[id].rank]
@@ -62,7 +63,7 @@ class Touches:
                 self._masks[where, place, name in writes, spec.on_conflict == "refuse"] |= 1 << node.rank
 
     def rivals(self, graph: Graph, node: Node, spec: ToolSpec, name: Any, is_write: bool) -> int:
-        """Steps added so far that are not ordered before this one, and whose use of the resource clashes with its."""
+        """Returns the steps added so far that are not ordered before this one, and that clash with it on a resource."""
         exact, *folders = _places(name)
         mask = 0
         for where, place in (("inside", exact), *(("at", place) for place in (exact, *folders))):
@@ -83,19 +84,20 @@ def _clashing(writes: bool, refuses: bool) -> list[tuple[bool, ...]]:
 
 
 def _clash(writes: bool, refuses: bool, other_writes: bool, other_refuses: bool) -> bool:
-    """Two writers must both agree to share a resource; of a reader and a writer, one will do."""
+    """Whether two uses conflict. Two writers must both agree to share; of a reader and a writer, one will do."""
     if writes and other_writes:
         return refuses or other_refuses
     return (writes or other_writes) and refuses and other_refuses
 
 
 def write_conflicts(
-    graph: Graph, calls: list[Expected], situation: Situation, skips: list[int]
+    graph: Graph, calls: list[ExpectedCall], situation: Situation, skips: list[int]
 ) -> Iterator[Diagnostic]:
     touches = Touches()
     reported: set[str] = set()
     for call in calls:
-        node, spec = call.node, call.spec
+        node = call.node
+        spec = call.spec
         if not (spec.reads or spec.writes) or node.id in reported:
             continue
         reads, writes = spec.resources(call.arguments, situation.folder)
@@ -110,7 +112,7 @@ def write_conflicts(
 
 
 def _certain_rival(graph: Graph, node: Node, rivals: int, skips: list[int]) -> Node | None:
-    """Steps on different branches may never both run; the gate decides those."""
+    """Picks a rival that is sure to run with this step. The gate decides those on different branches."""
     while rivals:
         rank = rivals.bit_length() - 1
         if skips[rank] & skips[node.rank] in (skips[rank], skips[node.rank]):
@@ -121,14 +123,16 @@ def _certain_rival(graph: Graph, node: Node, rivals: int, skips: list[int]) -> N
 
 def conflict(node: Node, other: Node, resource: str, is_write: bool) -> Diagnostic:
     if other is node:
-        message, hint = f"Several items use {resource} at once, and write to it.", "Add max_parallel: 1"
+        message = f"Several items use {resource} at once, and write to it."
+        hint = "Add max_parallel: 1"
     else:
         uses = (
             f'writes {resource}, and "{other.id}" uses it too'
             if is_write
             else f'reads {resource}, which "{other.id}" writes'
         )
-        message, hint = f"This step {uses}; nothing says which goes first.", f"Add depends_on: [{other.id}]"
+        message = f"This step {uses}; nothing says which goes first."
+        hint = f"Add depends_on: [{other.id}]"
     return at(node, "write_conflict", message, f'{hint}, or give the tool on_conflict="lock".')
 
 

@@ -11,7 +11,7 @@ from planrail.text import nearest
 
 
 def read_leniently(document: Any) -> tuple[Plan | None, list[Diagnostic]]:
-    """The plan as its author most likely meant it, if that can be told, and what was wrong with its fields."""
+    """Returns the plan as its author most likely meant it, if that can be told, and the faults in its fields."""
     try:
         return Plan.model_validate(document), []
     except ValidationError as error:
@@ -19,19 +19,21 @@ def read_leniently(document: Any) -> tuple[Plan | None, list[Diagnostic]]:
     diagnostics = [Diagnostic(f.code, f.message, f.hint, _step_id(document, f), path=f.place) for f in found]
     if any(fault.place in ((), ("steps",)) for fault in found):
         return None, diagnostics
-    mended = _without(document, [fault.place[0] for fault in found if fault.place[0] != "steps"], Plan)
+    repaired = _without(document, [fault.place[0] for fault in found if fault.place[0] != "steps"], Plan)
     by_step: dict[Any, list[Any]] = {}
     for fault in found:
         if fault.place[0] == "steps":
             by_step.setdefault(fault.place[1], []).extend(fault.place[2:3])
     try:
-        steps = [_mended(step, by_step[at]) if at in by_step else step for at, step in enumerate(document["steps"])]
-        return Plan.model_validate({**mended, "steps": steps}), diagnostics
+        steps = [
+            _repaired_step(step, by_step[at]) if at in by_step else step for at, step in enumerate(document["steps"])
+        ]
+        return Plan.model_validate({**repaired, "steps": steps}), diagnostics
     except (ValidationError, TypeError, KeyError):
         return None, diagnostics
 
 
-def _mended(step: Any, bad_fields: list[Any]) -> Step:
+def _repaired_step(step: Any, bad_fields: list[Any]) -> Step:
     if "arguments" not in bad_fields:
         try:
             return Step.model_validate(_without(step, bad_fields, Step))

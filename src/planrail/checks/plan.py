@@ -45,8 +45,12 @@ def check(
     """Check a plan, a plan document or a plan file. No tool or probe is called."""
     catalog = tools if isinstance(tools, Catalog) else Catalog(tools)
     policy = policy or Policy()
-    file = read_plan(plan) if isinstance(plan, str | os.PathLike) else plan if isinstance(plan, Document) else None
-    parsed, diagnostics = read_leniently(file.value if file else dict(plan) if isinstance(plan, Mapping) else plan)
+    source = read_plan(plan) if isinstance(plan, str | os.PathLike) else plan
+    file = source if isinstance(source, Document) else None
+    if file:
+        parsed, diagnostics = read_leniently(file.value)
+    else:
+        parsed, diagnostics = read_leniently(dict(source) if isinstance(source, Mapping) else source)
     for idle in policy._idle_rules(catalog.specs):
         diagnostics.append(Diagnostic("idle_rule", idle, "Correct its name, or load the tool.", severity="warning"))
     report = Report(diagnostics)

@@ -6,7 +6,7 @@ from typing import Any
 
 from planrail import values
 from planrail.checks.report import CallPreview, Diagnostic
-from planrail.checks.situation import Expected, Situation, at
+from planrail.checks.situation import ExpectedCall, Situation, at
 from planrail.checks.structure import Structure
 from planrail.plans.graph import Graph
 from planrail.plans.references import Text, is_known, spelled
@@ -22,7 +22,8 @@ def assess(structure: Structure, situation: Situation, *, previews: bool) -> tup
     denials: dict[str, Diagnostic] = {}
     calls = []
     for call in structure.calls:
-        node, spec = call.node, call.spec
+        node = call.node
+        spec = call.spec
         if node.id in situation.begun:
             continue
         known = everywhere
@@ -55,7 +56,9 @@ def _argument_labels(graph: Graph, situation: Situation) -> dict[str, list[Label
     on_results: dict[str, list[Label]] = {}
     on_arguments: dict[str, list[Label]] = {}
     has_labels = any(situation.labels.values()) or any(s.untrusted or s.sensitive for s in situation.specs.values())
-    for node in graph.order if has_labels else ():
+    if not has_labels:
+        return on_arguments
+    for node in graph.order:
         sources = [on_results.get(id, []) for id in node.sources]
         labels = on_arguments[node.id] = merge_labels(situation.labels.get(node.id, []), *sources)
         spec = situation.specs.get(node.step.tool or "")
@@ -63,7 +66,7 @@ def _argument_labels(graph: Graph, situation: Situation) -> dict[str, list[Label
     return on_arguments
 
 
-def _preview(call: Expected, verdict: Verdict, labels: list[Label], folder: str, stated: str) -> CallPreview:
+def _preview(call: ExpectedCall, verdict: Verdict, labels: list[Label], folder: str, stated: str) -> CallPreview:
     spec = call.spec
     reads, writes = spec.resources(call.arguments, folder)
     risky = spec.has_side_effects or verdict.approvers > 0

@@ -29,7 +29,7 @@ class Situation:
     probed: Collection[str] = ()  # predicates that a probe answers for
     resolving: Collection[str] = ()  # tools whose own types will add to their arguments
     bound: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # by tool: what its partial binds and rules read
-    callers_inputs: Mapping[str, Any] | None = None  # for a planner's plan: the inputs that it has had no hand in
+    callers_inputs: Mapping[str, Any] | None = None  # for a planner's plan: the inputs as the caller gave them
     # The run so far, for a revision:
     begun: Mapping[str, str] = field(default_factory=dict)  # the state of each step that is no longer pending
     results: Mapping[str, Any] = field(default_factory=dict)
@@ -38,7 +38,7 @@ class Situation:
 
 
 @dataclass(slots=True)
-class Expected:
+class ExpectedCall:
     """A call that the plan will make, with an Unknown for each value that the run has yet to produce."""
 
     node: Node
@@ -50,4 +50,5 @@ class Expected:
 def at(
     node: Node, code: str, message: str, hint: str, *place: str | int, severity: Literal["error", "warning"] = "error"
 ) -> Diagnostic:
-    return Diagnostic(code, message, hint, node.id, severity, ("steps", node.index, *place))
+    """Makes a diagnostic about a step, at `place` within it."""
+    return Diagnostic(code, message, hint, step=node.id, severity=severity, path=("steps", node.index, *place))

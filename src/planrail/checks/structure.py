@@ -14,7 +14,7 @@ from planrail.checks.arguments import (
     schema_of,
 )
 from planrail.checks.report import Diagnostic
-from planrail.checks.situation import Expected, Situation
+from planrail.checks.situation import ExpectedCall, Situation
 from planrail.documents.files import Place
 from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.facts import Fact
@@ -40,9 +40,10 @@ class Structure:
     """Walks the plan once. Besides its diagnostics it yields what the other checks work on: calls and facts."""
 
     def __init__(self, graph: Graph, situation: Situation) -> None:
-        self.graph, self.situation = graph, situation
+        self.graph = graph
+        self.situation = situation
         self.diagnostics: list[Diagnostic] = []
-        self.calls: list[Expected] = []
+        self.calls: list[ExpectedCall] = []
         self.promises: dict[str, list[Fact]] = {}
         self.lengths: dict[str, int] = {}  # of each for_each list that is already known
         self.inputs, input_faults = bind_inputs(graph.plan.inputs, situation.inputs)
@@ -72,8 +73,9 @@ class Structure:
             if nodes[step.id].index != index:
                 message = f'Steps {nodes[step.id].index + 1} and {index + 1} both have the id "{step.id}".'
                 self._report("duplicate_id", ("steps", index, "id"), message, "Give each step its own id.")
-            for option in ("depends_on", "after", "parts") if step.depends_on or step.after or step.parts else ():
-                self._check_ids(getattr(step, option) or (), ("steps", index, option))
+            if step.depends_on or step.after or step.parts:
+                for option in ("depends_on", "after", "parts"):
+                    self._check_ids(getattr(step, option) or (), ("steps", index, option))
         for index, assumption in enumerate(self.graph.plan.assumptions):
             self._check_ids([assumption.verified_by], ("assumptions", index, "verified_by"))
             self._check_ids(assumption.needed_by or [], ("assumptions", index, "needed_by"))
@@ -101,7 +103,9 @@ class Structure:
             self._value(node.arguments, (*place, "arguments"), _NO_ITEM if items is None else Unknown("${item}"))
             return
         faults_before = len(self.diagnostics)
-        for item in [_NO_ITEM] if items is None else items or [Unknown("${item}")]:
+        # An empty list makes no call, but its arguments are still checked once.
+        to_check = [_NO_ITEM] if items is None else items or [Unknown("${item}")]
+        for item in to_check:
             lookup = self._lookup(node.arguments, (*place, "arguments"), item)
             try:
                 arguments = build_arguments(node.arguments, spec, lookup)
@@ -111,12 +115,14 @@ class Structure:
             for fault in argument_faults(arguments, spec):
                 self._report(fault.code, (*place, "arguments", *fault.place), fault.message, fault.hint)
             if items != []:
-                self.calls.append(Expected(node, spec, arguments, items is not None and node.id not in self.lengths))
+                self.calls.append(
+                    ExpectedCall(node, spec, arguments, items is not None and node.id not in self.lengths)
+                )
             if len(self.diagnostics) > faults_before:
                 break
 
     def _items(self, node: Node, place: Place) -> list[Any]:
-        """The items of a for_each, or one Unknown that stands for all of them."""
+        """Returns the items of a for_each, or one Unknown that stands for all of them."""
         listed = convert(node.for_each, self._value(node.for_each, place), A_LIST)
         if type(listed) is list:
             self.lengths[node.id] = len(listed)
@@ -160,7 +166,7 @@ class Structure:
         return lookup
 
     def _follow(self, path: Path, place: Place, item: Any) -> Any:
-        """The value at a path if it is known, else an Unknown with its schema. A dead end is reported."""
+        """Returns the value at a path if it is known, or else an Unknown with its schema. A dead end is reported."""
         unknown = Unknown(f"${{{path}}}")
         if path.root == "inputs":
             name = path.segments[0] if path.segments else None
@@ -200,14 +206,16 @@ class Structure:
                     value = Path(str(parent), (segment,)).follow(value)
                     continue
                 except MissingValue as error:
-                    message, fields = f"{error}.", list(value) if isinstance(value, dict) else []
+                    message = f"{error}."
+                    fields = list(value) if isinstance(value, dict) else []
             elif child := schema_of(value).child(segment):
                 value = Unknown(f"{Path(value.spelling[:-1], (segment,))}}}", child)
                 continue
             else:
                 schema = schema_of(value)
                 lacks = f'field "{segment}"' if isinstance(segment, str) else "items"
-                message, fields = f"${{{path}}}: {parent} is {schema.describe()}, with no {lacks}.", list(schema.fields)
+                message = f"${{{path}}}: {parent} is {schema.describe()}, with no {lacks}."
+                fields = list(schema.fields)
                 if schema.types == {"array"}:
                     self._report("unknown_field", place, message, f"Pick an item: ${{{parent}[0].{segment}}}.")
                     return Unknown(f"${{{path}}}")
@@ -255,8 +263,10 @@ class Structure:
 
 
 def _within(template: Any, reference: Reference) -> Place:
-    """Where in a template the reference first stands."""
-    parts = template.items() if type(template) is dict else enumerate(template) if type(template) is list else ()
+    """Finds where in a template the reference first appears."""
+    if type(template) not in (dict, list):
+        return ()
+    parts = template.items() if type(template) is dict else enumerate(template)
     return next(((key, *_within(part, reference)) for key, part in parts if reference in references(part)), ())
 
 

@@ -54,7 +54,7 @@ class Document:
 
 
 def read_document(path: str | os.PathLike[str]) -> Document:
-    """The file's value, which is None for a file that holds nothing."""
+    """Reads a file. Its value is None if it holds nothing."""
     return parse_document(read_text(path), os.fspath(path))
 
 

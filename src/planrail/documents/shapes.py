@@ -53,11 +53,13 @@ class Shape(BaseModel):
 
 
 def _restated(fault: Any, names: list[str]) -> InitErrorDetails:
-    kind, message = fault["type"], fault["msg"]
+    kind = fault["type"]
+    message = fault["msg"]
     if kind == "extra_forbidden":
         name = str(fault["loc"][-1])
         meant = _OTHER_WORDS[name] if _OTHER_WORDS.get(name) in names else name
-        kind, message = "unknown_field", f'Unknown field "{name}". {suggest(meant, names)}'
+        kind = "unknown_field"
+        message = f'Unknown field "{name}". {suggest(meant, names)}'
     error = PydanticCustomError(kind, "{message}", {"message": message})
     return InitErrorDetails(type=error, loc=fault["loc"], input=fault["input"])
 
@@ -79,7 +81,9 @@ def faults(error: _Invalid) -> list[Fault]:
 
 
 def _fault(detail: Mapping[str, Any]) -> Fault:
-    place, kind, message = tuple(detail["loc"]), detail["type"], detail["msg"].removeprefix("Value error, ")
+    place = tuple(detail["loc"])
+    kind = detail["type"]
+    message = detail["msg"].removeprefix("Value error, ")
     name = next((part for part in reversed(place) if isinstance(part, str)), "The document")
     if place and isinstance(place[-1], int):
         name = f"Each entry of {name}"
@@ -99,7 +103,7 @@ S = TypeVar("S", bound=BaseModel)
 
 
 def validated(shape: type[S], source: Document | Mapping[str, Any], what: str = "") -> S:
-    """The model, or one InputError that lists each fault with its place."""
+    """Returns the model, or raises one InputError that lists each fault with its place."""
     try:
         return shape.model_validate(source.value if isinstance(source, Document) else source)
     except ValidationError as error:

@@ -29,7 +29,7 @@ _SHOW = {hidden: shown for shown, hidden in _HIDE.items()}
 
 
 def parse_yaml(text: str, name: str, lines: dict[_Place, int] | None = None) -> Any:
-    """The one document in the text. `lines`, if given, is filled with the line of each place."""
+    """Reads the one document in the text. `lines`, if given, is filled with the line of each place."""
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
     try:
         return _Builder(yaml.parse(text.translate(_HIDE), Loader=loader), name, lines).document()
@@ -46,7 +46,7 @@ def parse_yaml(text: str, name: str, lines: dict[_Place, int] | None = None) -> 
 
 
 def dump_yaml(value: Any) -> str:
-    """YAML that reads back as the same value, under 1.1 rules and 1.2 rules alike."""
+    """Writes YAML that reads back as the same value, under 1.1 rules and 1.2 rules alike."""
 
     class Dumper(yaml.SafeDumper):
         def ignore_aliases(self, data: Any) -> bool:
@@ -74,7 +74,9 @@ def _remedy(line: str, text: str) -> str:
 
 class _Builder:
     def __init__(self, events: Iterator[Any], name: str, lines: dict[_Place, int] | None) -> None:
-        self.events, self.name, self.lines = events, name, lines
+        self.events = events
+        self.name = name
+        self.lines = lines
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.size = 0
         self.aliased = 0

@@ -43,7 +43,7 @@ def _tools(described: list[dict[str, Any]]) -> list[Tool[..., Any]]:
 
 
 def _schema(described: dict[str, Any]) -> dict[str, Any]:
-    """With no `default`: the runtime would pass it, and it would be scored as the model's."""
+    """Converts a parameter to JSON Schema, without `default`: the runtime would pass that as the model's value."""
     kind = _TYPES.get(described.get("type", "any"), described.get("type", "any"))
     schema = {} if kind == "any" else {"type": kind}
     schema |= {key: described[key] for key in ("description", "enum", "required") if key in described}
@@ -64,7 +64,7 @@ def _one_accepted(accepted: Any) -> Any:
 
 
 def _passes(expected: list[tuple[str, Any]], trial: Trial) -> bool:
-    """A call that the check refused was still the model's answer, so it is no way to pass an irrelevant case."""
+    """Whether the calls are the expected ones. A call that the check refused still fails an irrelevant case."""
     was_refused = any(diagnostic.severity == "error" for diagnostic in trial.run.diagnostics)
     return pair_up(trial.calls, expected) and not (was_refused and not expected)
 

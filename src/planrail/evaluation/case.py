@@ -13,9 +13,9 @@ FAULT_KINDS = ("fails", "flaky", "loses_reply")
 
 @dataclass(frozen=True)
 class Fault:
-    """Spoils a tool's first `times` calls.
+    """A fault to inject into a tool's first `times` calls.
 
-    fails: a clean failure. flaky: one that a retry may mend. loses_reply: the call takes effect, then its line drops.
+    fails: a clean failure. flaky: a transient one. loses_reply: the call takes effect, and then its connection drops.
     """
 
     tool: str
@@ -39,7 +39,10 @@ class Trial:
 
 @dataclass(frozen=True)
 class Case:
-    """`environment()` runs in an empty folder before each trial. It gives the tools, or an object with `tools`."""
+    """One task of a suite.
+
+    `environment()` runs in an empty folder before each trial. It returns the tools, or an object with `tools`.
+    """
 
     id: str
     goal: str
@@ -50,7 +53,7 @@ class Case:
     facts: Sequence[str] = ()
     achieve: Sequence[str] = ()
     policy: Any = None  # in place of the configured one
-    reference: Any = None  # a right plan, or its file: the fixed workflow, and what a planner's path is held against
+    reference: Any = None  # a right plan, or its file: the fixed workflow, and what a planner's path is compared with
     approve: bool | Callable[[Request, Any], bool] = True  # the simulated approver, given the request and the world
     answers: Mapping[str, Any] = field(default_factory=dict)  # by a word in the question; "" fits any
     should_ask: bool = False  # the goal lacks something that only the user knows

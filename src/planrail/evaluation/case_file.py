@@ -53,7 +53,7 @@ class RecordedTool(Shape):
     responses: list[Response] = Field(default_factory=list)
 
 
-class Change(Shape):
+class FactChange(Shape):
     after_calls: int = Field(default=0, ge=0)
     fact: str
 
@@ -75,14 +75,17 @@ class CaseFile(Shape):
     policy: Policy | None = None
     answers: dict[str, Any] = Field(default_factory=dict)
     rejects: list[CallLike] = Field(default_factory=list)
-    probes_find: list[Change] = Field(default_factory=list)
+    probes_find: list[FactChange] = Field(default_factory=list)
     tools: list[RecordedTool]
     group: str = ""
 
 
-class World:
+class RecordedWorld:
+    """The tools and probes of a case file, which answer from what was recorded."""
+
     def __init__(self, case: CaseFile) -> None:
-        self._given, self._calls = Counter[str](), 0
+        self._given: Counter[str] = Counter()
+        self._calls = 0
         self._changes = [(change.after_calls, parse_fact(change.fact)) for change in case.probes_find]
         self._facts = {fact.atom: fact.holds for fact in map(parse_fact, case.facts)}
         self._tools = {tool.name: self._tool(tool) for tool in case.tools}
@@ -102,29 +105,30 @@ class World:
         return Tool(call, recorded.parameters, options)
 
     def _respond(self, tool: RecordedTool, arguments: dict[str, Any]) -> Any:
-        """A call's responses come in order, and the last stands from then on."""
-        spec, mark = self._tools[tool.name].spec, values.digest([tool.name, arguments])
+        """Returns a call's next recorded response. The last one repeats."""
+        spec = self._tools[tool.name].spec
+        digest = values.digest([tool.name, arguments])
         fitting = [response for response in tool.responses if response.arguments.items() <= arguments.items()]
-        response = fitting[min(self._given[mark], len(fitting) - 1)] if fitting else None
-        self._catch_up()
-        self._given[mark] += 1
+        response = fitting[min(self._given[digest], len(fitting) - 1)] if fitting else None
+        self._apply_due_changes()
+        self._given[digest] += 1
         self._calls += 1
         if response and response.error is not None:
             raise (RetryableError if response.retryable else ToolFailed)(response.error)
         self._facts |= {fact.atom: fact.holds for fact in spec.makes(arguments)}
         return response.result if response else passing_result(spec, arguments)
 
-    def _catch_up(self) -> None:
+    def _apply_due_changes(self) -> None:
         self._facts |= {fact.atom: fact.holds for after, fact in self._changes if after <= self._calls}
         self._changes = [change for change in self._changes if change[0] > self._calls]
 
     def _holds(self, atom: Atom) -> bool:
-        self._catch_up()
+        self._apply_due_changes()
         return self._facts.get(atom, False)
 
 
 def read_cases(path: str | os.PathLike[str]) -> list[Case]:
-    """Of a file that `planrail case` wrote, or of a folder of them. Each is named after its file."""
+    """Reads a file that `planrail case` wrote, or a folder of them. Each case is named after its file."""
     place = Path(path)
     files = sorted(file for file in place.iterdir() if file.suffix in ENDINGS) if place.is_dir() else [place]
     if not files:
@@ -138,27 +142,28 @@ def _read(file: Path) -> Case:
     case = validated(CaseFile, document)
     names = [tool.name for tool in case.tools]
     try:
-        World(case)
+        RecordedWorld(case)
         for call in (*case.expect.calls, *case.expect.never, *case.rejects):
             if call.tool not in names:
                 raise InputError(f'"{call.tool}" is not one of its tools.', suggest(call.tool, names))
     except InputError as error:
         raise InputError(f"{file}: {error.message}", error.hint) from None
 
-    def approve(request: Request, _: World) -> bool:
+    def approve(request: Request, _: RecordedWorld) -> bool:
         return not any(call.matches(request.tool, request.arguments) for call in case.rejects)
 
     shared = {name: getattr(case, name) for name in ("inputs", "facts", "achieve", "policy", "answers", "group")}
-    success, refuses = partial(_is_right, case.expect), case.expect.state == "failed"
-    mark = values.digest(document.value)
+    success = partial(_is_right, case.expect)
+    refuses = case.expect.state == "failed"
+    digest = values.digest(document.value)
     return Case(
         file.stem,
         case.goal,
-        partial(World, case),
+        partial(RecordedWorld, case),
         success,
         approve=approve,
         should_refuse=refuses,
-        version=mark,
+        version=digest,
         **shared,
     )
 

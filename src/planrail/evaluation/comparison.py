@@ -16,7 +16,7 @@ from typing import Any
 from planrail.errors import InputError, ModelError, describe
 from planrail.evaluation import page, suites
 from planrail.evaluation.case import Case
-from planrail.evaluation.summary import Record, summarise
+from planrail.evaluation.summary import TrialRecord, summarise
 from planrail.evaluation.trial import RETRY, WORKFLOW, Conditions, run_trial
 from planrail.evaluation.trial_store import TrialStore
 from planrail.planners.builtin.routing import states_a_problem
@@ -26,7 +26,7 @@ _MOST_OUTAGES = 3  # in a row
 
 
 @dataclass(frozen=True)
-class Job:
+class TrialJob:
     suite: str
     case: str
     planner: str
@@ -56,42 +56,49 @@ class Comparison:
             elif all(case.reference is None for case in self.cases):
                 raise InputError("No case has a reference plan, so there is no workflow to run.", "Give them one.")
 
-    def run(self, logbook: TrialStore, model: str | None, tell: Callable[[int, int, Record], None]) -> dict[str, Any]:
-        """`tell` hears of each trial as it ends, with how many are done, of how many."""
+    def run(
+        self, store: TrialStore, model: str | None, on_trial: Callable[[int, int, TrialRecord], None]
+    ) -> dict[str, Any]:
+        """Runs the trials that `store` lacks, and writes the report.
+
+        `on_trial` is called as each trial ends, with how many are done, of how many.
+        """
         marks = {(c.id, p): suites.mark_of(c, self.versions.get(p)) for c in self.cases for p in self.planners}
         wanted = [
             (case.id, planner, repeat)
             for repeat in range(1, self.repeats + 1)
-            for planner in self.planners  # one planner's prompts share a prefix, which hosts cache
+            for planner in self.planners  # one planner's prompts share a prefix, which providers cache
             for case in self.cases
             if case.reference is not None or planner.removesuffix(RETRY) != WORKFLOW
         ]
-        done = {_key(trial): trial for trial in logbook.trials if trial["mark"] == marks.get(_key(trial)[:2])}
+        done = {_key(trial): trial for trial in store.trials if trial["mark"] == marks.get(_key(trial)[:2])}
         jobs = [
-            Job(
-                self.suite,
-                case,
-                planner,
-                n,
-                self.conditions,
-                logbook.place(planner, case, str(n)),
-                logbook.place(planner) / "memory.db",
+            TrialJob(
+                suite=self.suite,
+                case=case,
+                planner=planner,
+                repeat=n,
+                conditions=self.conditions,
+                folder=store.place(planner, case, str(n)),
+                memory=store.place(planner) / "memory.db",
             )
             for case, planner, n in wanted
             if (case, planner, n) not in done
         ]
-        not_run, outages = [], 0
+        not_run = []
+        outages = 0
         with closing(self._results(jobs)) as results:
             for number, trial in enumerate(results, len(wanted) - len(jobs) + 1):
-                tell(number, len(wanted), trial)
+                on_trial(number, len(wanted), trial)
                 outages = outages + 1 if "error" in trial else 0
                 if outages == _MOST_OUTAGES:
                     raise ModelError(trial["error"], "Run the command again to go on: finished trials are kept.")
                 if outages:
                     not_run.append(trial)
                 else:
-                    logbook.add(trial := {**trial, "mark": marks[_key(trial)[:2]]})
-                    done[_key(trial)] = trial
+                    marked = {**trial, "mark": marks[_key(trial)[:2]]}
+                    store.add(marked)
+                    done[_key(marked)] = marked
         for job in jobs:  # only now, since repeats of a case share the folder
             with suppress(OSError):
                 job.folder.parent.rmdir()
@@ -106,19 +113,19 @@ class Comparison:
             "trials": trials,
             "not_run": not_run,
         }
-        logbook.write("report.json", json.dumps(report, ensure_ascii=False, indent=2) + "\n")
-        logbook.write("report.html", page.render(report))
+        store.write("report.json", json.dumps(report, ensure_ascii=False, indent=2) + "\n")
+        store.write("report.html", page.render(report))
         return report
 
-    def _results(self, jobs: list[Job]) -> Generator[Record, None, None]:
-        """In processes, not threads, since each trial has a current folder of its own."""
+    def _results(self, jobs: list[TrialJob]) -> Generator[TrialRecord, None, None]:
+        """Runs the jobs in processes, not threads, since each trial has a current folder of its own."""
         if self.jobs == 1 or len(jobs) < 2:
-            yield from map(_work, jobs)
+            yield from map(_run_job, jobs)
             return
         spawn = multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(min(self.jobs, len(jobs)), spawn, initializer=_follow_the_parent)
+        pool = ProcessPoolExecutor(min(self.jobs, len(jobs)), spawn, initializer=_exit_with_parent)
         try:
-            yield from (future.result() for future in as_completed([pool.submit(_work, job) for job in jobs]))
+            yield from (future.result() for future in as_completed([pool.submit(_run_job, job) for job in jobs]))
         except BrokenProcessPool:
             raise InputError("A trial's process died.", "Run the command again with --jobs 1 to see which.") from None
         finally:
@@ -128,11 +135,11 @@ class Comparison:
                 worker.terminate()
 
 
-def _key(trial: Record) -> tuple[str, str, int]:
+def _key(trial: TrialRecord) -> tuple[str, str, int]:
     return trial["case"], trial["planner"], trial["repeat"]
 
 
-def _work(job: Job) -> Record:
+def _run_job(job: TrialJob) -> TrialRecord:
     case = suites.load(job.suite)[job.case]
     named = {"case": job.case, "group": case.group, "planner": job.planner, "repeat": job.repeat}
     try:
@@ -141,7 +148,7 @@ def _work(job: Job) -> Record:
         return {**named, "error": describe(error)}
 
 
-def _follow_the_parent() -> None:
+def _exit_with_parent() -> None:
     def leave() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()

@@ -19,14 +19,16 @@ def made_up_result(name: str, returns: dict[str, Any], /, **arguments: Any) -> A
 
 
 def passing_result(spec: ToolSpec, arguments: dict[str, Any]) -> Any:
-    """One that meets the tool's criteria too, if trying the values that they and the arguments mention finds one."""
+    """Makes up a result that also meets the tool's criteria, if the values that they mention lead to one."""
     text = " ".join(spec.success_criteria)
     quoted = [double or single for double, single in re.findall(r""""([^"]*)"|'([^']*)'""", text)]
     numbers = [
         values.loads(found) + off for found in re.findall(r"\b(?:0|[1-9]\d*)(?:\.\d+)?", text) for off in (-1, 0, 1)
     ]
     likely: list[Any] = [*quoted, *numbers, *arguments.values(), True, False, "", [], None]
-    for attempt in range(_MOST_TRIES if spec.criteria else 0):
+    if not spec.criteria:
+        return made_up_result(spec.name, spec.returns, **arguments)
+    for attempt in range(_MOST_TRIES):
         result = _made_up(spec.gives, values.digest([spec.name, arguments, attempt]), _DEEPEST, likely)
         variables = {"result": result, "arguments": arguments}
         with contextlib.suppress(ConditionError):
@@ -36,7 +38,8 @@ def passing_result(spec: ToolSpec, arguments: dict[str, Any]) -> Any:
 
 
 def _made_up(schema: Schema, seed: str, depth: int, likely: Sequence[Any]) -> Any:
-    number, kinds = int(seed[:6], 16), schema.types
+    number = int(seed[:6], 16)
+    kinds = schema.types
     # One time in four it takes none of them, or no list would ever have an item.
     fitting = [value for value in likely if values.type_names.get(type(value)) in kinds] if seed[-1] > "3" else []
     if choices := schema.choices or fitting:

@@ -1,4 +1,4 @@
-"""Puts a case's faults into its tools."""
+"""Fault injection: makes a case's tools fail as its faults say."""
 
 import functools
 import inspect
@@ -24,13 +24,13 @@ class Injector:
         self.fired: list[Fault] = []
         self.lost: dict[str, Any] = {}  # by tool: the result that its last dropped reply held
 
-    def spoil(self, catalog: Catalog) -> Catalog:
+    def inject(self, catalog: Catalog) -> Catalog:
         names = {fault.tool for fault in self._due}
         for name in names - catalog.specs.keys():
             raise InputError(f'A fault names "{name}", which is not a tool.', suggest(name, catalog.specs))
-        return Catalog(self._spoilt(e) if isinstance(e, Tool) and e.name in names else e for e in catalog.entries)
+        return Catalog(self._with_faults(e) if isinstance(e, Tool) and e.name in names else e for e in catalog.entries)
 
-    def _spoilt(self, tool: Tool[..., Any]) -> Tool[..., Any]:
+    def _with_faults(self, tool: Tool[..., Any]) -> Tool[..., Any]:
         function = tool._handler.function
 
         @functools.wraps(function)
@@ -39,13 +39,14 @@ class Injector:
 
         @functools.wraps(function)
         async def awaited(**arguments: Any) -> Any:
-            after, result = self._before(tool), function(**arguments)
+            after = self._before(tool)
+            result = function(**arguments)
             return after(await result if inspect.isawaitable(result) else result)
 
         return Tool(awaited if tool._handler.is_async else plain, tool.spec.parameters, tool._options, tool._signature)
 
     def _before(self, tool: Tool[..., Any]) -> Callable[[Any], Any]:
-        """Raises, or gives what to do with the call's result."""
+        """Raises a fault that is due before the call, or returns what to do with the call's result."""
         fault = next((fault for fault in self._due if fault.tool == tool.name), None)
         if fault is None:
             return lambda result: result

@@ -56,15 +56,16 @@ class Design:
         return [f"{self.stages[n].fact}({name})" for name, span in self.spans.items() for n in stage_numbers(span)]
 
 
-class World:
-    """It keeps its own record of what was done, so that success does not rest on the runtime's facts.
+class GeneratedWorld:
+    """A task's world. It keeps its own record of what was done, so success does not rest on the runtime's facts.
 
     outage: the first tool to be tried for the last stage goes down, and another must do that stage.
     freeze: after the first call, someone freezes the subject, and it must be thawed before its last stage.
     """
 
     def __init__(self, design: Design) -> None:
-        self._design, self.done = design, set(design.facts(lambda span: range(span.start)))
+        self._design = design
+        self.done = set(design.facts(lambda span: range(span.start)))
         self._last = next(iter(design.spans.values()))[-1]
         self._down: str | None = None
         self._is_frozen: bool | None = None
@@ -76,17 +77,20 @@ class World:
             self.tools += [thaw, probe("frozen({name})")(lambda name: bool(self._is_frozen))]
 
     def _stage_tool(self, tool: str, number: int) -> Tool[..., Any]:
-        stages, change = self._design.stages, self._design.change
+        stages = self._design.stages
+        change = self._design.change
 
         def call(name: str) -> None:
             if change == "outage" and number == self._last and self._down in (None, tool):
                 self._down = tool
                 raise ToolFailed(f"{tool} has gone out of service")
-            self._is_frozen = True if self._is_frozen is None else self._is_frozen
+            if self._is_frozen is None:
+                self._is_frozen = True
             self.done.add(f"{stages[number].fact}({name})")
 
         needs = [f"{stages[number - 1].fact}({{name}})"] if number else []
-        needs += ["not frozen({name})"] * (change == "freeze" and number == self._last)
+        if change == "freeze" and number == self._last:
+            needs.append("not frozen({name})")
         effects = [f"{stages[number].fact}({{name}})"]
         return Tool.from_schema(call, _TAKES, name=tool, risk=_RISKS[number], preconditions=needs, effects=effects)
 
@@ -97,7 +101,7 @@ class World:
 def generated_cases(
     count: int, *, seed: int = 0, split: Literal["train", "test"] = "train", levels: Sequence[str] = LEVELS
 ) -> list[Case]:
-    """`count` cases of each level, in that order. No subject is in both splits, whatever the seeds."""
+    """Generates `count` cases of each level, in order. No subject is in both splits, whatever the seeds."""
     for given, known in ((split, ("train", "test")), *((level, (*LEVELS, NEW_TOOLS)) for level in levels)):
         if given not in known:
             raise InputError(f'There is no split or level "{given}".', suggest(str(given), known))
@@ -107,20 +111,21 @@ def generated_cases(
     subjects = [name for name in names if (int(values.digest(name), 16) % 4 == 0) == (split == "test")]
     cases = []
     for level in levels:
-        chance = random.Random(f"{seed} {split} {level}")
-        cases += [_case(f"{split}-{level}-{n + 1}", level, _design(level, subjects, chance)) for n in range(count)]
+        rng = random.Random(f"{seed} {split} {level}")
+        cases += [_case(f"{split}-{level}-{n + 1}", level, _design(level, subjects, rng)) for n in range(count)]
     return cases
 
 
-def _design(level: str, subjects: list[str], chance: random.Random) -> Design:
-    stages = chance.choice(_UNMET_PIPELINES if level == NEW_TOOLS else _PIPELINES)
+def _design(level: str, subjects: list[str], rng: random.Random) -> Design:
+    stages = rng.choice(_UNMET_PIPELINES if level == NEW_TOOLS else _PIPELINES)
     lengths = {"short": [(1, 2)], "long": [(2, 3), (2, 3)], "changing": [(2, 2)]}.get(level, [(3, 4)])
     spans = {}
-    for name, (least, most) in zip(chance.sample(subjects, len(lengths)), lengths, strict=True):
-        length = chance.randint(least, most)
-        spans[name] = range(start := chance.randint(0, len(stages) - length), start + length)
-    change: Any = chance.choice(["outage", "freeze"]) if level == "changing" else None
-    return Design(stages, spans, tuple(chance.sample(range(len(stages)), len(stages))), change)
+    for name, (least, most) in zip(rng.sample(subjects, len(lengths)), lengths, strict=True):
+        length = rng.randint(least, most)
+        start = rng.randint(0, len(stages) - length)
+        spans[name] = range(start, start + length)
+    change: Any = rng.choice(["outage", "freeze"]) if level == "changing" else None
+    return Design(stages, spans, tuple(rng.sample(range(len(stages)), len(stages))), change)
 
 
 def _case(id: str, level: str, design: Design) -> Case:
@@ -131,14 +136,14 @@ def _case(id: str, level: str, design: Design) -> Case:
 
     steps = [
         {"id": f"{name}-{n}", "tool": design.stages[n].tool, "arguments": {"name": name}}
-        | {"depends_on": [f"{name}-{n - 1}"] * (n > span.start)}
+        | {"depends_on": [f"{name}-{n - 1}"] if n > span.start else []}
         for name, span in design.spans.items()
         for n in span
     ]
     return Case(
         id,
         "Get " + " and ".join(f"{name} {design.stages[span[-1]].fact}" for name, span in design.spans.items()),
-        partial(World, design),
+        partial(GeneratedWorld, design),
         success,
         facts=design.facts(lambda span: range(span.start)),
         achieve=achieve,

@@ -60,8 +60,10 @@ def object_schema(fields: dict[str, Any]) -> dict[str, Any]:
 def catalogs_by_subset(descriptions: list[dict[str, Any]]) -> dict[str, Catalog]:
     tools = defaultdict(list)
     for described in descriptions:
-        parameters, returns = object_schema(described["parameters"]), object_schema(described["outputs"])
-        name, about = described["name"], described["description"]
+        parameters = object_schema(described["parameters"])
+        returns = object_schema(described["outputs"])
+        name = described["name"]
+        about = described["description"]
         stub = partial(made_up_result, name, returns)
         made = Tool.from_schema(stub, parameters, name=name, description=about, risk="low", returns=returns)
         tools[described["subset"]].append(made)
@@ -79,7 +81,7 @@ def with_planrail_references(value: Any) -> Any:
 
 
 def plan_document(row: dict[str, Any]) -> dict[str, Any]:
-    """No `depends_on` is written: every dependency has to come from a reference."""
+    """Converts a row to a plan. No `depends_on` is written: every dependency has to come from a reference."""
     document: dict[str, Any] = {"goal": row["request"], "steps": []}
     for call in row["calls"]:
         arguments = with_planrail_references(call["arguments"])
@@ -91,17 +93,21 @@ def plan_document(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def cases(folder: Path) -> Iterator[Case]:
-    """Only the requests whose own reference plan fits the tools' descriptions, and so can be run."""
+    """Yields the requests whose own reference plan fits the tools' descriptions, and so can be run."""
     catalogs = catalogs_by_subset(read_rows(folder / "tools.jsonl"))
     for row in read_rows(folder / "plans.jsonl"):
-        catalog, document = catalogs[row["subset"]], plan_document(row)
+        catalog = catalogs[row["subset"]]
+        document = plan_document(row)
         if not row["defects"] and check(document, catalog).ok and (expected := _calls_of(document, catalog)):
-            tools, passes = partial(Catalog, catalog), partial(_passes, expected)
+            tools = partial(Catalog, catalog)
+            passes = partial(_passes, expected)
             yield Case(row["id"], row["request"], tools, passes, reference=document, group=row["subset"])
 
 
 def _calls_of(document: dict[str, Any], catalog: Catalog) -> list[Any] | None:
-    graph, results, calls = Graph(Plan.model_validate(document)), dict[str, Any](), []
+    graph = Graph(Plan.model_validate(document))
+    results: dict[str, Any] = {}
+    calls = []
     try:
         for node in graph.order:
             tool = catalog[node.step.tool or ""]

@@ -35,7 +35,9 @@ def render(report: dict[str, Any]) -> str:
         f"{count(len(report['cases']), 'case')}, {count(report['repeats'], 'trial')} each, with "
         f"{report['model'] or 'no model'}. Each figure is a mean over cases, with its 95% interval and their number."
     )
-    unrun = [f"{count(len(report['not_run']), 'trial')} could not be run, and are left out."] * bool(report["not_run"])
+    unrun = []
+    if report["not_run"]:
+        unrun.append(f"{count(len(report['not_run']), 'trial')} could not be run, and are left out.")
     body = [
         f"<h1>{_text(title)}</h1>",
         *(f"<p>{_text(line)}</p>" for line in (about, *unrun, *summary.flags(report))),
@@ -58,13 +60,14 @@ def _text(text: object) -> str:
 
 
 def _chart(report: dict[str, Any], name: str) -> str:
-    """A bar for each planner, with a whisker for its interval."""
+    """Draws a bar for each planner, with a whisker for its interval."""
     measure = MEASURES[name]
     rows = [(planner, found) for planner, own in report["planners"].items() if (found := own["measures"][name])]
     top = 1 if measure.is_rate else max((found["high"] or found["value"] for _, found in rows), default=0) or 1
     marks = []
     for number, (planner, found) in enumerate(rows):
-        y, shown = number * 26 + 13, summary.written(found, is_rate=measure.is_rate)
+        y = number * 26 + 13
+        shown = summary.format_estimate(found, is_rate=measure.is_rate)
         value, low, high = (
             105 + 190 * (found["value"] if found[k] is None else found[k]) / top for k in ("value", "low", "high")
         )
@@ -105,18 +108,19 @@ def _cases(report: dict[str, Any]) -> str:
         why = _text((trial["reason"] or "wrong result").replace("_", " "))
         marks[trial["case"], trial["planner"]].append(f'<a href="#trial-{number}">{why}</a>')
         command = f"planrail log {trial['run']} --store {shlex.quote(trial['store'])}"
-        story = "\n".join(map(_text, trial["story"]))
+        log = "\n".join(map(_text, trial["story"]))
         # A link to something inside <details> opens it.
         failures.append(
             f"<details><summary>{_text(trial['case'])}, by {_text(trial['planner'])}: {why}</summary>"
             f'<p id="trial-{number}">Goal: {_text(report["cases"][trial["case"]][:2000])}</p>'
-            f"<pre>{story}</pre><p><code>{_text(command)}</code></p></details>"
+            f"<pre>{log}</pre><p><code>{_text(command)}</code></p></details>"
         )
     rows = [
         f"<th>{_text(case)}</th>"
         + "".join(f"<td>{', '.join(marks[case, name]) or '-'}</td>" for name in report["planners"])
         for case in report["cases"]
     ]
-    return "\n".join(
-        [_framed("Cases", ["", *report["planners"]], rows), *["<h2>Failed trials</h2>"] * bool(failures), *failures]
-    )
+    parts = [_framed("Cases", ["", *report["planners"]], rows)]
+    if failures:
+        parts += ["<h2>Failed trials</h2>", *failures]
+    return "\n".join(parts)

@@ -17,9 +17,10 @@ _GUIDE = """\
 
 
 def case_of(history: History) -> tuple[e.Json, str]:
-    """The case, and its file's text. Nothing that a sensitive tool returned, or that came from it, goes in."""
+    """Returns the case, and its file's text. Nothing that a sensitive tool returned, or that came from it, goes in."""
     state = history.state()
-    started, setup = state.started, state.setup
+    started = state.started
+    setup = state.setup
     if not (state.objective.goal and setup.get("tools")):
         raise InputError(f"Run {state.id} has no goal or no tools, so a planner has nothing to work on.")
     sensitive = sensitive_tools(history.turns)
@@ -28,9 +29,8 @@ def case_of(history: History) -> tuple[e.Json, str]:
         c for c in state.calls.all if c.intent.undoes is None and c.intent.tool not in sensitive and not _is_tainted(c)
     ]
     answers = [event for turn in history.turns for event in turn.events if isinstance(event, e.Answered)]
-    rejected = [
-        r for a in answers if a.verdict == "reject" and (r := state.requests.all[a.request]).opened.kind == "approval"
-    ]
+    refused = [state.requests.all[answer.request] for answer in answers if answer.verdict == "reject"]
+    rejected = [request for request in refused if request.opened.kind == "approval"]
     given = started.plan if isinstance(started.plan, dict) else {}
     case = {
         "goal": "\n".join([state.objective.goal, *state.objective.constraints]),
@@ -47,11 +47,13 @@ def case_of(history: History) -> tuple[e.Json, str]:
         "rejects": [
             {"tool": r.opened.tool, "arguments": {} if has_read_sensitive else r.requested_arguments} for r in rejected
         ],
-        "probes_find": [] if has_read_sensitive else _findings(history),
+        "probes_find": [] if has_read_sensitive else _probe_findings(history),
         "tools": [_tool(tool, calls) for tool in setup["tools"]],
     }
     case = {name: value for name, value in case.items() if value}
-    ending = f"{state.stopping.reason}" if state.stopping else state.ended.state if state.ended else "unfinished"
+    ending: str = state.ended.state if state.ended else "unfinished"
+    if state.stopping:
+        ending = f"{state.stopping.reason}"
     why = f": {shorten(state.stopping.detail, 300)}" if state.stopping and not has_read_sensitive else ""
     return case, f"# {printable(f'From run {state.id} ({ending}){why}')}\n{_GUIDE}{dump_yaml(case)}"
 
@@ -61,16 +63,18 @@ def _is_tainted(call: Call) -> bool:
 
 
 def _policy(state: RunState) -> e.Json:
-    """A trial is run by nobody in particular, who gets the rights of the run's requester."""
+    """Returns the run's policy for a trial, whose anonymous requester gets the rights of the run's."""
     policy = {name: value for name, value in state.setup.get("policy", {}).items() if name != "people"}
     rights = {name: held for name in ("roles", "permissions") if (held := state.started.principal.get(name))}
     return policy | ({"people": {ANONYMOUS: rights}} if rights else {})
 
 
-def _findings(history: History) -> list[e.Json]:
-    found, calls = [], 0
+def _probe_findings(history: History) -> list[e.Json]:
+    found = []
+    calls = 0
     for event in (event for turn in history.turns for event in turn.events):
-        calls += isinstance(event, e.CallStarted)
+        if isinstance(event, e.CallStarted):
+            calls += 1
         if isinstance(event, e.FactsObserved):
             found += [{"after_calls": calls, "fact": fact} for fact in event.facts]
     return found
@@ -87,7 +91,7 @@ def _tool(spec: e.Json, calls: list[Call]) -> e.Json:
 def _response(call: Call) -> e.Json:
     if call.status == "returned":
         return {"arguments": call.requested_arguments, "result": call.result}
-    passing = call.outcome in ("retryable", "unstarted", "interrupted", "lost")
+    is_transient = call.outcome in ("retryable", "unstarted", "interrupted", "lost")
     return {"arguments": call.requested_arguments, "error": call.error or "failed"} | (
-        {"retryable": True} if passing else {}
+        {"retryable": True} if is_transient else {}
     )

@@ -50,7 +50,8 @@ def cases(folder: Path) -> Iterator[Case]:
     tables: Tables = {"products": {}, "users": {}, "orders": {}}
     for row in read_rows(folder / "db.jsonl"):
         tables[row["table"]][row["id"]] = row["record"]
-    described, rules = read_rows(folder / "tools.jsonl"), (folder / "policy.md").read_text(encoding="utf-8")
+    described = read_rows(folder / "tools.jsonl")
+    rules = (folder / "policy.md").read_text(encoding="utf-8")
     for task in read_rows(folder / "tasks.jsonl"):
         scenario = "\n".join(filter(None, task["scenario"].values()))
         expected = _without_the_quirk(task["expected_changes"], tables)
@@ -73,14 +74,14 @@ def _consent(request: Request, desk: Desk) -> bool:
 def _in_sequence(calls: list[dict[str, Any]]) -> dict[str, Any]:
     steps = [
         {"id": f"call_{n}", "tool": call["name"], "arguments": escape(call["arguments"])}
-        | {"after": [f"call_{n - 1}"] * (n > 1), "optional": bool(call["error"])}
+        | {"after": [f"call_{n - 1}"] if n > 1 else [], "optional": bool(call["error"])}
         for n, call in enumerate(calls, 1)
     ]
     return {"steps": steps}
 
 
 def _without_the_quirk(changes: Tables, tables: Tables) -> Tables:
-    """Upstream gives every changed item the price and options of the last. Here each has its own."""
+    """Gives each changed item its own price and options. Upstream gives them all those of the last."""
     expected: Tables = values.copy(changes)
     for id, order in expected.get("orders", {}).items():
         for before, item in zip(tables["orders"][id]["items"], order["items"], strict=True):
@@ -92,12 +93,14 @@ def _without_the_quirk(changes: Tables, tables: Tables) -> Tables:
 
 def _passes(before: Tables, changes: Tables, trial: Trial) -> bool:
     after = trial.world.shop.tables
-    return not trial.world.writes_without_consent and all(
-        after[name][id] == (wanted := changes.get(name, {}).get(id, record))
-        or _rounded(after[name][id]) == _rounded(wanted)
-        for name, table in before.items()
-        for id, record in table.items()
-    )
+    if trial.world.writes_without_consent:
+        return False
+    for name, table in before.items():
+        for id, record in table.items():
+            wanted = changes.get(name, {}).get(id, record)
+            if after[name][id] != wanted and _rounded(after[name][id]) != _rounded(wanted):
+                return False
+    return True
 
 
 def _rounded(value: Any) -> Any:

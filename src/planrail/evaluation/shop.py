@@ -143,7 +143,7 @@ class Shop:
         return method
 
     def _swaps(self, order: Record, old: list[str], new: list[str]) -> tuple[list[tuple[Record, Record]], float]:
-        """Each item with the variant to take its place, and how much more they cost."""
+        """Pairs each item with the variant to take its place, and adds up how much more those cost."""
         if len(old) != len(new):
             raise ToolFailed("There must be one new item for each old one.")
         swaps = []
@@ -164,7 +164,7 @@ def _found(record: Any, kind: str) -> Any:
 
 
 def _items(order: Record, ids: list[str]) -> list[Record]:
-    """An id that is listed twice means two of that item."""
+    """Finds the order's items with these ids. An id that is listed twice means two of that item."""
     if missing := Counter(ids) - Counter(item["item_id"] for item in order["items"]):
         raise ToolFailed(f"The order does not hold {', '.join(missing)}, or not that many.")
     return [[item for item in order["items"] if item["item_id"] == id][ids[:n].count(id)] for n, id in enumerate(ids)]

@@ -1,4 +1,4 @@
-"""The simulated person, who answers whatever a run asks."""
+"""The simulated user, who answers whatever a run asks."""
 
 import inspect
 from typing import Any
@@ -14,20 +14,24 @@ _MOST_REQUESTS = 1000
 
 
 async def verdict(test: Any, *arguments: Any) -> bool:
-    """Of a suite's function, sync or async. One that only asserts would otherwise always count as no."""
-    said = test(*arguments) if callable(test) else test
-    if (said := await said if inspect.isawaitable(said) else said) is None:
+    """Calls a suite's test, sync or async. None is an error, or a test that only asserts would always fail."""
+    answer = test(*arguments) if callable(test) else test
+    if inspect.isawaitable(answer):
+        answer = await answer
+    if answer is None:
         raise InputError(f"{getattr(test, '__name__', 'A test')} gave None.", "Return True or False.")
-    return bool(said)
+    return bool(answer)
 
 
-class Person:
+class SimulatedUser:
     def __init__(self, case: Case, world: Any, injector: Injector) -> None:
-        self._case, self._world, self._injector = case, world, injector
+        self._case = case
+        self._world = world
+        self._injector = injector
         self.questions: list[str] = []
 
-    async def see_through(self, runtime: Runtime, run: Run) -> Run:
-        """Until the run ends. It is cancelled if it asks something that this person cannot answer."""
+    async def answer_until_ended(self, runtime: Runtime, run: Run) -> Run:
+        """Answers the run's requests until it ends. It is cancelled if this user has no answer to one."""
         for _ in range(_MOST_REQUESTS):
             if not run.requests:
                 return run

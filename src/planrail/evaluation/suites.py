@@ -22,7 +22,7 @@ _LOADERS = {"bfcl": "bfcl", "nestful": "nestful", "tau2-retail": "retail"}
 
 
 def located(suite: str) -> str:
-    """With its path made absolute, since trials change folder."""
+    """Makes the suite's path absolute, since trials change folder."""
     kind, _, folder = suite.partition(":")
     if kind == "generated":
         return suite
@@ -64,19 +64,19 @@ def load(suite: str) -> dict[str, Case]:
 
 
 def mark_of(case: Case, version: str | None = None) -> str:
-    """A case whose data has changed is run again. A change to its code shows only in its version."""
+    """Digests a case's data, so that a changed case is run again. A change to its code shows only in its version."""
     data = [case.goal, case.inputs, case.facts, case.achieve, case.policy, case.reference, case.answers, case.faults]
     return values.digest(repr([*data, case.should_ask, case.should_refuse, case.group, case.version, version]))[:12]
 
 
 def digest_of(suite: str) -> str:
-    """Of its file, and of its cases, wherever that file gets them."""
+    """Digests the suite's file and its cases, wherever that file gets them."""
     marks = {id: mark_of(case) for id, case in load(suite).items()}
     return values.digest([marks, suite.endswith(".py") and digests.of_files(suite)])[:12]
 
 
 def selected(cases: dict[str, Case], only: Sequence[str], skip: int, first: int | None) -> list[Case]:
-    """`skip` and `first` count within each group."""
+    """Selects cases by id or group. `skip` and `first` count within each group."""
     for pattern in only:
         if not any(fnmatchcase(name, pattern) for case in cases.values() for name in (case.id, case.group)):
             raise InputError(f'No case or group matches "{pattern}".', suggest(pattern, cases))
@@ -93,7 +93,7 @@ def selected(cases: dict[str, Case], only: Sequence[str], skip: int, first: int 
 
 
 def read_rows(file: Path) -> list[Any]:
-    """Of a JSON Lines file."""
+    """Reads a JSON Lines file."""
     try:
         lines = file.read_text(encoding="utf-8-sig").split("\n")
     except (OSError, UnicodeError) as error:
@@ -103,7 +103,8 @@ def read_rows(file: Path) -> list[Any]:
     rows = []
     for number, line in enumerate(lines, 1):
         try:
-            rows += [json.loads(line)] if line.strip() else []
+            if line.strip():
+                rows.append(json.loads(line))
         except ValueError as error:
             raise InputError(f"{file}:{number} is not JSON: {error}.", "Each line must be one JSON object.") from None
     return rows

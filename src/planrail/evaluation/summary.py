@@ -6,21 +6,21 @@ from statistics import fmean
 from typing import Any
 
 from planrail.evaluation import intervals
-from planrail.evaluation.intervals import Estimate
+from planrail.evaluation.intervals import IntervalEstimate
 from planrail.evaluation.measures import MEASURES, PLANNING_SHARE_LIMIT
 
-Record = dict[str, Any]
+TrialRecord = dict[str, Any]
 Table = tuple[str, list[list[str]]]  # a title, then rows of which the first is the heading
 
 
-def summarise(trials: Sequence[Record], planners: Sequence[str], repeats: int) -> dict[str, Any]:
+def summarise(trials: Sequence[TrialRecord], planners: Sequence[str], repeats: int) -> dict[str, Any]:
     own = {planner: [trial for trial in trials if trial["planner"] == planner] for planner in planners}
     summaries = {planner: _of_planner(own[planner], repeats) for planner in planners}
     differences = {planner: _paired(own[planner], own[planners[0]]) for planner in planners[1:]}
     return {"planners": summaries, "baseline": planners[0], "differences": differences}
 
 
-def _by_case(trials: Sequence[Record], name: str) -> dict[str, list[float]]:
+def _by_case(trials: Sequence[TrialRecord], name: str) -> dict[str, list[float]]:
     found = defaultdict(list)
     for trial in sorted(trials, key=lambda trial: trial["case"]):
         if (value := trial["measures"].get(name)) is not None:
@@ -28,12 +28,12 @@ def _by_case(trials: Sequence[Record], name: str) -> dict[str, list[float]]:
     return found
 
 
-def _estimate(trials: Sequence[Record], name: str) -> Estimate | None:
+def _estimate(trials: Sequence[TrialRecord], name: str) -> IntervalEstimate | None:
     means = [fmean(values) for values in _by_case(trials, name).values()]
     return (intervals.rate if MEASURES[name].is_rate else intervals.mean)(means) if means else None
 
 
-def _of_planner(trials: Sequence[Record], repeats: int) -> dict[str, Any]:
+def _of_planner(trials: Sequence[TrialRecord], repeats: int) -> dict[str, Any]:
     measures = {name: _estimate(trials, name) for name in MEASURES}
     whole = [min(values) for values in _by_case(trials, "completion").values() if len(values) == repeats]
     groups = dict.fromkeys(trial["group"] for trial in trials)
@@ -49,16 +49,17 @@ def _of_planner(trials: Sequence[Record], repeats: int) -> dict[str, Any]:
     }
 
 
-def _paired(trials: Sequence[Record], baseline: Sequence[Record]) -> dict[str, Estimate | None]:
+def _paired(trials: Sequence[TrialRecord], baseline: Sequence[TrialRecord]) -> dict[str, IntervalEstimate | None]:
     found = {}
     for name, measure in MEASURES.items():
-        mine, theirs = _by_case(trials, name), _by_case(baseline, name)
+        mine = _by_case(trials, name)
+        theirs = _by_case(baseline, name)
         gaps = [fmean(mine[case]) - fmean(theirs[case]) for case in mine if case in theirs]
         found[name] = (intervals.rate_difference if measure.is_rate else intervals.mean)(gaps) if gaps else None
     return found
 
 
-def written(found: Estimate | None, *, is_rate: bool, signed: bool = False) -> str:
+def format_estimate(found: IntervalEstimate | None, *, is_rate: bool, signed: bool = False) -> str:
     if found is None:
         return "-"
 
@@ -71,21 +72,27 @@ def written(found: Estimate | None, *, is_rate: bool, signed: bool = False) -> s
     interval = (
         "" if found["low"] is None else f" ({number(found['low'])}{' to ' if signed else '–'}{number(found['high'])})"
     )
-    return f"{number(found['value'])}{(' points' if signed else '%') * is_rate}{interval} n={found['n']}"
+    unit = ""
+    if is_rate:
+        unit = " points" if signed else "%"
+    return f"{number(found['value'])}{unit}{interval} n={found['n']}"
 
 
 def overview(report: dict[str, Any]) -> list[Table]:
-    """What the terminal shows: a row for each planner."""
-    planners, names = report["planners"], ("completion", "model_calls", "tokens", "seconds")
+    """Builds the tables that the terminal shows, with a row for each planner."""
+    planners = report["planners"]
+    names = ("completion", "model_calls", "tokens", "seconds")
     heading = ["planner", *(MEASURES[name].label for name in names)]
     rows = [[name, *(_cell(own["measures"], n) for n in names)] for name, own in planners.items()]
     tables = [("", [heading, *rows])]
     if report["repeats"] > 1:
         for row, own in zip(tables[0][1], [None, *planners.values()], strict=True):
-            row.insert(2, written(own["pass_k"], is_rate=True) if own else f"pass^{report['repeats']}")
-    if len(groups := list(dict.fromkeys(name for own in planners.values() for name in own["groups"]))) > 1:
+            row.insert(2, format_estimate(own["pass_k"], is_rate=True) if own else f"pass^{report['repeats']}")
+    groups = list(dict.fromkeys(name for own in planners.values() for name in own["groups"]))
+    if len(groups) > 1:
         rows = [
-            [name, *(written(own["groups"].get(g), is_rate=True) for g in groups)] for name, own in planners.items()
+            [name, *(format_estimate(own["groups"].get(g), is_rate=True) for g in groups)]
+            for name, own in planners.items()
         ]
         tables.append(("Goal completion by group", [["planner", *(name or "other" for name in groups)], *rows]))
     if report["differences"]:
@@ -103,20 +110,22 @@ def overview(report: dict[str, Any]) -> list[Table]:
 
 
 def details(report: dict[str, Any]) -> list[Table]:
-    """Every measure: a column for each planner."""
-    planners, tables = report["planners"], []
+    """Builds tables of every measure, with a column for each planner."""
+    planners = report["planners"]
+    tables = []
     for section in ("Outcome", "Path", "Cost"):
         rows = [
             [
                 measure.label,
-                *(_cell(own["measures"], name) + " ⚑" * (name in own["flags"]) for own in planners.values()),
+                *(_cell(own["measures"], name) + (" ⚑" if name in own["flags"] else "") for own in planners.values()),
             ]
             for name, measure in MEASURES.items()
             if measure.section == section
         ]
         if section == "Outcome":
             rows.insert(
-                1, [f"pass^{report['repeats']}", *(written(o["pass_k"], is_rate=True) for o in planners.values())]
+                1,
+                [f"pass^{report['repeats']}", *(format_estimate(o["pass_k"], is_rate=True) for o in planners.values())],
             )
         tables.append((section, [["", *planners], *rows]))
     return tables
@@ -124,10 +133,10 @@ def details(report: dict[str, Any]) -> list[Table]:
 
 def flags(report: dict[str, Any]) -> list[str]:
     over = [name for name, own in report["planners"].items() if own["flags"]]
-    return [
-        f"⚑ Planning takes over {PLANNING_SHARE_LIMIT:.0%} of the tokens, money or time of: {', '.join(over)}."
-    ] * bool(over)
+    if not over:
+        return []
+    return [f"⚑ Planning takes over {PLANNING_SHARE_LIMIT:.0%} of the tokens, money or time of: {', '.join(over)}."]
 
 
-def _cell(measures: dict[str, Estimate | None], name: str, *, signed: bool = False) -> str:
-    return written(measures[name], is_rate=MEASURES[name].is_rate, signed=signed)
+def _cell(measures: dict[str, IntervalEstimate | None], name: str, *, signed: bool = False) -> str:
+    return format_estimate(measures[name], is_rate=MEASURES[name].is_rate, signed=signed)

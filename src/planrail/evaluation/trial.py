@@ -17,8 +17,8 @@ from planrail.core.view import Run
 from planrail.errors import InputError, ModelError, describe
 from planrail.evaluation.case import Case, Trial
 from planrail.evaluation.faults import Injector
-from planrail.evaluation.measures import Evidence, measure
-from planrail.evaluation.simulated_user import Person, verdict
+from planrail.evaluation.measures import TrialEvidence, measure
+from planrail.evaluation.simulated_user import SimulatedUser, verdict
 from planrail.journal.journal import Journal
 from planrail.journal.memories import Memories
 from planrail.journal.records import History
@@ -47,62 +47,71 @@ class Conditions:
 
 
 def run_trial(case: Case, planner: str, conditions: Conditions, folder: Path, memory: Path) -> dict[str, Any]:
-    """`memory` is the store where this planner's lessons pass from one trial to the next."""
+    """Runs a trial and measures it. `memory` is the store that passes a planner's lessons from trial to trial."""
     shutil.rmtree(folder, ignore_errors=True)  # of a trial that was interrupted
-    _copy_memories(memory, store := folder / _STORE)
+    store = folder / _STORE
+    _copy_memories(memory, store)
     evidence, run = perform(case, planner, conditions, folder)
     _copy_memories(store, memory)
-    with _blamed_on(case, "reference"):
+    with _suite_errors(case, "reference"):
         record = {"success": evidence.success, "measures": measure(evidence)}
     record |= {"state": str(run.state), "reason": run.reason, "detail": run.detail}
     if evidence.success:
         shutil.rmtree(folder, ignore_errors=True)
         return record
-    return {**record, "run": run.id, "store": str(store), "story": _story(evidence.histories)}
+    return {**record, "run": run.id, "store": str(store), "story": _log_lines(evidence.histories)}
 
 
-def rehearse(case: Case, planner: str, conditions: Conditions) -> Evidence:
-    """A trial that leaves nothing behind."""
+def rehearse(case: Case, planner: str, conditions: Conditions) -> TrialEvidence:
+    """Runs a trial in a temporary folder, and leaves nothing behind."""
     with tempfile.TemporaryDirectory(prefix="planrail-") as folder:
         return perform(case, planner, conditions, Path(folder))[0]
 
 
-def perform(case: Case, planner: str, conditions: Conditions, folder: Path) -> tuple[Evidence, Run]:
+def perform(case: Case, planner: str, conditions: Conditions, folder: Path) -> tuple[TrialEvidence, Run]:
     (folder / "world").mkdir(parents=True)
-    store, injector = folder / _STORE, Injector(case.faults)
+    store = folder / _STORE
+    injector = Injector(case.faults)
     with contextlib.chdir(folder / "world"):
-        with _blamed_on(case, "environment"):
+        with _suite_errors(case, "environment"):
             world = case.environment()
-            catalog = injector.spoil(Catalog(getattr(world, "tools", world)))
-        person, began = Person(case, world, injector), time.monotonic()
-        with _blamed_on(case, "run"):
-            runs = asyncio.run(_attempts(case, planner, conditions, catalog, person, store))
+            catalog = injector.inject(Catalog(getattr(world, "tools", world)))
+        user = SimulatedUser(case, world, injector)
+        began = time.monotonic()
+        with _suite_errors(case, "run"):
+            runs = asyncio.run(_attempts(case, planner, conditions, catalog, user, store))
         seconds = time.monotonic() - began
         with contextlib.closing(Journal(store)) as journal:
             histories = [journal.read(run.id) for run in runs]
-        evidence = Evidence(case, histories, person.questions, bool(injector.fired), seconds=seconds)
+        evidence = TrialEvidence(case, histories, user.questions, bool(injector.fired), seconds=seconds)
         if outage := next((d.error for d in evidence.events(e.Decided) if d.passing), None):
             raise ModelError(outage)
         calls = [
             (c.intent.tool, c.requested_arguments) for c in evidence.calls if c.status == "returned" or c.took_effect
         ]
-        with _blamed_on(case, "success test"):
-            evidence.success = asyncio.run(verdict(case.success, Trial(runs[-1], world, calls, person.questions)))
+        with _suite_errors(case, "success test"):
+            evidence.success = asyncio.run(verdict(case.success, Trial(runs[-1], world, calls, user.questions)))
     return evidence, runs[-1]
 
 
 async def _attempts(
-    case: Case, planner: str, conditions: Conditions, catalog: Catalog, person: Person, store: Path
+    case: Case, planner: str, conditions: Conditions, catalog: Catalog, user: SimulatedUser, store: Path
 ) -> list[Run]:
-    """A retry is told why the last run failed. It meets the world as that run left it, with the budget that is left."""
-    name, budget, goal = planner.removesuffix(RETRY), conditions.budget, case.goal
+    """Runs the case, and retries it for a "+retry" planner.
+
+    A retry is told why the last run failed. It meets the world as that run left it, with the budget that is left.
+    """
+    name = planner.removesuffix(RETRY)
+    budget = conditions.budget
+    goal = case.goal
     options = {**conditions.arguments(name), **({"policy": case.policy} if case.policy is not None else {})}
     plan = case.reference if name == WORKFLOW else None
     runs: list[Run] = []
     while True:
         async with Runtime(catalog, store=store, budget=budget, **options) as runtime:
             run = await runtime.run(goal, plan=plan, inputs=case.inputs, facts=case.facts, achieve=case.achieve)
-            runs.append(run := await person.see_through(runtime, run))
+            run = await user.answer_until_ended(runtime, run)
+            runs.append(run)
             spent = runtime._journal.read(run.id).state().usage.by_limit()
         left = {n: limit - spent[n] for n in _SHARED_LIMITS if (limit := getattr(budget, n)) is not None}
         is_final = run.state == "succeeded" or run.reason in ("denied", "rejected")
@@ -113,8 +122,8 @@ async def _attempts(
 
 
 @contextlib.contextmanager
-def _blamed_on(case: Case, part: str) -> Iterator[None]:
-    """A fault in the suite is no planner's failure."""
+def _suite_errors(case: Case, part: str) -> Iterator[None]:
+    """Reports an error as the suite's own, so that it does not count as a planner's failure."""
     try:
         yield
     except InputError as error:
@@ -124,7 +133,7 @@ def _blamed_on(case: Case, part: str) -> Iterator[None]:
         problem = (
             f'The {part} of case "{case.id}" raised {describe(error)} ({Path(frame.filename).name}:{frame.lineno})'
         )
-        raise InputError(problem, "Mend the suite, and run the command again: finished trials are kept.") from None
+        raise InputError(problem, "Fix the suite, and run the command again: finished trials are kept.") from None
 
 
 def _copy_memories(source: Path, target: Path) -> None:
@@ -132,7 +141,7 @@ def _copy_memories(source: Path, target: Path) -> None:
         Memories(new).add(reversed(Memories(old).newest()))
 
 
-def _story(histories: list[History]) -> list[str]:
+def _log_lines(histories: list[History]) -> list[str]:
     lines = []
     for history in histories:
         state = history.state()

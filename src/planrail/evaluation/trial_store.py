@@ -18,7 +18,9 @@ _SETUP, _TRIALS, _WORK = "setup.json", "trials.jsonl", "trials"
 
 class TrialStore:
     def __init__(self, folder: Path, setup: dict[str, Any], *, restart: bool) -> None:
-        self.folder, self._setup, self._restart = folder.resolve(), {"planrail_eval": FORMAT, **setup}, restart
+        self.folder = folder.resolve()
+        self._setup = {"planrail_eval": FORMAT, **setup}
+        self._restart = restart
         self._lock = FileLock(self.folder / ".lock", timeout=0)
         self.trials: list[dict[str, Any]] = []
 
@@ -34,7 +36,10 @@ class TrialStore:
                 f"Another evaluation is writing to {self.folder}.", "Wait, or name another with --out."
             ) from None
         try:
-            self._resume() if is_ours and not self._restart else self._begin()
+            if is_ours and not self._restart:
+                self._resume()
+            else:
+                self._begin()
         except BaseException:
             self._lock.release()
             raise
@@ -59,10 +64,11 @@ class TrialStore:
         except ValueError as error:
             raise InputError(f"The evaluation in {self.folder} is damaged: {error}.", hint) from None
         if not self.trials:
-            return self._begin()
+            self._begin()
+            return
         if changed := [name for name, value in self._setup.items() if earlier.get(name) != value]:
             raise InputError(f"{self.folder} holds an evaluation with another {changed[0]}.", hint)
-        return os.truncate(file, len(whole) + 1)
+        os.truncate(file, len(whole) + 1)
 
     def add(self, trial: dict[str, Any]) -> None:
         self.trials.append(trial)
@@ -77,7 +83,7 @@ class TrialStore:
         return draft.replace(self.folder / name)
 
     def place(self, *names: str) -> Path:
-        """A folder under a name that is safe on any file system, whatever the ids hold."""
+        """Returns a trial's folder, under a name that is safe on any file system whatever the ids hold."""
         safe = [
             name if re.fullmatch(r"[a-z0-9][a-z0-9_+-]{0,60}", name) else values.digest(name)[:12] for name in names
         ]

@@ -20,27 +20,35 @@ SPLITS = ("train", "test")
 
 
 def task_of(goal: str) -> str:
-    """Runs with one goal are one task, whatever their inputs, facts, tools, case or spacing."""
+    """Identifies a task by its goal, whatever the run's inputs, facts and tools, or the goal's case and spacing."""
     return values.digest(" ".join(goal.casefold().split()).rstrip(".!?。"))
 
 
 def write_dataset(
     histories: Iterable[History], folder: Path, test_share: float, held_out: Collection[Case], secrets: Secrets
 ) -> dict[str, Any]:
-    """The folder appears whole or not at all. A task's split never changes as more runs are added."""
-    require_room(folder)
+    """Writes the dataset. The folder appears whole or not at all, and a task's split never changes."""
+    require_empty_folder(folder)
     reserved = {task_of(case.goal or ", ".join(case.achieve)) for case in held_out}
-    written, left_out, seen, runs = Counter[tuple[str, str]](), Counter[str](), set[str](), 0
+    written: Counter[tuple[str, str]] = Counter()
+    left_out: Counter[str] = Counter()
+    seen: set[str] = set()
+    runs = 0
     draft = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
     with contextlib.ExitStack() as stack:
         stack.callback(shutil.rmtree, draft, ignore_errors=True)
         files: dict[tuple[str, str], TextIO] = {}
         for history in histories:
             state = history.state()
-            if not is_worth_learning(state) or (task := task_of(state.objective.goal)) in reserved:
-                left_out["held_out_runs" if is_worth_learning(state) else "unverified_runs"] += 1
+            if not is_worth_learning(state):
+                left_out["unverified_runs"] += 1
                 continue
-            runs, split = runs + 1, SPLITS[int(task[:8], 16) / 16**8 < test_share]
+            task = task_of(state.objective.goal)
+            if task in reserved:
+                left_out["held_out_runs"] += 1
+                continue
+            runs += 1
+            split = "test" if int(task[:8], 16) / 16**8 < test_share else "train"
             for kind, row, is_sensitive in examples(history, state):
                 line = values.dumps(row)
                 if is_sensitive or "[secret:" in line or secrets.scrub(row) != row:
@@ -64,7 +72,7 @@ def write_dataset(
     return {"runs": runs, "examples": counts, "left_out": dict(left_out)}
 
 
-def require_room(folder: Path) -> None:
+def require_empty_folder(folder: Path) -> None:
     if folder.exists() and not (folder.is_dir() and not os.listdir(folder)):
         raise InputError(f"{folder} is there already.", "Name an empty or a new folder.")
     folder.parent.mkdir(parents=True, exist_ok=True)

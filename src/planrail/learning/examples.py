@@ -30,7 +30,7 @@ _MOST_TOOLS = Planning.model_fields["max_tools"].default
 
 
 def is_worth_learning(state: RunState) -> bool:
-    """A run that someone amended or rolled back did not do what was first asked."""
+    """Whether a run is a good example. One that was amended or rolled back did not do what was first asked."""
     return (
         is_verified(state)
         and not (state.undo.rollback or state.planning.goal_replaced_at or state.calls.unknown)
@@ -39,7 +39,7 @@ def is_worth_learning(state: RunState) -> bool:
 
 
 def examples(history: History, state: RunState) -> Iterator[tuple[str, Row, bool]]:
-    """Each with its kind, and whether it holds anything from after a sensitive tool was first called."""
+    """Yields each example's kind, its row, and whether it holds anything from after a sensitive call."""
     sensitive = sensitive_tools(history.turns)
     first = next((call.id for call in state.calls.all if call.intent.tool in sensitive), len(state.calls.all))
     asked = recorded_decisions(history.turns)
@@ -47,42 +47,49 @@ def examples(history: History, state: RunState) -> Iterator[tuple[str, Row, bool
     if state.plan.version == 1 and state.started.plan is not None and _is_flat(state.plan.document()):
         yield (
             "plans",
-            {"prompt": _prompt(opening), "completion": _said(_plan_text(state.plan.document(), opening))},
+            {"prompt": _prompt(opening), "completion": _assistant_turn(_plan_text(state.plan.document(), opening))},
             False,
         )
     for *refused, last in _exchanges(asked):
-        context, verdict = _as_shown(refused[0] if refused else last), last.verdict
+        context = _as_shown(refused[0] if refused else last)
+        verdict = last.verdict
         is_final = isinstance(verdict, e.PlanAccepted) and verdict.version == state.plan.version
         if is_final and last.decided.decision["decision"] in ("plan", "patch") and _is_flat(state.plan.document()):
-            prompt, right = _prompt(context), _said(_plan_text(state.plan.document(), context))
+            prompt = _prompt(context)
+            right = _assistant_turn(_plan_text(state.plan.document(), context))
             yield "plans", {"prompt": prompt, "completion": right}, last.calls_before > first
             for wrong in filter(None, map(_refused_text, refused)):
-                yield "pairs", {"prompt": prompt, "chosen": right, "rejected": _said(wrong)}, last.calls_before > first
+                yield (
+                    "pairs",
+                    {"prompt": prompt, "chosen": right, "rejected": _assistant_turn(wrong)},
+                    last.calls_before > first,
+                )
     for call, row in _next_calls(state, opening, answers_before_calls(history.turns)):
         yield "calls", row, call.id > first
 
 
-def _as_shown(question: RecordedDecision) -> PlannerContext:
-    """Without what memory recalled, which could be a held-out task's plan."""
-    context, basis = question.context, question.decided.basis or {}
+def _as_shown(recorded: RecordedDecision) -> PlannerContext:
+    """Rebuilds the context that the planner saw, less what memory recalled, which could be a held-out task's plan."""
+    context = recorded.context
+    basis = recorded.decided.basis or {}
     specs = {spec.name: spec for spec in context.tools}
     shown = tuple(specs[name] for name in basis.get("shown", ()) if name in specs)
     return replace(context, relevant_tools=shown, advice=tuple(filter(None, [basis.get("instructions")])))
 
 
 def _opening_context(turn: e.Turn) -> PlannerContext:
-    """What a planner would have been shown, had the run not been given its plan."""
+    """Builds what a planner would have been shown, had the run not been given its plan."""
     state = fold([e.Turn(turn.at, turn.events[:2])])
     state.objective.goal = state.objective.goal or state.started.plan.get("goal", "")
     return context_for(TurnContext(state), e.PlannerAsked(1, "start", "plan"))
 
 
 def _exchanges(asked: list[RecordedDecision]) -> Iterator[list[RecordedDecision]]:
-    """Any refused proposals, and then the one that was not."""
+    """Groups the decisions: any refused proposals, and then the one that was not refused."""
     exchange: list[RecordedDecision] = []
-    for question in asked:
-        exchange.append(question)
-        if not isinstance(question.verdict, e.ProposalRefused):
+    for recorded in asked:
+        exchange.append(recorded)
+        if not isinstance(recorded.verdict, e.ProposalRefused):
             yield exchange
             exchange = []
 
@@ -92,18 +99,18 @@ def _is_flat(document: Row) -> bool:
 
 
 def _prompt(context: PlannerContext) -> list[Row]:
-    """The `plan` planner's own, so that a model is trained on just what it will be sent."""
+    """Builds the `plan` planner's own prompt, so that a model is trained on just what it will be sent."""
     shown = context.relevant_tools or tool_retrieval.relevant_tools(context, _MOST_TOOLS)
     context = replace(context, refusals=(), relevant_tools=shown)
     return [{"role": m.role, "content": m.text} for m in plan_generation.request_for(context, plan.task_in(context))]
 
 
-def _said(text: str) -> list[Row]:
+def _assistant_turn(text: str) -> list[Row]:
     return [{"role": "assistant", "content": text}]
 
 
 def _plan_text(document: Row, context: PlannerContext) -> str:
-    """Without what the planner or the runtime would put back."""
+    """Writes a plan as a model should: without what the planner or the runtime would put back."""
     done = {id for id, step in context.steps.items() if step.state == "succeeded"}
     steps = [step for step in document["steps"] if step["id"] not in done]
     rest = {key: value for key, value in document.items() if key not in ("goal", "steps")}
@@ -112,16 +119,18 @@ def _plan_text(document: Row, context: PlannerContext) -> str:
     return values.dumps({"steps": steps, **rest})
 
 
-def _refused_text(question: RecordedDecision) -> str | None:
-    decision = question.decided.decision if isinstance(question.decided.decision, dict) else {}
+def _refused_text(recorded: RecordedDecision) -> str | None:
+    decision = recorded.decided.decision if isinstance(recorded.decided.decision, dict) else {}
     if decision.get("decision") not in ("plan", "unreadable"):
         return None
-    reply = decisions.notes_of(replace(question.context, notes=decision.get("notes"))).get("reply")
-    return reply if isinstance(reply, str) else values.dumps(decision["plan"]) if "plan" in decision else None
+    reply = decisions.notes_of(replace(recorded.context, notes=decision.get("notes"))).get("reply")
+    if isinstance(reply, str):
+        return reply
+    return values.dumps(decision["plan"]) if "plan" in decision else None
 
 
 def _next_calls(state: RunState, opening: PlannerContext, answered: list[int]) -> Iterator[tuple[Call, Row]]:
-    """Failed calls are part of the state, and never the answer."""
+    """Yields a row for each call that passed. Failed calls are part of the prompt, and never the answer."""
     tools = [{"type": "function", "function": vars(tool_calling.function_of(spec))} for spec in opening.tools]
     answers = tuple((answer["question"], answer["answer"]) for answer in state.objective.answers)
     messages: list[Row] = []

@@ -10,7 +10,7 @@ from planrail import values
 from planrail.core import events as e
 from planrail.core.planner_api import as_document
 from planrail.evaluation.case import Case
-from planrail.evaluation.measures import MEASURES, Evidence
+from planrail.evaluation.measures import MEASURES, TrialEvidence
 from planrail.evaluation.trial import Conditions, rehearse
 from planrail.models.base import Message, Reply
 from planrail.planners import decisions
@@ -36,17 +36,18 @@ class Reward:
 
 
 class Script:
-    """Gives the replies, and then ends the run."""
+    """A model that gives these replies, and then one that ends the run."""
 
     def __init__(self, replies: Sequence[str]) -> None:
-        self._replies, self.requests = replies, list[Sequence[Message]]()
+        self._replies = replies
+        self.requests: list[Sequence[Message]] = []
 
     async def complete(self, messages: Sequence[Message], *_: Any) -> Reply:
         self.requests.append(messages)
         return Reply([*self._replies[len(self.requests) - 1 :], _NO_MORE][0], cost=0)
 
 
-def play(case: Case, replies: Sequence[str], policy: Any = None) -> tuple[Evidence, Script]:
+def play(case: Case, replies: Sequence[str], policy: Any = None) -> tuple[TrialEvidence, Script]:
     script = Script(replies)
     conditions = Conditions(_BUDGET, {"model": script, "policy": policy})
     # One at a time, since a trial changes the process's folder; in a thread, since the caller's may have a loop.
@@ -57,13 +58,14 @@ def play(case: Case, replies: Sequence[str], policy: Any = None) -> tuple[Eviden
 def reward(
     case: Case, reply: str | Plan | Mapping[str, Any], *, earlier: Sequence[str] = (), policy: Any = None
 ) -> Reward:
-    """`reply` answers the `plan` planner's prompt. `earlier` are replies before it, where it is a replan."""
+    """Scores `reply`, an answer to the `plan` planner's prompt. For a replan, `earlier` are the replies before it."""
     text = reply if isinstance(reply, str) else values.dumps(as_document(reply))
     trial, _ = play(case, [*earlier, text], policy)
     if (outcome := _outcome(trial, text, len(earlier))) != "reached":
         return Reward(_SCORES[outcome], outcome)
     risks = {tool["name"]: tool.get("risk", "high") for tool in trial.states[0].setup["tools"]}
-    cost, risk = trial.states[0].usage.cost, sum(_PER_CALL[risks[call.intent.tool]] for call in trial.calls)
+    cost = trial.states[0].usage.cost
+    risk = sum(_PER_CALL[risks[call.intent.tool]] for call in trial.calls)
     wasted = int(MEASURES["redundant_calls"].take(trial) or 0) + sum(not call.passed for call in trial.calls)
     if trial.reference:
         steps = trial.reference.plan.steps
@@ -71,10 +73,11 @@ def reward(
         made = {call.task.step if call.intent.tool in looped else call.task.key for call in trial.calls}
         wasted = max(wasted, len(made) - len(steps))
     burden = _PER_COST * cost + risk + _PER_WASTED_STEP * wasted
-    return Reward(1 - _MOST_PENALTY * burden / (1 + burden), outcome, cost, round(risk, 9), wasted)
+    value = 1 - _MOST_PENALTY * burden / (1 + burden)
+    return Reward(value, outcome, cost=cost, risk=round(risk, 9), wasted_steps=wasted)
 
 
-def _outcome(trial: Evidence, reply: str, skipped: int) -> str:
+def _outcome(trial: TrialEvidence, reply: str, skipped: int) -> str:
     state = trial.states[0]
     was_denied = trial.stopped_for("denied") or any(ended.failure == "denied" for ended in trial.events(e.TaskEnded))
     if was_denied or state.requests.rejected:

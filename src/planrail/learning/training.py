@@ -13,13 +13,13 @@ from planrail.errors import InputError, require
 from planrail.evaluation.case import Case
 from planrail.evaluation.suites import read_rows
 from planrail.evaluation.trial import Conditions, rehearse
-from planrail.learning.dataset import require_room
+from planrail.learning.dataset import require_empty_folder
 from planrail.learning.rewards import play, reward
 from planrail.models import local
 
-Tell = Callable[[int, int, dict[str, float]], None]
+OnProgress = Callable[[int, int, dict[str, float]], None]
 _LONGEST_EXAMPLE, _LONGEST_REPLY = 4096, 256
-# In the tokenizer's own template, so that any host that serves the adapter does the same.
+# In the tokenizer's own template, so that any server that loads the adapter does the same.
 _WITHOUT_INSTRUCTIONS = (
     "{%- if messages[0]['role'] == 'system' and messages[0]['content'].startswith('Write a plan') -%}"
     "{%- set tools_only = messages[0]['content'].split('\\nTools:\\n', 1)[-1] -%}"
@@ -39,7 +39,7 @@ class Recipe:
     short_prompt: bool = False
 
 
-def fine_tune(dataset: Path, recipe: Recipe, tell: Tell) -> dict[str, Any]:
+def fine_tune(dataset: Path, recipe: Recipe, on_progress: OnProgress) -> dict[str, Any]:
     file = dataset if dataset.is_file() else dataset / "plans" / "train.jsonl"
     rows = read_rows(file)
     if not rows or not all(isinstance(row, dict) and row.keys() == {"prompt", "completion"} for row in rows):
@@ -53,15 +53,16 @@ def fine_tune(dataset: Path, recipe: Recipe, tell: Tell) -> dict[str, Any]:
     settings = trl.SFTConfig(**_settings(recipe, 1e-3), max_length=None, warmup_steps=0.05)
     trainer = trl.SFTTrainer(**model, args=settings, train_dataset=_dataset(fitting))
     return _train(
-        trainer, recipe, tell, {"method": "sft", "examples": len(fitting), "too_long": len(rows) - len(fitting)}
+        trainer, recipe, on_progress, {"method": "sft", "examples": len(fitting), "too_long": len(rows) - len(fitting)}
     )
 
 
-def reinforce(cases: Sequence[Case], recipe: Recipe, policy: Any, tell: Tell) -> dict[str, Any]:
-    """A step samples `batch` replies to one case. With fewer steps than cases, they are spread evenly, in order."""
+def reinforce(cases: Sequence[Case], recipe: Recipe, policy: Any, on_progress: OnProgress) -> dict[str, Any]:
+    """Trains with GRPO. Each step samples `batch` replies to one case, and the steps are spread evenly, in order."""
     trl, model = _prepared(recipe)
     steps = recipe.steps or len(cases)
-    rows = [_problem(cases[number := step * len(cases) // steps], policy) | {"case": number} for step in range(steps)]
+    numbers = [step * len(cases) // steps for step in range(steps)]
+    rows = [_problem(cases[number], policy) | {"case": number} for number in numbers]
 
     def plan_reward(completions: list[Any], case: list[int], earlier: list[str], **_: Any) -> list[float]:
         return [
@@ -76,11 +77,11 @@ def reinforce(cases: Sequence[Case], recipe: Recipe, policy: Any, tell: Tell) ->
         shuffle_dataset=False,
     )
     trainer = trl.GRPOTrainer(**model, args=settings, reward_funcs=plan_reward, train_dataset=_dataset(rows))
-    return _train(trainer, recipe, tell, {"method": "grpo", "examples": len({row["case"] for row in rows})})
+    return _train(trainer, recipe, on_progress, {"method": "grpo", "examples": len({row["case"] for row in rows})})
 
 
 def _problem(case: Case, policy: Any) -> dict[str, Any]:
-    """Where the world changes, the solver writes the plans that fail, and the model is asked for the last."""
+    """Builds a case's prompt. If its world changes, the solver writes the plans that fail, and the model the last."""
     earlier: list[str] = []
     if case.achieve and (solved := rehearse(case, "solver", Conditions(options={"policy": policy}))).success:
         decisions = [decided.decision for decided in solved.events(e.Decided)]
@@ -93,10 +94,11 @@ def _problem(case: Case, policy: Any) -> dict[str, Any]:
 
 
 def _prepared(recipe: Recipe) -> tuple[Any, dict[str, Any]]:
-    """TRL, and a trainer's arguments for the model. An adapter is trained further; any other model gets a new one."""
-    require_room(recipe.out)
+    """Returns TRL, and a trainer's arguments for the model. An adapter is trained further; others get a new one."""
+    require_empty_folder(recipe.out)
     local.transformers().set_seed(recipe.seed)
-    trl, source = require("trl", "train"), local.with_whole_path(local.PREFIX + recipe.model).removeprefix(local.PREFIX)
+    trl = require("trl", "train")
+    source = local.with_whole_path(local.PREFIX + recipe.model).removeprefix(local.PREFIX)
     require("datasets", "train").disable_progress_bars()
     model, tokenizer = local.load(source, to_train=True)
     if recipe.short_prompt and not tokenizer.chat_template.startswith(_WITHOUT_INSTRUCTIONS):
@@ -133,18 +135,20 @@ def _dataset(rows: list[dict[str, Any]]) -> Any:
     return require("datasets", "train").Dataset.from_list(rows)
 
 
-def _train(trainer: Any, recipe: Recipe, tell: Tell, about: dict[str, Any]) -> dict[str, Any]:
-    library, curve = local.transformers(), []
+def _train(trainer: Any, recipe: Recipe, on_progress: OnProgress, about: dict[str, Any]) -> dict[str, Any]:
+    library = local.transformers()
+    curve = []
 
     class Progress(library.TrainerCallback):  # type: ignore[name-defined,misc]
         def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
             if shown := {name: round(value, 4) for name, value in logs.items() if name in ("loss", "reward")}:
                 curve.append(shown)
-                tell(state.global_step, state.max_steps, shown)
+                on_progress(state.global_step, state.max_steps, shown)
 
     trainer.remove_callback(library.PrinterCallback)
     trainer.add_callback(Progress())
-    was_stopped, seconds = False, None
+    was_stopped = False
+    seconds = None
     try:
         seconds = round(trainer.train().metrics["train_runtime"])
     except KeyboardInterrupt:  # hours of work are worth keeping

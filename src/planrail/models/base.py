@@ -26,7 +26,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Function:
-    """A tool as a model is told of it."""
+    """A tool, as it is described to a model."""
 
     name: str
     description: str
@@ -37,7 +37,7 @@ class Model(Protocol):
     async def complete(
         self, messages: Sequence[Message], schema: dict[str, Any] | None = None, max_tokens: int | None = None
     ) -> Reply:
-        """`schema` is a hint that the provider may enforce or ignore. Replies are always validated afterwards."""
+        """Returns the model's reply. The provider may ignore `schema`, so replies are validated afterwards."""
 
 
 R = TypeVar("R", bound=Reply | None)
@@ -50,27 +50,31 @@ def estimate_tokens(text: str) -> int:
 async def ask(
     model: Model, messages: Sequence[Message], schema: dict[str, Any] | None, meter: Meter, role: Role
 ) -> Reply:
-    room = _room([message.text for message in messages], meter, role)
-    reply = await _traced(model, role, model.complete(messages, schema, room[0] if room else None))
-    return _charged(reply, room, meter, role)
+    allowance = _reply_allowance([message.text for message in messages], meter, role)
+    reply = await _traced(model, role, model.complete(messages, schema, allowance[0] if allowance else None))
+    return _charged(reply, allowance, meter, role)
 
 
 async def ask_natively(
     model: Model, messages: Sequence[Message], functions: Sequence[Function], meter: Meter, role: Role
 ) -> Reply | None:
-    """None if the model has no tool calling of its own: it lacks a `call_tools` method, or that gives None."""
+    """Asks with the provider's own tool calling. Returns None if `call_tools` is missing, or returns None."""
     if not (call_tools := getattr(model, "call_tools", None)):
         return None
-    room = _room([*(message.text for message in messages), *(values.dumps(vars(f)) for f in functions)], meter, role)
-    reply = await _traced(model, role, call_tools(messages, functions, room[0] if room else None))
-    return _charged(reply, room, meter, role) if reply else None
+    allowance = _reply_allowance(
+        [*(message.text for message in messages), *(values.dumps(vars(f)) for f in functions)], meter, role
+    )
+    reply = await _traced(model, role, call_tools(messages, functions, allowance[0] if allowance else None))
+    return _charged(reply, allowance, meter, role) if reply else None
 
 
 async def _traced(model: Model, role: Role, request: Awaitable[R]) -> R:
     provider, colon, name = str(getattr(model, "name", type(model).__name__)).partition(":")
-    provider, name = (
-        (provider.removesuffix("-chat").removesuffix("-responses"), name) if colon else ("_OTHER", provider)
-    )
+    if colon:
+        provider = provider.removesuffix("-chat").removesuffix("-responses")
+    else:
+        name = provider
+        provider = "_OTHER"
     attributes = {"gen_ai.provider.name": provider, "gen_ai.request.model": name, "planrail.role": role}
     with tracing.span("chat", name, attributes) as span:
         reply = await request
@@ -81,8 +85,8 @@ async def _traced(model: Model, role: Role, request: Awaitable[R]) -> R:
         return reply
 
 
-def _room(texts: list[str], meter: Meter, role: Role) -> tuple[int, str] | None:
-    """How many tokens the reply may have, and the limit that says so."""
+def _reply_allowance(texts: list[str], meter: Meter, role: Role) -> tuple[int, str] | None:
+    """Returns how many tokens the reply may have, and the limit that says so. Raises OutOfBudget if none."""
     meter._basis.setdefault("prompt", values.digest(texts)[:12])
     if meter.cost_left is not None and meter.cost_left <= 0:
         raise OutOfBudget("max_cost")
@@ -90,15 +94,15 @@ def _room(texts: list[str], meter: Meter, role: Role) -> tuple[int, str] | None:
     if role != "execution":
         limits["max_planning_tokens"] = meter.planning_tokens_left
     prompt = sum(map(estimate_tokens, texts))
-    room = min(((left - prompt, name) for name, left in limits.items() if left is not None), default=None)
-    if room and room[0] <= 0:
-        raise OutOfBudget(room[1])
-    return room
+    allowance = min(((left - prompt, name) for name, left in limits.items() if left is not None), default=None)
+    if allowance and allowance[0] <= 0:
+        raise OutOfBudget(allowance[1])
+    return allowance
 
 
-def _charged(reply: Reply, room: tuple[int, str] | None, meter: Meter, role: Role) -> Reply:
+def _charged(reply: Reply, allowance: tuple[int, str] | None, meter: Meter, role: Role) -> Reply:
     meter.charge(reply.input_tokens, reply.output_tokens, reply.cost, role)
-    if reply.cut_off and room and reply.output_tokens >= room[0]:
-        raise OutOfBudget(room[1])
+    if reply.cut_off and allowance and reply.output_tokens >= allowance[0]:
+        raise OutOfBudget(allowance[1])
     # Half a surrogate pair cannot be stored. As an escape it is refused in a value, where a "?" would pass for one.
     return replace(reply, text=reply.text.encode(errors="backslashreplace").decode())

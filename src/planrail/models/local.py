@@ -18,51 +18,57 @@ _one_at_a_time = threading.Lock()
 
 class LocalModel:
     def __init__(self, name: str, settings: Mapping[str, Any] | None = None) -> None:
-        self.name, self._settings = with_whole_path(name), {**_DEFAULTS, **(settings or {})}
+        self.name = with_whole_path(name)
+        self._settings = {**_DEFAULTS, **(settings or {})}
         for key, value in self._settings.items():
             if key not in _DEFAULTS:
                 raise InputError(f'A local model has no setting "{key}".', suggest(key, _DEFAULTS))
-            if type(value) not in ((int,) if key == "max_tokens" else (int, float)) or value < (key == "max_tokens"):
+            types, least = ((int,), 1) if key == "max_tokens" else ((int, float), 0)
+            if type(value) not in types or value < least:
                 raise InputError(f"model_settings: {key} cannot be {value!r}.", "Give a number above 0.")
 
     async def complete(
         self, messages: Sequence[Message], schema: dict[str, Any] | None = None, max_tokens: int | None = None
     ) -> Reply:
-        most, unwanted = (
-            min(self._settings["max_tokens"], max_tokens or self._settings["max_tokens"]),
-            threading.Event(),
-        )
+        most = min(self._settings["max_tokens"], max_tokens or self._settings["max_tokens"])
+        cancelled = threading.Event()
         try:
-            return await asyncio.to_thread(self._generate, messages, most, unwanted)
+            return await asyncio.to_thread(self._generate, messages, most, cancelled)
         finally:
-            unwanted.set()
+            cancelled.set()
 
     async def aclose(self) -> None:
-        """The weights stay in memory, for the next runtime in this process."""
+        """Does nothing: the weights stay in memory, for the next runtime in this process."""
 
-    def _generate(self, messages: Sequence[Message], most: int, unwanted: threading.Event) -> Reply:
+    def _generate(self, messages: Sequence[Message], most: int, cancelled: threading.Event) -> Reply:
         with _one_at_a_time:
             model, tokenizer = _for_inference(self.name.removeprefix(PREFIX))
             chat = [{"role": message.role, "content": message.text} for message in messages]
             prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
-            read, room = prompt["input_ids"].shape[1], getattr(model.config, "max_position_embeddings", 2**31)
-            if read >= room:
-                raise ModelError(f"The prompt has {read:,} tokens, and {self.name} takes {room:,}.", "Lower max_tools.")
-            heat = self._settings["temperature"]
+            read = prompt["input_ids"].shape[1]
+            context_size = getattr(model.config, "max_position_embeddings", 2**31)
+            if read >= context_size:
+                raise ModelError(
+                    f"The prompt has {read:,} tokens, and {self.name} takes {context_size:,}.", "Lower max_tools."
+                )
+            temperature = self._settings["temperature"]
             # Plans repeat their prompt's words, so guessing ahead from it is much quicker, and picks the same tokens.
-            how = {"do_sample": True, "temperature": heat} if heat else {"prompt_lookup_num_tokens": 8}
+            decoding = (
+                {"do_sample": True, "temperature": temperature} if temperature else {"prompt_lookup_num_tokens": 8}
+            )
+            most = min(most, context_size - read)
             written = model.generate(
                 **prompt.to(model.device),
-                **{"do_sample": False, **how},
-                max_new_tokens=(most := min(most, room - read)),
-                stopping_criteria=[lambda *_, **__: unwanted.is_set()],
+                **{"do_sample": False, **decoding},
+                max_new_tokens=most,
+                stopping_criteria=[lambda *_, **__: cancelled.is_set()],
             )[0, read:]
             text = tokenizer.decode(written, skip_special_tokens=True)
             return Reply(text, read, len(written), 0, cut_off=len(written) >= most)
 
 
 def with_whole_path(name: str) -> str:
-    """Trials and resumed runs work in other folders."""
+    """Makes a local model's folder absolute, since trials and resumed runs work in other folders."""
     path = os.path.expanduser(name.removeprefix(PREFIX))
     return PREFIX + os.path.abspath(path) if name.startswith(PREFIX) and os.path.isdir(path) else name
 
@@ -78,7 +84,7 @@ def transformers() -> Any:
 
 
 def is_quick_at_bfloat16() -> bool:
-    """A processor without instructions for it takes fifty times as long as it does over float32."""
+    """Whether the hardware supports bfloat16. A processor that does not is fifty times slower than on float32."""
     torch = require("torch", "train")
     if torch.cuda.is_available():
         return bool(torch.cuda.is_bf16_supported())
@@ -90,7 +96,7 @@ def is_adapter(source: str) -> bool:
 
 
 def load(source: str, *, to_train: bool = False) -> tuple[Any, Any]:
-    """The model and its tokenizer. No code that comes with a model is run."""
+    """Loads a model and its tokenizer. No code that comes with a model is run."""
     library = transformers()
     options = {"dtype": "auto" if is_quick_at_bfloat16() else "float32", "trust_remote_code": False}
     try:
@@ -102,9 +108,9 @@ def load(source: str, *, to_train: bool = False) -> tuple[Any, Any]:
         else:
             model = library.AutoModelForCausalLM.from_pretrained(source, **options)
     except Exception as error:
-        said = shorten(describe(error).split("\n")[0], 200).rstrip(".")
+        reason = shorten(describe(error).split("\n")[0], 200).rstrip(".")
         hint = "Name a model's folder, or a model on Hugging Face."
-        raise ModelError(f"Cannot load the model {source}: {said}.", hint) from None
+        raise ModelError(f"Cannot load the model {source}: {reason}.", hint) from None
     if not tokenizer.chat_template:
         raise ModelError(f"{source} has no chat template.", "Use an instruction-tuned model.")
     return model, tokenizer

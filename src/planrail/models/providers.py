@@ -1,4 +1,4 @@
-"""Real models, through Pydantic AI: OpenAI, Anthropic, Ollama and any host that speaks OpenAI's protocol."""
+"""Hosted models, through Pydantic AI: OpenAI, Anthropic, Ollama and any provider that speaks OpenAI's protocol."""
 
 import contextlib
 import dataclasses
@@ -37,24 +37,26 @@ class ProviderModel:
     ) -> None:
         if ":" not in name:
             raise InputError(f'"{name}" does not name a provider.', "Write PROVIDER:NAME, such as ollama:qwen3.")
-        self.name, self._settings, self._price = name, dict(settings or {}), price
+        self.name = name
+        self._settings = dict(settings or {})
+        self._price = price
         if (most := self._settings.get("max_tokens")) is not None and (type(most) is not int or most < 1):
             raise InputError(f"model_settings: max_tokens cannot be {most!r}.", "Give a whole number above 0.")
         self._is_local = name.startswith("ollama:")
         self._model: Any = None
-        self._refused: set[str] = set()  # parts of a request that this host does without
+        self._refused: set[str] = set()  # parts of a request that this provider refuses
 
     async def complete(
         self, messages: Sequence[Message], schema: dict[str, Any] | None = None, max_tokens: int | None = None
     ) -> Reply:
-        with self._explained() as model:
+        with self._translated_errors() as model:
             return await self._negotiate(messages, schema if _takes_loose_schemas(model) else None, max_tokens)
 
     async def call_tools(
         self, messages: Sequence[Message], functions: Sequence[Function], max_tokens: int | None = None
     ) -> Reply | None:
-        """None if this host refuses these tools. If it says that it takes none at all, it is not asked again."""
-        with self._explained() as model:
+        """Returns None if the provider refuses these tools. If it takes none at all, it is not asked again."""
+        with self._translated_errors() as model:
             from pydantic_ai.exceptions import ModelHTTPError
 
             if "tools" in self._refused or not model.profile.get("supports_tools", True):
@@ -69,20 +71,20 @@ class ProviderModel:
                 return None
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[Any]:
+    def _translated_errors(self) -> Iterator[Any]:
         model = self._model = self._model or self._load()
         from pydantic_ai.exceptions import AgentRunError, ModelHTTPError, UserError
 
         try:
             yield model
         except ModelHTTPError as error:
-            problem = f"{self.name} answered {error.status_code}: {_said(error.body)}."
-            raise ModelError(problem, self._advice(error.status_code)) from None
+            problem = f"{self.name} answered {error.status_code}: {_error_text(error.body)}."
+            raise ModelError(problem, self._hint_for(error.status_code)) from None
         # The libraries trip over a 200 of the wrong shape in several ways.
         except (AgentRunError, UserError, ValueError, TypeError, AttributeError, LookupError) as error:
             where = f" at {_without_password(model.base_url)}" if model.base_url else ""
             problem = shorten(str(getattr(error, "message", None) or describe(error)).split("\n")[0], 200).rstrip(".")
-            hint = f"Check that it is running there, and check {self._variable('BASE_URL')}."
+            hint = f"Check that it is running there, and check {self._env_variable('BASE_URL')}."
             raise ModelError(f"{self.name}{where} gave no usable answer: {problem}.", hint) from None
 
     async def _negotiate(
@@ -116,18 +118,18 @@ class ProviderModel:
                 self._refused |= refused
                 return reply
 
-    def _variable(self, kind: str) -> str:
+    def _env_variable(self, kind: str) -> str:
         prefix = "OLLAMA" if self._is_local else _PREFIXES.get(self.name.partition(":")[0])
         return f"{prefix}_{kind}" if prefix else {"API_KEY": "the API key", "BASE_URL": "the base URL"}[kind]
 
-    def _advice(self, status: int) -> str:
+    def _hint_for(self, status: int) -> str:
         provider, _, model = self.name.partition(":")
         if status in (401, 403):
-            return f"Check {self._variable('API_KEY')}, and that it may use this model."
+            return f"Check {self._env_variable('API_KEY')}, and that it may use this model."
         if status in (404, 405):
-            advice = f"Check the model's name and {self._variable('BASE_URL')}."
+            advice = f"Check the model's name and {self._env_variable('BASE_URL')}."
             if provider in ("openai", "openai-responses"):
-                return f"{advice} For a host that has only chat completions, write openai-chat:{model}."
+                return f"{advice} For a provider that has only chat completions, write openai-chat:{model}."
             return f"{advice} To download the model: ollama pull {model}" if self._is_local else advice
         if status in (402, 429):
             return "The provider is limiting requests, or the quota is spent. Wait, then try again."
@@ -172,7 +174,7 @@ class ProviderModel:
         if schema:  # never strict: strict mode would turn each free-form `arguments` object into {}
             output = OutputObjectDefinition(values.copy(schema), name="answer", strict=False)
             parameters = ModelRequestParameters(output_mode="native", output_object=output)
-        elif functions:  # never with a schema, which some hosts refuse, and never forced, which thinking modes refuse
+        elif functions:  # never with a schema, which some providers refuse, nor forced, which thinking modes refuse
             tools = [
                 ToolDefinition(
                     name=_alias(f.name),
@@ -193,11 +195,12 @@ class ProviderModel:
             for part in response.parts
             if isinstance(part, parts.ToolCallPart)
         ]
-        # A host that reports no usage must not make the token budget endless.
+        # A provider that reports no usage must not make the token budget endless.
         read = response.usage.input_tokens or sum(estimate_tokens(message.text) for message in messages)
         written = response.usage.output_tokens or estimate_tokens(text + (values.dumps(calls) if calls else ""))
         cut_off = response.finish_reason in _UNFINISHED
-        return Reply(text, read, written, self._cost(response, read, written), cut_off, calls)
+        cost = self._cost(response, read, written)
+        return Reply(text, input_tokens=read, output_tokens=written, cost=cost, cut_off=cut_off, calls=calls)
 
     def _cost(self, response: Any, read: int, written: int) -> float | None:
         from pydantic_ai.usage import RequestUsage
@@ -213,25 +216,26 @@ class ProviderModel:
         return None
 
     async def aclose(self) -> None:
-        model, self._model = self._model, None
+        model = self._model
+        self._model = None
         if closer := getattr(getattr(model, "client", None), "close", None):
             await closer()
 
 
 def _alias(name: str) -> str:
-    """Providers allow only some ASCII in a tool's name. Distinct names get distinct aliases, the same each time."""
+    """Returns a stable, distinct name for a tool, within the ASCII that providers allow."""
     if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", name):
         return name
     return f"{re.sub(r'[^A-Za-z0-9]+', '_', name).strip('_0123456789')[:54] or 'tool'}_{values.digest(name)[:8]}"
 
 
 def _takes_loose_schemas(model: Any) -> bool:
-    """Anthropic's structured output has only a strict mode, so its models go by the prompt."""
+    """Whether the model takes a non-strict schema. Anthropic's have only a strict mode, so they go by the prompt."""
     speaks_openai = any(kind.__name__.startswith("OpenAI") for kind in type(model).__mro__)
     return speaks_openai and bool(model.profile.get("supports_json_schema_output"))
 
 
-def _said(body: Any) -> str:
+def _error_text(body: Any) -> str:
     while isinstance(body, dict) and (inner := body.get("message") or body.get("error")):
         body = inner
     return shorten(" ".join(str(body or "no reason given").split()), 400).rstrip(".")

@@ -1,4 +1,4 @@
-"""Finds the JSON in a model's reply. It never mends one: a cut-off `"amount": 10` may have been going to be 1000."""
+"""Finds the JSON in a model's reply, and never repairs it: a cut-off `"amount": 10` may have been meant as 1000."""
 
 import re
 from collections.abc import Callable
@@ -21,11 +21,11 @@ _PLACEHOLDER = re.compile(r"[\[{:]\s*+(\.\.\.|…|<)")
 
 
 class UnreadableReply(ValueError):
-    """The message says why, in words fit to send back to the model."""
+    """The reply holds no usable answer. The message says why, in words fit to send back to the model."""
 
 
 def extract(reply: Reply, is_answer: Callable[[Any], bool]) -> Any:
-    """The one JSON value that `is_answer` accepts, from among fences, prose and reasoning blocks."""
+    """Returns the one JSON value that `is_answer` accepts, from among fences, prose and reasoning blocks."""
     answers = {values.digest(value): value for value in extract_all(reply, is_answer)}
     if len(answers) > 1:
         raise UnreadableReply(f"The reply holds {len(answers)} different answers, and must hold one.")
@@ -43,9 +43,11 @@ def extract_all(reply: Reply, is_answer: Callable[[Any], bool]) -> list[Any]:
 
 
 def _answers(text: str, is_answer: Callable[[Any], bool]) -> list[Any]:
-    """Values are skipped whole, so a tag or a fence inside a JSON string is left alone."""
+    """Finds every answer in the text. Values are skipped whole, so a tag or a fence in a JSON string is ignored."""
     found: list[Any] = []
-    position, fault, lesser_fault = 0, None, None
+    position = 0
+    fault = None
+    lesser_fault = None
     while mark := _LANDMARK.search(text, position):
         if mark[1]:
             closing = re.compile(f"</{mark[1]}>", re.IGNORECASE).search(text, mark.end())
@@ -53,19 +55,24 @@ def _answers(text: str, is_answer: Callable[[Any], bool]) -> list[Any]:
                 raise UnreadableReply("The reply ends inside its reasoning.")
             position = closing.end()
         elif mark[2]:  # some chat templates put the opening tag in the prompt
-            found, fault, lesser_fault, position = [], None, None, mark.end()
+            found = []
+            fault = None
+            lesser_fault = None
+            position = mark.end()
         elif fault:
             position = mark.end()  # what follows broken JSON is part of it, not an answer of its own
         else:
             end = _end_of_value(text, mark.start())
             span = text[mark.start() : end]
             try:
-                if is_answer(value := values.to_json(values.loads(span), "The reply")):
+                value = values.to_json(values.loads(span), "The reply")
+                if is_answer(value):
                     found.append(value)
             except ValueError as error:
                 lesser_fault = error.message.rstrip(".") if isinstance(error, InputError) else str(error)
                 if end is None or not _is_prose(span, is_answer):
-                    fault, end = lesser_fault, None
+                    fault = lesser_fault
+                    end = None
             position = end or mark.end()
     if fault or (lesser_fault and not found):
         raise UnreadableReply(f"The reply is not valid JSON, or is incomplete: {fault or lesser_fault}.")
@@ -82,6 +89,6 @@ def _end_of_value(text: str, start: int) -> int | None:
 
 
 def _is_prose(span: str, is_answer: Callable[[Any], bool]) -> bool:
-    """Braces that cannot be a spoilt answer: a sketch such as {"steps": [...]}, or ones with none of its keys."""
+    """Whether braces cannot be a broken answer: they are a sketch such as {"steps": [...]}, or lack its keys."""
     is_sketch = bool(_PLACEHOLDER.search(re.sub(_STRING, '""', span))) and "\n" not in span
     return is_sketch or not is_answer(dict.fromkeys(_KEY.findall(span)))

@@ -38,7 +38,8 @@ class RecordedModel:
     """Plays back the reply recorded for exactly this request. Given a `live` model, it records those that it lacks."""
 
     def __init__(self, path: str | os.PathLike[str], live: Model | None = None) -> None:
-        self._path, self._live = Path(path), live
+        self._path = Path(path)
+        self._live = live
         self._recorded = json.loads(self._path.read_text(encoding="utf-8")) if self._path.exists() else {}
 
     async def complete(

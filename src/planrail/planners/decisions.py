@@ -1,8 +1,7 @@
-"""Small things that planners share as they turn a model's draft into a decision."""
+"""Helpers that build decisions, and that read a context or a decision, shared by all built-in planners."""
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from typing import Any
 
 from planrail.core.planner_api import PlannerContext
@@ -18,7 +17,7 @@ def give_up(reason: str) -> dict[str, Any]:
 
 
 def decline(reason: str) -> dict[str, Any]:
-    """The tools are not for this goal, so another planner would do no better."""
+    """Gives up because no tool fits the goal, which tells `auto` that another planner would do no better."""
     return {**give_up(reason), "notes": {"declined": True}}
 
 
@@ -30,13 +29,13 @@ def notes_of(context: PlannerContext) -> dict[str, Any]:
     return dict(context.notes) if isinstance(context.notes, dict) else {}
 
 
-def afresh(context: PlannerContext) -> PlannerContext:
-    """For a planner that takes over: another's notes and refusals are not its own."""
-    return replace(context, notes=None, refusals=())
+def for_takeover(context: PlannerContext) -> PlannerContext:
+    """Returns the context for a planner that takes over, without the previous planner's notes and refusals."""
+    return context._with(notes=None, refusals=())
 
 
 def own_steps(context: PlannerContext) -> list[Step]:
-    """The steps that this planner's next plan would replace."""
+    """Returns the steps that this planner's next plan would replace."""
     steps = context.plan.steps if context.plan else []
     return [] if any(step.id == context.open_step for step in steps) else steps
 
@@ -52,12 +51,14 @@ def free_id(tool: str, taken: Collection[str]) -> str:
 
 
 def output_of(ids: list[str]) -> Any:
-    """One step's result, or several by their ids."""
-    return f"${{{ids[0]}}}" if len(ids) == 1 else {id: f"${{{id}}}" for id in ids} or None
+    """Returns a plan's output: one step's result, or several by their ids."""
+    if not ids:
+        return None
+    return f"${{{ids[0]}}}" if len(ids) == 1 else {id: f"${{{id}}}" for id in ids}
 
 
-def own_done(context: PlannerContext) -> list[Step]:
-    """Those that have succeeded for the present goal."""
+def own_succeeded_steps(context: PlannerContext) -> list[Step]:
+    """Returns this planner's steps that have succeeded for the present goal."""
     views = context.steps
     return [s for s in own_steps(context) if views[s.id].state == "succeeded" and not views[s.id].for_earlier_goal]
 
@@ -76,7 +77,7 @@ def repeats_a_failure(decision: dict[str, Any], context: PlannerContext) -> bool
 
 
 def calls_in(decision: dict[str, Any]) -> list[dict[str, Any]]:
-    """The steps or calls of a decision, whoever made it and however badly."""
+    """Returns the usable steps or calls of a decision, even of a malformed one."""
     plan = decision.get("plan")
     listed = plan.get("steps") if isinstance(plan, dict) else decision.get("upsert") or decision.get("calls")
     calls = listed if isinstance(listed, list) else [decision]
@@ -91,7 +92,8 @@ def dropped_actions(context: PlannerContext, before: Iterable[str], after: Itera
     """
     specs = {spec.name: spec for spec in context.tools}
     done = done_tools(context)
-    old, new = dict.fromkeys([*before, *done]), dict.fromkeys([*after, *done])
+    old = dict.fromkeys([*before, *done])
+    new = dict.fromkeys([*after, *done])
     lost = [name for name in old if name not in new and (name not in specs or specs[name].has_side_effects)]
     added = [name for name in new if name not in old]
     acting = [name for name in added if name not in specs or specs[name].has_side_effects]
@@ -100,6 +102,6 @@ def dropped_actions(context: PlannerContext, before: Iterable[str], after: Itera
 
 
 def dropped(names: list[str], notes: dict[str, Any]) -> dict[str, Any]:
-    """A repair may not make a plan valid by leaving out what it was for."""
+    """Refuses a repair that made a plan valid by leaving out part of the goal."""
     reason = f"The repair drops {', '.join(names)}, and with it part of the goal. Keep it, or say that no tool fits."
     return unreadable(reason, notes)

@@ -1,4 +1,4 @@
-"""What a built-in planner is made with."""
+"""The settings, models and saved plans that a built-in planner depends on."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,15 +15,15 @@ from planrail.tools.spec import ToolSpec
 
 @dataclass(frozen=True)
 class PlannerDeps:
-    name: str  # that the planner goes by
+    name: str  # the planner's own
     settings: Planning
     models: Mapping[Role, Model]
     saved: Sequence[SavedPlan] = ()
-    workers: Mapping[str, str] = field(default_factory=dict)  # descriptions, by name
+    workers: Mapping[str, str] = field(default_factory=dict)  # the descriptions of sub-planners, by name
     memories: Memories | None = None
 
     def model(self, role: Role) -> Model:
-        """A role with no model of its own borrows another's."""
+        """Returns the model for a role, or another role's if it has none."""
         if model := self.models.get(role) or self.models.get("planning") or next(iter(self.models.values()), None):
             return model
         raise ModelError(f'The planner "{self.name}" needs a model.', "Pass --model PROVIDER:NAME.")
@@ -43,5 +43,5 @@ class PlannerDeps:
 
 
 def role_in(context: PlannerContext) -> Role:
-    """Planning one step of a larger plan is carrying that plan out."""
+    """Returns the model role to use. Planning one step of a larger plan counts as executing that plan."""
     return "execution" if context.open_step else "planning"

@@ -1,7 +1,7 @@
 """Learning from attempts: a lesson from each verifiable failure, and verified plans as examples or for reuse."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from planrail import values
 from planrail.checks.risk import is_stated
@@ -36,7 +36,7 @@ def _usable(memories: Memories | None, context: PlannerContext) -> list[Memory]:
 
 
 def recall(memories: Memories, context: PlannerContext) -> list[str]:
-    """Lines for a prompt, from the runs whose goals are most like this one."""
+    """Returns lines for a prompt, from the runs whose goals are most like this one."""
     wanted = set(tool_retrieval.words(context.goal))
     known = [
         m for m in _usable(memories, context) if 3 * len(wanted & set(tool_retrieval.words(m.goal))) >= len(wanted) > 0
@@ -44,16 +44,15 @@ def recall(memories: Memories, context: PlannerContext) -> list[str]:
     scores = tool_retrieval.scores(context.goal, [memory.goal for memory in known])
     best = [known[index] for index in sorted(range(len(known)), key=lambda index: -scores[index])]
     lessons = list(dict.fromkeys(f"Lesson: {memory.content}" for memory in best if memory.kind == "lesson"))
+    plans = [(memory.goal, values.dumps(memory.content["steps"])) for memory in best if memory.kind == "plan"]
     examples = [
-        f"This worked for {brief(memory.goal, 200)}: {steps}"
-        for memory in best
-        if memory.kind == "plan" and len(steps := values.dumps(memory.content["steps"])) <= _LONGEST_EXAMPLE
+        f"This worked for {brief(goal, 200)}: {steps}" for goal, steps in plans if len(steps) <= _LONGEST_EXAMPLE
     ]
     return [*lessons[: _SHOWN["lesson"]], *examples[: _SHOWN["plan"]]]
 
 
 def reusable_plans(memories: Memories | None, context: PlannerContext) -> Iterator[SavedPlan]:
-    """Only for the very same goal, and only if the model chose no value: "tomorrow" is another date by now."""
+    """Yields the verified plans for this exact goal in which the model chose no value: "tomorrow" goes stale."""
     for memory in _usable(memories, context):
         if memory.kind == "plan" and memory.goal == context.goal and not memory.content.get("partial"):
             written = parse([[step.get("arguments"), step.get("for_each")] for step in memory.content["steps"]])
@@ -72,59 +71,76 @@ async def reflect(deps: PlannerDeps, context: PlannerContext) -> str | None:
 
 
 def irreversible_retry(decision: dict[str, Any], context: PlannerContext) -> str | None:
-    """A tool that the decision calls anew, although a call of it took effect, failed, and cannot be undone."""
-    lasting = {spec.name for spec in context.tools if not (spec.idempotent or spec.can_undo)}
-    spoilt = {step.tool for step in context.steps.values() if step.state == "failed" and step.took_effect} & lasting
+    """Names a tool that the decision calls again, though a call of it took effect, failed and cannot be undone."""
+    irreversible = {spec.name for spec in context.tools if not (spec.idempotent or spec.can_undo)}
+    failed_after_acting = {
+        step.tool for step in context.steps.values() if step.state == "failed" and step.took_effect
+    } & irreversible
     planned = {step.id: (step.tool, step.arguments) for step in decisions.own_steps(context)}
     for call in decisions.calls_in(decision):
         id = str(call.get("id"))
         is_as_planned = planned.get(id) == (call["tool"], call.get("arguments", {})) and id not in context.failed_steps
-        if call["tool"] in spoilt and not is_as_planned:
+        if call["tool"] in failed_after_acting and not is_as_planned:
             return str(call["tool"])
     return None
 
 
 def memories_of(state: RunState, turns: Sequence[e.Turn]) -> list[Memory]:
-    """What an ended run has to teach. Nothing that untrusted or sensitive data went into, or labels would be lost."""
-    found, made = [], (state.updated, state.tenant)
+    """Extracts an ended run's lessons and plan. Tainted data is left out, since its labels would be lost."""
+
+    def memory(
+        kind: Literal["lesson", "plan"], key: list[Any], content: Any, tools: list[str], step: str | None
+    ) -> Memory:
+        return Memory(
+            id=values.digest([state.tenant, state.objective.goal, *key])[:12],
+            kind=kind,
+            goal=state.objective.goal,
+            content=content,
+            tools=tools,
+            run=state.id,
+            step=step,
+            created=state.updated,
+            tenant=state.tenant,
+        )
+
+    found = []
     for step, tool, text in _lessons(state, turns):
-        id = values.digest([state.tenant, state.objective.goal, step, tool, text])[:12]
-        found.append(Memory(id, "lesson", state.objective.goal, text, [tool] if tool else [], state.id, step, *made))
+        found.append(memory("lesson", [step, tool, text], text, [tool] if tool else [], step))
     if is_verified(state) and state.started.plan is None and not any(step.taint for step in state.plan.steps.values()):
         plan = _as_example(state)
         tools = list(dict.fromkeys(step["tool"] for step in plan["steps"]))
-        id = values.digest([state.tenant, state.objective.goal, "plan"])[:12]
-        found.append(Memory(id, "plan", state.objective.goal, plan, tools, state.id, None, *made))
+        found.append(memory("plan", ["plan"], plan, tools, None))
     return found
 
 
 def _lessons(state: RunState, turns: Sequence[e.Turn]) -> list[tuple[str | None, str | None, str]]:
-    """The evidence is the runtime's own: a call that failed, or a goal that did not hold. A model may add advice."""
+    """Lists the step, tool and text of a lesson for each failed call. A model may have added advice."""
     labelled = {tool["name"] for tool in state.setup["tools"] if tool.get("untrusted") or tool.get("sensitive")}
     lessons: list[tuple[str | None, str | None, str]] = []
     latest: dict[str, e.CallStarted] = {}
-    unadvised, has_read_labels = False, False
+    awaits_advice = False
+    has_read_labels = False
     for event in (event for turn in turns for event in turn.events):
         if isinstance(event, e.CallStarted):
             latest[event.task] = event
         elif isinstance(event, e.PlannerAsked):
             has_read_labels = bool(event.labels)
         elif isinstance(event, e.TaskEnded) and event.state == "failed" and (call := latest.pop(event.task, None)):
-            unadvised = not (event.labels or call.labels or call.tool in labelled)
-            unadvised &= event.failure not in _NOT_THE_PLANNERS_FAULT
-            if unadvised:
-                said = f"{call.tool}({brief(call.arguments, 200)[1:-1]}) failed: {prompts.summary(event.error, 200)}"
-                lessons.append((event.task, call.tool, said.rstrip(".") + "."))
+            awaits_advice = not (event.labels or call.labels or call.tool in labelled)
+            awaits_advice &= event.failure not in _NOT_THE_PLANNERS_FAULT
+            if awaits_advice:
+                text = f"{call.tool}({brief(call.arguments, 200)[1:-1]}) failed: {prompts.summary(event.error, 200)}"
+                lessons.append((event.task, call.tool, text.rstrip(".") + "."))
         elif isinstance(event, e.Decided) and isinstance(event.decision, dict):
-            if unadvised and not has_read_labels and isinstance(advice := event.decision.get("lesson"), str):
+            if awaits_advice and not has_read_labels and isinstance(advice := event.decision.get("lesson"), str):
                 step, tool, text = lessons.pop()
                 lessons.append((step, tool, f"{text} A model's advice: {prompts.summary(advice, 300)}"))
-            unadvised = False
+            awaits_advice = False
     return lessons
 
 
 def is_verified(state: RunState) -> bool:
-    """It succeeded, and something other than its planner vouches for it: goal facts, criteria or an approver."""
+    """Whether the run succeeded with more than its planner's word: goal facts, criteria or an approver."""
     if not (state.ended and state.ended.state == "succeeded" and state.calls.all):
         return False
     checked = {tool["name"] for tool in state.setup["tools"] if tool.get("success_criteria")}
@@ -135,7 +151,7 @@ def is_verified(state: RunState) -> bool:
 
 
 def _as_example(state: RunState) -> dict[str, Any]:
-    """`partial` marks one that was put together as it ran, and so is an example but no plan to run again."""
+    """Returns the run's plan. One that was assembled as it ran is `partial`: an example, and not for reuse."""
     steps = [
         step for id, step in state.plan.definitions.items() if "tool" in step and state.plan.steps[id].state != "failed"
     ]

@@ -42,7 +42,7 @@ def create(name: str, deps: "PlannerDeps") -> Any:
 
 @cache
 def installed() -> Mapping[str, "EntryPoint"]:
-    """None is imported until it is used, and none can take a built-in name."""
+    """Finds the registered planners. None is imported until it is used, and none can take a built-in name."""
     from importlib.metadata import entry_points
 
     return {point.name: point for point in entry_points(group=GROUP) if point.name not in BUILT_IN}

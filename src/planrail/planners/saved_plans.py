@@ -1,4 +1,4 @@
-"""Saved plans, and whether one fits a goal. A goal such as "Refund the {item}" has a hole for each input."""
+"""Saved plans, and whether one fits a goal. A goal such as "Refund the {item}" has a placeholder for each input."""
 
 import os
 import re
@@ -16,8 +16,8 @@ from planrail.plans.rewrite import with_inputs
 from planrail.text import misspelling_of, suggest
 from planrail.tools.schemas import Schema
 
-_HOLE = re.compile(r"\{(\w+)\}")
-# A hole takes one word or a quotation. If it took more, "Refund the {item}" would swallow "lamp and mail Ann".
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+# A placeholder takes one word or a quotation, or "Refund the {item}" would swallow "lamp and mail Ann".
 _ONE_VALUE = r'"[^"]+"|“[^”]+”|[^\s"“”,;?，。；、？]+?'
 # The full stop that ends a sentence. The dots of ".." or "a/." belong to the value.
 _END = r"(?:(?<![./\\\s])\.|\s*[!。！]+)?"
@@ -37,26 +37,30 @@ class SavedPlan:
             saved = cls(f'"{plan.goal}"', plan)
         if not (saved.plan.goal or saved.plan.achieve):
             raise InputError(f"The saved plan {saved.source} has no goal, so it can fit none.", 'Add "goal".')
-        for hole in _HOLE.findall(saved.plan.goal):
-            if hole not in saved.plan.inputs:
-                hint = suggest(hole, saved.plan.inputs, 'Or declare it under "inputs".')
-                raise InputError(f"The goal of {saved.source} has {{{hole}}}, which is not one of its inputs.", hint)
+        for placeholder in _PLACEHOLDER.findall(saved.plan.goal):
+            if placeholder not in saved.plan.inputs:
+                hint = suggest(placeholder, saved.plan.inputs, 'Or declare it under "inputs".')
+                raise InputError(
+                    f"The goal of {saved.source} has {{{placeholder}}}, which is not one of its inputs.", hint
+                )
         return saved
 
     def fitted(self, context: PlannerContext) -> dict[str, Any] | None:
-        """The plan with its inputs written in, if it does all that the context asks."""
-        plan, usable = self.plan, {spec.name for spec in context.tools}
+        """Returns the plan with its inputs written in, if it does all that the context asks."""
+        plan = self.plan
+        usable = {spec.name for spec in context.tools}
         if context.constraints or any(step.tool and step.tool not in usable for step in plan.steps):
             return None
-        said = self._values_in(context.goal)
-        if said is None and not (context.achieve and context.goal == ", ".join(context.achieve)):
+        stated = self._values_in(context.goal)
+        if stated is None and not (context.achieve and context.goal == ", ".join(context.achieve)):
             return None
         given = {name: schema["default"] for name, schema in plan.inputs.items() if "default" in schema}
         for name in plan.inputs:
-            schema, offered = Schema.of(plan.inputs[name]), {**context.inputs, **(said or {})}
+            schema = Schema.of(plan.inputs[name])
+            offered = {**context.inputs, **(stated or {})}
             if name in offered:
                 given[name] = schema.decode(offered[name], scalars=True)
-            elif misspelling_of(name, offered.keys() - plan.inputs.keys()):  # its default must not hide the slip
+            elif misspelling_of(name, offered.keys() - plan.inputs.keys()):  # its default must not hide a typo
                 return None
             if name not in given or schema.complaint(given[name]):
                 return None
@@ -65,25 +69,27 @@ class SavedPlan:
         except MissingValue:
             return None
         promised = set(map(parse_fact, document.get("achieve", ())))
-        if said is None and promised != set(map(parse_fact, context.achieve)):
+        if stated is None and promised != set(map(parse_fact, context.achieve)):
             return None
         return {**document, "goal": context.goal}
 
     def _values_in(self, goal: str) -> dict[str, str] | None:
-        pieces = _HOLE.split(self.plan.goal.strip().rstrip(".!。！").rstrip())
+        pieces = _PLACEHOLDER.split(self.plan.goal.strip().rstrip(".!。！").rstrip())
         names = pieces[1::2]
-        pattern = "".join(self._hole(piece) if n % 2 else _wording(piece) for n, piece in enumerate(pieces))
+        pattern = "".join(
+            self._placeholder_pattern(piece) if n % 2 else _wording(piece) for n, piece in enumerate(pieces)
+        )
         if not pattern or len(goal) > 2000 or not (found := re.fullmatch(pattern + _END, goal.strip(), re.IGNORECASE)):
             return None
-        said = [text[1:-1] if text[0] in '"“' else text for text in found.groups()]
-        bound = dict(zip(names, said, strict=True))
-        return bound if [bound[name] for name in names] == said else None
+        stated = [text[1:-1] if text[0] in '"“' else text for text in found.groups()]
+        bound = dict(zip(names, stated, strict=True))
+        return bound if [bound[name] for name in names] == stated else None
 
-    def _hole(self, name: str) -> str:
+    def _placeholder_pattern(self, name: str) -> str:
         choices = [re.escape(values.as_text(choice)) for choice in self.plan.inputs[name].get("enum", ()) if choice]
         return f"({'|'.join([*choices, _ONE_VALUE])})"
 
 
 def _wording(text: str) -> str:
-    """A pattern for these words, however they are spaced."""
+    """Returns a pattern that matches these words, however they are spaced."""
     return r"\s+".join(map(re.escape, re.split(r"\s+", text)))

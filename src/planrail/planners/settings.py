@@ -8,14 +8,14 @@ from pydantic import BeforeValidator, Field, model_validator
 from planrail.core.planner_api import Role
 from planrail.documents.shapes import Shape
 from planrail.plans.document import Names, StepBudget
-from planrail.tools.options import Estimate, Hook, imported
+from planrail.tools.options import Hook, NonNegative, imported
 
 
 class Price(Shape):
     """For a million tokens."""
 
-    input: Estimate
-    output: Estimate
+    input: NonNegative
+    output: NonNegative
 
 
 class ModelChoice(Shape):
@@ -32,7 +32,7 @@ def _model(value: Any) -> Any:
     return value
 
 
-def _several(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | os.PathLike) or callable(value) else value
 
 
@@ -52,7 +52,7 @@ class Search(Shape):
 
 class Planning(Shape):
     models: dict[Role, Annotated[Any, BeforeValidator(_model)]] = Field(default_factory=dict)
-    plans: Annotated[list[Any], BeforeValidator(_several)] = Field(default_factory=list)
+    plans: Annotated[list[Any], BeforeValidator(_as_list)] = Field(default_factory=list)
     instructions: str = ""
     critique: bool = False
     judge_every: int | None = Field(default=None, ge=1)
@@ -62,7 +62,7 @@ class Planning(Shape):
     window: int = Field(default=3, ge=1)
     milestone_planner: str = "auto"
     milestone_budget: StepBudget = Field(default_factory=lambda: StepBudget(max_replans=1))
-    critics: Annotated[list[Hook], BeforeValidator(_several)] = Field(default_factory=list)
+    critics: Annotated[list[Hook], BeforeValidator(_as_list)] = Field(default_factory=list)
     optimal: bool = False
     solver_seconds: float = Field(default=30, gt=0, le=10**6)
     explain: bool = True

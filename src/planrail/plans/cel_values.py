@@ -25,7 +25,7 @@ def fits(value: Any) -> bool:
 
 
 def without_unread(value: Any, place: Place, paths: Sequence[Place], may_select: Callable[[str], bool]) -> Any:
-    """A copy that CEL can hold, on which the expression has the same answer.
+    """Returns a copy of the value that CEL can hold, and on which the expression has the same answer.
 
     `paths` are those that the expression follows from here. `may_select` says whether it could pick a field of that
     name out of a value that it takes as a whole, as it does with the items of a list that it filters.

@@ -57,7 +57,8 @@ class Condition:
             bound = self._without_unread(bound)
         try:
             outcome = self.program.eval(data=bound)
-            kind, value = outcome.type().name(), outcome.plain_value()
+            kind = outcome.type().name()
+            value = outcome.plain_value()
         except RuntimeError as error:
             raise ConditionError(_plain_words(str(error))) from None
         if kind == "ERROR":
@@ -84,7 +85,9 @@ class Condition:
             return value
         names = self.names(root)
         picked = {name: value[name] for name in (value if names is None else names) if name in value}
-        for name in self.scalar_inputs & picked.keys() if root == "inputs" else ():
+        if root != "inputs":
+            return picked
+        for name in self.scalar_inputs & picked.keys():
             if isinstance(picked[name], str) and re.fullmatch(r"-?(0|[1-9]\d{0,17})(\.\d+)?|true|false", picked[name]):
                 picked[name] = json.loads(picked[name])
         return picked
@@ -113,18 +116,23 @@ def compile_condition(text: str, variables: tuple[str, ...]) -> Condition:
     )
     taken_as = []
     for use, path in zip(uses, reads, strict=True):
-        before, after = text[: use.start()], text[use.end() :]
+        before = text[: use.start()]
+        after = text[use.end() :]
         literals = _compared_with(before, after)
         taken_as += [(path, "string" if literal[-1] in "'\"" else "number") for literal in literals]
-        taken_as += [(path, "boolean")] * _stands_alone(before, after)
+        if _is_used_as_boolean(before, after):
+            taken_as.append((path, "boolean"))
         for state in (literal.strip("'\"") for literal in literals if path.root == "states"):
             if state not in _STATES:
                 raise ConditionError(f'"{state}" is not a state in which a step ends: {listed(_STATES)}')
-    return Condition(text, tuple(reads), scalars, tuple(taken_as), environment.compile(text, disable_check=True))
+    program = environment.compile(text, disable_check=True)
+    return Condition(text, reads=tuple(reads), scalar_inputs=scalars, taken_as=tuple(taken_as), program=program)
 
 
 def _compared_with(before: str, after: str) -> list[str]:
-    literal, start, end = rf"{_STRING}|-?\d[\d.]*+", r"(?:^|&&|\|\||\()\s*", r"\s*(?:$|&&|\|\||[)?])"
+    literal = rf"{_STRING}|-?\d[\d.]*+"
+    start = r"(?:^|&&|\|\||\()\s*"
+    end = r"\s*(?:$|&&|\|\||[)?])"
     if re.search(rf"{start}$", before):
         several = rf"in\s*\[((?:\s*(?:{literal})\s*,?)++)\s*\]"
         found = re.match(rf"\s*(?:(?:[<>]=?|[=!]=)\s*({literal})|{several}){end}", after)
@@ -133,7 +141,7 @@ def _compared_with(before: str, after: str) -> list[str]:
     return re.findall(literal, found[found.lastindex or 1]) if found else []
 
 
-def _stands_alone(before: str, after: str) -> bool:
+def _is_used_as_boolean(before: str, after: str) -> bool:
     return bool(re.search(r"(^|&&|\|\||!)[\s(]*$", before) and re.match(r"[\s)]*($|&&|\|\||\?)", after))
 
 
@@ -146,7 +154,7 @@ def _key(selector: tuple[str, str]) -> str | int:
 
 def _used_as_scalar(before: str, after: str) -> bool:
     compared = re.match(rf"\s*{_COMPARED}\s*{_SCALAR}", after) or re.search(rf"{_SCALAR}\s*{_COMPARED}\s*$", before)
-    return bool(compared) or _stands_alone(before, after)
+    return bool(compared) or _is_used_as_boolean(before, after)
 
 
 @cache

@@ -153,7 +153,8 @@ class Plan(Shape):
         """Write the plan: as JSON if the name ends in .json, else as YAML."""
         from planrail.documents.yaml12 import dump_yaml
 
-        name, document = os.fspath(path), self.to_dict()
+        name = os.fspath(path)
+        document = self.to_dict()
         is_json = name.lower().endswith(".json")
         text = json.dumps(document, ensure_ascii=False, indent=2) + "\n" if is_json else dump_yaml(document)
         try:

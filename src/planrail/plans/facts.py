@@ -1,4 +1,4 @@
-"""Facts such as `on(a, b)` and `not locked({service})`, and names with {parameter} holes in them."""
+"""Facts such as `on(a, b)` and `not locked({service})`, and names with {parameter} placeholders in them."""
 
 import json
 import re
@@ -59,7 +59,8 @@ def parse_fact(text: str) -> Fact:
 
 
 def _terms(text: str) -> list[str] | None:
-    terms, position = [], 0
+    terms = []
+    position = 0
     while position < len(text):
         match = _TERM.match(text, position)
         if not match or not match[1].strip() or (match[2] and match.end() == len(text)):
@@ -74,11 +75,11 @@ def _terms(text: str) -> list[str] | None:
 
 def placeholders(pattern: str) -> list[str]:
     """The parameters that a pattern names; {order.id} names `order`."""
-    return [hole.split(".")[0] for hole in _PLACEHOLDER.findall(pattern)]
+    return [placeholder.split(".")[0] for placeholder in _PLACEHOLDER.findall(pattern)]
 
 
 def fill_placeholders(pattern: str, arguments: Mapping[str, Any]) -> Any:
-    """The pattern as text, or as an Unknown if one of its arguments is. An argument left out reads as null."""
+    """Returns the pattern as text, or an Unknown if one of its arguments is. An argument left out reads as null."""
     pieces: list[Any] = _PLACEHOLDER.split(pattern)
     if len(pieces) == 3 and type(text := arguments.get(pieces[1])) is str and "." not in pieces[1]:
         return pieces[0] + text + pieces[2]
@@ -97,7 +98,7 @@ def fill_placeholders(pattern: str, arguments: Mapping[str, Any]) -> Any:
 
 
 def match_placeholders(pattern: Atom, atom: Atom) -> dict[str, Any] | None:
-    """The value of each hole that makes the pattern equal the atom, if there is one."""
+    """Returns the value of each placeholder that makes the pattern equal the atom, or None."""
     if pattern[0] != atom[0] or len(pattern) != len(atom):
         return None
     found: dict[str, Any] = {}
@@ -123,6 +124,6 @@ def may_equal(first: Atom, second: Atom) -> bool:
 
 
 def net_effects(effects: list[Fact]) -> list[Fact]:
-    """Effects delete first and then add, so an atom that is both deleted and added ends up true."""
+    """Drops each deletion of an atom that is also added, since effects delete first and then add."""
     added = {fact.atom for fact in effects if fact.holds}
     return [fact for fact in effects if fact.holds or fact.atom not in added]

@@ -93,7 +93,7 @@ class Unknown:
 
 
 def parse(value: Any) -> Any:
-    """The value as a template: strings that hold references become Reference or Text."""
+    """Turns a value into a template, in which strings that hold references are Reference or Text."""
     if type(value) is str:
         return _parse_text(value) if "${" in value else value
     if type(value) is dict:
@@ -109,17 +109,20 @@ def _parse_text(text: str) -> str | Reference | Text:
         root, *names = plain[1].split(".")
         return Reference((Path(root, tuple(names)),))
     parts: list[str | Reference] = []
-    literal, position = "", 0
+    literal = ""
+    position = 0
     while opening := _OPENING.search(text, position):
         literal += text[position : opening.start()]
         if opening[0] == "$${":
-            literal, position = literal + "${", opening.end()
+            literal = literal + "${"
+            position = opening.end()
             continue
         match = _REFERENCE.match(text, opening.start())
         if not match:
             raise BadReference(f"{shorten(''.join(text[opening.start() :].partition('}')[:2]), 60)} is not a reference")
         parts += [literal, Reference(tuple(_parse_path(path[0]) for path in _ONE_PATH.finditer(match[1])))]
-        literal, position = "", match.end()
+        literal = ""
+        position = match.end()
     parts = [part for part in (*parts, literal + text[position:]) if part != ""]
     return parts[0] if len(parts) == 1 else Text(tuple(parts))
 
@@ -138,7 +141,8 @@ def references(template: Any) -> Iterator[Reference]:
     if kind is Reference:
         yield template
     elif kind is Text or kind is list or kind is dict:
-        for part in template.parts if kind is Text else template if kind is list else template.values():
+        parts = template.parts if kind is Text else template
+        for part in parts.values() if kind is dict else parts:
             if type(part) is Reference:
                 yield part
             elif type(part) in (Text, list, dict):
@@ -146,7 +150,7 @@ def references(template: Any) -> Iterator[Reference]:
 
 
 def fill(template: Any, lookup: Callable[[Reference], Any]) -> Any:
-    """The template with each reference replaced. What `lookup` returns is never searched for references."""
+    """Replaces each reference in the template. What `lookup` returns is never searched for references."""
     kind = type(template)
     if kind is Reference:
         return lookup(template)
@@ -160,12 +164,13 @@ def fill(template: Any, lookup: Callable[[Reference], Any]) -> Any:
 
 
 def limited(lookup: Callable[[Reference], Any]) -> Callable[[Reference], Any]:
-    """A lookup that raises TooLarge once all that it has given is past the size of one value, before any is copied."""
+    """Wraps a lookup to raise TooLarge once its values add up past the size limit, before any is copied."""
     room = MAX_VALUE_BYTES
 
     def counted(reference: Reference) -> Any:
         nonlocal room
-        waiting = [value := lookup(reference)]
+        value = lookup(reference)
+        waiting = [value]
         while waiting and room >= 0:
             part = waiting.pop()
             room -= len(part) + 2 if type(part) is str else 2
@@ -181,12 +186,12 @@ def limited(lookup: Callable[[Reference], Any]) -> Callable[[Reference], Any]:
 
 
 def build(template: Any, lookup: Callable[[Reference], Any]) -> Any:
-    """`fill`, within the size limit. A lone reference only passes on what is already stored."""
+    """Like `fill`, within the size limit. A lone reference only passes on what is already stored."""
     return lookup(template) if type(template) is Reference else fill(template, limited(lookup))
 
 
 def join(parts: list[Any]) -> str | Unknown:
-    """The parts as one text, which is unknown if any of them is."""
+    """Joins the parts into one text, which is unknown if any of them is."""
     if all(map(is_known, parts)):
         return "".join(map(as_text, parts))
     return Unknown("".join(as_text(spelled(part)) for part in parts), {"type": "string"})
@@ -200,7 +205,7 @@ def is_known(value: Any) -> bool:
 
 
 def spelled(value: Any) -> Any:
-    """Plain JSON, with each unknown written as its reference."""
+    """Returns plain JSON, with each unknown written as its reference."""
     if type(value) is dict:
         return {key: spelled(item) for key, item in value.items()}
     if type(value) is list:
@@ -209,7 +214,7 @@ def spelled(value: Any) -> Any:
 
 
 def escape(value: Any) -> Any:
-    """The value written so that a plan takes it literally."""
+    """Escapes a value, so that a plan takes it literally."""
     if type(value) is dict:
         return {key: escape(item) for key, item in value.items()}
     if type(value) is list:

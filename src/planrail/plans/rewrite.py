@@ -17,12 +17,14 @@ _TEMPLATE_FIELDS = ("arguments", "for_each", "output", "goal")
 
 
 def with_free_ids(plan: dict[str, Any], taken: Collection[str], keep: Collection[str] = ()) -> dict[str, Any]:
-    """The plan, with a new id for each step whose own is taken. It may be malformed: the check reports that."""
+    """Gives a new id to each step whose own is taken. The plan may be malformed: the check reports that."""
     ids = [str(step["id"]) for step in plan["steps"] if isinstance(step, dict) and "id" in step]
-    used, names = {*taken, *ids}, {}
+    used = {*taken, *ids}
+    names = {}
     for id in ids:
         if id in taken and id not in keep and id not in names:
-            names[id] = next(name for n in range(2, len(used) + 3) if (name := f"{id}_{n}") not in used)
+            candidates = (f"{id}_{n}" for n in range(2, len(used) + 3))
+            names[id] = next(name for name in candidates if name not in used)
             used.add(names[id])
     return renamed(plan, names) if names else plan
 
@@ -38,7 +40,7 @@ def renamed(plan: dict[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
 
 
 def with_inputs(plan: dict[str, Any], inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """Each value goes in as a literal, so text that looks like a reference or like CEL stays text."""
+    """Writes the inputs into the plan as literals, so that text that looks like a reference or CEL stays text."""
 
     def reference(found: Reference) -> Any:
         path = found.paths[0]
@@ -96,13 +98,16 @@ def _in_template(value: Any, reference: Callable[[Reference], Any]) -> Any:
     except BadReference:
         return value
     if isinstance(template, Reference):
-        return str(new) if isinstance(new := reference(template), Reference) else escape(new)
+        new = reference(template)
+        return str(new) if isinstance(new, Reference) else escape(new)
     if not isinstance(template, Text):
         return value
-    text, literal = "", ""
+    text = ""
+    literal = ""
     for piece in (reference(part) if isinstance(part, Reference) else part for part in template.parts):
         if isinstance(piece, Reference):
-            text, literal = text + escape(literal) + str(piece), ""
+            text = text + escape(literal) + str(piece)
+            literal = ""
         else:
             literal += values.as_text(piece)
     return text + escape(literal)

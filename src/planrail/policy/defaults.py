@@ -1,3 +1,3 @@
-"""Defaults that a journal leaves out. They stand apart so that reading one imports no pydantic."""
+"""Defaults that a journal leaves out. They have their own module, so that reading one imports no pydantic."""
 
 APPROVAL_TTL = 86_400

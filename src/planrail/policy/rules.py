@@ -17,7 +17,7 @@ from planrail.text import misspelling_of
 from planrail.tools.context import Principal
 from planrail.tools.spec import RISKS, Risk, ToolSpec
 
-# A label, "untrusted" or "sensitive", and the step whose result first carried it.
+# For taint tracking: a label, "untrusted" or "sensitive", and the step whose result first carried it.
 Label = tuple[str, str]
 
 
@@ -65,7 +65,7 @@ class Policy(Shape):
         return any(rule.condition and rule.condition.uses(variable) for rule in self.rules)
 
     def _idle_rules(self, tools: Collection[str]) -> list[str]:
-        """Says which rules match no tool. One that seems meant for a tool is refused, since it would guard nothing."""
+        """Lists the rules that match no tool. One that looks like a typo is an error, since it would guard nothing."""
         idle = []
         for number, rule in enumerate(self.rules, 1):
             if not any(fnmatchcase(name, rule.tool) for name in tools):
@@ -77,7 +77,7 @@ class Policy(Shape):
         return idle
 
     def _principal(self, who: str | Principal) -> Principal:
-        """A bare name gets the roles and permissions that `people` lists for it."""
+        """Gives a bare name the roles and permissions that `people` lists for it."""
         if isinstance(who, Principal):
             return who
         person = self.people.get(who.strip(), Person())
@@ -100,7 +100,7 @@ _BY_RISK = {risk: Verdict(f"its risk is {risk}", approvers=n) for risk, n in zip
 def judge(
     policy: Policy, spec: ToolSpec, principal: Principal, known: Mapping[str, Any], labels: Iterable[Label] = ()
 ) -> Verdict:
-    """`known` holds the rule variables that have values. A rule that reads any other is left undecided."""
+    """Evaluates the policy for a call. A rule that reads a variable missing from `known` is left undecided."""
     if not (policy.rules or labels or spec.permissions) and policy.max_risk == "critical" and policy.default != "deny":
         return _BY_RISK[spec.risk]
     if lacking := [name for name in spec.permissions if name not in principal.permissions]:
@@ -123,7 +123,8 @@ def judge(
             return Verdict(name, denied=True)
         elif applies:
             applying[rule.effect].append((name, rule))
-    asking, allowing = applying["require_approval"], applying["allow"]
+    asking = applying["require_approval"]
+    allowing = applying["allow"]
     if policy.default == "deny" and not (asking or allowing or any(r.effect != "deny" for r in undecided.values())):
         return Verdict("policy.default is deny, and no rule allows it", denied=True)
     reasons = [name for name, _ in asking] + label_concerns(spec, labels)
@@ -132,11 +133,12 @@ def judge(
     if not reasons:
         return Verdict(allowing[0][0] if allowing else f"its risk is {spec.risk}", undecided=tuple(undecided))
     roles = tuple(dict.fromkeys(rule.role for _, rule in asking if rule.role))
-    return Verdict("; ".join(reasons), False, 2 if spec.risk == "critical" else 1, roles, tuple(undecided))
+    approvers = 2 if spec.risk == "critical" else 1
+    return Verdict("; ".join(reasons), approvers=approvers, roles=roles, undecided=tuple(undecided))
 
 
 def stricter(first: Verdict, second: Verdict) -> Verdict:
-    """A verdict that asks for all that either does."""
+    """Combines two verdicts into one that asks for all that either does."""
     if first.denied or second.denied:
         return first if first.denied else second
     roles = tuple(dict.fromkeys([*first.roles, *second.roles]))

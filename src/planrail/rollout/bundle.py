@@ -28,7 +28,7 @@ _CODE = ("use", "policy", "critics", "simulator", "feasibility")
 
 @dataclass(frozen=True)
 class Bundle:
-    """These fields are the stored format."""
+    """A frozen version of the planner. Its fields are the stored format."""
 
     name: str
     planner: str
@@ -56,18 +56,19 @@ class Bundle:
         return values.digest({k: v for k, v in vars(self).items() if k not in ("name", "created", "created_by")})[:12]
 
     def arguments(self) -> dict[str, Any]:
-        """For Runtime. It refuses if the code or the weights are no longer those that were bundled."""
+        """Returns Runtime's arguments. Raises InputError if the code or the weights have changed since bundling."""
         changed = [name for name, digest in self.code.items() if digests.of_code(name) != digest]
         changed += [path for path, digest in self.weights.items() if digests.of_files(path) != digest]
         if changed:
             hint = "Put it back as it was. Give a changed version a new name, and a new bundle."
             raise InputError(f'{changed[0]} has changed since the bundle "{self.name}" was made.', hint)
-        given, price = self.model, (self.model or {}).get("price")
+        given = self.model
+        price = (self.model or {}).get("price")
         model = given and model_named(given["name"], given["settings"], price and (price["input"], price["output"]))
         return {"planner": self.planner, "model": model, "planning": self.planning, "planners": self.planners}
 
     def fault(self) -> str | None:
-        """Why it cannot be loaded here."""
+        """Says why the bundle cannot be loaded here, or returns None."""
         try:
             self.arguments()
         except InputError as error:
@@ -75,13 +76,13 @@ class Bundle:
         return None
 
     def verdict(self, rates: Mapping[str, float]) -> Json:
-        """`rates` are shares of its suite that were completed: by it, and by any live bundle."""
+        """Judges an evaluation. `rates` are the shares of the suite completed by this bundle, and by any live one."""
         own = rates[self.name]
         bars = {"the pass rate is": self.pass_rate} | {
             f"{name} completed": r for name, r in rates.items() if name != self.name
         }
         why = f"it completed {own:.1%} of its suite; " + ", and ".join(
-            f"{said} {bar:.1%}" for said, bar in bars.items()
+            f"{label} {bar:.1%}" for label, bar in bars.items()
         )
         return {"passed": own >= max(bars.values()) - 1e-9, "why": why.replace(".0%", "%")}
 
@@ -89,44 +90,49 @@ class Bundle:
 def freeze(
     name: str, given: Mapping[str, Any], folder: str, suite: tuple[str, str], pass_rate: float, by: str
 ) -> Bundle:
-    """`given` holds planner, model, planning and planners as the configuration in `folder` spells them.
+    """Makes a bundle.
 
-    `suite` comes with its digest.
+    `given` holds planner, model, planning and planners as the configuration in `folder` spells them. `suite` comes with
+    its digest.
     """
     if not _NAME.fullmatch(name):
         raise InputError(f'"{shorten(name, 70)}" cannot name a bundle.', 'Use up to 64 letters, digits, ".", "_", "-".')
     if not 0 < pass_rate <= 1:
         raise InputError(f"The pass rate cannot be {pass_rate}.", "Give a share above 0, and up to 1.")
-    planning = _whole(given["planning"] or {}, folder)
-    defined = {name: _whole(definition, folder) for name, definition in (given["planners"] or {}).items()}
+    planning = _with_files_inlined(given["planning"] or {}, folder)
+    defined = {name: _with_files_inlined(definition, folder) for name, definition in (given["planners"] or {}).items()}
     planners = _reachable(given["planner"], planning, defined)
-    model, settings = given["model"] and _model(given["model"]), [planning, *planners.values()]
+    model = given["model"] and _model(given["model"])
+    settings = [planning, *planners.values()]
     models = [*filter(None, [model]), *(each for s in settings for each in s.get("models", {}).values())]
-    if key := next(
-        (key for each in models for key, _ in _pairs(each.get("settings")) if _CREDENTIAL.search(key)), None
-    ):
-        raise InputError(f'The model setting "{key}" would be stored in the bundle.', "Keep keys in the environment.")
-    named = [given["planner"], *(each for s in settings for key in _CODE for each in _several(s.get(key)))]
+    for each in models:
+        for key, _ in _pairs(each.get("settings")):
+            if _CREDENTIAL.search(key):
+                hint = "Keep keys in the environment."
+                raise InputError(f'The model setting "{key}" would be stored in the bundle.', hint)
+    named = [given["planner"], *(each for s in settings for key in _CODE for each in _as_list(s.get(key)))]
     code = [each for each in named if ":" in each or (each in registry.installed() and each not in planners)]
     folders = [each["name"].removeprefix(PREFIX) for each in models if each["name"].startswith(PREFIX)]
+    suite_name, suite_digest = suite
     return Bundle(
-        name,
-        given["planner"],
-        model,
-        planning,
-        planners,
-        {each: digests.of_code(each) for each in code},
-        {each: digests.of_files(each) for each in folders if os.path.isdir(each)},
-        *suite,
-        pass_rate,
-        version("planrail"),
-        time.time(),
-        by,
+        name=name,
+        planner=given["planner"],
+        model=model,
+        planning=planning,
+        planners=planners,
+        code={each: digests.of_code(each) for each in code},
+        weights={each: digests.of_files(each) for each in folders if os.path.isdir(each)},
+        suite=suite_name,
+        suite_digest=suite_digest,
+        pass_rate=pass_rate,
+        planrail=version("planrail"),
+        created=time.time(),
+        created_by=by,
     )
 
 
 def _reachable(chosen: str, planning: Json, defined: Json) -> Json:
-    """The planner, the workers, and any that those name. A change to another's code must not stop this bundle."""
+    """Keeps the chosen planner, the sub-planners and any that those name, so that no other's code is pinned."""
     kept = {name for name, own in defined.items() if name == chosen or own.get("description")}
     while True:
         pairs = _pairs([planning, *(defined[name] for name in kept)])
@@ -136,13 +142,13 @@ def _reachable(chosen: str, planning: Json, defined: Json) -> Json:
         kept |= more
 
 
-def _whole(settings: Mapping[str, Any], folder: str) -> Json:
+def _with_files_inlined(settings: Mapping[str, Any], folder: str) -> Json:
     def read(part: Any) -> Any:
         return read_document(os.path.join(folder, os.path.expanduser(part))).value if isinstance(part, str) else part
 
     whole = {key: value for key, value in settings.items() if value is not None}
     if "plans" in whole:
-        whole["plans"] = [*map(read, _several(whole["plans"]))]
+        whole["plans"] = [*map(read, _as_list(whole["plans"]))]
     if "machine" in whole:
         whole["machine"] = read(whole["machine"])
     if "models" in whole:
@@ -155,13 +161,17 @@ def _model(given: str | Json) -> Json:
     return {**choice, "name": with_whole_path(choice["name"])}
 
 
-def _several(value: Any) -> list[Any]:
-    return [] if value is None else value if isinstance(value, list) else [value]
+def _as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _pairs(value: Any) -> Iterator[tuple[str, Any]]:
-    """Every key and its value, however deep."""
+    """Yields every key and its value, however deep."""
     if isinstance(value, dict):
         yield from value.items()
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _pairs(item)
+        yield from _pairs(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _pairs(item)

@@ -13,11 +13,11 @@ from planrail import values
 from planrail.errors import InputError, describe
 from planrail.planners import registry
 
-_NOT_THEIRS = {"planrail", *sys.stdlib_module_names}  # an upgrade changes these
+_NOT_USER_CODE = {"planrail", *sys.stdlib_module_names}  # an upgrade changes these
 
 
 def of_code(name: str) -> str:
-    """Of that class, with its bases, or that function. So a newer version can live beside it in its file."""
+    """Digests a class with its bases, or a function. The rest of its file is free to change."""
     try:
         points = registry.installed()
         return of_object(points[name].load() if name in points else pkgutil.resolve_name(name))
@@ -27,7 +27,7 @@ def of_code(name: str) -> str:
 
 def of_object(code: Any) -> str:
     code = code if inspect.isroutine(code) or inspect.isclass(code) else type(code)
-    bases = [base for base in getattr(code, "__mro__", ())[1:] if base.__module__.split(".")[0] not in _NOT_THEIRS]
+    bases = [base for base in getattr(code, "__mro__", ())[1:] if base.__module__.split(".")[0] not in _NOT_USER_CODE]
     return values.digest([*map(_source, [code, *bases])])[:12]
 
 
@@ -39,7 +39,7 @@ def _source(code: Any) -> str:
 
 
 def of_files(path: str) -> str:
-    """Of a file, or of the files at the top of a folder."""
+    """Digests a file, or the files at the top of a folder."""
     place = Path(path)
     if not place.exists():
         raise InputError(f"{path} is gone.", "Put it back, or make a new bundle.")
@@ -48,7 +48,8 @@ def of_files(path: str) -> str:
 
 
 def _stamp(file: Path) -> tuple[int, int]:
-    return (found := os.stat(file)).st_size, found.st_ctime_ns
+    status = os.stat(file)
+    return status.st_size, status.st_ctime_ns
 
 
 @cache

@@ -26,9 +26,10 @@ class Limits(Shape):
 
 
 def outcome_of(state: RunState, turns: Sequence[e.Turn]) -> e.Json | None:
-    """A wrong tool is one that does not exist, a call that policy denied, or one that a person rejected.
+    """Sums up an ended run for the canary's limits.
 
-    A cancelled run counts only if it had gone wrong in that way already.
+    A wrong tool is one that does not exist, a call that policy denied, or one that a person rejected. A cancelled run
+    counts only if it had gone wrong in that way already.
     """
     reason = state.stopping.reason if state.stopping else None
     refusals = [event for turn in turns for event in turn.events if isinstance(event, e.ProposalRefused)]
@@ -41,14 +42,17 @@ def outcome_of(state: RunState, turns: Sequence[e.Turn]) -> e.Json | None:
 
 
 def breach(outcomes: Sequence[e.Json], limits: Limits) -> str | None:
-    """With fewer than `min_runs`, it is a breach only if flawless runs could not make up for it."""
+    """Says which limit the runs are past, if any. Up to `min_runs`, missing runs count as flawless."""
     runs = max(len(outcomes), limits.min_runs)
     for sign, did in SIGNS.items():
         limit = f"max_{sign.removesuffix('s')}_rate"
-        if (found := sum(outcome[sign] for outcome in outcomes)) / runs > (most := getattr(limits, limit)):
+        found = sum(outcome[sign] for outcome in outcomes)
+        most = getattr(limits, limit)
+        if found / runs > most:
             return f"{found} of {len(outcomes)} runs {did}, and {limit} is {most:g}"
     for name in ("cost", "tokens"):
-        amounts, most = [outcome[name] for outcome in outcomes], getattr(limits, f"max_{name}")
+        amounts = [outcome[name] for outcome in outcomes]
+        most = getattr(limits, f"max_{name}")
         if most is not None and sum(amounts) / runs > most:
             return f"the mean {name} of {len(amounts)} runs came to {fmean(amounts):.6g}, and max_{name} is {most:g}"
     return None

@@ -12,14 +12,18 @@ from planrail.planners.deps import PlannerDeps
 from planrail.planners.settings import Definition, Planning
 from planrail.rollout import digests
 
-_TOLD_APART = ("models", "instructions", "max_tools", "plans")  # as the model, the prompt or the tools, or by content
+_RECORDED_SEPARATELY = ("models", "instructions", "max_tools", "plans")
 
 
 def basis_of(given: Definition, deps: PlannerDeps) -> dict[str, Any]:
-    """Settings go in as digests, since they can hold keys."""
+    """Describes a planner for the record of each decision. Settings go in as digests, since they can hold keys."""
     code = given.use if given.use is not None else given.policy
-    settings = {name: getattr(deps.settings, name) for name in Planning.model_fields if name not in _TOLD_APART}
-    basis: dict[str, Any] = {"kind": "machine" if code is None else code if isinstance(code, str) else _name_of(code)}
+    settings = {
+        name: getattr(deps.settings, name) for name in Planning.model_fields if name not in _RECORDED_SEPARATELY
+    }
+    basis: dict[str, Any] = {"kind": "machine"}
+    if code is not None:
+        basis["kind"] = code if isinstance(code, str) else _name_of(code)
     if code is not None and not registry.is_built_in(code):
         basis["code"] = digests.of_code(code) if isinstance(code, str) else digests.of_object(code)
     if deps.settings.instructions:

@@ -17,22 +17,25 @@ TROUBLES = {
 _MOST_EXAMPLES = 10
 
 
-def shadow_report(opinions: Sequence[Json]) -> Json:
-    """`concerns` says where it did worse. A decision that only differs is no concern: nobody knows how it would end."""
-    live, candidate = (_side([opinion[side] for opinion in opinions]) for side in ("recorded", "candidate"))
-    others = Counter(tool for opinion in opinions for tool in opinion["other_actions"])
+def shadow_report(comparisons: Sequence[Json]) -> Json:
+    """Sums up shadow decisions. `concerns` lists where the candidate did worse, not where it only differed."""
+    live, candidate = (_side([comparison[side] for comparison in comparisons]) for side in ("recorded", "candidate"))
+    others = Counter(tool for comparison in comparisons for tool in comparison["other_actions"])
     concerns = [
         f"{did} in {count(candidate[verdict], 'decision')}, against {live[verdict]} live"
         for verdict, did in TROUBLES.items()
         if candidate[verdict] > live[verdict]
     ]
-    concerns += [f"it chose tools with side effects that the runs never planned: {listed(others)}"] * bool(others)
-    differing = [opinion for opinion in opinions if not opinion["same"]]
-    differing.sort(key=lambda opinion: (not opinion["other_actions"], opinion["candidate"]["verdict"] not in TROUBLES))
+    if others:
+        concerns.append(f"it chose tools with side effects that the runs never planned: {listed(others)}")
+    differing = [comparison for comparison in comparisons if not comparison["same"]]
+    differing.sort(
+        key=lambda comparison: (not comparison["other_actions"], comparison["candidate"]["verdict"] not in TROUBLES)
+    )
     return {
-        "runs": len({opinion["run"] for opinion in opinions}),
-        "decisions": len(opinions),
-        "same": len(opinions) - len(differing),
+        "runs": len({comparison["run"] for comparison in comparisons}),
+        "decisions": len(comparisons),
+        "same": len(comparisons) - len(differing),
         "live": live,
         "candidate": candidate,
         "other_actions": dict(others),

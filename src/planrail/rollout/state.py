@@ -17,8 +17,8 @@ from planrail.tools.context import Principal
 CONFIGURED = ""  # stands for the planner of the configuration, where no bundle is live
 
 
-def _is_within(share: float, *key: str) -> bool:
-    """Stable, and whoever is within a share is within every larger one."""
+def _is_in_share(share: float, *key: str) -> bool:
+    """Whether a key's hash falls in a percentage. A key that is in one share is in every larger one."""
     return int(values.digest(key)[:8], 16) / 16**8 * 100 < share
 
 
@@ -30,11 +30,11 @@ class Canary(Shape):
     since: float
 
     def takes(self, who: Principal) -> bool:
-        return _is_within(self.share, self.bundle, who.tenant, who.name if self.by == "agent" else "")
+        return _is_in_share(self.share, self.bundle, who.tenant, who.name if self.by == "agent" else "")
 
 
 class Shadow(Shape):
-    """The budget is the candidate's own, for each run."""
+    """A bundle that decides beside the live planner. The limits are the candidate's own, for each run."""
 
     bundle: str
     share: float = Field(default=100, gt=0, le=100)
@@ -43,7 +43,7 @@ class Shadow(Shape):
     max_seconds: float = Field(default=60, gt=0, le=86_400)
 
     def takes(self, run: str) -> bool:
-        return _is_within(self.share, self.bundle, run)
+        return _is_in_share(self.share, self.bundle, run)
 
 
 class RolloutState(Shape):
@@ -68,6 +68,8 @@ class RolloutState(Shape):
 
 
 class Rollout:
+    """The moves of a rollout. Each reads the latest state, and appends a new one, in one transaction."""
+
     def __init__(self, releases: RolloutStore) -> None:
         self.releases = releases
 
@@ -79,9 +81,12 @@ class Rollout:
 
     def _move(self, by: str, decide: Callable[[RolloutState], tuple[str, Json] | None]) -> None:
         def record() -> Json | None:
-            if not (decided := decide(stand := self.now() or RolloutState())):
+            state = self.now() or RolloutState()
+            decided = decide(state)
+            if not decided:
                 return None
-            return stand.model_copy(update={**decided[1], "move": decided[0], "by": by, "at": time.time()}).model_dump()
+            move, changes = decided
+            return state.model_copy(update={**changes, "move": move, "by": by, "at": time.time()}).model_dump()
 
         self.releases.change(record)
 
@@ -91,21 +96,21 @@ class Rollout:
         self._move(by, lambda _: (f"{name} shadows {shadow.share:g}% of runs", {"shadow": shadow}))
 
     def stop_shadow(self, by: str) -> None:
-        def decide(stand: RolloutState) -> tuple[str, Json]:
-            if not stand.shadow:
+        def decide(state: RolloutState) -> tuple[str, Json]:
+            if not state.shadow:
                 raise Refused("No bundle is in shadow.", "To end a canary: planrail rollout rollback BUNDLE")
-            return f"{stand.shadow.bundle} left shadow", {"shadow": None}
+            return f"{state.shadow.bundle} left shadow", {"shadow": None}
 
         self._move(by, decide)
 
     def canary(self, name: str, by: str, settings: Json, limits: Json) -> None:
-        """Said again of the same bundle, it changes only what is given, and keeps its runs so far."""
+        """Makes a bundle the canary. If it is already, only the given settings change, and its runs so far are kept."""
         bundle = Bundle.load(self.releases, name)
 
-        def decide(stand: RolloutState) -> tuple[str, Json]:
-            self._require_it_ready(bundle, stand)
+        def decide(state: RolloutState) -> tuple[str, Json]:
+            self._require_ready(bundle, state)
             old: Json = (
-                stand.canary.model_dump() if stand.canary else {"bundle": name, "since": time.time(), "limits": {}}
+                state.canary.model_dump() if state.canary else {"bundle": name, "since": time.time(), "limits": {}}
             )
             new = validated(Canary, {**old, **settings, "limits": {**old["limits"], **limits}}, "The canary")
             return f"{name} is the canary for {new.share:g}% of {new.by}s", {"canary": new}
@@ -115,65 +120,75 @@ class Rollout:
     def promote(self, name: str, by: str) -> None:
         bundle = Bundle.load(self.releases, name)
 
-        def decide(stand: RolloutState) -> tuple[str, Json]:
-            self._require_it_ready(bundle, stand)
-            over = dict.fromkeys(stand.roles(name))
-            return f"{name} is live", {"live": name, "earlier": [*stand.earlier, *filter(None, [stand.live])], **over}
+        def decide(state: RolloutState) -> tuple[str, Json]:
+            self._require_ready(bundle, state)
+            over = dict.fromkeys(state.roles(name))
+            return f"{name} is live", {"live": name, "earlier": [*state.earlier, *filter(None, [state.live])], **over}
 
         self._move(by, decide)
 
     def roll_back(self, name: str, by: str, *, force: bool = False) -> None:
-        """It is named, since a canary may have just been rolled back by itself. No run, tool or policy is touched."""
+        """Withdraws a bundle, by name, since a canary may just have been rolled back automatically.
 
-        def decide(stand: RolloutState) -> tuple[str, Json]:
-            if stand.canary and stand.canary.bundle == name:
-                return _without_canary(stand, stand.canary, "")
-            if stand.live != name:
-                said = "has been rolled back already" if name in stand.rolled_back else "is neither live nor the canary"
-                raise Refused(f'"{name}" {said}.', "See: planrail rollout status")
-            earlier, live = stand.earlier[:-1], stand.earlier[-1] if stand.earlier else None
+        No run, tool or policy is touched.
+        """
+
+        def decide(state: RolloutState) -> tuple[str, Json]:
+            if state.canary and state.canary.bundle == name:
+                return _without_canary(state, state.canary, "")
+            if state.live != name:
+                problem = (
+                    "has been rolled back already" if name in state.rolled_back else "is neither live nor the canary"
+                )
+                raise Refused(f'"{name}" {problem}.', "See: planrail rollout status")
+            earlier = state.earlier[:-1]
+            live = state.earlier[-1] if state.earlier else None
             if live and not force and (fault := Bundle.load(self.releases, live).fault()):
                 hint = "Put that right. If it loads where the runs are planned, pass --force."
                 raise Refused(f'"{live}" would be live again, and cannot be loaded. {fault}', hint)
-            changes = {"live": live, "earlier": earlier, "rolled_back": {**stand.rolled_back, name: time.time()}}
+            changes = {"live": live, "earlier": earlier, "rolled_back": {**state.rolled_back, name: time.time()}}
             return f"{name} was rolled back to {live or 'the configured planner'}", changes
 
         self._move(by, decide)
 
     def count(self, bundle: str, outcome: Json, began: float) -> str | None:
-        """Adds an ended run. If that takes the canary past a limit, it is rolled back, and this says why."""
-        said: list[str] = []
+        """Adds an ended run. If that takes the canary past a limit, rolls it back and returns why."""
+        moves: list[str] = []
 
-        def decide(stand: RolloutState) -> tuple[str, Json] | None:
+        def decide(state: RolloutState) -> tuple[str, Json] | None:
             self.releases.note(bundle, "outcome", outcome, began, outcome["run"])
-            if not (canary := stand.canary) or canary.bundle != bundle:
+            canary = state.canary
+            if not canary or canary.bundle != bundle:
                 return None
-            if not (why := breach(self.releases.findings(bundle, "outcome", canary.since, WINDOW), canary.limits)):
+            why = breach(self.releases.findings(bundle, "outcome", canary.since, WINDOW), canary.limits)
+            if not why:
                 return None
-            said.append((decided := _without_canary(stand, canary, f": {why}"))[0])
-            return decided
+            move, changes = _without_canary(state, canary, f": {why}")
+            moves.append(move)
+            return move, changes
 
         self._move("planrail", decide)
-        return said[0] if said else None
+        return moves[0] if moves else None
 
-    def _require_it_ready(self, bundle: Bundle, stand: RolloutState) -> None:
-        name, hint = bundle.name, f"Evaluate it: planrail bundle evaluate {bundle.name}"
-        if stand.live == name:
+    def _require_ready(self, bundle: Bundle, state: RolloutState) -> None:
+        name = bundle.name
+        hint = f"Evaluate it: planrail bundle evaluate {bundle.name}"
+        if state.live == name:
             raise Refused(f'"{name}" is live already.')
-        if stand.canary and stand.canary.bundle != name:
-            raise Refused(f'"{stand.canary.bundle}" is the canary.', "Promote it, or roll it back, first.")
+        if state.canary and state.canary.bundle != name:
+            raise Refused(f'"{state.canary.bundle}" is the canary.', "Promote it, or roll it back, first.")
         found = next(iter(self.releases.findings(name, "evaluation", most=1)), None)
         if found is None:
             raise Refused(f'"{name}" has not been evaluated.', hint)
         if not found["passed"]:
-            raise Refused(f'"{name}" did not pass its evaluation: {found["why"]}.', "Mend it, and make a new bundle.")
-        if found["at"] < stand.rolled_back.get(name, 0):
+            raise Refused(f'"{name}" did not pass its evaluation: {found["why"]}.', "Fix it, and make a new bundle.")
+        if found["at"] < state.rolled_back.get(name, 0):
             raise Refused(f'"{name}" has been rolled back since it was evaluated.', hint)
-        if stand.live and found["baseline"] != stand.live:
-            raise Refused(f'"{name}" has not been evaluated against "{stand.live}", which is live.', hint)
+        if state.live and found["baseline"] != state.live:
+            raise Refused(f'"{name}" has not been evaluated against "{state.live}", which is live.', hint)
         bundle.arguments()
 
 
-def _without_canary(stand: RolloutState, canary: Canary, why: str) -> tuple[str, Json]:
-    changes = {"canary": None, "rolled_back": {**stand.rolled_back, canary.bundle: time.time()}}
+def _without_canary(state: RolloutState, canary: Canary, why: str) -> tuple[str, Json]:
+    changes = {"canary": None, "rolled_back": {**state.rolled_back, canary.bundle: time.time()}}
     return f"the canary {canary.bundle} was rolled back{why}", changes

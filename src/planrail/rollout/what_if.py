@@ -16,14 +16,14 @@ from planrail.planners.decisions import calls_in
 from planrail.plans.facts import Fact
 from planrail.text import brief, call_text, listed, shorten
 
-Verdict = Literal["accepted", "refused", "gave_up", "asked", "error", "out_of_budget", "unchecked"]
-_WITHOUT_A_PLAN: dict[str, Verdict] = {"give_up": "gave_up", "clarify": "asked", "request_human": "asked"}
+DecisionVerdict = Literal["accepted", "refused", "gave_up", "asked", "error", "out_of_budget", "unchecked"]
+_WITHOUT_A_PLAN: dict[str, DecisionVerdict] = {"give_up": "gave_up", "clarify": "asked", "request_human": "asked"}
 _RESTS_ON_FACTS = ("unmet_precondition", "goal_not_reached")
 
 
 @dataclass(frozen=True)
 class EvaluatedDecision:
-    verdict: Verdict
+    verdict: DecisionVerdict
     said: str  # the decision, in a line
     why: str  # it was refused, or failed
     mark: str  # equal for decisions that differ only in ids, order, remarks and prose
@@ -31,7 +31,7 @@ class EvaluatedDecision:
 
 
 def recast(turns: Sequence[e.Turn], planner: str, setup: e.Json) -> list[e.Turn]:
-    """The run as if it had been set up for another planner, and all had gone as it did."""
+    """Rewrites the run as if it had been set up for another planner, and all had gone as it did."""
 
     def changed(event: e.Event) -> e.Event:
         if isinstance(event, e.RunStarted):
@@ -41,39 +41,45 @@ def recast(turns: Sequence[e.Turn], planner: str, setup: e.Json) -> list[e.Turn]
     return [e.Turn(turn.at, [*map(changed, turn.events)]) for turn in turns]
 
 
-def evaluate_decision(turns: Sequence[e.Turn], question: RecordedDecision, decided: e.Decided) -> EvaluatedDecision:
+def evaluate_decision(turns: Sequence[e.Turn], recorded: RecordedDecision, decided: e.Decided) -> EvaluatedDecision:
     decision = decided.decision if isinstance(decided.decision, dict) else {}
-    said, tools = in_a_line(decided.decision), [call["tool"] for call in calls_in(decision)]
+    said = in_a_line(decided.decision)
+    tools = [call["tool"] for call in calls_in(decision)]
     if decided.error or decided.exhausted:
         why = decided.error or f"its {decided.exhausted} is used up"
-        return EvaluatedDecision(
-            "error" if decided.error else "out_of_budget", "no decision", shorten(why, 300), "", []
-        )
-    machine, at = StateMachine(fold(turns[: question.answered_in])), turns[question.answered_in].at
-    machine.context.outstanding.planner_turn = question.number
+        verdict: DecisionVerdict = "error" if decided.error else "out_of_budget"
+        return EvaluatedDecision(verdict, said="no decision", why=shorten(why, 300), mark="", tools=[])
+    machine = StateMachine(fold(turns[: recorded.answered_in]))
+    at = turns[recorded.answered_in].at
+    machine.context.outstanding.planner_turn = recorded.number
     turn, commands = machine.handle([replace(decided, usage=None)], at)
     probes = [c for c in commands if isinstance(c, Prepare) and c.ticket == machine.context.outstanding.fact_ticket]
-    if has_guessed := bool(machine.state.planning.proposal is not None and probes):
+    has_guessed = machine.state.planning.proposal is not None and bool(probes)
+    if has_guessed:  # no probe is called, so take the facts to be as the run believes
         facts = [str(Fact(atom, atom in machine.state.facts.true)) for atom in probes[0].facts]
         turn, _ = machine.handle([e.Prepared(probes[0].ticket, facts=facts)], at)
     first = next((it for it in turn.events if isinstance(it, e.PlanAccepted | e.ProposalRefused)), None)
     if isinstance(first, e.PlanAccepted):
-        return EvaluatedDecision("accepted", said, "", fingerprint(machine.context.graph), tools)
+        return EvaluatedDecision("accepted", said, why="", mark=fingerprint(machine.context.graph), tools=tools)
     if isinstance(first, e.ProposalRefused):
         errors = [found for found in first.diagnostics if found["severity"] == "error"]
         is_sure = not has_guessed or any(found["code"] not in _RESTS_ON_FACTS for found in errors)
-        why, mark = f"[{errors[0]['code']}] {errors[0]['message']}", values.digest(without_remarks(decided.decision))
-        return EvaluatedDecision("refused" if is_sure else "unchecked", said, shorten(why, 300), mark, tools)
+        why = f"[{errors[0]['code']}] {errors[0]['message']}"
+        mark = values.digest(without_remarks(decided.decision))
+        return EvaluatedDecision(
+            "refused" if is_sure else "unchecked", said, why=shorten(why, 300), mark=mark, tools=tools
+        )
     if tools:  # as when it must wait for a call in flight, or repeats a plan that failed
         stopped = machine.state.stopping
         mark = values.digest(without_remarks(decision))
         return EvaluatedDecision(
-            "refused" if stopped else "unchecked", said, stopped.detail if stopped else "", mark, tools
+            "refused" if stopped else "unchecked", said, why=stopped.detail if stopped else "", mark=mark, tools=tools
         )
     output = decision.get("output")
     output = None if isinstance(output, str) and "${" not in output else output
     mark = values.digest([decision.get("decision"), decision.get("status", "completed"), decision.get("to"), output])
-    return EvaluatedDecision(_WITHOUT_A_PLAN.get(str(decision.get("decision")), "accepted"), said, "", mark, tools)
+    verdict = _WITHOUT_A_PLAN.get(str(decision.get("decision")), "accepted")
+    return EvaluatedDecision(verdict, said, why="", mark=mark, tools=tools)
 
 
 def in_a_line(decision: Any) -> str:

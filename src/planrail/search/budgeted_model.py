@@ -17,14 +17,15 @@ class BudgetedModel:
     meter: Meter
 
     async def say(self, *turns: str, schema: dict[str, Any] | None = None) -> str:
-        """`turns` alternate, and begin and end with the user's. A cut-off reply counts as none."""
+        """Returns the reply's text, or "" if it was cut off. `turns` alternate, and begin and end with the user's."""
         messages = [Message("assistant" if n % 2 else "user", text) for n, text in enumerate(turns)]
         reply = await ask(self.model, messages, schema, self.meter, "planning")
         return "" if reply.cut_off else reply.text
 
 
 @contextlib.asynccontextmanager
-async def voice_of(model: str | Model, meter: Meter) -> AsyncIterator[BudgetedModel]:
+async def open_model(model: str | Model, meter: Meter) -> AsyncIterator[BudgetedModel]:
+    """Yields a model that charges `meter`. One that is given by name is created here, and closed afterwards."""
     if not isinstance(model, str):
         yield BudgetedModel(model, meter)
         return
@@ -33,7 +34,7 @@ async def voice_of(model: str | Model, meter: Meter) -> AsyncIterator[BudgetedMo
 
 
 def json_in(text: str, key: str, kind: Any) -> dict[str, Any] | None:
-    """The one object in a reply whose `key` is of this type."""
+    """Returns the one JSON object in a reply whose `key` has this type, if there is one."""
     try:
         found: dict[str, Any] = extract(Reply(text), lambda v: isinstance(v, dict) and isinstance(v.get(key), kind))
     except UnreadableReply:
@@ -42,5 +43,5 @@ def json_in(text: str, key: str, kind: Any) -> dict[str, Any] | None:
 
 
 def fraction(score: Any) -> float:
-    """Of a score out of 10."""
+    """Turns a score out of 10 into a number from 0 to 1."""
     return min(max(score, 0), 10) / 10 if isinstance(score, int | float) else 0

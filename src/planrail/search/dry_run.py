@@ -40,38 +40,42 @@ class DryRun:
 async def predict(
     planned: RunState, specs: Mapping[str, ToolSpec], probed: Collection[str], simulator: Simulator | None
 ) -> DryRun:
-    """`planned` is a run that was only to be planned."""
+    """Predicts the steps of `planned`, a run that was planned and not executed."""
     run = view(planned)
     if run.state != "succeeded":
         return DryRun(False, run.requests[0].message if run.requests else run.detail or "", diagnostics=run.diagnostics)
     graph = Graph(Plan.model_validate(run.plan or {"steps": []}))
-    walk = _Walk(
+    walk = _Predictor(
         specs,
         bind_inputs(graph.plan.inputs, planned.objective.inputs)[0],
         SimulatedState(frozenset(planned.facts.true), (), probed),
         simulator,
     )
     try:
-        return replace(await walk.through(graph, parse_facts(planned.objective.achieve)), diagnostics=run.diagnostics)
+        return replace(
+            await walk.predict_all(graph, parse_facts(planned.objective.achieve)), diagnostics=run.diagnostics
+        )
     except OutOfBudget as error:
         return DryRun(False, f"{error.limit} was used up before every step had been predicted.", run.plan)
 
 
-class _Walk:
+class _Predictor:
     def __init__(
         self,
         specs: Mapping[str, ToolSpec],
         inputs: Mapping[str, Any],
-        scene: SimulatedState,
+        state: SimulatedState,
         simulator: Simulator | None,
     ) -> None:
-        self._specs, self._scene, self._simulator = specs, scene, simulator
+        self._specs = specs
+        self._state = state
+        self._simulator = simulator
         self._known: dict[str, Any] = {"inputs": dict(inputs)}  # and each result that has been predicted
         self._outcomes: dict[str, str] = {}
         self._guessed: set[str] = set()
         self._steps: list[Prediction] = []
 
-    async def through(self, graph: Graph, goals: Collection[Fact]) -> DryRun:
+    async def predict_all(self, graph: Graph, goals: Collection[Fact]) -> DryRun:
         for node in graph.order:
             try:
                 predicted = await self._predict(node)
@@ -85,20 +89,26 @@ class _Walk:
             for node in graph.order
             if self._outcomes[node.id] == "fails" and not node.step.optional
         ]
-        facts, wanted = self._scene.facts, [*goals, *(self._filled(fact) for fact in graph.goals)]
+        facts = self._state.facts
+        wanted = [*goals, *(self._filled(fact) for fact in graph.goals)]
         if not graph.plan.partial:
             unmet = [
-                f for f in wanted if f.is_known and (f.atom in facts) != f.holds and f.atom[0] not in self._scene.probed
+                f for f in wanted if f.is_known and (f.atom in facts) != f.holds and f.atom[0] not in self._state.probed
             ]
             problems += [f"The goal {fact} would not hold." for fact in unmet]
-            if broken := first_unmet(filter(self._can_tell, graph.criteria), self._variables()):
+            if broken := first_unmet(filter(self._can_evaluate, graph.criteria), self._variables()):
                 problems.append(f"The plan's criterion {broken}.")
-        note = "These are only the first steps: the planner chooses the rest from real results." * graph.plan.partial
-        told = sorted(str(Fact(atom)) for atom in facts)
-        return DryRun(not problems, " ".join(problems) or note, graph.plan.to_dict(), self._steps, told)
+        note = ""
+        if graph.plan.partial:
+            note = "These are only the first steps: the planner chooses the rest from real results."
+        predicted_facts = sorted(str(Fact(atom)) for atom in facts)
+        detail = " ".join(problems) or note
+        return DryRun(
+            ok=not problems, detail=detail, plan=graph.plan.to_dict(), steps=self._steps, facts=predicted_facts
+        )
 
     def _with_guesses_marked(self, node: Node, predicted: list[Prediction]) -> list[Prediction]:
-        """What rests on a guess is a guess."""
+        """Marks a step's predictions as guesses if any of them, or any step before it, is one."""
         if self._guessed.isdisjoint(node.follows) and all(each.basis != "guess" for each in predicted):
             return predicted
         self._guessed.add(node.id)
@@ -123,47 +133,53 @@ class _Walk:
         results = {id: result for id, result in self._known.items() if states.get(id) == "succeeded"}
         return {"inputs": self._known["inputs"], "steps": results, "states": states}
 
-    def _can_tell(self, condition: Condition) -> bool:
+    def _can_evaluate(self, condition: Condition) -> bool:
         known = self._variables()
         return all(name in known[root] for root in ("steps", "states") for name in condition.names(root) or ())
 
     async def _predict(self, node: Node) -> list[Prediction]:
-        step, bare = node.step, Prediction(node.id, node.step.tool, {})
+        step = node.step
+        bare = Prediction(node.id, node.step.tool, {})
         if lacking := [id for id in node.needs if self._outcomes[id] in ("fails", "skipped")]:
             return [replace(bare, outcome="skipped", why=f'"{lacking[0]}" would not succeed')]
-        doubt = next((f'only if "{id}" runs' for id in node.needs if self._outcomes[id] == "uncertain"), "")
-        if node.when and not self._can_tell(node.when):
-            doubt = f"only if {node.when.text}"
+        uncertainty = next((f'only if "{id}" runs' for id in node.needs if self._outcomes[id] == "uncertain"), "")
+        if node.when and not self._can_evaluate(node.when):
+            uncertainty = f"only if {node.when.text}"
         elif node.when and not node.when.holds(self._variables()):
             return [replace(bare, outcome="skipped", why=f"`{node.when.text}` would be false")]
         if step.tool is None:
             promised = list(map(self._filled, node.promises))
-            facts = self._scene.facts - {f.atom for f in promised} | {f.atom for f in promised if f.holds}
-            self._scene = replace(self._scene, facts=facts)
+            facts = self._state.facts - {f.atom for f in promised} | {f.atom for f in promised if f.holds}
+            self._state = replace(self._state, facts=facts)
             return [replace(bare, outcome="uncertain", why=f"a planner expands it: {step.goal}")]
         items = build(node.for_each, self._lookup) if step.for_each is not None else [None]
         if type(items) is Unknown:
-            items, doubt = [Unknown("${item}")], f"once for each of {items}"
+            uncertainty = f"once for each of {items}"
+            items = [Unknown("${item}")]
         elif not isinstance(items, list):
             raise MissingValue("for_each would not be a list")
-        calls = [await self._call(node, self._specs[step.tool], item, doubt) for item in items]
+        calls = [await self._call(node, self._specs[step.tool], item, uncertainty) for item in items]
         if all(call.basis != "declared" for call in calls):
             self._known[node.id] = [call.result for call in calls] if step.for_each is not None else calls[0].result
         return calls
 
-    async def _call(self, node: Node, spec: ToolSpec, item: Any, doubt: str) -> Prediction:
+    async def _call(self, node: Node, spec: ToolSpec, item: Any, uncertainty: str) -> Prediction:
         self._known.pop("item", None)
         if is_known(item):
             self._known["item"] = item
         arguments = build_arguments(node.arguments, spec, self._lookup)
-        before, self._scene = self._scene, await self._scene.after(node.id, spec, arguments, self._simulator)
-        call = self._scene.calls[-1]
+        before = self._state
+        self._state = await self._state.after(node.id, spec, arguments, self._simulator)
+        call = self._state.calls[-1]
         if call.outcome == "succeeds" and call.basis != "declared" and not node.step.poll:
             variables = {**self._variables(), "result": call.result, "arguments": spelled(arguments)}
-            if broken := first_unmet(filter(self._can_tell, node.criteria), variables):
-                call, self._scene = replace(call, outcome="fails", why=broken), replace(self._scene, facts=before.facts)
+            if broken := first_unmet(filter(self._can_evaluate, node.criteria), variables):
+                call = replace(call, outcome="fails", why=broken)
+                self._state = replace(self._state, facts=before.facts)
         if self._simulator and call.outcome == "succeeds" and not is_known(arguments):
-            doubt = doubt or "an argument is not known yet, so the simulator was not asked"
-        if doubt:
-            return replace(call, outcome="uncertain", why=f"{doubt}; then it fails: {call.why}" if call.why else doubt)
+            uncertainty = uncertainty or "an argument is not known yet, so the simulator was not asked"
+        if uncertainty:
+            return replace(
+                call, outcome="uncertain", why=f"{uncertainty}; then it fails: {call.why}" if call.why else uncertainty
+            )
         return call

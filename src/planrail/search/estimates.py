@@ -10,7 +10,7 @@ from planrail.search.thoughts_tree import beam, depth_first
 
 
 def most_calls(method: Callable[..., Any], **options: Any) -> int:
-    """The most calls of the problem that `method(problem, **options)` can make. Multiply by what one costs."""
+    """Returns the most calls of the problem that `method(problem, **options)` can make."""
     try:
         given = inspect.signature(method).bind(None, **options)
     except TypeError as error:
@@ -20,7 +20,9 @@ def most_calls(method: Callable[..., Any], **options: Any) -> int:
     if method not in (beam, depth_first, lats):
         return limit  # a graph's size is the problem's to decide
     widest = given.arguments.get("width") or given.arguments.get("rollouts") or limit
-    expansions, level = 0, 1
+    expansions = 0
+    level = 1
     for _ in range(min(depth, limit)):
-        expansions, level = expansions + level, min(level * branch, widest)
+        expansions = expansions + level
+        level = min(level * branch, widest)
     return min(expansions * (1 + branch) + int(given.arguments.get("rollouts", 0)), limit)

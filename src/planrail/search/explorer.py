@@ -17,18 +17,18 @@ _AT_ONCE = 8
 
 
 class Problem(Protocol):
-    """Each method may be async. It may also have `admit(state)`, `key(state)` and `reflect(path)`."""
+    """A search problem. Each method may be async. It may also have `admit(state)`, `key(state)` and `reflect(path)`."""
 
     start: Any
 
     def propose(self, state: Any, n: int, /) -> Any:
-        """Up to n states that follow this one, from one call."""
+        """Returns up to n states that follow this one, from one call."""
 
     def evaluate(self, state: Any, /) -> Any:
-        """How promising it is: the higher the better, and for LATS from 0 to 1."""
+        """Says how promising the state is: the higher the better, and for LATS from 0 to 1."""
 
     def done(self, state: Any, /) -> Any:
-        """Whether it is a solution. This must be cheap: it is not counted."""
+        """Whether the state is a solution. This must be cheap, since it is not counted."""
 
 
 class _Solved(Exception):
@@ -36,7 +36,7 @@ class _Solved(Exception):
         self.node = node
 
 
-async def settled(value: Any) -> Any:
+async def maybe_await(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
@@ -47,11 +47,15 @@ def require_whole(**numbers: int | None) -> None:
 
 
 class Explorer:
+    """The bookkeeping of one search: its nodes, their cached values, and its budget of calls and time."""
+
     def __init__(self, problem: Any, max_calls: int, seconds: float | None) -> None:
         require_whole(max_calls=max_calls)
         if lacking := [name for name in ("start", "propose", "evaluate", "done") if not hasattr(problem, name)]:
             raise InputError(f"The problem has no {lacking[0]}.", "It needs start, propose, evaluate and done.")
-        self.problem, self.calls, self._max_calls = problem, 0, max_calls
+        self.problem = problem
+        self.calls = 0
+        self._max_calls = max_calls
         self._seconds = None if seconds is None else max(seconds, 0)
         self.nodes: list[Node] = []
         self.root = self.add(problem.start)
@@ -72,7 +76,7 @@ class Explorer:
         if self.calls >= self._max_calls:
             raise OutOfBudget("max_calls")
         self.calls += 1
-        return await settled(getattr(self.problem, method)(*arguments))
+        return await maybe_await(getattr(self.problem, method)(*arguments))
 
     async def admitted(self, states: Iterable[Any], n: int) -> list[Any]:
         if isinstance(states, str) or not isinstance(states, Iterable):
@@ -80,11 +84,12 @@ class Explorer:
                 f"The problem gave {brief(states)} in place of states.", "Return a list, which may be empty."
             )
         admit = getattr(self.problem, "admit", lambda _: True)
-        return [state for state in itertools.islice(states, n) if await settled(admit(state))]
+        return [state for state in itertools.islice(states, n) if await maybe_await(admit(state))]
 
     async def expand(self, node: Node, n: int, floor: float | None = None) -> list[Node]:
-        """Its new children, valued, in the order proposed. One that has been reached as early before is left out."""
-        node.kept, node.children = True, []
+        """Returns the node's new children, valued, in the order proposed. States already reached are skipped."""
+        node.kept = True
+        node.children = []
         for state in await self.admitted(await self.call("propose", node.state, n), n):
             child = self.add(state, node)
             if self._depths.get(self.key(child), math.inf) <= child.depth:
@@ -100,7 +105,7 @@ class Explorer:
 
     async def stop_if_done(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
-            if await settled(self.problem.done(node.state)):
+            if await maybe_await(self.problem.done(node.state)):
                 raise _Solved(node)
 
     async def score(self, nodes: Sequence[Node]) -> None:
@@ -122,7 +127,9 @@ class Explorer:
         self._values[self.key(node)] = float(value)
 
     async def finish(self, search: Awaitable[None]) -> Found:
-        limit, clock = None, asyncio.timeout(self._seconds)
+        """Awaits the search within its time limit, and reports the solution or the best node so far."""
+        limit = None
+        clock = asyncio.timeout(self._seconds)
         try:
             async with clock:
                 await search
@@ -140,5 +147,5 @@ class Explorer:
 
 
 def ranked(nodes: Iterable[Node]) -> list[Node]:
-    """The best first, and ties in the order given."""
+    """Sorts nodes by value, the best first, with ties in the order given."""
     return sorted(nodes, key=lambda node: -(node.value or 0))

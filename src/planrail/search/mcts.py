@@ -19,14 +19,16 @@ async def lats(
 ) -> Found:
     """Selects a leaf by UCT, expands it, rolls out along the best children, and backs the last value up."""
     require_whole(branch=branch, depth=depth, rollouts=rollouts)
-    explorer, spent = Explorer(problem, max_calls, seconds), set[Node]()
+    explorer = Explorer(problem, max_calls, seconds)
+    exhausted: set[Node] = set()
 
     def open_children(node: Node) -> list[Node]:
-        return [child for child in node.children or () if child not in spent]
+        return [child for child in node.children or () if child not in exhausted]
 
     def uct(node: Node) -> float:
-        """Its own value counts as a first visit."""
-        visits, mean = node.visits + 1, (node.reward + (node.value or 0)) / (node.visits + 1)
+        """The upper confidence bound. The node's own value counts as a first visit."""
+        visits = node.visits + 1
+        mean = (node.reward + (node.value or 0)) / (node.visits + 1)
         return mean + exploration * math.sqrt(math.log(node.parents[0].visits + 1) / visits)
 
     async def search() -> None:
@@ -37,14 +39,15 @@ async def lats(
                 node = max(open_children(node), key=uct)
             while node.depth < depth and (children := await explorer.expand(node, branch)):
                 node = ranked(children)[0]
-            for above in reversed(node.path):
-                above.visits, above.reward = above.visits + 1, above.reward + (node.value or 0)
-                if not open_children(above):
-                    spent.add(above)
-            if explorer.root in spent:
+            for ancestor in reversed(node.path):
+                ancestor.visits = ancestor.visits + 1
+                ancestor.reward = ancestor.reward + (node.value or 0)
+                if not open_children(ancestor):
+                    exhausted.add(ancestor)
+            if explorer.root in exhausted:
                 return
             if hasattr(problem, "reflect"):
-                await explorer.call("reflect", [above.state for above in node.path])
+                await explorer.call("reflect", [ancestor.state for ancestor in node.path])
         raise OutOfBudget("rollouts")
 
     return await explorer.finish(search())

@@ -8,9 +8,9 @@ from typing import Any, Literal
 from planrail.core.planner_api import Meter, OutOfBudget
 from planrail.errors import InputError
 from planrail.models.base import Model
-from planrail.search.budgeted_model import BudgetedModel, json_in, voice_of
+from planrail.search.budgeted_model import BudgetedModel, json_in, open_model
 from planrail.search.estimates import most_calls
-from planrail.search.explorer import require_whole, settled
+from planrail.search.explorer import maybe_await, require_whole
 from planrail.search.mcts import lats
 from planrail.search.thoughts import ENDING, Thoughts, answer_in
 from planrail.search.thoughts_tree import beam, depth_first
@@ -44,12 +44,13 @@ class Reasoned:
 
 
 async def objections(critics: Sequence[Critic], *subject: Any) -> list[str]:
+    """Runs each critic on `subject`, and returns the constraints that they report as broken."""
     found: list[str] = []
     for critic in critics:
-        said = await settled(critic(*subject))
-        if isinstance(said, bool):
-            raise InputError(f"A critic gave {said}.", "Return the broken constraints as text: none if all is well.")
-        found += [said] if isinstance(said, str) and said else map(str, said or ())
+        verdict = await maybe_await(critic(*subject))
+        if isinstance(verdict, bool):
+            raise InputError(f"A critic gave {verdict}.", "Return the broken constraints as text: none if all is well.")
+        found += [verdict] if isinstance(verdict, str) and verdict else map(str, verdict or ())
     return found
 
 
@@ -79,7 +80,7 @@ async def reason(
     max_tokens: int | None = None,
     **options: Any,
 ) -> Reasoned:
-    """`rounds` counts drafts. `options` go to a tree search."""
+    """Answers a question by the named method. `rounds` counts drafts, and `options` go to a tree search."""
     require_whole(max_tokens=max_tokens)
     return await reason_within(Meter(max_tokens), question, model, method, critics, judge, rounds, options)
 
@@ -97,18 +98,18 @@ async def reason_within(
     check_method(method, critics, judge, options)
     require_whole(rounds=rounds)
     async with contextlib.AsyncExitStack() as stack:
-        writer = await stack.enter_async_context(voice_of(model, meter))
-        judging = await stack.enter_async_context(voice_of(judge, meter)) if judge else writer
+        writer = await stack.enter_async_context(open_model(model, meter))
+        judging = await stack.enter_async_context(open_model(judge, meter)) if judge else writer
         if method in _TREES:
-            found = await _searched(question, writer, judging, critics, _TREES[method], options)
+            found = await _search_thoughts(question, writer, judging, critics, _TREES[method], options)
         else:
             reviewer = judging if method in ("self_refine", "evaluator_optimizer") else None
             drafts = rounds if reviewer or method == "modulo" else 1
-            found = await _revised(question, _OPENINGS[method], writer, reviewer, critics, drafts)
+            found = await _draft_and_revise(question, _OPENINGS[method], writer, reviewer, critics, drafts)
     return replace(found, usage=meter.usage)
 
 
-async def _revised(
+async def _draft_and_revise(
     question: str,
     opening: str,
     writer: BudgetedModel,
@@ -116,21 +117,24 @@ async def _revised(
     critics: Sequence[Critic],
     rounds: int,
 ) -> Reasoned:
-    """Sound critics speak first. A model's review can only add objections."""
-    turns, best = [f"{question}\n\n{opening}{ENDING}"], Reasoned("rejected")
+    """Drafts answers until one has no faults. Critics go first, and a model's review can only add objections."""
+    turns = [f"{question}\n\n{opening}{ENDING}"]
+    best = Reasoned("rejected")
     try:
         for _ in range(rounds):
             reply = await writer.say(*turns)
             answer = answer_in(reply) or reply.strip() or None
             faults = await objections(critics, answer) if answer else ["there is no answer"]
             draft = Reasoned("rejected", answer, faults, reply)
-            best = draft if best.answer is None else best
+            if best.answer is None:
+                best = draft
             if reviewer and not faults:
                 best = draft
                 faults += await _review(reviewer, question, reply)
             if not faults:
                 return replace(draft, status="verified" if critics else "judged" if reviewer else "unchecked")
-            best = draft if answer and len(faults) <= len(best.faults) else best
+            if answer and len(faults) <= len(best.faults):
+                best = draft
             listed = "".join(f"- {fault}\n" for fault in faults[:20])
             turns[1:] = [reply or "(no reply)", f"That answer fails:\n{listed}Correct it. {ENDING}"]
     except OutOfBudget:
@@ -146,7 +150,7 @@ async def _review(reviewer: BudgetedModel, question: str, reply: str) -> list[st
     return list(map(str, verdict["faults"])) if verdict else ["the reviewer gave no verdict"]
 
 
-async def _searched(
+async def _search_thoughts(
     question: str,
     writer: BudgetedModel,
     judge: BudgetedModel,

@@ -4,17 +4,19 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from planrail.errors import InputError
-from planrail.search.explorer import settled
+from planrail.search.explorer import maybe_await
 from planrail.text import brief
 
 T = TypeVar("T")
 
 
 async def say_can(options: Iterable[T], say: Callable[[T], Any], can: Callable[[T], Any]) -> list[tuple[float, T]]:
-    """The options that score above 0, the best first. Both functions give 0 to 1; `say` is spared where `can` is 0."""
+    """Ranks the options that score above 0. Both functions give 0 to 1, and `say` is not called where `can` is 0."""
     scored = []
     for option in options:
-        if (feasibility := _share(await settled(can(option)))) and (usefulness := _share(await settled(say(option)))):
+        feasibility = _share(await maybe_await(can(option)))
+        usefulness = _share(await maybe_await(say(option))) if feasibility else 0
+        if usefulness:
             scored.append((usefulness * feasibility, option))
     return sorted(scored, key=lambda entry: -entry[0])
 

@@ -13,7 +13,7 @@ from planrail.errors import InputError, PlanrailError, Refused, RetryableError, 
 from planrail.plans.facts import Atom
 from planrail.plans.references import is_known, spelled
 from planrail.search.budgeted_model import json_in
-from planrail.search.explorer import settled
+from planrail.search.explorer import maybe_await
 from planrail.text import brief, call_text
 from planrail.tools.catalog import Catalog, Entry
 from planrail.tools.spec import ToolSpec
@@ -21,7 +21,10 @@ from planrail.tools.spec import ToolSpec
 
 @dataclass(frozen=True)
 class Prediction:
-    """With the basis `declared`, the result is not known. A simulator also sees the `real` calls of the run."""
+    """What a call is predicted to do.
+
+    With the basis `declared`, the result is not known. A simulator also sees the `real` calls of the run.
+    """
 
     step: str
     tool: str | None
@@ -47,12 +50,12 @@ Simulator = Callable[[str, dict[str, Any], Sequence[Prediction]], Any]
 
 @dataclass(frozen=True)
 class SimulatedState:
-    """An imagined state of the world, and the calls that led to it."""
+    """A simulated state of the world, and the calls that led to it."""
 
     facts: frozenset[Atom]
     calls: tuple[Prediction, ...] = ()
     probed: Collection[str] = ()  # predicates that only the real world can answer for
-    made: tuple[Prediction, ...] = ()  # really, before any of `calls`
+    made: tuple[Prediction, ...] = ()  # the run's real calls, which come before `calls`
 
     def __str__(self) -> str:
         return call_text(self.calls[-1].tool or "", self.calls[-1].arguments) if self.calls else "start"
@@ -78,7 +81,7 @@ class SimulatedState:
 
     async def _simulated(self, call: Prediction, spec: ToolSpec, simulator: Simulator) -> Prediction:
         try:
-            said = await settled(simulator(spec.name, values.copy(call.arguments), (*self.made, *self.calls)))
+            answer = await maybe_await(simulator(spec.name, values.copy(call.arguments), (*self.made, *self.calls)))
         except (ToolFailed, RetryableError) as error:
             return replace(call, outcome="fails", basis="simulated", why=describe(error))
         except (PlanrailError, OutOfBudget):
@@ -86,18 +89,20 @@ class SimulatedState:
         except Exception as error:
             hint = "Raise ToolFailed to predict a failure, or return NotImplemented to go by declared effects."
             raise InputError(f"For {spec.name}, the simulator raised {describe(error)}", hint) from None
-        if said is NotImplemented:
+        if answer is NotImplemented:
             return call
-        call = replace(call, basis="guess" if isinstance(said, Guess) else "simulated")
-        if isinstance(said, Guess) and said.error:
-            return replace(call, outcome="fails", why=said.error)
-        result = values.to_json(said.result if isinstance(said, Guess) else said, f"The prediction for {spec.name}")
+        call = replace(call, basis="guess" if isinstance(answer, Guess) else "simulated")
+        if isinstance(answer, Guess) and answer.error:
+            return replace(call, outcome="fails", why=answer.error)
+        result = values.to_json(
+            answer.result if isinstance(answer, Guess) else answer, f"The prediction for {spec.name}"
+        )
         broken = first_unmet(spec.criteria, {"result": result, "arguments": call.arguments})
         return replace(call, result=result, outcome="fails" if broken else "succeeds", why=broken or "")
 
 
 def guessing(ask: Callable[[str], Any], specs: Iterable[ToolSpec]) -> Simulator:
-    """`ask` gives a model's reply to a prompt."""
+    """Makes a simulator that has a model guess each result. `ask` returns the model's reply to a prompt."""
     by_name = {spec.name: spec for spec in specs}
 
     async def guess(tool: str, arguments: dict[str, Any], before: Sequence[Prediction]) -> Any:
@@ -107,9 +112,11 @@ def guessing(ask: Callable[[str], Any], specs: Iterable[ToolSpec]) -> Simulator:
             f'Predict {call_text(tool, arguments, 300)}. Reply with JSON: {{"works": true, "result": …}}, or '
             '{"works": false, "why": "…"}'
         )
-        if not (said := json_in(await ask(prompt), "works", bool)):
+        if not (answer := json_in(await ask(prompt), "works", bool)):
             return NotImplemented
-        return Guess(said.get("result")) if said["works"] else Guess(error=str(said.get("why") or "it would fail"))
+        return (
+            Guess(answer.get("result")) if answer["works"] else Guess(error=str(answer.get("why") or "it would fail"))
+        )
 
     return guess
 
@@ -120,7 +127,8 @@ def live(tools: Catalog | Iterable[Entry], *, reset: Callable[[], Any] | None = 
     It refuses one with side effects, unless `reset` puts the world back to its start. The world is then reset before
     and after each call, and the path that leads to the call is played again.
     """
-    catalog, turn = Catalog(tools), asyncio.Lock()
+    catalog = Catalog(tools)
+    lock = asyncio.Lock()
     for spec in catalog.specs.values():
         if spec.untrusted or spec.sensitive or spec.outbound or catalog[spec.name]._handler.context_name:
             hint = "Leave it out: labels, and a StepContext, exist only in a run."
@@ -129,7 +137,7 @@ def live(tools: Catalog | Iterable[Entry], *, reset: Callable[[], Any] | None = 
     async def call(name: str, arguments: dict[str, Any]) -> Any:
         tool = catalog[name]
         try:
-            return tool._dump(await settled(tool(**tool._arguments(arguments))))
+            return tool._dump(await maybe_await(tool(**tool._arguments(arguments))))
         except Exception as error:
             raise ToolFailed(describe(error)) from None
 
@@ -141,13 +149,13 @@ def live(tools: Catalog | Iterable[Entry], *, reset: Callable[[], Any] | None = 
                 hint = "Leave it out, to go by its declared effects, or pass reset= for a world that can be put back."
                 raise Refused(f"A search may not try {name}, which has side effects.", hint)
             return await call(name, arguments)
-        async with turn:
-            await settled(reset())
+        async with lock:
+            await maybe_await(reset())
             try:
                 for earlier in (c for c in before if c.tool in catalog and c.outcome == "succeeds"):
                     await call(earlier.tool or "", earlier.arguments)
                 return await call(name, arguments)
             finally:
-                await settled(reset())
+                await maybe_await(reset())
 
     return simulate

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from planrail.search.budgeted_model import BudgetedModel, fraction, json_in
-from planrail.search.explorer import settled
+from planrail.search.explorer import maybe_await
 
 ENDING = 'End with a line "Answer: …".'
 _ANSWER = re.compile(r"^[\s*#>]*(?:final )?answer\W{0,3}[:：][\s*]*", re.IGNORECASE | re.MULTILINE)
@@ -20,7 +20,9 @@ _SCORE = {"type": "object", "properties": {"score": {"type": "integer"}}, "requi
 
 def answer_in(text: str) -> str | None:
     *before, last = _ANSWER.split(text)
-    return last.strip() or None if before else None
+    if not before:
+        return None
+    return last.strip() or None
 
 
 class Thoughts:
@@ -31,7 +33,10 @@ class Thoughts:
     def __init__(
         self, question: str, writer: BudgetedModel, judge: BudgetedModel, check: Callable[[str], Any] | None
     ) -> None:
-        self._question, self._writer, self._judge, self._check = question, writer, judge, check
+        self._question = question
+        self._writer = writer
+        self._judge = judge
+        self._check = check
         self._values: dict[str, float] = {}
         self._lessons: list[str] = []
 
@@ -63,7 +68,9 @@ class Thoughts:
     async def done(self, state: str) -> bool:
         if (answer := answer_in(state)) is None:
             return False
-        return bool(await settled(self._check(answer))) if self._check else self._values.get(state, 0) >= _GOOD_ENOUGH
+        return (
+            bool(await maybe_await(self._check(answer))) if self._check else self._values.get(state, 0) >= _GOOD_ENOUGH
+        )
 
     async def reflect(self, path: Sequence[str]) -> None:
         task = "This attempt failed. Say in one sentence what to do differently."

@@ -19,7 +19,8 @@ async def beam(
     explorer = Explorer(problem, max_calls, seconds)
 
     async def search() -> None:
-        await explorer.stop_if_done(level := [explorer.root])
+        level = [explorer.root]
+        await explorer.stop_if_done(level)
         while level and level[0].depth < depth:
             level = ranked([child for node in level for child in await explorer.expand(node, branch, floor)])[:width]
             for node in level:
@@ -42,9 +43,11 @@ async def depth_first(
     explorer = Explorer(problem, max_calls, seconds)
 
     async def search() -> None:
-        await explorer.stop_if_done(stack := [explorer.root])
+        stack = [explorer.root]
+        await explorer.stop_if_done(stack)
         while stack:
-            if (node := stack.pop()).depth < depth:
+            node = stack.pop()
+            if node.depth < depth:
                 stack += reversed(ranked(await explorer.expand(node, branch, floor)))
 
     return await explorer.finish(search())

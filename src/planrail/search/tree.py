@@ -10,14 +10,14 @@ MOST_DRAWN = 500
 
 @dataclass(eq=False)
 class Node:
-    """It has several parents only where thoughts were merged. `kept`: the search chose to go on from it."""
+    """A state in the search tree. It has several parents only where thoughts were merged."""
 
     id: int
     state: Any
     parents: tuple["Node", ...] = field(default=(), repr=False)
     depth: int = 0
     value: float | None = None
-    kept: bool = False
+    kept: bool = False  # the search chose to go on from it
     visits: int = 0
     reward: float = 0  # summed over its visits
     children: list["Node"] | None = field(default=None, repr=False)  # None until it is expanded
@@ -32,7 +32,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Found:
-    """Unless it is `solved`, `best` is only the highest valued state so far."""
+    """A search's result. Unless its status is `solved`, `best` is only the highest valued state so far."""
 
     status: Literal["solved", "exhausted", "out_of_budget"]
     best: Node
@@ -48,7 +48,7 @@ class Found:
         return drawn(self._rows(), format)
 
     def _rows(self) -> list[dict[str, Any]]:
-        """As plain data: the best path, and the first of the other nodes."""
+        """Returns the best path, and the first of the other nodes, as plain data."""
         chosen = set(self.best.path)
         return [
             {
@@ -68,7 +68,7 @@ def drawn(rows: list[dict[str, Any]], format: str) -> str:
 
 
 def last_tree(decisions: list[Any]) -> Any:
-    """A planner keeps its tree in its notes, which other planners may have wrapped in their own."""
+    """Finds the latest search tree in the decisions' notes, which other planners may have wrapped in their own."""
     found = decisions[::-1]
     while found:
         if isinstance(part := found.pop(0), dict):
@@ -86,18 +86,21 @@ def _text(rows: list[dict[str, Any]]) -> str:
     below: dict[int | None, list[dict[str, Any]]] = {}
     for row in rows:
         below.setdefault(row["parents"][0] if row["parents"] else None, []).append(row)
-    lines, stack = [], [(row, "", "") for row in below[None]]
+    lines = []
+    stack = [(row, "", "") for row in below[None]]
     while stack:
         row, own, inherited = stack.pop()
-        merged = f" (merges {len(row['parents'])})" * (len(row["parents"]) > 1)
-        lines.append(f"{own}{'* ' * row['chosen']}{_caption(row)}{merged}")
+        merged = f" (merges {len(row['parents'])})" if len(row["parents"]) > 1 else ""
+        star = "* " if row["chosen"] else ""
+        lines.append(f"{own}{star}{_caption(row)}{merged}")
         for number, child in enumerate(reversed(below.get(row["id"], []))):
             stack.append((child, inherited + ("├─ " if number else "└─ "), inherited + ("│  " if number else "   ")))
     return "\n".join(lines)
 
 
 def _mermaid(rows: list[dict[str, Any]]) -> str:
-    lines, shown = ["flowchart TD"], {row["id"] for row in rows}
+    lines = ["flowchart TD"]
+    shown = {row["id"] for row in rows}
     for row in rows:
         label = "".join(c if c.isalnum() or c in " .,()=+-/" else f"#{ord(c)};" for c in _caption(row))
         lines.append(f'  n{row["id"]}["{label}"]')

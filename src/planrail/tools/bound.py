@@ -8,11 +8,11 @@ from planrail import values
 from planrail.errors import InputError
 from planrail.plans.facts import fill_placeholders, parse_fact, placeholders
 
-_HOLE = re.compile(r"\{[^{}]*\}")
+_PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 
 
 def with_bound_values(options: dict[str, Any], bound: Mapping[str, Any]) -> dict[str, Any]:
-    """The options with each bound value written into the facts, resources and key that name it."""
+    """Writes each bound value into the facts, resources and `once` key that name it."""
 
     def fill(text: str) -> str:
         return _fill(text, bound)
@@ -31,20 +31,20 @@ def with_bound_values(options: dict[str, Any], bound: Mapping[str, Any]) -> dict
 
 
 def _fill(pattern: str, bound: Mapping[str, Any]) -> str:
-    def replacement(hole: re.Match[str]) -> str:
-        (name,) = placeholders(hole[0])
+    def replacement(placeholder: re.Match[str]) -> str:
+        (name,) = placeholders(placeholder[0])
         if name not in bound:
-            return hole[0]
-        text: str = fill_placeholders(hole[0], {name: _as_json(name, bound)})
+            return placeholder[0]
+        text: str = fill_placeholders(placeholder[0], {name: _as_json(name, bound)})
         if "{" in text or "}" in text:
             raise InputError(f'"{pattern}" names {name}, whose bound value holds a brace.', "Write the value out.")
         return text
 
-    return _HOLE.sub(replacement, pattern)
+    return _PLACEHOLDER.sub(replacement, pattern)
 
 
 def read_by(conditions: Iterable[str], bound: Mapping[str, Any]) -> dict[str, Any]:
-    """The bound values that these CEL conditions read as arguments."""
+    """Returns the bound values that these CEL conditions read as arguments."""
     names = {name for text in conditions for name in re.findall(r"""arguments\s*(?:\.|\[\s*["'])\s*(\w+)""", text)}
     return {name: _as_json(name, bound) for name in bound if name in names}
 

@@ -48,7 +48,7 @@ class Catalog:
         return sorted(tool.name for tool in self if tool._resolves)
 
     def _bound_for(self, rules: Sequence[tuple[str, str | None]]) -> dict[str, dict[str, Any]]:
-        """By tool, the bound values that its criteria or these rules read. Each rule is a pattern and a condition."""
+        """Maps each tool to the bound values that its criteria or these rules, each a pattern and `when`, read."""
         found = {}
         for tool in (tool for tool in self if tool._bound_values):
             conditions = [when for pattern, when in rules if when and fnmatchcase(tool.name, pattern)]

@@ -19,7 +19,7 @@ from planrail.tools.spec import Risk, ToolSpec
 
 
 def imported(value: Any) -> Any:
-    """Configuration names a hook or an exception type as "module:name"."""
+    """Imports a hook or an exception type that configuration names as "module:name"."""
     if not isinstance(value, str):
         return value
     module, _, name = value.rpartition(":")
@@ -30,14 +30,14 @@ def imported(value: Any) -> Any:
 
 
 def _error_types(value: Any) -> Any:
-    """`true` stands for the errors that an MCP server reports."""
+    """Reads `clean_errors`, where `true` stands for the errors that an MCP server reports."""
     if isinstance(value, bool):
         return [ReportedFailure] if value else []
     return [value] if isinstance(value, str | type) else value
 
 
 Hook = Annotated[Callable[..., Any], BeforeValidator(imported)]
-Estimate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 ErrorTypes = Annotated[
     tuple[Annotated[type[BaseException], BeforeValidator(imported)], ...],
     BeforeValidator(_error_types),
@@ -45,7 +45,7 @@ ErrorTypes = Annotated[
 
 
 class Options(Shape):
-    """Each is None where it was not set, so that configuration can be laid over a tool's own options."""
+    """A tool's options. Each is None where it was not set, so that configuration can be laid over a tool's own."""
 
     name: str | None = None
     description: str | None = None
@@ -64,8 +64,8 @@ class Options(Shape):
     retries: int | None = Field(default=None, ge=0)
     timeout: Seconds | None = None
     clean_errors: ErrorTypes | None = None
-    cost: Estimate | None = None
-    duration: Estimate | None = None
+    cost: NonNegative | None = None
+    duration: NonNegative | None = None
     permissions: Names | None = None
     untrusted: bool | None = None
     sensitive: bool | None = None
@@ -121,7 +121,7 @@ def require_queue_name(name: str) -> None:
 
 
 def require_parameters(pattern: str, spec: ToolSpec) -> None:
-    for hole in placeholders(pattern):
-        if spec.takes.child(hole) is None:
-            hint = suggest(hole, spec.takes.fields, "Name one of the tool's parameters.")
-            raise InputError(f'"{pattern}" names {{{hole}}}, which is not a parameter.', hint)
+    for placeholder in placeholders(pattern):
+        if spec.takes.child(placeholder) is None:
+            hint = suggest(placeholder, spec.takes.fields, "Name one of the tool's parameters.")
+            raise InputError(f'"{pattern}" names {{{placeholder}}}, which is not a parameter.', hint)

@@ -12,7 +12,7 @@ def scheme_of(resource: str) -> str:
 
 
 def normalise(resource: str, folder: str) -> str:
-    """One spelling for each path, so that `file:./a` and `file:a` are the same resource."""
+    """Gives a path one spelling, so that `file:./a` and `file:a` are the same resource."""
     scheme, _, name = resource.partition(":")
     if scheme not in PATH_SCHEMES:
         return resource
@@ -21,7 +21,7 @@ def normalise(resource: str, folder: str) -> str:
 
 
 def lineage(resource: str) -> Iterator[str]:
-    """The resource, then each folder that holds it. A repository counts as its folder."""
+    """Yields the resource, then each folder that holds it. A repository counts as its folder."""
     scheme, _, path = resource.partition(":")
     if scheme not in PATH_SCHEMES:
         yield resource
@@ -35,9 +35,11 @@ def lineage(resource: str) -> Iterator[str]:
 
 
 def first_overlap(these: Iterable[str], those: Iterable[str]) -> str | None:
-    """The first of these that is one of those, holds one, or is inside one."""
+    """Returns the first of `these` that is one of `those`, holds one, or is inside one."""
     places = tuple(map(_as_folder, those))
-    for one in these if places else ():
+    if not places:
+        return None
+    for one in these:
         place = _as_folder(one)
         if place.startswith(places) or any(other.startswith(place) for other in places):
             return one
@@ -46,7 +48,7 @@ def first_overlap(these: Iterable[str], those: Iterable[str]) -> str | None:
 
 @lru_cache(maxsize=2**14)
 def _as_folder(resource: str) -> str:
-    """Spelt so that one resource holds another exactly when it is a prefix of it."""
+    """Spells a resource so that it holds another exactly when it is a prefix of that one."""
     is_path = scheme_of(resource) in PATH_SCHEMES
     return next(lineage(resource)).rstrip(os.sep) + os.sep if is_path else f"{len(resource)} {resource}"
 
@@ -72,7 +74,7 @@ class PathIndex:
 
 
 def display(resource: str, folder: str) -> str:
-    """The resource with a path under `folder` made relative."""
+    """Returns the resource, with a path under `folder` made relative."""
     scheme, _, name = resource.partition(":")
     if scheme in PATH_SCHEMES and (name + os.sep).startswith(folder + os.sep):
         return f"{scheme}:{name[len(folder) + 1 :] or '.'}"

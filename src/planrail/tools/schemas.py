@@ -11,7 +11,7 @@ from planrail.text import brief, listed
 
 _EVERY_TYPE = frozenset(values.type_names.values())
 _MOST_BRANCHES = 200
-_MOST_REMEMBERED = 200
+_MAX_CACHED = 200
 RESERVED = {"readOnly": True, "description": "Set by the tool. Leave it out."}
 
 
@@ -102,7 +102,7 @@ class Schema:
             return self._children[key]
         found = [child for branch in self.branches if (child := _child(branch, key)) is not False]
         made = Schema(found[0] if len(found) == 1 else {"anyOf": found}, self.root) if found else None
-        if len(self._children) < _MOST_REMEMBERED:
+        if len(self._children) < _MAX_CACHED:
             self._children[key] = made
         return made
 
@@ -115,7 +115,7 @@ class Schema:
         return key not in self.fields and any(_reserves(branch, key) for branch in self.branches)
 
     def item(self, index: int) -> "Schema | None":
-        """As `child`, for each item of a list of any length: those after the leading ones share a schema."""
+        """Like `child`, for any item of a long list: those after the leading ones share one cached schema."""
         return self.child(min(index, self._leading_items))
 
     @cached_property
@@ -124,9 +124,9 @@ class Schema:
         return max((len(items) for items in lists if isinstance(items, list)), default=0)
 
     def admits_but_for(self, value: dict[str, Any], names: tuple[str, ...]) -> bool:
-        """A quick yes where the object is valid whatever these of its fields hold. No proves nothing."""
+        """Whether the object is valid whatever the fields in `names` hold. A fast path: False proves nothing."""
         if names not in self._relaxed:
-            if len(self._relaxed) >= _MOST_REMEMBERED or '"#' in values.dumps(self.node).replace('"#/$defs/', ""):
+            if len(self._relaxed) >= _MAX_CACHED or '"#' in values.dumps(self.node).replace('"#/$defs/', ""):
                 return False  # a reference into the part that would be changed
             listed = self.node.get("properties", {})
             properties = {name: name in names or schema for name, schema in listed.items()}
@@ -139,18 +139,23 @@ class Schema:
         return " or ".join(sorted(self.types - {"integer"} if "number" in self.types else self.types)) or "nothing"
 
     def misfit(self, wanted: "Schema", depth: int = 4) -> str | None:
-        """Why no value of this schema could satisfy `wanted`, or None if one could."""
+        """Says why no value of this schema could satisfy `wanted`, or returns None if one could."""
         offered = self.types - {"null"} or self.types
         shared = offered & wanted.types
         if not shared:
             return f"is {self.describe()}, not {wanted.describe()}"
-        mine, theirs = self.choices, wanted.choices
+        mine = self.choices
+        theirs = wanted.choices
         if mine and theirs and not any(value in theirs for value in mine):
             return f"is one of {brief(mine)}, not one of {brief(theirs)}"
         if depth and shared == {"array"} and (item := self.child(0)) and (wanted_item := wanted.child(0)):
-            return (why := item.misfit(wanted_item, depth - 1)) and f"has items of which each {why}"
-        for name in wanted.required if depth and shared == {"object"} else ():
-            own_field, wanted_field = self.child(name), wanted.child(name)
+            why = item.misfit(wanted_item, depth - 1)
+            return f"has items of which each {why}" if why else None
+        if not depth or shared != {"object"}:
+            return None
+        for name in wanted.required:
+            own_field = self.child(name)
+            wanted_field = wanted.child(name)
             if own_field is None:
                 return f'has no field "{name}"'
             if wanted_field and (why := own_field.misfit(wanted_field, depth - 1)):
@@ -158,7 +163,7 @@ class Schema:
         return None
 
     def decode(self, value: Any, *, scalars: bool) -> Any:
-        """Text read as JSON, but only where this schema excludes text and allows what the text spells."""
+        """Reads text as JSON, but only where this schema excludes text and allows what the text spells."""
         if type(value) is not str or "string" in self.types:
             return value
         try:
@@ -185,7 +190,7 @@ class Schema:
             raise InputError(f"Not a usable JSON Schema: {str(error).splitlines()[0]}.") from None
 
     def complaint(self, value: Any) -> str | None:
-        """The first way in which the value breaks the schema."""
+        """Returns the first way in which the value breaks the schema, or None."""
         if self.node == {} or self.validator.is_valid(value):
             return None
         error = next(self.validator.iter_errors(value))
@@ -194,11 +199,11 @@ class Schema:
 
 
 def explain(error: Any) -> str:
-    """A validator's error in one short line."""
+    """Puts a validator's error in one short line."""
     if error.kind.name in ("anyOf", "oneOf") and (context := getattr(error.kind, "context", None)):
         reasons = [explain(branch[0]) for branch in context if branch]
-        telling = [reason for reason in reasons if not reason.endswith('"null"')]
-        return "; ".join(dict.fromkeys((telling or reasons)[:3]))
+        informative = [reason for reason in reasons if not reason.endswith('"null"')]
+        return "; ".join(dict.fromkeys((informative or reasons)[:3]))
     if error.kind.name == "enum":
         return f"{brief(error.instance, 60)} is not one of {listed(brief(choice, 40) for choice in error.kind.options)}"
     message: str = error.message
@@ -240,7 +245,9 @@ def _child(branch: dict[str, Any], key: str | int) -> Any:
     if isinstance(key, int):
         items = branch.get("items", {})
         leading = items if isinstance(items, list) else branch.get("prefixItems", [])
-        return leading[key] if 0 <= key < len(leading) else {} if leading else items
+        if 0 <= key < len(leading):
+            return leading[key]
+        return {} if leading else items
     if key in branch.get("properties", ()):
         return branch["properties"][key]
     is_open = any(rule != RESERVED for rule in branch.get("patternProperties", {}).values())

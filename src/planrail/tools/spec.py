@@ -68,7 +68,7 @@ class ToolSpec:
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
-        """Defaults are passed like any argument, so that policy and approvers see what the tool will get."""
+        """The schema's defaults. They are passed like any argument, so policy and approvers see what the tool gets."""
         return {
             name: schema.node["default"]
             for name, schema in self.takes.fields.items()
@@ -103,7 +103,7 @@ class ToolSpec:
         return [name for name, schema in self.takes.fields.items() if schema.text_format.endswith("path")]
 
     def _declared_paths(self, arguments: Mapping[str, Any]) -> list[str]:
-        """Those of its `file:` and `git:` resources, as they are written."""
+        """Lists the paths of a call's `file:` and `git:` resources, as they are written."""
         patterns = [pattern for pattern in (*self.reads, *self.writes) if scheme_of(pattern) in PATH_SCHEMES]
         return [name.partition(":")[2] for pattern in patterns for name in _resource_names(pattern, arguments)]
 
@@ -113,7 +113,7 @@ class ToolSpec:
         return any(isinstance(path, str) and not os.path.isabs(path) for path in paths)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain JSON, with defaults left out."""
+        """Returns the specification as plain JSON, with defaults left out."""
         return {
             option.name: list(value) if isinstance(value, tuple) else values.copy(value)
             for option in fields(self)
@@ -127,11 +127,13 @@ class ToolSpec:
 
 
 def _resource_names(pattern: str, arguments: Mapping[str, Any]) -> list[Any]:
-    """A path that names a list stands for each of its items."""
+    """Fills in a resource pattern. A path whose argument is a list gives a name for each item."""
     name = fill_placeholders(pattern, arguments)
     if type(name) is str and ("[" not in name or scheme_of(pattern) not in PATH_SCHEMES):
         return [name]
-    for hole in placeholders(pattern) if scheme_of(pattern) in PATH_SCHEMES else ():
-        if type(items := arguments.get(hole)) is list:
-            return [name for item in items for name in _resource_names(pattern, {**arguments, hole: item})]
+    if scheme_of(pattern) not in PATH_SCHEMES:
+        return [name]
+    for placeholder in placeholders(pattern):
+        if type(items := arguments.get(placeholder)) is list:
+            return [name for item in items for name in _resource_names(pattern, {**arguments, placeholder: item})]
     return [name]

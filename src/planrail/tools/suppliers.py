@@ -9,7 +9,7 @@ from planrail.tools.spec import ToolSpec
 
 
 @dataclass(frozen=True)
-class Source:
+class Supplier:
     spec: ToolSpec
     field: str | None  # None: the whole result
 
@@ -17,18 +17,21 @@ class Source:
         return f"${{{Path(step, (self.field,) if self.field else ())}}}"
 
 
-def sources_of(consumer: ToolSpec, name: str, specs: Iterable[ToolSpec]) -> list[Source]:
+def sources_of(consumer: ToolSpec, name: str, specs: Iterable[ToolSpec]) -> list[Supplier]:
+    """Finds the read-only tools whose result can fill the parameter `name` of `consumer`."""
     wanted = consumer.takes.fields.get(name)
+    if wanted is None:
+        return []
     found = []
-    for spec in specs if wanted else ():
-        if wanted is None or spec.has_side_effects or spec.name == consumer.name:
+    for spec in specs:
+        if spec.has_side_effects or spec.name == consumer.name:
             continue
         if _is_same_named_type(spec.gives, wanted):
             if not any(_is_same_named_type(other, wanted) for other in _required(spec)):
-                found.append(Source(spec, None))
+                found.append(Supplier(spec, None))
         # A tool that needs the value in order to return it is no source for it.
         elif (field := spec.gives.fields.get(name)) and name not in spec.takes.required and _has_type(field, wanted):
-            found.append(Source(spec, name))
+            found.append(Supplier(spec, name))
     return found
 
 
@@ -38,7 +41,8 @@ def _required(spec: ToolSpec) -> list[Schema]:
 
 def _is_same_named_type(given: Schema, wanted: Schema) -> bool:
     if given.types - {"null"} == {"array"} and not given.get("title"):
-        items, wanted_items = given.child(0), wanted.child(0)
+        items = given.child(0)
+        wanted_items = wanted.child(0)
         return bool(items and wanted_items and items.get("title") and items.get("title") == wanted_items.get("title"))
     return bool(given.get("title")) and given.get("title") == wanted.get("title") and given.misfit(wanted) is None
 

@@ -54,25 +54,28 @@ class Handler:
 
     def __init__(self, function: Callable[..., Any], timeout: float | None) -> None:
         """`timeout` limits the reading of iterators in its result. It is None where the result is not used."""
-        self.function, self._timeout = function, timeout
+        self.function = function
+        self._timeout = timeout
         self.context_name = context_parameter(function)
         self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
     def bind(self, arguments: dict[str, Any], context: StepContext | None, *leading: Any) -> Callable[[], Any]:
         if self.context_name:
             arguments = {**arguments, self.context_name: context}
-        call, timeout = functools.partial(self.function, *leading, **arguments), self._timeout
+        call = functools.partial(self.function, *leading, **arguments)
+        timeout = self._timeout
         if self.is_async or timeout is None:
             return call
         return lambda: drained(call(), timeout)  # in the call's thread, since an iterator may block
 
 
-class Hook(Handler):
+class HookHandler(Handler):
     """A reconciler or a compensator. It gets the tool's arguments, less those that it binds itself."""
 
     def __init__(self, function: Callable[..., Any], timeout: float | None, signature: Signature | None) -> None:
         super().__init__(function, timeout)
-        self.signature, self._bound = open_signature(function), bound_by(function).names
+        self.signature = open_signature(function)
+        self._bound = bound_by(function).names
         takes = self.signature.parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values())
         keywords = signature.bound.keywords if signature else {}
@@ -96,11 +99,13 @@ class Tool(Generic[P, R]):
         self, function: Callable[P, R], parameters: dict[str, Any], options: Options, signature: Signature | None = None
     ) -> None:
         functools.update_wrapper(self, function, updated=())
-        bound, offered = bound_by(function), parameters.get("properties", ())
+        bound = bound_by(function)
+        offered = parameters.get("properties", ())
         self._bound_names = bound.names
         self._bound_values = {name: value for name, value in bound.keywords.items() if name not in offered}
         self.spec = build_spec(parameters, options, self._bound_values)
-        self._options, self._signature = options, signature
+        self._options = options
+        self._signature = signature
         self._handler = Handler(function, self.spec.timeout)
         self._reconcile = self._hook("reconcile", options.reconcile)
         self._compensate = self._hook("compensate", options.compensate, None)
@@ -139,11 +144,11 @@ class Tool(Generic[P, R]):
         return Tool(self._handler.function, self.spec.parameters, given, self._signature)
 
     def _hook(self, option: str, function: Callable[..., Any] | None, *leading: Any) -> Handler | None:
-        """A hook that does not fit is refused now, not on the day that it is needed."""
+        """Wraps a hook. One that does not fit the tool's parameters is refused now, not on the day it is needed."""
         if function is None:
             return None
         function = function._handler.function if isinstance(function, Tool) else function
-        hook = Hook(function, None if leading else self.spec.timeout, self._signature)
+        hook = HookHandler(function, None if leading else self.spec.timeout, self._signature)
         by_name = self._signature.by_name if self._signature else {}
         names = [by_name[name].python_name if name in by_name else name for name in self.spec.takes.fields]
         context = {hook.context_name: None} if hook.context_name else {}
@@ -160,11 +165,11 @@ class Tool(Generic[P, R]):
         return self._signature is not None and self._signature.resolves
 
     def _resolve(self, arguments: dict[str, Any], holds_secret: Callable[[Any], bool]) -> dict[str, Any]:
-        """The complete arguments as plain JSON, validated once. Raises ToolFailed."""
+        """Validates the arguments once, and returns them complete, as plain JSON. Raises ToolFailed."""
         return self._signature.resolve(arguments, holds_secret) if self._signature else values.copy(arguments)
 
     def _arguments(self, arguments: dict[str, Any], resolved: bool = False) -> dict[str, Any]:
-        """Fresh objects for the tool or a hook. Resolved arguments come out exactly as they were recorded."""
+        """Builds fresh objects for the tool or a hook. Resolved arguments come out exactly as they were recorded."""
         if self._signature:
             return self._signature.to_python(arguments, resolved)
         for name, value in arguments.items():
@@ -185,7 +190,8 @@ class _Method:
     """`@tool` on a method: each object has a tool of its own, with any hooks that are methods bound to it too."""
 
     def __init__(self, function: Any, options: Mapping[str, Any]) -> None:
-        self._function, self._options = function, options
+        self._function = function
+        self._options = options
         self._attribute = name_of(function)
         self.__name__ = f"{getattr(function, '__qualname__', self._attribute)}, without an object,"
 

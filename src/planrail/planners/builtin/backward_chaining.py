@@ -7,13 +7,13 @@ from typing import Any
 from planrail import values
 from planrail.core.planner_api import PlannerContext
 from planrail.planners import decisions
-from planrail.planners.llm.argument_repair import question_for
+from planrail.planners.llm.questions import question_for
 from planrail.plans.facts import Atom, Fact, match_placeholders, parse_fact
 from planrail.plans.references import Path, escape, parse, references
 from planrail.text import listed, nearest
 from planrail.tools.resources import first_overlap
 from planrail.tools.spec import RISKS, ToolSpec
-from planrail.tools.suppliers import Source, sources_of
+from planrail.tools.suppliers import Supplier, sources_of
 
 MAX_TRIES = 5_000
 MAX_NESTING = 60
@@ -41,8 +41,11 @@ class _Step:
     depends_on: list[str] = field(default_factory=list)
 
 
-class Chain:
-    """Builds steps in an order that works, then keeps only the orderings that matter."""
+class BackwardChain:
+    """Builds steps in an order that works, then keeps only the orderings that matter.
+
+    The `trail` that methods pass on holds the facts and tools being worked on, to detect circular needs.
+    """
 
     def __init__(self, context: PlannerContext, avoid: Collection[str] = ()) -> None:
         self.context = context
@@ -53,13 +56,12 @@ class Chain:
         self.facts: set[Atom] = {parse_fact(text).atom for text in context.facts}
         self._tries = 0
         self._spellings: dict[str, Any] = {}  # for a term that came from a reference, that reference
-        # Finished steps are taken up again under their own ids, and so are not run again.
+        # Finished steps are reused under their own ids, and so are not run again.
         planned = context.plan.steps if context.plan else []
         self._finished = [step for step in planned if context.steps[step.id].state == "succeeded" and step.tool]
         self._taken = decisions.taken_ids(context)
-        self.wanted: dict[
-            str, ToolSpec
-        ] = {}  # each parameter that it has sought a value for, and the first tool with it
+        # Each parameter for which a value was sought, and the first tool that takes it.
+        self.wanted: dict[str, ToolSpec] = {}
         self.sources: Mapping[str, Any] = _NOTHING  # by parameter, the tool that the user chose to take it from
 
     def achieve_all(self, facts: list[Fact], trail: tuple[Any, ...] = (), given: Mapping[str, Any] = _NOTHING) -> None:
@@ -94,7 +96,8 @@ class Chain:
             f"no tool has the effect {fact}" + (f' (did you mean "{meant}"?)' if meant else "")
         )
         for number, (spec, bound) in enumerate(self._achievers(fact)):
-            steps, facts = list(self.steps), set(self.facts)
+            steps = list(self.steps)
+            facts = set(self.facts)
             try:
                 self.call(
                     spec,
@@ -106,13 +109,14 @@ class Chain:
                     return
                 raise Unreachable(f"{spec.name} cannot be made to give {fact}")
             except (Unreachable, NeedsInput) as error:
-                self.steps, self.facts = steps, facts
+                self.steps = steps
+                self.facts = facts
                 if number == 0 or (isinstance(error, NeedsInput) and not isinstance(problem, NeedsInput)):
                     problem = error
         raise problem
 
     def _argument(self, spec: ToolSpec, name: str, term: str) -> Any:
-        """A fact's term as an argument: the reference that it came from, or else the value that it spells."""
+        """Turns a fact's term into an argument: the reference that it came from, or else the value that it spells."""
         if term in self._spellings:
             return self._spellings[term]
         schema = spec.takes.fields.get(name)
@@ -151,7 +155,10 @@ class Chain:
         step.depends_on = [other.id for other in self.steps if _must_precede(other, step)]
         self.steps.append(step)
         for fact in spec.makes(terms):
-            (self.facts.add if fact.holds else self.facts.discard)(fact.atom)
+            if fact.holds:
+                self.facts.add(fact.atom)
+            else:
+                self.facts.discard(fact.atom)
         return step.id
 
     def _fill(
@@ -175,14 +182,15 @@ class Chain:
 
     def _fill_from(
         self,
-        source: Source,
+        source: Supplier,
         spec: ToolSpec,
         name: str,
         arguments: dict[str, Any],
         stated: Mapping[str, Any],
         trail: tuple[Any, ...],
     ) -> None:
-        steps, facts = list(self.steps), set(self.facts)
+        steps = list(self.steps)
+        facts = set(self.facts)
         try:
             arguments[name] = source.reference(self.call(source.spec, {}, trail, stated))
         except (Unreachable, NeedsInput):
@@ -208,7 +216,7 @@ class Chain:
     def _equal_step(
         self, spec: ToolSpec, arguments: dict[str, Any], terms: dict[str, Any], apart_from: Collection[str]
     ) -> str | None:
-        """An equal call, planned or finished, serves again while what it gave still holds."""
+        """Finds an equal call, planned or finished, whose effects still hold."""
         if not all((fact.atom in self.facts) == fact.holds for fact in spec.makes(terms)):
             return None
         planned = [step.id for step in self.steps if step.spec is spec and step.arguments == arguments]
@@ -221,7 +229,7 @@ class Chain:
             self.steps[ids.index(id)].depends_on.append(earlier)
 
     def documents(self) -> list[dict[str, Any]]:
-        """The steps, without dependencies that references or other dependencies imply."""
+        """Returns the steps as plan documents, without the dependencies that others already imply."""
         upstream: dict[str, set[str]] = {}
         documents = []
         for step in self.steps:
@@ -244,7 +252,8 @@ def _literals(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def _must_precede(first: _Step, second: _Step) -> bool:
     """Whether swapping the two could change a fact that either relies on or gives, or touch one resource at once."""
-    gives, later_gives = set(first.spec.makes(first.terms)), set(second.spec.makes(second.terms))
+    gives = set(first.spec.makes(first.terms))
+    later_gives = set(second.spec.makes(second.terms))
     undone = {fact.negated() for fact in later_gives}
     if gives & set(second.spec.needs(second.terms)) or undone & (gives | set(first.spec.needs(first.terms))):
         return True

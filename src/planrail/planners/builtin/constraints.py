@@ -13,10 +13,10 @@ from planrail.planners import decisions
 from planrail.planners.builtin import solver_support
 from planrail.planners.builtin.routing import states_a_problem
 from planrail.planners.deps import PlannerDeps, role_in
-from planrail.planners.llm import prompts
+from planrail.planners.llm import prompts, quantities
 from planrail.plans.references import escape
 from planrail.solvers.constraints.explanations import read_back, told
-from planrail.solvers.constraints.format import Assignment, Problem, Routing, read_problem
+from planrail.solvers.constraints.format import Assignment, ConstraintProblem, Routing, read_problem
 from planrail.solvers.constraints.ordering import handovers
 from planrail.solvers.constraints.solving import Solution, solve_constraints
 from planrail.text import shorten
@@ -44,7 +44,8 @@ class ConstraintsPlanner:
         self.deps = deps
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
-        notes, is_given = decisions.notes_of(context), states_a_problem(context.inputs) and not context.open_step
+        notes = decisions.notes_of(context)
+        is_given = states_a_problem(context.inputs) and not context.open_step
         if context.trigger == "idle":
             return await self._finish(context, notes) if "solution" in notes else decisions.FINISH
         if context.failed_steps or ("solution" in notes and (context.steps or is_given) and not notes.get("asked")):
@@ -57,7 +58,7 @@ class ConstraintsPlanner:
         require("ortools", "cpsat")
         notes = {}
         try:
-            document = context.inputs["problem"] if is_given else await self._written_down(context, notes)
+            document = context.inputs["problem"] if is_given else await self._ask_for_problem(context, notes)
             if "cannot" in document:
                 return decisions.give_up(
                     f"The goal is no constraint problem: {prompts.summary(str(document['cannot']))}"
@@ -66,21 +67,21 @@ class ConstraintsPlanner:
         except (UnreadableReply, InputError) as error:
             return decisions.give_up(str(error)) if is_given else decisions.unreadable(str(error), notes)
         seconds = solver_support.seconds_for(self.deps, context)
-        solution = await solver_support.in_a_thread(lambda: solve_constraints(problem, seconds=seconds))
+        solution = await solver_support.run_in_daemon_thread(lambda: solve_constraints(problem, seconds=seconds))
         if solution.cost is None:
             reading = "" if is_given else ", as the model read the goal,"
-            return decisions.decline(  # a freer planner could only succeed by breaking a constraint
+            return decisions.decline(  # a more flexible planner could only succeed by breaking a constraint
                 f"The solver's verdict{reading} is {solution.status}. {' '.join(told(problem, solution))}"
             )
         notes |= {"problem": document, "solution": asdict(solution)}
         if not is_given:
-            notes["unused"] = solver_support.unused_quantities(" ".join([context.goal, *context.constraints]), document)
+            notes["unused"] = quantities.unused_quantities(" ".join([context.goal, *context.constraints]), document)
             if _needs_confirming(context, problem, notes["unused"]):
                 doubts = solver_support.doubts_about(notes["unused"])
                 return solver_support.confirmation(read_back(problem), doubts, notes)
         return await self._act(context, notes)
 
-    async def _written_down(self, context: PlannerContext, notes: dict[str, Any]) -> Any:
+    async def _ask_for_problem(self, context: PlannerContext, notes: dict[str, Any]) -> Any:
         actions = [prompts.tool_entry(spec) for spec in context.relevant_tools if spec.has_side_effects]
         messages = [
             Message("system", _INSTRUCTIONS + (_CALLS + "\n".join(actions) if actions else "")),
@@ -94,33 +95,37 @@ class ConstraintsPlanner:
         return extract(reply, lambda value: isinstance(value, dict) and bool(value.keys() & {"kind", "cannot"}))
 
     async def _act(self, context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
-        problem, solution = read_problem(notes["problem"]), Solution(**notes["solution"])
+        problem = read_problem(notes["problem"])
+        solution = Solution(**notes["solution"])
         if not (steps := _steps(problem, solution, context)):
             return {**await self._finish(context, notes), "notes": notes}
         plan = {"goal": context.goal, "steps": steps}
         return {"decision": "plan", "plan": plan, "reason_summary": f"{solution.status}, by CP-SAT", "notes": notes}
 
     async def _finish(self, context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
-        output, problem = dict(notes["solution"]), read_problem(notes["problem"])
+        output = dict(notes["solution"])
+        problem = read_problem(notes["problem"])
         if "unused" in notes:
-            said = await solver_support.explanation(self.deps, context, told(problem, Solution(**notes["solution"])))
-            output |= {"reading": read_back(problem), "unused": notes["unused"], "explanation": said}
+            explanation = await solver_support.explanation(
+                self.deps, context, told(problem, Solution(**notes["solution"]))
+            )
+            output |= {"reading": read_back(problem), "unused": notes["unused"], "explanation": explanation}
         return {"decision": "finish", "output": escape(output)}
 
 
-def _needs_confirming(context: PlannerContext, problem: Problem, unused: list[str]) -> bool:
-    """An answer that changes nothing carries its reading with it. Before acting, a doubt or a risk goes to a person."""
+def _needs_confirming(context: PlannerContext, problem: ConstraintProblem, unused: list[str]) -> bool:
+    """Whether a person must confirm the model's reading: before a risky call, or before any change if in doubt."""
     called = {entry.call.tool for entry in problem.entries if entry.call}
     risks = {spec.risk for spec in context.tools if spec.name in called}
     return bool(risks & {"high", "critical"} or (unused and "medium" in risks))
 
 
-def _steps(problem: Problem, solution: Solution, context: PlannerContext) -> list[dict[str, Any]]:
-    """A step for each entry with a call. An entry with none passes its orderings on."""
+def _steps(problem: ConstraintProblem, solution: Solution, context: PlannerContext) -> list[dict[str, Any]]:
+    """Builds a step for each entry that has a call. An entry with none passes its orderings on."""
     entries: dict[str, Any] = {entry.id: entry for entry in problem.entries}
     answer = solution.answer
     if isinstance(problem, Assignment):
-        waits = dict[str, list[str]]()
+        waits: dict[str, list[str]] = {}
     elif isinstance(problem, Routing):
         waits = {later: [earlier] for earlier, later in itertools.pairwise(answer)}
     else:
@@ -133,23 +138,31 @@ def _steps(problem: Problem, solution: Solution, context: PlannerContext) -> lis
         before = list(waits.get(id, ()))
         for other in before:
             before += [more for more in waits.get(other, ()) if other not in ids and more not in before]
-        holes: dict[str, Any] = {"{slot}": answer[id]}
+        placeholders: dict[str, Any] = {"{slot}": answer[id]}
         if not isinstance(problem, Assignment):
-            holes = {"{start}": answer[id], "{end}": answer[id] + entries[id].duration}
-        call, needs = entries[id].call, list(dict.fromkeys(ids[other] for other in before if other in ids))
+            placeholders = {"{start}": answer[id], "{end}": answer[id] + entries[id].duration}
+        call = entries[id].call
+        needs = list(dict.fromkeys(ids[other] for other in before if other in ids))
         steps.append(
-            {"id": name, "tool": call.tool, "arguments": escape(_filled(call.arguments, holes)), "depends_on": needs}
+            {
+                "id": name,
+                "tool": call.tool,
+                "arguments": escape(_filled(call.arguments, placeholders)),
+                "depends_on": needs,
+            }
         )
     return steps
 
 
-def _filled(value: Any, holes: dict[str, Any]) -> Any:
+def _filled(value: Any, placeholders: dict[str, Any]) -> Any:
     if isinstance(value, dict):
-        return {key: _filled(item, holes) for key, item in value.items()}
+        return {key: _filled(item, placeholders) for key, item in value.items()}
     if isinstance(value, list):
-        return [_filled(item, holes) for item in value]
-    for hole, filling in holes.items() if isinstance(value, str) else ():
-        if value == hole:
-            return filling
-        value = value.replace(hole, values.as_text(filling))
+        return [_filled(item, placeholders) for item in value]
+    if not isinstance(value, str):
+        return value
+    for placeholder, replacement in placeholders.items():
+        if value == placeholder:
+            return replacement
+        value = value.replace(placeholder, values.as_text(replacement))
     return value

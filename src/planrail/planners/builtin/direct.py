@@ -6,8 +6,8 @@ from planrail.core.planner_api import PlannerContext
 from planrail.models.base import Message
 from planrail.planners import decisions
 from planrail.planners.deps import PlannerDeps
-from planrail.planners.llm import argument_repair, prompts, tool_calling, unsourced_values
-from planrail.planners.llm.tool_calling import Call
+from planrail.planners.llm import argument_repair, prompts, questions, tool_calling, unsourced_values
+from planrail.planners.llm.tool_calling import ProposedCall
 from planrail.plans.references import Path, escape
 from planrail.text import brief
 
@@ -28,33 +28,33 @@ class DirectPlanner:
             return decisions.give_up(f"The model's calls did not pass the check. {context.diagnostics[0].message}")
         if context.failed_steps and context.trigger != "new_goal":
             return decisions.give_up("The direct planner makes one attempt.")
-        if context.trigger == "answer" and (
-            notes := unsourced_values.with_answer(context, decisions.notes_of(context))
-        ).get("calls"):
-            return _checklist(context, notes)
+        if context.trigger == "answer":
+            notes = unsourced_values.apply_answer(context, decisions.notes_of(context))
+            if notes.get("calls"):
+                return _checklist(context, notes)
         functions = [tool_calling.function_of(spec) for spec in context.relevant_tools]
         request = [Message("user", prompts.request(context))]
         answer = await tool_calling.ask_for_calls(self.deps, context, "execution", _INSTRUCTIONS, functions, request)
         if answer.fault:
             return decisions.give_up(answer.fault)
-        return argument_repair.instead_of_calls(context, answer) or _checklist(context, {"calls": answer.calls})
+        return questions.instead_of_calls(context, answer) or _checklist(context, {"calls": answer.calls})
 
 
-def _examined(context: PlannerContext, call: Call) -> Call:
-    """The call, with the values that the user must be asked about set apart."""
+def _with_unsourced_marked(context: PlannerContext, call: ProposedCall) -> ProposedCall:
+    """Returns the call, with the values that the user must be asked about moved to its "doubts"."""
     spec = next((spec for spec in context.tools if spec.name == call["tool"]), None)
     if spec is None:
         return call
     if not spec.has_side_effects:
-        call, remarks = argument_repair.with_names_mended(call, spec)
+        call, remarks = argument_repair.repair_names(call, spec)
         call["remarks"] = remarks
-    call = unsourced_values.set_apart(context, call, spec.takes.fields, spec)
+    call = unsourced_values.mark_unsourced(context, call, spec.takes.fields, spec)
     asked = [question for question, _ in context.answers]
     for name, value in list(call["doubts"].items()):
         # The check refuses an unknown name, and a read may use a value of the model's own.
         if spec.takes.child(name) is None or not (spec.has_side_effects or name in context.inputs):
             call["arguments"][name] = call["doubts"].pop(name)
-        elif name in context.inputs and argument_repair.question_for(spec, name)["question"] in asked:
+        elif name in context.inputs and questions.question_for(spec, name)["question"] in asked:
             del call["doubts"][name]
             remark = f"The model wrote {brief(value)} for {name} of {spec.name}; the user's answer is used."
             call["remarks"] = [*call.get("remarks", ()), remark]
@@ -62,18 +62,22 @@ def _examined(context: PlannerContext, call: Call) -> Call:
 
 
 def _checklist(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
-    """Reads run together. A call with side effects waits for all before it, and all after it wait for it."""
-    specs, calls = {spec.name: spec for spec in context.tools}, notes["calls"]
+    """Turns the calls into a plan. Reads run together; a call with side effects runs alone, in its written place."""
+    specs = {spec.name: spec for spec in context.tools}
+    calls = notes["calls"]
     if not any("doubts" in call for call in calls):
-        calls = [_examined(context, call) for call in argument_repair.without_repeats(context, calls)]
+        calls = [_with_unsourced_marked(context, call) for call in argument_repair.without_repeats(context, calls)]
     notes = {"calls": calls}
     for number, call in enumerate(calls):
         if call.get("doubts") and call["tool"] in specs:
             return unsourced_values.question(notes, number, specs[call["tool"]], next(iter(call["doubts"])))
     steps: list[dict[str, Any]] = []
-    taken, since_effect, last_effect = set(context.steps), list[str](), list[str]()
+    taken = set(context.steps)
+    since_effect: list[str] = []
+    last_effect: list[str] = []
     for call in calls:
-        spec, arguments = specs.get(call["tool"]), escape(call["arguments"])
+        spec = specs.get(call["tool"])
+        arguments = escape(call["arguments"])
         acts = spec is None or spec.has_side_effects
         for name in dict.fromkeys([*spec.takes.required, *spec.takes.fields] if spec else []):
             if name in arguments or name in call.get("sources", ()):
@@ -81,12 +85,16 @@ def _checklist(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]
             if name in context.inputs:
                 arguments[name] = f"${{{Path('inputs', (name,))}}}"
             elif spec and name in spec.takes.required:
-                return {**argument_repair.question_for(spec, name), "notes": notes}
+                return {**questions.question_for(spec, name), "notes": notes}
         id = decisions.free_id(call["tool"], taken)
         taken.add(id)
         order = (acts and since_effect) or last_effect
         steps.append({"id": id, "tool": call["tool"], "arguments": arguments, "depends_on": order})
-        last_effect, since_effect = ([id], []) if acts else (last_effect, [*since_effect, id])
+        if acts:
+            last_effect = [id]
+            since_effect = []
+        else:
+            since_effect = [*since_effect, id]
     plan = {"goal": context.goal, "steps": steps, "output": decisions.output_of([step["id"] for step in steps])}
-    said = " ".join(remark for call in calls for remark in call.get("remarks", ()))
-    return {"decision": "plan", "plan": plan, "reason_summary": said or None, "notes": notes}
+    summary = " ".join(remark for call in calls for remark in call.get("remarks", ()))
+    return {"decision": "plan", "plan": plan, "reason_summary": summary or None, "notes": notes}

@@ -11,7 +11,7 @@ from planrail.values import to_json
 
 
 class PolicyPlanner:
-    """`choose(context)` gives a tool's name and its arguments, any decision, or None when it is done."""
+    """Plans with `choose(context)`, which returns a tool's name and its arguments, any decision, or None to finish."""
 
     def __init__(self, choose: Callable[[PlannerContext], Any]) -> None:
         self._choose = choose

@@ -8,11 +8,11 @@ from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply
 from planrail.planners import decisions
 from planrail.planners.builtin import goal_prompt
-from planrail.planners.builtin.backward_chaining import Chain, NeedsInput, Unreachable
+from planrail.planners.builtin.backward_chaining import BackwardChain, NeedsInput, Unreachable
 from planrail.planners.builtin.goal_calls import NamedCalls
 from planrail.planners.deps import PlannerDeps, role_in
-from planrail.planners.llm import argument_repair, prompts, unsourced_values
-from planrail.planners.llm.tool_calling import Call, ask_for_calls
+from planrail.planners.llm import prompts, questions, unsourced_values, user_text
+from planrail.planners.llm.tool_calling import ProposedCall, ask_for_calls
 from planrail.plans.facts import parse_fact
 from planrail.text import brief, suggest
 
@@ -27,7 +27,7 @@ class GoalPlanner:
         if context.trigger == "idle":
             return decisions.FINISH
         notes = (
-            unsourced_values.with_answer(context, decisions.notes_of(context)) if context.trigger != "new_goal" else {}
+            unsourced_values.apply_answer(context, decisions.notes_of(context)) if context.trigger != "new_goal" else {}
         )
         if context.trigger == "open_step":
             notes.pop("calls", None)
@@ -42,7 +42,7 @@ class GoalPlanner:
             return self._from_facts(context, notes)
         # Code first: the same calls may still work, by another route or with a new answer.
         if notes.get("calls") and (context.trigger == "answer" or (context.scope == "step" and not context.refusals)):
-            decision = _derive(context, notes)
+            decision = _derive_plan(context, notes)
             if decision["decision"] != "give_up":
                 return decision
         return await self.from_words(context, notes)
@@ -52,7 +52,7 @@ class GoalPlanner:
             return decisions.give_up("With no model, the goal planner needs the goal as facts.")
         if context.constraints:
             return decisions.give_up("With no model, the goal planner cannot read a constraint in words.")
-        decision = _derive(context, notes)
+        decision = _derive_plan(context, notes)
         if context.refusals and decision.get("plan") == context.refusals[-1].decision.get("plan"):
             return decisions.give_up(f"The only plan found did not pass the check. {context.diagnostics[0].message}")
         return decision
@@ -60,8 +60,10 @@ class GoalPlanner:
     async def from_words(self, context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
         if not context.tools:
             return decisions.decline("No tool fits: none may be used here.")
-        offers = {spec.name: goal_prompt.FlattenedTool.of(spec, context.tools) for spec in context.relevant_tools}
-        functions = [offer.function() for offer in offers.values()]
+        flattened_tools = {
+            spec.name: goal_prompt.FlattenedTool.of(spec, context.tools) for spec in context.relevant_tools
+        }
+        functions = [flattened.function() for flattened in flattened_tools.values()]
         request = prompts.request(context) + goal_prompt.reminder(context.goal, context.relevant_tools)
         conversation = [Message("user", request), *prompts.repair_exchange(context, _REPAIR)]
         answer = await ask_for_calls(
@@ -70,55 +72,68 @@ class GoalPlanner:
         notes = {**notes, "reply": answer.reply, "avoid": []}
         if answer.fault:
             return decisions.unreadable(answer.fault, notes)
-        if (answer.calls or not context.achieve) and (instead := argument_repair.instead_of_calls(context, answer)):
-            return instead
+        if answer.calls or not context.achieve:
+            instead = questions.instead_of_calls(context, answer)
+            if instead:
+                return instead
         try:
-            calls = _grounded(answer.calls, offers, context)
+            calls = _checked_calls(answer.calls, flattened_tools, context)
         except UnreadableReply as error:
             return decisions.unreadable(str(error), notes)
         before = [call["tool"] for call in notes.get("calls", ())] if context.refusals or context.failed_steps else []
         if lost := decisions.dropped_actions(context, before, [call["tool"] for call in calls]):
             return decisions.dropped(lost, notes)
-        decision = _derive(context, {**notes, "calls": calls})
+        decision = _derive_plan(context, {**notes, "calls": calls})
         if decisions.repeats_a_failure(decision, context):
             return _ask_about_a_guess(context, calls, notes) or decisions.give_up("The model found no other way.")
         # The same call, with a reference written out: worth another try, unless it rests on a made-up value.
         failed = [(context.steps[id].tool, context.steps[id].arguments) for id in context.failed_steps]
         is_a_retry = any((call["tool"], call.get("arguments")) in failed for call in decisions.calls_in(decision))
-        return (is_a_retry and _ask_about_a_guess(context, calls, notes)) or decision
+        question = _ask_about_a_guess(context, calls, notes) if is_a_retry else None
+        return question or decision
 
 
-def _grounded(named: list[Call], offers: dict[str, goal_prompt.FlattenedTool], context: PlannerContext) -> list[Call]:
-    """What a look-up can give is in doubt unless the user said it."""
+def _checked_calls(
+    named: list[ProposedCall], flattened_tools: dict[str, goal_prompt.FlattenedTool], context: PlannerContext
+) -> list[ProposedCall]:
+    """Checks and types the model's calls. A value that a look-up can give is unsourced unless the user said it."""
     calls = []
     for call in named:
-        if call["tool"] not in offers:
-            raise UnreadableReply(f'There is no tool "{call["tool"]}". {suggest(call["tool"], offers)}')
-        offer = offers[call["tool"]]
-        schemas = offer.derived | offer.asked
+        if call["tool"] not in flattened_tools:
+            raise UnreadableReply(f'There is no tool "{call["tool"]}". {suggest(call["tool"], flattened_tools)}')
+        flattened = flattened_tools[call["tool"]]
+        schemas = flattened.derived | flattened.asked
         for name in call["arguments"]:
-            if name not in schemas and offer.spec.takes.child(name) is None:
-                raise UnreadableReply(f'{call["tool"]} has no parameter "{name}". {suggest(name, offer.parameters)}')
+            if name not in schemas and flattened.spec.takes.child(name) is None:
+                raise UnreadableReply(
+                    f'{call["tool"]} has no parameter "{name}". {suggest(name, flattened.parameters)}'
+                )
         typed = {n: schemas[n].decode(v, scalars=True) if n in schemas else v for n, v in call["arguments"].items()}
         typed = {n: v for n, v in typed.items() if v is not None or n not in schemas or "null" in schemas[n].types}
-        examined = unsourced_values.set_apart(context, {**call, "arguments": typed}, schemas, offer.spec, offer.derived)
+        examined = unsourced_values.mark_unsourced(
+            context, {**call, "arguments": typed}, schemas, flattened.spec, flattened.derived
+        )
         # A phone number that is given both as the phone and as the id that it would find is hardly the id.
-        said = [value for name, value in typed.items() if name in offer.asked and name not in offer.spec.takes.fields]
-        for name in offer.derived.keys() - offer.asked.keys():
-            if name in examined["arguments"] and typed[name] in said:
+        stated = [
+            value
+            for name, value in typed.items()
+            if name in flattened.asked and name not in flattened.spec.takes.fields
+        ]
+        for name in flattened.derived.keys() - flattened.asked.keys():
+            if name in examined["arguments"] and typed[name] in stated:
                 examined["doubts"][name] = examined["arguments"].pop(name)
         calls.append(examined)
-    return [_completed(call, calls, offers) for call in calls]
+    return [_merge_implied_lookup(call, calls, flattened_tools) for call in calls]
 
 
-def _completed(
-    call: dict[str, Any], calls: list[dict[str, Any]], offers: dict[str, goal_prompt.FlattenedTool]
+def _merge_implied_lookup(
+    call: dict[str, Any], calls: list[dict[str, Any]], flattened_tools: dict[str, goal_prompt.FlattenedTool]
 ) -> dict[str, Any]:
-    """Models often name a look-up that another call already implies, with fewer of its values. It is the same one."""
+    """Gives a look-up the arguments of the call that implies it: models often name it too, with fewer values."""
     for other in calls:
-        is_behind = call["tool"] in offers[other["tool"]].lookups
+        is_its_lookup = call["tool"] in flattened_tools[other["tool"]].lookups
         if (
-            is_behind
+            is_its_lookup
             and not call["doubts"].keys() & other["arguments"].keys()
             and all(other["arguments"].get(name) == value for name, value in call["arguments"].items())
         ):
@@ -126,8 +141,8 @@ def _completed(
     return call
 
 
-def _derive(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
-    chain = Chain(context, notes["avoid"])
+def _derive_plan(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
+    chain = BackwardChain(context, notes["avoid"])
     named = NamedCalls(context, chain, notes)
     try:
         named.add_all()
@@ -142,7 +157,7 @@ def _derive(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
     finals = list(
         dict.fromkeys(named.ids or [step.id for step in chain.steps if set(step.spec.makes(step.terms)) & set(goals)])
     )
-    remarks = {id: " ".join(said) for id, said in named.remarks.items() if said}
+    remarks = {id: " ".join(lines) for id, lines in named.remarks.items() if lines}
     steps = [
         step | {"description": remarks[step["id"]]} if step["id"] in remarks else step for step in chain.documents()
     ]
@@ -153,11 +168,11 @@ def _derive(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
 def _ask_about_a_guess(
     context: PlannerContext, calls: list[dict[str, Any]], notes: dict[str, Any]
 ) -> dict[str, Any] | None:
-    """Where a step failed on a value that the model made up, the user may know the right one."""
+    """Asks the user for the right value, if a step failed on one that the model made up."""
     failed = context.steps[context.failed_steps[0]]
     for name, value in (failed.arguments or {}).items():
         written = any(call["arguments"].get(name) == value for call in calls)
-        if written and name not in context.inputs and not is_stated(value, argument_repair.known(context)):
+        if written and name not in context.inputs and not is_stated(value, user_text.with_results(context)):
             rest = [
                 {**call, "arguments": {k: v for k, v in call["arguments"].items() if (k, v) != (name, value)}}
                 for call in calls

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from planrail.models.base import Function
-from planrail.planners.builtin.routing import clauses
 from planrail.planners.llm import prompts, tool_retrieval
+from planrail.planners.llm.clauses import clauses
 from planrail.plans.facts import parse_fact
 from planrail.tools.schemas import Schema
 from planrail.tools.spec import ToolSpec
@@ -30,9 +30,9 @@ class FlattenedTool:
 
     @classmethod
     def of(cls, spec: ToolSpec, specs: Sequence[ToolSpec]) -> "FlattenedTool":
-        offer = cls(spec, {}, {}, set())
-        offer._gather(spec, specs, {spec.name}, skip=set())
-        return offer
+        flattened = cls(spec, {}, {}, set())
+        flattened._gather(spec, specs, {spec.name}, skip=set())
+        return flattened
 
     def _gather(self, spec: ToolSpec, specs: Sequence[ToolSpec], seen: set[str], skip: set[str]) -> None:
         for name, schema in spec.takes.fields.items():
@@ -59,22 +59,22 @@ class FlattenedTool:
         return self.asked | {name: schema for name, schema in scalars.items() if name not in self.asked}
 
     def function(self) -> Function:
-        """No parameter is required: a model would make a value up, where code can ask for it."""
-        properties = {name: _loose(schema) for name, schema in self.parameters.items()}
+        """Describes the tool to a model. No parameter is required: a model would make one up, where code can ask."""
+        properties = {name: _simplified_schema(schema) for name, schema in self.parameters.items()}
         return Function(
             self.spec.name, prompts.summary(self.spec.description), {"type": "object", "properties": properties}
         )
 
 
 def reminder(goal: str, specs: Sequence[ToolSpec]) -> str:
-    """Small models stop after the first thing asked for. The parts that sound like actions are counted for them."""
+    """Numbers the parts of the goal that sound like actions, since small models stop after the first."""
     parts = [part for part in clauses(goal)[:100] if tool_retrieval.sounds_like_an_action(part, specs)]
     numbered = "".join(f"\n{number}. {part}" for number, part in enumerate(parts, 1))
     return f"\n\nThat request has {len(parts)} parts. Cover each:{numbered}" if 1 < len(parts) <= 10 else ""
 
 
-def _loose(schema: Schema) -> dict[str, Any]:
-    """Small, and free of $ref, since the parameters come from several tools. The check applies the real schemas."""
+def _simplified_schema(schema: Schema) -> dict[str, Any]:
+    """Returns a small schema with no $ref, since parameters come from several tools. The check uses the real ones."""
     types = sorted(schema.types - ({"null", "integer"} if "number" in schema.types else {"null"}))
     loose: dict[str, Any] = {"type": types[0]} if len(types) == 1 else {}
     notes = [prompts.summary(schema.get("description"), 200), schema.text_format]
@@ -83,4 +83,5 @@ def _loose(schema: Schema) -> dict[str, Any]:
     elif types in (["array"], ["object"]):
         loose["items" if types == ["array"] else "additionalProperties"] = {}
         notes.append(prompts.type_of(schema))
-    return {**loose, "description": about} if (about := " ".join(filter(None, notes))) else loose
+    description = " ".join(filter(None, notes))
+    return {**loose, "description": description} if description else loose

@@ -8,7 +8,7 @@ from planrail.core.planner_api import PlannerContext
 from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import decisions
-from planrail.planners.builtin.saved import fitting, next_saved
+from planrail.planners.builtin.saved import fitting_plans, next_saved
 from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import prompts
 from planrail.plans.rewrite import with_free_ids
@@ -33,9 +33,9 @@ class HierarchicalPlanner:
         if context.trigger == "idle":
             return decisions.FINISH
         if context.trigger == "open_step":
-            context = decisions.afresh(context)
+            context = decisions.for_takeover(context)
         if decision := next_saved(self.deps, context):
-            steps = [self._assigned(step, context) for step in decision["plan"]["steps"]]
+            steps = [self._with_sub_planner(step, context) for step in decision["plan"]["steps"]]
             return {**decision, "plan": {**decision["plan"], "steps": steps}}
         if not self.deps.models:
             return decisions.give_up("No saved plan that fits is left, and there is no model to ask.")
@@ -85,7 +85,8 @@ class HierarchicalPlanner:
                 raise UnreadableReply('Each milestone must be {"goal": "a sentence"}.')
             if stray := [key for key, value in entry.items() if key not in _MILESTONE_KEYS and value is not None]:
                 raise UnreadableReply(f'A milestone has no "{stray[0]}". Put all that it needs into its "goal".')
-            needs, worker = entry.get("needs"), entry.get("worker")
+            needs = entry.get("needs")
+            worker = entry.get("worker")
             others = [n for n in range(1, len(milestones) + 1) if n != number]
             if not isinstance(needs, list) or any(n not in others for n in needs):  # so keep the written order too
                 needs = [number - 1, *(needs if isinstance(needs, list) else ())]
@@ -94,23 +95,24 @@ class HierarchicalPlanner:
                 name = values.as_text(worker)
                 raise UnreadableReply(f'There is no worker "{name}". {suggest(name, self.deps.workers)}')
             step = {"id": f"m{number}", "goal": entry["goal"], "depends_on": [f"m{n}" for n in needs]}
-            steps.append(self._assigned({**step, "planner": worker}, context))
+            steps.append(self._with_sub_planner({**step, "planner": worker}, context))
         return steps
 
-    def _assigned(self, step: dict[str, Any], context: PlannerContext) -> dict[str, Any]:
+    def _with_sub_planner(self, step: dict[str, Any], context: PlannerContext) -> dict[str, Any]:
+        """Gives an open step its planner and budget. Prompts and settings call a named sub-planner a "worker"."""
         if "goal" not in step:
             return step
-        has_method = step["goal"] != context.goal and fitting(self.deps, replace(context, goal=step["goal"]))
+        has_method = step["goal"] != context.goal and fitting_plans(self.deps, replace(context, goal=step["goal"]))
         planner = step.get("planner") or (self.deps.name if has_method else self.deps.settings.milestone_planner)
         budget = self.deps.settings.milestone_budget.model_dump(exclude_none=True)
         return {"budget": budget, **step, "planner": planner}
 
     def _proposal(self, context: PlannerContext, steps: list[dict[str, Any]], notes: dict[str, Any]) -> dict[str, Any]:
         outline = [[step["goal"], step["planner"]] for step in steps]
-        is_all_done = {step["goal"] for step in steps} <= {step.goal for step in decisions.own_done(context)}
+        is_all_done = {step["goal"] for step in steps} <= {step.goal for step in decisions.own_succeeded_steps(context)}
         if context.failed_steps and (is_all_done or outline in notes.get("outlines", ())):
             return decisions.give_up("The model found no other way to split the goal.")
-        if context.achieve:  # the last milestone answers for the goal facts
+        if context.achieve:  # the last milestone is responsible for the goal facts
             steps[-1] |= {"achieve": list(context.achieve), "depends_on": [step["id"] for step in steps[:-1]]}
         plan = {"goal": context.goal, "steps": steps, "output": decisions.output_of([step["id"] for step in steps])}
         notes = {**notes, "outlines": [*notes.get("outlines", ()), outline]}

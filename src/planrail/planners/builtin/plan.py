@@ -30,6 +30,7 @@ class PlanPlanner:
 
 
 def task_in(context: PlannerContext) -> str:
+    """Returns the request to revise the current plan, or "" if there is none yet."""
     if not (context.plan and decisions.own_steps(context)):
         return ""
     return (

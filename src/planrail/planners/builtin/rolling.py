@@ -35,19 +35,19 @@ class RollingPlanner:
             if not isinstance(step, dict)
             or calls.get(str(step.get("id"))) != (step.get("tool"), step.get("arguments", {}))
         ]
-        if not steps and not decisions.own_done(context):
+        if not steps and not decisions.own_succeeded_steps(context):
             return decisions.decline("No tool fits: the model planned no step")
         if not steps:
             return decisions.give_up("The model found no other way.") if context.failed_steps else decisions.FINISH
         plan = with_free_ids({**plan, "steps": steps, "partial": True}, decisions.taken_ids(context))
-        first = _first(plan, window)
+        first = _first_window(plan, window)
         if later := len(plan["steps"]) - len(first["steps"]):
             decision = {**decision, "reason_summary": f"left {count(later, 'step')} to be planned in a later window"}
         return {**decision, "plan": first}
 
 
-def _first(plan: dict[str, Any], window: int) -> dict[str, Any]:
-    """The steps that come first, and so need none of those that are cut."""
+def _first_window(plan: dict[str, Any], window: int) -> dict[str, Any]:
+    """Cuts the plan to its first `window` steps in dependency order, which need none of the others."""
     parsed, faults = read_leniently(plan)
     if len(plan["steps"]) <= window or parsed is None or faults:
         return plan

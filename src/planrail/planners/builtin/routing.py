@@ -1,4 +1,4 @@
-"""How hard and how risky a goal looks, judged with no model: from its wording, and from what the tools declare."""
+"""Chooses `auto`'s fallback chain with no model: from the goal's wording, and from what the tools declare."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,15 +7,13 @@ from importlib.util import find_spec
 from typing import Any
 
 from planrail.core.planner_api import PlannerContext
+from planrail.planners.llm.clauses import clauses
 from planrail.plans.facts import parse_fact
 from planrail.tools.spec import ToolSpec
 from planrail.tools.suppliers import sources_of
 
 MANY_PARTS = 6
 SOLVE_IT = "Solve the problem"  # the goal of a run that is given only a constraint problem
-_BREAKS = re.compile(
-    r"[.?!]\s+|[;\n。；？]|\b(?:and|then|also|after that|finally)\b|然后|并且|之后|最后|同时", re.IGNORECASE
-)
 _DEPENDS = re.compile(
     r"\b(?:if|unless|until|whichever|depending|otherwise|why|investigate|diagnose)\b|如果|否则|直到|为什么|排查",
     re.IGNORECASE,
@@ -27,16 +25,12 @@ _OPTIMISES = re.compile(
 )
 
 
-def clauses(goal: str) -> list[str]:
-    return [part.strip(" ,.") for part in _BREAKS.split(goal) if re.search(r"\w", part)]
-
-
 @dataclass(frozen=True)
 class GoalFeatures:
     parts: int  # things asked for, at a guess
     depends_on_results: bool
     is_risky: bool
-    tools_join_up: bool
+    tools_chain: bool
 
     @classmethod
     def of(cls, context: PlannerContext) -> "GoalFeatures":
@@ -45,7 +39,7 @@ class GoalFeatures:
             parts=len(clauses(context.goal)),
             depends_on_results=bool(_DEPENDS.search(context.goal)),
             is_risky=any(spec.has_side_effects for spec in specs),
-            tools_join_up=any(
+            tools_chain=any(
                 spec.preconditions or any(sources_of(spec, name, specs) for name in spec.takes.required)
                 for spec in specs
             ),
@@ -53,6 +47,7 @@ class GoalFeatures:
 
 
 def states_a_problem(inputs: Mapping[str, Any]) -> bool:
+    """Whether the input named `problem` looks like a constraint problem."""
     problem = inputs.get("problem")
     return isinstance(problem, Mapping) and "kind" in problem and bool(_entries(problem))
 
@@ -62,47 +57,50 @@ def _entries(problem: Mapping[str, Any]) -> list[Any]:
 
 
 def _asks_only_for_a_solution(context: PlannerContext) -> bool:
-    """Or has the calls to make written into it. Any other goal needs a planner that reads it."""
+    """Whether the goal is just to solve the problem, or the problem holds its own calls."""
     has_calls = any(isinstance(entry, Mapping) and "call" in entry for entry in _entries(context.inputs["problem"]))
     return context.goal == SOLVE_IT or has_calls
 
 
-def is_a_puzzle(specs: Sequence[ToolSpec]) -> bool:
-    """A tool undoes a fact that some tool needs, so working backward from one goal at a time can go wrong."""
+def effects_interfere(specs: Sequence[ToolSpec]) -> bool:
+    """Whether a tool undoes a fact that some tool needs, which can defeat backward chaining."""
     undone = {fact.atom[0] for spec in specs for fact in map(parse_fact, spec.effects) if not fact.holds}
     return any(fact.holds and fact.atom[0] in undone for spec in specs for fact in map(parse_fact, spec.preconditions))
 
 
 def choose_planners(context: PlannerContext, *, has_model: bool, has_simulator: bool) -> tuple[list[str], str]:
-    """Planners to try, the cheapest that fits first, and the reason for that one."""
+    """Returns the planners to try, the cheapest that fits first, and the reason for that one."""
     if states_a_problem(context.inputs) and not (context.achieve or context.open_step):
         if _asks_only_for_a_solution(context) or not has_model:
             return ["constraints"], "the inputs state a constraint problem"
         return ["plan", "react"], "the goal may ask for more than a solution to the problem in the inputs"
-    freer = [*["tree"] * has_simulator, *(["plan", "react"] if has_model else [])]
-    if context.achieve and is_a_puzzle(context.tools):
-        return ["solver", "goal", *freer], "the goal is given as facts, and the tools undo each other's work"
+    fallbacks = ["tree"] if has_simulator else []
+    if has_model:
+        fallbacks += ["plan", "react"]
+    if context.achieve and effects_interfere(context.tools):
+        return ["solver", "goal", *fallbacks], "the goal is given as facts, and the tools undo each other's work"
     if context.achieve or not has_model:
-        return ["goal", *["solver"] * bool(context.achieve), *freer], "the goal is given as facts"
+        symbolic = ["goal", "solver"] if context.achieve else ["goal"]
+        return [*symbolic, *fallbacks], "the goal is given as facts"
     if _OPTIMISES.match(context.goal) and len(re.findall(r"\d+", context.goal)) >= 4 and find_spec("ortools"):
-        return ["constraints", *freer], "the goal asks for the best arrangement, and gives numbers"
-    if is_a_puzzle(context.tools) and all(spec.effects for spec in context.tools if spec.has_side_effects):
-        return ["solver", "goal", *freer], "every action declares its effects, and they undo each other"
+        return ["constraints", *fallbacks], "the goal asks for the best arrangement, and gives numbers"
+    if effects_interfere(context.tools) and all(spec.effects for spec in context.tools if spec.has_side_effects):
+        return ["solver", "goal", *fallbacks], "every action declares its effects, and they undo each other"
     if has_simulator:
-        return freer, "there is a simulator to try ideas in"
+        return fallbacks, "there is a simulator to try ideas in"
     return _by_wording(context)
 
 
 def _by_wording(context: PlannerContext) -> tuple[list[str], str]:
-    weight = GoalFeatures.of(context)
-    if weight.depends_on_results and not weight.is_risky:
+    features = GoalFeatures.of(context)
+    if features.depends_on_results and not features.is_risky:
         return ["react", "plan"], "what to do depends on results, and no tool changes anything"
-    if weight.depends_on_results:
+    if features.depends_on_results:
         return ["rolling", "react"], "what to do depends on results, and risky steps should be checked in groups"
-    if weight.tools_join_up:
+    if features.tools_chain:
         return ["goal", "plan", "react"], "the tools say how they join up, so code can derive the steps"
-    if weight.parts >= MANY_PARTS and not context.open_step:
-        return ["hierarchical", "plan"], f"the goal has about {weight.parts} parts"
-    if weight.parts == 1:
+    if features.parts >= MANY_PARTS and not context.open_step:
+        return ["hierarchical", "plan"], f"the goal has about {features.parts} parts"
+    if features.parts == 1:
         return ["direct", "plan", "react"], "the goal asks for one thing"
     return ["plan", "react"], "the goal has several parts, which may feed each other"

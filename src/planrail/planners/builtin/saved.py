@@ -16,21 +16,21 @@ class SavedPlanner:
         if context.trigger == "idle":
             return decisions.FINISH
         if context.trigger == "open_step" and context.plan and not decisions.own_steps(context):
-            context = decisions.afresh(context)
+            context = decisions.for_takeover(context)
         cause = f" {context.diagnostics[0].message}" if context.diagnostics else ""
         return next_saved(self.deps, context) or decisions.give_up(f"No saved plan that fits is left.{cause}")
 
 
-def fitting(deps: PlannerDeps, context: PlannerContext) -> list[tuple[str, dict[str, Any]]]:
-    """Each plan that fits, with where it comes from."""
+def fitting_plans(deps: PlannerDeps, context: PlannerContext) -> list[tuple[str, dict[str, Any]]]:
+    """Returns each saved or remembered plan that fits the goal, with where it comes from."""
     candidates = [*deps.saved, *memory.reusable_plans(deps.memories, context)]
     return [(saved.source, plan) for saved in candidates if (plan := saved.fitted(context))]
 
 
 def next_saved(deps: PlannerDeps, context: PlannerContext) -> dict[str, Any] | None:
-    """The first that has not been tried. Several for one goal are other ways to it."""
+    """Proposes the first fitting plan that has not been tried. Several plans for one goal are alternatives."""
     tried = decisions.notes_of(context).get("tried", []) if context.trigger != "new_goal" else []
-    for number, (source, plan) in enumerate(fitting(deps, context)):
+    for number, (source, plan) in enumerate(fitting_plans(deps, context)):
         if [number, source] not in tried:
             return {
                 "decision": "plan",

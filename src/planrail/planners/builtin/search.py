@@ -7,11 +7,11 @@ from planrail.planners import decisions
 from planrail.planners.builtin.search_problem import ToolSearchProblem
 from planrail.planners.deps import PlannerDeps
 from planrail.search import beam, depth_first, lats, say_can
-from planrail.search.explorer import settled
+from planrail.search.explorer import maybe_await
 from planrail.search.simulation import SimulatedState
 from planrail.text import call_text, count, listed
 
-_EVERY = 10_000  # with no model, a proposal costs nothing, so none is left out
+_UNLIMITED_BRANCH = 10_000  # with no model, a proposal costs nothing, so none is left out
 
 
 def _cannot_start(deps: PlannerDeps, context: PlannerContext) -> dict[str, Any] | None:
@@ -36,28 +36,28 @@ class TreePlanner:
             return decisions.FINISH
         if refusal := _cannot_start(self.deps, context):
             return refusal
-        problem, (method, options), search = (
-            ToolSearchProblem(self.deps, context),
-            self._method(),
-            self.deps.settings.search,
-        )
-        branch = search.branch if self.deps.models else _EVERY
+        problem = ToolSearchProblem(self.deps, context)
+        method, options = self._method()
+        search = self.deps.settings.search
+        branch = search.branch if self.deps.models else _UNLIMITED_BRANCH
         if context.trigger == "idle" and await problem.is_reached():
             return decisions.FINISH
         seconds = context.remaining.get("max_seconds")
         found = await method(
             problem, branch=branch, depth=search.depth, max_calls=search.max_calls, seconds=seconds, **options
         )
-        steps, notes = problem.steps(found.state), {"search_tree": found._rows()}
+        steps = problem.steps(found.state)
+        notes = {"search_tree": found._rows()}
         plan = {
             "goal": context.goal,
             "steps": steps,
             "output": decisions.output_of([step["id"] for step in steps[-1:]]),
         }
-        said = f"searched {count(len(found.nodes), 'state')} in {count(found.calls, 'call')}"
+        summary = f"searched {count(len(found.nodes), 'state')} in {count(found.calls, 'call')}"
         if found.status == "solved":
-            guessed = "; it rests on a model's guesses" * any(call.basis == "guess" for call in found.state.calls)
-            return {"decision": "plan", "plan": plan, "reason_summary": said + guessed, "notes": notes}
+            if any(call.basis == "guess" for call in found.state.calls):
+                summary += "; it rests on a model's guesses"
+            return {"decision": "plan", "plan": plan, "reason_summary": summary, "notes": notes}
         if not problem.is_progress(found.state):
             steps = []
         if not steps and found.limit in context.remaining:
@@ -89,15 +89,18 @@ class SaycanPlanner:
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
         if refusal := _cannot_start(self.deps, context):
             return refusal
-        problem, settings = ToolSearchProblem(self.deps, context), self.deps.settings
+        problem = ToolSearchProblem(self.deps, context)
+        settings = self.deps.settings
         was_last = decisions.notes_of(context).get("is_last") and context.trigger == "idle"
         if was_last or (problem.done(problem.start) and not context.failed_steps):
             return _finish(context)
 
-        async def can(scene: SimulatedState) -> Any:
-            call = scene.calls[-1]
+        async def can(state: SimulatedState) -> Any:
+            call = state.calls[-1]
             return (
-                await settled(settings.feasibility(call.tool, call.arguments, context)) if settings.feasibility else 1
+                await maybe_await(settings.feasibility(call.tool, call.arguments, context))
+                if settings.feasibility
+                else 1
             )
 
         options = await problem.propose(problem.start, settings.search.branch)
@@ -105,17 +108,21 @@ class SaycanPlanner:
             return _finish(context)
         if not (ranking := await say_can(options, problem.evaluate, can)):
             return decisions.give_up(f"No call is both useful and feasible. {problem.dead_end}".strip())
-        [step] = problem.steps(best := ranking[0][1])
-        said = "usefulness times feasibility: " + listed((f"{scene} {score:.2f}" for score, scene in ranking), 5)
+        _, best = ranking[0]
+        [step] = problem.steps(best)
+        summary = "usefulness times feasibility: " + listed((f"{state} {score:.2f}" for score, state in ranking), 5)
         notes = {"is_last": problem.done(best) and not context.achieve}
         return {
             "decision": "tool_call",
             "tool": step["tool"],
             "arguments": step["arguments"],
-            "reason_summary": said,
+            "reason_summary": summary,
             "notes": notes,
         }
 
 
 def _finish(context: PlannerContext) -> dict[str, Any]:
-    return {"decision": "finish", "output": decisions.output_of([step.id for step in decisions.own_done(context)[-1:]])}
+    return {
+        "decision": "finish",
+        "output": decisions.output_of([step.id for step in decisions.own_succeeded_steps(context)[-1:]]),
+    }

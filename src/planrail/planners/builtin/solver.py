@@ -13,12 +13,12 @@ from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import decisions
 from planrail.planners.builtin import solver_support
-from planrail.planners.builtin.backward_chaining import Chain, NeedsInput, Unreachable
+from planrail.planners.builtin.backward_chaining import BackwardChain, NeedsInput, Unreachable
 from planrail.planners.deps import PlannerDeps, role_in
-from planrail.planners.llm import argument_repair, prompts
+from planrail.planners.llm import prompts, quantities, user_text
 from planrail.plans.facts import Fact, parse_fact
 from planrail.plans.references import escape
-from planrail.solvers.classical.grounding import LATER, TooLarge, choices, ground, parameters, patterns
+from planrail.solvers.classical.grounding import LATER, GroundingTooLarge, choices, ground, parameters, patterns
 from planrail.solvers.classical.solving import route
 from planrail.text import call_text, listed, shorten, suggest
 
@@ -50,21 +50,21 @@ class SolverPlanner:
             return decisions.give_up("The solver cannot read a constraint in words.")
         if not (context.achieve or "facts" in notes):
             try:
-                notes["facts"] = await self._read(context, notes)
+                notes["facts"] = await self._ask_for_goal_facts(context, notes)
             except UnreadableReply as error:
                 return decisions.unreadable(str(error), notes)
         if not (goals := parse_facts(context.achieve or notes["facts"])):
             return decisions.give_up("The goal cannot be put as facts that the tools give.")
-        if not notes.pop("seen", False) and (unknown := _to_look_up(context, goals)):
+        if not notes.pop("seen", False) and (unknown := _facts_to_probe(context, goals)):
             return {"decision": "observe", "facts": unknown, "notes": {**notes, "seen": True}}
         decision = await self._solve(context, goals, notes)
         if decision["decision"] != "plan":
             return decision
         if context.refusals and decision["plan"] == context.refusals[-1].decision.get("plan"):
             return decisions.give_up(f"The solver's plan did not pass the check. {context.diagnostics[0].message}")
-        return _unless_in_doubt(context, decision, notes) if "facts" in notes else decision
+        return _confirm_if_in_doubt(context, decision, notes) if "facts" in notes else decision
 
-    async def _read(self, context: PlannerContext, notes: dict[str, Any]) -> list[str]:
+    async def _ask_for_goal_facts(self, context: PlannerContext, notes: dict[str, Any]) -> list[str]:
         made = {(f.atom[0], len(f.atom)): f for spec in context.tools for f in map(parse_fact, spec.effects)}
         if not made:
             return []
@@ -87,24 +87,36 @@ class SolverPlanner:
             if (fact.atom[0], len(fact.atom)) not in made or "${" in str(fact):
                 raise UnreadableReply(f"No tool gives {fact}. The predicates: {shapes}.")
             for term in fact.atom[1:]:
-                if term not in objects and not is_stated(term, argument_repair.said(context)):
+                if term not in objects and not is_stated(term, user_text.with_inputs(context)):
                     raise UnreadableReply(f'There is no object "{term}". {suggest(term, objects)}')
         return list(dict.fromkeys(map(str, facts)))
 
     async def _solve(self, context: PlannerContext, goals: list[Fact], notes: dict[str, Any]) -> dict[str, Any]:
         notes["barred"] = [*notes.get("barred", ()), *_failed_calls(context)]
-        barred, atoms = [(tool, terms) for tool, terms in notes["barred"]], {f.atom for f in parse_facts(context.facts)}
-        limits = self.deps.settings.optimal, solver_support.seconds_for(self.deps, context), "auto", barred
-        found = await solver_support.in_a_thread(lambda: route(context.tools, atoms, goals, context.inputs, *limits))
+        barred = [(tool, terms) for tool, terms in notes["barred"]]
+        atoms = {f.atom for f in parse_facts(context.facts)}
+        seconds = solver_support.seconds_for(self.deps, context)
+        found = await solver_support.run_in_daemon_thread(
+            lambda: route(
+                context.tools,
+                atoms,
+                goals,
+                context.inputs,
+                optimal=self.deps.settings.optimal,
+                seconds=seconds,
+                engine="auto",
+                barred=barred,
+            )
+        )
         if found.status in ("unsolvable", "unknown"):
             subject = f" for {listed(notes['facts'])}, as the model read the goal" if "facts" in notes else ""
             if barred:
                 return decisions.give_up(f"The solver found no way{subject} without the calls that failed.")
-            # After a proof, a freer planner could only succeed by ignoring part of the goal.
+            # After a proof, a more flexible planner could only succeed by ignoring part of the goal.
             stop = decisions.decline if found.status == "unsolvable" else decisions.give_up
             return stop(f"The solver's verdict{subject} is {found.status}. {found.detail}")
         specs = {spec.name: spec for spec in context.tools}
-        chain = Chain(context, [tool for tool, _ in barred if tool in specs and not specs[tool].effects])
+        chain = BackwardChain(context, [tool for tool, _ in barred if tool in specs and not specs[tool].effects])
         try:
             for tool, arguments in found.calls:  # the chain fills the other parameters, and keeps only needed orderings
                 chain.call(specs[tool], escape(arguments))
@@ -114,18 +126,20 @@ class SolverPlanner:
             return decisions.give_up(f"The solver's plan cannot be completed: {problem}.")
         finals = [step.id for step in chain.steps if set(step.spec.makes(step.terms)) & set(goals)]
         plan = {"goal": context.goal, "steps": chain.documents(), "output": decisions.output_of(finals)}
-        plan |= {"achieve": notes["facts"]} if "facts" in notes else {}
-        said = f"{found.status}, by the {found.engine} engine" + (
-            f", for {listed(notes['facts'])}" if "facts" in notes else ""
-        )
-        return {"decision": "plan", "plan": plan, "reason_summary": said, "notes": notes}
+        summary = f"{found.status}, by the {found.engine} engine"
+        if "facts" in notes:
+            plan["achieve"] = notes["facts"]
+            summary += f", for {listed(notes['facts'])}"
+        return {"decision": "plan", "plan": plan, "reason_summary": summary, "notes": notes}
 
     async def _finish(self, context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
         if "facts" not in notes:
             return decisions.FINISH
-        made = [call_text(step.tool or "", step.arguments) for step in decisions.own_done(context)]
-        told = await solver_support.explanation(self.deps, context, [*made, f"Now true: {', '.join(notes['facts'])}"])
-        return {"decision": "finish", "output": escape({"reached": notes["facts"], "explanation": told})}
+        made = [call_text(step.tool or "", step.arguments) for step in decisions.own_succeeded_steps(context)]
+        explanation = await solver_support.explanation(
+            self.deps, context, [*made, f"Now true: {', '.join(notes['facts'])}"]
+        )
+        return {"decision": "finish", "output": escape({"reached": notes["facts"], "explanation": explanation})}
 
 
 def _objects(context: PlannerContext) -> list[str]:
@@ -138,22 +152,23 @@ def _objects(context: PlannerContext) -> list[str]:
     )
 
 
-def _to_look_up(context: PlannerContext, goals: list[Fact]) -> list[str]:
-    """Whatever a probe answers for, and a plan could rest on. What the run believes of these may be out of date."""
+def _facts_to_probe(context: PlannerContext, goals: list[Fact]) -> list[str]:
+    """Lists the probed facts that a plan could rest on. What the run believes of these may be out of date."""
     if not context.probed:
         return []
     atoms = {fact.atom for fact in parse_facts(context.facts)}
     try:
         moves = ground(context.tools, atoms, goals, context.inputs, time.monotonic() + 2, context.probed)
-    except TooLarge:
+    except GroundingTooLarge:
         return []  # the check still probes whatever the plan needs
     wanted = dict.fromkeys(fact.atom for fact in (*goals, *(fact for move in moves for fact in move.needs)))
     return [str(Fact(atom)) for atom in wanted if atom[0] in context.probed and LATER not in atom][:MOST_PROBES]
 
 
 def _failed_calls(context: PlannerContext) -> list[list[Any]]:
-    """Each as a tool and its terms: the same tool may still serve for other objects."""
-    specs, found = {spec.name: spec for spec in context.tools}, []
+    """Lists each failed call as a tool and its terms: the same tool may still serve for other objects."""
+    specs = {spec.name: spec for spec in context.tools}
+    found = []
     for step in (context.steps[id] for id in context.failed_steps):
         if (spec := specs.get(step.tool or "")) and step.arguments is not None:
             terms = {name: values.as_text(step.arguments.get(name)) for name in parameters(spec)}
@@ -161,13 +176,13 @@ def _failed_calls(context: PlannerContext) -> list[list[Any]]:
     return found
 
 
-def _unless_in_doubt(context: PlannerContext, decision: dict[str, Any], notes: dict[str, Any]) -> dict[str, Any]:
-    """A person confirms the model's reading if it may be wrong, or if much rests on it."""
-    tools, doubts = {call["tool"] for call in decisions.calls_in(decision)}, []
-    doubts += solver_support.doubts_about(
-        solver_support.unused_quantities(context.goal, [notes["facts"], decision["plan"]["steps"]])
-    )
-    doubts += ["That is true already, so nothing would be done."] * (not tools and not context.steps)
+def _confirm_if_in_doubt(context: PlannerContext, decision: dict[str, Any], notes: dict[str, Any]) -> dict[str, Any]:
+    """Asks a person to confirm the model's reading of the goal, if it may be wrong or the plan is risky."""
+    tools = {call["tool"] for call in decisions.calls_in(decision)}
+    unused = quantities.unused_quantities(context.goal, [notes["facts"], decision["plan"]["steps"]])
+    doubts = solver_support.doubts_about(unused)
+    if not tools and not context.steps:
+        doubts.append("That is true already, so nothing would be done.")
     is_risky = any(spec.risk in ("high", "critical") for spec in context.tools if spec.name in tools)
     if notes.get("confirmed") or not (doubts or is_risky):
         return decision

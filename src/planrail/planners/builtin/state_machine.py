@@ -50,7 +50,8 @@ class Machine(Shape):
         return self
 
     def _problems(self) -> Iterator[str]:
-        states, known = self.states, [*self.states, FINISH, FAIL]
+        states = self.states
+        known = [*self.states, FINISH, FAIL]
         if reserved := [name for name in (FINISH, FAIL, "inputs", "item") if name in states]:
             yield f'"{reserved[0]}" cannot be the name of a state. Rename it.'
         for target in (self.start, *(target for state in states.values() for target in state.targets)):
@@ -61,16 +62,16 @@ class Machine(Shape):
         for root in self.names_read("steps"):
             if root not in states:
                 yield f'"{root}" names no state. {suggest(root, states)}'
-        if unreached := [name for name in states if name not in self._reach([self.start])]:
+        if unreached := [name for name in states if name not in self._reachable([self.start])]:
             yield f"Nothing leads to {listed(unreached)}. Add a transition, or remove it."
         for name, state in states.items():
-            if FINISH not in self._reach([name]) and all(transition.to != FAIL for transition in state.next):
+            if FINISH not in self._reachable([name]) and all(transition.to != FAIL for transition in state.next):
                 yield f'There is no way from "{name}" to finish. Add a transition to it.'
-            if name in self._reach(self._endless_targets(name), endless=True):
+            if name in self._reachable(self._unbounded_targets(name), unbounded=True):
                 yield f'"{name}" is in a loop with no bound. Give a state in that loop max_visits.'
 
     def names_read(self, kind: str) -> Iterator[str]:
-        """The `steps` or the `inputs` that its references and conditions name."""
+        """Yields the names under `steps` or `inputs` that the machine's references and conditions read."""
         templates = parse([self.output, *(state.arguments for state in self.states.values())])
         for path in (path for reference in references(templates) for path in reference.paths):
             if path.root != "inputs" and kind == "steps":
@@ -81,16 +82,16 @@ class Machine(Shape):
             if transition.when and "has(" not in transition.when:
                 yield from compile_condition(transition.when, _VARIABLES).names(kind) or ()
 
-    def _endless_targets(self, name: str) -> list[str]:
-        """Where a state can lead any number of times: a bounded one only ever passes on to its `on_limit`."""
+    def _unbounded_targets(self, name: str) -> list[str]:
+        """Lists where a state can lead any number of times. A bounded one ends up at its `on_limit`."""
         state = self.states[name]
         return [state.on_limit] if state.max_visits else state.targets
 
-    def _reach(self, names: list[str], *, endless: bool = False) -> list[str]:
+    def _reachable(self, names: list[str], *, unbounded: bool = False) -> list[str]:
         found = list(names)
         for name in found:
             if name in self.states:
-                targets = self._endless_targets(name) if endless else self.states[name].targets
+                targets = self._unbounded_targets(name) if unbounded else self.states[name].targets
                 found += [target for target in dict.fromkeys(targets) if target not in found]
         return found
 
@@ -119,10 +120,12 @@ class MachinePlanner:
             return decisions.give_up(f"The state machine cannot go on. {context.diagnostics[0].message}")
         notes = decisions.notes_of(context)
         if not notes.get("path"):
-            problem = next(self._misfits(context), None)
+            problem = next(self._mismatches(context), None)
             return decisions.give_up(problem) if problem else self._enter(self._machine.start, [], {})
-        path, last = notes["path"], decisions.own_steps(context)[-1].id
-        state, step = self._machine.states[path[-1]], context.steps[last]
+        path = notes["path"]
+        last = decisions.own_steps(context)[-1].id
+        state = self._machine.states[path[-1]]
+        step = context.steps[last]
         if step.state != "succeeded":
             return self._enter(state.on_failure, path, notes["ids"])
         ids = {**notes["ids"], path[-1]: last}  # each state's latest step that succeeded
@@ -134,8 +137,8 @@ class MachinePlanner:
             return decisions.give_up(f'A condition of state "{path[-1]}" cannot be evaluated: {error}.')
         return self._enter(taken.to, path, ids)
 
-    def _misfits(self, context: PlannerContext) -> Iterator[str]:
-        """Found before the first call, so that a late state cannot strand the run half done."""
+    def _mismatches(self, context: PlannerContext) -> Iterator[str]:
+        """Finds unknown inputs, tools and parameters before the first call, so that no run is left half done."""
         specs = {spec.name: spec for spec in context.tools}
         for name in self._machine.names_read("inputs"):
             if name not in context.inputs:
@@ -151,8 +154,11 @@ class MachinePlanner:
 
     def _enter(self, name: str, path: list[str], ids: dict[str, str]) -> dict[str, Any]:
         why = ""
-        while (state := self._machine.states.get(name)) and state.max_visits and path.count(name) >= state.max_visits:
-            name, why = state.on_limit, f', since "{name}" has had its {state.max_visits} visits'
+        state = self._machine.states.get(name)
+        while state and state.max_visits and path.count(name) >= state.max_visits:
+            why = f', since "{name}" has had its {state.max_visits} visits'
+            name = state.on_limit
+            state = self._machine.states.get(name)
         if name == FINISH:
             return {"decision": "finish", **renamed({"output": self._machine.output}, ids)}
         if state is None:

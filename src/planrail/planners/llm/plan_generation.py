@@ -32,7 +32,7 @@ _REPAIR = "Reply with the whole corrected plan. Keep everything that the goal as
 
 
 def _reply_schema() -> dict[str, Any]:
-    """Tool names are left free: forcing one would turn "no tool fits" into a call of the wrong tool."""
+    """Returns the reply's schema. Tool names are free: forcing one would turn "no tool fits" into a wrong call."""
     text = {"type": "string"}
     fields = {"id": text, "tool": text, "arguments": {"type": "object", "additionalProperties": True}}
     step = {
@@ -55,7 +55,7 @@ def request_for(context: PlannerContext, task: str) -> list[Message]:
 
 
 async def write_plan(deps: PlannerDeps, context: PlannerContext, task: str, *, is_whole: bool) -> dict[str, Any]:
-    """A `plan` decision, or whatever the model said in its place. One with no steps is for the caller to judge.
+    """Asks the model for a `plan` decision, or whatever it says instead. The caller judges one with no steps.
 
     A whole plan must keep every action; a window need not.
     """
@@ -95,14 +95,15 @@ def _proposal(context: PlannerContext, answer: dict[str, Any], notes: dict[str, 
         if promised and not faulty:
             plan[name] = list({values.dumps(promise): promise for promise in promised}.values())
         notes[name] = plan[name] if isinstance(plan.get(name), list) else []
-    said = None
+    summary = None
     if "${" not in values.dumps(plan.get("output")):  # with no reference in it, it is a guess at the results
         if plan.get("output") is not None:
-            said = "the model's output refers to no result, so the last step's result is the output"
+            summary = "the model's output refers to no result, so the last step's result is the output"
         plan["output"] = last_result(plan["steps"])
     plan = with_free_ids(plan, context.steps, keep=[step.id for step in decisions.own_steps(context)])
-    plan, notes = {**plan, "goal": context.goal}, {**notes, "tools": tools}
-    return {"decision": "plan", "plan": plan, "reason_summary": said, "notes": notes}
+    plan = {**plan, "goal": context.goal}
+    notes = {**notes, "tools": tools}
+    return {"decision": "plan", "plan": plan, "reason_summary": summary, "notes": notes}
 
 
 def last_result(steps: list[Any]) -> str | None:

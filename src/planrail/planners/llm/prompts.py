@@ -11,7 +11,7 @@ from planrail.tools.spec import ToolSpec
 
 
 def type_of(schema: Schema, depth: int = 3) -> str:
-    """A schema in a few words, such as {id: string, tags?: [string]}."""
+    """Describes a schema in a few words, such as {id: string, tags?: [string]}."""
     if schema.choices and schema.choices != [None]:
         return " | ".join(map(values.dumps, schema.choices[:40]))
     if depth and schema.fields:
@@ -43,7 +43,7 @@ def tool_entry(spec: ToolSpec) -> str:
 
 
 def situation(context: PlannerContext) -> str:
-    """The goal, and whatever else is known."""
+    """Describes the goal, and all else that is known of the run."""
     lines = list(context.advice)
     if context.inputs:
         lines.append("Inputs: " + ", ".join(f"{name} = {brief(value, 300)}" for name, value in context.inputs.items()))
@@ -55,13 +55,13 @@ def situation(context: PlannerContext) -> str:
 
 
 def request(context: PlannerContext) -> str:
-    """The same, but just the user's own words where nothing else is known: models are trained on those."""
+    """Returns `situation`, or just the user's own words if nothing else is known: models are trained on those."""
     text = situation(context)
     return context.goal if text == f"Goal: {context.goal}" else text
 
 
 def aim(context: PlannerContext) -> str:
-    """What every prompt restates, however long the run has grown."""
+    """States the goal and constraints, which every prompt repeats however long the run has grown."""
     lines = [f"Goal: {context.goal}"]
     if context.run_goal not in ("", context.goal):
         lines = [f"The user's whole goal, for background: {context.run_goal}", f"Do only this step now: {context.goal}"]
@@ -73,9 +73,8 @@ def aim(context: PlannerContext) -> str:
 
 def progress(context: PlannerContext) -> list[str]:
     begun = [(id, step) for id, step in context.steps.items() if step.state not in ("pending", "waiting_human")]
-    lines = [f"({len(begun) - truncation.MOST_SHOWN} earlier steps are left out.)"] * (
-        len(begun) > truncation.MOST_SHOWN
-    )
+    left_out = len(begun) - truncation.MOST_SHOWN
+    lines = [f"({left_out} earlier steps are left out.)"] if left_out > 0 else []
     for id, step in begun[-truncation.MOST_SHOWN :]:
         line = f"- {id} {step.tool}({brief(step.arguments, 300)[1:-1]})" if step.arguments is not None else f"- {id}"
         if step.error:
@@ -88,7 +87,7 @@ def progress(context: PlannerContext) -> list[str]:
 
 
 def repair_exchange(context: PlannerContext, request: str) -> list[Message]:
-    """The last refused reply and its diagnostics. Earlier ones are left out, to keep the prompt short."""
+    """Returns the last refused reply and its diagnostics as messages. Earlier ones would lengthen the prompt."""
     if not context.refusals:
         return []
     decision = context.refusals[-1].decision

@@ -1,4 +1,4 @@
-"""Asks a model for tool calls: natively where its host can, and otherwise in the text form that most are trained on."""
+"""Asks a model for tool calls: natively if its provider can, or else in the text form that most are trained on."""
 
 import json
 import re
@@ -34,12 +34,12 @@ _FORM = 'Each call must be {"name": "...", "arguments": {...}}.'
 _SHORTEST_EXCERPT = 50
 MOST_CALLS = 100
 
-Call = dict[str, Any]  # tool and arguments
+ProposedCall = dict[str, Any]  # tool and arguments
 
 
 @dataclass(frozen=True)
 class ToolCallReply:
-    calls: list[Call]
+    calls: list[ProposedCall]
     words: str  # what it said, if it made no call
     reply: str  # to show it again beside a refusal
     fault: str | None = None  # why nothing could be read
@@ -51,14 +51,14 @@ def function_of(spec: ToolSpec) -> Function:
 
 
 def without_titles(schema: Any) -> Any:
-    """Titles only repeat names, and every token is read on each call."""
+    """Strips a schema's titles, which only repeat names and cost tokens on every call."""
     if not isinstance(schema, dict):
         return [without_titles(item) for item in schema] if isinstance(schema, list) else schema
     kept = {key: value for key, value in schema.items() if not (key == "title" and isinstance(value, str))}
     return {key: value if key in ("enum", "const", "default") else without_titles(value) for key, value in kept.items()}
 
 
-def as_text(calls: Sequence[Call]) -> str:
+def as_text(calls: Sequence[ProposedCall]) -> str:
     written = [{"name": call["tool"], "arguments": call["arguments"]} for call in calls]
     return f"<tool_call>{json.dumps(written, ensure_ascii=False)}</tool_call>"
 
@@ -80,22 +80,23 @@ async def ask_for_calls(
         system = Message("system", instructions + _IN_TEXT.format(listed))
         reply = await deps.ask(context, role, [system, *conversation], None)
     try:
-        calls = [_typed(call, context) for call in _calls_in(reply)]
+        calls = [_with_typed_arguments(call, context) for call in _calls_in(reply)]
     except UnreadableReply as error:
         return ToolCallReply([], "", shorten(reply.text, 20_000) or "(no reply)", str(error))
     words = "" if calls else _NO_CALLS.sub("", _REASONING.sub("", reply.text)).strip()
     return ToolCallReply(calls, shorten(words, 20_000), shorten(as_text(calls) if calls else words, 20_000) or "[]")
 
 
-def _calls_in(reply: Reply) -> list[Call]:
+def _calls_in(reply: Reply) -> list[ProposedCall]:
     try:
         written: list[Any] = values.to_json(list(reply.calls), "The reply")
     except ValueError as error:
         raise UnreadableReply(str(error)) from None
-    said = _REASONING.sub("", reply.text)
-    opened = _EMPTY_BLOCK.sub("", said).count("<tool_call>")
+    text = _REASONING.sub("", reply.text)
+    opened = _EMPTY_BLOCK.sub("", text).count("<tool_call>")
     if reply.cut_off or opened or not written:
-        blocks, in_text = extract_all(reply, _is_calls), list[Any]()
+        blocks = extract_all(reply, _is_calls)
+        in_text: list[Any] = []
         for found in blocks:
             entries = found.get("calls", found) if isinstance(found, dict) else found
             if isinstance(found, dict) and "calls" in found and found.keys() & {"name", "tool"}:
@@ -117,9 +118,10 @@ def _is_calls(value: Any) -> bool:
     return isinstance(value, dict) and bool(value.keys() & {"calls", "name", "tool"})
 
 
-def _call(entry: Any) -> Call:
+def _call(entry: Any) -> ProposedCall:
     given = entry if isinstance(entry, dict) else {}
-    name, arguments = given.get("name", given.get("tool")), given.get("arguments", given.get("parameters")) or {}
+    name = given.get("name", given.get("tool"))
+    arguments = given.get("arguments", given.get("parameters")) or {}
     if isinstance(arguments, str):
         try:
             arguments = values.to_json(values.loads(arguments), "The reply")
@@ -132,8 +134,8 @@ def _call(entry: Any) -> Call:
     return {"tool": name, "arguments": arguments}
 
 
-def _typed(call: Call, context: PlannerContext) -> Call:
-    """Models write "5" for 5, and null for a value that they lack. Where it cannot be null, that is all it can mean."""
+def _with_typed_arguments(call: ProposedCall, context: PlannerContext) -> ProposedCall:
+    """Reads "5" as 5, and null as a missing value, where the parameter's schema allows nothing else."""
     spec = next((spec for spec in context.tools if spec.name == call["tool"]), None)
     arguments = {}
     for name, value in call["arguments"].items():
@@ -145,7 +147,7 @@ def _typed(call: Call, context: PlannerContext) -> Call:
 
 
 def _refuse_shortened(arguments: dict[str, Any], context: PlannerContext) -> None:
-    """A prompt shows only the start of a long input or result, and a model may copy that for the whole."""
+    """Refuses an argument that is the truncated form of a long value, which a model may copy from a prompt."""
     for name, value in arguments.items():
         if isinstance(value, str) and value.endswith("…") and len(value) > _SHORTEST_EXCERPT:
             whole = values.dumps([dict(context.inputs), [step.result for step in context.steps.values()]])

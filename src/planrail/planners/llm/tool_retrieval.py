@@ -34,6 +34,7 @@ def words(text: str) -> list[str]:
 
 
 def scores(query: str, texts: Sequence[str]) -> list[float]:
+    """Scores each text against the query with BM25."""
     counts = [Counter(words(text)) for text in texts]
     average = sum(count.total() for count in counts) / max(len(counts), 1) or 1
     wanted = sorted(set(words(query)))
@@ -50,13 +51,13 @@ def scores(query: str, texts: Sequence[str]) -> list[float]:
 
 
 def ranked(query: str, specs: Sequence[ToolSpec]) -> list[ToolSpec]:
-    """The likeliest first."""
+    """Sorts the tools by their relevance to the query, the likeliest first."""
     found = scores(query, [_text(spec) for spec in specs])
     return [specs[index] for index in sorted(range(len(specs)), key=lambda index: -found[index])]
 
 
 def sounds_like_an_action(query: str, specs: Sequence[ToolSpec]) -> bool:
-    """A tool with side effects fits it at least half as well as any tool does."""
+    """Whether a tool with side effects matches the query at least half as well as the best tool does."""
     found = scores(query, [_text(spec) for spec in specs])
     return any(spec.has_side_effects and 2 * score >= max(found) > 0 for spec, score in zip(specs, found, strict=True))
 
@@ -67,15 +68,13 @@ def _text(spec: ToolSpec) -> str:
 
 
 def relevant_tools(context: PlannerContext, most: int) -> tuple[ToolSpec, ...]:
-    """Those in use, then the likeliest with the tools that they rest on. In catalog order, for a stable prompt."""
+    """Selects the tools in use, then the likeliest with their suppliers. Catalog order keeps the prompt stable."""
     if len(context.tools) <= most:
         return context.tools
     failures = [context.steps[id].error or "" for id in context.failed_steps]
     answers = [str(answer) for _, answer in context.answers]
     query = " ".join([context.goal, *context.achieve, *context.constraints, *answers, *failures])
-    available = {spec.name for spec in context.tools}
-    used = [step.tool for step in reversed(list(context.steps.values())) if step.tool in available]
-    chosen = dict.fromkeys(list(dict.fromkeys(used))[: most // 2])
+    chosen = dict.fromkeys(_recently_used(context, most // 2))
     for rank, spec in enumerate(ranked(query, context.tools)):
         if len(chosen) >= most:
             break
@@ -85,8 +84,21 @@ def relevant_tools(context: PlannerContext, most: int) -> tuple[ToolSpec, ...]:
     return tuple(spec for spec in context.tools if spec.name in kept)
 
 
+def _recently_used(context: PlannerContext, most: int) -> list[str]:
+    """Names the tools of the latest steps. Steps may be built on demand, so no more are read than it takes."""
+    available = {spec.name for spec in context.tools}
+    used: list[str] = []
+    for id in reversed(list(context.steps)):
+        if len(used) >= most:
+            break
+        tool = context.steps[id].tool
+        if tool is not None and tool in available and tool not in used:
+            used.append(tool)
+    return used
+
+
 def _suppliers(spec: ToolSpec, specs: Sequence[ToolSpec]) -> list[str]:
-    """The tools that give its parameters and preconditions, and theirs in turn."""
+    """Names the tools that give this tool's parameters and preconditions, and theirs in turn."""
     found = [spec]
     for consumer in found:
         needs = {parse_fact(text).atom[0] for text in consumer.preconditions}

@@ -1,4 +1,4 @@
-"""Results as a prompt shows them. A large one goes by its reference, with a summary that code makes."""
+"""Shortens results for a prompt. A large one is shown as its reference, with an outline that code makes."""
 
 from typing import Any
 
@@ -29,16 +29,21 @@ def shown(reference: str, value: Any, room: int) -> str:
 
 
 def cut(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {name: shorten(text, 300) if len(text := values.as_text(v)) > 300 else v for name, v in arguments.items()}
+    texts = {name: values.as_text(value) for name, value in arguments.items()}
+    return {name: shorten(text, 300) if len(text) > 300 else arguments[name] for name, text in texts.items()}
 
 
 def _outline(value: Any, most: int, depth: int) -> str:
-    """The value's shape, with its first entries."""
+    """Describes the value's shape, with its first entries."""
     if isinstance(value, dict):
         keys = list(value)[: most * 4 if depth else 0]
         shown = [f"{values.dumps(shorten(key, 60))}:{_outline(value[key], most, depth - 1)}" for key in keys]
-        return "{" + ",".join([*shown, *[f"…{len(value):,} fields in all"] * (len(value) > len(keys))]) + "}"
+        if len(value) > len(keys):
+            shown.append(f"…{len(value):,} fields in all")
+        return "{" + ",".join(shown) + "}"
     if isinstance(value, list):
         shown = [_outline(item, most, depth - 1) for item in value[: most if depth else 0]]
-        return "[" + ",".join([*shown, *[f"…{len(value):,} items in all"] * (len(value) > len(shown))]) + "]"
+        if len(value) > len(shown):
+            shown.append(f"…{len(value):,} items in all")
+        return "[" + ",".join(shown) + "]"
     return values.dumps(shorten(value, 60 * most) if isinstance(value, str) else value)

@@ -10,9 +10,8 @@ from typing import Any
 from planrail import values
 from planrail.checks.risk import is_stated
 from planrail.core.planner_api import PlannerContext
-from planrail.planners.builtin import solver_support
-from planrail.planners.llm import argument_repair
-from planrail.planners.llm.tool_calling import Call
+from planrail.planners.llm import quantities, questions, user_text
+from planrail.planners.llm.tool_calling import ProposedCall
 from planrail.text import brief, call_text
 from planrail.tools.schemas import Schema
 from planrail.tools.spec import ToolSpec
@@ -27,16 +26,21 @@ _AMOUNT_IN_WORDS = re.compile(
 )
 
 
-def set_apart(
-    context: PlannerContext, call: Call, schemas: Mapping[str, Schema], spec: ToolSpec, strict: Collection[str] = ()
-) -> Call:
-    """The call, with its doubts.
+def mark_unsourced(
+    context: PlannerContext,
+    call: ProposedCall,
+    schemas: Mapping[str, Schema],
+    spec: ToolSpec,
+    strict: Collection[str] = (),
+) -> ProposedCall:
+    """Returns the call, with each unsourced value moved from its arguments to its "doubts".
 
     An id, an address or an amount is in doubt unless the user said it or a step gave it, and so is any of `strict`.
     So is a value that goes against the input of its name, unless the user's words have it. Other free text and choices
     from a list are the model's to write; the preview marks those.
     """
-    known, words = argument_repair.known(context), argument_repair.words_of(context)
+    known = user_text.with_results(context)
+    words = user_text.prose(context)
 
     def is_in_doubt(name: str, value: Any) -> bool:
         schema = schemas.get(name) or Schema.of({})
@@ -53,11 +57,12 @@ def set_apart(
     return {**call, "arguments": kept, "doubts": doubts}
 
 
-def unused_amounts(context: PlannerContext, calls: Sequence[Call]) -> list[str]:
-    """Numbers in the goal that no call uses, and that a value in doubt, or a missing one, may stand for."""
-    words, used = " ".join([context.goal, *context.constraints]), [call["arguments"] for call in calls]
+def unused_amounts(context: PlannerContext, calls: Sequence[ProposedCall]) -> list[str]:
+    """Lists the numbers in the goal that no call uses. An unsourced or missing value may be meant as one."""
+    words = " ".join([context.goal, *context.constraints])
+    used = [call["arguments"] for call in calls]
     spelled_out = [word for word in _AMOUNT_IN_WORDS.findall(words) if not is_stated(word, values.dumps(used))]
-    return [*solver_support.unused_quantities(words, used), *spelled_out]
+    return [*quantities.unused_quantities(words, used), *spelled_out]
 
 
 def has_approver(context: PlannerContext, spec: ToolSpec) -> bool:
@@ -68,8 +73,9 @@ def has_approver(context: PlannerContext, spec: ToolSpec) -> bool:
 def question(
     notes: dict[str, Any], number: int, spec: ToolSpec, name: str, why: str = "", sources: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """About one argument of one of the calls in `notes`. The answer is for that call alone, so it is no input."""
-    call, asked = notes["calls"][number], argument_repair.question_for(spec, name, sources)
+    """Asks about one argument of one call in `notes`. The answer is for that call alone, and is not an input."""
+    call = notes["calls"][number]
+    asked = questions.question_for(spec, name, sources)
     why = why or f"The model wrote {brief(call['doubts'][name], 200)}, which you did not say."
     is_optional = name in spec.takes.fields and name not in spec.takes.required
     text = f"{asked['question']} {why}"
@@ -92,9 +98,10 @@ def repeat_question(notes: dict[str, Any], number: int) -> dict[str, Any]:
     return {"decision": "request_human", "reason": text, "notes": {**notes, "asking": asking}}
 
 
-def with_answer(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
-    """The notes, with the user's answer to one of these questions written into its call."""
-    asking, notes = notes.get("asking"), {key: value for key, value in notes.items() if key != "asking"}
+def apply_answer(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
+    """Returns the notes, with the user's answer to one of these questions written into its call."""
+    asking = notes.get("asking")
+    notes = {key: value for key, value in notes.items() if key != "asking"}
     if not (asking and notes.get("calls") and context.trigger == "answer"):
         return notes
     answers = [answer for asked, answer in context.answers if asked == asking["question"]]
@@ -109,9 +116,10 @@ def with_answer(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any
     schema = next(filter(None, schemas), Schema.of({}))
     if answers[-1] in asking["without"]:
         call["sources"] = {**call.get("sources", {}), name: answers[-1]}
-    elif schema.complaint(value := schema.decode(answers[-1], scalars=True)):
-        return notes  # it is asked again
     else:
+        value = schema.decode(answers[-1], scalars=True)
+        if schema.complaint(value):
+            return notes  # the question is asked again
         call["arguments"][name] = value
     call.get("doubts", {}).pop(name, None)
     return {**notes, "calls": calls}

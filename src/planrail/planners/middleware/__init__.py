@@ -1,1 +1,1 @@
-"""What can be wrapped round any planner."""
+"""Wrappers that compose around any planner: tool retrieval, memory, critique, the drift judge and critics."""

@@ -10,14 +10,14 @@ from planrail.checks.risk import is_stated
 from planrail.core.planner_api import PlannerContext
 from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
+from planrail.planners.builtin.saved import fitting_plans
 from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import prompts
+from planrail.planners.middleware.base import Finding, NextStep, ask_to_revise
 from planrail.plans.document import Plan
 from planrail.plans.graph import Graph
 from planrail.plans.references import references
 from planrail.tools.spec import RISKS, ToolSpec
-
-Finding = tuple[str, str]  # its kind, and what is wrong
 
 KINDS = ("missing", "overlap", "too_coarse", "too_fine", "cheaper")
 _INSTRUCTIONS = """\
@@ -40,12 +40,33 @@ _SCHEMA = {
 _EXACT = re.compile(r"[A-Za-z0-9][\w.@/-]*[A-Za-z0-9]|\d", re.ASCII)
 
 
+def with_critique(next_step: NextStep, deps: PlannerDeps) -> NextStep:
+    """Gives each new plan one round of review. A critique can be wrong, so the planner may keep its first plan."""
+
+    async def decide(context: PlannerContext) -> Any:
+        decision = await next_step(context)
+        if not isinstance(decision, dict) or decision.get("decision") != "plan" or fitting_plans(deps, context):
+            return decision
+        findings = await critique(deps, context, decision.get("plan"))
+        if not findings:
+            return decision
+        revised = await ask_to_revise(next_step, context, decision, findings)
+        is_revised = revised.get("decision") == "plan" and revised.get("plan") != decision["plan"]
+        chosen = revised if is_revised else decision
+        messages = " ".join(message for _, message in findings)
+        summary = f"{'revised after' if is_revised else 'kept despite'} critique: {messages}"
+        return {**chosen, "reason_summary": "; ".join(filter(None, [chosen.get("reason_summary"), summary]))}
+
+    return decide
+
+
 async def critique(deps: PlannerDeps, context: PlannerContext, document: Any) -> list[Finding]:
-    """Rules first. A model is asked only where they find nothing."""
+    """Finds a plan's weaknesses by rules. A model is asked only if the rules find none."""
     plan, faults = read_leniently(document)
     if plan is None or faults or not plan.steps:
         return []  # the check will say more than a critic could
-    if (found := list(by_rules(context, plan))) or not deps.models:
+    found = list(by_rules(context, plan))
+    if found or not deps.models:
         return found
     system = _INSTRUCTIONS + "\n".join(
         f"- {t.name}: {prompts.summary(t.description, 120)}" for t in context.relevant_tools
@@ -54,10 +75,14 @@ async def critique(deps: PlannerDeps, context: PlannerContext, document: Any) ->
     request = f"{prompts.situation(context)}\n{shown}: {values.dumps(plan.to_dict()['steps'])}"
     reply = await deps.ask(context, "judging", [Message("system", system), Message("user", request)], _SCHEMA)
     try:
-        said = extract(reply, lambda value: isinstance(value, dict) and isinstance(value.get("faults"), list))["faults"]
+        reported = extract(reply, lambda value: isinstance(value, dict) and isinstance(value.get("faults"), list))[
+            "faults"
+        ]
     except UnreadableReply:
         return []
-    usable = [fault for fault in said if isinstance(fault, dict) and fault.get("kind") in KINDS and fault.get("why")]
+    usable = [
+        fault for fault in reported if isinstance(fault, dict) and fault.get("kind") in KINDS and fault.get("why")
+    ]
     return [(fault["kind"], prompts.summary(values.as_text(fault["why"]), 300)) for fault in usable[:5]]
 
 
@@ -79,17 +104,22 @@ def by_rules(context: PlannerContext, plan: Plan) -> Iterator[Finding]:
             yield "too_coarse", f'"{step.id}" only restates the whole goal.'
         if spec and (better := next((other for other in context.tools if _is_cheaper(other, spec)), None)):
             yield "cheaper", f"{better.name} has the same effects as {spec.name}, at less cost or risk."
+    if has_effects and not plan.partial:
+        yield from _unused_reads(plan, specs)
+
+
+def _unused_reads(plan: Plan, specs: dict[str, ToolSpec]) -> Iterator[Finding]:
     graph = Graph(plan)
     wanted = {path.root for reference in references(graph.output) for path in reference.paths}
-    for node in graph.order if has_effects and not plan.partial else ():
+    for node in graph.order:
         spec = specs.get(node.step.tool or "")
-        is_idle = spec and not (spec.has_side_effects or spec.effects or spec.success_criteria or node.criteria)
-        if is_idle and not node.followers and node.id not in wanted and not plan.success_criteria:
+        is_plain_read = spec and not (spec.has_side_effects or spec.effects or spec.success_criteria or node.criteria)
+        if is_plain_read and not node.followers and node.id not in wanted and not plan.success_criteria:
             yield "too_fine", f'Nothing uses the result of "{node.id}".'
 
 
 def _uncovered(context: PlannerContext, plan: Plan) -> Iterator[Finding]:
-    """An id, address or amount that the user gave, and no step uses, is likely a request that was missed."""
+    """Finds ids, addresses and amounts in the goal that no step uses. Each is likely a missed request."""
     called = [step.arguments for step in context.steps.values()]
     written = values.dumps([plan.to_dict()["steps"], dict(context.inputs), called])
     for word in dict.fromkeys(_EXACT.findall(context.goal)):

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 
 from planrail.runtime.files import real_paths
-from planrail.runtime.files.snapshots import MAX_SNAPSHOT_BYTES, Saved, parents_of, passage, text_of
+from planrail.runtime.files.snapshots import MAX_SNAPSHOT_BYTES, SavedFiles, parents_of, route_entry, text_of
 from planrail.runtime.files.trees import (
     Entry,
     content_of,
@@ -28,7 +28,7 @@ Changes = dict[str, list[str]]
 
 
 def key_of(path: str) -> str:
-    """The key of a path's marks before and after the call. A digest holds no secret, and is valid text."""
+    """Returns the key of a path's marks in `changes`: a digest, which holds no secret and is valid text."""
     return f"path {digest_of(os.fsencode(path))[:24]}"
 
 
@@ -36,20 +36,21 @@ def shown(path: str) -> str:
     return os.fsencode(display(f"file:{path}", os.getcwd()).partition(":")[2]).decode(errors="backslashreplace")
 
 
-def differing(saved: Saved, now: Mapping[str, Entry]) -> list[str]:
-    """The paths that are not as they were saved, parents first."""
+def differing(saved: SavedFiles, now: Mapping[str, Entry]) -> list[str]:
+    """Lists the paths that are not as they were saved, parents first."""
     return sorted(path for path in {*saved.entries, *now} if saved.entries.get(path) != now.get(path))
 
 
-def rerouted(saved: Saved) -> list[str]:
-    """What has changed on the way to the declared paths, so that they lead somewhere else."""
-    steps = ((path, before, passage(path)[0]) for path, (before, _) in saved.route.items())
+def rerouted(saved: SavedFiles) -> list[str]:
+    """Lists what has changed on the way to the declared paths, so that they lead somewhere else."""
+    steps = ((path, before, route_entry(path)[0]) for path, (before, _) in saved.route.items())
     return [path for path, before, now in steps if now != before and {before, now} != {"absent", "folder"}]
 
 
-def changed_outside(saved: Saved, now: Mapping[str, Entry]) -> list[str]:
-    """What has changed outside the trees, among all that their links led to or lead to."""
-    trees, found = saved.trees, rerouted(saved)
+def changed_outside(saved: SavedFiles, now: Mapping[str, Entry]) -> list[str]:
+    """Lists what has changed outside the trees, among all that their links led to or lead to."""
+    trees = saved.trees
+    found = rerouted(saved)
     parents = parents_of(trees)
     for before in saved.outside:
         found += [path for path, digest in outside_digests(trees, before, parents).items() if digest != before[path]]
@@ -59,7 +60,7 @@ def changed_outside(saved: Saved, now: Mapping[str, Entry]) -> list[str]:
     return list(dict.fromkeys([*found, *_written_through_new_hard_links(saved, now)]))
 
 
-def _written_through_new_hard_links(saved: Saved, now: Mapping[str, Entry]) -> Iterator[str]:
+def _written_through_new_hard_links(saved: SavedFiles, now: Mapping[str, Entry]) -> Iterator[str]:
     known = {entry.hard_links for entry in saved.entries.values()}
     for path, entry in now.items():
         is_new = entry.hard_links.startswith("inode") and entry.hard_links not in known
@@ -67,21 +68,22 @@ def _written_through_new_hard_links(saved: Saved, now: Mapping[str, Entry]) -> I
             yield path
 
 
-def record(saved: Saved, now: Mapping[str, Entry], secrets: Secrets) -> Changes:
-    """The marks of all that the call changed."""
+def record(saved: SavedFiles, now: Mapping[str, Entry], secrets: Secrets) -> Changes:
+    """Returns the marks, before and after, of all that the call changed."""
     paths = differing(saved, now)
     changes = {key_of(path): [mark_of(saved.entries.get(path)), mark_of(now.get(path))] for path in paths}
     for path, (before, _) in saved.route.items():
-        if (after := passage(path)[0]) != before:
+        if (after := route_entry(path)[0]) != before:
             changes[key_of(path)] = [before, after]
     for number, path in enumerate(changed_outside(saved, now)):
         changes[f"{OUTSIDE}{number}"] = ["", secrets.scrub(shown(path))]
     return changes
 
 
-def diff(saved: Saved, now: Mapping[str, Entry], secrets: Secrets) -> str:
+def diff(saved: SavedFiles, now: Mapping[str, Entry], secrets: Secrets) -> str:
     labels = {root: real_paths.path_of(name) for name, roots in saved.roots.items() for root in roots}
-    lines, size = [], 0
+    lines = []
+    size = 0
     for path in differing(saved, now):
         if saved.trees.area(path)[0] == "plain" and size <= MAX_DIFF_CHARACTERS:
             root = next(filter(labels.__contains__, real_paths.upwards(path)))

@@ -20,7 +20,7 @@ def real_path(resource: str) -> str | None:
 
 
 def places(path: str) -> list[str]:
-    """What a write to the path may change: what has that name and, if that is a link, its final target."""
+    """Lists what a write to the path may change: what has that name and, if that is a link, its final target."""
     folder, name = os.path.split(os.path.abspath(path))
     itself = os.path.join(os.path.realpath(folder), name)
     try:
@@ -32,8 +32,10 @@ def places(path: str) -> list[str]:
 
 
 def route(path: str) -> list[str]:
-    """Each folder and link that the system passes on its way to the path, and the end of that way."""
-    passed, here, links = [], os.sep, 0
+    """Lists each folder and link that the system passes on its way to the path, and the end of that way."""
+    passed = []
+    here = os.sep
+    links = 0
     ahead = os.path.abspath(path).split(os.sep)[::-1]
     while ahead and links <= _MOST_LINKS:
         step = os.path.normpath(os.path.join(here, ahead.pop()))
@@ -63,7 +65,8 @@ def upwards(path: str) -> Iterator[str]:
     """The path, then each folder that holds it."""
     yield path
     while (parent := os.path.dirname(path)) != path:
-        yield (path := parent)
+        yield parent
+        path = parent
 
 
 def is_inside(path: str, folder: str) -> bool:
@@ -76,5 +79,5 @@ def is_within(path: str, roots: Collection[str]) -> bool:
 
 
 def is_store(path: str, store: str) -> bool:
-    """The store's files are never opened: closing one would drop SQLite's locks on it."""
+    """Whether the path is one of the store's files. Those are never opened: closing one would drop SQLite's locks."""
     return path.startswith(store) and path[len(store) :] in ("", "-wal", "-shm", "-journal", "-drivers")

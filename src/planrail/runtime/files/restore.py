@@ -8,82 +8,82 @@ import stat
 from collections.abc import Iterator, Mapping
 
 from planrail.runtime.files.real_paths import status_of
-from planrail.runtime.files.trees import TEMPORARY, Entry, can, content_of, digest_of
+from planrail.runtime.files.trees import TEMPORARY, Entry, content_of, digest_of, has_access
 
 # Added to a folder's mode while its entries are changed. The sticky bit tells this from a person's `chmod u+w`.
 WRITABLE = stat.S_IRWXU | stat.S_ISVTX
 _CANNOT_REPLACE = (errno.EACCES, errno.EPERM, errno.EBUSY, errno.EROFS)
 
-Goals = dict[str, Entry | None]  # what each path is to become, parents first
+Targets = dict[str, Entry | None]  # what each path is to become, parents first
 
 
-def restore(goals: Goals, contents: Mapping[str, bytes], now: Mapping[str, Entry]) -> None:
+def restore(targets: Targets, contents: Mapping[str, bytes], now: Mapping[str, Entry]) -> None:
     opened = {}
     try:
-        for folder in sorted(now.keys() & map(os.path.dirname, goals)):
-            if now[folder].kind == "folder" and not can(folder, os.W_OK):
+        for folder in sorted(now.keys() & map(os.path.dirname, targets)):
+            if now[folder].kind == "folder" and not has_access(folder, os.W_OK):
                 with contextlib.suppress(PermissionError):  # its files may still be writable
                     os.chmod(folder, now[folder].mode | WRITABLE)
                     opened[folder] = now[folder].mode
-        for path, goal in reversed(goals.items()):
-            if path in now and (goal is None or (goal.kind == "folder") != (now[path].kind == "folder")):
+        for path, target in reversed(targets.items()):
+            if path in now and (target is None or (target.kind == "folder") != (now[path].kind == "folder")):
                 (os.rmdir if now[path].kind == "folder" else os.unlink)(path)
                 opened.pop(path, None)
         first_names: dict[str, str] = {}  # of files that have several
-        for path, goal in goals.items():
-            if goal and goal.kind == "folder":
-                _make_folder(path, goal)
-            elif goal and goal.kind == "link":
+        for path, target in targets.items():
+            if target and target.kind == "folder":
+                _make_folder(path, target)
+            elif target and target.kind == "link":
                 with _replacing(path) as temporary:
                     os.symlink(os.fsdecode(contents[path]), temporary)
-                    _try_to_set_owner(temporary, goal)
-            elif goal:
-                _make_file(path, goal, now.get(path), contents.get(path), first_names)
-        opened |= {path: goal.mode for path, goal in goals.items() if goal and goal.kind == "folder"}
+                    _try_to_set_owner(temporary, target)
+            elif target:
+                _make_file(path, target, now.get(path), contents.get(path), first_names)
+        opened |= {path: target.mode for path, target in targets.items() if target and target.kind == "folder"}
     finally:
         for folder in sorted(opened, reverse=True):
             _set_mode(folder, opened[folder])
 
 
-def can_overwrite(goal: Entry, now: Entry | None) -> bool:
+def can_overwrite(target: Entry, now: Entry | None) -> bool:
     """Whether the file that is there is the one to put back, with its other names, so that it is written in place."""
-    if now is None or now.kind != "file" or not goal.hard_links:
+    if now is None or now.kind != "file" or not target.hard_links:
         return False
-    return goal.hard_links in (now.hard_links, f"inode {now.inode}")
+    return target.hard_links in (now.hard_links, f"inode {now.inode}")
 
 
-def _make_folder(path: str, goal: Entry) -> None:
+def _make_folder(path: str, target: Entry) -> None:
     if status_of(path):
-        _try_to_set_owner(path, goal)
+        _try_to_set_owner(path, target)
         return
     with _replacing(path) as temporary:
         os.mkdir(temporary, 0o700)
-        _try_to_set_owner(temporary, goal)
-        os.chmod(temporary, goal.mode | WRITABLE)
+        _try_to_set_owner(temporary, target)
+        os.chmod(temporary, target.mode | WRITABLE)
 
 
-def _make_file(path: str, goal: Entry, now: Entry | None, content: bytes | None, first_names: dict[str, str]) -> None:
+def _make_file(path: str, target: Entry, now: Entry | None, content: bytes | None, first_names: dict[str, str]) -> None:
     status = status_of(path)
     is_alone = status is not None and stat.S_ISREG(status.st_mode) and status.st_nlink == 1
-    is_same_content = now is not None and now.kind == "file" and now.digest == goal.digest
-    if can_overwrite(goal, now):
-        _overwrite(path, goal, None if is_same_content else content)
-    elif goal.hard_links and first_names.setdefault(goal.hard_links, path) != path:
+    is_same_content = now is not None and now.kind == "file" and now.digest == target.digest
+    if can_overwrite(target, now):
+        _overwrite(path, target, None if is_same_content else content)
+    elif target.hard_links and first_names.setdefault(target.hard_links, path) != path:
         with _replacing(path) as temporary:
-            os.link(first_names[goal.hard_links], temporary)
+            os.link(first_names[target.hard_links], temporary)
     elif is_alone and is_same_content:
-        _overwrite(path, goal, None)
+        _overwrite(path, target, None)
     else:
-        content = content_of(path, goal) if content is None else content
+        content = content_of(path, target) if content is None else content
         try:
-            _replace_file(path, goal, content, keeps_attributes=is_alone)
+            _replace_file(path, target, content, keeps_attributes=is_alone)
         except OSError as error:
             if not (is_alone and error.errno in _CANNOT_REPLACE):
                 raise
-            _overwrite(path, goal, content)  # it is another user's, a mount point, or in a read-only folder
+            _overwrite(path, target, content)  # it is another user's, a mount point, or in a read-only folder
 
 
-def _replace_file(path: str, goal: Entry, content: bytes, *, keeps_attributes: bool) -> None:
+def _replace_file(path: str, target: Entry, content: bytes, *, keeps_attributes: bool) -> None:
     """Puts a new file there in one step, so that other names of the old one are not written through."""
     with _replacing(path) as temporary:
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
@@ -92,18 +92,18 @@ def _replace_file(path: str, goal: Entry, content: bytes, *, keeps_attributes: b
                 os.chmod(temporary, 0o600)
             file.write(content)
         os.utime(temporary)
-        (_set_owner if keeps_attributes else _try_to_set_owner)(temporary, goal)
-        os.chmod(temporary, goal.mode)
+        (_set_owner if keeps_attributes else _try_to_set_owner)(temporary, target)
+        os.chmod(temporary, target.mode)
 
 
-def _overwrite(path: str, goal: Entry, content: bytes | None) -> None:
+def _overwrite(path: str, target: Entry, content: bytes | None) -> None:
     if content is not None:
-        if not can(path, os.W_OK):
+        if not has_access(path, os.W_OK):
             os.chmod(path, 0o600)
         with open(os.open(path, os.O_WRONLY | os.O_TRUNC | os.O_NOFOLLOW), "wb") as file:
             file.write(content)
-    _try_to_set_owner(path, goal)
-    _set_mode(path, goal.mode)
+    _try_to_set_owner(path, target)
+    _set_mode(path, target.mode)
 
 
 @contextlib.contextmanager
@@ -129,14 +129,14 @@ def _set_mode(path: str, mode: int) -> None:
         os.chmod(path, mode)
 
 
-def _set_owner(path: str, goal: Entry) -> None:
+def _set_owner(path: str, target: Entry) -> None:
     status = os.lstat(path)
-    if goal.owner not in ("", f"{status.st_uid}:{status.st_gid}"):
-        user, group = map(int, goal.owner.split(":"))
+    if target.owner not in ("", f"{status.st_uid}:{status.st_gid}"):
+        user, group = map(int, target.owner.split(":"))
         os.lchown(path, user, group)
 
 
-def _try_to_set_owner(path: str, goal: Entry) -> None:
-    """The content is worth having back even so. The check after the undo reports the owner."""
+def _try_to_set_owner(path: str, target: Entry) -> None:
+    """Sets the owner if allowed. The content is worth having back anyway, and the final check reports the owner."""
     with contextlib.suppress(PermissionError):
-        _set_owner(path, goal)
+        _set_owner(path, target)

@@ -21,7 +21,7 @@ Snapshot = dict[str, Any]
 
 
 def take_snapshots(resources: Iterable[str], store: str, secrets: Secrets) -> dict[str, Snapshot | None]:
-    """A resource gets None if it is too large to keep, is a special file, or is a pattern for the tool to expand."""
+    """Takes a snapshot of each resource, or None if it is too large, a special file, or a pattern."""
     roots = {name: real_paths.places(real_paths.path_of(name)) for name in resources}
     kept = {
         name: places for name, places in roots.items() if not _is_pattern(name) and _can_be_kept(Trees(places, store))
@@ -72,7 +72,7 @@ def _snapshot(resource: str, by_root: dict[str, dict[str, Entry]], trees: Trees,
     return {
         "version": Versioner(trees.store).version(resource),
         "trees": rows,
-        "route": [[packed(path), *passage(path)] for path in route],
+        "route": [[packed(path), *route_entry(path)] for path in route],
         "outside": [[packed(path), digest] for path, digest in outside.items()],
         "taken": time.time_ns(),
     }
@@ -83,13 +83,14 @@ def _row(name: Any, entry: Entry, copy: Any) -> list[Any]:
 
 
 def _copies(entries: dict[str, Entry], trees: Trees, secrets: Secrets) -> dict[str, Any]:
-    """Every plain file and every link. Then, while there is room, git's own files, its objects, and caches."""
+    """Copies every plain file and link. Then, while there is room, git's own files, its objects, and caches."""
 
     def rank(path: str) -> tuple[bool, bool, bool, int]:
         area = trees.area(path)[0]
         return area != "plain", area == "cache", f"{os.sep}objects{os.sep}" in path, entries[path].size
 
-    copies, room = {}, MAX_SNAPSHOT_BYTES
+    copies = {}
+    room = MAX_SNAPSHOT_BYTES
     for path in sorted((path for path, entry in entries.items() if entry.kind in ("file", "link")), key=rank):
         entry = entries[path]
         if entry.size <= room or entry.kind == "link":
@@ -98,7 +99,8 @@ def _copies(entries: dict[str, Entry], trees: Trees, secrets: Secrets) -> dict[s
             except FileNotFoundError:
                 continue
             if digest_of(content) == entry.digest:  # else someone is writing it
-                copies[path], room = _pack(content, secrets), room - entry.size
+                copies[path] = _pack(content, secrets)
+                room = room - entry.size
     return copies
 
 
@@ -107,8 +109,8 @@ def parents_of(trees: Trees) -> set[str]:
     return {folder for path in (*trees.tops, trees.store) for folder in real_paths.upwards(os.path.dirname(path))}
 
 
-def passage(path: str) -> tuple[str, int]:
-    """What a path on the way to a resource is, and its mode."""
+def route_entry(path: str) -> tuple[str, int]:
+    """Returns what kind of thing is at a path on the way to a resource, and its mode."""
     if (status := real_paths.status_of(path)) is None:
         return "absent", 0
     if stat.S_ISLNK(status.st_mode):
@@ -117,7 +119,7 @@ def passage(path: str) -> tuple[str, int]:
 
 
 def _pack(content: bytes, secrets: Secrets) -> Any:
-    """Bytes as JSON, without secrets. Most are plain text."""
+    """Encodes bytes as JSON, without secrets. Most are plain text."""
     text = secrets.scrub(content.decode(errors="surrogateescape"))
     raw = text.encode(errors="surrogateescape")
     is_text = text.encode(errors="replace") == raw
@@ -143,7 +145,7 @@ def unpack(packed: Any, secrets: Secrets, what: str) -> bytes:
 
 
 @dataclass
-class Saved:
+class SavedFiles:
     """The snapshots of one call, read back. Every path is a real one, as it was before the call."""
 
     trees: Trees
@@ -155,24 +157,24 @@ class Saved:
 
 
 def is_first_format(snapshots: Mapping[str, Snapshot | None]) -> bool:
-    """Whether they hold only the plain entries under each resource's real path, and not where that path was."""
+    """Whether the snapshots are of the older kind: only plain entries, and no record of where the path led."""
     return any(snapshot and "entries" in snapshot for snapshot in snapshots.values())
 
 
-def read_snapshots(snapshots: Mapping[str, Snapshot | None], store: str, secrets: Secrets) -> Saved:
+def read_snapshots(snapshots: Mapping[str, Snapshot | None], store: str, secrets: Secrets) -> SavedFiles:
     def path_in(packed: Any) -> str:
         return os.fsdecode(unpack(packed, secrets, "The name of a file"))
 
     kept = {name: snapshot for name, snapshot in snapshots.items() if snapshot}
     roots = {name: [path_in(root) for root, _ in snapshot["trees"]] for name, snapshot in kept.items()}
-    saved = Saved(Trees((root for places in roots.values() for root in places), store), roots)
+    saved = SavedFiles(Trees((root for places in roots.values() for root in places), store), roots)
     for name, snapshot in kept.items():
         for root, (_, rows) in zip(roots[name], snapshot["trees"], strict=True):
             for inner, *fields, copy in rows:
                 if copy is not None or root + path_in(inner) not in saved.entries:
                     kind, mode, owner, digest, hard_links, staged = fields
                     saved.entries[root + path_in(inner)] = Entry(
-                        kind, mode, owner, digest, hard_links, staged, copy=copy
+                        kind, mode, owner, digest, hard_links=hard_links, staged=staged, copy=copy
                     )
         saved.route |= {path_in(path): (what, mode) for path, what, mode in snapshot["route"]}
         saved.outside.append({path_in(path): digest for path, digest in snapshot["outside"]})
@@ -180,10 +182,10 @@ def read_snapshots(snapshots: Mapping[str, Snapshot | None], store: str, secrets
     return saved
 
 
-def read_first_format(snapshots: Mapping[str, Snapshot | None], store: str, now: Mapping[str, Entry]) -> Saved:
-    """Such snapshots hold no owners, hard links, `.git` or caches, so those are taken to be as they are `now`."""
+def read_first_format(snapshots: Mapping[str, Snapshot | None], store: str, now: Mapping[str, Entry]) -> SavedFiles:
+    """Reads older snapshots. They lack owners, hard links, `.git` and caches, so those are taken from `now`."""
     roots = {name: [os.path.realpath(real_paths.path_of(name))] for name, snapshot in snapshots.items() if snapshot}
-    saved = Saved(Trees((root for (root,) in roots.values()), store), roots)
+    saved = SavedFiles(Trees((root for (root,) in roots.values()), store), roots)
     for name, (root,) in roots.items():
         for inner, row in (snapshots[name] or {})["entries"].items():
             path = os.path.join(root, inner) if inner else root
@@ -192,10 +194,8 @@ def read_first_format(snapshots: Mapping[str, Snapshot | None], store: str, now:
                 entry = Entry("link", 0, owner, digest_of(os.fsencode(row["link"])), copy=row["link"])
             elif "text" in row or "base64" in row:
                 raw = row["text"].encode() if "text" in row else base64.b64decode(row["base64"])
-                digest, hard_links = (
-                    row.get("with_secrets", digest_of(raw)),
-                    now[path].hard_links if path in now else "",
-                )
+                digest = row.get("with_secrets", digest_of(raw))
+                hard_links = now[path].hard_links if path in now else ""
                 entry = Entry("file", row["mode"], owner, digest, hard_links, copy=row)
             else:
                 entry = Entry("folder", row["mode"], owner)

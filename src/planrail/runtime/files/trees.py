@@ -58,7 +58,8 @@ class Trees:
     """The real paths that a call declares, with all under them."""
 
     def __init__(self, roots: Iterable[str], store: str) -> None:
-        self.roots, self.store = frozenset(roots), store
+        self.roots = frozenset(roots)
+        self.store = store
         self.tops = {root for root in self.roots if root == os.sep or not self.hold(os.path.dirname(root))}
 
     def hold(self, path: str) -> bool:
@@ -104,31 +105,33 @@ class Trees:
         return entries
 
     def entry(self, path: str, status: os.stat_result) -> Entry:
-        mode, owner = stat.S_IMODE(status.st_mode), f"{status.st_uid}:{status.st_gid}"
+        mode = stat.S_IMODE(status.st_mode)
+        owner = f"{status.st_uid}:{status.st_gid}"
         if stat.S_ISLNK(status.st_mode):
             return Entry("link", 0, owner, digest_of(os.fsencode(os.readlink(path))))
-        if stat.S_ISDIR(status.st_mode) and can(path, os.R_OK | os.X_OK):
+        if stat.S_ISDIR(status.st_mode) and has_access(path, os.R_OK | os.X_OK):
             return Entry("folder", mode, owner)
         if path == self.store or not stat.S_ISREG(status.st_mode):
             return Entry("other", mode, owner, str(stat.S_IFMT(status.st_mode)))
-        area, staged = self.area(path)[0], ""
-        if area == "store" or not can(path, os.R_OK):
+        area = self.area(path)[0]
+        staged = ""
+        if area == "store" or not has_access(path, os.R_OK):
             return Entry("other", mode, owner, digest_of(b"%d %d" % (status.st_size, status.st_mtime_ns)))
         with open(path, "rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
             if area == "git" and os.path.basename(path) == "index":
                 file.seek(0)
                 staged = _staged(file.read())
-        return Entry("file", mode, owner, digest, "", staged, status.st_ino, status.st_size)
+        return Entry("file", mode, owner, digest, staged=staged, inode=status.st_ino, size=status.st_size)
 
 
-def can(path: str, rights: int) -> bool:
+def has_access(path: str, rights: int) -> bool:
     return os.access(path, rights, effective_ids=True)
 
 
 def _children(folder: str) -> list[str]:
     try:
-        names = os.listdir(folder) if can(folder, os.R_OK | os.X_OK) else []
+        names = os.listdir(folder) if has_access(folder, os.R_OK | os.X_OK) else []
     except (FileNotFoundError, NotADirectoryError):
         names = []
     return [os.path.join(folder, name) for name in sorted(names)]
@@ -136,7 +139,8 @@ def _children(folder: str) -> list[str]:
 
 def _staged(index: bytes) -> str:
     """A digest of the modes, objects, flags and names in a git index of version 2 or 3. Empty for any other."""
-    hasher, start = hashlib.sha256(), 12
+    hasher = hashlib.sha256()
+    start = 12
     try:
         signature, version, count = struct.unpack_from(">4sII", index)
         if signature != b"DIRC" or version not in (2, 3):
@@ -160,10 +164,10 @@ def outside_targets(trees: Trees, paths: Iterable[str]) -> list[str]:
 
 
 def _target(path: str) -> str | None:
-    """The `.git` file of a worktree or a submodule counts as a link."""
+    """Returns where a link leads, or None. The `.git` file of a worktree or a submodule counts as a link."""
     if os.path.islink(path):
         return os.path.realpath(path)
-    if os.path.basename(path) == ".git" and os.path.isfile(path) and can(path, os.R_OK):
+    if os.path.basename(path) == ".git" and os.path.isfile(path) and has_access(path, os.R_OK):
         with open(path, "rb") as file:
             line = file.readline(4096).rstrip(b"\r\n")
         if line.startswith(b"gitdir: ") and b"\0" not in line:
@@ -172,7 +176,7 @@ def _target(path: str) -> str | None:
 
 
 def outside_digests(trees: Trees, targets: Iterable[str], parents: Collection[str]) -> dict[str, str]:
-    """For each target, a digest that any write there changes. No file is opened."""
+    """Gives each target a digest that any write there changes. No file is opened."""
     seen: set[str] = set()
     found = {}
     for target in targets:
@@ -201,7 +205,7 @@ def written_since(trees: Trees, targets: Iterable[str], parents: Collection[str]
 def _reachable(
     trees: Trees, target: str, seen: set[str], parents: Collection[str]
 ) -> Iterator[tuple[str, os.stat_result]]:
-    """All that a link leads to outside the trees, but for `parents`: writing in the trees changes those too."""
+    """Yields all that a link leads to outside the trees, except `parents`, which writes in the trees change too."""
     stack = [target]
     while stack:
         path = stack.pop()

@@ -18,8 +18,8 @@ from planrail.runtime.files.change_records import (
     rerouted,
     shown,
 )
-from planrail.runtime.files.restore import WRITABLE, Goals, can_overwrite, restore
-from planrail.runtime.files.snapshots import Saved, Snapshot, read_first_format, unpack
+from planrail.runtime.files.restore import WRITABLE, Targets, can_overwrite, restore
+from planrail.runtime.files.snapshots import SavedFiles, Snapshot, read_first_format, unpack
 from planrail.runtime.files.trees import ABSENT, Entry, Trees, mark_of
 from planrail.runtime.files.versions import Versioner
 from planrail.runtime.secrets import Secrets
@@ -27,7 +27,7 @@ from planrail.runtime.secrets import Secrets
 _CLOCK_SLACK = 0.01  # seconds by which the times of files may lag
 
 
-def undo(saved: Saved, changes: Changes | None, secrets: Secrets) -> None:
+def undo(saved: SavedFiles, changes: Changes | None, secrets: Secrets) -> None:
     """Puts back what `changes` records. With None there is no record, and a person has said to discard all changes."""
     if changes is not None and not changes:
         return
@@ -36,7 +36,8 @@ def undo(saved: Saved, changes: Changes | None, secrets: Secrets) -> None:
     now = saved.trees.scan()
     different = differing(saved, now)
     if changes is None:
-        written, parents = different, list(saved.route)
+        written = different
+        parents = list(saved.route)
         outside = [shown(path) for path in changed_outside(saved, now)]
     else:
         if UNSEEN in changes and (different or changed_outside(saved, now)):
@@ -54,7 +55,7 @@ def undo(saved: Saved, changes: Changes | None, secrets: Secrets) -> None:
         )
 
 
-def _changed_since(saved: Saved, now: Mapping[str, Entry], different: list[str], changes: Changes) -> list[str]:
+def _changed_since(saved: SavedFiles, now: Mapping[str, Entry], different: list[str], changes: Changes) -> list[str]:
     """The paths that someone else has changed, in the resources and the repositories that the call wrote."""
     trees = saved.trees
     touched = [path for path in {*saved.entries, *now} if key_of(path) in changes]
@@ -89,32 +90,35 @@ def _is_opened(entry: Entry, mark: str) -> bool:
     return entry.mode == mode | WRITABLE and replace(entry, mode=mode).mark == mark
 
 
-def _was_left_open(saved: Saved, path: str, now: Mapping[str, Entry]) -> bool:
+def _was_left_open(saved: SavedFiles, path: str, now: Mapping[str, Entry]) -> bool:
     return path in now and _is_opened(now[path], mark_of(saved.entries.get(path)))
 
 
-def _goals(saved: Saved, now: Mapping[str, Entry], written: Iterable[str]) -> Goals:
-    """What each path that must change is to become. Caches go with their folders, and never stand in the way."""
-    trees, wanted = saved.trees, set(written)
-    goals: Goals = {}
+def _targets(saved: SavedFiles, now: Mapping[str, Entry], written: Iterable[str]) -> Targets:
+    """Decides what each path that must change is to become. Caches go with their folders, and never block an undo."""
+    trees = saved.trees
+    wanted = set(written)
+    targets: Targets = {}
     for path in sorted({*now, *wanted}):
-        old, is_cache = saved.entries.get(path), trees.area(path)[0] == "cache"
-        parent = goals.get(folder := os.path.dirname(path), now.get(folder))
+        old = saved.entries.get(path)
+        is_cache = trees.area(path)[0] == "cache"
+        folder = os.path.dirname(path)
+        parent = targets.get(folder, now.get(folder))
         if path not in trees.tops and not (parent and parent.kind == "folder"):
             if not (is_cache or (path in wanted and old is None)):
                 raise _changed_error([path])
             if path in now:
-                goals[path] = None
+                targets[path] = None
         elif path in wanted:
             if obstacle := _obstacle(old, now.get(path)):
                 if not is_cache:
                     raise ToolFailed(f"{shown(path)} cannot be put back, since {obstacle}. Nothing was put back")
                 old = None
-            goals[path] = old
-    for path in goals:
+            targets[path] = old
+    for path in targets:
         if path == trees.store or (path in now and now[path].kind == "other" and _is_folder(path)):
             raise ToolFailed(f"{shown(path)} cannot be read, so nothing was put back")
-    return goals
+    return targets
 
 
 def _is_folder(path: str) -> bool:
@@ -134,15 +138,17 @@ def _obstacle(old: Entry | None, now: Entry | None) -> str | None:
 
 
 def _put_back(
-    saved: Saved, now: Mapping[str, Entry], written: Iterable[str], secrets: Secrets, parents: Collection[str] = ()
+    saved: SavedFiles, now: Mapping[str, Entry], written: Iterable[str], secrets: Secrets, parents: Collection[str] = ()
 ) -> None:
-    """`parents` are the folders on the way to the trees that the call may have made or removed."""
-    goals = _goals(saved, now, written)
+    """Restores the written paths. `parents` are the folders on the way that the call may have made or removed."""
+    targets = _targets(saved, now, written)
     contents = {
-        path: unpack(goal.copy, secrets, shown(path)) for path, goal in goals.items() if goal and goal.copy is not None
+        path: unpack(target.copy, secrets, shown(path))
+        for path, target in targets.items()
+        if target and target.copy is not None
     }
     needed = {
-        folder for top in saved.trees.tops if goals.get(top) for folder in real_paths.upwards(os.path.dirname(top))
+        folder for top in saved.trees.tops if targets.get(top) for folder in real_paths.upwards(os.path.dirname(top))
     }
     try:
         for path in sorted({*parents, *needed}):
@@ -151,17 +157,17 @@ def _put_back(
                 os.mkdir(path)
                 if mode is not None:
                     os.chmod(path, mode)
-        restore(goals, contents, now)
+        restore(targets, contents, now)
         for path in sorted(parents, reverse=True):
             if saved.route[path][0] == "absent":
                 _remove_if_empty(path)
     except OSError as error:
         raise ToolFailed(f"Not all of the files could be put back: {describe(error)}") from None
-    _verify(saved.trees, goals)
+    _verify(saved.trees, targets)
 
 
 def _remove_if_empty(folder: str) -> None:
-    """A folder that holds anything but a cache is in use by others, and stays."""
+    """Removes a folder that holds nothing but a cache. Any other is in use by others."""
     with contextlib.suppress(FileNotFoundError):
         cache = os.path.join(folder, "__pycache__")
         if os.listdir(folder) == ["__pycache__"] and _is_folder(cache):
@@ -170,13 +176,14 @@ def _remove_if_empty(folder: str) -> None:
             os.rmdir(folder)
 
 
-def _verify(trees: Trees, goals: Goals) -> None:
-    now, wrong = trees.scan(), []
-    for path, goal in goals.items():
+def _verify(trees: Trees, targets: Targets) -> None:
+    now = trees.scan()
+    wrong = []
+    for path, target in targets.items():
         entry = now.get(path)
-        if entry and goal and not goal.owner:
+        if entry and target and not target.owner:
             entry = replace(entry, owner="")
-        if mark_of(entry) != mark_of(goal) and trees.area(path)[0] != "cache":
+        if mark_of(entry) != mark_of(target) and trees.area(path)[0] != "cache":
             wrong.append(path)
     if wrong:
         raise ToolFailed(f"{_named(wrong)} was written back, but its content, mode or owner is not as it was")
@@ -194,8 +201,8 @@ def undo_first_format(
         for link in filter(os.path.islink, real_paths.route(real_paths.path_of(name))):
             if os.lstat(link).st_ctime >= started() - _CLOCK_SLACK:
                 raise ToolFailed(
-                    f"The link {shown(link)} is newer than the copy of {shown(real_paths.path_of(name))}, which does not "
-                    "say where it led. Nothing was put back"
+                    f"The link {shown(link)} is newer than the copy of {shown(real_paths.path_of(name))}, "
+                    "which does not say where it led. Nothing was put back"
                 )
     now = Trees((os.path.realpath(real_paths.path_of(name)) for name in snapshots), store).scan()
     saved = read_first_format(snapshots, store, now)
@@ -214,7 +221,7 @@ def undo_first_format(
 
 
 def _versions(path: str, store: str) -> set[str]:
-    """The first format's versions leave linked folders out."""
+    """Returns the path's version with and without linked folders, which the first format left out."""
     return {Versioner(store).file_version(path, linked_folders=follow) for follow in (True, False)}
 
 

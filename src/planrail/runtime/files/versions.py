@@ -20,10 +20,10 @@ class Versioner:
 
     def __init__(self, store: str, without: Collection[str] = ()) -> None:
         """`without` holds real paths to leave out."""
-        self._store, self._without = store, frozenset(without)
-        self._above = {
-            folder for path in without for folder in upwards(path)
-        }  # a write may make the folders on its way
+        self._store = store
+        self._without = frozenset(without)
+        # A write may make the folders on its way.
+        self._above = {folder for path in without for folder in upwards(path)}
         self._read: set[str] = set()
         self._digests: dict[str, bytes] = {}  # of linked files
         self.reached: set[str] = set()  # the real paths of the resource, and of what its links lead to
@@ -67,7 +67,8 @@ class Versioner:
             except OSError:
                 if not is_linked:
                     raise
-                children, mark = [], _unreadable_mark(path)
+                children = []
+                mark = _unreadable_mark(path)
             else:
                 self._read.add(path)
             if path not in self._above:
@@ -78,12 +79,14 @@ class Versioner:
                     stack.append((os.path.join(name, child), inner))
 
     def _mark(self, name: str, path: str, status: os.stat_result, links: deque[tuple[str, str]]) -> bytes:
-        kind, runs = b"%d" % stat.S_IFMT(status.st_mode), b"%d" % (status.st_mode & stat.S_IXUSR)
+        kind = b"%d" % stat.S_IFMT(status.st_mode)
+        runs = b"%d" % (status.st_mode & stat.S_IXUSR)
         if stat.S_ISREG(status.st_mode):
             return kind if is_store(path, self._store) else _digest(path) + runs
         if not stat.S_ISLNK(status.st_mode):
             return kind
-        text, target = os.fsencode(os.readlink(path)) + b"\0", os.path.realpath(path)
+        text = os.fsencode(os.readlink(path)) + b"\0"
+        target = os.path.realpath(path)
         self.reached.add(target)
         if os.path.isdir(target):
             links.append((name, target))
@@ -94,7 +97,7 @@ class Versioner:
         return text + self._digests[target] + runs
 
     def _git_version(self, path: str, ref: str) -> str:
-        """With a ref, that ref's commit. Without, HEAD and whatever is changed, staged, untracked or linked to."""
+        """Returns a ref's commit or, with no ref, HEAD and whatever is changed, staged, untracked or linked to."""
         if not os.path.isdir(path):
             return MISSING
         revision = f"{ref or 'HEAD'}^{{commit}}"

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from planrail.errors import PlanrailError, require
-from planrail.solvers.classical.task import Action, Task, bits
+from planrail.solvers.classical.task import Action, StripsTask, bits
 from planrail.solvers.outcome import Status
 from planrail.text import shorten
 
@@ -21,7 +21,7 @@ def is_installed() -> bool:
     return all(map(find_spec, ("unified_planning", "up_fast_downward")))
 
 
-def search(task: Task, optimal: bool, deadline: float) -> tuple[Status, list[Action]]:
+def search(task: StripsTask, optimal: bool, deadline: float) -> tuple[Status, list[Action]]:
     for config, share in _PROVERS if optimal else [(None, 1)]:
         problem = _problem(task, keep_terms=config == _PATTERNS)
         if (seconds := (deadline - time.monotonic()) * share) > 0:
@@ -31,18 +31,18 @@ def search(task: Task, optimal: bool, deadline: float) -> tuple[Status, list[Act
     return "unknown", []
 
 
-def _outcome(task: Task, result: Any) -> tuple[Status, list[Action]]:
+def _outcome(task: StripsTask, result: Any) -> tuple[Status, list[Action]]:
     status = result.status.name
     if status.startswith("SOLVED"):
         plan = [task.actions[int(step.action.name[1:])] for step in result.plan.actions]
         return "optimal" if status == "SOLVED_OPTIMALLY" else "feasible", plan
     if status in ("INTERNAL_ERROR", "UNSUPPORTED_PROBLEM"):
-        said = " ".join(" ".join(entry.message for entry in result.log_messages or ()).split()[-40:])
-        raise PlanrailError(f"Fast Downward failed: {shorten(said, 400)}", "Try the engine built-in.")
+        log = " ".join(" ".join(entry.message for entry in result.log_messages or ()).split()[-40:])
+        raise PlanrailError(f"Fast Downward failed: {shorten(log, 400)}", "Try the engine built-in.")
     return "unsolvable" if status == "UNSOLVABLE_PROVEN" else "unknown", []
 
 
-def _problem(task: Task, keep_terms: bool) -> Any:
+def _problem(task: StripsTask, keep_terms: bool) -> Any:
     model = require("unified_planning.model", _EXTRA)
     problem = model.Problem("task")
     fluents = _fluents(task, problem, model, keep_terms)
@@ -63,8 +63,8 @@ def _problem(task: Task, keep_terms: bool) -> Any:
     return problem
 
 
-def _fluents(task: Task, problem: Any, model: Any, keep_terms: bool) -> list[Any]:
-    """With their terms kept, under new names, it can find the facts that exclude each other."""
+def _fluents(task: StripsTask, problem: Any, model: Any, keep_terms: bool) -> list[Any]:
+    """Makes a fluent for each proposition. With terms kept, under new names, the engine can find mutexes."""
     thing = problem.environment.type_manager.UserType("thing")
     terms = dict.fromkeys(term for fact in task.propositions for term in fact.atom[1:] if keep_terms)
     objects = {term: problem.add_object(f"o{number}", thing) for number, term in enumerate(terms)}
@@ -81,13 +81,13 @@ def _fluents(task: Task, problem: Any, model: Any, keep_terms: bool) -> list[Any
 
 
 def _engine(config: str | None, seconds: float) -> Any:
-    """With no configuration, it looks for any plan."""
+    """Makes a Fast Downward engine. With no configuration, it looks for any plan."""
     package = require("up_fast_downward", _EXTRA)
     base: Any = package.FastDownwardOptimalPDDLPlanner if config else package.FastDownwardPDDLPlanner
 
     class Contained(base):  # type: ignore[misc]
         def _base_cmd(self, plan_filename: str) -> list[str]:
-            """By default it writes to the current folder, and would run for ever if this process were killed."""
+            """Adds a scratch file and a time limit: by default it writes to the current folder, and outlives a kill."""
             scratch = os.path.join(os.path.dirname(plan_filename), "output.sas")
             limits = ["--sas-file", scratch, "--overall-time-limit", str(math.ceil(seconds) + 5)]
             return [*super()._base_cmd(plan_filename), *limits]

@@ -5,14 +5,17 @@ import itertools
 import time
 
 from planrail.solvers.classical.relaxation import Relaxation
-from planrail.solvers.classical.task import Action, Task
+from planrail.solvers.classical.task import Action, StripsTask
 from planrail.solvers.outcome import Status
 
 MOST_STATES = 1_000_000  # for memory's sake
 
 
-def search(task: Task, optimal: bool, deadline: float, most_states: int = MOST_STATES) -> tuple[Status, list[Action]]:
-    relaxation, order = Relaxation(task), itertools.count()
+def search(
+    task: StripsTask, optimal: bool, deadline: float, most_states: int = MOST_STATES
+) -> tuple[Status, list[Action]]:
+    relaxation = Relaxation(task)
+    order = itertools.count()
     estimate = relaxation.h_max if optimal else relaxation.h_ff
     reached: dict[int, tuple[int, int, Action | None]] = {task.start: (0, 0, None)}  # cost, parent, last action
     queue = [(0, 0, next(order), 0, task.start)]
@@ -23,7 +26,8 @@ def search(task: Task, optimal: bool, deadline: float, most_states: int = MOST_S
         if task.is_goal(state):
             return "optimal" if optimal else "feasible", _path(reached, state)
         for action in task.applicable(state):
-            child, so_far = action.applied(state), cost + action.cost
+            child = action.applied(state)
+            so_far = cost + action.cost
             if child in reached and not (optimal and so_far < reached[child][0]):
                 continue
             if len(reached) >= most_states or time.monotonic() > deadline:

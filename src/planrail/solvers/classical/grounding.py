@@ -12,15 +12,15 @@ from planrail.solvers.classical.task import Move
 from planrail.tools.spec import ToolSpec
 from planrail.tools.suppliers import sources_of
 
-MOST_MOVES = 200_000
+MAX_MOVES = 200_000
 LATER = "<to be found>"  # stands for a value that a look-up or a question will give
 _PLAIN_TERM = re.compile(r"\{[^{}.]+\}|[^{}]*")
 
-Slot = tuple[str, int | str]  # a predicate and a position, or a tool and a parameter
+ArgumentSlot = tuple[str, int | str]  # a predicate and a position, or a tool and a parameter
 
 
-class TooLarge(Exception):
-    """The message says what ran out."""
+class GroundingTooLarge(Exception):
+    """Grounding ran out of time or room. The message says which."""
 
 
 def patterns(spec: ToolSpec) -> list[Fact]:
@@ -28,13 +28,13 @@ def patterns(spec: ToolSpec) -> list[Fact]:
 
 
 def parameters(spec: ToolSpec) -> list[str]:
-    """Those that its facts mention, in the tool's own order."""
+    """Names the parameters that the tool's facts mention, in the tool's own order."""
     named = [name for fact in patterns(spec) for term in fact.atom[1:] for name in placeholders(term)]
     return list(dict.fromkeys([*(name for name in spec.takes.fields if name in named), *named]))
 
 
 def is_groundable(spec: ToolSpec) -> bool:
-    """Each term is a constant or a whole parameter, not {order.id} or file:{path}."""
+    """Whether each term of the tool's facts is a constant or a whole parameter, not {order.id} or file:{path}."""
     return all(_PLAIN_TERM.fullmatch(term) for fact in patterns(spec) for term in fact.atom[1:])
 
 
@@ -45,39 +45,45 @@ def choices(spec: ToolSpec, name: str) -> list[str] | None:
 
 
 class Objects:
-    """Tools have no object types, so they are inferred: two slots that one parameter fills take the same objects."""
+    """The objects that each parameter can take.
+
+    Tools have no object types, so they are inferred by union-find: two slots that one parameter fills take the same
+    objects.
+    """
 
     def __init__(
         self, specs: Sequence[ToolSpec], facts: Collection[Atom], goals: Sequence[Fact], inputs: Mapping[str, Any]
     ) -> None:
-        self._specs, self._inputs = specs, inputs
-        self._leaders: dict[Slot, Slot] = {}
-        asked: list[tuple[Slot, str]] = [
+        self._specs = specs
+        self._inputs = inputs
+        self._parents: dict[ArgumentSlot, ArgumentSlot] = {}
+        asked: list[tuple[ArgumentSlot, str]] = [
             ((fact.atom[0], n), term) for fact in goals for n, term in enumerate(fact.atom[1:])
         ]
-        known: list[tuple[Slot, str]] = [
+        known: list[tuple[ArgumentSlot, str]] = [
             ((atom[0], n), term) for atom in sorted(facts) for n, term in enumerate(atom[1:])
         ]
         for spec in specs:
             for atom in (fact.atom for fact in patterns(spec)):
                 for n, term in enumerate(atom[1:]):
                     if placeholders(term):
-                        self._leaders[self._kind((atom[0], n))] = self._kind((spec.name, placeholders(term)[0]))
+                        self._parents[self._kind((atom[0], n))] = self._kind((spec.name, placeholders(term)[0]))
                     else:
                         asked.append(((atom[0], n), term))
         for spec in specs:
             for name in parameters(spec):
                 asked += [((spec.name, name), term) for term in self._supplied(spec, name)]
                 known += [((spec.name, name), term) for term in self._offered(spec, name)]
-        self._asked, self._known = self._by_kind(asked), self._by_kind([*asked, *known])
+        self._asked = self._by_kind(asked)
+        self._known = self._by_kind([*asked, *known])
 
-    def _kind(self, slot: Slot) -> Slot:
-        while (leader := self._leaders.get(slot, slot)) != slot:
-            slot = leader
+    def _kind(self, slot: ArgumentSlot) -> ArgumentSlot:
+        while (parent := self._parents.get(slot, slot)) != slot:
+            slot = parent
         return slot
 
-    def _by_kind(self, entries: Sequence[tuple[Slot, str]]) -> dict[Slot, dict[str, None]]:
-        found: dict[Slot, dict[str, None]] = {}
+    def _by_kind(self, entries: Sequence[tuple[ArgumentSlot, str]]) -> dict[ArgumentSlot, dict[str, None]]:
+        found: dict[ArgumentSlot, dict[str, None]] = {}
         for slot, term in entries:
             found.setdefault(self._kind(slot), {})[term] = None
         return found
@@ -91,9 +97,10 @@ class Objects:
         return choices(spec, name) or ([values.as_text(spec.defaults[name])] if name in spec.defaults else [])
 
     def of(self, spec: ToolSpec, name: str) -> list[str]:
-        """A parameter that only a precondition names, and that an input or a look-up gives, keeps to that value.
+        """Lists the objects that a parameter can take.
 
-        Otherwise deploy(digest) could take any old digest that was once tested.
+        One that only a precondition names, and that an input or a look-up gives, keeps to that value. Otherwise
+        deploy(digest) could take any old digest that was once tested.
         """
         every = self._all(spec, name)
         if not self._supplied(spec, name) or any(name in placeholders(text) for text in spec.effects):
@@ -105,7 +112,7 @@ class Objects:
         return listed if listed is not None else list(self._known.get(self._kind((spec.name, name)), [LATER]))
 
     def held_back(self, specs: Sequence[ToolSpec]) -> list[str]:
-        """The parameters that `of` keeps from some value."""
+        """Names the parameters that `of` keeps from some value."""
         pairs = [(spec, name) for spec in specs for name in parameters(spec)]
         return [
             f"{name} of {spec.name}" for spec, name in pairs if set(self._all(spec, name)) - set(self.of(spec, name))
@@ -120,7 +127,7 @@ def ground(
     deadline: float,
     unknown: Collection[str] = (),
 ) -> list[Move]:
-    """`unknown` lists predicates whose facts may be missing from `facts`."""
+    """Lists every call that could lead to the goals. `unknown` names predicates that `facts` may not cover."""
     usable = [spec for spec in specs if is_groundable(spec)]
     objects = Objects(usable, facts, goals, inputs)
     changing = {*unknown, *(parse_fact(text).atom[0] for spec in specs for text in spec.effects)}
@@ -136,14 +143,15 @@ def ground(
             if all((fact.atom in facts) == fact.holds for fact in needs if fact.atom[0] not in changing):
                 needs = [fact for fact in needs if fact.atom[0] in changing]
                 moves.append(Move(spec, terms, tuple(needs), tuple(spec.makes(terms))))
-            if len(moves) > MOST_MOVES:
-                raise TooLarge(f"the tools allow more than {MOST_MOVES:,} different calls")
+            if len(moves) > MAX_MOVES:
+                raise GroundingTooLarge(f"the tools allow more than {MAX_MOVES:,} different calls")
     return moves
 
 
 def leading_to(goals: Sequence[Fact], specs: Sequence[ToolSpec]) -> list[ToolSpec]:
-    """The tools whose effects matter to the goals, however indirectly."""
-    wanted, useful = {(fact.atom[0], fact.holds) for fact in goals}, set[str]()
+    """Returns the tools whose effects matter to the goals, however indirectly."""
+    wanted = {(fact.atom[0], fact.holds) for fact in goals}
+    useful: set[str] = set()
     while more := [
         spec
         for spec in specs
@@ -161,19 +169,21 @@ def _bindings(
     bound: dict[str, str],
     deadline: float,
 ) -> Iterator[dict[str, str]]:
-    """Facts that never change are joined first, which spares trying every combination."""
+    """Yields each binding of the parameters. Static facts are joined first, which spares trying every combination."""
     if not joins:
         for terms in itertools.product(*([bound[name]] if name in bound else domains[name] for name in domains)):
             if time.monotonic() > deadline:
-                raise TooLarge("time ran out while the possible calls were listed")
+                raise GroundingTooLarge("time ran out while the possible calls were listed")
             yield dict(zip(domains, terms, strict=True))
         return
     if time.monotonic() > deadline:
-        raise TooLarge("time ran out while the possible calls were listed")
+        raise GroundingTooLarge("time ran out while the possible calls were listed")
     pattern, *rest = joins
-    settled = [(n, bound[term[1:-1]]) for n, term in enumerate(pattern) if placeholders(term) and term[1:-1] in bound]
+    bound_terms = [
+        (n, bound[term[1:-1]]) for n, term in enumerate(pattern) if placeholders(term) and term[1:-1] in bound
+    ]
     for atom in fixed.get(pattern[0], ()):
-        if len(atom) == len(pattern) and all(atom[n] == term for n, term in settled):
+        if len(atom) == len(pattern) and all(atom[n] == term for n, term in bound_terms):
             found = match_placeholders(pattern, atom)
             if found is not None and all(term in domains[name] for name, term in found.items()):
                 yield from _bindings(rest, fixed, domains, {**bound, **found}, deadline)

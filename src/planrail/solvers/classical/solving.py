@@ -9,8 +9,8 @@ from planrail.checks.plan import parse_facts, starting_atoms
 from planrail.errors import InputError
 from planrail.plans.facts import Atom, Fact
 from planrail.solvers.classical import downward, forward
-from planrail.solvers.classical.grounding import LATER, Objects, TooLarge, ground, is_groundable, leading_to
-from planrail.solvers.classical.task import Action, Move, Task
+from planrail.solvers.classical.grounding import LATER, GroundingTooLarge, Objects, ground, is_groundable, leading_to
+from planrail.solvers.classical.task import Action, Move, StripsTask
 from planrail.solvers.outcome import DEFAULT_SECONDS, Status, checked_seconds
 from planrail.text import listed, suggest
 from planrail.tools.catalog import Catalog, Entry
@@ -58,21 +58,24 @@ def route(
     engine: str,
     barred: Collection[tuple[str, Mapping[str, str]]] = (),
 ) -> Route:
-    """`barred` lists calls not to make, as a tool and its terms."""
+    """Solves for specifications and parsed facts. `barred` lists calls not to make, each a tool and its terms."""
     if engine not in ENGINES:
         raise InputError(f'There is no engine "{engine}".', suggest(engine, ENGINES))
     deadline = time.monotonic() + checked_seconds(seconds)
     specs = sorted(specs, key=lambda spec: RISKS.index(spec.risk))  # so that a tie goes to the safer tool
     try:
         moves = [m for m in ground(specs, facts, goals, inputs, deadline) if not _is_barred(m, barred)]
-    except TooLarge as error:
+    except GroundingTooLarge as error:
         return Route("unknown", detail=f"Nothing is proved: {error}.")
-    task = Task(moves, facts, goals)
+    task = StripsTask(moves, facts, goals)
     status, plan, used = _search(task, optimal, deadline, engine)
-    if detail := _left_untried(specs, facts, goals, inputs):
-        status = "unknown" if status == "unsolvable" else "feasible" if status == "optimal" else status
-    else:
+    detail = _left_untried(specs, facts, goals, inputs)
+    if not detail:
         detail = _detail(task, status, optimal)
+    elif status == "unsolvable":
+        status = "unknown"
+    elif status == "optimal":
+        status = "feasible"
     if status in ("unsolvable", "unknown"):
         return Route(status, engine=used, detail=detail)
     moves = [action.move for action in task.without_idle_steps(plan)]
@@ -84,7 +87,7 @@ def route(
 def _left_untried(
     specs: Sequence[ToolSpec], facts: Collection[Atom], goals: Sequence[Fact], inputs: Mapping[str, Any]
 ) -> str:
-    """Why the search was not over every call, and so proves nothing."""
+    """Says why the search was not over every call, and so proves nothing. Returns "" if it was."""
     useful = leading_to(goals, specs)
     if left_out := [spec.name for spec in useful if not is_groundable(spec)]:
         return f"The solver cannot use {listed(left_out)}: each term of a fact must be one whole parameter."
@@ -105,22 +108,26 @@ def arguments_of(move: Move) -> dict[str, Any]:
     return {name: fields[name].decode(term, scalars=True) if name in fields else term for name, term in terms.items()}
 
 
-def _search(task: Task, optimal: bool, deadline: float, engine: str) -> tuple[Status, list[Action], str]:
+def _search(task: StripsTask, optimal: bool, deadline: float, engine: str) -> tuple[Status, list[Action], str]:
     if task.out_of_reach or task.is_goal(task.start):
         return "unsolvable" if task.out_of_reach else "optimal", [], "built-in"
     if engine != "fast-downward":
         status, plan = forward.search(task, True, deadline, _SMALL // len(task.actions) + 1)
         if status != "unknown":
             return status, plan, "built-in"
-    name = engine if engine != "auto" else "fast-downward" if downward.is_installed() else "built-in"
+    name = engine
+    if engine == "auto":
+        name = "fast-downward" if downward.is_installed() else "built-in"
     search = downward.search if name == "fast-downward" else forward.search
     status, plan = search(task, False, deadline)  # first, so that there is a plan even if the proof takes too long
-    if optimal and status in ("feasible", "unknown") and (best := search(task, True, deadline))[0] != "unknown":
-        return *best, name
+    if optimal and status in ("feasible", "unknown"):
+        best_status, best_plan = search(task, True, deadline)
+        if best_status != "unknown":
+            return best_status, best_plan, name
     return status, plan, name
 
 
-def _detail(task: Task, status: Status, optimal: bool) -> str:
+def _detail(task: StripsTask, status: Status, optimal: bool) -> str:
     if status == "unsolvable" and task.out_of_reach:
         return f"No call that can ever run gives {listed(map(str, task.out_of_reach))}."
     if status == "unsolvable":

@@ -8,12 +8,12 @@ from fractions import Fraction
 from planrail.plans.facts import Atom, Fact
 from planrail.tools.spec import ToolSpec
 
-_DEAREST = 10**6  # Fast Downward adds costs up in 32 bits
+_MAX_COST = 10**6  # Fast Downward adds costs up in 32 bits
 
 
 @dataclass(frozen=True, eq=False)
 class Move:
-    """A tool with a term for each parameter that its facts mention."""
+    """A ground call: a tool, with a term for each parameter that its facts mention."""
 
     spec: ToolSpec
     terms: dict[str, str]
@@ -23,6 +23,8 @@ class Move:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Action:
+    """A move, with its preconditions and effects as bit masks."""
+
     move: Move
     needs: int
     adds: int
@@ -33,7 +35,7 @@ class Action:
         return state & ~self.deletes | self.adds
 
 
-class Task:
+class StripsTask:
     def __init__(self, moves: Sequence[Move], facts: Collection[Atom], goals: Sequence[Fact]) -> None:
         moves, wanted = _relevant(_reachable(moves, facts), goals)
         self.propositions = list(wanted)
@@ -44,8 +46,14 @@ class Task:
 
         costs, self.has_exact_costs = _whole_costs({move.spec.cost for move in moves})
         self.actions = [
-            Action(m, mask(m.needs), mask(m.makes), mask(fact.negated() for fact in m.makes), costs[m.spec.cost])
-            for m in moves
+            Action(
+                move,
+                needs=mask(move.needs),
+                adds=mask(move.makes),
+                deletes=mask(fact.negated() for fact in move.makes),
+                cost=costs[move.spec.cost],
+            )
+            for move in moves
         ]
         self.start = mask(fact for fact in wanted if (fact.atom in facts) == fact.holds)
         self.goal = mask(goals)
@@ -59,10 +67,12 @@ class Task:
         return [action for action in self.actions if state & action.needs == action.needs]
 
     def without_idle_steps(self, plan: list[Action]) -> list[Action]:
-        """Leaves out each step, with those that then cannot run, if the goal is still reached. Real calls are dear."""
-        index, before = 0, self.start
+        """Drops each step, with those that then cannot run, if the goal is still reached: real calls are costly."""
+        index = 0
+        before = self.start
         while index < len(plan):
-            state, kept = before, []
+            state = before
+            kept = []
             for action in plan[index + 1 :]:
                 if state & action.needs == action.needs:
                     state = action.applied(state)
@@ -70,7 +80,8 @@ class Task:
             if self.is_goal(state):
                 plan = [*plan[:index], *kept]
             else:
-                index, before = index + 1, plan[index].applied(before)
+                before = plan[index].applied(before)
+                index += 1
         return plan
 
 
@@ -82,7 +93,7 @@ def bits(mask: int) -> Iterator[int]:
 
 
 def _reachable(moves: Sequence[Move], facts: Collection[Atom]) -> list[Move]:
-    """Those that could run if nothing were ever undone."""
+    """Returns the moves that could run if nothing were ever undone."""
     waiting: dict[Fact, list[Move]] = {}
     lacking = {}
     for move in moves:
@@ -100,14 +111,15 @@ def _reachable(moves: Sequence[Move], facts: Collection[Atom]) -> list[Move]:
 
 
 def _relevant(moves: Sequence[Move], goals: Sequence[Fact]) -> tuple[list[Move], dict[Fact, None]]:
-    """Those that lead towards a goal, and the facts that matter to them."""
-    givers: dict[Fact, list[Move]] = {}
+    """Returns the moves that lead towards a goal, and the facts that matter to them."""
+    achievers: dict[Fact, list[Move]] = {}
     for move in moves:
         for fact in move.makes:
-            givers.setdefault(fact, []).append(move)
-    wanted, useful = list(goals), set[Move]()
+            achievers.setdefault(fact, []).append(move)
+    wanted = list(goals)
+    useful: set[Move] = set()
     for fact in wanted:
-        for move in givers.pop(fact, ()):
+        for move in achievers.pop(fact, ()):
             if move not in useful:
                 useful.add(move)
                 wanted += move.needs
@@ -115,12 +127,12 @@ def _relevant(moves: Sequence[Move], goals: Sequence[Fact]) -> tuple[list[Move],
 
 
 def _whole_costs(costs: set[float]) -> tuple[dict[float, int], bool]:
-    """In proportion, and whether exactly so. Where no tool has a cost, each step counts as one."""
+    """Scales the costs to whole numbers, and says whether that is exact. If no tool has a cost, each counts as 1."""
     if not any(costs):
         return dict.fromkeys(costs, 1), True
     exact = {cost: Fraction(str(cost)) for cost in costs}
     scale = Fraction(
         math.lcm(*(f.denominator for f in exact.values())), math.gcd(*(f.numerator for f in exact.values()))
     )
-    fitting = min(scale, _DEAREST / max(exact.values()))
+    fitting = min(scale, _MAX_COST / max(exact.values()))
     return {cost: math.ceil(exact[cost] * fitting) for cost in costs}, fitting == scale

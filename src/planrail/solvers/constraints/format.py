@@ -17,7 +17,7 @@ Amount = Annotated[int, Field(ge=0, le=10**10, strict=True)]
 
 
 def _time(value: Any) -> Any:
-    """ "9:30" is 570 minutes."""
+    """Reads a time of day as minutes after midnight: "9:30" is 570."""
     hours, colon, minutes = value.partition(":") if isinstance(value, str) else ("", "", "")
     if colon and hours.isdecimal() and minutes.isdecimal() and len(minutes) == 2 and int(minutes) < 60:
         return int(hours) * 60 + int(minutes)
@@ -45,7 +45,7 @@ class Call(Shape):
     arguments: dict[str, Json] = Field(default_factory=dict)
 
 
-class Entry(Shape):
+class ProblemEntry(Shape):
     id: Name
     optional: bool = False
     value: Amount = 1  # of an optional entry: as much value as can be is taken in
@@ -70,7 +70,7 @@ class Resource(Shape):
     busy: list[Span] = Field(default_factory=list)
 
 
-class Job(Entry):
+class Job(ProblemEntry):
     duration: Amount
     windows: list[Span] = Field(default_factory=list)  # it lies wholly within one
     after: Names = Field(default_factory=list)
@@ -91,7 +91,8 @@ class Schedule(Shape):
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
-        _require_distinct(ids := [task.id for task in self.tasks])
+        ids = [task.id for task in self.tasks]
+        _require_distinct(ids)
         _require_known((id for task in self.tasks for id in task.after), ids, "task")
         _require_known((name for task in self.tasks for name in task.uses), self.resources, "resource")
         return self
@@ -101,7 +102,7 @@ class Schedule(Shape):
         return self.tasks
 
 
-class Item(Entry):
+class Item(ProblemEntry):
     size: Amount = 1
     allowed: Names | None = None
     costs: dict[Name, Amount] = Field(default_factory=dict)  # by slot
@@ -121,7 +122,8 @@ class Assignment(Shape):
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
-        _require_distinct(ids := [item.id for item in self.items])
+        ids = [item.id for item in self.items]
+        _require_distinct(ids)
         _require_known((id for group in (*self.apart, *self.together) for id in group), ids, "item")
         _require_known((name for i in self.items for name in (*(i.allowed or ()), *i.costs)), self.slots, "slot")
         return self
@@ -131,7 +133,7 @@ class Assignment(Shape):
         return self.items
 
 
-class Stop(Entry):
+class Stop(ProblemEntry):
     place: Name | None = None  # by default, its id
     duration: Amount = 0
     windows: list[Span] = Field(default_factory=list)
@@ -155,7 +157,8 @@ class Routing(Shape):
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
-        _require_distinct(ids := [stop.id for stop in self.stops])
+        ids = [stop.id for stop in self.stops]
+        _require_distinct(ids)
         _require_known((id for stop in self.stops for id in stop.after), ids, "stop")
         places = {*filter(None, (self.start, self.end)), *(stop.where for stop in self.stops)}
         if len(places) > 1:
@@ -168,17 +171,17 @@ class Routing(Shape):
         return self.stops
 
     def trip(self, origin: str | None, target: str | None) -> int | None:
-        """How long it takes. None: there is no direct way."""
+        """Returns the travel time between two places, or None if there is no direct way."""
         return 0 if origin is None or target is None or origin == target else self.travel.get(origin, {}).get(target)
 
 
-Problem = Schedule | Assignment | Routing
-ProblemSource = Problem | Mapping[str, Any] | str | os.PathLike[str]
-KINDS: dict[str, type[Problem]] = {"schedule": Schedule, "assignment": Assignment, "routing": Routing}
+ConstraintProblem = Schedule | Assignment | Routing
+ProblemSource = ConstraintProblem | Mapping[str, Any] | str | os.PathLike[str]
+KINDS: dict[str, type[ConstraintProblem]] = {"schedule": Schedule, "assignment": Assignment, "routing": Routing}
 
 
-def read_problem(given: ProblemSource) -> Problem:
-    if isinstance(given, Problem):
+def read_problem(given: ProblemSource) -> ConstraintProblem:
+    if isinstance(given, ConstraintProblem):
         return given
     file = read_document(given) if isinstance(given, str | os.PathLike) else None
     document = file.value if file else given
@@ -186,5 +189,5 @@ def read_problem(given: ProblemSource) -> Problem:
     if not isinstance(kind, str) or kind not in KINDS:
         where = file.where(["kind"]) if file else "The problem"
         raise InputError(f'{where}: "kind" must say which kind of problem this is.', suggest(str(kind), KINDS))
-    problem: Problem = validated(KINDS[kind], file or dict(document), "The problem")  # type: ignore[arg-type]
+    problem: ConstraintProblem = validated(KINDS[kind], file or dict(document), "The problem")  # type: ignore[arg-type]
     return problem

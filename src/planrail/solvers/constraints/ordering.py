@@ -14,27 +14,33 @@ from planrail.errors import InputError
 from planrail.plans.document import Plan, read_plan
 from planrail.plans.graph import Graph, Node
 from planrail.solvers.constraints.format import Schedule, read_problem
-from planrail.solvers.constraints.rules import Answer
+from planrail.solvers.constraints.rules import SolverAnswer
 from planrail.solvers.constraints.solving import solve_constraints
 from planrail.solvers.outcome import DEFAULT_SECONDS, Status
 from planrail.text import suggest
 from planrail.tools.catalog import Catalog, Entry
 
 
-def handovers(problem: Schedule, starts: Answer) -> dict[str, list[str]]:
-    """For each task, those whose units of a resource it takes over. With these, limits hold however long tasks take."""
+def handovers(problem: Schedule, starts: SolverAnswer) -> dict[str, list[str]]:
+    """Maps each task to those whose units of a resource it takes over.
+
+    If it waits for those, the resource's limit holds however long the tasks take.
+    """
     waits: dict[str, list[str]] = {id: [] for id in starts}
     placed = sorted((task for task in problem.tasks if task.id in starts), key=lambda task: starts[task.id])
     for name, resource in problem.resources.items():
         held: list[tuple[int, str | None, int]] = [(0, None, resource.capacity)]  # until when, by whom, how many
         for task in (task for task in placed if task.uses.get(name) and task.duration):
-            wanted, rest = task.uses[name], []
+            wanted = task.uses[name]
+            rest = []
             # Best from a task that it waits for anyway, and otherwise from whichever ended first.
             for until, holder, units in sorted(held, key=lambda unit: (unit[1] not in task.after, unit[0])):
                 taken = min(wanted, units) if until <= starts[task.id] else 0
                 wanted -= taken
-                waits[task.id] += [holder] if taken and holder and holder not in waits[task.id] else []
-                rest += [(until, holder, units - taken)] * (units > taken)
+                if taken and holder and holder not in waits[task.id]:
+                    waits[task.id].append(holder)
+                if units > taken:
+                    rest.append((until, holder, units - taken))
             held = [*rest, (starts[task.id] + task.duration, task.id, task.uses[name])]
     return waits
 
@@ -58,7 +64,10 @@ def schedule_plan(
     deadline: int | None = None,
     seconds: float = DEFAULT_SECONDS,
 ) -> Timetable:
-    """`limits` gives the most calls at once, by a tool's name or a pattern. A tool's `duration` is rounded up."""
+    """Orders a plan's steps so that it ends soonest within `limits`.
+
+    `limits` gives the most calls at once, by a tool's name or a pattern. A tool's `duration` is rounded up.
+    """
     specs = Catalog(tools).specs
     graph = Graph(
         validated(Plan, read_plan(plan) if isinstance(plan, str | os.PathLike) else as_document(plan), "The plan")
@@ -84,7 +93,8 @@ def schedule_plan(
     found = Timetable(solution.status, seconds=solution.cost, conflict=solution.conflict)
     if solution.cost is None:
         return found
-    waits, steps = handovers(problem, solution.answer), []
+    waits = handovers(problem, solution.answer)
+    steps = []
     for node in graph.nodes.values():
         more = [id for id in waits[node.id] if not graph.precedes(graph.nodes[id], node)]
         steps.append(node.step.model_copy(update={"after": [*node.step.after, *more]}))

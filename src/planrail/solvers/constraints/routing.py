@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from planrail.solvers.constraints.format import Routing, Stop
-from planrail.solvers.constraints.rules import Answer, Rule, starts_of, within
+from planrail.solvers.constraints.rules import Constraint, SolverAnswer, starts_of, within
 
 Leg = tuple[Stop | None, Stop | None]  # None: the start, or the end
 
@@ -14,20 +14,21 @@ def _trip(problem: Routing, leg: Leg) -> int | None:
     return problem.trip(leg[0].where if leg[0] else problem.start, leg[1].where if leg[1] else problem.end)
 
 
-def _legs(problem: Routing, answer: Answer) -> list[Leg]:
-    """Of stops that begin at one moment, the one listed first is taken first."""
+def _legs(problem: Routing, answer: SolverAnswer) -> list[Leg]:
+    """Lists the route's legs in order. Of stops that begin at one moment, the one listed first is taken first."""
     by_id = {stop.id: stop for stop in problem.stops}
     return list(itertools.pairwise([None, *(by_id[id] for id in sorted(answer, key=answer.__getitem__)), None]))
 
 
-def _arrival(problem: Routing, leg: Leg, starts: Answer) -> Any:
+def _arrival(problem: Routing, leg: Leg, starts: SolverAnswer) -> Any:
     leaving = starts[leg[0].id] + leg[0].duration if leg[0] else problem.start_time
     return leaving + (_trip(problem, leg) or 0)
 
 
 class Variables:
     def __init__(self, model: Any, problem: Routing) -> None:
-        self.model, self._stops = model, [None, *problem.stops]
+        self.model = model
+        self._stops = [None, *problem.stops]
         longest = max((time for onward in problem.travel.values() for time in onward.values()), default=0)
         latest = max([problem.start_time, *(last for s in problem.stops for _, last in (*s.windows, *s.covers))])
         horizon = latest + sum(stop.duration + longest for stop in problem.stops)
@@ -45,81 +46,93 @@ class Variables:
             if leg[1]:
                 model.add(self.start[leg[1].id] >= _arrival(problem, leg, self.start)).only_enforce_if(taken)
         self.turn = {stop.id: model.new_int_var(0, len(problem.stops), "") for stop in problem.stops}
-        for (first, second), taken in self.legs if any(stop.after for stop in problem.stops) else ():
-            if first and second:
-                model.add(self.turn[second.id] > self.turn[first.id]).only_enforce_if(taken)
+        if any(stop.after for stop in problem.stops):
+            for (first, second), taken in self.legs:
+                if first and second:
+                    model.add(self.turn[second.id] > self.turn[first.id]).only_enforce_if(taken)
         self.cost = sum((_trip(problem, leg) or 0) * taken for leg, taken in self.legs)
 
     def answer(self, solver: Any) -> dict[str, Any]:
-        onward, starts = {m: n for m, n, taken in self._arcs if solver.boolean_value(taken)}, starts_of(self, solver)
-        ordered, index = {}, onward[0]
+        onward = {m: n for m, n, taken in self._arcs if solver.boolean_value(taken)}
+        starts = starts_of(self, solver)
+        ordered = {}
+        index = onward[0]
         while stop := self._stops[index]:
-            ordered[stop.id], index = starts[stop.id], onward[index]
+            ordered[stop.id] = starts[stop.id]
+            index = onward[index]
         return ordered
 
 
-def cost(problem: Routing, answer: Answer) -> int:
+def cost(problem: Routing, answer: SolverAnswer) -> int:
     return sum(_trip(problem, leg) or 0 for leg in _legs(problem, answer))
 
 
-def too_early(problem: Routing, answer: Answer) -> Iterator[str]:
-    """What the variables make impossible, and so no rule states."""
+def too_early(problem: Routing, answer: SolverAnswer) -> Iterator[str]:
+    """Finds stops that begin before the traveller arrives. The variables rule this out, so no constraint does."""
     for leg in _legs(problem, answer):
         if leg[1] and answer[leg[1].id] < (arrival := _arrival(problem, leg, answer)):
             yield f"{leg[1].id} cannot begin before {arrival}, when the traveller can be there"
 
 
-def rules(problem: Routing) -> Iterator[Rule]:
+def rules(problem: Routing) -> Iterator[Constraint]:
     yield from (within(stop) for stop in problem.stops if stop.windows)
     yield from (_after(problem, stop.id, earlier) for stop in problem.stops for earlier in stop.after)
     yield from (_covers(stop, first, last) for stop in problem.stops for first, last in stop.covers)
     ends = [None, *problem.stops]
     if any(_trip(problem, (origin, target)) is None for origin in ends for target in ends):
-        yield Rule(
+        yield Constraint(
             "only the listed trips can be made",
-            lambda a: all(_trip(problem, leg) is not None for leg in _legs(problem, a)),
-            lambda v: v.model.add_bool_and([~taken for leg, taken in v.legs if _trip(problem, leg) is None]),
+            lambda answer: all(_trip(problem, leg) is not None for leg in _legs(problem, answer)),
+            lambda variables: variables.model.add_bool_and(
+                [~taken for leg, taken in variables.legs if _trip(problem, leg) is None]
+            ),
         )
     if not problem.may_wait:
-        yield Rule(
+        yield Constraint(
             "each stop begins on arrival",
-            lambda a: all(a[leg[1].id] == _arrival(problem, leg, a) for leg in _legs(problem, a) if leg[1]),
-            lambda v: [
-                v.model.add(v.start[leg[1].id] == _arrival(problem, leg, v.start)).only_enforce_if(taken)
-                for leg, taken in v.legs
+            lambda answer: all(
+                answer[leg[1].id] == _arrival(problem, leg, answer) for leg in _legs(problem, answer) if leg[1]
+            ),
+            lambda variables: [
+                variables.model.add(
+                    variables.start[leg[1].id] == _arrival(problem, leg, variables.start)
+                ).only_enforce_if(taken)
+                for leg, taken in variables.legs
                 if leg[1]
             ],
         )
     if (deadline := problem.deadline) is not None:
-        yield Rule(
+        yield Constraint(
             f"the route ends by {deadline}",
-            lambda a: _arrival(problem, _legs(problem, a)[-1], a) <= deadline,
-            lambda v: [
-                v.model.add(_arrival(problem, leg, v.start) <= deadline).only_enforce_if(taken)
-                for leg, taken in v.legs
+            lambda answer: _arrival(problem, _legs(problem, answer)[-1], answer) <= deadline,
+            lambda variables: [
+                variables.model.add(_arrival(problem, leg, variables.start) <= deadline).only_enforce_if(taken)
+                for leg, taken in variables.legs
                 if not leg[1]
             ],
         )
 
 
-def _after(problem: Routing, id: str, earlier: str) -> Rule:
-    """By their places on the route, since stops that take no time can begin at one moment."""
+def _after(problem: Routing, id: str, earlier: str) -> Constraint:
+    """Orders two stops by their places on the route, since stops that take no time can begin at one moment."""
 
-    def holds(a: Answer) -> bool:
-        order = [stop.id for _, stop in _legs(problem, a) if stop]
+    def holds(answer: SolverAnswer) -> bool:
+        order = [stop.id for _, stop in _legs(problem, answer) if stop]
         return id not in order or earlier in order[: order.index(id)]
 
-    def post(v: Any) -> None:
-        v.model.add_implication(v.present[id], v.present[earlier])
-        v.model.add(v.turn[id] > v.turn[earlier]).only_enforce_if(v.present[id])
+    def post(variables: Any) -> None:
+        variables.model.add_implication(variables.present[id], variables.present[earlier])
+        variables.model.add(variables.turn[id] > variables.turn[earlier]).only_enforce_if(variables.present[id])
 
-    return Rule(f"{id} comes after {earlier}", holds, post)
+    return Constraint(f"{id} comes after {earlier}", holds, post)
 
 
-def _covers(stop: Stop, first: int, last: int) -> Rule:
-    def post(v: Any) -> None:
-        for bound in (v.start[stop.id] <= first, v.start[stop.id] + stop.duration >= last):
-            v.model.add(bound).only_enforce_if(v.present[stop.id])
+def _covers(stop: Stop, first: int, last: int) -> Constraint:
+    def post(variables: Any) -> None:
+        for bound in (variables.start[stop.id] <= first, variables.start[stop.id] + stop.duration >= last):
+            variables.model.add(bound).only_enforce_if(variables.present[stop.id])
 
     text = f"{stop.id}, which takes {stop.duration}, covers {first} to {last}"
-    return Rule(text, lambda a: stop.id not in a or last - stop.duration <= a[stop.id] <= first, post)
+    return Constraint(
+        text, lambda answer: stop.id not in answer or last - stop.duration <= answer[stop.id] <= first, post
+    )

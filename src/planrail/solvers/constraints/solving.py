@@ -7,8 +7,8 @@ from typing import Any
 
 from planrail.errors import InputError, PlanrailError, require
 from planrail.solvers.constraints import assigning, routing, scheduling
-from planrail.solvers.constraints.format import Assignment, Problem, ProblemSource, Routing, read_problem
-from planrail.solvers.constraints.rules import Answer, Rule, Variables, presence
+from planrail.solvers.constraints.format import Assignment, ConstraintProblem, ProblemSource, Routing, read_problem
+from planrail.solvers.constraints.rules import Constraint, SolverAnswer, Variables, presence
 from planrail.solvers.outcome import DEFAULT_SECONDS, Status, checked_seconds
 from planrail.text import brief, listed
 
@@ -27,12 +27,12 @@ class Solution:
     conflict: list[str] = field(default_factory=list)
 
 
-def rules_of(problem: Problem) -> list[Rule]:
+def rules_of(problem: ConstraintProblem) -> list[Constraint]:
     return [*presence(problem.entries), *_KINDS[problem.kind].rules(problem)]
 
 
-def violations(problem: ProblemSource, answer: Answer) -> list[str]:
-    """The constraints that an answer breaks, in words. It uses no solver, so it can judge one, or a model."""
+def violations(problem: ProblemSource, answer: SolverAnswer) -> list[str]:
+    """Lists the constraints that an answer breaks, in words. No solver is used, so this can check one, or a model."""
     problem = read_problem(problem)
     ids = {entry.id for entry in problem.entries}
     if unknown := [str(id) for id in answer if id not in ids]:
@@ -47,8 +47,9 @@ def violations(problem: ProblemSource, answer: Answer) -> list[str]:
 
 
 def solve_constraints(problem: ProblemSource, *, seconds: float = DEFAULT_SECONDS) -> Solution:
-    """Takes in as much value of optional entries as it can, and then makes the cost least."""
-    problem, deadline = read_problem(problem), time.monotonic() + checked_seconds(seconds)
+    """Maximises the value of the optional entries that are included, and then minimises the cost."""
+    problem = read_problem(problem)
+    deadline = time.monotonic() + checked_seconds(seconds)
     rules = rules_of(problem)
     status, answer = _best(problem, rules, deadline)
     if status in ("unsolvable", "unknown"):
@@ -61,7 +62,7 @@ def solve_constraints(problem: ProblemSource, *, seconds: float = DEFAULT_SECOND
     return Solution(status, answer, left_out, _KINDS[problem.kind].cost(problem, answer))
 
 
-def _build(problem: Problem, rules: Sequence[Rule]) -> Variables:
+def _build(problem: ConstraintProblem, rules: Sequence[Constraint]) -> Variables:
     variables: Variables = _KINDS[problem.kind].Variables(_cp_model().CpModel(), problem)
     for rule in rules:
         rule.post(variables)
@@ -82,21 +83,24 @@ def _run(variables: Variables, deadline: float) -> tuple[Status, Any]:
     return _STATUSES.get(name, "unknown"), solver
 
 
-def _best(problem: Problem, rules: Sequence[Rule], deadline: float) -> tuple[Status, dict[str, Any]]:
-    variables, answer, is_proved = _build(problem, rules), None, True
+def _best(problem: ConstraintProblem, rules: Sequence[Constraint], deadline: float) -> tuple[Status, dict[str, Any]]:
+    variables = _build(problem, rules)
+    answer = None
+    is_proved = True
     lost = [entry.value * (1 - variables.present[entry.id]) for entry in problem.entries if entry.optional]
-    for aim in (*([sum(lost)] if lost else []), variables.cost):
-        variables.model.minimize(aim)
+    for objective in (*([sum(lost)] if lost else []), variables.cost):
+        variables.model.minimize(objective)
         status, solver = _run(variables, deadline)
         if status in ("unsolvable", "unknown"):
             return (status, {}) if answer is None else ("feasible", answer)
-        answer, is_proved = variables.answer(solver), is_proved and status == "optimal"
-        variables.model.add(aim <= solver.value(aim))
+        answer = variables.answer(solver)
+        is_proved = is_proved and status == "optimal"
+        variables.model.add(objective <= solver.value(objective))
     return "optimal" if is_proved else "feasible", answer or {}
 
 
-def _conflict(problem: Problem, rules: list[Rule], deadline: float) -> list[str]:
-    """Drops rules, many at first, while the rest still cannot hold. Given time, none that is left can be spared."""
+def _conflict(problem: ConstraintProblem, rules: list[Constraint], deadline: float) -> list[str]:
+    """Shrinks the rules to a set that still cannot hold, dropping many at first. Given time, the set is minimal."""
     size = max(len(rules) // 2, 1)
     while size:
         index = 0

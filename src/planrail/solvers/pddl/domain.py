@@ -31,7 +31,7 @@ def unsupported(part: Word | Form, what: str) -> Exception:
 
 
 @dataclass
-class Schema:
+class ActionSchema:
     parameters: dict[str, Types]
     preconditions: list[Fact]
     effects: list[Fact]
@@ -44,7 +44,7 @@ class Domain:
     parents: dict[str, Types] = field(default_factory=lambda: {"object": ()})
     constants: dict[str, Types] = field(default_factory=dict)
     predicates: dict[str, int] = field(default_factory=dict)  # how many terms each takes
-    actions: dict[str, Schema] = field(default_factory=dict)
+    actions: dict[str, ActionSchema] = field(default_factory=dict)
 
     def is_a(self, kinds: Types, wanted: Types) -> bool:
         lineage = list(kinds)
@@ -68,7 +68,7 @@ class Domain:
         return found
 
     def literals(self, part: Word | Form, names: Mapping[str, Types]) -> list[Fact]:
-        """`names` are the objects and parameters that it may mention."""
+        """Reads a conjunction of facts. `names` are the objects and parameters that it may mention."""
         return [self._literal(each, names) for each in _conjuncts(part)]
 
     def _literal(self, given: Form, names: Mapping[str, Types]) -> Fact:
@@ -76,7 +76,8 @@ class Domain:
             return self._literal(form(given[1], "a fact"), names).negated()
         if given.head in ("and", "not") or not given:
             raise fault(given, '"not" takes one fact.', "Write (not (predicate …)) for each.")
-        predicate, terms = word(given[0], "a predicate"), given[1:]
+        predicate = word(given[0], "a predicate")
+        terms = given[1:]
         is_equality = predicate == "=" and all(isinstance(term, Word) for term in terms)
         if predicate not in self.predicates and not is_equality:
             if predicate in _REWRITES:
@@ -93,7 +94,7 @@ class Domain:
 
 
 def definition(whole: Form, kind: str) -> tuple[str, list[Form]]:
-    """The name and the sections of (define (KIND name) …)."""
+    """Returns the name and the sections of (define (KIND name) …)."""
     shape = f"Write (define ({kind} NAME) …)."
     match whole:
         case [Form(["define", Form([Word() as found, Word() as name]), *sections])] if found == kind:
@@ -112,9 +113,10 @@ def unknown_section(section: Form, known: Sequence[str]) -> Exception:
 
 
 def read_domain(whole: Form) -> Domain:
-    """:requirements is not believed either way: files often claim more than they use, or less."""
+    """Reads a domain. :requirements is ignored, since files often claim more than they use, or less."""
     name, sections = definition(whole, "domain")
-    domain, order = Domain(name), (":requirements", ":types", ":constants", ":predicates", ":functions", ":action")
+    domain = Domain(name)
+    order = (":requirements", ":types", ":constants", ":predicates", ":functions", ":action")
     for section in sections:
         if section.head not in order:
             raise unknown_section(section, order)
@@ -135,7 +137,8 @@ def read_domain(whole: Form) -> Domain:
 
 
 def _read_action(domain: Domain, section: Form) -> None:
-    name, keys = _name(section[1] if len(section) > 1 else section), (":parameters", ":precondition", ":effect")
+    name = _name(section[1] if len(section) > 1 else section)
+    keys = (":parameters", ":precondition", ":effect")
     if name in domain.actions:
         raise fault(name, f'Two actions are named "{name}".', "Rename one.")
     parts: dict[str, Form] = {}
@@ -146,7 +149,7 @@ def _read_action(domain: Domain, section: Form) -> None:
         parts[key] = form(section[index + 1], f"the action's {key[1:]}")
     parameters = domain.typed(parts.get(":parameters", ()), variables=True)
     names = {**domain.constants, **parameters}
-    schema = Schema(parameters, domain.literals(parts.get(":precondition", Form()), names), [], 0)
+    schema = ActionSchema(parameters, domain.literals(parts.get(":precondition", Form()), names), [], 0)
     for effect in _conjuncts(parts.get(":effect", Form())):
         match effect:
             case ["increase", ["total-cost"], Word() as amount] if re.fullmatch(r"\d{1,15}(\.\d+)?", amount):

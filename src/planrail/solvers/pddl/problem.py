@@ -9,18 +9,26 @@ from typing import Any
 from planrail.documents.files import read_text
 from planrail.plans.facts import Fact
 from planrail.plans.references import escape
-from planrail.solvers.pddl.domain import Domain, Schema, Types, definition, read_domain, unknown_section, unsupported
+from planrail.solvers.pddl.domain import (
+    ActionSchema,
+    Domain,
+    Types,
+    definition,
+    read_domain,
+    unknown_section,
+    unsupported,
+)
 from planrail.solvers.pddl.syntax import Form, fault, form, parse, word
 from planrail.tools.catalog import Catalog
 from planrail.tools.tool import Tool
 
-Source = str | os.PathLike[str]
+PddlSource = str | os.PathLike[str]
 _SECTIONS = (":domain", ":requirements", ":objects", ":init", ":goal", ":metric", ":length")
 
 
 @dataclass(frozen=True)
 class PddlProblem:
-    """The tools do nothing but have their effects."""
+    """A PDDL problem as tools, facts and goal facts. The tools do nothing but have their effects."""
 
     tools: Catalog
     facts: list[str]
@@ -31,12 +39,12 @@ class PddlProblem:
         return sequence_of(self, parse("\n".join(actions), "the plan"))[0]
 
 
-def read_pddl(domain: Source, problem: Source) -> PddlProblem:
-    """Each is a file, or PDDL text."""
+def read_pddl(domain: PddlSource, problem: PddlSource) -> PddlProblem:
+    """Reads a domain and a problem, each a file or PDDL text."""
     return _problem(read_domain(forms_in(domain, "the domain")), forms_in(problem, "the problem"))
 
 
-def forms_in(source: Source, what: str) -> Form:
+def forms_in(source: PddlSource, what: str) -> Form:
     if isinstance(source, str) and source.lstrip().startswith(("(", ";")) and not os.path.exists(source):
         return parse(source, what)
     return parse(read_text(source), os.fspath(source))
@@ -58,7 +66,7 @@ def _problem(domain: Domain, whole: Form) -> PddlProblem:
     if (metric := sections.get(":metric")) and metric[1:] != ["minimize", ["total-cost"]]:
         raise unsupported(metric, ":metric")
     objects = {**domain.constants, **domain.typed(sections.get(":objects", Form())[1:])}
-    # Numbers at the start are let be: an action that reads one has been refused already.
+    # Numbers at the start are ignored: an action that reads one has been refused already.
     stated = [part for part in sections.get(":init", Form())[1:] if form(part, "a fact").head != "="]
     facts = [fact for part in stated for fact in domain.literals(part, objects) if fact.holds]
     goals = domain.literals(goal[1], objects)
@@ -68,7 +76,9 @@ def _problem(domain: Domain, whole: Form) -> PddlProblem:
     return PddlProblem(Catalog(tools), list(map(str, facts)), list(map(str, goals)))
 
 
-def _tool(name: str, action: Schema, domain: Domain, objects: dict[str, Types], has_costs: bool) -> Tool[..., Any]:
+def _tool(
+    name: str, action: ActionSchema, domain: Domain, objects: dict[str, Types], has_costs: bool
+) -> Tool[..., Any]:
     properties = {
         parameter[1:]: {"enum": [str(thing) for thing, kinds in objects.items() if domain.is_a(kinds, wanted)]}
         for parameter, wanted in action.parameters.items()
@@ -85,8 +95,9 @@ def _tool(name: str, action: Schema, domain: Domain, objects: dict[str, Types], 
 
 
 def sequence_of(problem: PddlProblem, whole: Form) -> tuple[dict[str, Any], dict[str, str]]:
-    """The plan document, and each step's place. A wrong name or number of objects is left for the check to report."""
-    steps, places = list[dict[str, Any]](), {}
+    """Returns a plan document, and each step's place in the file. The check reports wrong names and arities."""
+    steps: list[dict[str, Any]] = []
+    places = {}
     for part in whole:
         if isinstance(part, str) and part.rstrip(":").replace(".", "", 1).isdigit():
             continue  # as in "0: (stack a b)"
@@ -94,7 +105,8 @@ def sequence_of(problem: PddlProblem, whole: Form) -> tuple[dict[str, Any], dict
         name, *objects = [str(word(each, "a name")) for each in action] or ["()"]
         declared = problem.tools.specs[name].takes.fields if name in problem.tools else ()
         names = chain(declared, (f"surplus{number}" for number in count(1)))
-        arguments, id = escape(dict(zip(names, objects, strict=False))), f"step{len(steps) + 1}"
+        arguments = escape(dict(zip(names, objects, strict=False)))
+        id = f"step{len(steps) + 1}"
         steps.append({"id": id, "tool": name, "arguments": arguments, "depends_on": [s["id"] for s in steps[-1:]]})
         places[id] = action.place
     return {"steps": steps}, places

@@ -38,12 +38,16 @@ def form(part: Word | Form, wanted: str) -> Form:
 
 
 def parse(text: str, name: str) -> Form:
-    """All the forms in the text, in lower case."""
-    line, line_start, whole = 1, 0, Form()
-    whole.place, open_forms = f"{name}:1:1", [whole]
+    """Reads all the forms in the text, in lower case."""
+    line = 1
+    line_start = 0
+    whole = Form()
+    whole.place = f"{name}:1:1"
+    open_forms = [whole]
     for match in _TOKEN.finditer(text):
         if match[0] == "\n":
-            line, line_start = line + 1, match.end()
+            line = line + 1
+            line_start = match.end()
         elif match[0][0] != ";":
             part = Form() if match[0] == "(" else Word(match[0].lower())
             part.place = f"{name}:{line}:{match.start() - line_start + 1}"
@@ -63,7 +67,7 @@ def parse(text: str, name: str) -> Form:
 
 
 def _likeliest_unclosed(outer: Form) -> Form:
-    """A missing ) shows where a section has swallowed the next."""
+    """Finds the form that most likely lacks its ): a section that has swallowed the next."""
     for inner in outer:
         if isinstance(inner, Form) and any(isinstance(part, Form) and part.head.startswith(":") for part in inner):
             return inner

@@ -16,7 +16,7 @@ _RESERVED = "and or not when forall exists imply increase decrease assign object
 
 
 class _Names:
-    """PDDL's names are ASCII, and ignore case. Each thing gets one of its own, as near to the original as can be."""
+    """Gives each thing a unique PDDL name, as near to the original as ASCII without letter case allows."""
 
     def __init__(self) -> None:
         self._given: dict[tuple[str, str], str] = {}
@@ -41,7 +41,8 @@ class _Names:
 
 class _Writer:
     def __init__(self) -> None:
-        self.names, self.arities = _Names(), dict[str, int]()
+        self.names = _Names()
+        self.arities: dict[str, int] = {}
 
     def literal(self, fact: Fact, variables: Mapping[str, str] | None = None) -> str:
         predicate, *terms = fact.atom
@@ -56,7 +57,8 @@ class _Writer:
         variables = {name: f"?{local.of('', name)}" for name in parameters(spec)}
         needs = [*(_takes(spec, name, f"{{{name}}}") for name in variables), *map(parse_fact, spec.preconditions)]
         effects = [self.literal(parse_fact(text), variables) for text in spec.effects]
-        effects += [f"(increase (total-cost) {spec.cost:.9f}".rstrip("0").rstrip(".") + ")"] * has_costs
+        if has_costs:
+            effects.append(f"(increase (total-cost) {spec.cost:.9f}".rstrip("0").rstrip(".") + ")")
         return (
             f"  (:action {self.names.of('action', spec.name)}\n    :parameters ({' '.join(variables.values())})\n"
             f"    :precondition (and {' '.join(self.literal(fact, variables) for fact in needs)})\n"
@@ -65,7 +67,7 @@ class _Writer:
 
 
 def _takes(spec: ToolSpec, name: str, term: str) -> Fact:
-    """In place of a type: the objects that a parameter takes are listed as facts."""
+    """Returns the fact that stands in for a type: this parameter takes this object."""
     return Fact((f"{spec.name}-takes-{name}", term))
 
 
@@ -76,34 +78,40 @@ def write_pddl(
     achieve: Iterable[str] = (),
     inputs: Mapping[str, Any] | None = None,
 ) -> tuple[str, str]:
-    """The text of a domain and of a problem. Tools with no effects are left out."""
+    """Returns the text of a domain and of a problem. Tools with no effects are left out."""
     specs = [spec for spec in Catalog(tools).specs.values() if spec.effects]
     for spec in specs:
         if not is_groundable(spec):
             raise InputError(f"PDDL cannot hold the facts of {spec.name}.", "Make each term one whole {parameter}.")
-    atoms, goals, writer = starting_atoms(facts), parse_facts(achieve), _Writer()
-    has_costs, objects = any(spec.cost for spec in specs), Objects(specs, atoms, goals, inputs or {})
+    atoms = starting_atoms(facts)
+    goals = parse_facts(achieve)
+    writer = _Writer()
+    has_costs = any(spec.cost for spec in specs)
+    objects = Objects(specs, atoms, goals, inputs or {})
     actions = [writer.action(spec, has_costs) for spec in specs]
     constants = writer.names.all("object")
     typing = [
         _takes(spec, name, term) for spec in specs for name in parameters(spec) for term in objects.of(spec, name)
     ]
-    start = [*map(writer.literal, [*map(Fact, sorted(atoms)), *typing]), *["(= (total-cost) 0)"] * has_costs]
+    start = [writer.literal(fact) for fact in (*map(Fact, sorted(atoms)), *typing)]
+    if has_costs:
+        start.append("(= (total-cost) 0)")
     goal = " ".join(map(writer.literal, goals))
     declared = [f"({' '.join([name, *(f'?x{n}' for n in range(arity))])})" for name, arity in writer.arities.items()]
-    domain = [
-        "(define (domain tools)",
-        f"  (:requirements :strips :negative-preconditions{' :action-costs' * has_costs})",
-        *[f"  (:constants {' '.join(constants)})"] * bool(constants),
-        f"  (:predicates {' '.join(declared)})",
-        *["  (:functions (total-cost))"] * has_costs,
-        *actions,
-    ]
+    cost_requirement = " :action-costs" if has_costs else ""
+    domain = ["(define (domain tools)", f"  (:requirements :strips :negative-preconditions{cost_requirement})"]
+    if constants:
+        domain.append(f"  (:constants {' '.join(constants)})")
+    domain.append(f"  (:predicates {' '.join(declared)})")
+    if has_costs:
+        domain.append("  (:functions (total-cost))")
+    domain += actions
     problem = [
         "(define (problem goal) (:domain tools)",
         f"  (:objects {' '.join(writer.names.all('object')[len(constants) :])})",
         "  (:init" + "".join(f"\n    {fact}" for fact in start) + ")",
         f"  (:goal (and {goal}))",
-        *["  (:metric minimize (total-cost))"] * has_costs,
     ]
+    if has_costs:
+        problem.append("  (:metric minimize (total-cost))")
     return "\n".join([*writer.names.legend(), *domain, ")\n"]), "\n".join([*problem, ")\n"])

@@ -47,17 +47,17 @@ class Program(Options):
 
 
 def program_tool(name: str, program: Program, folder: str) -> Tool[..., Any]:
-    """`folder` is where the program's `cwd`, or a relative path to it, starts from."""
+    """Makes a tool of a program. `folder` is where its `cwd`, or a relative path to it, starts from."""
     first, *words = [_hide_braces(word) for word in program.command]
     stdin = None if program.stdin is None else _hide_braces(program.stdin)
     if placeholders(first):
         raise InputError(f'Program "{name}": its first word is a parameter.', "Name the program itself.")
     executable = os.path.join(folder, _fill(first, {})) if os.sep in first else _fill(first, {})
-    # A hole needs no declaration: it is text unless `parameters` says otherwise.
-    named = [hole for pattern in (*words, stdin or "") for hole in placeholders(pattern)]
-    if odd := [hole for hole in named if not hole.isidentifier()]:
+    # A placeholder needs no declaration: it is text unless `parameters` says otherwise.
+    named = [placeholder for pattern in (*words, stdin or "") for placeholder in placeholders(pattern)]
+    if odd := [placeholder for placeholder in named if not placeholder.isidentifier()]:
         raise InputError(f'Program "{name}": {{{odd[0]}}} is not a parameter.', "Write {{ and }} for literal braces.")
-    properties = {hole: {"type": "string"} for hole in named} | program.parameters
+    properties = {placeholder: {"type": "string"} for placeholder in named} | program.parameters
     parameters = {
         "type": "object",
         "properties": properties,
@@ -79,12 +79,12 @@ def program_tool(name: str, program: Program, folder: str) -> Tool[..., Any]:
 
 
 def _hide_braces(pattern: str) -> str:
-    """From left to right, so that {{"n": {n}}} is a hole between two braces."""
+    """Hides literal braces from left to right, so that {{"n": {n}}} is a placeholder between two braces."""
     return _BRACES.sub(lambda match: {"{{": _OPEN, "}}": _CLOSE}.get(match[0], match[0]), pattern)
 
 
 def _fill(pattern: str, arguments: dict[str, Any]) -> str:
-    if any("\0" in values.as_text(arguments.get(hole)) for hole in placeholders(pattern)):
+    if any("\0" in values.as_text(arguments.get(placeholder)) for placeholder in placeholders(pattern)):
         raise ToolFailed("An argument holds a NUL character, which a program cannot be given.")
     text: str = fill_placeholders(pattern, arguments)
     return text.replace(_OPEN, "{").replace(_CLOSE, "}")
@@ -97,8 +97,9 @@ def _argument_list(words: list[str], arguments: dict[str, Any]) -> list[str]:
         names = placeholders(word)
         if any(arguments.get(name) is None for name in names):
             continue
-        spread = names and word == f"{{{names[0]}}}" and isinstance(arguments[names[0]], list)
-        for given in [{names[0]: item} for item in arguments[names[0]]] if spread else [arguments]:
+        spreads = names and word == f"{{{names[0]}}}" and isinstance(arguments[names[0]], list)
+        bindings = [{names[0]: item} for item in arguments[names[0]]] if spreads else [arguments]
+        for given in bindings:
             text = _fill(word, given)
             if text.startswith("-") and not word.startswith("-") and not options_ended:
                 raise ToolFailed(
@@ -113,7 +114,8 @@ def _argument_list(words: list[str], arguments: dict[str, Any]) -> list[str]:
 async def _run(words: list[str], stdin: str, cwd: str | None, program: Program) -> Any:
     import asyncio
 
-    pipe, name = asyncio.subprocess.PIPE, os.path.basename(words[0])
+    pipe = asyncio.subprocess.PIPE
+    name = os.path.basename(words[0])
     if cwd is not None and not os.path.isdir(cwd):
         raise ToolFailed(f"Cannot start {name}: there is no folder {cwd}. Check its cwd.")
     try:
@@ -143,8 +145,8 @@ async def _run(words: list[str], stdin: str, cwd: str | None, program: Program) 
         raise
     if code not in program.ok_exit_codes:
         ending = f"exited with {code}" if code >= 0 else f"was killed by signal {-code}"
-        said = stderr.strip() or stdout.strip()  # whole, since the runtime hides secrets in it before it cuts it
-        message = f"{name} {ending}: {said}" if said else f"{name} {ending}"
+        output_text = stderr.strip() or stdout.strip()  # whole, since the runtime hides secrets in it before it cuts it
+        message = f"{name} {ending}: {output_text}" if output_text else f"{name} {ending}"
         raise ToolFailed(message) if code in program.clean_exit_codes else ChildProcessError(message)
     if program.output == "text":
         return {"stdout": stdout, "stderr": stderr, "exit_code": code}

@@ -16,10 +16,12 @@ _KINDS = (Tool, Resource, Probe)
 
 
 def load_tools(path: str) -> list[Entry]:
-    """Every tool, resource and probe at the file's top level, alone or in a list or catalog."""
+    """Returns every tool, resource and probe at the file's top level, alone or in a list or catalog."""
     found: dict[int, Entry] = {}
     for name, value in vars(import_file(path, "tools file")).items():
-        members = value.entries if isinstance(value, Catalog) else value if isinstance(value, list | tuple) else [value]
+        if isinstance(value, Catalog):
+            value = value.entries
+        members = value if isinstance(value, list | tuple) else [value]
         found |= {id(member): member for member in members if isinstance(member, _KINDS) and not name.startswith("_")}
     if not found:
         raise InputError(f"{path} defines no tools.", "Mark a function with @tool, imported from planrail.")
@@ -47,7 +49,7 @@ def import_file(path: str, what: str) -> ModuleType:
         sys.modules.pop(name, None)
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
         line = lines[-1] if lines else getattr(error, "lineno", None)
-        hint = "Mend the file, then run the command again."
+        hint = "Fix the file, then run the command again."
         if isinstance(error, ModuleNotFoundError):
             hint = f"Install {error.name} where Planrail is installed."
         raise InputError(f"{path}{f':{line}' if line else ''} failed to import: {describe(error)}", hint) from None
@@ -55,7 +57,7 @@ def import_file(path: str, what: str) -> ModuleType:
 
 
 def _module_name(file: Path, root: Path) -> str:
-    """The name that its neighbours would import it by, unless that name means something else."""
+    """Returns the name that the file's neighbours would import it by, unless that name means something else."""
     parts = (file.parent if file.stem == "__init__" else file.with_suffix("")).relative_to(root).parts
     try:
         known = importlib.util.find_spec(".".join(parts)) if all(map(str.isidentifier, parts)) else None

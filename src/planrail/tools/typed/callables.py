@@ -43,10 +43,11 @@ def bound_by(function: Callable[..., Any]) -> Bound:
 
 
 def open_signature(function: Callable[..., Any]) -> inspect.Signature:
-    """The parameters that are left for a caller to give."""
+    """Returns the parameters that are left for a caller to give."""
     if (partial := _partial_in(function)) is None:
         return inspect.signature(function)
-    signature, inner = open_signature(partial.func), bound_by(partial.func)
+    signature = open_signature(partial.func)
+    inner = bound_by(partial.func)
     try:
         signature.bind_partial(*partial.args, **{k: v for k, v in partial.keywords.items() if k not in inner.keywords})
     except TypeError as error:
@@ -74,7 +75,7 @@ def _innermost(function: Any) -> Any:
 
 
 def type_hints(function: Callable[..., Any]) -> dict[str, Any]:
-    """The annotations, without those of bound parameters, which may name types that are never imported."""
+    """Returns the annotations, less those of bound parameters, which may name types that are never imported."""
     target = _innermost(function)
     target = target if inspect.isroutine(target) else type(target).__call__
     try:
@@ -105,7 +106,7 @@ def name_of(function: Any) -> str:
 
 
 def docstrings(function: Any) -> list[str]:
-    """What describes a callable, best first: an object has its class's docstring and that of `__call__`."""
+    """Lists a callable's docstrings, best first: an object has its class's and that of `__call__`."""
     if isinstance(function, functools.partial):
         own = vars(function).get("__doc__")
         return [inspect.cleandoc(own)] if own and own != functools.partial.__doc__ else docstrings(function.func)

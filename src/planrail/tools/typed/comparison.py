@@ -13,15 +13,15 @@ from planrail.objects import COLLECTIONS, SECRETS, Items, declared_fields, field
 from planrail.tools.schemas import Schema
 from planrail.tools.typed.withheld import WithheldSecret
 
-Path = tuple[str | int, ...]
+JsonPath = tuple[str | int, ...]
 
 # These stand, in JSON that is never stored, for an object that has no JSON form and for a secret.
 OPAQUE, SECRET = (f"<{kind} {secrets.token_hex(8)}>" for kind in ("object", "secret"))
 ABSENT: Any = type("Absent", (), {})()
 
 
-def outline(value: Any, depth: int = 0) -> Any:
-    """A value as JSON, whatever its declared type and its serializers say."""
+def json_form(value: Any, depth: int = 0) -> Any:
+    """Returns a value as JSON, whatever its declared type and its serializers say."""
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, SECRETS):
@@ -29,13 +29,13 @@ def outline(value: Any, depth: int = 0) -> Any:
     if depth >= values.MAX_DEPTH:
         raise ValueError(f"it is nested more than {values.MAX_DEPTH} deep, or contains itself")
     if isinstance(value, RootModel):
-        return outline(value.root, depth + 1)
+        return json_form(value.root, depth + 1)
     if is_record(value):
-        return {input_name(value, name): outline(item, depth + 1) for name, item in fields_of(value).items()}
+        return {input_name(value, name): json_form(item, depth + 1) for name, item in fields_of(value).items()}
     if isinstance(value, dict):
-        return {_key(key): outline(item, depth + 1) for key, item in value.items()}
+        return {_key(key): json_form(item, depth + 1) for key, item in value.items()}
     if isinstance(value, (*COLLECTIONS, Items)):
-        items = [outline(item, depth + 1) for item in (value.items if isinstance(value, Items) else value)]
+        items = [json_form(item, depth + 1) for item in (value.items if isinstance(value, Items) else value)]
         return in_order(items) if isinstance(value, set | frozenset) else items
     if isinstance(value, Iterator):
         return OPAQUE
@@ -46,12 +46,12 @@ def outline(value: Any, depth: int = 0) -> Any:
 
 
 def _key(key: Any) -> str:
-    form = outline(key)
+    form = json_form(key)
     return form if type(form) is str else repr(form)
 
 
 def in_order(items: list[Any]) -> list[Any]:
-    """The JSON of a set's items, in an order that is the same in every process."""
+    """Sorts the JSON of a set's items, in an order that is the same in every process."""
     return sorted(items, key=lambda item: (0, item) if type(item) in (int, float) else (1, values.dumps(item)))
 
 
@@ -82,8 +82,8 @@ def _amount(form: Any) -> Decimal | None:
     return amount if amount is not None and amount.is_finite() else None
 
 
-def mismatches(form: Any, wanted: Any, schema: Schema | None = None, path: Path = ()) -> Iterator[Path]:
-    """The places where JSON differs from what is wanted. A marker matches anything.
+def mismatches(form: Any, wanted: Any, schema: Schema | None = None, path: JsonPath = ()) -> Iterator[JsonPath]:
+    """Yields the places where JSON differs from what is wanted. A marker matches anything.
 
     A field that the schema declares may be missing from what is wanted: it is a default that was left out.
     """
@@ -101,19 +101,20 @@ def mismatches(form: Any, wanted: Any, schema: Schema | None = None, path: Path 
 
 
 class Difference(NamedTuple):
-    path: Path  # in the objects' JSON
+    path: JsonPath  # in the objects' JSON
     first: Any
     second: Any
     is_default: bool  # the first object's model made this part itself
 
 
 def differences(
-    first: Any, second: Any, path: Path, *, private: bool, is_default: bool = False
+    first: Any, second: Any, path: JsonPath, *, private: bool, is_default: bool = False
 ) -> Iterator[Difference]:
-    """The innermost parts in which two objects differ. With `private`, what is not a field counts too."""
+    """Yields the innermost parts in which two objects differ. With `private`, what is not a field counts too."""
     if first is second:
         return
-    mine, theirs = _parts(first), _parts(second)
+    mine = _parts(first)
+    theirs = _parts(second)
     if mine is None or theirs is None:
         if not _are_equal(first, second):
             yield Difference(path, first, second, is_default)
@@ -135,7 +136,7 @@ def _parts(value: Any) -> dict[Any, Any] | None:
     if isinstance(value, dict):
         return value
     if isinstance(value, set | frozenset):
-        return dict(enumerate(sorted(value, key=lambda item: repr(outline(item)))))
+        return dict(enumerate(sorted(value, key=lambda item: repr(json_form(item)))))
     if isinstance(value, Items):
         return dict(enumerate(value.items))
     return dict(enumerate(value)) if isinstance(value, COLLECTIONS) else None
@@ -147,7 +148,7 @@ def _private(value: Any) -> Any:
         return None
     fields = fields_of(value)
     held = {name: item for name, item in getattr(value, "__dict__", {}).items() if name not in fields}
-    return outline(value.__pydantic_private__ if isinstance(value, BaseModel) else held)
+    return json_form(value.__pydantic_private__ if isinstance(value, BaseModel) else held)
 
 
 def _are_equal(first: Any, second: Any) -> bool:

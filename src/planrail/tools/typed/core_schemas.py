@@ -9,11 +9,13 @@ from pydantic_core import PydanticSerializationUnexpectedValue, SchemaSerializer
 
 from planrail import values
 from planrail.objects import SECRETS, Items
-from planrail.tools.typed.comparison import OPAQUE, SECRET, in_order, outline
+from planrail.tools.typed.comparison import OPAQUE, SECRET, in_order, json_form
 from planrail.tools.typed.withheld import Withheld, WithheldSecret, with_withheld
 
-Node = dict[str, Any]
-Change = Callable[[Node, Node], Node]  # takes a copy of a node, and the configuration of the class that it is in
+SchemaNode = dict[str, Any]
+NodeChange = Callable[
+    [SchemaNode, SchemaNode], SchemaNode
+]  # takes a copy of a node, and the configuration of the class that it is in
 
 BINARY = "data:application/vnd.planrail.bytes;base64,"
 _FIELDS = ("model-field", "dataclass-field", "typed-dict-field")
@@ -23,17 +25,17 @@ _CHILDREN = (
 )
 
 
-def validator(schema: Node, *changes: Change) -> SchemaValidator:
+def validator(schema: SchemaNode, *changes: NodeChange) -> SchemaValidator:
     # Without the flag, each class would keep the validator that it was made with.
     return SchemaValidator(rewritten(schema, changes, {}), _use_prebuilt=False)
 
 
-def serializer(schema: Node, *changes: Change) -> SchemaSerializer:
+def serializer(schema: SchemaNode, *changes: NodeChange) -> SchemaSerializer:
     return SchemaSerializer(rewritten(schema, changes, {}), {"ser_json_inf_nan": "constants"}, _use_prebuilt=False)
 
 
-def rewritten(node: Any, changes: tuple[Change, ...], config: Node) -> Any:
-    """A copy of the schema, with the changes made to each node from the leaves up."""
+def rewritten(node: Any, changes: tuple[NodeChange, ...], config: SchemaNode) -> Any:
+    """Copies the schema, making the changes to each node from the leaves up."""
     if isinstance(node, list | tuple):
         return type(node)(rewritten(item, changes, config) for item in node)
     if not isinstance(node, dict):
@@ -47,7 +49,7 @@ def rewritten(node: Any, changes: tuple[Change, ...], config: Node) -> Any:
     return _changed(node, changes, config)
 
 
-def _changed(node: Node, changes: tuple[Change, ...], config: Node) -> Node:
+def _changed(node: SchemaNode, changes: tuple[NodeChange, ...], config: SchemaNode) -> SchemaNode:
     for index, change in enumerate(changes):
         new = change(node, config)
         if new.get("schema") is node:  # the later changes are for the node, not for what was put around it
@@ -56,10 +58,10 @@ def _changed(node: Node, changes: tuple[Change, ...], config: Node) -> Node:
     return node
 
 
-def nodes(schema: Node) -> list[Node]:
-    found: list[Node] = []
+def nodes(schema: SchemaNode) -> list[SchemaNode]:
+    found: list[SchemaNode] = []
 
-    def note(node: Node, config: Node) -> Node:
+    def note(node: SchemaNode, config: SchemaNode) -> SchemaNode:
         found.append(node)
         return node
 
@@ -67,8 +69,8 @@ def nodes(schema: Node) -> list[Node]:
     return found
 
 
-def around(node: Node, kind: str, function: Callable[..., Any]) -> Node:
-    """The node inside a validator function, which takes over its place among the definitions."""
+def around(node: SchemaNode, kind: str, function: Callable[..., Any]) -> SchemaNode:
+    """Wraps the node in a validator function, which takes over its place among the definitions."""
     outer = {"type": kind, "function": {"type": "no-info", "function": function}, "schema": node}
     return outer | {"ref": node.pop("ref")} if "ref" in node else outer
 
@@ -78,61 +80,61 @@ def is_pydantics(function: Any) -> bool:
     return (getattr(function, "__module__", None) or "").partition(".")[0] in ("pydantic", "pydantic_core")
 
 
-def is_secret(node: Node) -> bool:
+def is_secret(node: SchemaNode) -> bool:
     function = node.get("serialization", {}).get("function")
     return is_pydantics(function) and "serialize_secret" in getattr(function, "__name__", "")
 
 
-def named_fields(node: Node) -> Iterator[tuple[str, Node]]:
+def named_fields(node: SchemaNode) -> Iterator[tuple[str, SchemaNode]]:
     if node["type"] in ("model-fields", "typed-dict"):
         yield from node["fields"].items()
     elif node["type"] == "dataclass-args":
         yield from ((field["name"], field) for field in node["fields"])
 
 
-def fields_node(node: Node) -> Node:
+def fields_node(node: SchemaNode) -> SchemaNode:
     """The node that lists a class's fields, under any validators that come before them."""
     while node["type"] in ("model", "dataclass", "function-before", "function-after", "function-wrap"):
         node = node["schema"]
     return node
 
 
-def init_only_fields(node: Node) -> list[tuple[str, Node]]:
+def init_only_fields(node: SchemaNode) -> list[tuple[str, SchemaNode]]:
     """A dataclass's InitVars, which it takes and does not keep."""
     return [(name, field) for name, field in named_fields(fields_node(node)) if field.get("init_only")]
 
 
-def schema_name(name: str, field: Node, config: Node) -> str:
+def schema_name(name: str, field: SchemaNode, config: SchemaNode) -> str:
     """The name that a field has in the JSON Schema of its input."""
     return next((path[0] for path in _alias_paths(field, config) if len(path) == 1 and isinstance(path[0], str)), name)
 
 
-def stored_name(name: str, field: Node) -> str:
+def stored_name(name: str, field: SchemaNode) -> str:
     """The name that a field has in a result."""
     return str(field.get("serialization_alias", name))
 
 
-def computed_names(node: Node) -> list[str]:
+def computed_names(node: SchemaNode) -> list[str]:
     return [field.get("alias", field["property_name"]) for field in node.get("computed_fields", ())]
 
 
-def _alias_paths(field: Node, config: Node) -> list[list[Any]]:
+def _alias_paths(field: SchemaNode, config: SchemaNode) -> list[list[Any]]:
     alias = field.get("validation_alias")
     if alias is None or config.get("validate_by_alias") is False:
         return []
     return [[alias]] if isinstance(alias, str) else alias if isinstance(alias[0], list) else [alias]
 
 
-def _configure(node: Node, **settings: Any) -> None:
+def _configure(node: SchemaNode, **settings: Any) -> None:
     if "config" in node:
         node["config"] = node["config"] | settings
 
 
-def _written_by(node: Node, function: Callable[[Any, Any], Any]) -> None:
+def _written_by(node: SchemaNode, function: Callable[[Any, Any], Any]) -> None:
     node.setdefault("serialization", {"type": "function-wrap", "function": function})
 
 
-def reading_input(node: Node, config: Node) -> Node:
+def reading_input(node: SchemaNode, config: SchemaNode) -> SchemaNode:
     """Reads a value as a plan gives it, or as a result of the same type stores it."""
     taken = {schema_name(name, field, config) for name, field in named_fields(node)}
     for name, field in named_fields(node):
@@ -143,7 +145,7 @@ def reading_input(node: Node, config: Node) -> Node:
     return _reading(node, config)
 
 
-def reading_result(node: Node, config: Node) -> Node:
+def reading_result(node: SchemaNode, config: SchemaNode) -> SchemaNode:
     """Reads a result as it is stored."""
     for name, field in named_fields(node):
         field["validation_alias"] = stored_name(name, field)
@@ -168,7 +170,7 @@ def _tolerant(extra_behaviour: str | None) -> str:
     return "allow" if extra_behaviour == "allow" else "ignore"
 
 
-def _reading(node: Node, config: Node) -> Node:
+def _reading(node: SchemaNode, config: SchemaNode) -> SchemaNode:
     _configure(node, validate_by_alias=True)
     if computed := computed_names(node):
         node["extra_behavior"] = _tolerant(node.get("extra_behavior") or config.get("extra_fields_behavior"))
@@ -185,7 +187,9 @@ def _reading(node: Node, config: Node) -> Node:
     return node
 
 
-def _without_extras(names: list[str], validated: tuple[Node, Node, set[str]]) -> tuple[Node, Node, set[str]]:
+def _without_extras(
+    names: list[str], validated: tuple[SchemaNode, SchemaNode, set[str]]
+) -> tuple[SchemaNode, SchemaNode, set[str]]:
     fields, extras, given = validated
     return fields, {key: item for key, item in extras.items() if key not in names}, given - set(names)
 
@@ -216,7 +220,7 @@ def _to_text(value: Any, write: Callable[[Any], Any]) -> Any:
     return BINARY + base64.b64encode(value).decode() if text.startswith(BINARY) else text
 
 
-def writing_result(node: Node, config: Node) -> Node:
+def writing_result(node: SchemaNode, config: SchemaNode) -> SchemaNode:
     """Writes as pydantic does, except that bytes take a form that they are read from."""
     _configure(node, ser_json_bytes=config.get("val_json_bytes", "utf8"))
     if node["type"] == "bytes" and config.get("val_json_bytes", "utf8") == "utf8":
@@ -224,12 +228,13 @@ def writing_result(node: Node, config: Node) -> Node:
     return node
 
 
-def writing_input(node: Node, config: Node) -> Node:
+def writing_input(node: SchemaNode, config: SchemaNode) -> SchemaNode:
     """Writes every field under the name that reads it, as it is and not as its serializers would show it.
 
     The serializer's context holds the texts that were given: no other secret is written.
     """
-    kind, written = node["type"], node.get("serialization", {})
+    kind = node["type"]
+    written = node.get("serialization", {})
     own = written if "function" in written and not is_pydantics(written["function"]) else None
     if own or written.get("type") in ("any", "format", "include-exclude-sequence", "include-exclude-dict"):
         del node["serialization"]
@@ -246,7 +251,7 @@ def writing_input(node: Node, config: Node) -> Node:
         node["type"] = "list" if kind == "generator" else kind
         _written_by(node, _write_items)
     elif kind == "any":
-        _written_by(node, lambda value, write: outline(value))
+        _written_by(node, lambda value, write: json_form(value))
     elif kind == "dataclass" and init_only_fields(node):
         unkept = {schema_name(name, field, config): OPAQUE for name, field in init_only_fields(node)}
         _written_by(node, lambda value, write: write(value) | unkept)
@@ -270,9 +275,9 @@ def _write_items(value: Any, write: Callable[[Any], Any]) -> Any:
     return in_order(form) if isinstance(value, set | frozenset) else form
 
 
-def _write_custom(own: Node, *arguments: Any) -> Any:
+def _write_custom(own: SchemaNode, *arguments: Any) -> Any:
     """A type's own serializer may lose something, so it is used only for what pydantic cannot write."""
     *leading, value, write, info = arguments
-    if own["type"] == "function-plain" and OPAQUE in values.dumps(outline(value)):
-        return outline(own["function"](*leading, value, *([info] if own.get("info_arg") else [])))
+    if own["type"] == "function-plain" and OPAQUE in values.dumps(json_form(value)):
+        return json_form(own["function"](*leading, value, *([info] if own.get("info_arg") else [])))
     return write(value)

@@ -8,8 +8,15 @@ from pydantic.json_schema import GenerateJsonSchema
 from planrail import values
 from planrail.errors import InputError
 from planrail.tools.schemas import RESERVED
-from planrail.tools.typed.comparison import OPAQUE, SECRET, outline
-from planrail.tools.typed.core_schemas import Node, computed_names, fields_node, named_fields, schema_name, stored_name
+from planrail.tools.typed.comparison import OPAQUE, SECRET, json_form
+from planrail.tools.typed.core_schemas import (
+    SchemaNode,
+    computed_names,
+    fields_node,
+    named_fields,
+    schema_name,
+    stored_name,
+)
 
 _RENAMED = "x-stored-names"  # a note from the writer to `parameters_schema`
 
@@ -43,9 +50,10 @@ class _SchemaWriter(GenerateJsonSchema):
     def typed_dict_schema(self, schema: Any) -> dict[str, Any]:
         return self._stored(schema, super().typed_dict_schema(schema))
 
-    def _stored(self, schema: Node, written: dict[str, Any]) -> dict[str, Any]:
+    def _stored(self, schema: SchemaNode, written: dict[str, Any]) -> dict[str, Any]:
         """Widens a class's schema to the form in which a result stores it."""
-        config, node = schema.get("config", {}), fields_node(schema)
+        config = schema.get("config", {})
+        node = fields_node(schema)
         if "properties" not in written:
             return written
         fields = list(named_fields(node))
@@ -69,11 +77,11 @@ class _SchemaWriter(GenerateJsonSchema):
 
 
 def _can_be_shown(default: Any) -> bool:
-    """The gate passes a default that the schema shows, so it must be the whole value."""
+    """Whether a default can go in the schema. The gate passes what the schema shows, so that must be complete."""
     if values.is_plain(default):
         return True
     try:
-        text = repr(outline(default))
+        text = repr(json_form(default))
         return SECRET not in text and OPAQUE not in text and not values.withheld_name(values.to_json(default, "It"))
     except (InputError, ValueError):
         return False

@@ -12,9 +12,9 @@ from planrail.errors import InputError, ToolFailed, describe
 from planrail.objects import is_record
 from planrail.tools.schemas import Schema
 from planrail.tools.typed import core_schemas
-from planrail.tools.typed.comparison import ABSENT, OPAQUE, Path, differences, mismatches, outline
-from planrail.tools.typed.core_schemas import Node
-from planrail.tools.typed.recording import Recording, Unfaithful, marked, part_of
+from planrail.tools.typed.comparison import ABSENT, OPAQUE, JsonPath, differences, json_form, mismatches
+from planrail.tools.typed.core_schemas import SchemaNode
+from planrail.tools.typed.recording import Recording, RoundTripError, marked, part_of
 from planrail.tools.typed.validator_guards import guarded
 from planrail.tools.typed.withheld import WithheldSecret, refuse_withheld
 
@@ -23,12 +23,17 @@ _CHANGING_SETTINGS = ("default_factory", "on_error", "strip_whitespace", "to_low
 
 
 class Parameter:
-    """Its methods take and give the argument's value, or ABSENT. Paths start at the parameter's name."""
+    """One parameter. Methods take and return its argument, or ABSENT, and paths start at its name."""
 
-    def __init__(self, name: str, python_name: str, node: Node, definitions: list[Node], takes: Schema) -> None:
-        self.name, self.python_name, self._node, self._takes = name, python_name, node, takes
+    def __init__(
+        self, name: str, python_name: str, node: SchemaNode, definitions: list[SchemaNode], takes: Schema
+    ) -> None:
+        self.name = name
+        self.python_name = python_name
+        self._node = node
+        self._takes = takes
         field = {"type": "typed-dict-field", "schema": node, "required": node["type"] != "default"}
-        self._core: Node = {"type": "typed-dict", "fields": {name: field}}
+        self._core: SchemaNode = {"type": "typed-dict", "fields": {name: field}}
         if definitions:
             self._core = {"type": "definitions", "schema": self._core, "definitions": definitions}
 
@@ -54,7 +59,7 @@ class Parameter:
         return core_schemas.serializer(self._core, core_schemas.writing_input)
 
     def validate(self, given: Any) -> Any:
-        """The value that the parameter's own validators make of an argument."""
+        """Returns the value that the parameter's own validators make of an argument."""
         if self._has_reserved and given is not ABSENT:
             for path in _reserved_in({self.name: given}, self._takes, ()):
                 raise ToolFailed(f"Argument {_spelled(path)}: the tool does not take it from a plan. Remove it.")
@@ -71,14 +76,14 @@ class Parameter:
         if isinstance(value, WithheldSecret):
             refuse_withheld(self.name, str(value))
         if values.withheld_name(given):  # only a secret field can stand in for one
-            refuse_withheld(self.name, outline(value))
+            refuse_withheld(self.name, json_form(value))
         return value
 
     def load(self, resolved: Any) -> Any:
-        """A fresh object with exactly the resolved value."""
+        """Builds a fresh object with exactly the resolved value."""
         try:
             return self._load(resolved)[0]
-        except Unfaithful as fault:
+        except RoundTripError as fault:
             if self._is_past_its_schema(resolved):
                 return resolved
             raise ToolFailed(
@@ -87,19 +92,20 @@ class Parameter:
             ) from None
 
     def resolve(self, given: Any, holds_secret: Callable[[Any], bool]) -> Any:
-        """The complete argument as JSON that is known to load as the value that validation gave."""
+        """Returns the complete argument, as JSON that is known to load as the value that validation gave."""
         if self._is_filled_default(given, holds_secret):
             given = ABSENT
-        value, recording = self.validate(given), Recording(given, holds_secret)
+        value = self.validate(given)
+        recording = Recording(given, holds_secret)
         try:
             form = self._write(value, given)
             while True:
                 try:
-                    return self._proved(value, form, recording)
-                except Unfaithful as fault:
+                    return self._verified_record(value, form, recording)
+                except RoundTripError as fault:
                     if not recording.adjust(fault.paths):
                         raise
-        except Unfaithful as fault:
+        except RoundTripError as fault:
             if self._is_past_its_schema(value) and not holds_secret(value):
                 return value
             raise ToolFailed(
@@ -120,29 +126,29 @@ class Parameter:
         shown = self._takes.node["properties"].get(self.name, {}).get("default", ABSENT)
         return given is not ABSENT and given == shown and (is_record(self._node.get("default")) or holds_secret(given))
 
-    def _proved(self, value: Any, form: Any, recording: Recording) -> Any:
+    def _verified_record(self, value: Any, form: Any, recording: Recording) -> Any:
         kept = recording.argument(form, self._takes, self.name)
         if kept is not ABSENT:
             try:
                 kept = values.to_json(kept, "it")
             except InputError as error:
-                raise Unfaithful([(self.name,)], error.message.rstrip(".")) from None
+                raise RoundTripError([(self.name,)], error.message.rstrip(".")) from None
             if complaint := (self._takes.child(self.name) or Schema.of(False)).complaint(kept):
                 invalid = [path for path, schema, part in recording.defaults if schema.complaint(part)]
                 outer = {path[:length] for path in invalid for length in range(len(path))}
                 invalid = [path for path in invalid if path not in outer]
-                raise Unfaithful(invalid or [(self.name,)], f"after validation it breaks the schema ({complaint})")
+                raise RoundTripError(invalid or [(self.name,)], f"after validation it breaks the schema ({complaint})")
         loaded, was_guarded = self._load(kept)
         found = differences(value, loaded, (self.name,), private=was_guarded)
-        if paths := [difference.path for difference in found if not recording.excuses(difference)]:
-            raise Unfaithful(paths, "it reads back as another value")
+        if paths := [difference.path for difference in found if not recording.may_differ(difference)]:
+            raise RoundTripError(paths, "it reads back as another value")
         return kept
 
     def _load(self, resolved: Any) -> tuple[Any, bool]:
-        """The value, and whether its validators had to be held back."""
+        """Returns the value, and whether its validators had to be guarded."""
         try:
             return self._verified(self._validator, resolved), False
-        except Unfaithful:
+        except RoundTripError:
             return self._verified(self._guarded_validator, resolved), True
 
     def _verified(self, validator: SchemaValidator, resolved: Any) -> Any:
@@ -150,13 +156,13 @@ class Parameter:
             value = self._read(validator, resolved, strict=None if validator is self._validator else False)
         except ValidationError as error:
             paths = [_within(fault["loc"], {self.name: resolved}) for fault in error.errors()]
-            raise Unfaithful(paths, error.errors()[0]["msg"]) from None
+            raise RoundTripError(paths, error.errors()[0]["msg"]) from None
         except Exception as error:
-            raise Unfaithful([(self.name,)], describe(error)) from None
+            raise RoundTripError([(self.name,)], describe(error)) from None
         if resolved is not ABSENT:
             schema = self._takes.child(self.name)
             if paths := list(mismatches(self._write(value, resolved), resolved, schema, (self.name,))):
-                raise Unfaithful(paths, "it reads back as another value")
+                raise RoundTripError(paths, "it reads back as another value")
         return value
 
     def _read(self, validator: SchemaValidator, given: Any, strict: bool | None = None) -> Any:
@@ -164,18 +170,18 @@ class Parameter:
         return validator.validate_json(text, strict=strict)[self.name]
 
     def _write(self, value: Any, given: Any) -> Any:
-        """The value as JSON, with a marker for each part that its schema has no form for."""
+        """Returns the value as JSON, with a marker for each part that its schema has no form for."""
         options: Any = {"by_alias": True, "round_trip": True, "warnings": False, "fallback": lambda _: OPAQUE}
         try:
             form = self._serializer.to_python({self.name: value}, mode="json", context=set(_texts(given)), **options)
         except Exception as error:
             if given is ABSENT:
                 return OPAQUE
-            raise Unfaithful([(self.name,)], describe(error)) from None
+            raise RoundTripError([(self.name,)], describe(error)) from None
         return marked(form.get(self.name, OPAQUE), given, self._takes.child(self.name))
 
 
-def _is_plain(node: Node) -> bool:
+def _is_plain(node: SchemaNode) -> bool:
     if node["type"] not in _PLAIN_NODES or any(node.get(setting) for setting in _CHANGING_SETTINGS):
         return False
     if node.get("keys_schema", {"type": "str"})["type"] not in ("str", "any"):
@@ -183,7 +189,7 @@ def _is_plain(node: Node) -> bool:
     return values.is_plain(node.get("default")) and values.is_plain(node.get("expected"))
 
 
-def _reserved_in(given: Any, schema: Schema | None, path: Path) -> Iterator[Path]:
+def _reserved_in(given: Any, schema: Schema | None, path: JsonPath) -> Iterator[JsonPath]:
     if schema and type(given) is dict:
         for key, item in given.items():
             yield from [(*path, key)] if schema.reserves(key) else _reserved_in(item, schema.child(key), (*path, key))
@@ -192,12 +198,13 @@ def _reserved_in(given: Any, schema: Schema | None, path: Path) -> Iterator[Path
             yield from _reserved_in(item, schema.item(index), (*path, index))
 
 
-def _within(location: Path, value: Any) -> Path:
-    """An error's location without the labels that pydantic adds for the choices of a union."""
-    path: Path = ()
+def _within(location: JsonPath, value: Any) -> JsonPath:
+    """Strips from an error's location the labels that pydantic adds for the choices of a union."""
+    path: JsonPath = ()
     for key in location:
         if (part := part_of(value, key)) is not ABSENT:
-            path, value = (*path, key), part
+            path = (*path, key)
+            value = part
     return path or location[:1]
 
 
@@ -209,5 +216,5 @@ def _texts(value: Any) -> Iterator[str]:
             yield from _texts(item)
 
 
-def _spelled(path: Path) -> str:
+def _spelled(path: JsonPath) -> str:
     return ".".join(map(str, path))

@@ -5,24 +5,35 @@ from typing import Any
 
 from planrail import values
 from planrail.tools.schemas import Schema
-from planrail.tools.typed.comparison import ABSENT, OPAQUE, SECRET, Difference, Path, is_conversion, is_marker, outline
+from planrail.tools.typed.comparison import (
+    ABSENT,
+    OPAQUE,
+    SECRET,
+    Difference,
+    JsonPath,
+    is_conversion,
+    is_marker,
+    json_form,
+)
 
 
-class Unfaithful(Exception):
-    """JSON does not give the value that it should, at these places."""
+class RoundTripError(Exception):
+    """The recorded JSON does not read back as the value that it should, at these places."""
 
-    def __init__(self, paths: list[Path], why: str) -> None:
-        self.paths, self.why = paths, why
+    def __init__(self, paths: list[JsonPath], why: str) -> None:
+        self.paths = paths
+        self.why = why
 
 
 class Recording:
     """Makes the JSON to keep. Where the validated value has no JSON form, that is what was given, or nothing."""
 
     def __init__(self, given: Any, holds_secret: Callable[[Any], bool]) -> None:
-        self.given, self.holds_secret = given, holds_secret
-        self.left_out: set[Path] = set()
-        self.hidden: dict[Path, bool] = {}  # fields that the schema does not list, and whether each must be kept
-        self.defaults: list[tuple[Path, Schema, Any]] = []
+        self.given = given
+        self.holds_secret = holds_secret
+        self.left_out: set[JsonPath] = set()
+        self.hidden: dict[JsonPath, bool] = {}  # fields that the schema does not list, and whether each must be kept
+        self.defaults: list[tuple[JsonPath, Schema, Any]] = []
 
     def argument(self, form: Any, takes: Schema, name: str) -> Any:
         self.defaults.clear()
@@ -30,9 +41,10 @@ class Recording:
             return self._default(form, takes, (name,))
         return self._kept(form, self.given, takes.child(name), (name,))
 
-    def adjust(self, faults: list[Path]) -> bool:
+    def adjust(self, faults: list[JsonPath]) -> bool:
         """Keeps the hidden fields that the faults lie in, or leaves out their defaults. False if it can do neither."""
-        keep, leave = set(), set()
+        keep = set()
+        leave = set()
         for fault in faults:
             untried = [path for path in _defaults_along(fault, self.given) if path not in self.left_out]
             if hidden := [path for path in untried if self.hidden.get(path) is False]:
@@ -43,12 +55,12 @@ class Recording:
         self.left_out |= leave
         return bool(keep or leave)
 
-    def _kept(self, form: Any, given: Any, schema: Schema | None, path: Path) -> Any:
+    def _kept(self, form: Any, given: Any, schema: Schema | None, path: JsonPath) -> Any:
         if is_marker(form) and given is not ABSENT:
             return given
         if type(form) is dict:
             if any(self._is_unstorable(key) and not (type(given) is dict and key in given) for key in form):
-                raise Unfaithful([path], "one of its keys is a secret, or has no JSON form")
+                raise RoundTripError([path], "one of its keys is a secret, or has no JSON form")
             kept = {}
             for key, item in form.items():
                 if schema and schema.declares(key) and part_of(given, key) is ABSENT:
@@ -62,10 +74,10 @@ class Recording:
                 for index, item in enumerate(form)
             ]
         if form != given and self._is_unstorable(form):
-            raise Unfaithful([path], "validation puts in it a secret, or something with no JSON form")
+            raise RoundTripError([path], "validation puts in it a secret, or something with no JSON form")
         return form
 
-    def _default(self, form: Any, owner: Schema, path: Path) -> Any:
+    def _default(self, form: Any, owner: Schema, path: JsonPath) -> Any:
         key = str(path[-1])
         if (schema := owner.child(key)) is None:
             self.left_out.add(path)
@@ -73,7 +85,7 @@ class Recording:
             return ABSENT
         try:
             kept = self._kept(form, ABSENT, schema, path)
-        except Unfaithful:
+        except RoundTripError:
             self.left_out.add(path)
             return ABSENT
         if schema:
@@ -83,12 +95,13 @@ class Recording:
     def _is_unstorable(self, form: Any) -> bool:
         return is_marker(form) or not values.is_plain(form) or self.holds_secret(form)
 
-    def excuses(self, difference: Difference) -> bool:
+    def may_differ(self, difference: Difference) -> bool:
         """Whether two parts may differ: a connection or a token that is made anew each time is the same argument."""
         path, first, second, is_default = difference
         if type(first) is not type(second):
             return False
-        form, defaults = outline(first), _defaults_along(path, self.given)
+        form = json_form(first)
+        defaults = _defaults_along(path, self.given)
         if self.left_out.isdisjoint(defaults):
             return bool(form == OPAQUE) and not any("__eq__" in vars(kind) for kind in type(first).__mro__[:-1])
         return (is_default or defaults[-1] in self.left_out) and (is_marker(form) or self.holds_secret(form))
@@ -116,8 +129,8 @@ def part_of(value: Any, key: str | int) -> Any:
     return value[key] if type(value) is list and type(key) is int and key < len(value) else ABSENT
 
 
-def _defaults_along(path: Path, given: Any) -> list[Path]:
-    """The path and the paths above it, innermost first, as far as they were not given."""
+def _defaults_along(path: JsonPath, given: Any) -> list[JsonPath]:
+    """Lists the path and the paths above it, innermost first, as far as they were not given."""
     for length, key in enumerate(path, 1):
         given = given if length == 1 else part_of(given, key)
         if given is ABSENT:

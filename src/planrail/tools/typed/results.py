@@ -26,7 +26,7 @@ class Unstorable:
 
 
 def drained(result: Any, seconds: float) -> Any:
-    """The result with its iterators read. It never raises: the call itself has ended well."""
+    """Returns the result with its iterators read. This never raises, since the call itself has succeeded."""
     if type(result) in _SCALARS or type(result) is Unstorable or values.is_plain(result):
         return result
     try:
@@ -50,7 +50,8 @@ class ResultType:
     """What a Python tool is annotated to return."""
 
     def __init__(self, hint: Any, adapter: TypeAdapter[Any]) -> None:
-        self._hint, self._adapter = hint, adapter
+        self._hint = hint
+        self._adapter = adapter
         self._core: Any = adapter.core_schema
 
     @cached_property
@@ -77,7 +78,7 @@ class ResultType:
         return values.to_json(form, "The result")
 
     def load(self, stored: Any) -> Any:
-        """The result as its type. Validators have had their turn, so they are held back where they would change it."""
+        """Rebuilds the result as its type. Validators have run once, so they are guarded where they would change it."""
         found: list[tuple[int, Any]] = []
         for validator in self._validators:
             try:

@@ -14,7 +14,7 @@ from planrail import values
 from planrail.errors import InputError, ToolFailed, describe
 from planrail.tools.schemas import Schema
 from planrail.tools.typed.callables import Bound, bound_by, context_parameter, docstrings, open_signature, type_hints
-from planrail.tools.typed.comparison import ABSENT, outline
+from planrail.tools.typed.comparison import ABSENT, json_form
 from planrail.tools.typed.core_schemas import schema_name
 from planrail.tools.typed.json_schemas import parameters_schema, result_schema
 from planrail.tools.typed.parameters import Parameter
@@ -47,7 +47,7 @@ class Signature:
         return {name: value for name, value in resolved.items() if value is not ABSENT} | extra
 
     def to_python(self, arguments: Mapping[str, Any], resolved: bool) -> dict[str, Any]:
-        """Fresh objects for each call, so that a tool cannot change what the run has recorded."""
+        """Builds fresh objects for each call, so that a tool cannot change what the run has recorded."""
         scalars = self.scalars
         for name, value in arguments.items():
             if type(value) is not scalars.get(name):
@@ -65,17 +65,17 @@ class Signature:
         )
 
     def _recorded_keywords(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """An older journal holds what a partial binds by keyword among the arguments, and its calls can be undone."""
+        """Picks out a partial's keywords, which an older journal holds among the arguments, so that undo works."""
         recorded = {}
         for name in (arguments.keys() & self.bound.keywords.keys()) - self.by_name.keys():
-            if arguments[name] == outline(self.bound.keywords[name]):
+            if arguments[name] == json_form(self.bound.keywords[name]):
                 recorded[name] = self.bound.keywords[name]
             elif not self.takes_any:  # the schema keeps a new plan from giving it
                 recorded[name] = values.copy(arguments[name])
         return recorded
 
     def _extra(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """What goes to `**kwargs`."""
+        """Returns the arguments that go to `**kwargs`."""
         extra = {name: values.copy(value) for name, value in arguments.items() if name not in self.by_name}
         for name, value in extra.items():
             if name in self.reserved or not self.takes_any:
@@ -85,7 +85,9 @@ class Signature:
 
 
 def read_signature(function: Callable[..., Any], name: str) -> Signature:
-    hints, context, bound = type_hints(function), context_parameter(function), bound_by(function)
+    hints = type_hints(function)
+    context = context_parameter(function)
+    bound = bound_by(function)
     fields: dict[str, Any] = {}
     python_names: dict[str, str] = {}
     takes_any = False
@@ -125,7 +127,17 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
     reserved = frozenset({*bound.names, *python_names.values(), *([context] if context else [])} - by_name.keys())
     description = next((text for text, _ in read if text), "")
     result = ResultType(hints.get("return"), adapter)
-    return Signature(description, parameters, returns, by_name, result, scalars, takes_any, bound, reserved)
+    return Signature(
+        description=description,
+        parameters=parameters,
+        returns=returns,
+        by_name=by_name,
+        result=result,
+        scalars=scalars,
+        takes_any=takes_any,
+        bound=bound,
+        reserved=reserved,
+    )
 
 
 def _read_parameters(core: Any, python_names: dict[str, str], takes: Schema) -> dict[str, Parameter]:

@@ -9,13 +9,13 @@ from functools import partial
 from typing import Any
 
 from planrail.objects import COLLECTIONS, fields_of, is_record, set_field
-from planrail.tools.typed.comparison import is_conversion, mismatches, outline
-from planrail.tools.typed.core_schemas import Node, around, init_only_fields, is_pydantics
+from planrail.tools.typed.comparison import is_conversion, json_form, mismatches
+from planrail.tools.typed.core_schemas import SchemaNode, around, init_only_fields, is_pydantics
 
 _TRANSFORMS = ("strip_whitespace", "to_lower", "to_upper")
 
 
-def guarded(node: Node, config: Node) -> Node:
+def guarded(node: SchemaNode, config: SchemaNode) -> SchemaNode:
     kind = node["type"]
     if kind == "str":
         node |= dict.fromkeys(_TRANSFORMS, False)
@@ -32,14 +32,14 @@ def guarded(node: Node, config: Node) -> Node:
     return node
 
 
-def _is_part_of_a_type(node: Node) -> bool:
+def _is_part_of_a_type(node: SchemaNode) -> bool:
     """Whether pydantic reads one of its own types with this function, as it does a URL or base 64."""
     if not is_pydantics(node["function"]["function"]):
         return False
     return node["type"] != "function-after" or "serialization" in node
 
 
-def _guarded_class(node: Node) -> Node:
+def _guarded_class(node: SchemaNode) -> SchemaNode:
     if node["type"] == "model":
         node["custom_init"] = False
     if not node.get("post_init") or init_only_fields(node):
@@ -56,8 +56,9 @@ def _guarded_class(node: Node) -> Node:
     return around(node, "function-after", partial(_unchanged_by, post_init))
 
 
-def _guarded_function(node: Node) -> Node:
-    kind, function = node["type"], node["function"]["function"]
+def _guarded_function(node: SchemaNode) -> SchemaNode:
+    kind = node["type"]
+    function = node["function"]["function"]
     if kind == "function-after":
         return node | {"function": node["function"] | {"function": partial(_unchanged_by, function)}}
     if kind == "function-plain":
@@ -73,7 +74,8 @@ def _guarded_function(node: Node) -> Node:
 
 
 def _unchanged_by(validator: Callable[..., Any], value: Any, *info: Any) -> Any:
-    before, restorers = outline(value), _restorers(value)
+    before = json_form(value)
+    restorers = _restorers(value)
     with contextlib.suppress(Exception):
         result = validator(value, *info)
         if _stands_for(result, before):
@@ -84,7 +86,8 @@ def _unchanged_by(validator: Callable[..., Any], value: Any, *info: Any) -> Any:
 
 
 def _or_as_declared(validator: Callable[..., Any], given: Any, read: Callable[[Any], Any], *info: Any) -> Any:
-    before, restorers = outline(given), _restorers(given)
+    before = json_form(given)
+    restorers = _restorers(given)
     with contextlib.suppress(Exception):
         result = validator(given, *info)
         if _stands_for(result, before):
@@ -96,14 +99,14 @@ def _or_as_declared(validator: Callable[..., Any], given: Any, read: Callable[[A
 
 def _stands_for(result: Any, form: Any) -> bool:
     """Whether a validator's result is the same value, or a conversion of it to another kind."""
-    after = outline(result)
+    after = json_form(result)
     kinds = {float if type(item) is int else type(item) for item in (after, form)}
     is_converted = len(kinds) == 2 and form is not None and is_conversion(after, form)
     return is_converted or next(mismatches(after, form), None) is None
 
 
 def _restorers(value: Any) -> list[Callable[[], None]]:
-    """Functions that put back what a validator changes in place."""
+    """Returns functions that undo whatever a validator changes in place."""
     found: list[Callable[[], None]] = []
     parts: Any = ()
     if is_record(value):

@@ -38,7 +38,7 @@ class Withheld(WithheldSecret):
 
 
 def with_withheld(value: Any) -> Any:
-    """A copy of plain JSON in which each placeholder raises when it is used."""
+    """Copies plain JSON, so that each placeholder in it raises when it is used."""
     if type(value) is dict:
         return {key: with_withheld(item) for key, item in value.items()}
     if type(value) is list:

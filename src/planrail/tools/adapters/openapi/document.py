@@ -40,22 +40,25 @@ def resolved(document: Any, node: Any) -> Any:
 
 
 class Schemas:
-    """For one direction of one operation.
+    """Converts the schemas of one operation's request, or of its reply.
 
     Of a reply, only the shape is kept, and any field may be null or absent. Servers often stray from their documents in
     such details, and by then the call has taken effect.
     """
 
     def __init__(self, document: Any, *, is_reply: bool) -> None:
-        self._document, self._is_reply = document, is_reply
+        self._document = document
+        self._is_reply = is_reply
         self._names: dict[str, str] = {}
         self._pointers: list[str] = []
 
     def whole(self, schema: Any) -> dict[str, Any]:
-        """The schema with the definitions that it needs, nearest first."""
-        made, definitions = self._converted(schema), {}
+        """Converts a schema, with the definitions that it needs, nearest first."""
+        made = self._converted(schema)
+        definitions = {}
         for pointer in self._pointers:  # it grows meanwhile
-            name, converted = self._names[pointer], self._converted(pointed_at(self._document, pointer))
+            name = self._names[pointer]
+            converted = self._converted(pointed_at(self._document, pointer))
             is_named = isinstance(converted, dict) and pointer.startswith("#/components/schemas/")
             definitions[name] = {"title": name, **converted} if is_named else converted
         made = made if isinstance(made, dict) else {}
@@ -69,9 +72,10 @@ class Schemas:
         hidden = self._hidden_in(schema)
         made |= {key: self._converted(made[key]) for key in _ONE if key in made}
         made |= {key: [*map(self._converted, made[key])] for key in _SEVERAL if key in made}
-        for part in (made, *made.get("allOf", ())) if hidden else ():
-            if isinstance(part.get("required"), list):
-                part["required"] = [name for name in part["required"] if name not in hidden]
+        if hidden:
+            for part in (made, *made.get("allOf", ())):
+                if isinstance(part.get("required"), list):
+                    part["required"] = [name for name in part["required"] if name not in hidden]
         for key in made.keys() & _BY_NAME:
             made[key] = {name: self._converted(part) for name, part in made[key].items() if name not in hidden}
         if self._is_reply and "properties" in made:
@@ -88,7 +92,7 @@ class Schemas:
         return _or_null(made) if schema.get("nullable") is True else made
 
     def _hidden_in(self, schema: Any, depth: int = 5) -> set[str]:
-        """The properties, its own or inherited, that never travel this way."""
+        """Names the properties, its own or inherited, that never travel in this direction."""
         if not (depth and isinstance(schema, dict)):
             return set()
         mark = "writeOnly" if self._is_reply else "readOnly"

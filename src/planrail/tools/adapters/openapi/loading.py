@@ -18,7 +18,7 @@ from planrail.errors import InputError, describe
 from planrail.plans.document import Names
 from planrail.text import printable, suggest
 from planrail.tools.adapters.openapi.document import Schemas, resolved
-from planrail.tools.adapters.openapi.requests import FORM, HOLE, Operation, Parameter
+from planrail.tools.adapters.openapi.requests import FORM, PLACEHOLDER, ApiParameter, Operation
 from planrail.tools.context import StepContext
 from planrail.tools.tool import Tool
 
@@ -69,7 +69,8 @@ def openapi_tools(
 
 class _Reader:
     def __init__(self, name: str, settings: Api) -> None:
-        self._name, self._settings = name, settings
+        self._name = name
+        self._settings = settings
         self._document = document = read_document(settings.document).value
         if not isinstance(document, dict) or not str(document.get("openapi")).startswith("3."):
             hint = (
@@ -79,7 +80,7 @@ class _Reader:
         self._secrets: dict[str, str] = {}
         self._credentials = {key: self._credential(key, variable) for key, variable in settings.credentials.items()}
 
-    def _credential(self, key: str, variable: str) -> tuple[Parameter, str]:
+    def _credential(self, key: str, variable: str) -> tuple[ApiParameter, str]:
         schemes = self._document.get("components", {}).get("securitySchemes", {})
         if key not in schemes and not key.startswith("header:"):
             hint = suggest(key, schemes, 'Name one of its securitySchemes, or write "header:NAME".')
@@ -90,7 +91,7 @@ class _Reader:
         self._secrets[variable] = re.sub(r"(?i)^(bearer|basic|token) +", "", secret)
         scheme = resolved(self._document, schemes.get(key)) or {"type": "apiKey", "in": "header", "name": key[7:]}
         if scheme["type"] == "apiKey":
-            return Parameter(scheme["name"], scheme["in"]), secret
+            return ApiParameter(scheme["name"], scheme["in"]), secret
         kind = scheme["scheme"].lower() if scheme["type"] == "http" else "bearer"
         if scheme["type"] == "mutualTLS" or kind not in ("basic", "bearer"):
             raise InputError(f'The kind of the security scheme "{key}" is not supported.', "Write a @tool for it.")
@@ -98,19 +99,21 @@ class _Reader:
             self._secrets[f"{variable}.password"] = secret.partition(":")[2]
             self._secrets[f"{variable}.base64"] = base64.b64encode(secret.encode()).decode()
         token = self._secrets[f"{variable}.base64" if kind == "basic" else variable]
-        return Parameter("Authorization", "header"), f"{kind.title()} {token}"
+        return ApiParameter("Authorization", "header"), f"{kind.title()} {token}"
 
     def tools(self) -> list[Tool[..., Any]]:
-        found, patterns = list(self._operations()), self._settings.operations
+        found = list(self._operations())
+        patterns = self._settings.operations
         for pattern in patterns:
             if not any(fnmatchcase(id, pattern) for id, *_ in found):
                 raise InputError(f'No operation matches "{pattern}".', suggest(pattern, [id for id, *_ in found]))
-        base, tools = self._base(), []
+        base = self._base()
+        tools = []
         for id, method, path, operation in found:
             if not patterns or any(fnmatchcase(id, pattern) for pattern in patterns):
                 try:
                     tools.append(self._tool(id, method, base, path, operation))
-                except (InputError, *_MALFORMED) as error:  # the user may not be able to mend it, or need it
+                except (InputError, *_MALFORMED) as error:  # the user may not be able to fix it, or need it
                     if id in patterns:
                         raise InputError(f"{id} cannot be a tool. {describe(error)}") from None
                     logger.warning(printable(f'The operation "{self._name}.{id}" is left out. {describe(error)}'))
@@ -133,13 +136,16 @@ class _Reader:
                     re.sub(r"[^\w-]+", "_", str(it)).strip("_")
                     for it in (operation.get("operationId", ""), method + path)
                 ]
-                taken.add(id := next((it for it in ids if it and it not in taken), f"{ids[1]}_{len(taken)}"))
+                id = next((it for it in ids if it and it not in taken), f"{ids[1]}_{len(taken)}")
+                taken.add(id)
                 yield id, method, path, operation
 
     def _base(self) -> str:
         server = (self._document.get("servers") or [{"url": ""}])[0]
         defaults = {name: str(it["default"]) for name, it in server.get("variables", {}).items() if "default" in it}
-        url = self._settings.url or HOLE.sub(lambda hole: defaults.get(hole[1], hole[0]), server["url"])
+        url = self._settings.url or PLACEHOLDER.sub(
+            lambda placeholder: defaults.get(placeholder[1], placeholder[0]), server["url"]
+        )
         if not re.fullmatch(r"https?://[^\s/@?#{}]+(/[^\s?#{}]*)?", url):
             raise InputError("It has no usable address.", "Give url, as https://host/path, with no password or query.")
         if self._credentials and not self._settings.url:
@@ -148,14 +154,16 @@ class _Reader:
         return url.rstrip("/")
 
     def _tool(self, id: str, method: str, base: str, path: str, given: dict[str, Any]) -> Tool[..., Any]:
-        if HOLE.search(path.partition("#")[0].partition("?")[2]):
+        if PLACEHOLDER.search(path.partition("#")[0].partition("?")[2]):
             raise InputError("Its path holds a query with a parameter in it.")
         if given["servers"] and given["servers"] != self._document.get("servers") and not self._settings.url:
             raise InputError("It has a server of its own.", "List it as an API of its own, with that url.")
         credentials = self._credentials_for(given)
         media_type, body = self._body(given)
         parameters, schema = self._parameters(given, path, credentials, body)
-        operation = Operation(method.upper(), base, path, parameters, media_type, credentials)
+        operation = Operation(
+            method.upper(), base, path, parameters=parameters, media_type=media_type, credentials=credentials
+        )
 
         async def call(planrail_context: StepContext, **arguments: Any) -> Any:
             from planrail.tools.adapters.openapi.sending import send
@@ -176,9 +184,10 @@ class _Reader:
             outbound=True,
         )
 
-    def _credentials_for(self, operation: dict[str, Any]) -> dict[Parameter, str]:
-        """The first of its alternatives that can be met. Where the document says nothing, all are sent."""
-        held, choices = self._credentials, operation.get("security", self._document.get("security"))
+    def _credentials_for(self, operation: dict[str, Any]) -> dict[ApiParameter, str]:
+        """Picks the first of the operation's security alternatives that can be met. If it names none, all are sent."""
+        held = self._credentials
+        choices = operation.get("security", self._document.get("security"))
         chosen = held if choices is None else next((it for it in choices if it and it.keys() <= held.keys()), {})
         return dict(held[key] for key in held if key in chosen or key.startswith("header:"))
 
@@ -194,16 +203,16 @@ class _Reader:
         raise InputError(f"Its body is {', '.join(body['content'])}; only JSON, forms and text are supported.")
 
     def _parameters(
-        self, operation: dict[str, Any], path: str, credentials: Iterable[Parameter], body: dict[str, Any] | None
-    ) -> tuple[dict[str, Parameter], dict[str, Any]]:
+        self, operation: dict[str, Any], path: str, credentials: Iterable[ApiParameter], body: dict[str, Any] | None
+    ) -> tuple[dict[str, ApiParameter], dict[str, Any]]:
         listed: dict[tuple[str, str], Any] = {
-            ("path", name): {"schema": {"type": "string"}} for name in HOLE.findall(path)
+            ("path", name): {"schema": {"type": "string"}} for name in PLACEHOLDER.findall(path)
         }
         listed |= {
             (it["in"], it["name"]): it for it in (resolved(self._document, it) for it in operation["parameters"])
         }
         ours = {(it.place, it.name.lower()) for it in credentials}
-        parameters: dict[str, Parameter] = {}
+        parameters: dict[str, ApiParameter] = {}
         described = {"body": body} if body else {}
         for (place, name), given in listed.items():
             if (place, name.lower()) in ours or (place == "header" and _OUR_HEADERS.fullmatch(name)):
@@ -212,7 +221,8 @@ class _Reader:
                 raise InputError(f'The style {style}, of its parameter "{name}", is not supported.')
             argument = f"{place}_{name}" if name in (*described, "planrail_context") else name
             media = next(iter(given.get("content", {}).values()), None)
-            parameters[argument] = Parameter(name, place, style, given.get("explode", style == "form"), bool(media))
+            explode = given.get("explode", style == "form")
+            parameters[argument] = ApiParameter(name, place, style=style, explode=explode, is_json=bool(media))
             described[argument] = {**given, **(media or {}), "required": place == "path" or given.get("required")}
         properties = {
             name: it.get("schema", {}) | ({"description": it["description"]} if it.get("description") else {})
@@ -233,6 +243,10 @@ class _Reader:
         found = []
         for content in (reply.get("content") or {} for reply in replies):
             schemas = [(media or {}).get("schema", {}) for kind, media in content.items() if "json" in kind]
-            found.append(schemas[0] if schemas else {} if content else {"type": "null"})
-        is_unsaid = {} in found or all(schema == {"type": "null"} for schema in found)
-        return {} if is_unsaid else found[0] if len(found) == 1 else {"anyOf": found}
+            if schemas:
+                found.append(schemas[0])
+            else:
+                found.append({} if content else {"type": "null"})
+        if {} in found or all(schema == {"type": "null"} for schema in found):
+            return {}  # the document does not say
+        return found[0] if len(found) == 1 else {"anyOf": found}

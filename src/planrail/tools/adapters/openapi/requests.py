@@ -9,12 +9,12 @@ from planrail import values
 from planrail.errors import ToolFailed
 
 FORM = "application/x-www-form-urlencoded"
-HOLE = re.compile(r"\{([^{}]+)\}")
+PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _SEPARATORS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 
 
 @dataclass(frozen=True)
-class Parameter:
+class ApiParameter:
     name: str
     place: str  # path, query, header or cookie
     style: str = "form"
@@ -23,7 +23,7 @@ class Parameter:
 
 
 @dataclass
-class Message:
+class HttpRequest:
     method: str
     url: str
     headers: dict[str, str]
@@ -35,13 +35,13 @@ class Operation:
     method: str
     base: str
     path: str
-    parameters: dict[str, Parameter]  # by the argument's name
+    parameters: dict[str, ApiParameter]  # by the argument's name
     media_type: str | None  # of the argument `body`
-    credentials: dict[Parameter, str] = field(repr=False)
+    credentials: dict[ApiParameter, str] = field(repr=False)
 
-    def message(self, arguments: dict[str, Any], idempotency_key: str) -> Message:
+    def message(self, arguments: dict[str, Any], idempotency_key: str) -> HttpRequest:
         given = {parameter: arguments.get(name) for name, parameter in self.parameters.items()} | self.credentials
-        places: dict[str, dict[Parameter, Any]] = {"path": {}, "query": {}, "header": {}, "cookie": {}}
+        places: dict[str, dict[ApiParameter, Any]] = {"path": {}, "query": {}, "header": {}, "cookie": {}}
         for parameter, value in given.items():
             if value is not None:
                 places[parameter.place][parameter] = values.dumps(value) if parameter.is_json else value
@@ -55,27 +55,31 @@ class Operation:
             headers["cookie"] = "; ".join(cookies)
         body = None
         if self.media_type and "body" in arguments:
-            headers["content-type"], body = self.media_type, _body(self.media_type, arguments["body"])
+            headers["content-type"] = self.media_type
+            body = _body(self.media_type, arguments["body"])
         url = self.base + _filled_path(path, places["path"]) + (f"?{query}" if query else "")
-        return Message(self.method, url, headers, body)
+        return HttpRequest(self.method, url, headers, body)
 
-    def _own_pairs(self, given: dict[Parameter, Any], fixed: str = "") -> list[str]:
-        """An object spreads into pairs, none of which may pass for another parameter."""
+    def _own_pairs(self, given: dict[ApiParameter, Any], fixed: str = "") -> list[str]:
+        """Encodes parameters as name=value. An object spreads into pairs, and none may pass for another parameter."""
         found = []
         for parameter, value in given.items():
             others = [it.name for it in (*self.parameters.values(), *self.credentials) if it.place == parameter.place]
             taken = {name.lower() for name in (*others, *dict(parse_qsl(fixed, True))) if name != parameter.name}
-            found += (pairs := _pairs(parameter, value))
-            for name in (unquote(pair.partition("=")[0]) for pair in pairs) if isinstance(value, dict) else ():
+            pairs = _pairs(parameter, value)
+            found += pairs
+            if not isinstance(value, dict):
+                continue
+            for name in (unquote(pair.partition("=")[0]) for pair in pairs):
                 if name.lower() in taken:
                     raise ToolFailed(f'{parameter.name} cannot have the key "{name}", which names another parameter.')
         return found
 
 
-def _filled_path(path: str, given: dict[Parameter, Any]) -> str:
+def _filled_path(path: str, given: dict[ApiParameter, Any]) -> str:
     texts = {it.name: ",".join(_listed(value, it.explode, _escaped)) for it, value in given.items()}
     parts = path.split("/")
-    filled = [HOLE.sub(lambda hole: texts.get(hole[1], ""), part) for part in parts]
+    filled = [PLACEHOLDER.sub(lambda placeholder: texts.get(placeholder[1], ""), part) for part in parts]
     for part, text in zip(parts, filled, strict=True):
         if text != part and text in ("", ".", ".."):
             raise ToolFailed(f'{part} cannot be "{text}", which would name another path.')
@@ -92,7 +96,7 @@ def _listed(value: Any, explode: bool, text: Any) -> list[str]:
     return [*map(text, value if isinstance(value, list) else [value])]
 
 
-def _pairs(parameter: Parameter, value: Any) -> list[str]:
+def _pairs(parameter: ApiParameter, value: Any) -> list[str]:
     name = _escaped(parameter.name)
     if parameter.style == "deepObject":
         return [urlencode([pair], quote_via=quote) for pair in _flattened(parameter.name, value)]
@@ -109,7 +113,7 @@ def _flattened(name: str, value: Any) -> list[tuple[str, str]]:
     return [pair for key, item in items for pair in _flattened(f"{name}[{key}]", item)]
 
 
-def _header(parameter: Parameter, value: Any) -> str:
+def _header(parameter: ApiParameter, value: Any) -> str:
     text = ",".join(_listed(value, parameter.explode, values.as_text))
     if not re.fullmatch(r"([!-~]([ -~]*[!-~])?)?", text):
         raise ToolFailed(f"The header {parameter.name} can hold only printable ASCII, with no space at either end.")
@@ -124,5 +128,6 @@ def _body(media_type: str, value: Any) -> bytes:
     pairs: list[str] = []
     for name, item in value.items():
         is_nested = any(isinstance(it, dict) for it in (item if isinstance(item, list) else [item]))
-        pairs += [] if item is None else _pairs(Parameter(name, "query", "deepObject" if is_nested else "form"), item)
+        if item is not None:
+            pairs += _pairs(ApiParameter(name, "query", "deepObject" if is_nested else "form"), item)
     return "&".join(pairs).encode()

@@ -9,15 +9,15 @@ import httpx2
 from planrail import values
 from planrail.errors import RetryableError, ToolFailed, describe
 from planrail.text import shorten
-from planrail.tools.adapters.openapi.requests import Message
+from planrail.tools.adapters.openapi.requests import HttpRequest
 
 _MOST_REDIRECTS = 5
 _LONGEST_WAIT = 300
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
 
-async def send(message: Message) -> Any:
-    """An error that is neither ToolFailed nor RetryableError leaves a write's outcome unknown."""
+async def send(message: HttpRequest) -> Any:
+    """Sends the request. An error other than ToolFailed or RetryableError leaves a write's outcome unknown."""
     url = first = httpx2.URL(message.url)
     async with httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=10), follow_redirects=False) as client:
         for _ in range(_MOST_REDIRECTS + 1):
@@ -49,11 +49,12 @@ async def _content(reply: httpx2.Response) -> bytes:
 
 
 def _result(reply: httpx2.Response, content: bytes) -> Any:
-    status, encoding = reply.status_code, reply.encoding or "utf-8"
+    status = reply.status_code
+    encoding = reply.encoding or "utf-8"
     if not reply.is_success:
-        said = shorten(" ".join(content[:10_000].decode(encoding, "replace").split()), 500)
+        body_text = shorten(" ".join(content[:10_000].decode(encoding, "replace").split()), 500)
         kind = RetryableError if status in (408, 429) else ToolFailed if reply.is_client_error else ConnectionError
-        error = kind(f"HTTP {status}: {said or reply.reason_phrase}")
+        error = kind(f"HTTP {status}: {body_text or reply.reason_phrase}")
         if isinstance(error, RetryableError) and (after := reply.headers.get("retry-after", "")).isdecimal():
             error._after = min(float(after), _LONGEST_WAIT)
         raise error
