@@ -22,6 +22,8 @@ from planrail.tools.adapters.programs import Program
 from planrail.tools.adapters.python import load_tools
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BENCHMARKS = ROOT / "benchmarks"
+BENCHMARK_PAGES = sorted(BENCHMARKS.rglob("*.md"))
 
 
 def blocks(page, language):
@@ -72,12 +74,13 @@ def test_yaml_examples_are_valid(text):
         assert Config.model_validate(document).model_fields_set == document.keys()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *BENCHMARK_PAGES], ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         headings = re.findall(r"^#+ (.*)", (page.parent / name if name else page).read_text("utf-8", "replace"), re.M)
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in headings]
-    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text(encoding="utf-8")
+    index = BENCHMARKS / "README.md" if page in BENCHMARK_PAGES else PAGES[0]
+    assert page == index or f"({page.relative_to(index.parent)})" in index.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -240,8 +240,10 @@ class Redactor:
                 name = part.name
                 value = part.value
                 at = value.rfind(before, part.start, part.end) if len(before) == SHORTEST_PART else -1
-                if at >= 0 and text.endswith(head := value[part.start : at + SHORTEST_PART], 0, cut):
+                head = value[part.start : at + SHORTEST_PART]
+                if at >= 0 and text.endswith(head, 0, cut):
                     yield cut - len(head), cut, _Part(name, value, part.start, at + SHORTEST_PART).mark()
                 at = value.find(after, part.start, part.end) if len(after) == SHORTEST_PART else -1
-                if at >= 0 and text.startswith(tail := value[at : part.end], resumed):
+                tail = value[at : part.end]
+                if at >= 0 and text.startswith(tail, resumed):
                     yield resumed, resumed + len(tail), _Part(name, value, at, part.end).mark()

@@ -137,7 +137,8 @@ def read_cases(path: str | os.PathLike[str]) -> list[Case]:
 
 
 def _read(file: Path) -> Case:
-    if not isinstance((document := read_document(file)).value, dict):
+    document = read_document(file)
+    if not isinstance(document.value, dict):
         raise InputError(f"{file} does not hold a case.", "Write one with: planrail case RUN")
     case = validated(CaseFile, document)
     names = [tool.name for tool in case.tools]

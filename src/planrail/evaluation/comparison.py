@@ -22,7 +22,7 @@ from planrail.evaluation.trial_store import TrialStore
 from planrail.planners.builtin.routing import states_a_problem
 from planrail.runtime.runtime import Runtime
 
-_MOST_OUTAGES = 3  # in a row
+_MAX_OUTAGES = 3  # in a row
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Comparison:
             for number, trial in enumerate(results, len(wanted) - len(jobs) + 1):
                 on_trial(number, len(wanted), trial)
                 outages = outages + 1 if "error" in trial else 0
-                if outages == _MOST_OUTAGES:
+                if outages == _MAX_OUTAGES:
                     raise ModelError(trial["error"], "Run the command again to go on: finished trials are kept.")
                 if outages:
                     not_run.append(trial)

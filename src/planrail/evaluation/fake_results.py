@@ -11,7 +11,7 @@ from planrail.tools.schemas import Schema
 from planrail.tools.spec import ToolSpec
 
 _DEEPEST = 8  # a schema may contain itself
-_MOST_TRIES = 500
+_MAX_TRIES = 500
 
 
 def made_up_result(name: str, returns: dict[str, Any], /, **arguments: Any) -> Any:
@@ -28,7 +28,7 @@ def passing_result(spec: ToolSpec, arguments: dict[str, Any]) -> Any:
     likely: list[Any] = [*quoted, *numbers, *arguments.values(), True, False, "", [], None]
     if not spec.criteria:
         return made_up_result(spec.name, spec.returns, **arguments)
-    for attempt in range(_MOST_TRIES):
+    for attempt in range(_MAX_TRIES):
         result = _made_up(spec.gives, values.digest([spec.name, arguments, attempt]), _DEEPEST, likely)
         variables = {"result": result, "arguments": arguments}
         with contextlib.suppress(ConditionError):

@@ -17,7 +17,7 @@ from planrail.tools.tool import Tool
 
 LEVELS = ("short", "chain", "long", "changing")
 NEW_TOOLS = "new-tools"  # chains of tools that no other level has, and so no training task
-_MOST_TASKS = 10_000
+_MAX_TASKS = 10_000
 _RISKS: tuple[Risk, ...] = ("low", "medium", "medium", "high")
 _TAKES = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 
@@ -105,8 +105,8 @@ def generated_cases(
     for given, known in ((split, ("train", "test")), *((level, (*LEVELS, NEW_TOOLS)) for level in levels)):
         if given not in known:
             raise InputError(f'There is no split or level "{given}".', suggest(str(given), known))
-    if not 1 <= count <= _MOST_TASKS:
-        raise InputError(f"A level cannot have {count} cases.", f"Give from 1 to {_MOST_TASKS:,}.")
+    if not 1 <= count <= _MAX_TASKS:
+        raise InputError(f"A level cannot have {count} cases.", f"Give from 1 to {_MAX_TASKS:,}.")
     names = [f"{first}-{second}" for first in _FIRST.split() for second in _SECOND.split()]
     subjects = [name for name in names if (int(values.digest(name), 16) % 4 == 0) == (split == "test")]
     cases = []

@@ -10,7 +10,7 @@ from planrail.evaluation.faults import Injector
 from planrail.runtime.runtime import Runtime
 from planrail.tools.context import Principal
 
-_MOST_REQUESTS = 1000
+_MAX_REQUESTS = 1000
 
 
 async def verdict(test: Any, *arguments: Any) -> bool:
@@ -32,7 +32,7 @@ class SimulatedUser:
 
     async def answer_until_ended(self, runtime: Runtime, run: Run) -> Run:
         """Answers the run's requests until it ends. It is cancelled if this user has no answer to one."""
-        for _ in range(_MOST_REQUESTS):
+        for _ in range(_MAX_REQUESTS):
             if not run.requests:
                 return run
             try:

@@ -29,7 +29,7 @@ from planrail.tools.catalog import Catalog
 
 WORKFLOW = "workflow"  # the case's reference plan, with no planner
 RETRY, BUNDLE = "+retry", "bundle:"
-_MOST_ATTEMPTS = 3
+_MAX_ATTEMPTS = 3
 _SHARED_LIMITS = ("max_steps", "max_decisions", "max_tokens", "max_planning_tokens", "max_cost", "max_seconds")
 _STORE = "runs.db"
 
@@ -115,7 +115,7 @@ async def _attempts(
             spent = runtime._journal.read(run.id).state().usage.by_limit()
         left = {n: limit - spent[n] for n in _SHARED_LIMITS if (limit := getattr(budget, n)) is not None}
         is_final = run.state == "succeeded" or run.reason in ("denied", "rejected")
-        if name == planner or is_final or len(runs) == _MOST_ATTEMPTS or min(left.values()) <= 0:
+        if name == planner or is_final or len(runs) == _MAX_ATTEMPTS or min(left.values()) <= 0:
             return runs
         budget = budget.model_copy(update=left)
         goal = f"{goal}\nAn earlier attempt failed: {shorten(run.detail or '', 300)}"

@@ -26,7 +26,7 @@ from planrail.planners.settings import Planning
 
 Row = dict[str, Any]
 KINDS = ("plans", "calls", "pairs")
-_MOST_TOOLS = Planning.model_fields["max_tools"].default
+_MAX_TOOLS = Planning.model_fields["max_tools"].default
 
 
 def is_worth_learning(state: RunState) -> bool:
@@ -100,7 +100,7 @@ def _is_flat(document: Row) -> bool:
 
 def _prompt(context: PlannerContext) -> list[Row]:
     """Builds the `plan` planner's own prompt, so that a model is trained on just what it will be sent."""
-    shown = context.relevant_tools or tool_retrieval.relevant_tools(context, _MOST_TOOLS)
+    shown = context.relevant_tools or tool_retrieval.relevant_tools(context, _MAX_TOOLS)
     context = replace(context, refusals=(), relevant_tools=shown)
     return [{"role": m.role, "content": m.text} for m in plan_generation.request_for(context, plan.task_in(context))]
 

@@ -18,7 +18,7 @@ from planrail.plans.document import Plan
 from planrail.policy.budget import Budget
 
 _SCORES = {"broke_a_rule": -1.0, "no_plan": -0.75, "refused": -0.5, "fell_short": -0.25}
-_MOST_PENALTY = 0.5  # so that the worst way to the goal still beats every way of missing it
+_MAX_PENALTY = 0.5  # so that the worst way to the goal still beats every way of missing it
 _PER_CALL = {"low": 0.01, "medium": 0.02, "high": 0.04, "critical": 0.08}
 _PER_COST, _PER_WASTED_STEP = 0.05, 0.25
 _BUDGET = Budget.model_construct(max_steps=200, max_seconds=60)
@@ -73,7 +73,7 @@ def reward(
         made = {call.task.step if call.intent.tool in looped else call.task.key for call in trial.calls}
         wasted = max(wasted, len(made) - len(steps))
     burden = _PER_COST * cost + risk + _PER_WASTED_STEP * wasted
-    value = 1 - _MOST_PENALTY * burden / (1 + burden)
+    value = 1 - _MAX_PENALTY * burden / (1 + burden)
     return Reward(value, outcome, cost=cost, risk=round(risk, 9), wasted_steps=wasted)
 
 

@@ -83,7 +83,8 @@ def reinforce(cases: Sequence[Case], recipe: Recipe, policy: Any, on_progress: O
 def _problem(case: Case, policy: Any) -> dict[str, Any]:
     """Builds a case's prompt. If its world changes, the solver writes the plans that fail, and the model the last."""
     earlier: list[str] = []
-    if case.achieve and (solved := rehearse(case, "solver", Conditions(options={"policy": policy}))).success:
+    solved = rehearse(case, "solver", Conditions(options={"policy": policy})) if case.achieve else None
+    if solved and solved.success:
         decisions = [decided.decision for decided in solved.events(e.Decided)]
         earlier = [values.dumps(each["plan"]) for each in decisions if each["decision"] == "plan"][:-1]
     requests = play(case, earlier, policy)[1].requests

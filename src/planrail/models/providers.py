@@ -30,7 +30,7 @@ def model_named(
 
 
 class ProviderModel:
-    """`name` is as Pydantic AI has it, such as openai:gpt-6.1-sol. `price` is for a million input and output tokens."""
+    """A hosted model, by its name in Pydantic AI. `price` is for a million input and output tokens."""
 
     def __init__(
         self, name: str, settings: Mapping[str, Any] | None = None, price: tuple[float, float] | None = None

@@ -79,7 +79,10 @@ class SavedPlan:
         pattern = "".join(
             self._placeholder_pattern(piece) if n % 2 else _wording(piece) for n, piece in enumerate(pieces)
         )
-        if not pattern or len(goal) > 2000 or not (found := re.fullmatch(pattern + _END, goal.strip(), re.IGNORECASE)):
+        if not pattern or len(goal) > 2000:
+            return None
+        found = re.fullmatch(pattern + _END, goal.strip(), re.IGNORECASE)
+        if not found:
             return None
         stated = [text[1:-1] if text[0] in '"“' else text for text in found.groups()]
         bound = dict(zip(names, stated, strict=True))

@@ -12,7 +12,7 @@ from planrail.tools.options import Hook, NonNegative, imported
 
 
 class Price(Shape):
-    """For a million tokens."""
+    """A model's price for a million tokens."""
 
     input: NonNegative
     output: NonNegative
@@ -37,7 +37,10 @@ def _as_list(value: Any) -> Any:
 
 
 def _simulator(value: Any) -> Any:
-    if value not in (None, "model") and not callable(value := imported(value)):
+    if value in (None, "model"):
+        return value
+    value = imported(value)
+    if not callable(value):
         raise ValueError(f'{value!r} is not a simulator. Give a function, its "module:name", or "model".')
     return value
 

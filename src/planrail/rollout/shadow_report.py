@@ -14,7 +14,7 @@ TROUBLES = {
     "error": "failed",
     "out_of_budget": "out of budget",
 }
-_MOST_EXAMPLES = 10
+_MAX_EXAMPLES = 10
 
 
 def shadow_report(comparisons: Sequence[Json]) -> Json:
@@ -40,7 +40,7 @@ def shadow_report(comparisons: Sequence[Json]) -> Json:
         "candidate": candidate,
         "other_actions": dict(others),
         "concerns": concerns,
-        "examples": differing[:_MOST_EXAMPLES],
+        "examples": differing[:_MAX_EXAMPLES],
     }
 
 

@@ -24,7 +24,7 @@ _STATES = {"succeeds": "succeeded", "fails": "failed", "skipped": "skipped"}
 
 @dataclass(frozen=True)
 class DryRun:
-    """`ok`: there is a plan, it passes the check, and nothing that it needs is predicted to fail."""
+    """A dry run's result. It is `ok` if a plan passes the check, and nothing that it needs is predicted to fail."""
 
     ok: bool
     detail: str = ""

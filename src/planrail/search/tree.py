@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from planrail.text import printable, shorten
 
-MOST_DRAWN = 500
+MAX_DRAWN = 500
 
 
 @dataclass(eq=False)
@@ -59,7 +59,7 @@ class Found:
                 "chosen": node in chosen,
             }
             for node in self.nodes
-            if node.id < MOST_DRAWN or node in chosen
+            if node.id < MAX_DRAWN or node in chosen
         ]
 
 
@@ -71,7 +71,8 @@ def last_tree(decisions: list[Any]) -> Any:
     """Finds the latest search tree in the decisions' notes, which other planners may have wrapped in their own."""
     found = decisions[::-1]
     while found:
-        if isinstance(part := found.pop(0), dict):
+        part = found.pop(0)
+        if isinstance(part, dict):
             if "search_tree" in part:
                 return part["search_tree"]
             found[:0] = [part.get(key) for key in ("notes", "own", "planner")]

@@ -10,7 +10,7 @@ from planrail.errors import InputError
 from planrail.text import brief, listed
 
 _EVERY_TYPE = frozenset(values.type_names.values())
-_MOST_BRANCHES = 200
+_MAX_BRANCHES = 200
 _MAX_CACHED = 200
 RESERVED = {"readOnly": True, "description": "Set by the tool. Leave it out."}
 
@@ -31,8 +31,8 @@ class Schema:
     @cached_property
     def branches(self) -> list[dict[str, Any]]:
         """The alternatives, with $ref, allOf, anyOf and oneOf flattened. An empty dict allows anything."""
-        found = self._flatten(self.node, (), [_MOST_BRANCHES * 10])
-        return found if len(found) <= _MOST_BRANCHES else [{}]
+        found = self._flatten(self.node, (), [_MAX_BRANCHES * 10])
+        return found if len(found) <= _MAX_BRANCHES else [{}]
 
     def _flatten(self, node: Any, trail: tuple[str, ...], fuel: list[int]) -> list[dict[str, Any]]:
         fuel[0] -= 1
@@ -45,7 +45,7 @@ class Schema:
             trail = (*trail, pointer)
         for choice in choices:
             options = [branch for part in choice for branch in self._flatten(part, trail, fuel)]
-            if len(merged) * len(options) > _MOST_BRANCHES:
+            if len(merged) * len(options) > _MAX_BRANCHES:
                 return [{}]
             merged = [_both(first, second) for first in merged for second in options]
         return merged

@@ -13,7 +13,7 @@ _MAX_REFUSALS = 2  # in a row, before the next planner takes over
 
 
 class AutoPlanner:
-    """Its notes hold the rest of the fallback chain, under "ladder", and the current planner's notes, under "own"."""
+    """Keeps the rest of the fallback chain in its notes as "ladder", and the current planner's notes as "own"."""
 
     def __init__(self, deps: PlannerDeps, create: Callable[[str, PlannerDeps], Any]) -> None:
         self.deps = deps

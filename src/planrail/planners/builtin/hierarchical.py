@@ -14,7 +14,7 @@ from planrail.planners.llm import prompts
 from planrail.plans.rewrite import with_free_ids
 from planrail.text import shorten, suggest
 
-MOST_MILESTONES = 20
+MAX_MILESTONES = 20
 _MILESTONE_KEYS = ("goal", "needs", "worker", "id", "number", "name", "title")  # the last four only label it
 _INSTRUCTIONS = """\
 Split the user's goal into a few milestones. Reply with JSON: {"milestones": [{"goal": "..."}, {"goal": "..."}]}
@@ -76,8 +76,8 @@ class HierarchicalPlanner:
         return {"type": "object", "properties": {"milestones": milestones}, "required": ["milestones"]}
 
     def _steps(self, milestones: Any, context: PlannerContext) -> list[dict[str, Any]]:
-        if not isinstance(milestones, list) or len(milestones) > MOST_MILESTONES:
-            raise UnreadableReply(f'"milestones" must be a list of at most {MOST_MILESTONES}.')
+        if not isinstance(milestones, list) or len(milestones) > MAX_MILESTONES:
+            raise UnreadableReply(f'"milestones" must be a list of at most {MAX_MILESTONES}.')
         steps = []
         for number, entry in enumerate(milestones, 1):
             entry = {"goal": entry} if isinstance(entry, str) else entry

@@ -22,7 +22,7 @@ from planrail.solvers.classical.grounding import LATER, GroundingTooLarge, choic
 from planrail.solvers.classical.solving import route
 from planrail.text import call_text, listed, shorten, suggest
 
-MOST_PROBES = 2000
+MAX_PROBES = 2000
 _INSTRUCTIONS = """\
 Say which facts must be true once the user's goal is reached. Do not plan, and do not list what is true now.
 Reply with JSON: {"facts": ["predicate(object, object)", "not predicate(object)"]}
@@ -162,7 +162,7 @@ def _facts_to_probe(context: PlannerContext, goals: list[Fact]) -> list[str]:
     except GroundingTooLarge:
         return []  # the check still probes whatever the plan needs
     wanted = dict.fromkeys(fact.atom for fact in (*goals, *(fact for move in moves for fact in move.needs)))
-    return [str(Fact(atom)) for atom in wanted if atom[0] in context.probed and LATER not in atom][:MOST_PROBES]
+    return [str(Fact(atom)) for atom in wanted if atom[0] in context.probed and LATER not in atom][:MAX_PROBES]
 
 
 def _failed_calls(context: PlannerContext) -> list[list[Any]]:

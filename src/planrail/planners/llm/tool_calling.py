@@ -32,7 +32,7 @@ _EMPTY_BLOCK = re.compile(r"<tool_call>\s*\[\s*\]")
 _CALL_KEYS = {"name", "tool", "arguments", "parameters", "id", "type"}
 _FORM = 'Each call must be {"name": "...", "arguments": {...}}.'
 _SHORTEST_EXCERPT = 50
-MOST_CALLS = 100
+MAX_CALLS = 100
 
 ProposedCall = dict[str, Any]  # tool and arguments
 
@@ -107,8 +107,8 @@ def _calls_in(reply: Reply) -> list[ProposedCall]:
         if written and any(_call(entry) not in map(_call, written) for entry in in_text):
             raise UnreadableReply("The reply makes some calls natively, and writes others as text.")
         written = written or in_text
-    if len(written) > MOST_CALLS:
-        raise UnreadableReply(f"The reply makes more than {MOST_CALLS} calls.")
+    if len(written) > MAX_CALLS:
+        raise UnreadableReply(f"The reply makes more than {MAX_CALLS} calls.")
     return [_call(entry) for entry in written]
 
 

@@ -104,7 +104,8 @@ def _suppliers(spec: ToolSpec, specs: Sequence[ToolSpec]) -> list[str]:
         needs = {parse_fact(text).atom[0] for text in consumer.preconditions}
         direct = [o for o in specs if needs and any(parse_fact(effect).atom[0] in needs for effect in o.effects)]
         for name in consumer.takes.required:
-            if len(sources := sources_of(consumer, name, specs)) == 1:
+            sources = sources_of(consumer, name, specs)
+            if len(sources) == 1:
                 direct.append(sources[0].spec)
         found += [other for other in direct if all(other is not seen for seen in found)]
     return [other.name for other in found[1:]]

@@ -21,7 +21,8 @@ def width(id: str, context: PlannerContext) -> int:
 
 
 def shown(reference: str, value: Any, room: int) -> str:
-    if len(text := values.dumps(value)) <= room:
+    text = values.dumps(value)
+    if len(text) <= room:
         return text
     outlines = (_outline(value, most, 3) for most in (20, 8, 3, 1))
     summary = next((outline for outline in outlines if len(outline) <= room), shorten(_outline(value, 1, 2), room))

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 from planrail.tools.resources import PATH_SCHEMES
 
-_MOST_LINKS = 40  # in one path, as on Linux
+_MAX_LINKS = 40  # in one path, as on Linux
 
 
 def path_of(resource: str) -> str:
@@ -37,7 +37,7 @@ def route(path: str) -> list[str]:
     here = os.sep
     links = 0
     ahead = os.path.abspath(path).split(os.sep)[::-1]
-    while ahead and links <= _MOST_LINKS:
+    while ahead and links <= _MAX_LINKS:
         step = os.path.normpath(os.path.join(here, ahead.pop()))
         passed.append(step)
         if os.path.islink(step):

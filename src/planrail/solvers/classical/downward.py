@@ -12,7 +12,7 @@ from planrail.solvers.outcome import Status
 from planrail.text import shorten
 
 _EXTRA = "fast-downward"
-_MOST_COMBINATIONS = 20_000  # the library goes through every way to fill a predicate
+_MAX_COMBINATIONS = 20_000  # the library goes through every way to fill a predicate
 _LANDMARKS, _PATTERNS = "astar(lmcut())", "astar(ipdb(max_time=3))"
 _PROVERS = [(_LANDMARKS, 2 / 3), (_PATTERNS, 1)]  # each with its share of the time left; the second suits puzzles
 
@@ -71,7 +71,7 @@ def _fluents(task: StripsTask, problem: Any, model: Any, keep_terms: bool) -> li
     predicates: dict[Any, Any] = {}
     found = []
     for fact in task.propositions:
-        is_kept = keep_terms and len(objects) ** (len(fact.atom) - 1) <= _MOST_COMBINATIONS
+        is_kept = keep_terms and len(objects) ** (len(fact.atom) - 1) <= _MAX_COMBINATIONS
         key, own = ((fact.holds, fact.atom[0], len(fact.atom)), fact.atom[1:]) if is_kept else (fact, ())
         if key not in predicates:
             signature = {f"x{number}": thing for number in range(len(own))}

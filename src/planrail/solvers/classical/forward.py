@@ -8,11 +8,11 @@ from planrail.solvers.classical.relaxation import Relaxation
 from planrail.solvers.classical.task import Action, StripsTask
 from planrail.solvers.outcome import Status
 
-MOST_STATES = 1_000_000  # for memory's sake
+MAX_STATES = 1_000_000  # for memory's sake
 
 
 def search(
-    task: StripsTask, optimal: bool, deadline: float, most_states: int = MOST_STATES
+    task: StripsTask, optimal: bool, deadline: float, most_states: int = MAX_STATES
 ) -> tuple[Status, list[Action]]:
     relaxation = Relaxation(task)
     order = itertools.count()

@@ -24,7 +24,7 @@ _SMALL = 150_000
 
 @dataclass(frozen=True)
 class Route:
-    """`calls` is a sequence of tools with the arguments that their facts mention."""
+    """A solver's result. `calls` is a sequence of tools, with the arguments that their facts mention."""
 
     status: Status
     calls: list[tuple[str, dict[str, Any]]] = field(default_factory=list)

@@ -47,7 +47,7 @@ def handovers(problem: Schedule, starts: SolverAnswer) -> dict[str, list[str]]:
 
 @dataclass(frozen=True)
 class Timetable:
-    """`plan` has an `after` wherever a limit needs one. Times are estimates, in seconds from the start."""
+    """A scheduled plan, with an `after` wherever a limit needs one. Times are estimated seconds from the start."""
 
     status: Status
     plan: Plan | None = None

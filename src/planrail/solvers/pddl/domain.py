@@ -84,7 +84,8 @@ class Domain:
                 raise unsupported(given, predicate)
             hint = suggest(predicate, self.predicates, "Or add it to :predicates.")
             raise fault(given, f'There is no predicate "{predicate}".', hint)
-        if len(terms) != (wanted := self.predicates.get(predicate, 2)):
+        wanted = self.predicates.get(predicate, 2)
+        if len(terms) != wanted:
             raise fault(given, f"{predicate} takes {count(wanted, 'term')}, not {len(terms)}.", "Correct it.")
         words = [word(term, "an object or a parameter") for term in terms]
         for term in words:
@@ -171,7 +172,8 @@ def _conjuncts(part: Word | Form) -> Iterator[Form]:
 
 
 def _name(part: Word | Form) -> Word:
-    if not _NAME.fullmatch(found := word(part, "a name")):
+    found = word(part, "a name")
+    if not _NAME.fullmatch(found):
         raise fault(found, f'"{found}" is not a name.', "Use letters, digits, - and _, with spaces round a type's -.")
     return found
 

@@ -61,7 +61,8 @@ def _problem(domain: Domain, whole: Form) -> PddlProblem:
         raise fault(
             named, f'This problem is not for the domain "{domain.name}".', "Give its own domain, or rename one."
         )
-    if len(goal := sections.get(":goal", Form())) != 2:
+    goal = sections.get(":goal", Form())
+    if len(goal) != 2:
         raise fault(goal or whole[0], "A problem needs one goal.", "Write (:goal (and …)).")
     if (metric := sections.get(":metric")) and metric[1:] != ["minimize", ["total-cost"]]:
         raise unsupported(metric, ":metric")

@@ -44,7 +44,8 @@ def rewritten(node: Any, changes: tuple[NodeChange, ...], config: SchemaNode) ->
         return {key: rewritten(item, changes, config) for key, item in node.items()}
     config = node.get("config", config)
     node = node | {key: rewritten(node[key], changes, config) for key in _CHILDREN if key in node}
-    if "schema" in (written := node.get("serialization", {})):
+    written = node.get("serialization", {})
+    if "schema" in written:
         node["serialization"] = written | {"schema": rewritten(written["schema"], changes, config)}
     return _changed(node, changes, config)
 

@@ -8,7 +8,7 @@ from planrail.errors import InputError
 from planrail.text import shorten
 
 # In a large API, nearly every schema leads to every other. Those past this many allow anything.
-_MOST_DEFINITIONS = 100
+_MAX_DEFINITIONS = 100
 _ONE = ("items", "additionalProperties", "not", "contains", "propertyNames", "if", "then", "else")
 _SEVERAL = ("allOf", "anyOf", "oneOf", "prefixItems")
 _BY_NAME = ("properties", "patternProperties", "dependentSchemas")
@@ -105,7 +105,7 @@ class Schemas:
 
     def _reference(self, pointer: str) -> str | None:
         if pointer not in self._names:
-            if len(self._names) >= _MOST_DEFINITIONS:
+            if len(self._names) >= _MAX_DEFINITIONS:
                 return None
             name = re.sub(r"[^A-Za-z0-9_.-]", "_", pointer.rpartition("/")[2]) or "_"
             self._names[pointer] = f"{name}_{len(self._names)}" if name in self._names.values() else name

@@ -11,7 +11,7 @@ from planrail.errors import RetryableError, ToolFailed, describe
 from planrail.text import shorten
 from planrail.tools.adapters.openapi.requests import HttpRequest
 
-_MOST_REDIRECTS = 5
+_MAX_REDIRECTS = 5
 _LONGEST_WAIT = 300
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
@@ -20,7 +20,7 @@ async def send(message: HttpRequest) -> Any:
     """Sends the request. An error other than ToolFailed or RetryableError leaves a write's outcome unknown."""
     url = first = httpx2.URL(message.url)
     async with httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=10), follow_redirects=False) as client:
-        for _ in range(_MOST_REDIRECTS + 1):
+        for _ in range(_MAX_REDIRECTS + 1):
             try:
                 async with client.stream(message.method, url, headers=message.headers, content=message.body) as reply:
                     if not reply.has_redirect_location:
@@ -36,7 +36,7 @@ async def send(message: HttpRequest) -> Any:
                 raise ToolFailed(
                     f"A redirect to {url.scheme}://{url.netloc.decode()} was not followed: it is another host."
                 )
-    raise ToolFailed(f"It was redirected more than {_MOST_REDIRECTS} times.")
+    raise ToolFailed(f"It was redirected more than {_MAX_REDIRECTS} times.")
 
 
 async def _content(reply: httpx2.Response) -> bytes:
