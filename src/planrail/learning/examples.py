@@ -134,7 +134,7 @@ def _next_calls(state: RunState, opening: PlannerContext, answered: list[int]) -
     tools = [{"type": "function", "function": vars(tool_calling.function_of(spec))} for spec in opening.tools]
     answers = tuple((answer["question"], answer["answer"]) for answer in state.objective.answers)
     messages: list[Row] = []
-    for call in [call for call in state.calls.all if call.intent.undoes is None][: truncation.MOST_SHOWN]:
+    for call in [call for call in state.calls.all if call.intent.undoes is None][: truncation.MAX_SHOWN]:
         intent = call.intent
         function = {"name": intent.tool, "arguments": call.requested_arguments}
         made = {"role": "assistant", "content": "", "tool_calls": [{"type": "function", "function": function}]}

@@ -8,17 +8,17 @@ from planrail.checks.report import CallPreview, Diagnostic, Report
 from planrail.cli.ui.output import Output, Piece, width
 from planrail.text import call_text, count, listed
 
-MOST_SHOWN = 200  # steps that only read, and diagnostics; every change is always shown
+MAX_SHOWN = 200  # steps that only read, and diagnostics; every change is always shown
 
 
 def show_diagnostics(out: Output, diagnostics: Iterable[Diagnostic]) -> None:
     found = list(diagnostics)
-    for diagnostic in found[:MOST_SHOWN]:
+    for diagnostic in found[:MAX_SHOWN]:
         head, _, rest = str(diagnostic).partition("\n")
         out.line(("red" if diagnostic.severity == "error" else "yellow", head))
         out.lines(rest + "\n")
-    if len(found) > MOST_SHOWN:
-        out.line(f"… and {len(found) - MOST_SHOWN:,} more; --json lists them all.")
+    if len(found) > MAX_SHOWN:
+        out.line(f"… and {len(found) - MAX_SHOWN:,} more; --json lists them all.")
 
 
 def show_preview(out: Output, plan: dict[str, Any], report: Report, *, mark_unsourced: bool) -> None:
@@ -30,7 +30,7 @@ def show_preview(out: Output, plan: dict[str, Any], report: Report, *, mark_unso
     hidden = 0
     for number, id in enumerate([*calls, *(id for id in steps if id not in calls)]):
         group, step = calls.get(id, []), steps[id]
-        if number >= MOST_SHOWN and not any(call.risk != "low" or call.approvers for call in group):
+        if number >= MAX_SHOWN and not any(call.risk != "low" or call.approvers for call in group):
             hidden += 1
             continue
         label = f"{id}{' ' * (column - width(id))}  "

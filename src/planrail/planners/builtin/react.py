@@ -112,7 +112,7 @@ def _internal_functions(context: PlannerContext) -> dict[str, Function]:
 def _conversation(context: PlannerContext, task: str) -> list[Message]:
     """Rebuilds the messages from the run, so a restart loses nothing. They only grow at the end, for caching."""
     made = [step for step in decisions.own_steps(context) if context.steps[step.id].state in ("succeeded", "failed")]
-    made = [step for step in made if step.tool][-truncation.MOST_SHOWN :]
+    made = [step for step in made if step.tool][-truncation.MAX_SHOWN :]
     others = {id: step for id, step in context.steps.items() if id not in {step.id for step in made}}
     messages = [Message("user", f"{prompts.request(replace(context, steps=others))}\n{task}".rstrip())]
     for _, turn in itertools.groupby(made, key=lambda step: step.after):

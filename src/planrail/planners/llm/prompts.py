@@ -73,9 +73,9 @@ def aim(context: PlannerContext) -> str:
 
 def progress(context: PlannerContext) -> list[str]:
     begun = [(id, step) for id, step in context.steps.items() if step.state not in ("pending", "waiting_human")]
-    left_out = len(begun) - truncation.MOST_SHOWN
+    left_out = len(begun) - truncation.MAX_SHOWN
     lines = [f"({left_out} earlier steps are left out.)"] if left_out > 0 else []
-    for id, step in begun[-truncation.MOST_SHOWN :]:
+    for id, step in begun[-truncation.MAX_SHOWN :]:
         line = f"- {id} {step.tool}({brief(step.arguments, 300)[1:-1]})" if step.arguments is not None else f"- {id}"
         if step.error:
             lines.append(f"{line} {step.state}: {summary(step.error, 600)}")

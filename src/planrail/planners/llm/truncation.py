@@ -7,7 +7,7 @@ from planrail.core.planner_api import PlannerContext
 from planrail.text import shorten
 
 WIDTH = 1500  # characters, for one of the latest results
-MOST_SHOWN = 60
+MAX_SHOWN = 60
 _LATEST, _OLDER_WIDTH = 8, 200
 
 
