@@ -12,7 +12,7 @@ from pathlib import Path
 
 from planrail import BlockingRuntime
 from planrail.cli.main import execute
-from planrail.journal.db.base import TABLES
+from planrail.journal.db.postgres_schema import table_names
 from planrail.journal.journal import Journal
 from planrail.runtime.replay import replay
 
@@ -108,7 +108,7 @@ def everything_stored():
     if not POSTGRES:
         return b"".join(path.read_bytes() for path in Path().glob(f"{STORE}*") if path.is_file())
     with contextlib.closing(Journal(STORE)) as journal, journal.transaction() as db:
-        names = [table.split()[0] for table in TABLES]
+        names = table_names(db)
         return repr([db.execute(f"SELECT * FROM {name}").fetchall() for name in names]).encode()
 
 

@@ -19,7 +19,7 @@ from planrail.core import events
 from planrail.core.planner_api import Meter, Refusal
 from planrail.core.view import Reason, RunStatus, StepState
 from planrail.evaluation.case_file import CaseFile
-from planrail.journal.db.base import TABLES
+from planrail.journal.db.sqlite_schema import TABLES
 from planrail.journal.memories import Memory
 from planrail.journal.records import RunSummary
 from planrail.planners.builtin.state_machine import Machine

@@ -8,7 +8,7 @@ from support import POSTGRES, ROOT, STORE, Host, cli_here
 from surface import SNAPSHOT, surface
 
 from planrail.journal.copy import copy_store
-from planrail.journal.db.base import FORMAT
+from planrail.journal.db.upgrade import current_format
 
 
 def test_the_public_surface_is_as_promised():
@@ -18,7 +18,7 @@ def test_the_public_surface_is_as_promised():
 
 
 @pytest.mark.any_store
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+@pytest.mark.parametrize("number", range(1, current_format() + 1))
 def test_a_released_journal_opens_and_its_runs_go_on(number):
     shutil.copytree(ROOT / f"tests/journals/format-{number}", ".", dirs_exist_ok=True)
     if POSTGRES:

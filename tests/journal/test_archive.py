@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import threading
 import time
 from pathlib import Path
 
@@ -109,18 +108,13 @@ def test_a_run_that_changed_since_it_was_chosen_is_kept(host):
 
 
 def test_a_value_that_a_new_run_takes_up_during_pruning_is_kept(host, monkeypatch):
-    old, made, real = host.steps(step("a", "echo", value=large("both"))), [], prune.last_turns
+    old, made, real = host.steps(step("a", "echo", value=large("both"))), [], prune._delete_unused_blobs
 
-    def then_another_run(journal):
-        found = real(journal)
-        if not made:
-            writer = threading.Thread(target=lambda: made.append(host.steps(step("a", "echo", value=large("both")))))
-            writer.start()
-            writer.join()
-        return found
+    def after_another_run(journal):
+        made.append(host.steps(step("a", "echo", value=large("both"))))
+        real(journal)
 
     with contextlib.closing(Journal(STORE)) as journal:
-        chosen = real(journal)
-        monkeypatch.setattr(prune, "last_turns", then_another_run)
-        assert prune.prune(journal, chosen) == [old.id]
+        monkeypatch.setattr(prune, "_delete_unused_blobs", after_another_run)
+        assert prune.prune(journal, prune.last_turns(journal)) == [old.id]
     assert host.get(made[0].id).steps["a"].result == large("both")

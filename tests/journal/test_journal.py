@@ -10,6 +10,7 @@ from support import STORE, Host, history, step
 from planrail import InputError, StoreError, tool
 from planrail.journal.blobs import Unpacker, pack
 from planrail.journal.db import sqlite
+from planrail.journal.db.upgrade import current_format
 from planrail.journal.journal import Journal
 from planrail.runtime.replay import replay
 
@@ -47,13 +48,13 @@ def test_commits_are_synced_to_a_write_ahead_log():
     with closing(sqlite.connect(str(Path(STORE).resolve()))) as db:
         assert [
             db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("journal_mode", "synchronous", "user_version")
-        ] == ["wal", 2, 1]
+        ] == ["wal", 2, current_format()]
 
 
 @pytest.mark.parametrize(
     ("damage", "expected"),
     [
-        (lambda: sql("PRAGMA user_version=2"), "journal format 2"),
+        (lambda: sql("PRAGMA user_version=99"), "journal format 99"),
         (lambda: sql("PRAGMA application_id=7"), "another program's database"),
         (lambda: Path(STORE).write_bytes(b"not a database" * 100), "is not a Planrail store"),
         (lambda: Path(STORE).write_bytes(Path(STORE).read_bytes()[:5000]), "damaged"),

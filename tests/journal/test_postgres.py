@@ -56,7 +56,7 @@ def test_nul_and_very_long_keys_are_stored(kit, host):
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        ("UPDATE store SET format = 2", "journal format 2"),
+        ("UPDATE store SET format = 99", "journal format 99"),
         ("DROP TABLE store", "another program's"),
         ("UPDATE turns SET events = replace(events, 'ann', 'eve')", "missing or altered"),
     ],

@@ -234,7 +234,7 @@ def test_an_idle_process_connects_again_and_writes_what_it_owes():
         sql(f"ALTER DATABASE {database} ALLOW_CONNECTIONS false", f"{POSTGRES}/postgres")
         inside.execute("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = 'it' "
                        "AND datname = current_database()")  # fmt: skip
-        idle.defer_write(lambda: idle.send(run, Woke()))
+        idle.defer_write(lambda: idle.enqueue(run, Woke()))
         assert idle.has_deferred
         sql(f"ALTER DATABASE {database} ALLOW_CONNECTIONS true", f"{POSTGRES}/postgres")
         until(lambda: not idle.has_deferred)

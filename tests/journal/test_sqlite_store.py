@@ -17,10 +17,10 @@ FRAME = 4096 + 24
 PRELUDE = """
 import os, signal, sys, threading, time
 from planrail import StoreError
-from planrail.journal import wal
+from planrail.journal.db import sqlite_checkpoints
 from planrail.journal.db.sqlite import Sqlite
 
-wal.HAS_RESET_BUG, store = True, Sqlite("runs.db")
+sqlite_checkpoints.HAS_RESET_BUG, store = True, Sqlite("runs.db")
 
 def put(name, into=store):
     with into.transaction() as db:
@@ -118,7 +118,7 @@ def test_processes_and_threads_that_write_at_once_lose_nothing(store):
 def test_a_kill_during_a_checkpoint_leaves_nothing_stuck(store):
     put(store, "first")
     code = """
-        wal.checkpoint = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        sqlite_checkpoints.checkpoint = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
         for n in range(1000):
             put(str(n))
             print(n, flush=True)

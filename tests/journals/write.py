@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from planrail import BlockingRuntime, tool
-from planrail.journal.db.base import FORMAT
+from planrail.journal.db.upgrade import current_format
 from planrail.journal.journal import Journal
 from planrail.server.auth.permissions import new_token
 
@@ -69,6 +69,6 @@ if __name__ == "__main__" and sys.argv[1:] == ["crash"]:
 elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write()
-        (kept := Path(__file__).with_name(f"format-{FORMAT}")).mkdir()
+        (kept := Path(__file__).with_name(f"format-{current_format()}")).mkdir()
         for name in ("runs.db", "archive.db", "case.yaml"):
             shutil.copy(name, kept)

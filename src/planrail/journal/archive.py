@@ -10,9 +10,9 @@ from pathlib import Path
 from planrail import values
 from planrail.core.events import encode
 from planrail.errors import InputError
-from planrail.journal.db.base import FORMAT
-from planrail.journal.db.sqlite import ARCHIVED, seal
-from planrail.journal.journal import Journal, blobs_behind, store_blobs
+from planrail.journal.blob_store import PendingBlobs, referenced_blobs, run_holder
+from planrail.journal.db.sqlite_seal import ARCHIVED, seal
+from planrail.journal.journal import Journal
 from planrail.journal.rollouts import RolloutStore
 
 _COLUMNS = {
@@ -21,7 +21,8 @@ _COLUMNS = {
     "mail": "number, run, event",
     "findings": "bundle, kind, run, number, at, record",
 }
-_PACKED = {"turns": 3, "mail": 2}
+_PACKED = {"turns": 3, "mail": 2}  # the position of the column that may refer to blobs
+_LINES_FORMAT = 1  # of JSON Lines, which does not change when a store gains a table
 
 
 def write_archive(journal: Journal, runs: Sequence[str], file: Path) -> None:
@@ -53,22 +54,26 @@ def _as_lines(journal: Journal, runs: Sequence[str], file: Path) -> None:
         for run in runs:
             history, summary = journal.read(run), journal.index.run(run)
             turns = [{"at": turn.at, "events": [*map(encode, turn.events)]} for turn in history.turns]
-            mail = [encode(message) for _, message in history.inbox]
+            inbox = [encode(message) for _, message in history.inbox]
             about = asdict(summary) if summary else {"id": run}
-            stream.write(values.dumps({"format": FORMAT, **about, "turns": turns, "mail": mail}) + "\n")
+            stream.write(values.dumps({"format": _LINES_FORMAT, **about, "turns": turns, "mail": inbox}) + "\n")
 
 
 def _as_store(journal: Journal, runs: Sequence[str], file: Path) -> None:
-    copied, used = set[str](), set[str | None]()
+    used = set[str | None]()
     with contextlib.closing(Journal(file)) as archive, archive._db.transaction() as target:
         for run in runs:
+            texts: list[str] = []
+            blobs = PendingBlobs()
             with journal._db.transaction(writes=False) as db:
                 for table, columns in _COLUMNS.items():
                     query = f"SELECT {columns} FROM {table} WHERE {'id' if table == 'runs' else 'run'} = ?"
                     rows = db.execute(query, [run]).fetchall()
                     target.executemany(f"INSERT INTO {table} VALUES (?{', ?' * columns.count(',')})", rows)
-                    texts = [row[_PACKED[table]] for row in rows if table in _PACKED]
-                    store_blobs(target, dict(blobs_behind(db, texts, copied)))
+                    if table in _PACKED:
+                        texts += [row[_PACKED[table]] for row in rows]
+                blobs.add(referenced_blobs(db, texts), run_holder(run))
+            blobs.store(target)
             used.add(archive.read(run).state().started.bundle)  # it must open there before anyone deletes it here
         used |= {name for (name,) in target.execute("SELECT DISTINCT bundle FROM findings")}
         for bundle in RolloutStore(journal).bundles():

@@ -1,10 +1,10 @@
-"""Calls that a driver has sent to another worker. Temporal carries only the key, and the result comes back as mail."""
+"""Calls that a driver has sent to another worker. Temporal carries only the key, and the result comes by the inbox."""
 
 from typing import Any, Literal
 
 from planrail.core.events import CallEnded, Observation
-from planrail.journal.blobs import pack
-from planrail.journal.journal import Journal, store_blobs, unpacker
+from planrail.journal.blob_store import PendingBlobs, run_holder, unpacker
+from planrail.journal.journal import Journal
 
 Progress = Literal["unstarted", "started", "reported"]
 
@@ -14,10 +14,10 @@ class Dispatches:
         self._journal, self._db, self._run = journal, journal._db, run
 
     def put(self, key: str, queue: str, record: dict[str, Any]) -> None:
-        blobs: dict[str, str] = {}
-        row = [self._run, key, pack(record, blobs), self._db.token, queue]
+        blobs = PendingBlobs()
+        row = [self._run, key, blobs.pack(record, run_holder(self._run)), self._db.token, queue]
         with self._db.transaction() as db:
-            store_blobs(db, blobs)
+            blobs.store(db)
             db.execute("INSERT INTO dispatches VALUES (?, ?, ?, ?, NULL, ?)", row)
 
     def keys(self) -> set[str]:
@@ -25,7 +25,7 @@ class Dispatches:
             return {key for (key,) in db.execute("SELECT key FROM dispatches WHERE run = ?", [self._run])}
 
     def is_served(self, queue: str) -> bool:
-        """Whether a worker is making a call from it now, for any run."""
+        """Whether a worker is making a call from this queue now, for any run."""
         with self._db.transaction(writes=False) as db:
             query = "SELECT DISTINCT executor FROM dispatches WHERE queue = ? AND executor IS NOT NULL"
             return any(self._db.liveness(token) == "alive" for (token,) in db.execute(query, [queue]).fetchall())
@@ -44,9 +44,8 @@ class Dispatches:
         with self._db.transaction() as db:
             driver = self._db.hold_runs([self._run]).get(self._run)
             query = "SELECT 1 FROM dispatches WHERE run = ? AND key = ? AND driver = ? AND executor IS NULL"
-            if not (
-                driver and db.execute(query, [self._run, key, driver]).rowcount and self._db.liveness(driver) == "alive"
-            ):
+            is_unstarted = driver and db.execute(query, [self._run, key, driver]).rowcount
+            if not (driver and is_unstarted and self._db.liveness(driver) == "alive"):
                 return False
             if theirs:
                 self._db.hold_locks()
@@ -65,7 +64,7 @@ class Dispatches:
             self._journal.enqueue(self._run, ending)
 
     def withdraw(self, key: str, *, when: tuple[Progress, ...]) -> Progress:
-        """Says how far it has got. Once it is withdrawn, no worker can start it, and a report counts as late."""
+        """Returns how far the call has got. No worker can start a withdrawn call, and a report of one is late."""
         with self._db.transaction() as db:
             is_ours = self._db.hold_runs([self._run]).get(self._run) == self._db.token
             row = db.execute("SELECT executor FROM dispatches WHERE run = ? AND key = ?", [self._run, key]).fetchone()

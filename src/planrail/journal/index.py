@@ -7,7 +7,7 @@ from typing import Any
 from planrail.journal.db.base import Database
 from planrail.journal.records import RUN_COLUMNS, RunSummary
 
-WORKERS = "workers"  # the host of runs that Temporal's workers drive
+WORKERS = "workers"  # the owner of runs that Temporal's workers drive
 _NEWEST = 2**62
 
 
@@ -63,21 +63,17 @@ class Index:
             return int(self._rows(query, tenant, requester)[0][0])
         return int(self._rows("SELECT count(*) FROM requests WHERE tenant = ?", tenant)[0][0])
 
-    # For a host, which keeps its runs going
+    # For the owner of runs (the column `host`), which keeps them going
 
     def mark(self, run: str) -> tuple[Any, ...]:
-        """It changes whenever the run's turns or mail do."""
+        """A value that changes whenever the run's turns or inbox do."""
         query = "SELECT (SELECT max(number) FROM turns WHERE run = ?), (SELECT max(number) FROM mail WHERE run = ?)"
         return tuple(self._rows(query, run, run)[0])
 
     def left_by(self, kind: str) -> list[str]:
-        """The unfinished runs of hosts whose names start with this."""
-        return [
-            id
-            for (id,) in self._rows(
-                "SELECT id FROM runs WHERE unfinished = 1 AND host > ? AND host < ?", f"{kind}:", f"{kind};"
-            )
-        ]
+        """The unfinished runs of the owners whose names start with `kind`."""
+        query = "SELECT id FROM runs WHERE unfinished = 1 AND host > ? AND host < ?"
+        return [id for (id,) in self._rows(query, f"{kind}:", f"{kind};")]
 
     def host_of(self, run: str) -> str | None:
         return next((host for (host,) in self._rows("SELECT host FROM runs WHERE id = ?", run)), None)
@@ -87,7 +83,7 @@ class Index:
             db.execute("UPDATE runs SET host = ? WHERE id = ?", [host, run])
 
     def needing_a_driver(self, host: str) -> list[str]:
-        """Those with work to do or mail to take up, whether or not they have a driver now."""
+        """The runs with work to do or messages to consume, whether or not they have a driver now."""
         query = (
             "SELECT id FROM runs WHERE host = ? AND unfinished = 1 "
             "UNION SELECT run FROM mail CROSS JOIN runs WHERE runs.id = run AND host = ?"
@@ -108,7 +104,7 @@ class Index:
         return next((problem for (problem,) in self._rows("SELECT problem FROM runs WHERE id = ?", run)), None)
 
     def set_problem(self, run: str, problem: str | None) -> None:
-        """Why its host cannot carry it on."""
+        """Records why the run's owner cannot resume it."""
         if self.problem_of(run) != problem:
             with self._db.transaction() as db:
                 db.execute("UPDATE runs SET problem = ? WHERE id = ?", [problem, run])
@@ -143,7 +139,7 @@ class Index:
             db.executemany("INSERT INTO wakeups (run) VALUES (?)", [(run,) for run in self.needing_a_driver(WORKERS)])
 
     def wakeups(self, run: str | None, most: int) -> list[tuple[int, str]]:
-        """That run's, or else those that whoever wrote them has had time to pass on."""
+        """The run's wake-ups. With no run, those that their writers have had time to send to Temporal."""
         test = "run = ?" if run else "abs(extract(epoch FROM now() - at)) > ?"  # the clock may be set back
         return self._rows(f"SELECT number, run FROM wakeups WHERE {test} ORDER BY number LIMIT ?", run or 0.5, most)
 
@@ -154,9 +150,9 @@ class Index:
 
 def _pattern(search: str) -> str:
     """Both databases fold the case of ASCII letters only."""
-    return (
-        "%" + re.sub("[A-Z!%_]", lambda found: found[0].lower() if found[0].isalpha() else f"!{found[0]}", search) + "%"
-    )
+    lowered = re.sub("[A-Z]", lambda found: found[0].lower(), search)
+    escaped = re.sub("[!%_]", r"!\g<0>", lowered)
+    return f"%{escaped}%"
 
 
 def _cursor(rows: list[Any], limit: int) -> int | None:

@@ -1,4 +1,4 @@
-"""The journal: each run's turns and mail, and who drives it."""
+"""The journal: each run's turns and inbox, and who drives it."""
 
 import contextlib
 import copy
@@ -7,18 +7,19 @@ import threading
 import time
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, cast
 from weakref import WeakSet
 
 from planrail import values
 from planrail.core.events import Observation, RunStarted, Turn, decode, encode
 from planrail.errors import InputError, RunBusy, StoreError
-from planrail.journal.blobs import Unpacker, pack, references
-from planrail.journal.db.base import AWAY_SECONDS, Database, Session, open_database
+from planrail.journal.blob_store import PendingBlobs, once_holder, release_blobs, run_holder, unpacker
+from planrail.journal.db import open_database
+from planrail.journal.db.base import AWAY_SECONDS, MAY_BE_RUNNING, Database, Session
 from planrail.journal.index import WORKERS, Index
 from planrail.journal.locks import LockTable, indexable
-from planrail.journal.outbox import Outbox, queue_messages
+from planrail.journal.outbox import Outbox, queue_deliveries
 from planrail.journal.records import RUN_COLUMNS, Batch, History, Inbox, RunSummary, request_summary
 from planrail.journal.tokens import Tokens
 from planrail.memory import collector_paused
@@ -42,12 +43,12 @@ class Journal:
         self._db = open_database(store)
         self._store = store if self._db.is_remote else self._db.name
         self.path, self.is_remote = self._db.name, self._db.is_remote
-        self._start_afresh()
+        self._reset_process_state()
         _journals.add(self)
 
-    def _start_afresh(self) -> None:
-        self._owed: deque[Callable[[], object]] = deque()
-        self._paying, self._retrying = threading.RLock(), threading.Lock()
+    def _reset_process_state(self) -> None:
+        self._deferred: deque[Callable[[], object]] = deque()
+        self._flushing, self._retrying = threading.RLock(), threading.Lock()
 
     @property
     def index(self) -> Index:
@@ -71,21 +72,22 @@ class Journal:
 
     def retain(self) -> Self:
         """The same journal, which keeps this process's locks alive until it too is closed."""
-        with self._paying:
+        with self._flushing:
             self._db.users += 1
-            _journals.add(heir := copy.copy(self))
-            return heir
+            retained = copy.copy(self)
+            _journals.add(retained)
+            return retained
 
     def close(self) -> None:
-        with self._paying:
+        with self._flushing:
             database, self._db = self._db, open_database(self._store)
             database.users -= 1
             if database.users < 0:
                 database.close()
 
     def defer_write(self, write: Callable[[], object]) -> None:
-        """If it cannot be written now, `catch_up` writes it later, in its turn."""
-        self._owed.append(write)
+        """A write that fails now is kept, and `flush_deferred` makes it later, in order."""
+        self._deferred.append(write)
         try:
             self.flush_deferred()
         except StoreError:
@@ -99,26 +101,26 @@ class Journal:
     def _retry(self, database: Database) -> None:
         """A process that is idle after an outage would otherwise keep its runs, locks and late results to itself."""
         try:
-            while self._owed and database.users >= 0:
+            while self._deferred and database.users >= 0:
                 time.sleep(_RETRY_SECONDS)
-                with self._paying, contextlib.suppress(StoreError):
+                with self._flushing, contextlib.suppress(StoreError):
                     if database.users >= 0:  # it has not been closed meanwhile
                         self.flush_deferred()
         finally:
             self._retrying.release()
-        if self._owed and database.users >= 0:  # one was added as this thread was ending
+        if self._deferred and database.users >= 0:  # one was added as this thread was ending
             self._retry_later(database)
 
     @property
     def has_deferred(self) -> bool:
-        return bool(self._owed)
+        return bool(self._deferred)
 
     def flush_deferred(self) -> None:
-        while self._owed:
-            with self._paying:
-                if self._owed:
-                    self._owed[0]()
-                    self._owed.popleft()
+        while self._deferred:
+            with self._flushing:
+                if self._deferred:
+                    self._deferred[0]()
+                    self._deferred.popleft()
 
     # Reading
 
@@ -158,18 +160,18 @@ class Journal:
                 if number != expected or zlib.crc32(text.encode()) != crc:
                     raise ValueError(f"entry {expected} is missing or altered")
                 turns.append(Turn(at, [decode(data) for data in blobs.unpack(text)]))
-            mail = _mail(db, run)
+            inbox = _read_inbox(db, run)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise StoreError(
                 f"Run {run} in {self.path} is damaged: {error}.", "Restore the store from a backup."
             ) from None
         if not (turns or first):
             raise InputError(f'There is no run "{shorten(run, 40)}" in {self.path}.', "See the ids with: planrail list")
-        return History(turns, mail)
+        return History(turns, inbox)
 
     def runs_with_messages(self) -> set[str]:
         with self._db.transaction(writes=False) as db:
-            return _with_mail(db)
+            return _runs_with_messages(db)
 
     def once(self, key: str) -> dict[str, Any] | None:
         with self._db.transaction(writes=False) as db:
@@ -187,38 +189,43 @@ class Journal:
                 self.enqueue(run, message)
 
     def enqueue(self, run: str, message: Observation) -> None:
-        """A message that holds whatever the run's state."""
-        blobs: dict[str, str] = {}
-        text = pack(encode(message), blobs)
+        """Leaves a message that is valid in any state of the run."""
+        blobs = PendingBlobs()
+        text = blobs.pack(encode(message), run_holder(run))
         with self._db.transaction() as db:
             driver = self._db.hold_runs([run]).get(run)
-            store_blobs(db, blobs)
             db.execute("INSERT INTO mail (run, event) VALUES (?, ?)", [run, text])
+            blobs.store(db)
             if self.is_remote and driver is None:
                 self.index.wake(run)
 
     def commit(self, batches: Sequence[Batch]) -> list[Inbox]:
-        """One synced transaction for them all. Returns each run's new mail."""
-        blobs: dict[str, str] = {}
+        """Writes the batches in one synced transaction. Returns each run's new messages."""
+        blobs = PendingBlobs()
         rows: list[Any] = []
         for batch in batches:
+            holder = run_holder(batch.run)
             for number, turn in enumerate(batch.turns, batch.first_turn):
-                text = pack([encode(event) for event in turn.events], blobs)
+                text = blobs.pack([encode(event) for event in turn.events], holder)
                 rows.append((batch.run, number, turn.at, text, zlib.crc32(text.encode())))
         with self._db.transaction() as db:
             if self.is_remote:
                 self._fence([batch.run for batch in batches if batch.first_turn])
             for batch in batches:
-                if batch.summary or batch.requests or batch.once or batch.inbox_consumed or batch.locks:
-                    self._write_besides(db, batch, blobs)
-            store_blobs(db, blobs)
+                if batch.summary or batch.requests or batch.locks or batch.inbox_consumed:
+                    self._update_run(db, batch)
+            # Turns go before blobs, so that a sealed store of an older format refuses with its own message.
             db.executemany("INSERT INTO turns VALUES (?, ?, ?, ?, ?)", rows)
-            with_mail = _with_mail(db)
-            mail = [_mail(db, batch.run) if batch.run in with_mail else [] for batch in batches]
-            for batch, letters in zip(batches, mail, strict=True):
-                if batch.release and not letters:
+            blobs.store(db)
+            for batch in batches:
+                for mark in batch.once:
+                    self._mark_once(db, batch.run, mark)
+            with_messages = _runs_with_messages(db)
+            inboxes = [_read_inbox(db, batch.run) if batch.run in with_messages else [] for batch in batches]
+            for batch, inbox in zip(batches, inboxes, strict=True):
+                if batch.release and not inbox:
                     db.execute("UPDATE runs SET driver = NULL WHERE id = ?", [batch.run])
-            return mail
+            return inboxes
 
     def _fence(self, runs: list[str]) -> None:
         drivers = self._db.hold_runs(runs)
@@ -226,7 +233,8 @@ class Journal:
             if drivers.get(run) != self._db.token:
                 raise RunBusy(f"Another process has taken run {run} over.", f"Follow it with: planrail status {run}")
 
-    def _write_besides(self, db: Session, batch: Batch, blobs: dict[str, str]) -> None:
+    def _update_run(self, db: Session, batch: Batch) -> None:
+        """Keeps the run's row, requests, locks and inbox in step with its new turns."""
         run = batch.run
         if batch.summary and batch.first_turn == 0:
             self._create(db, batch)
@@ -239,24 +247,24 @@ class Journal:
             else:
                 db.execute(_PUT_REQUEST, [id, request.expires_at, values.dumps(request_summary(request)), run])
         if batch.requests or (batch.summary and not batch.summary.unfinished):
-            queue_messages(db, batch)
-        for mark in batch.once:
-            self._mark_once(db, run, mark, blobs)
+            queue_deliveries(db, batch)
         for ticket, names in batch.locks or ():
             self.locks.hold(ticket, names)
         if batch.inbox_consumed:
             db.execute("DELETE FROM mail WHERE run = ? AND number <= ?", [run, batch.inbox_consumed])
 
-    def _mark_once(self, db: Session, run: str, mark: "MarkOnce", blobs: dict[str, str]) -> None:
-        held = None
-        if not mark.takes_over:
-            store_blobs(db, blobs)  # a record from earlier in this commit may refer to them
-            held = self.once(mark.key)
+    def _mark_once(self, db: Session, run: str, mark: "MarkOnce") -> None:
+        key = indexable(mark.key)
+        held = None if mark.takes_over else self.once(mark.key)
         record = mark.over(held, run)
         if record is None:
-            db.execute("DELETE FROM once WHERE key = ?", [indexable(mark.key)])
+            db.execute("DELETE FROM once WHERE key = ?", [key])
+            release_blobs(db, once_holder(key))
         elif record is not held:
-            db.execute(_PUT_ONCE, [indexable(mark.key), pack(record, blobs)])
+            blobs = PendingBlobs()
+            db.execute(_PUT_ONCE, [key, blobs.pack(record, once_holder(key))])
+            release_blobs(db, once_holder(key))  # those of the record that this one replaces
+            blobs.store(db)
 
     def _create(self, db: Session, batch: Batch) -> None:
         started = cast(RunStarted, batch.turns[0].events[0])
@@ -304,15 +312,13 @@ class Journal:
                 f"Try again in {AWAY_SECONDS} s. Unless it is back by then, the run can be taken over.",
             )
 
-    def _is_there(self, driver: str | None) -> bool:
-        return driver is not None and self._db.liveness(driver) in ("alive", "away")
-
     def _driver_of(self, run: str) -> str | None:
         with self._db.transaction(writes=False) as db:
             return cast(str | None, db.execute("SELECT driver FROM runs WHERE id = ?", [run]).fetchone()[0])
 
     def is_driven(self, run: str) -> bool:
-        return self._is_there(self._driver_of(run))
+        driver = self._driver_of(run)
+        return driver is not None and self._db.liveness(driver) in MAY_BE_RUNNING
 
     def is_ours(self, run: str) -> bool:
         return self._driver_of(run) == self._db.token
@@ -331,42 +337,17 @@ def _driven_elsewhere(run: str) -> RunBusy:
 
 def _leave_writes_to_parent() -> None:
     for journal in list(_journals):
-        journal._start_afresh()
+        journal._reset_process_state()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_leave_writes_to_parent)
 
 
-def unpacker(db: Session) -> Unpacker:
-    def blob(name: str) -> str:
-        if row := db.execute("SELECT value FROM blobs WHERE name = ?", [name]).fetchone():
-            return str(row[0])
-        raise ValueError(f"value {name} is missing")
-
-    return Unpacker(blob)
-
-
-def blobs_behind(db: Session, texts: Iterable[str], known: set[str]) -> Iterator[tuple[str, str]]:
-    """Each value that the texts need, however deep, and that is not yet among `known`. It is added there."""
-    wanted = [name for text in texts for name in references(text)]
-    while wanted:
-        if (name := wanted.pop()) not in known:
-            known.add(name)
-            for (value,) in db.execute("SELECT value FROM blobs WHERE name = ?", [name]).fetchall():
-                wanted += references(value)
-                yield name, value
-
-
-def store_blobs(db: Session, blobs: dict[str, str]) -> None:
-    if blobs:  # in order, or two writers of the same ones could deadlock
-        db.executemany("INSERT INTO blobs VALUES (?, ?) ON CONFLICT DO NOTHING", sorted(blobs.items()))
-
-
-def _with_mail(db: Session) -> set[str]:
+def _runs_with_messages(db: Session) -> set[str]:
     return {run for (run,) in db.execute("SELECT DISTINCT run FROM mail")}
 
 
-def _mail(db: Session, run: str) -> Inbox:
+def _read_inbox(db: Session, run: str) -> Inbox:
     rows = db.execute("SELECT number, event FROM mail WHERE run = ? ORDER BY number", [run]).fetchall()
     return [(number, cast(Observation, decode(unpacker(db).unpack(text)))) for number, text in rows]

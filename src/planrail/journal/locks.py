@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from planrail.journal.db.base import Database, Liveness, Session
+from planrail.journal.db.base import MAY_BE_RUNNING, Database, Liveness, Session
 from planrail.tools.resources import lineage
 
 _LONGEST_KEY = 600  # characters; PostgreSQL indexes no more than 2,700 bytes
@@ -26,12 +26,12 @@ class LockTable:
     def take(self, ticket: str, names: Sequence[str], shared_by: str | None = None) -> str | None:
         """Takes all the locks or none, so that no two runs deadlock, and in the order of asking, so that none starves.
 
-        If it must wait, it gets a place in line, and the name of a busy lock comes back.
+        If the ticket must wait, it gets a place in the queue, and the name of a busy lock is returned.
         """
         token, names = self._database.token, [*map(indexable, names)]
         with self._database.transaction(synced=False) as db:
             self._database.hold_locks()
-            rows = [row for name in names for row in _touching(db, name)]
+            rows = [row for name in names for row in _overlapping(db, name)]
             place = next((since for _, other, driver, _, since in rows if (other, driver) == (ticket, token)), None)
             busy = None
             for name, other, driver, sharers, since in rows:
@@ -40,7 +40,7 @@ class LockTable:
                     continue
                 # Only a person may conclude that a missing process will not yet finish its call.
                 liveness = self._database.liveness(driver)
-                if liveness in ("alive", "away") or (liveness == "missing" and name.startswith("call:")):
+                if liveness in MAY_BE_RUNNING or (liveness == "missing" and name.startswith("call:")):
                     busy = str(name)
                     break
                 db.execute("DELETE FROM locks WHERE name = ? AND driver = ?", [name, driver])
@@ -51,7 +51,7 @@ class LockTable:
             return busy
 
     def hold(self, ticket: str, names: Sequence[str]) -> None:
-        """Without asking who else has them, and shared with nobody."""
+        """Records the locks as held, and shared with nobody, without asking who else has them."""
         token = self._database.token
         with self._database.transaction(synced=False) as db:
             db.executemany(_PUT, [(indexable(name), ticket, token, None, None) for name in names])
@@ -62,7 +62,7 @@ class LockTable:
             db.executemany("DELETE FROM locks WHERE name = ? AND ticket = ? AND driver = ?", rows)
 
     def is_held(self, name: str) -> bool:
-        return bool(self._holders(indexable(name)) & {"alive", "away"})
+        return not self._holders(indexable(name)).isdisjoint(MAY_BE_RUNNING)
 
     def is_in_doubt(self, name: str) -> bool:
         """Whether a holder is away. It will be back, or be taken for dead, within AWAY_SECONDS."""
@@ -79,8 +79,8 @@ class LockTable:
             return [name for (name,) in db.execute(query, [f"{run}/", f"{run}0"])]
 
 
-def _touching(db: Session, name: str) -> list[Any]:
-    """On it, on a folder that holds it, or on something inside it."""
+def _overlapping(db: Session, name: str) -> list[Any]:
+    """The locks on this resource, on a folder that holds it, or on something inside it."""
     places = list(lineage(name))
     query = f"SELECT * FROM locks WHERE name IN ({', '.join('?' * len(places))})"
     if name.startswith("file:"):

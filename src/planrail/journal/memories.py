@@ -37,7 +37,7 @@ class Memories:
         return [Memory(**values.loads(record)) for (record,) in rows]
 
     def add(self, memories: Iterable[Memory]) -> None:
-        """One with the id of another takes its place."""
+        """A memory replaces any other that has its id."""
         if rows := [(memory.id, memory.tenant, values.dumps(vars(memory))) for memory in memories]:
             with self._journal._db.transaction() as db:
                 for row in rows:
@@ -45,7 +45,7 @@ class Memories:
                     db.execute("INSERT INTO memories VALUES (?, ?, ?) ON CONFLICT DO NOTHING", row)
 
     def forget(self, ids: Iterable[str]) -> None:
-        """All of them, or none."""
+        """Deletes all of these memories, or none."""
         wanted, known = list(ids), {memory.id for memory in self.newest()}
         if missing := [id for id in wanted if id not in known]:
             raise InputError(f'There is no memory "{shorten(str(missing[0]), 40)}".', "See: planrail memories")

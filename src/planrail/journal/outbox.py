@@ -19,24 +19,21 @@ class Delivery:
     attempts: int
 
 
-def queue_messages(db: Session, batch: Batch) -> None:
+def queue_deliveries(db: Session, batch: Batch) -> None:
     query = (
         "SELECT name, events, runs.tenant, reason FROM webhooks, runs "
         "WHERE id = ? AND coalesce(webhooks.tenant, runs.tenant) = runs.tenant"
     )
     for webhook, wanted, tenant, reason in db.execute(query, [batch.run]).fetchall():
-        for id, kind, at, data in _news(batch, reason):
+        for id, kind, at, data in _notifications(batch, reason):
             if kind in json.loads(wanted):
                 when = datetime.fromtimestamp(at, UTC).isoformat()
-                body = json.dumps(
-                    {"type": kind, "timestamp": when, "data": {"run": batch.run, "tenant": tenant} | data}
-                )
-                db.execute(
-                    "INSERT INTO deliveries VALUES (?, ?, ?, 0, ?) ON CONFLICT DO NOTHING", [id, webhook, body, at]
-                )
+                body = {"type": kind, "timestamp": when, "data": {"run": batch.run, "tenant": tenant} | data}
+                insert = "INSERT INTO deliveries VALUES (?, ?, ?, 0, ?) ON CONFLICT DO NOTHING"
+                db.execute(insert, [id, webhook, json.dumps(body), at])
 
 
-def _news(batch: Batch, reason: str | None) -> Iterator[tuple[str, str, float, dict[str, Any]]]:
+def _notifications(batch: Batch, reason: str | None) -> Iterator[tuple[str, str, float, dict[str, Any]]]:
     for turn in batch.turns:
         for event in turn.events:
             if type(event) is RequestOpened and (batch.requests or {}).get(event.id):
@@ -66,7 +63,7 @@ class Outbox:
             return [Delivery(*row) for row in db.execute(query, [webhook, now, most])]
 
     def settle(self, outcomes: Mapping[Delivery, float | None]) -> None:
-        """Each is given the time of its next try, or None if there is to be none."""
+        """Each delivery is given the time of its next try, or None if there is to be none."""
         with self._db.transaction() as db:
             for delivery, again in outcomes.items():
                 key = [delivery.id, delivery.webhook]

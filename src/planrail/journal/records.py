@@ -13,7 +13,7 @@ from planrail.text import shorten
 if TYPE_CHECKING:  # it would import pydantic, which reading a run does not need
     from planrail.core.commands import MarkOnce
 
-Inbox = list[tuple[int, Observation]]  # what people have sent and no driver has taken up, each with its number
+Inbox = list[tuple[int, Observation]]  # what people have sent and no driver has consumed, each with its number
 
 
 @dataclass(slots=True)
@@ -22,7 +22,7 @@ class History:
     inbox: Inbox
 
     def state(self) -> RunState:
-        """The run as it will be once its mail is taken up, short of what the core will conclude from it."""
+        """The run as it will be once its inbox is consumed, short of what the core will conclude from that."""
         return fold(self.turns, [message for _, message in self.inbox])
 
 
@@ -39,7 +39,11 @@ class RunRow(NamedTuple):
     def of(cls, state: RunState) -> "RunRow":
         reason = state.stopping.reason if state.ended and state.stopping else None
         return cls(
-            status_of(state).value, reason, state.objective.goal, state.is_unfinished, state.undo.rollback is not None
+            state=status_of(state).value,
+            reason=reason,
+            goal=state.objective.goal,
+            unfinished=state.is_unfinished,
+            rolled_back=state.undo.rollback is not None,
         )
 
 
@@ -51,14 +55,13 @@ class Batch:
     first_turn: int  # 0 creates the run
     turns: list[Turn]
     summary: RunRow | None = None  # if changed
-    requests: dict[str, RequestState | None] | None = (
-        None  # the open ones that are new or changed; None for one now closed
-    )
+    # The open requests that are new or changed, and None for each that is now closed.
+    requests: dict[str, RequestState | None] | None = None
     once: list["MarkOnce"] = field(default_factory=list)
     locks: list[tuple[str, Sequence[str]]] | None = None  # to hold from this commit on, each under its ticket
     host: str | None = None  # of a new run
     inbox_consumed: int = 0  # the number of the last message that these turns include
-    release: bool = False  # give the run up, unless there is new mail
+    release: bool = False  # give the run up, unless it has new messages
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ RUN_COLUMNS = ", ".join(column.name for column in fields(RunSummary))
 
 
 def request_summary(request: RequestState) -> dict[str, Any]:
-    """What a list of requests shows. It holds no argument."""
+    """What a list of requests shows of this one, which includes no argument."""
     opened = request.opened
     return {
         "kind": opened.kind,

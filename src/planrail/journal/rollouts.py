@@ -8,8 +8,8 @@ from planrail import values
 from planrail.journal.journal import Journal
 
 Json = dict[str, Any]
-Kind = Literal["evaluation", "outcome", "opinion"]
-WINDOW = 100  # outcomes that count: an early good spell must not hide a later bad one
+Kind = Literal["evaluation", "outcome", "opinion"]  # "opinion" is the stored name of a shadow decision
+WINDOW = 100  # outcomes that count: an early good period must not hide a later bad one
 
 
 class RolloutStore:
@@ -33,7 +33,7 @@ class RolloutStore:
             return bool(db.execute(query, [record["name"], values.dumps(record)]).rowcount)
 
     def history(self, most: int) -> list[Json]:
-        """The newest first, and that is the rollout as it stands."""
+        """The newest first, which is the rollout's current state."""
         return self._records("SELECT record FROM rollouts ORDER BY number DESC LIMIT ?", most)
 
     def change(self, decide: Callable[[], Json | None]) -> None:
@@ -45,7 +45,7 @@ class RolloutStore:
                 db.execute(query, [values.dumps(record)])
 
     def note(self, bundle: str, kind: Kind, record: Json, at: float, run: str = "", number: int = 0) -> None:
-        """An opinion quotes its run, so it is not kept once that has been pruned."""
+        """A shadow decision quotes its run, so it is not kept once that run has been pruned."""
         with self.journal._db.transaction() as db:
             if kind == "opinion":
                 self.journal._db.hold_runs([run])

@@ -43,7 +43,7 @@ class Tokens:
         self._db = db
 
     def issue(self, token: Token) -> str:
-        """Returns the secret, which cannot be had again."""
+        """Returns the secret, which cannot be read again."""
         secret, who = f"planrail_{secrets.token_urlsafe(32)}", [token.principal.tenant, token.principal.name]
         with self._db.transaction() as db:
             row = [token.id, digest_of(secret), *who, token.is_session, token.expires, json.dumps(asdict(token))]

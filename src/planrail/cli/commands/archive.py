@@ -58,5 +58,4 @@ def _chosen(options: Namespace, journal: Journal) -> dict[str, int]:
     for run in options.runs:
         journal.read(run)
     before = None if options.older_than is None else time.time() - options.older_than * 86_400
-    found = prune.last_turns(journal, before, options.tenant)
-    return {run: last for run, last in found.items() if not options.runs or run in options.runs}
+    return prune.last_turns(journal, before, options.tenant, options.runs)

@@ -15,7 +15,7 @@ from typing import Any
 import psycopg
 
 from planrail.journal.db.base import AWAY_SECONDS, Liveness
-from planrail.journal.db.process_locks import Presence
+from planrail.journal.db.process_locks import ProcessLocks
 
 Connection = psycopg.Connection[Any]
 
@@ -48,7 +48,7 @@ SELECT EXISTS (SELECT FROM runs WHERE driver = %(token)s) OR EXISTS (SELECT FROM
 _FORGET = "DELETE FROM processes WHERE token IN (%(token)s, %(token)s || '/lost')"
 
 
-def _naming(token: str) -> dict[str, Any]:
+def _parameters(token: str) -> dict[str, Any]:
     return {"token": token, "key": int(token, 16)}
 
 
@@ -62,8 +62,8 @@ class Registry:
         if self._files:
             with contextlib.suppress(OSError):  # then others wait for this process, as for one on another machine
                 self._files.hold(token)
-        anchor.execute("SELECT pg_advisory_lock(%(key)s)", _naming(token))
-        anchor.execute(_REGISTER, _naming(token))
+        anchor.execute("SELECT pg_advisory_lock(%(key)s)", _parameters(token))
+        anchor.execute(_REGISTER, _parameters(token))
 
     def unregister(self, anchor: Connection | None, token: str) -> None:
         """If the server cannot be told, the file stays, so that the next process on this machine tells it."""
@@ -79,7 +79,7 @@ class Registry:
         if (file := self._probe(token)) != "absent":
             return "alive" if file == "held" else "dead"
         try:
-            absence = anchor.execute(_TIME_ABSENCE, _naming(token)).fetchone()
+            absence = anchor.execute(_TIME_ABSENCE, _parameters(token)).fetchone()
         except (psycopg.errors.InsufficientPrivilege, psycopg.errors.ReadOnlySqlTransaction):
             return "away"  # a role that can only read cannot tell
         if absence is None:
@@ -95,13 +95,13 @@ class Registry:
             for token in self._files.tokens() if self._files else []:
                 if self._probe(token) != "free":
                     continue
-                if anchor.execute(_HOLDS_ANYTHING, _naming(token)).fetchall()[0][0]:
-                    anchor.execute(_RECORD_DEATH, _naming(token))
+                if anchor.execute(_HOLDS_ANYTHING, _parameters(token)).fetchall()[0][0]:
+                    anchor.execute(_RECORD_DEATH, _parameters(token))
                 else:
                     self._forget(anchor, token)
 
     def _forget(self, anchor: Connection, token: str) -> None:
-        anchor.execute(_FORGET, _naming(token))
+        anchor.execute(_FORGET, _parameters(token))
         if self._files:
             self._files.remove_if_free(token)
 
@@ -112,7 +112,7 @@ class Registry:
             return "absent"
 
 
-def _files_of(store_id: str) -> Presence | None:
+def _files_of(store_id: str) -> ProcessLocks | None:
     """The names differ by machine and boot, since a copy of a file, or one on a shared disk, may not show its lock."""
     if not hasattr(os, "getuid"):
         return None
@@ -128,4 +128,4 @@ def _files_of(store_id: str) -> Presence | None:
     if found.st_uid != os.getuid() or found.st_mode & 0o022:  # another user could fake a death
         return None
     machine = hashlib.sha256(f"{socket.gethostname()} {boot}".encode()).hexdigest()[:16]
-    return Presence(str(folder), f"{store_id}-{machine}-")
+    return ProcessLocks(str(folder), f"{store_id}-{machine}-")

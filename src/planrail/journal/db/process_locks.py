@@ -8,10 +8,10 @@ from typing import BinaryIO, Literal
 from weakref import WeakSet
 
 _opening = threading.RLock()
-_holders: WeakSet["Presence"] = WeakSet()
+_holders: WeakSet["ProcessLocks"] = WeakSet()
 
 
-class Presence:
+class ProcessLocks:
     """Each process's file is named by `prefix` and its token."""
 
     def __init__(self, folder: str, prefix: str = "") -> None:
@@ -81,8 +81,8 @@ def _lock(file: BinaryIO, *, is_probe: bool) -> bool:
 def _release_in_child() -> None:
     """Closing the child's copy leaves the lock to the parent alone."""
     _opening.release()
-    for presence in list(_holders):
-        presence.release()
+    for locks in list(_holders):
+        locks.release()
 
 
 if hasattr(os, "register_at_fork"):

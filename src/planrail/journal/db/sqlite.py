@@ -11,18 +11,18 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from planrail.errors import StoreError
-from planrail.journal.db import sqlite_checkpoints, sqlite_forks
-from planrail.journal.db.base import FORMAT, INDEXES, TABLES, Liveness, Session, require_format
-from planrail.journal.db.process_locks import Presence
+from planrail.journal.db import sqlite_checkpoints, sqlite_forks, sqlite_schema, upgrade
+from planrail.journal.db.base import Liveness, Session
+from planrail.journal.db.process_locks import ProcessLocks
+from planrail.journal.db.sqlite_seal import ARCHIVED, MOVED, seal_reason
 
-_APPLICATION_ID = 0x504C524C  # "PLRL"
 _BUSY_SECONDS = 30
-MOVED, ARCHIVED = "its runs have moved to ", "it is an archive"
 
 
 class Connection(sqlite3.Connection):
     """Threads may share it, since they use it only inside a transaction, one at a time."""
 
+    is_outdated = False  # the store was in an older format when this connection last looked
     _log: BinaryIO | None = None
 
     def has_full_log(self, path: str) -> bool:
@@ -50,15 +50,15 @@ class Sqlite:
         name = os.path.expanduser(store)
         is_folder = name.endswith(("/", os.sep)) or os.path.isdir(name) or os.path.basename(name) == ".planrail"
         self.name = os.path.realpath(os.path.join(name, "runs.db") if is_folder else name)
-        self._presence = Presence(f"{self.name}-drivers")
+        self._process_locks = ProcessLocks(f"{self.name}-drivers")
         self._connections: dict[bool, Connection] = {}  # by whether their commits are synced
         weakref.finalize(self, _close, self._connections).atexit = False  # or one could outlast this, and cross a fork
-        self.start_afresh()
+        self.reset_process_state()
         sqlite_forks.watch(self)
 
-    def start_afresh(self) -> list[Connection]:
+    def reset_process_state(self) -> list[Connection]:
         """Takes a new token, as a forked child must, and gives up the connections without closing them."""
-        self._token, self.turn = secrets.token_hex(8), threading.RLock()
+        self._token, self.mutex = secrets.token_hex(8), threading.RLock()
         self._current: Connection | None = None
         self._user: int | None = None
         return [self._connections.pop(synced) for synced in list(self._connections)]
@@ -75,7 +75,7 @@ class Sqlite:
     @property
     def token(self) -> str:
         try:
-            self._presence.hold(self._token)
+            self._process_locks.hold(self._token)
         except OSError as error:
             raise _store_error(self.name, error) from None
         return self._token
@@ -87,18 +87,46 @@ class Sqlite:
     def transaction(self, *, writes: bool = True, synced: bool = True) -> contextlib.AbstractContextManager[Session]:
         if self._current and self._user == threading.get_ident():
             return contextlib.nullcontext(self._current)
+        if writes and self._is_outdated(synced) and not self._is_sealed():
+            self.upgrade()
         return self._transaction(writes, synced)
 
+    def _is_outdated(self, synced: bool) -> bool:
+        with self.mutex:
+            return self._connection(synced=synced).is_outdated
+
+    def _is_sealed(self) -> bool:
+        with self._transaction(writes=False, synced=True) as db:
+            return seal_reason(db) is not None
+
+    def upgrade(self) -> None:
+        with self.mutex:
+            if not any(self._is_outdated(synced) for synced in list(self._connections) or [True]):
+                return
+            with self._transaction(writes=True, synced=True, is_upgrade=True) as db:
+                upgrade.upgrade_store(db, sqlite_schema, self.name, self.liveness)
+            for connection in self._connections.values():
+                connection.is_outdated = False
+
+    def has_table(self, name: str) -> bool:
+        with self.transaction(writes=False) as db:
+            return name in sqlite_schema.table_names(db)
+
     @contextlib.contextmanager
-    def _transaction(self, writes: bool, synced: bool) -> Iterator[Connection]:
-        with self.turn:
+    def _transaction(self, writes: bool, synced: bool, *, is_upgrade: bool = False) -> Iterator[Connection]:
+        with self.mutex:
             try:
                 self._user = threading.get_ident()
                 connection = self._current = self._connection(synced=synced)
                 try:
-                    connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-                    if writes and sqlite_checkpoints.HAS_RESET_BUG and connection.has_full_log(self.name):
-                        sqlite_checkpoints.checkpoint(connection, self._connection(synced=not synced))
+                    if is_upgrade:  # another process may be upgrading too, for longer than the busy time-out
+                        _execute_when_free(connection, "BEGIN IMMEDIATE", upgrade.WAIT_SECONDS)
+                    elif writes:
+                        connection.execute("BEGIN IMMEDIATE")
+                        if sqlite_checkpoints.HAS_RESET_BUG and connection.has_full_log(self.name):
+                            sqlite_checkpoints.checkpoint(connection, self._connection(synced=not synced))
+                    else:
+                        connection.execute("BEGIN")
                     yield connection
                     if self._current is connection:  # it is not in a child that was forked meanwhile
                         connection.execute("COMMIT")
@@ -119,18 +147,18 @@ class Sqlite:
 
     def liveness(self, token: str) -> Liveness:
         with explained(self.name):
-            if token == self._token or self._presence.probe(token) == "held":
+            if token == self._token or self._process_locks.probe(token) == "held":
                 return "alive"
-        self._presence.remove_if_free(token)
+        self._process_locks.remove_if_free(token)
         return "dead"
 
     def disconnect(self) -> None:
-        with self.turn:
+        with self.mutex:
             _close(self._connections)
 
     def close(self) -> None:
-        self._presence.release()
-        self._presence.remove_if_free(self._token)
+        self._process_locks.release()
+        self._process_locks.remove_if_free(self._token)
         self.disconnect()
 
 
@@ -139,14 +167,9 @@ def _close(connections: dict[bool, Connection]) -> None:
         connections.popitem()[1].close()
 
 
-def seal(db: Session, why: str) -> None:
-    """From now on no run in it can be started, answered or driven."""
-    refusal = "SELECT RAISE(ABORT, '{}')".format(why.replace("'", "''"))
-    for name in ("turns", "mail"):
-        db.execute(f"CREATE TRIGGER moved_{name} BEFORE INSERT ON {name} BEGIN {refusal}; END")
-
-
 def _store_error(path: str, error: BaseException) -> StoreError:
+    if sqlite_schema.GUARD_FUNCTION in str(error):
+        return upgrade.newer_format_error(path, int(str(error).rpartition("_")[2]))
     kind = getattr(error, "sqlite_errorname", "")
     hint = "Check the disk's space and the file's permissions, then resume the run."
     if kind.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
@@ -181,9 +204,9 @@ def connect(path: str, *, synced: bool = True) -> Connection:
             path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=Connection
         )
         try:
-            connection.execute(
-                f"PRAGMA wal_autocheckpoint={0 if sqlite_checkpoints.HAS_RESET_BUG else sqlite_checkpoints.PAGES}"
-            )
+            pages = 0 if sqlite_checkpoints.HAS_RESET_BUG else sqlite_checkpoints.PAGES
+            connection.execute(f"PRAGMA wal_autocheckpoint={pages}")
+            _define_guard_functions(connection)
             _prepare(connection, path)
             connection.execute(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
             connection.execute(f"PRAGMA fullfsync={int(synced)}")  # macOS otherwise leaves data in the drive's cache
@@ -194,36 +217,37 @@ def connect(path: str, *, synced: bool = True) -> Connection:
     return connection
 
 
+def _define_guard_functions(connection: Connection) -> None:
+    """Lets this connection write to stores of each format that this release knows: see `write_format`."""
+    connection.execute("PRAGMA trusted_schema=ON")  # the default; without it no trigger may name our functions
+    for number in range(2, upgrade.current_format() + 1):
+        connection.create_function(f"{sqlite_schema.GUARD_FUNCTION}{number}", 0, lambda: None)
+
+
 def _prepare(connection: Connection, path: str) -> None:
     if _is_blank(connection, path):
-        _switch_to_wal(connection)
+        # This one statement does not honour the busy time-out.
+        _execute_when_free(connection, "PRAGMA journal_mode=WAL", _BUSY_SECONDS)
         with connection:
             connection.execute("BEGIN IMMEDIATE")
             if _is_blank(connection, path):  # another process may have got here first
-                for table in TABLES:
-                    connection.execute(f"CREATE TABLE {table}")
-                for index in INDEXES:
-                    connection.execute(f"CREATE INDEX {index}")
-                connection.execute(f"PRAGMA application_id={_APPLICATION_ID}")
-                connection.execute(f"PRAGMA user_version={FORMAT}")
+                upgrade.create_store(connection, sqlite_schema)
+    connection.is_outdated = upgrade.is_outdated(connection, sqlite_schema, path)
 
 
 def _is_blank(connection: sqlite3.Connection, path: str) -> bool:
-    query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-    owner, version, tables = connection.execute(query).fetchone()
-    if tables and owner != _APPLICATION_ID:
+    query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
+    owner, tables = connection.execute(query).fetchone()
+    if tables and owner != sqlite_schema.APPLICATION_ID:
         raise StoreError(f"{path} is another program's database.", "Name a file of Planrail's own with --store.")
-    if tables:
-        require_format(path, version)
     return not tables
 
 
-def _switch_to_wal(connection: sqlite3.Connection) -> None:
-    """This one statement does not honour the busy time-out."""
-    deadline = time.monotonic() + _BUSY_SECONDS
+def _execute_when_free(connection: sqlite3.Connection, statement: str, timeout: float) -> None:
+    deadline = time.monotonic() + timeout
     while True:
         try:
-            connection.execute("PRAGMA journal_mode=WAL")
+            connection.execute(statement)
             return
         except sqlite3.OperationalError as error:
             if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:

@@ -8,7 +8,8 @@ is closed before a fork, and opened again when it is next needed.
 import os
 import threading
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import Protocol
 from weakref import WeakSet
 
 from planrail.errors import StoreError
@@ -16,18 +17,26 @@ from planrail.errors import StoreError
 # Its hook is registered first so that it runs after ours: a transaction that we wait for may need its lock.
 from planrail.journal.db import process_locks  # noqa: F401
 
-if TYPE_CHECKING:
-    from planrail.journal.db.sqlite import Sqlite
+_TIMEOUT_SECONDS = 35  # for other threads' transactions to end
 
-_PATIENCE_SECONDS = 35  # for other threads' transactions to end
+
+class Store(Protocol):
+    name: str
+    mutex: threading.RLock
+
+    @property
+    def is_in_transaction(self) -> bool: ...
+    def disconnect(self) -> None: ...
+    def reset_process_state(self) -> Sequence[object]: ...
+
 
 _forking = threading.RLock()
-_stores: WeakSet["Sqlite"] = WeakSet()
-_paused: list["Sqlite"] = []
+_stores: WeakSet[Store] = WeakSet()
+_paused: list[Store] = []
 _inherited: set[str] = set()  # the files that were in a transaction when this process was forked
 
 
-def watch(store: "Sqlite") -> None:
+def watch(store: Store) -> None:
     with _forking:
         _stores.add(store)
 
@@ -41,11 +50,11 @@ def require_not_inherited(path: str) -> None:
 
 
 def _before_fork() -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while True:
         _forking.acquire()
         stores = list(_stores)
-        _paused.extend(store for store in stores if store.turn.acquire(timeout=0.05))
+        _paused.extend(store for store in stores if store.mutex.acquire(timeout=0.05))
         if len(_paused) == len(stores) or time.monotonic() > deadline:
             break
         _resume()  # the thread that is busy with one store may be waiting for another
@@ -57,14 +66,14 @@ def _before_fork() -> None:
 
 def _resume() -> None:
     while _paused:
-        _paused.pop().turn.release()
+        _paused.pop().mutex.release()
     _forking.release()
 
 
 def _in_child() -> None:
     _resume()
     for store in list(_stores):
-        for connection in store.start_afresh():
+        for connection in store.reset_process_state():
             import ctypes
 
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))  # so that not even the exit closes it
