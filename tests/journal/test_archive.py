@@ -2,14 +2,18 @@
 
 import contextlib
 import json
+import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import STORE, Host, cli_here, everything_stored, history, step
+from support import STORE, Host, cli_here, everything_stored, history, step, until
 
 from planrail import InputError, tool
 from planrail.journal import prune
+from planrail.journal.blob_store import PendingBlobs, run_holder, unpacker
+from planrail.journal.db import sqlite
 from planrail.journal.journal import Journal
 
 
@@ -118,3 +122,75 @@ def test_a_value_that_a_new_run_takes_up_during_pruning_is_kept(host, monkeypatc
         monkeypatch.setattr(prune, "_delete_unused_blobs", after_another_run)
         assert prune.prune(journal, prune.last_turns(journal)) == [old.id]
     assert host.get(made[0].id).steps["a"].result == large("both")
+
+
+@pytest.mark.cluster
+def test_a_value_that_a_writer_has_yet_to_commit_is_kept(host):
+    old, waiting = host.steps(step("a", "echo", value=large("both"))), host.steps(step("r", "refund", amount=1))
+
+    def is_pruning_blocked():
+        with pruner.transaction() as db:
+            return db.execute("SELECT FROM pg_locks WHERE NOT granted AND relation = 'blobs'::regclass").rowcount
+
+    with (
+        contextlib.closing(Journal(STORE)) as writer,
+        contextlib.closing(Journal(STORE)) as pruner,
+        ThreadPoolExecutor() as pool,
+    ):
+        with writer.transaction() as db:
+            writer._db.hold_runs([waiting.id], is_slow=True)
+            blobs = PendingBlobs()
+            text = blobs.pack([[large("both")]], run_holder(waiting.id))
+            blobs.store(db)
+            pruning = pool.submit(prune.prune, pruner, prune.last_turns(pruner, runs=[old.id]))
+            until(is_pruning_blocked)
+        assert pruning.result() == [old.id]
+        with writer.transaction() as db:
+            assert unpacker(db).unpack(text) == [[large("both")]]
+
+
+def test_the_next_pruning_deletes_the_values_that_an_interrupted_one_left(host, monkeypatch):
+    first, second = (host.steps(step("a", "echo", value=large(word))) for word in ("private", "other"))
+    with monkeypatch.context() as patched:
+        patched.setattr(prune, "_delete_unused_blobs", lambda journal: None)
+        do("prune", first.id)
+    assert b"private" in everything_stored()
+    monkeypatch.setattr(prune, "_BLOBS_AT_ONCE", 3)
+    do("prune", second.id)
+    assert b"private" not in everything_stored()
+
+
+def test_a_once_record_that_was_undone_no_longer_holds_its_values():
+    @tool(risk="medium", once="welcome", compensate=lambda result: None)
+    def welcome() -> dict:
+        return large("private")
+
+    host = Host([welcome])
+    run = host.rollback(host.steps(step("w", "welcome")).id)
+    assert do("prune", run.id).json["deleted"] == [run.id]
+    assert b"private" not in everything_stored()
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("words", [[], ["--older-than", "5"]], ids=["by_id", "by_age"])
+def test_pruning_does_the_same_work_among_many_runs_as_among_few(host, monkeypatch, words):
+    def instructions_among(others):
+        for _ in range(others):
+            host.steps(step("a", "echo", value=large("shared")), step("b", "echo", value=os.urandom(300).hex()))
+        now, connect, instructions = time.time, sqlite.connect, []
+        with monkeypatch.context() as patched:
+            patched.setattr(time, "time", lambda: now() - 10 * 86_400)
+            old = host.steps(step("a", "echo", value=large("shared")), step("b", "echo", value=large("own")))
+
+        def counting(*args, **options):
+            connection = connect(*args, **options)
+            connection.set_progress_handler(lambda: instructions.append(1), 1)
+            return connection
+
+        with monkeypatch.context() as patched:
+            patched.setattr(sqlite, "connect", counting)
+            assert do("prune", *(words or [old.id])).json["deleted"] == [old.id]
+        return len(instructions)
+
+    few = instructions_among(2)
+    assert instructions_among(18) < few + 18  # a scan would take several for each run

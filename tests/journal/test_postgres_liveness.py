@@ -54,6 +54,11 @@ def sql(statement, store=STORE):
         return cursor.fetchall() if cursor.description else None
 
 
+def clear_drivers():
+    with closing(Journal(STORE)) as journal, journal.transaction() as db:
+        db.execute("UPDATE runs SET driver = NULL")
+
+
 def sessions():
     return sql("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'it'")
 
@@ -177,7 +182,7 @@ def test_reconcile_waits_until_it_is_known_whether_the_caller_lives(host, paying
     driver, run = paying(is_remote=True)
     freeze(driver)
     cut_off()
-    sql("UPDATE planrail.runs SET driver = NULL")  # a worker takes a run without asking
+    clear_drivers()  # a worker takes a run without asking
     has_waited, is_in_doubt = threading.Event(), LockTable.is_in_doubt
     monkeypatch.setattr(LockTable, "is_in_doubt", lambda *given: (is_in_doubt(*given), has_waited.set())[0])
     with ThreadPoolExecutor() as pool:
@@ -197,7 +202,7 @@ def test_a_person_cannot_say_that_an_absent_processs_call_did_not_happen(host, p
     driver, run = paying("pay_blindly", is_remote=True)
     freeze(driver)
     cut_off()
-    sql("UPDATE planrail.runs SET driver = NULL")
+    clear_drivers()
     (request,) = host.resume(run).requests
     with pytest.raises(Refused, match="may still be running"):
         host.resolve(request.id, happened=False)
