@@ -23,14 +23,15 @@ PAYLOAD = "template " * 60  # large enough to be a blob
 
 
 @tool(risk="low")
-def fetch() -> str:
+def fetch(query: str) -> str:
     return PAYLOAD
 
 
 def build(store: str, runs: int) -> list[str]:
     """Makes one real run, and copies its rows. Each copy has a blob of its own, and shares the rest."""
     with BlockingRuntime([fetch], store=store) as runtime:
-        template = runtime.run(plan={"steps": [{"id": "a", "tool": "fetch"}]}).id
+        step = {"id": "a", "tool": "fetch", "arguments": {"query": "shared " * 80}}
+        template = runtime.run(plan={"steps": [step]}).id
     ids = [os.urandom(6).hex() for _ in range(runs - 1)]
     template_blob = blob_name(f'"{PAYLOAD}"')
     with contextlib.closing(Journal(store)) as journal, journal._db.transaction() as db:
@@ -39,6 +40,7 @@ def build(store: str, runs: int) -> list[str]:
         turns = db.execute("SELECT number, at, events FROM turns").fetchall()
         shared = [name for (name,) in db.execute("SELECT name FROM blobs")]
         shared.remove(template_blob)
+        assert shared
         for id in ids:
             value = f'"{id} {PAYLOAD}"'
             own_blob = blob_name(value)

@@ -91,8 +91,10 @@ class Registry:
 
     def report_deaths(self, anchor: Connection) -> None:
         """Tells other machines of the processes that have ended on this one, so that they need not wait."""
+        if not self._files:
+            return
         with contextlib.suppress(OSError):
-            for token in self._files.tokens() if self._files else []:
+            for token in self._files.tokens():
                 if self._probe(token) != "free":
                     continue
                 if anchor.execute(_HOLDS_ANYTHING, _parameters(token)).fetchall()[0][0]:
