@@ -360,3 +360,10 @@ def test_an_item_in_doubt_is_not_repeated_when_its_list_goes_stale(kit):
 
     run = Host(kit).steps(step("b", "build", source="app.txt"), pay_each(items=["ann", "bo"], depends_on=["b"]))
     assert (ledger.count("ann"), [request.kind for request in run.requests]) == (1, ["review"])
+
+
+def test_an_open_approval_gives_way_to_a_question_about_its_key():
+    host = refunder([], (False, ReportedFailure("the bank timed out")), risk="high")
+    waiting = host.steps(refund(10))
+    assert host.approved(host.steps(refund(20))).state == "failed"
+    assert [request.kind for request in host.resume(waiting.id).requests] == ["unknown_outcome"]

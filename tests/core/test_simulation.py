@@ -62,7 +62,7 @@ def test_no_history_breaks_a_rule(sample):
 
 
 # Rare histories, each of which needs a safeguard that the sample does not reach.
-@pytest.mark.parametrize("seed", [23709, 30706, 41163, 87019, 24731, 46059, 81155])
+@pytest.mark.parametrize("seed", [23709, 30706, 41163, 87019, 24731, 46059, 81155, 18080])
 def test_a_rare_history_breaks_no_rule(seed):
     assert History(seed).complaint is None
 

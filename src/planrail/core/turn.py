@@ -9,7 +9,7 @@ from planrail.checks.arguments import bind_inputs
 from planrail.core.call_equality import CallIndex
 from planrail.core.commands import Command
 from planrail.core.config import RunConfig
-from planrail.core.events import Event, RequestOpened, Topic
+from planrail.core.events import Event, RequestClosed, RequestOpened, Topic
 from planrail.core.fold import apply
 from planrail.core.queues import Indexes, Outstanding, Queues, ReadyEntry
 from planrail.core.state import RunState, Task
@@ -82,6 +82,10 @@ class TurnContext:
 
     def open_request(self, topic: Topic, message: str, **fields: Any) -> None:
         id, rules = f"{self.state.id}-{len(self.state.requests.all) + 1}", TOPICS[topic]
+        if rules.about == "task":
+            earlier = self.state.plan.tasks[fields["task"]].request
+            if earlier and earlier.status == "open":  # a task waits for one request at a time
+                self.emit(RequestClosed(earlier.id, "void: another question must be answered first"))
         self.emit(RequestOpened(id, rules.kind, topic, message, **fields))
         self.queues_dirty |= rules.stops_calls
 

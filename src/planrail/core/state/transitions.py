@@ -44,7 +44,8 @@ CALL_STATUSES: dict[CallStatus, set[CallStatus]] = {
 # Reuse, `once` keys, totals, undo and open risks all go by this and by nothing else.
 Effect = Literal["no", "maybe", "yes", "undone"]
 EFFECTS: dict[Effect, set[Effect]] = {
-    "no": {"maybe", "yes"},  # it starts; or it reports late, after the attempt that it was counted in was undone
+    # It starts; or reports late, after the attempt that it was counted in was undone; or did so during its undo.
+    "no": {"maybe", "yes", "undone"},
     "maybe": {"no", "yes", "undone"},
     "yes": {"undone"},
     "undone": {"maybe", "yes"},  # it was still running, and may have acted after its undo
