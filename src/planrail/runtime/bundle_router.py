@@ -21,7 +21,7 @@ from planrail.runtime.secrets import Secrets
 from planrail.text import printable
 from planrail.tools.context import Principal
 
-_SHADOWS_AT_ONCE, _MOST_SHADOWS = 4, 200  # past that, a run goes without one
+_SHADOWS_AT_ONCE, _MAX_SHADOWS = 4, 200  # past that, a run goes without one
 _GRACE_SECONDS = 10  # for loading and checking. Then a planner that blocks is left behind
 
 logger = logging.getLogger("planrail")
@@ -89,7 +89,7 @@ class BundleRouter:
             logger.warning(printable(f"Run {state.id} is not counted in the rollout. {describe(error)}"))
             return
         is_due = shadow and shadow.bundle != state.started.bundle and shadow.takes(state.id)
-        if shadow and is_due and len(self._shadows) < _MOST_SHADOWS:
+        if shadow and is_due and len(self._shadows) < _MAX_SHADOWS:
             before = [task for task, run in self._shadows.items() if run == state.id]
             self._shadows[task := asyncio.create_task(self._shadow(shadow, state, before))] = state.id
             task.add_done_callback(self._shadows.pop)

@@ -11,7 +11,7 @@ from planrail.server.errors import ApiError, not_found
 from planrail.server.overview import abridged
 from planrail.server.service import Service, require_no_looser
 
-_MOST_EVIDENCE = 20
+_MAX_EVIDENCE = 20
 
 
 async def _find(
@@ -46,8 +46,8 @@ async def describe(service: Service, caller: Caller, id: str) -> dict[str, Any]:
         "risk": _risk(turn, request),
         "description": spec.description if spec else None,
         "version": opened.version,
-        "evidence": [_evidence(turn, state.plan.steps[step]) for step in upstream[:_MOST_EVIDENCE]],
-        "more_evidence": max(0, len(upstream) - _MOST_EVIDENCE),
+        "evidence": [_evidence(turn, state.plan.steps[step]) for step in upstream[:_MAX_EVIDENCE]],
+        "more_evidence": max(0, len(upstream) - _MAX_EVIDENCE),
         "problem": service.problem(state),
     }
 

@@ -15,7 +15,7 @@ from planrail.server.errors import not_found
 from planrail.tools.spec import ToolSpec
 
 _ABRIDGED = 2000
-MOST_SPANS = 5000
+MAX_SPANS = 5000
 
 
 def abridged(value: Any) -> Any:
@@ -76,7 +76,7 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         ),
         "is_undoing": bool(state.ended and state.undo.queue),
         "graph": graph,
-        "timeline": spans[:MOST_SPANS],
+        "timeline": spans[:MAX_SPANS],
         "spans": len(spans),
         "now": time.time(),
         "budget": {

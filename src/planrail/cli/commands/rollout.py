@@ -18,7 +18,7 @@ from planrail.rollout.state import Rollout, RolloutState
 from planrail.rollout.status import rollout_status
 from planrail.text import count
 
-_MOST_SHADOW_DECISIONS = 10_000
+_MAX_SHADOW_DECISIONS = 10_000
 
 
 def _add_shadow_options(parser: ArgumentParser) -> None:
@@ -93,7 +93,7 @@ def _status(options: Namespace, out: Output) -> int:
 def _report(options: Namespace, out: Output) -> int:
     with open_rollout(options) as rollout:
         name = Bundle.load(rollout.releases, options.name).name
-        decisions = rollout.releases.findings(name, "opinion", most=_MOST_SHADOW_DECISIONS)
+        decisions = rollout.releases.findings(name, "opinion", most=_MAX_SHADOW_DECISIONS)
     if not decisions:
         raise Refused(
             f'"{name}" has made no decision in shadow.', f"Let some runs go by after: planrail rollout shadow {name}"

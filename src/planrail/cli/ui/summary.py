@@ -6,12 +6,12 @@ from planrail.cli.ui.output import Output, Piece, state_piece
 from planrail.core.view import Request, Run, StepStatus
 from planrail.text import brief, call_text, count, listed, shorten
 
-_MOST_STEPS = 60
+_MAX_STEPS = 60
 
 
 def show_steps(out: Output, run: Run) -> None:
     steps = run.steps
-    if len(steps) > _MOST_STEPS:
+    if len(steps) > _MAX_STEPS:
         states = [step.state for step in steps.values()]
         out.line("  ", ", ".join(f"{states.count(state):,} {state}" for state in dict.fromkeys(states)))
         steps = {
@@ -36,7 +36,7 @@ def show_ending(out: Output, run: Run, flag: str) -> None:
     out.line(("bold", f"Run {run.id}: "), state_piece(run.state), why, undone)
     if run.detail:
         out.line(f"  {run.detail}")
-    for risk in run.open_risks[:_MOST_STEPS]:
+    for risk in run.open_risks[:_MAX_STEPS]:
         out.line(("yellow", f"  {risk}"))
     if run.usage["model_calls"]:
         tokens = int(run.usage["input_tokens"] + run.usage["output_tokens"])

@@ -24,10 +24,10 @@ from planrail.runtime.temporal.connection import Temporal
 from planrail.runtime.temporal.workflows import HEARTBEAT_TIMEOUT, RemoteCall
 from planrail.tools.context import Principal
 
-MOST_IN_FLIGHT = 500  # from one worker
+MAX_IN_FLIGHT = 500  # from one worker
 SHORTEST_WAIT = 60  # on a queue that no worker serves; or the tool's time-out, if that is longer
 _LOOK_SECONDS = 3
-_MOST_RETURNS = 10  # of one step to the gate
+_MAX_RETURNS = 10  # of one step to the gate
 _INHERITED = -1  # the ticket under which a worker holds the driver's locks
 
 
@@ -35,7 +35,7 @@ class Dispatcher:
     """Each method gives None once the worker's own report is in the run's inbox."""
 
     def __init__(self, temporal: Temporal) -> None:
-        self._temporal, self._room = temporal, asyncio.Semaphore(MOST_IN_FLIGHT)
+        self._temporal, self._room = temporal, asyncio.Semaphore(MAX_IN_FLIGHT)
 
     async def call(self, executor: ToolExecutor, command: StartCall, stop: asyncio.Future[None]) -> Observation | None:
         locks, call = executor.world.locks, command.call
@@ -202,7 +202,7 @@ async def _outdated(world: World, call: Call, good_until: float | None) -> CallE
     is_same = not now.error and (now.versions or {}) == seen and (now.facts or []) == [*map(str, needs)]
     if is_same and time.time() < (good_until or math.inf):
         return None
-    if intent.attempt < _MOST_RETURNS:
+    if intent.attempt < _MAX_RETURNS:
         return CallEnded(call.id, "unstarted")
     return CallEnded(
         call.id, "failed", error=now.error or "its worker keeps seeing other files or facts than the driver does"
