@@ -17,7 +17,6 @@ from planrail.checks.situation import Situation
 from planrail.checks.structure import Structure
 from planrail.documents.files import Document
 from planrail.errors import InputError
-from planrail.memory import collector_paused
 from planrail.plans.document import Plan, read_plan
 from planrail.plans.facts import Atom, Fact, parse_fact
 from planrail.plans.graph import Graph
@@ -30,7 +29,6 @@ PlanSource = Plan | Mapping[str, Any] | str | os.PathLike[str]
 ANONYMOUS = "anonymous"
 
 
-@collector_paused()
 def check(
     plan: PlanSource | Document,
     tools: Catalog | Iterable[Entry],

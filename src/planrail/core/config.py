@@ -1,6 +1,7 @@
 """A run's recorded setup, read into the objects that the core works with."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from planrail.core.call_equality import with_numbers_as_given
 from planrail.core.events import Json
@@ -11,23 +12,23 @@ from planrail.policy.rules import Policy
 from planrail.tools.spec import ToolSpec
 
 DEFAULT_POLICY, _DEFAULT_BUDGET = Policy.model_construct(), Budget.model_construct()
-_recent_specs: dict[int, tuple[Any, dict[str, ToolSpec]]] = {}
 
 
-def _compiled(tools: Any) -> dict[str, ToolSpec]:
-    """A runtime gives all its runs the same list, so they share its validators. An entry keeps its list's id in use."""
-    entry = _recent_specs.get(id(tools))
-    if entry is None:
-        if len(_recent_specs) >= 16:
-            _recent_specs.clear()
-        entry = _recent_specs[id(tools)] = (tools, {data["name"]: ToolSpec.from_dict(data) for data in tools})
-    return entry[1]
+class KnownTools(NamedTuple):
+    """A runtime's tools. The runs that have recorded these same ones share their compiled validators."""
+
+    recorded: list[Json]
+    specs: Mapping[str, ToolSpec]
 
 
 class RunConfig:
-    def __init__(self, state: RunState) -> None:
+    def __init__(self, state: RunState, known_tools: KnownTools | None = None) -> None:
         setup = state.setup
-        self.specs = _compiled(setup.get("tools", ()))
+        tools = setup.get("tools", [])
+        if known_tools and known_tools.recorded == tools:
+            self.specs = known_tools.specs
+        else:
+            self.specs = {data["name"]: ToolSpec.from_dict(data) for data in tools}
         limits = {**setup.get("budget", {}), **state.raised_limits}
         self.policy = Policy.model_validate(setup["policy"]) if setup.get("policy") else DEFAULT_POLICY
         self.budget = Budget.model_validate(limits) if limits else _DEFAULT_BUDGET

@@ -7,6 +7,7 @@ from typing import Any
 from planrail.core import events as e
 from planrail.core import requests
 from planrail.core.commands import Command, Release
+from planrail.core.config import KnownTools
 from planrail.core.execution import (
     call_results,
     compensation,
@@ -26,8 +27,8 @@ from planrail.core.turn import TurnContext
 
 
 class StateMachine:
-    def __init__(self, state: RunState | None = None) -> None:
-        self.context = TurnContext(state or RunState())
+    def __init__(self, state: RunState | None = None, known_tools: KnownTools | None = None) -> None:
+        self.context = TurnContext(state or RunState(), known_tools)
 
     @property
     def state(self) -> RunState:
@@ -55,7 +56,7 @@ class StateMachine:
     def handle(self, observations: Sequence[e.Observation], at: float) -> tuple[e.Turn, list[Command]]:
         is_new_driver = type(observations[0]) is e.Resumed
         if is_new_driver:
-            self.context = TurnContext(self.context.state)
+            self.context = TurnContext(self.context.state, self.context.known_tools)
         turn = self.context
         turn.now, turn.events, turn.commands = at, [], []
         if at < turn.state.updated and turn.queues.timers:  # the clock was set back, and the timers follow it

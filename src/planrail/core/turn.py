@@ -8,7 +8,7 @@ from typing import Any
 from planrail.checks.arguments import bind_inputs
 from planrail.core.call_equality import CallIndex
 from planrail.core.commands import Command
-from planrail.core.config import RunConfig
+from planrail.core.config import KnownTools, RunConfig
 from planrail.core.events import Event, RequestClosed, RequestOpened, Topic
 from planrail.core.fold import apply
 from planrail.core.queues import Indexes, Outstanding, Queues, ReadyEntry
@@ -24,8 +24,8 @@ class NoAlternative(LookupError):
 
 
 class TurnContext:
-    def __init__(self, state: RunState) -> None:
-        self.state = state
+    def __init__(self, state: RunState, known_tools: KnownTools | None = None) -> None:
+        self.state, self.known_tools = state, known_tools
         self.now = 0.0
         self.events: list[Event] = []  # of this turn
         self.commands: list[Command] = []
@@ -37,7 +37,7 @@ class TurnContext:
 
     @cached_property
     def config(self) -> RunConfig:
-        return RunConfig(self.state)
+        return RunConfig(self.state, self.known_tools)
 
     @cached_property
     def graph(self) -> Graph:

@@ -22,7 +22,6 @@ from planrail.journal.locks import LockTable, indexable
 from planrail.journal.outbox import Outbox, queue_deliveries
 from planrail.journal.records import RUN_COLUMNS, Batch, History, Inbox, RunSummary, request_summary
 from planrail.journal.tokens import Tokens
-from planrail.memory import collector_paused
 from planrail.text import shorten
 
 if TYPE_CHECKING:  # it would import pydantic, which reading a run does not need
@@ -157,7 +156,6 @@ class Journal:
         with self._db.transaction(writes=False) as db:
             return self._history(db, run, first).turns
 
-    @collector_paused()
     def _history(self, db: Session, run: str, first: int = 0, after_message: int = 0) -> History:
         query = "SELECT number, at, events, crc FROM turns WHERE run = ? AND number >= ? ORDER BY number"
         rows, blobs, turns = db.execute(query, [run, first]), unpacker(db), []

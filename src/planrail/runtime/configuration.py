@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from planrail.core import events as e
-from planrail.core.config import DEFAULT_POLICY
+from planrail.core.config import DEFAULT_POLICY, KnownTools
 from planrail.core.state import ENDED, RunState
 from planrail.documents.shapes import validated
 from planrail.errors import InputError
@@ -41,6 +41,7 @@ class Configuration:
         self.secrets.hide(self._own_tools._secrets)
         self._catalog = None if self._mcp else self._own_tools.with_options(self._tool_options)
         self._tool_setup: e.Json | None = None
+        self.known_tools: KnownTools | None = None  # once they have been written into a setup
 
     async def start_mcp_servers(self, stack: contextlib.AsyncExitStack) -> None:
         """The servers run until `stack` is closed."""
@@ -79,8 +80,9 @@ class Configuration:
             catalog, rules = self.catalog, (self.policy or DEFAULT_POLICY).rules
             if self.policy:
                 self.policy._idle_rules(catalog.specs)
+            self.known_tools = KnownTools([spec.to_dict() for spec in catalog.specs.values()], catalog.specs)
             setup = {
-                "tools": [spec.to_dict() for spec in catalog.specs.values()],
+                "tools": self.known_tools.recorded,
                 "schemes": sorted(catalog._resources),
                 "probes": sorted(catalog._probes),
                 "resolving": catalog._resolving,

@@ -89,7 +89,7 @@ def adopt(turn: TurnContext, call: ResolvedCall, record: Json) -> None:
     else:
         shortfall = _unmet_condition(turn, spec, turn.graph.nodes[task.step], result, call.requested, call.arguments)
     if shortfall:
-        fail(turn, task, shortfall.failure, shortfall.error, result=result, labels=labels)
+        fail(turn, task, shortfall.failure, shortfall.error or "", result=result, labels=labels)
         return
     effects = _effects(spec, call.requested, call.arguments) or None
     ended = TaskEnded(task.key, "succeeded", result=result, effects=effects, labels=labels, reused=True)

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from planrail.core import commands as c
 from planrail.core import events as e
+from planrail.core.config import KnownTools
 from planrail.core.durability import must_commit
 from planrail.core.fold import fold
 from planrail.core.machine import StateMachine
 from planrail.core.state import RunState
 from planrail.errors import RunBusy
 from planrail.journal.records import Batch, History, Inbox, RunRow
-from planrail.memory import collector_paused
 from planrail.runtime.engine import Listener
 from planrail.runtime.local.group_commit import GroupCommitter
 from planrail.runtime.local.inflight import InflightCalls
@@ -43,13 +43,13 @@ class Driver:
         listener: Listener | None,
         dispatcher: "Dispatcher | None" = None,
         deps: Any = None,
+        known_tools: KnownTools | None = None,
     ) -> None:
         """Only a Temporal worker has a `dispatcher`, for the calls of tools that name a queue."""
         self._dispatcher, self._deps = dispatcher, deps
         self._world, self._committer, self._ask_planner, self._listener = world, committer, ask_planner, listener
         # A lane's thread uses these, while it lasts.
-        with collector_paused():
-            self.machine = StateMachine(fold(history.turns))
+        self.machine = StateMachine(fold(history.turns), known_tools)
         self._inbox = history.inbox
         self._batch = Batch(world.run, len(history.turns), [])
         self._summary: RunRow | None = None
@@ -123,11 +123,7 @@ class Driver:
             raise self._fault
         if self._observations or self._inbox:
             observations, self._observations = [*self._observations, *self._drain_inbox()], []
-            if type(observations[0]) in (e.RunStarted, e.Resumed, e.Decided):
-                with collector_paused():
-                    self._step(observations)
-            else:
-                self._step(observations)
+            self._step(observations)
         if self._has_ticked:
             self._must_commit |= self._has_messages or bool(self._batch.turns)
             self._has_ticked = self._has_messages = False

@@ -184,7 +184,16 @@ class LocalEngine:
             return await self._context.bundles.planners(bundle).ask(command)
 
         world = self.world(run, committer.journal)
-        return Driver(history, world, committer, ask_planner, self._context.listener, self.dispatcher, deps)
+        return Driver(
+            history,
+            world,
+            committer,
+            ask_planner,
+            self._context.listener,
+            self.dispatcher,
+            deps,
+            self._context.config.known_tools,
+        )
 
     def _launch(self, started: e.RunStarted, driver: Driver, opening: list[e.Observation]) -> ActiveRun:
         requester = Counter([] if started.plan_only else [(started.principal["tenant"], started.principal["name"])])
