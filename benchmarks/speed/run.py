@@ -38,6 +38,13 @@ GROWTH = {
     "checking": "Checking a chain with facts and locks",
     "resuming": "Resuming",
 }
+SHAPES = {  # each with the smaller of its two sizes
+    "deciding": ("A planner that makes one call a decision", 200),
+    "sharing_a_lock": ("`for_each` on one locked resource", 100),
+    "reading_then_writing": ("N file reads, then N writes", 30),
+    "rolling_back": ("Rollback of items with effects", 1000),
+    "approving": ("Approving requests one at a time", 100),
+}
 BARE_IMPORTS = "import pydantic, yaml; pydantic.create_model('Model', name=str).model_json_schema()"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
@@ -96,6 +103,27 @@ def grow(rounds: int) -> None:
     print(f"Threads held by 1,000 waiting runs: {measure('threads_of_waiting_runs', 1000)}.\n")
 
 
+def shapes(rounds: int) -> None:
+    rows = []
+    for name, (title, size) in SHAPES.items():
+        pairs = [[float(python("growth.py", name, n)) / n * 1e6 for n in (size, size * 10)] for _ in range(rounds)]
+        small, large = map(median, zip(*pairs, strict=True))
+        rows.append([title, f"{size:,}", f"{small:,.0f}", f"{large:,.0f}", f"{large / small:.2f}"])
+    small, large = (float(python("pruning.py", runs)) * 1e6 for runs in (10_000, 100_000))
+    rows.append(["Pruning one run among N", "10,000", f"{small:,.0f}", f"{large:,.0f}", f"{large / small:.2f}"])
+    table(["CPU µs for each", "N", "At N", "At ten times N", "Ratio"], *rows)
+
+
+def fast_paths(rounds: int) -> None:
+    switches, samples = ("nothing", "sync chain", "late watcher"), defaultdict(list)
+    for switch in switches * rounds:
+        for name, seconds in json.loads(python("fast_paths.py", switch)).items():
+            samples[name, switch].append(seconds)
+    names = [name for name in TITLES if (name, "nothing") in samples]
+    rows = [[TITLES[name], *(f"{median(samples[name, it]) * 1000:,.0f}" for it in switches)] for name in names]
+    table(["Milliseconds", "With both", "Without the sync chain", "Without the late watcher"], *rows)
+
+
 def start_up(rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
 
@@ -129,11 +157,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", metavar="FILE.svg")
-    parser.add_argument("--only", choices=["compare", "grow", "start-up", "order"])
+    parser.add_argument("--only", choices=["compare", "grow", "shapes", "fast-paths", "start-up", "order"])
     options = parser.parse_args()
     parts = {
         "compare": lambda: compare(options.rounds, options.chart),
         "grow": lambda: grow(options.rounds),
+        "shapes": lambda: shapes(options.rounds),
+        "fast-paths": lambda: fast_paths(options.rounds),
         "start-up": lambda: start_up(options.rounds),
         "order": order,
     }

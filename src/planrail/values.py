@@ -38,7 +38,7 @@ def to_json(value: object, what: str) -> Any:
             plain = _plain(value, 0)
         except _NotPlain:
             plain = _plain(_converted(value), 0)
-        if type(plain) in (str, list, dict) and len(dumps(plain).encode()) > MAX_VALUE_BYTES:
+        if type(plain) in (str, list, dict) and plain and len(dumps(plain).encode()) > MAX_VALUE_BYTES:
             raise ValueError(f"it is larger than {MAX_VALUE_BYTES // 2**20} MB")
     except UnicodeError:
         raise InputError(f"{what} cannot be stored: it holds bytes or text that are not valid Unicode.") from None

@@ -38,13 +38,8 @@ class RunRow(NamedTuple):
     @classmethod
     def of(cls, state: RunState) -> "RunRow":
         reason = state.stopping.reason if state.ended and state.stopping else None
-        return cls(
-            state=status_of(state).value,
-            reason=reason,
-            goal=state.objective.goal,
-            unfinished=state.is_unfinished,
-            rolled_back=state.undo.rollback is not None,
-        )
+        rolled_back = state.undo.rollback is not None
+        return cls(str(status_of(state)), reason, state.objective.goal, state.is_unfinished, rolled_back)
 
 
 @dataclass(slots=True)

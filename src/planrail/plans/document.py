@@ -16,6 +16,7 @@ from planrail.text import printable, shorten
 
 MAX_STEPS = 100_000
 _ID = re.compile(NAME)
+_LEFT_OUT: tuple[Any, ...] = (None, [], {})
 
 
 def _usable_id(text: str) -> str:
@@ -100,7 +101,7 @@ class Step(Shape):
             ("achieve", "planner", "parts", "output") if self.tool is not None else ("arguments", "for_each", "poll")
         )
         for name in others:
-            if getattr(self, name) not in (None, [], {}):
+            if getattr(self, name) not in _LEFT_OUT:
                 raise ValueError(f'"{name}" does not go with "{"tool" if self.tool else "goal"}". Remove it.')
         if self.planner is None and (self.budget or self.partial):
             raise ValueError(f'"{"budget" if self.budget else "partial"}" needs "planner". Name one, or remove it.')

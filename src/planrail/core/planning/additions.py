@@ -14,11 +14,12 @@ from planrail.plans.graph import Graph, named_steps
 
 def as_addition(turn: TurnContext, proposed: Plan, remove: list[str] | None) -> Revision | None:
     """Its graph has only the new steps, and stand-ins for the ended ones that they or the plan's header name."""
-    state, graph = turn.state, turn.graph
+    state = turn.state
     if remove or not state.plan.version or turn.queues_dirty or turn.queues.failed or not completion.is_idle(turn):
         return None
     if proposed.assumptions or header_of(proposed) != state.plan.header or turn.config.policy.approve_plans:
         return None
+    graph = turn.graph
     if any(step.id in graph.nodes or step.parts for step in proposed.steps):
         return None
     named = [id for id in {*named_steps(proposed), *used_steps(graph)} if id in graph.nodes]

@@ -196,16 +196,18 @@ class LocalEngine:
         )
 
     def _launch(self, started: e.RunStarted, driver: Driver, opening: list[e.Observation]) -> ActiveRun:
-        requester = Counter([] if started.plan_only else [(started.principal["tenant"], started.principal["name"])])
+        requester, counted = (started.principal["tenant"], started.principal["name"]), int(not started.plan_only)
 
         def forget(_: object) -> None:
             del self.active[started.run]
-            self._by_requester -= requester
+            self._by_requester[requester] -= counted
+            if not self._by_requester[requester]:
+                del self._by_requester[requester]
 
         active = self.active[started.run] = ActiveRun(
             driver, asyncio.create_task(self._drive(started, driver, opening))
         )
-        self._by_requester.update(requester)
+        self._by_requester[requester] += counted
         active.task.add_done_callback(forget)
         return active
 
