@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from planrail.checks.plan import check as check
     from planrail.checks.report import Diagnostic as Diagnostic
     from planrail.checks.report import Report as Report
+    from planrail.core.conversation.outcome import CallOutcome as CallOutcome
     from planrail.core.planner_api import Decision as Decision
     from planrail.core.planner_api import Planner as Planner
     from planrail.core.planner_api import PlannerContext as PlannerContext
@@ -27,11 +28,13 @@ if TYPE_CHECKING:
     from planrail.plans.document import Plan as Plan
     from planrail.plans.document import Step as Step
     from planrail.policy.budget import Budget as Budget
+    from planrail.policy.limits import Limit as Limit
     from planrail.policy.rules import Person as Person
     from planrail.policy.rules import Policy as Policy
     from planrail.policy.rules import Rule as Rule
     from planrail.project.project import Project as Project
     from planrail.runtime.blocking import BlockingRuntime as BlockingRuntime
+    from planrail.runtime.conversations.conversation import Conversation as Conversation
     from planrail.runtime.events import RunEvent as RunEvent
     from planrail.runtime.handle import RunHandle as RunHandle
     from planrail.runtime.runtime import Runtime as Runtime
@@ -50,6 +53,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "checks.plan": ["check"],
     "checks.report": ["Diagnostic", "Report"],
+    "core.conversation.outcome": ["CallOutcome"],
     "core.planner_api": ["Decision", "Planner", "PlannerContext", "StepView", "ToolCall"],
     "core.view": ["Request", "Run", "StepStatus"],
     "errors": [
@@ -64,8 +68,10 @@ _HOMES = {
     ],
     "plans.document": ["Plan", "Step"],
     "policy.budget": ["Budget"],
+    "policy.limits": ["Limit"],
     "policy.rules": ["Person", "Policy", "Rule"],
     "project.project": ["Project"],
+    "runtime.conversations.conversation": ["Conversation"],
     "runtime.events": ["RunEvent"],
     "runtime.handle": ["RunHandle"],
     "runtime.runtime": ["Runtime"],

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from planrail.checks.report import Diagnostic
 from planrail.checks.situation import Situation, at
 from planrail.plans.graph import Graph
-from planrail.policy.rules import judge
+from planrail.policy.verdicts import as_enforced, judge
 from planrail.text import suggest
 
 
@@ -39,4 +39,8 @@ def capabilities(graph: Graph, situation: Situation) -> Iterator[Diagnostic]:
 def _usable(situation: Situation) -> list[str]:
     """Names the tools that a hint may suggest: none that is hidden from this principal."""
     specs = situation.specs.values()
-    return [spec.name for spec in specs if not judge(situation.policy, spec, situation.principal, {}).denied]
+    return [
+        spec.name
+        for spec in specs
+        if not as_enforced(situation.policy, judge(situation.policy, spec, situation.principal, {})).denied
+    ]

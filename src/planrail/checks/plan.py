@@ -65,7 +65,7 @@ def check(
             goal_text=parsed.goal,
             probed=catalog._probes.keys(),
             resolving=catalog._resolving,
-            bound=catalog._bound_for([(rule.tool, rule.when) for rule in policy.rules]),
+            bound=catalog._bound_for(policy._conditions),
         )
         report = examine(Graph(parsed), situation, diagnostics, previews=True)
     return replace(report, diagnostics=located(report.diagnostics, file)) if file else report

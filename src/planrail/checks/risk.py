@@ -1,22 +1,23 @@
 """Risk: what policy denies, who must approve, what cannot be undone, and what touches sensitive data."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from planrail import values
 from planrail.checks.report import CallPreview, Diagnostic
 from planrail.checks.situation import ExpectedCall, Situation, at
 from planrail.checks.structure import Structure
-from planrail.plans.graph import Graph
-from planrail.plans.references import Text, is_known, spelled
-from planrail.policy.rules import Label, Verdict, judge, merge_labels, result_labels, stricter
+from planrail.plans.graph import Graph, Node
+from planrail.plans.references import Text, is_known, references, spelled
+from planrail.policy.labels import Label, merge_labels, result_labels
+from planrail.policy.verdicts import Verdict, as_enforced, judge, stricter
 from planrail.tools.resources import display
 from planrail.tools.spec import ToolSpec
 
 
 def assess(structure: Structure, situation: Situation, *, previews: bool) -> tuple[list[Diagnostic], list[CallPreview]]:
-    labels = _argument_labels(structure.graph, situation)
+    labels, on_results = _labels(structure.graph, situation)
     stated = f"{situation.goal_text} {values.dumps(dict(situation.inputs))}" if previews else ""
     everywhere = {"inputs": structure.inputs, "principal": situation.principal.to_dict()}
     denials: dict[str, Diagnostic] = {}
@@ -30,7 +31,10 @@ def assess(structure: Structure, situation: Situation, *, previews: bool) -> tup
         # A missing argument is already reported, and a rule that cannot read one would call it a denial.
         if situation.policy.rules and all(name in call.arguments for name in spec.takes.required):
             known = {"arguments": situation.bound.get(spec.name, {}) | call.arguments, **everywhere}
-        verdict = _verdict(situation, spec, known, labels.get(node.id, []))
+        labelled = None
+        if labels.get(node.id):
+            labelled = labelled_arguments(node, bool(situation.labels.get(node.id)), on_results.get)
+        verdict = as_enforced(situation.policy, _verdict(situation, spec, known, labels.get(node.id, []), labelled))
         if verdict.denied and node.id not in denials:
             hint = "Only a change of policy or permissions can allow it."
             denials[node.id] = at(node, "permission_denied", f"{spec.name} is denied: {verdict.reason}.", hint)
@@ -39,9 +43,11 @@ def assess(structure: Structure, situation: Situation, *, previews: bool) -> tup
     return list(denials.values()), calls
 
 
-def _verdict(situation: Situation, spec: ToolSpec, known: dict[str, Any], labels: list[Label]) -> Verdict:
+def _verdict(
+    situation: Situation, spec: ToolSpec, known: dict[str, Any], labels: list[Label], labelled: list[str] | None
+) -> Verdict:
     def ask(variables: dict[str, Any]) -> Verdict:
-        return judge(situation.policy, spec, situation.principal, variables, labels)
+        return judge(situation.policy, spec, situation.principal, variables, labels, labelled)
 
     verdict = ask(known)
     if verdict.faulty and spec.name in situation.resolving:  # the rule may read a default that is added at the gate
@@ -52,18 +58,31 @@ def _verdict(situation: Situation, spec: ToolSpec, known: dict[str, Any], labels
     return verdict
 
 
-def _argument_labels(graph: Graph, situation: Situation) -> dict[str, list[Label]]:
+def labelled_arguments(node: Node, is_tainted: bool, labels_of: Callable[[str], object]) -> list[str]:
+    """Those of a step's arguments that carry labels. All do if their author `is_tainted`, by having read one."""
+
+    def carries(template: Any) -> bool:
+        roots = {path.root for reference in references(template) for path in reference.paths}
+        if "item" in roots and template is not node.for_each and carries(node.for_each):
+            return True
+        return any(map(labels_of, roots))
+
+    return [name for name, template in node.arguments.items() if is_tainted or carries(template)]
+
+
+def _labels(graph: Graph, situation: Situation) -> tuple[dict[str, list[Label]], dict[str, list[Label]]]:
+    """By step, those on its arguments and those on its result."""
     on_results: dict[str, list[Label]] = {}
     on_arguments: dict[str, list[Label]] = {}
     has_labels = any(situation.labels.values()) or any(s.untrusted or s.sensitive for s in situation.specs.values())
     if not has_labels:
-        return on_arguments
+        return on_arguments, on_results
     for node in graph.order:
         sources = [on_results.get(id, []) for id in node.sources]
         labels = on_arguments[node.id] = merge_labels(situation.labels.get(node.id, []), *sources)
         spec = situation.specs.get(node.step.tool or "")
         on_results[node.id] = result_labels(spec, node.id, labels) if spec else labels
-    return on_arguments
+    return on_arguments, on_results
 
 
 def _preview(call: ExpectedCall, verdict: Verdict, labels: list[Label], folder: str, stated: str) -> CallPreview:

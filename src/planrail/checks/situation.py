@@ -8,7 +8,8 @@ from planrail.checks.report import Diagnostic
 from planrail.plans.facts import Atom, Fact
 from planrail.plans.graph import Node
 from planrail.policy.budget import Budget
-from planrail.policy.rules import Label, Policy
+from planrail.policy.labels import Label
+from planrail.policy.rules import Policy
 from planrail.tools.context import Principal
 from planrail.tools.spec import ToolSpec
 

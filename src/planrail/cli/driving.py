@@ -36,6 +36,11 @@ def record_and_resume(options: Namespace, out: Output, record: Callable[[Blockin
     stored = stored_run(options)
     with stored.runtime_without_tools() as runtime:
         run = record(runtime, acting_person(options))
+    is_undoing = run.rolled_back and bool(run.open_risks)
+    if stored.is_conversation and not is_undoing:
+        out.line("Recorded. The agent learns of it when it repeats its call.")
+        report(options, out, run)
+        return 0
     if options.no_resume:
         out.line("Recorded.")
         report(options, out, run)
@@ -90,4 +95,6 @@ def report(options: Namespace, out: Output, run: Run, file: Document | None = No
     out.line()
     show_ending(out, run, store_flag(options))
     out.document(run.to_dict())
+    if run.conversation is not None and not (run.requests or run.state in EXIT_STATUSES):
+        return 0
     return EXIT_STATUSES.get(run.state, WAITING)

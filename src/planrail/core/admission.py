@@ -12,18 +12,21 @@ from planrail.core.events import (
     Answered,
     CancelRequested,
     Observation,
+    RejectionLifted,
     RollbackRequested,
 )
 from planrail.core.execution import probes
 from planrail.core.execution.criteria import first_unmet
-from planrail.core.execution.labels import argument_labels
+from planrail.core.execution.labels import labels_of
 from planrail.core.execution.verdicts import evaluate_policy
+from planrail.core.fold.conversation import rejected_contents
 from planrail.core.state import RequestState, RunState
 from planrail.core.topics import TOPICS
 from planrail.core.turn import TurnContext
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, Refused
 from planrail.policy.budget import Budget
+from planrail.policy.verdicts import as_enforced
 from planrail.text import listed
 from planrail.tools.schemas import Schema
 
@@ -36,7 +39,13 @@ def admit(state: RunState, message: Observation, is_locked: Callable[[str], bool
     """The message as it is to be recorded. Raises Refused if it does not apply to the run as it is."""
     if isinstance(message, Answered):
         return _admit_answer(state, message, is_locked)
-    if isinstance(message, RollbackRequested):
+    if isinstance(message, RejectionLifted):
+        _require_standing_rejection(state, message)
+    elif state.conversation and isinstance(message, Amended):
+        raise Refused(f"Run {state.id} is a conversation, which has no goal or budget to amend.")
+    elif state.conversation and isinstance(message, RollbackRequested):
+        _require_known_outcomes(state)
+    elif isinstance(message, RollbackRequested):
         if not state.ended:
             raise Refused(f"Run {state.id} has not ended.", "Cancel it first, or let it finish.", code="run_not_ended")
         if state.requests.open:
@@ -56,14 +65,42 @@ def admit(state: RunState, message: Observation, is_locked: Callable[[str], bool
     return message
 
 
+def _require_standing_rejection(state: RunState, lifting: RejectionLifted) -> None:
+    request = _request(state, lifting.request)
+    if not state.conversation:
+        raise Refused(f"Run {state.id} is not a conversation, and its rejections are final.", "Start a new run.")
+    if request not in state.requests.rejected or state.requests.rejected_calls.keys().isdisjoint(
+        rejected_contents(request)
+    ):
+        raise Refused(f"No rejection of request {request.id} is in force.", code="request_closed", run=state.id)
+    if (roles := request.opened.roles) and not set(roles) & set(lifting.roles or ()):
+        raise _lacks_role(lifting.by, roles)
+
+
+def _require_known_outcomes(state: RunState) -> None:
+    if state.calls.running:
+        raise Refused(f"A call is under way in run {state.id}.", "Try again when it has ended.")
+    if asked := [id for id, request in state.requests.open.items() if request.opened.call is not None]:
+        raise Refused(f"Run {state.id} has an open request: {listed(asked)}.", "Answer that first.")
+
+
+def _request(state: RunState, id: str) -> RequestState:
+    if id not in state.requests.all:
+        raise InputError(f"Run {state.id} has no request {id}.", _SEE_OPEN, code="no_request", run=state.id)
+    return state.requests.all[id]
+
+
+def _lacks_role(name: str, roles: list[str]) -> Refused:
+    message = f"{name} lacks the role {' or '.join(roles)}."
+    return Refused(message, "Roles are listed under policy.people.", code="missing_role")
+
+
 def _limits(changes: dict[str, Any] | None) -> dict[str, Any]:
     return validated(Budget, changes or {}, "The budget").model_dump(exclude_unset=True)
 
 
 def _admit_answer(state: RunState, answer: Answered, is_locked: Callable[[str], bool]) -> Answered:
-    request = state.requests.all.get(answer.request)
-    if request is None:
-        raise InputError(f"Run {state.id} has no request {answer.request}.", _SEE_OPEN, code="no_request", run=state.id)
+    request = _request(state, answer.request)
     opened = request.opened
     if request.status != "open":
         by = f" ({listed(a['by'] for a in request.approvals)})" if request.status in ("granted", "used") else ""
@@ -80,11 +117,7 @@ def _admit_answer(state: RunState, answer: Answered, is_locked: Callable[[str], 
         message = f"Request {request.id} cannot be answered that way: {opened.message}"
         raise Refused(message, f"Use {choices}.", code="wrong_answer_kind", choices=choices, run=state.id)
     if opened.roles and not set(opened.roles) & set(answer.roles or ()):
-        raise Refused(
-            f"{answer.by} lacks the role {' or '.join(opened.roles)}.",
-            "Roles are listed under policy.people.",
-            code="missing_role",
-        )
+        raise _lacks_role(answer.by, opened.roles)
     if answer.verdict == "answer" and (wanted := (opened.details or {}).get("schema")):
         schema = Schema.of(wanted)
         answer = replace(answer, value=schema.decode(answer.value, scalars=True))
@@ -127,7 +160,7 @@ def _check_result(turn: TurnContext, request: RequestState, result: Any) -> None
     spec = turn.config.specs.get(opened.tool or "")
     if spec is None or (call and (call.intent.undoes is not None or not state.plan.waits_for(call))):
         return
-    node = turn.graph.nodes[state.plan.tasks[opened.task or ""].step]
+    node = turn.node_of(state.plan.tasks[opened.task or ""])
     readers = [other for other in node.followers if node.id in other.sources]
     judged = first_unmet([*spec.criteria, *node.criteria], turn.variables(result=None, arguments=opened.arguments))
     complaint = spec.gives.complaint(result)
@@ -161,8 +194,10 @@ def _edits(turn: TurnContext, request: RequestState, edits: dict[str, Any]) -> d
         raise Refused(faults[0].message, faults[0].hint)
     if unmet := probes.unmet(turn, [fact for fact in spec.needs(arguments) if fact.atom[0] not in turn.config.probed]):
         raise Refused(f"The edited call needs {unmet[0]}, which does not hold.", "The request is still open.")
-    verdict = evaluate_policy(turn, spec, arguments, argument_labels(turn, turn.graph.nodes[task.step]), task)
-    if verdict.denied and not (verdict.faulty and spec.name in turn.config.resolving):  # defaults are yet to be added
+    verdict = evaluate_policy(turn, spec, arguments, labels_of(turn, task), task)
+    if as_enforced(turn.config.policy, verdict).denied and not (
+        verdict.faulty and spec.name in turn.config.resolving
+    ):  # defaults are yet to be added
         raise Refused(f"The edited call is denied: {verdict.reason}.", "The request is still open.")
     return edits
 

@@ -146,7 +146,7 @@ class CallIndex:
     """Finds a run's calls by content. It is filled when asked, so a run that never asks pays nothing."""
 
     def __init__(self, state: RunState) -> None:
-        self._calls, self._indexed = state.calls.all, 0
+        self._state, self._calls, self._indexed = state, state.calls.all, 0
         self._by_key: dict[str, list[Call]] = {}
         self._by_additions: dict[str, dict[Places, _SameAdditions]] = {}  # by tool and keys
 
@@ -162,7 +162,8 @@ class CallIndex:
 
     def _catch_up(self) -> None:
         for call in self._calls[self._indexed :]:
-            if call.intent.undoes is None:
+            # A conversation never reuses a read.
+            if call.intent.undoes is None and (call.intent.side_effects or not self._state.conversation):
                 for key in keys_of(call):
                     self._by_key.setdefault(key, []).append(call)
                 if added := _pure_additions(call.requested, call.intent.arguments):

@@ -19,6 +19,26 @@ def once_lock(key: str) -> str:
     return f"once:{key}"
 
 
+def totals_ticket(ticket: int | str) -> str:
+    """Under it, a Prepare locks the totals that it reads. They are freed as soon as the call has been counted."""
+    return f"{ticket}/totals"
+
+
+def total_key(series: str, within: float | None) -> str:
+    return series if within is None else f"{series}/{within!r}"
+
+
+@dataclass(slots=True)
+class Question:
+    """What the user's own code is to be asked about a call."""
+
+    task: str
+    tool: str
+    arguments: dict[str, Any]
+    checks: dict[int, str]  # the names of the rules' checks, by the rules' numbers
+    describes: bool
+
+
 @dataclass(slots=True)
 class Prepare:
     """Take the locks, then look at the world. They stay until Release, or until the call that inherits them ends."""
@@ -32,6 +52,8 @@ class Prepare:
     snapshots: list[str] = field(default_factory=list)
     lock_wait: float = LOCK_WAIT
     once_fallback: str | None = None  # looked up if `once` has no record
+    question: Question | None = None
+    totals: list[tuple[str, float | None]] = field(default_factory=list)  # each a series and a period
 
 
 @dataclass(slots=True)
@@ -87,6 +109,25 @@ class MarkOnce:
 
 
 @dataclass(slots=True)
+class Count:
+    """Add a call's amounts to the limits' totals, or take them out, in the same transaction as the turn."""
+
+    call: int
+    at: float
+    amounts: dict[str, str]  # by series
+    counts: bool
+
+
+@dataclass(slots=True)
+class Hold:
+    """A conversation's call has not started. With no field set, it must wait for a running one to end."""
+
+    unknown: Call | None = None  # it must wait until this one's outcome is known
+    is_cleared: bool = False  # it could start, and its caller only wanted to know that
+    is_over: bool = False  # what was prepared no longer covers it, so ask again at once
+
+
+@dataclass(slots=True)
 class AskPlanner:
     turn: int
     planner: str
@@ -98,4 +139,6 @@ class StopPlanner:
     pass
 
 
-Command = Resolve | Prepare | Release | StartCall | StopCall | Reconcile | MarkOnce | AskPlanner | StopPlanner
+Command = (
+    Resolve | Prepare | Release | StartCall | StopCall | Reconcile | MarkOnce | Count | Hold | AskPlanner | StopPlanner
+)

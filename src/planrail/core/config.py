@@ -28,7 +28,13 @@ class RunConfig:
         if known_tools and known_tools.recorded == tools:
             self.specs = known_tools.specs
         else:
-            self.specs = {data["name"]: ToolSpec.from_dict(data) for data in tools}
+            known = {data["name"]: data for data in known_tools.recorded} if known_tools else {}
+            self.specs = {
+                data["name"]: known_tools.specs[data["name"]]
+                if known_tools and known.get(data["name"]) == data
+                else ToolSpec.from_dict(data)
+                for data in tools
+            }
         limits = {**setup.get("budget", {}), **state.raised_limits}
         self.policy = Policy.model_validate(setup["policy"]) if setup.get("policy") else DEFAULT_POLICY
         self.budget = Budget.model_validate(limits) if limits else _DEFAULT_BUDGET
@@ -37,6 +43,7 @@ class RunConfig:
         self.versioned = {"file", "git", *setup.get("schemes", ())}
         self.probed: set[str] = set(setup.get("probes", ()))
         self.resolving: set[str] = set(setup.get("resolving", ()))  # tools whose validators may change arguments
+        self.validating: set[str] = set(setup.get("validating", ()))  # in place of their schemas, in a conversation
         # By tool, what its partial binds and conditions read. A runtime with no policy does not know what rules read.
         first, latest = state.first_setup.get("bound", {}), setup.get("bound", {})
         self.bound: dict[str, Json] = {tool: first.get(tool, {}) | latest.get(tool, {}) for tool in first | latest}

@@ -60,6 +60,63 @@ class RunStarted(Observation):
     bundle: str | None = None  # it plans this run to its end, whatever is rolled out later
     track: Literal["live", "canary"] | None = None  # where the store's rollout chose its planner
     by_name: bool | None = None  # its principal's roles and permissions come from the policy's `people`
+    conversation: str | None = None  # its id, if the run is one
+
+
+@dataclass(slots=True)
+class Configured(Observation):
+    """A conversation takes on a process's settings. `setup` holds those that differ from the record."""
+
+    setup: Json
+
+
+@dataclass(slots=True)
+class UserSaid(Observation):
+    text: str
+    key: str | None = None
+
+
+@dataclass(slots=True)
+class CallRequested(Observation):
+    """A conversation's caller asks for a call or, with `task`, goes on with one."""
+
+    process: str  # that will make it
+    tool: str | None = None  # this and the arguments are left out where the key is already the task's
+    arguments: Json | None = None
+    key: str | None = None
+    task: str | None = None
+    holds: bool = False  # the caller only wants to know whether it could start
+
+
+@dataclass(slots=True)
+class CallAbandoned(Observation):
+    """Its caller gave up before it had started."""
+
+    task: str
+
+
+@dataclass(slots=True)
+class PlanSubmitted(Observation):
+    """A conversation's caller wants these calls approved together. The plan has passed the check."""
+
+    plan: str  # its digest
+    goal: str
+    calls: list[Json]  # as the approver is shown them
+    covers: list[Json]  # the `mark` of each that the approval covers, and the marks that it comes `after`
+
+
+@dataclass(slots=True)
+class RejectionLifted(Observation):
+    request: str
+    by: str
+    roles: list[str] | None = None
+
+
+@dataclass(slots=True)
+class RollbackContinued(Observation):
+    """A process is ready to make a conversation's next undo."""
+
+    process: str
 
 
 @dataclass(slots=True)
@@ -94,6 +151,9 @@ class Prepared(Observation):
     once: Json | None = None
     snapshots: Json | None = None
     error: str | None = None
+    checks: Json | None = None  # see `policy.verdicts.CheckAnswers`
+    totals: dict[str, str] | None = None
+    summary: str | None = None
 
 
 @dataclass(slots=True)
@@ -116,6 +176,7 @@ class CallEnded(Observation):
     late: bool = False  # a thread that had been given up on has stopped
     usage: Json | None = None  # of models, by a reasoning tool
     retry_after: float | None = None  # seconds, as the other side asked
+    envelope: Any = None  # what another framework needs, besides the result, to give the same reply again
 
 
 @dataclass(slots=True)
@@ -230,6 +291,21 @@ class ArgumentsFixed(Event):
 
 
 @dataclass(slots=True)
+class BasisFixed(Event):
+    """What a conversation's call rests on: by resource, the fields of a `Reading`."""
+
+    task: str
+    readings: dict[str, list[Any]]
+
+
+@dataclass(slots=True)
+class CallHeld(Event):
+    """A conversation's call must wait until another's outcome is known."""
+
+    task: str
+
+
+@dataclass(slots=True)
 class CallStarted(Event):
     """The intent to call a tool. If the call has side effects, this is on disk before it starts."""
 
@@ -255,6 +331,8 @@ class CallStarted(Event):
     resolved: bool = False  # the tool's validators have seen these arguments, and must not change them again
     changed_since_snapshots: bool = False  # they are an earlier attempt's, which left no record of what it wrote
     once_before: Json | None = None  # another run's attempt under the same key, whose outcome is still in doubt
+    counts: dict[str, str] | None = None  # what it adds to each series that a limit counts
+    waived: str | None = None  # what a watch-only policy would have done
 
 
 @dataclass(slots=True)
@@ -317,6 +395,8 @@ class RequestOpened(Event):
     changes: list[str] | None = None
     carried: list[Json] | None = None  # the approval of whoever edited the call
     details: Json | None = None
+    summary: str | None = None
+    concerns: list[str] | None = None  # see `Verdict`
 
 
 @dataclass(slots=True)
@@ -384,7 +464,7 @@ def encode(event: Event) -> Json:
 
 
 def decode(data: Json) -> Event:
-    given = dict(data)
+    given = data.copy()
     event: Event = _KINDS[given.pop("event")](**given)
     return event
 

@@ -15,7 +15,7 @@ _LIMIT_MODES: dict[str, StopMode] = {"max_steps": "halt", "max_cost": "halt", "m
 def stop(turn: TurnContext, reason: str, detail: str, mode: StopMode) -> None:
     """The first reason is kept, unless a person cancels. The mode only ever gets stricter."""
     earlier = turn.state.stopping
-    if turn.state.ended:
+    if turn.state.ended or (turn.state.conversation and reason != "cancelled"):  # there, only the call has failed
         return
     if earlier:
         mode = max(mode, earlier.mode, key=_MODES.index)

@@ -24,6 +24,12 @@ _VERBS = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 def format_event(state: RunState, event: e.Event) -> list[Line]:
     """`state` is the run at this event or later. Bookkeeping that a reader does not need gives no line."""
     match event:
+        case e.RunStarted(conversation=str(name)):
+            return [Line("notice", None, f"conversation {name} (run {event.run}) started by {event.principal['name']}")]
+        case e.Configured() | e.Resumed() if (event.setup or {}).get("policy", {}).get("watch_only"):
+            return [Line("warning", None, "the policy is watch-only: it notes what it would stop, and stops nothing")]
+        case e.Prepared() if event.checks:
+            return [Line("detail", None, _check_line(*pair)) for pair in event.checks.items()]
         case e.RunStarted():
             canary = " (a canary)" if event.track == "canary" else ""
             bundle = f", with the bundle {event.bundle}{canary}" if event.bundle else ""
@@ -50,7 +56,8 @@ def format_event(state: RunState, event: e.Event) -> list[Line]:
         case e.CallStarted():
             again = f" (attempt {event.attempt})" if event.attempt > 1 else ""
             verb = "calling" if event.undoes is None else "undoing"
-            return [Line("progress", event.task, f"{verb} {call_text(event.tool, event.arguments)}{again}")]
+            waived = [Line("warning", event.task, f"watch-only: it would be {event.waived}")] if event.waived else []
+            return [*waived, Line("progress", event.task, f"{verb} {call_text(event.tool, event.arguments)}{again}")]
         case e.CallEnded() | e.Reconciled():
             return _call_lines(state, event)
         case e.CallReopened():
@@ -68,6 +75,9 @@ def format_event(state: RunState, event: e.Event) -> list[Line]:
         case e.TaskEnded():
             result = event.result if event.call is None else state.calls.all[event.call].result
             text = f"{event.state} (an earlier result)" if event.reused else event.state
+            if state.conversation and event.call is None:  # no line has shown what was asked for
+                asked = state.plan.definitions[event.task]
+                text = f"{call_text(asked['tool'], asked['arguments'])} {text}"
             if event.error:
                 text += f": {shorten(event.error, 500)}"
             elif result is not None:
@@ -106,6 +116,11 @@ def format_event(state: RunState, event: e.Event) -> list[Line]:
     return [Line(level, None, text) for level, text in _run_lines(event)]
 
 
+def _check_line(number: str, answer: dict[str, str]) -> str:
+    said = f"raised {answer['error']}" if "error" in answer else f"applies: {answer['reason']}" if answer else "passes"
+    return f"the check of rule {number} {said}".rstrip(": ")
+
+
 def _decision(event: e.Decided) -> list[Line]:
     decision: dict[str, Any] = event.decision if isinstance(event.decision, dict) else {}
     notes = [str(decision["reason_summary"])] if decision.get("reason_summary") else []
@@ -140,6 +155,10 @@ def _run_lines(event: e.Event) -> list[tuple[Level, str]]:
             return [("notice", f"{event.by} amended the run: {brief(changes, 300)}")]
         case e.BudgetRaised():
             return [("notice", f"the budget now has {brief(event.limits)}")]
+        case e.UserSaid():
+            return [("detail", f"the user said {brief(event.text, 300)}")]
+        case e.RejectionLifted():
+            return [("notice", f"{event.by} lifted the rejection of {event.request}")]
         case e.RollbackRequested():
             return [("notice", f"{event.by} asked for a rollback")]
         case e.Submitted():

@@ -8,6 +8,7 @@ from planrail.core import events as e
 from planrail.core import requests
 from planrail.core.commands import Command, Release
 from planrail.core.config import KnownTools
+from planrail.core.conversation import machine as conversation
 from planrail.core.execution import (
     call_results,
     compensation,
@@ -16,6 +17,7 @@ from planrail.core.execution import (
     probes,
     scheduler,
     steps,
+    totals,
     unknown_outcomes,
 )
 from planrail.core.execution.dispatch import dispatch
@@ -54,6 +56,20 @@ class StateMachine:
         return turn.now + left if timer is None else min(timer, turn.now + left)
 
     def handle(self, observations: Sequence[e.Observation], at: float) -> tuple[e.Turn, list[Command]]:
+        first = observations[0]
+        if self.state.conversation or (type(first) is e.RunStarted and first.conversation is not None):
+            turn = self.context
+            turn.now, turn.events, turn.commands = at, [], []
+            begin_turn(turn.state, at, first)
+            conversation.handle(turn, observations)
+        else:
+            self._handle_for_a_plan(observations, at)
+        turn = self.context
+        if turn.state.calls.to_recount:
+            totals.recount(turn)
+        return e.Turn(at, turn.events), turn.commands
+
+    def _handle_for_a_plan(self, observations: Sequence[e.Observation], at: float) -> None:
         is_new_driver = type(observations[0]) is e.Resumed
         if is_new_driver:
             self.context = TurnContext(self.context.state, self.context.known_tools)
@@ -77,7 +93,6 @@ class StateMachine:
         _advance(turn)
         if not turn.state.calls.running:
             self._wait_for_people_if_idle()
-        return e.Turn(at, turn.events), turn.commands
 
     def _wait_for_people_if_idle(self) -> None:
         turn, state = self.context, self.context.state

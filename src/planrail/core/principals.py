@@ -9,6 +9,8 @@ from planrail.tools.context import Principal
 
 def requester(state: RunState) -> Principal:
     started, first = state.started, state.first_setup
+    if state.conversation:  # each process says what its principal may do now
+        return Principal(**state.setup.get("principal", started.principal))
     given = Principal(**started.principal)
     if state.setup.get("policy") == first.get("policy"):
         return given

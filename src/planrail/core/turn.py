@@ -9,14 +9,17 @@ from planrail.checks.arguments import bind_inputs
 from planrail.core.call_equality import CallIndex
 from planrail.core.commands import Command
 from planrail.core.config import KnownTools, RunConfig
+from planrail.core.conversation.provenance import HeardIndex
 from planrail.core.events import Event, RequestClosed, RequestOpened, Topic
 from planrail.core.fold import apply
 from planrail.core.queues import Indexes, Outstanding, Queues, ReadyEntry
 from planrail.core.state import RunState, Task
 from planrail.core.topics import TOPICS
-from planrail.plans.document import Plan
-from planrail.plans.graph import Graph
+from planrail.plans.document import Plan, Step
+from planrail.plans.graph import Graph, Node
 from planrail.plans.references import MissingValue, Reference, is_known
+
+_UNPLANNED = Node(Step.model_construct(id=""), "", "call", 0)
 
 
 class NoAlternative(LookupError):
@@ -67,6 +70,14 @@ class TurnContext:
     def planners_steps(self) -> set[str]:
         """The steps that a planner wrote, and those that follow one."""
         return self.graph.downstream([id for id, step in self.state.plan.steps.items() if step.proposed])
+
+    @cached_property
+    def heard(self) -> HeardIndex:
+        return HeardIndex(self.state.conversation.heard if self.state.conversation else [])
+
+    def node_of(self, task: Task) -> Node:
+        """A conversation's calls are in no graph, and have no criteria of their own."""
+        return _UNPLANNED if self.state.conversation else self.graph.nodes[task.step]
 
     def results_without(self, hidden: set[str]) -> Mapping[str, Any]:
         return _Results(self.state.plan.steps, hidden)

@@ -1,7 +1,7 @@
 """A run as callers see it: a snapshot, as attributes or as JSON."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Literal, cast
 
@@ -57,6 +57,7 @@ class StepStatus:
     attempts: int
     diff: str | None
     items: "list[StepStatus] | None"
+    waived: str | None = field(default=None, kw_only=True)  # what a watch-only policy would have done
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class Request:
     roles: list[str]
     expires_at: float | None
     details: dict[str, Any]
+    summary: str | None = field(default=None, kw_only=True)  # from the tool's `describe`
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,8 @@ class Run:
     usage: dict[str, float]
     bundle: str | None  # the version of the planner that it keeps
     rolled_back: bool  # someone has asked for that; `open_risks` lists what is still in effect
+    conversation: str | None = field(default=None, kw_only=True)  # its id, if the run is one
+    watch_only: bool = field(default=False, kw_only=True)  # its policy stops nothing
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self)
@@ -106,9 +110,9 @@ class Run:
         def __getattribute__(self, name: str) -> Any:
             """Builds a field that `lazy_view` deferred, or all of them for `vars`."""
             stored_values = object.__getattribute__(self, "__dict__")
-            for field in _LARGE_FIELDS if name == "__dict__" else [name]:
-                if type(value := stored_values.get(field)) is Deferred:
-                    stored_values[field] = value.compute()
+            for each in _LARGE_FIELDS if name == "__dict__" else [name]:
+                if type(value := stored_values.get(each)) is Deferred:
+                    stored_values[each] = value.compute()
             return object.__getattribute__(self, name)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -140,6 +144,11 @@ def plain(shown: Any, own: Callable[[Any], Any] = values.copy) -> dict[str, Any]
 def status_of(state: stored.RunState) -> RunStatus:
     if state.ended:
         return RunStatus(state.ended.state)
+    if state.conversation:
+        if state.requests.open:
+            return RunStatus.WAITING_HUMAN
+        is_acting = any(call.intent.side_effects for call in state.calls.running.values())
+        return RunStatus.EXECUTING if is_acting else RunStatus.PENDING
     is_planning = state.phase == "executing" and (state.planning.asked or not state.plan.version)
     return RunStatus.PLANNING if is_planning else RunStatus(state.phase)
 
@@ -181,6 +190,8 @@ def _view(state: stored.RunState, large_fields: dict[str, Any]) -> Run:
         },
         bundle=state.started.bundle,
         rolled_back=state.undo.rollback is not None,
+        conversation=state.started.conversation,
+        watch_only=state.watch_only,
         **large_fields,
     )
 
@@ -223,6 +234,7 @@ def _step(task: stored.Task, tool: str | None, own: _Own) -> StepStatus:
         attempts=task.attempts,
         diff=call.diff if call else None,
         items=items,
+        waived=call.intent.waived if call else None,
     )
 
 
@@ -243,7 +255,8 @@ def request_view(request: stored.RequestState) -> Request:
         roles=list(opened.roles or ()),
         expires_at=request.expires_at,
         details={"topic": opened.topic}
-        | {k: values.copy(v) for k, v in (opened.details or {}).items() if k not in ("covers", "shown")},
+        | {k: values.copy(v) for k, v in (opened.details or {}).items() if k not in ("covers", "shown", "plan")},
+        summary=opened.summary if request.arguments is opened.arguments else None,  # it is not of an edited call
     )
 
 
@@ -257,8 +270,9 @@ def _open_risks(state: stored.RunState) -> list[str]:
         for c in (*state.calls.unknown.values(), *state.calls.doubtful.values())
     ]
     if state.stopping or state.undo.cause == "rollback":
-        risks += [f"{named(call)} took effect, and was not undone" for call in state.calls.in_effect()]
-    elif state.ended and (state.plan.version > 1 or state.resources.readers):
+        left = [call for call in state.calls.in_effect() if state.stopping or call.id < state.undo.calls_before]
+        risks += [f"{named(call)} took effect, and was not undone" for call in left]
+    elif state.ended and not state.conversation and (state.plan.version > 1 or state.resources.readers):
         left = [call for call in state.calls.in_effect() if not (call.intent.idempotent or state.plan.holders_of(call))]
         risks += [f"{named(c)} took effect with {brief(c.intent.arguments)}, and no step has its result" for c in left]
     return risks

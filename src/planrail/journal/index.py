@@ -8,6 +8,7 @@ from planrail.journal.db.base import Database
 from planrail.journal.records import RUN_COLUMNS, RunSummary
 
 WORKERS = "workers"  # the owner of runs that Temporal's workers drive
+CONVERSATION = "conversation"  # in the owner's place: such a run has none, and no driver
 _NEWEST = 2**62
 
 
@@ -38,6 +39,25 @@ class Index:
         query = f"SELECT rowid, {RUN_COLUMNS} FROM runs WHERE {' AND '.join(given)} ORDER BY rowid DESC LIMIT ?"
         rows = self._rows(query, *given.values(), limit + 1)
         return [RunSummary(*row[1:]) for row in rows[:limit]], _cursor(rows, limit)
+
+    def conversations(
+        self, tenant: str, requester: str | None, limit: int, cursor: int | None
+    ) -> tuple[list[RunSummary], int | None]:
+        query = (
+            f"SELECT rowid, {RUN_COLUMNS} FROM runs WHERE host = '{CONVERSATION}' AND tenant = ? "
+            "AND requester = coalesce(?, requester) AND rowid < ? ORDER BY rowid DESC LIMIT ?"
+        )
+        rows = self._rows(query, tenant, requester, _NEWEST if cursor is None else cursor, limit + 1)
+        return [RunSummary(*row[1:]) for row in rows[:limit]], _cursor(rows, limit)
+
+    def position(self, run: str) -> tuple[float | None, int, bool]:
+        """When the run was created, how many turns it has, and whether its inbox holds anything."""
+        query = (
+            "SELECT created, (SELECT max(number) FROM turns WHERE run = id), "
+            "EXISTS (SELECT 1 FROM mail WHERE run = id) FROM runs WHERE id = ?"
+        )
+        created, last, has_messages = next(iter(self._rows(query, run)), (None, -1, False))
+        return created, last + 1, bool(has_messages)
 
     def requests(
         self, tenant: str, requester: str | None, limit: int, cursor: int | None

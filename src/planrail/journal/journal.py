@@ -7,17 +7,18 @@ import threading
 import time
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, cast
 from weakref import WeakSet
 
 from planrail import values
 from planrail.core.events import Observation, RunStarted, Turn, decode, encode
 from planrail.errors import InputError, RunBusy, StoreError
+from planrail.journal import totals
 from planrail.journal.blob_store import PendingBlobs, once_holder, release_blobs, run_holder, unpacker
 from planrail.journal.db import open_database
-from planrail.journal.db.base import AWAY_SECONDS, MAY_BE_RUNNING, Database, Session
-from planrail.journal.index import WORKERS, Index
+from planrail.journal.db.base import AWAY_SECONDS, MAY_BE_RUNNING, Database, Liveness, Session
+from planrail.journal.index import CONVERSATION, WORKERS, Index
 from planrail.journal.locks import LockTable, indexable
 from planrail.journal.outbox import Outbox, queue_deliveries
 from planrail.journal.records import RUN_COLUMNS, Batch, History, Inbox, RunSummary, request_summary
@@ -68,6 +69,35 @@ class Journal:
     def transaction(self) -> contextlib.AbstractContextManager[object]:
         """All that this thread does with the journal meanwhile shares one synced commit."""
         return self._db.transaction()
+
+    @contextlib.contextmanager
+    def transaction_on(self, run: str, *, synced: bool) -> Iterator[None]:
+        """As `transaction`, and no other process writes to the run meanwhile."""
+        _ = self._db.token  # so that this process counts as alive before anything of its own is on record
+        with self._db.transaction(synced=synced):
+            self._db.hold_runs([run], is_slow=True)
+            yield
+
+    def sync(self, run: str) -> None:
+        """Makes the commits so far durable. Only a commit that writes is synced."""
+        if not self.is_remote:
+            with self._db.transaction() as db:
+                db.execute("UPDATE runs SET driver = hex(randomblob(8)) WHERE id = ?", [run])
+                db.execute("UPDATE runs SET driver = NULL WHERE id = ?", [run])
+
+    @property
+    def exists(self) -> bool:
+        return self._db.exists
+
+    @property
+    def token(self) -> str:
+        return self._db.token
+
+    def liveness(self, token: str) -> Liveness:
+        return self._db.liveness(token)
+
+    def total(self, series: str, within: float | None) -> str:
+        return totals.read_total(self._db, series, within, time.time())
 
     def retain(self) -> Self:
         """The same journal, which keeps this process's locks alive until it too is closed."""
@@ -175,6 +205,10 @@ class Journal:
             )
         return History(turns, inbox)
 
+    def inbox(self, run: str) -> Inbox:
+        with self._db.transaction(writes=False) as db:
+            return _read_inbox(db, run)
+
     def runs_with_messages(self) -> set[str]:
         with self._db.transaction(writes=False) as db:
             return _runs_with_messages(db)
@@ -207,31 +241,35 @@ class Journal:
 
     def commit(self, batches: Sequence[Batch]) -> list[Inbox]:
         """Writes the batches in one synced transaction. Returns each run's new messages."""
-        blobs = PendingBlobs()
-        rows: list[Any] = []
-        for batch in batches:
-            holder = run_holder(batch.run)
-            for number, turn in enumerate(batch.turns, batch.first_turn):
-                text = blobs.pack([encode(event) for event in turn.events], holder)
-                rows.append((batch.run, number, turn.at, text, zlib.crc32(text.encode())))
+        rows, blobs = _packed(batches)
         with self._db.transaction() as db:
             if self.is_remote:
                 self._fence([batch.run for batch in batches if batch.first_turn])
-            for batch in batches:
-                if batch.summary or batch.requests or batch.locks or batch.inbox_consumed:
-                    self._update_run(db, batch)
-            # Turns go before blobs, so that a sealed store of an older format refuses with its own message.
-            db.executemany("INSERT INTO turns VALUES (?, ?, ?, ?, ?)", rows)
-            blobs.store(db)
-            for batch in batches:
-                for mark in batch.once:
-                    self._mark_once(db, batch.run, mark)
+            self._write(db, batches, rows, blobs)
             with_messages = _runs_with_messages(db)
             inboxes = [_read_inbox(db, batch.run) if batch.run in with_messages else [] for batch in batches]
             for batch, inbox in zip(batches, inboxes, strict=True):
                 if batch.release and not inbox:
                     db.execute("UPDATE runs SET driver = NULL WHERE id = ?", [batch.run])
             return inboxes
+
+    def append(self, batch: Batch) -> None:
+        """Adds turns to a run that has no driver, inside `transaction_on`."""
+        with self._db.transaction() as db:
+            self._write(db, [batch], *_packed([batch]))
+
+    def _write(self, db: Session, batches: Sequence[Batch], rows: list[Any], blobs: PendingBlobs) -> None:
+        for batch in batches:
+            if batch.summary or batch.requests or batch.locks or batch.inbox_consumed:
+                self._update_run(db, batch)
+        # Turns go before blobs, so that a sealed store of an older format refuses with its own message.
+        db.executemany("INSERT INTO turns VALUES (?, ?, ?, ?, ?)", rows)
+        blobs.store(db)
+        for batch in batches:
+            for mark in batch.once:
+                self._mark_once(db, batch.run, mark)
+            for command in batch.counts:
+                totals.count(self._db, db, batch.run, command)
 
     def _fence(self, runs: list[str]) -> None:
         drivers = self._db.hold_runs(runs)
@@ -257,7 +295,7 @@ class Journal:
                 db.execute("DELETE FROM requests WHERE id = ?", [id])
             else:
                 db.execute(_PUT_REQUEST, [id, request.expires_at, values.dumps(request_summary(request)), run])
-        if batch.requests or (batch.summary and not batch.summary.unfinished):
+        if batch.requests or (batch.summary and batch.summary.state in ("succeeded", "failed")):
             queue_deliveries(db, batch)
         for ticket, names in batch.locks or ():
             self.locks.hold(ticket, names)
@@ -280,7 +318,12 @@ class Journal:
     def _create(self, db: Session, batch: Batch) -> None:
         started = cast(RunStarted, batch.turns[0].events[0])
         host = batch.host or (started.origin or {}).get("host")
-        owners = [started.principal["tenant"], started.principal["name"], host, self._db.token]
+        owners = [
+            started.principal["tenant"],
+            started.principal["name"],
+            host,
+            None if host == CONVERSATION else self._db.token,
+        ]
         query = "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) ON CONFLICT DO NOTHING"
         if not db.execute(query, [batch.run, *(batch.summary or ()), batch.turns[0].at, *owners]).rowcount:
             raise RunBusy(f"Another process has started run {batch.run}.")
@@ -300,6 +343,8 @@ class Journal:
         with self._db.transaction(synced=False) as db:
             self._db.hold_runs([run])
             driver, host = db.execute("SELECT driver, host FROM runs WHERE id = ?", [run]).fetchone() or (None, None)
+            if host == CONVERSATION:
+                raise InputError(f"Run {run} is a conversation, and only its caller moves it on.")
             if not as_worker and host == WORKERS:
                 raise _driven_elsewhere(run)
             if not as_worker and driver != token:
@@ -340,6 +385,18 @@ class Journal:
                 db.execute("UPDATE runs SET driver = NULL WHERE id = ? AND driver = ?", [run, self._db.token])
 
         self.defer_write(write)
+
+
+def _packed(batches: Sequence[Batch]) -> tuple[list[Any], PendingBlobs]:
+    """The batches' turns as rows, and the large values that those refer to."""
+    blobs = PendingBlobs()
+    rows: list[Any] = []
+    for batch in batches:
+        holder = run_holder(batch.run)
+        for number, turn in enumerate(batch.turns, batch.first_turn):
+            text = blobs.pack([encode(event) for event in turn.events], holder)
+            rows.append((batch.run, number, turn.at, text, zlib.crc32(text.encode())))
+    return rows, blobs
 
 
 def _driven_elsewhere(run: str) -> RunBusy:

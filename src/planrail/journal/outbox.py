@@ -8,7 +8,8 @@ from typing import Any
 
 from planrail.core.events import RequestOpened, RunEnded
 from planrail.journal.db.base import Database, Session
-from planrail.journal.records import Batch
+from planrail.journal.index import CONVERSATION
+from planrail.journal.records import Batch, conversation_id
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,17 @@ class Delivery:
 
 def queue_deliveries(db: Session, batch: Batch) -> None:
     query = (
-        "SELECT name, events, runs.tenant, reason FROM webhooks, runs "
+        "SELECT name, events, runs.tenant, reason, host, goal FROM webhooks, runs "
         "WHERE id = ? AND coalesce(webhooks.tenant, runs.tenant) = runs.tenant"
     )
-    for webhook, wanted, tenant, reason in db.execute(query, [batch.run]).fetchall():
+    for webhook, wanted, tenant, reason, host, goal in db.execute(query, [batch.run]).fetchall():
+        whose = {"run": batch.run, "tenant": tenant}
+        if host == CONVERSATION:
+            whose["conversation"] = conversation_id(goal)
         for id, kind, at, data in _notifications(batch, reason):
             if kind in json.loads(wanted):
                 when = datetime.fromtimestamp(at, UTC).isoformat()
-                body = {"type": kind, "timestamp": when, "data": {"run": batch.run, "tenant": tenant} | data}
+                body = {"type": kind, "timestamp": when, "data": whose | data}
                 insert = "INSERT INTO deliveries VALUES (?, ?, ?, 0, ?) ON CONFLICT DO NOTHING"
                 db.execute(insert, [id, webhook, json.dumps(body), at])
 
@@ -41,6 +45,9 @@ def _notifications(batch: Batch, reason: str | None) -> Iterator[tuple[str, str,
                 yield f"opened-{event.id}", "request.opened", turn.at, {"request": event.id, **about}
             elif type(event) is RunEnded:
                 yield f"ended-{batch.run}", "run.ended", turn.at, {"state": event.state, "reason": reason}
+    for id, request in (batch.requests or {}).items():
+        if request is None and batch.turns:
+            yield f"closed-{id}", "request.closed", batch.turns[-1].at, {"request": id}
 
 
 class Outbox:

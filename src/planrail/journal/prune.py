@@ -3,9 +3,11 @@
 Every query here goes by an index, so that the cost follows what is deleted and not the size of the store.
 """
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from planrail.journal import totals
 from planrail.journal.blob_store import delete_released_blobs, release_blobs, run_holder
 from planrail.journal.db.base import Session
 from planrail.journal.journal import Journal
@@ -40,8 +42,11 @@ def last_turns(
 def is_settled(journal: Journal, run: str) -> bool:
     history = journal.read(run)
     state = history.state()
-    is_open = history.inbox or state.calls.running or state.calls.unknown or state.undo.queue or state.requests.open
-    return bool(state.ended) and not is_open
+    if history.inbox or state.calls.running or state.calls.unknown or state.undo.queue:
+        return False
+    if state.conversation:  # it need not end, and its caller may have walked away from a request
+        return all(request.expired(time.time()) for request in state.requests.open.values())
+    return bool(state.ended) and not state.requests.open
 
 
 def prune(journal: Journal, runs: Mapping[str, int]) -> list[str]:
@@ -82,6 +87,7 @@ def _delete_run(journal: Journal, db: Session, run: str) -> None:
         db.execute(f"DELETE FROM {table} WHERE run = ?", [run])
     db.execute("DELETE FROM findings WHERE run = ? AND kind = 'opinion'", [run])
     db.execute("DELETE FROM runs WHERE id = ?", [run])
+    totals.forget_run(db, run)
     release_blobs(db, run_holder(run))
 
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from planrail.core.events import Observation, Turn
+from planrail.core.events import Answered, Observation, Turn
 from planrail.core.fold import fold
 from planrail.core.state import RequestState, RunState
 from planrail.core.view import status_of
 from planrail.text import shorten
 
 if TYPE_CHECKING:  # it would import pydantic, which reading a run does not need
-    from planrail.core.commands import MarkOnce
+    from planrail.core.commands import Count, MarkOnce
 
 Inbox = list[tuple[int, Observation]]  # what people have sent and no driver has consumed, each with its number
 
@@ -38,6 +38,8 @@ class RunRow(NamedTuple):
     @classmethod
     def of(cls, state: RunState) -> "RunRow":
         reason = state.stopping.reason if state.ended and state.stopping else None
+        if reason is None and state.watch_only:
+            reason = "watch_only"
         rolled_back = state.undo.rollback is not None
         return cls(str(status_of(state)), reason, state.objective.goal, state.is_unfinished, rolled_back)
 
@@ -53,10 +55,30 @@ class Batch:
     # The open requests that are new or changed, and None for each that is now closed.
     requests: dict[str, RequestState | None] | None = None
     once: list["MarkOnce"] = field(default_factory=list)
+    counts: list["Count"] = field(default_factory=list)
     locks: list[tuple[str, Sequence[str]]] | None = None  # to hold from this commit on, each under its ticket
     host: str | None = None  # of a new run
     inbox_consumed: int = 0  # the number of the last message that these turns include
     release: bool = False  # give the run up, unless it has new messages
+
+
+class OpenRequests:
+    """Tells which of a run's open requests have changed, so that their index rows can follow."""
+
+    def __init__(self, state: RunState) -> None:
+        self._state, self._indexed = state, {id: request.ttl for id, request in state.requests.open.items()}
+
+    def changes(self, turns: Sequence[Turn]) -> dict[str, RequestState | None] | None:
+        """Since the last time of asking. `turns` are those that have been taken since."""
+        requests = self._state.requests.open
+        if not (requests or self._indexed):
+            return None
+        before, self._indexed = self._indexed, {id: request.ttl for id, request in requests.items()}
+        answered = {event.request for turn in turns for event in turn.events if type(event) is Answered}
+        changed = [
+            id for id in before | self._indexed if id in answered or before.get(id, -1) != self._indexed.get(id, -1)
+        ]
+        return {id: requests.get(id) for id in changed}
 
 
 @dataclass(frozen=True)
@@ -75,6 +97,15 @@ class RunSummary:
 
 
 RUN_COLUMNS = ", ".join(column.name for column in fields(RunSummary))
+
+
+def conversation_goal(id: str) -> str:
+    """What lists of runs show for a conversation, and where its row keeps its id."""
+    return f"Conversation {id}"
+
+
+def conversation_id(goal: str) -> str:
+    return goal.removeprefix(conversation_goal(""))
 
 
 def request_summary(request: RequestState) -> dict[str, Any]:

@@ -40,6 +40,7 @@ class Condition:
     scalar_inputs: frozenset[str]  # inputs that the expression treats as numbers or booleans
     taken_as: tuple[tuple[Path, str], ...]  # values that stand alone or face a literal, and the JSON type implied
     program: Any
+    kind: str  # of its value, in CEL's words
 
     def names(self, root: str) -> list[str] | None:
         """The keys read under a variable, or None if it is used as a whole."""
@@ -52,6 +53,12 @@ class Condition:
         return any(path.root == root for path in self.reads)
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
+        value = self.value(variables)
+        if type(value) is not bool:
+            raise ConditionError(f"it gives {brief(value, 40)}, not true or false")
+        return value
+
+    def value(self, variables: Mapping[str, Any]) -> Any:
         bound = {root: self._needed(root, variables[root]) for root in {path.root for path in self.reads}}
         if not cel_values.fits(bound):
             bound = self._without_unread(bound)
@@ -63,9 +70,7 @@ class Condition:
             raise ConditionError(_plain_words(str(error))) from None
         if kind == "ERROR":
             raise ConditionError(_plain_words(value))
-        if kind != "BOOL":
-            raise ConditionError(f"it gives {brief(value, 40)}, not true or false")
-        return bool(value)
+        return value
 
     def _without_unread(self, bound: dict[str, Any]) -> dict[str, Any]:
         code = re.sub(r"\bin\b", "==", re.sub(_STRING, '""', self.text))
@@ -93,8 +98,15 @@ class Condition:
         return picked
 
 
-@lru_cache(maxsize=4096)
 def compile_condition(text: str, variables: tuple[str, ...]) -> Condition:
+    condition = compile_expression(text, variables)
+    if condition.kind not in ("BOOL", "DYN"):
+        raise ConditionError(f"it gives {condition.kind.lower()}, not true or false")
+    return condition
+
+
+@lru_cache(maxsize=4096)
+def compile_expression(text: str, variables: tuple[str, ...]) -> Condition:
     if len(text) > MAX_LENGTH or "\0" in text:
         raise ConditionError(f"it is longer than {MAX_LENGTH:,} characters, or holds a NUL")
     environment = _environment(variables)
@@ -105,8 +117,6 @@ def compile_condition(text: str, variables: tuple[str, ...]) -> Condition:
         if not re.search(r"overload for '_[<>=!]=?_' applied to '\((int, double|double, int)\)'", str(error)):
             raise ConditionError(_plain_words(str(error))) from None
         kind = "BOOL"
-    if kind not in ("BOOL", "DYN"):
-        raise ConditionError(f"it gives {kind.lower()}, not true or false")
     uses = [use for use in _USE.finditer(text) if use["root"] in variables]
     reads = [Path(use["root"], tuple(map(_key, re.findall(_SELECTOR, use["rest"])))) for use in uses]
     scalars = frozenset(
@@ -126,7 +136,7 @@ def compile_condition(text: str, variables: tuple[str, ...]) -> Condition:
             if state not in _STATES:
                 raise ConditionError(f'"{state}" is not a state in which a step ends: {listed(_STATES)}')
     program = environment.compile(text, disable_check=True)
-    return Condition(text, reads=tuple(reads), scalar_inputs=scalars, taken_as=tuple(taken_as), program=program)
+    return Condition(text, tuple(reads), scalars, tuple(taken_as), program, kind)
 
 
 def _compared_with(before: str, after: str) -> list[str]:

@@ -22,6 +22,7 @@ class StoredRun:
         if started.bundle and (overrides.model or overrides.planner):
             message = f'Run {id} keeps its bundle, "{started.bundle}".'
             raise InputError(message, "Name no model and no planner.", code="run_keeps_bundle")
+        self.is_conversation = started.conversation is not None
         origin = None if self._is_with_workers else started.origin  # that folder may be on another machine
         self._workspace, self._is_by_program = Workspace(overrides, origin), origin is None
 
@@ -33,7 +34,7 @@ class StoredRun:
     def runtime(self) -> Iterator[BlockingRuntime]:
         """One that can resume the run. Meanwhile the process works in the run's folder."""
         workspace = self._workspace
-        if self._is_with_workers or workspace.temporal:
+        if self._is_with_workers or (not workspace.has_tools if self.is_conversation else workspace.temporal):
             with self.runtime_without_tools() as runtime:
                 yield runtime
             return

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from planrail.checks.plan import ANONYMOUS
+from planrail.core.conversation.outcome import CallOutcome
 from planrail.core.planner_api import Planner
 from planrail.core.view import Run
 from planrail.journal.db.base import DEFAULT_STORE
@@ -16,6 +17,7 @@ from planrail.models.base import Model
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
 from planrail.runtime.configuration import McpSource, Who
+from planrail.runtime.conversations.conversation import Conversation
 from planrail.runtime.events import RunEvent
 from planrail.runtime.fork_guard import ForkGuard
 from planrail.runtime.handle import RunHandle
@@ -79,6 +81,33 @@ class BlockingRunHandle:
         return run
 
 
+class BlockingConversation:
+    """Conversation's methods, without `await`. Several threads may use it at once."""
+
+    def __init__(self, opened: Conversation, call: Callable[[Callable[[], Coroutine[Any, Any, Any]]], Any]) -> None:
+        self._opened, self._call = opened, call
+
+    def __repr__(self) -> str:
+        return f"BlockingConversation(id={self.id!r})"
+
+    @property
+    def id(self) -> str:
+        return self._opened.id
+
+    @property
+    def run(self) -> str:
+        return self._opened.run
+
+    def call(
+        self, tool: str, arguments: Mapping[str, Any] | None = None, *, key: str | None = None, wait: float = 0
+    ) -> CallOutcome:
+        outcome: CallOutcome = self._call(lambda: self._opened.call(tool, arguments, key=key, wait=wait))
+        return outcome
+
+    def user_said(self, text: str, *, key: str | None = None) -> None:
+        self._call(lambda: self._opened.user_said(text, key=key))
+
+
 class BlockingRuntime:
     """Takes Runtime's arguments. Its event loop has a thread of its own, so it works where one is already running."""
 
@@ -124,12 +153,18 @@ class BlockingRuntime:
     reject = _blocking(Runtime.reject)
     answer = _blocking(Runtime.answer)
     resolve = _blocking(Runtime.resolve)
+    lift = _blocking(Runtime.lift)
     amend = _blocking(Runtime.amend)
     get = _blocking(Runtime.get)
     runs = _blocking(Runtime.runs)
     replay = _blocking(Runtime.replay)
     memories = _blocking(Runtime.memories)
     forget = _blocking(Runtime.forget)
+
+    def conversation(self, id: str, *, principal: Who | None = None, deps: Any = None) -> BlockingConversation:
+        """As `Runtime.conversation`."""
+        opened = self._call(lambda: self._runtime.conversation(id, principal=principal, deps=deps))
+        return BlockingConversation(opened, self._call)
 
     @property
     def catalog(self) -> Catalog:

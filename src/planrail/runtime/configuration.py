@@ -1,6 +1,7 @@
 """A runtime's tools, policy, budget and secrets, and the `setup` in which a run's journal records them."""
 
 import contextlib
+import inspect
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,10 +13,11 @@ from planrail.documents.shapes import validated
 from planrail.errors import InputError
 from planrail.journal.records import History
 from planrail.policy.budget import Budget
-from planrail.policy.rules import Policy
+from planrail.policy.rules import Policy, Rule
 from planrail.runtime.secrets import Secrets
 from planrail.tools.catalog import Catalog, Entry
 from planrail.tools.context import Principal, named
+from planrail.tools.options import imported
 
 McpSource = str | os.PathLike[str] | Mapping[str, Any]
 Who = str | Principal
@@ -35,6 +37,8 @@ class Configuration:
     ) -> None:
         self.budget = validated(Budget, budget, "The budget") if isinstance(budget, Mapping) else budget
         self.policy = validated(Policy, policy, "The policy") if isinstance(policy, Mapping) else policy
+        rules = enumerate(self.policy.rules if self.policy else (), 1)
+        self._checks = {number: _check_of(number, rule) for number, rule in rules if rule.check}
         self.secrets = Secrets(secrets)
         self._mcp = list(mcp) if isinstance(mcp, list | tuple) else [] if mcp is None else [mcp]
         self._own_tools, self._tool_options = Catalog(tools), tool_options or {}
@@ -74,10 +78,14 @@ class Configuration:
         """Someone who acts on a stored run, with the roles that the policy in force gives them."""
         return named((self.policy or Policy.model_validate(state.setup.get("policy", {})))._principal(who))
 
+    def check(self, number: int, name: str) -> Any:
+        """With no policy of its own, a runtime has only the name that a stored run recorded."""
+        return self._checks[number] if self.policy else imported(name)
+
     def tool_setup(self) -> e.Json:
         """The part of a run's setup that does not depend on its planners."""
         if self._tool_setup is None:
-            catalog, rules = self.catalog, (self.policy or DEFAULT_POLICY).rules
+            catalog, policy = self.catalog, self.policy or DEFAULT_POLICY
             if self.policy:
                 self.policy._idle_rules(catalog.specs)
             self.known_tools = KnownTools([spec.to_dict() for spec in catalog.specs.values()], catalog.specs)
@@ -86,7 +94,7 @@ class Configuration:
                 "schemes": sorted(catalog._resources),
                 "probes": sorted(catalog._probes),
                 "resolving": catalog._resolving,
-                "bound": catalog._bound_for([(rule.tool, rule.when) for rule in rules]) or None,
+                "bound": catalog._bound_for(policy._conditions) or None,
                 "policy": self.policy and self.policy.model_dump(exclude_defaults=True),
                 "budget": self.budget and self.budget.model_dump(),
             }
@@ -94,6 +102,19 @@ class Configuration:
             self.secrets.refuse_in(setup["bound"], "A bound value that a rule or criterion reads")
             self._tool_setup = {name: value for name, value in setup.items() if value is not None}
         return {**self._tool_setup, "folder": os.getcwd()}
+
+
+def _check_of(number: int, rule: Rule) -> Any:
+    """One that could not be called is refused now, and not on the day that it would deny everything."""
+    try:
+        function = imported(rule.check)
+        inspect.signature(function).bind({}, None)
+    except ValueError as error:
+        raise InputError(f"Policy rule {number}: {error}") from None
+    except TypeError as error:
+        message = f"Policy rule {number}: its check does not fit: {error}."
+        raise InputError(message, "Write check(arguments, context).") from None
+    return function
 
 
 def tools_needed(state: RunState, history: History) -> set[str]:

@@ -14,7 +14,8 @@ from planrail.journal.journal import Journal
 from planrail.journal.memories import Memories
 from planrail.runtime.bundle_router import BundleRouter
 from planrail.runtime.configuration import Configuration
-from planrail.runtime.engine import Engine, EngineContext
+from planrail.runtime.conversations.engine import ConversationEngine
+from planrail.runtime.engine import Continuer, Engine, EngineContext
 from planrail.runtime.fork_guard import ForkGuard
 from planrail.runtime.inbox import InboxWriter
 from planrail.runtime.local.engine import LocalEngine
@@ -41,7 +42,8 @@ class Coordinator:
         self.bundles = make_router(self.journal)
         self.context = EngineContext(self.journal, config, self.bundles)
         self.cache, self.memories = RunCache(self.journal), Memories(self.journal)
-        self.inbox = InboxWriter(self.context, self.cache)
+        self.conversations = ConversationEngine(self.context, self.cache, self.fork_guard.claim)
+        self.inbox = InboxWriter(self.context, self.cache, self.conversations)
         # Both always exist: workers drive with the local one, and any runtime may meet a run that workers own.
         self.local, self.temporal = LocalEngine(self.context), TemporalEngine(self.context, temporal)
         self.engine: Engine = self.local if temporal is None else self.temporal
@@ -63,6 +65,7 @@ class Coordinator:
             return
         self.closings += 1
         self.local.interrupt_all()
+        await self.conversations.close()
         await self.local.wait_for_all()
         if not wait_for_shadows:
             self.bundles.stop_shadows()
@@ -76,13 +79,18 @@ class Coordinator:
         """Nothing new starts in the runs that are driven here, and calls in flight get that long to end."""
         self.bundles.stop_shadows()
         self.local.interrupt_all(grace_seconds)
+        self.conversations.interrupt_all(grace_seconds)
 
-    def current_engine(self, run: str) -> Engine:
+    def current_engine(self, run: str) -> Continuer:
         """The engine that has driven a stored run so far."""
+        if self.conversations.owns(run):
+            return self.conversations
         return self.temporal if self.temporal.owns(run) else self.local
 
-    def next_engine(self, run: str) -> Engine:
+    def next_engine(self, run: str) -> Continuer:
         """The engine that is to continue a stored run. One that has gone to the workers stays with them."""
+        if self.conversations.owns(run):
+            return self.conversations
         return self.temporal if self.temporal.owns(run) else self.engine
 
     def start_event(self, request: RunRequest) -> e.RunStarted:

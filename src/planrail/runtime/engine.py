@@ -29,20 +29,11 @@ class EngineContext:
         return {**self.config.tool_setup(), **planners.setup()}
 
 
-class Engine(Protocol):
-    """A run is idle when it has ended, or can only wait for a person. `deps` is for `StepContext.deps`."""
-
-    async def connect(self) -> None:
-        """Raises now if the engine could not take a run."""
+class Continuer(Protocol):
+    """Moves a stored run on. It is idle when it has ended, or can only wait. `deps` is for `StepContext.deps`."""
 
     def check_deps(self, deps: Any) -> None:
         """Raises if the engine could not give `deps` to the tools."""
-
-    async def start(self, started: e.RunStarted, deps: Any) -> None:
-        """Returns once the run is on disk. Raises RunBusy if another process has stored a run with its id."""
-
-    async def run(self, started: e.RunStarted, deps: Any) -> RunState:
-        """Starts a run, and returns once it is idle."""
 
     async def resume(self, run: str, deps: Any) -> RunState:
         """Continues a stored run, and returns once it is idle. Raises RunBusy if another process drives it."""
@@ -55,6 +46,17 @@ class Engine(Protocol):
 
     async def wait_for_cancellation(self, run: str, timeout: float) -> RunState:
         """Sees to it that a recorded cancellation is acted on. After `timeout`, returns the run as it then is."""
+
+
+class Engine(Continuer, Protocol):
+    async def connect(self) -> None:
+        """Raises now if the engine could not take a run."""
+
+    async def start(self, started: e.RunStarted, deps: Any) -> None:
+        """Returns once the run is on disk. Raises RunBusy if another process has stored a run with its id."""
+
+    async def run(self, started: e.RunStarted, deps: Any) -> RunState:
+        """Starts a run, and returns once it is idle."""
 
     def count_active(self, tenant: str, requester: str) -> int:
         """How many of that requester's runs the engine has under way."""

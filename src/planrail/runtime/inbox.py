@@ -9,18 +9,21 @@ from planrail import values
 from planrail.checks.plan import parse_facts
 from planrail.core import events as e
 from planrail.core.admission import admit
+from planrail.core.execution.compensation import can_undo
 from planrail.core.state import RunState
+from planrail.core.turn import TurnContext
 from planrail.core.view import Run
 from planrail.errors import InputError, Refused
 from planrail.runtime.configuration import Who
+from planrail.runtime.conversations.engine import ConversationEngine
 from planrail.runtime.engine import EngineContext
 from planrail.runtime.run_cache import RunCache
 
 
 class InboxWriter:
-    def __init__(self, context: EngineContext, cache: RunCache) -> None:
+    def __init__(self, context: EngineContext, cache: RunCache, conversations: ConversationEngine) -> None:
         self._journal, self._config, self._bundles = context.journal, context.config, context.bundles
-        self._cache = cache
+        self._cache, self._conversations = cache, conversations
 
     def answer(self, request_ids: str | Sequence[str], verdict: Any, by: Who, **fields: Any) -> Run:
         fields = values.to_json(fields, "The answer")
@@ -68,12 +71,23 @@ class InboxWriter:
 
         return self._post(run, compose)
 
+    def lift(self, request_id: str, by: Who) -> Run:
+        def compose(state: RunState) -> e.Observation:
+            person = self._config.person(state, by)
+            return e.RejectionLifted(request_id, person.name, list(person.roles) or None)
+
+        return self._post(run_of(request_id), compose)
+
     def request_cancellation(self, run: str, by: Who) -> None:
         self._post(run, lambda state: e.CancelRequested(self._config.person(state, by).name))
 
     def request_rollback(self, run: str, by: Who) -> None:
         def compose(state: RunState) -> e.Observation:
             person = self._config.person(state, by)
+            if state.conversation:  # its calls are held up while a rollback lasts, so start none that cannot go on
+                context = TurnContext(state)
+                calls = [call.id for call in state.calls.possibly_in_effect() if can_undo(context, call)]
+                self._conversations.require_tools_to_undo(state, calls)
             rights = list(person.roles) or None, list(person.permissions) or None
             return e.RollbackRequested(person.name, *rights, by_name=isinstance(by, str))
 
@@ -81,6 +95,9 @@ class InboxWriter:
 
     def _post(self, run: str, *composers: Callable[[RunState], e.Observation]) -> Run:
         """All the messages are recorded, or none."""
+        if self._conversations.owns(run):  # it has no driver to wait for
+            self._conversations.post(run, composers)
+            return self._cache.get(run).snapshot()
         snapshots: list[Run] = []  # the run after each message
 
         def admitted() -> Iterator[e.Observation]:

@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
+from planrail.core.events import RunStarted
 from planrail.core.fold import apply, apply_turn
 from planrail.core.state import RunState
 from planrail.core.view import Run, lazy_view
@@ -12,12 +13,15 @@ from planrail.journal.journal import Journal
 from planrail.journal.records import History
 
 _RUNS_KEPT = 8
+CONVERSATIONS_KEPT = 256
 
 
 class FoldedRun:
     """A run's history, and its state with the inbox applied. Both are shared, so only read them."""
 
     def __init__(self, history: History) -> None:
+        if history.turns and cast(RunStarted, history.turns[0].events[0]).conversation is not None:
+            history.inbox = []  # turns are added to this very state, and each takes in the inbox first
         self.history, self.state = history, history.state()
         self.lock = threading.Lock()  # a snapshot may be read in any thread
 
@@ -30,6 +34,8 @@ class FoldedRun:
         return self.history.inbox[-1][0] if self.history.inbox else 0
 
     def extend(self, new: History) -> None:
+        if self.state.conversation:
+            new.inbox = []
         with self.lock:
             self.history.turns += new.turns
             self.history.inbox += new.inbox
@@ -70,20 +76,30 @@ class RunCache:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._runs: dict[str, FoldedRun] = {}  # the least recently used first
+        self._conversations: dict[str, FoldedRun] = {}
 
     def get(self, run: str) -> FoldedRun:
-        known = self._runs.pop(run, None) if isinstance(run, str) else None
+        known = self._runs.pop(run, None) or self._conversations.pop(run, None) if isinstance(run, str) else None
         folded = self._updated(run, known) if known and self._is_stored(run, known) else None
-        self._runs[run] = folded = folded or FoldedRun(self._journal.read(run))
-        if len(self._runs) > _RUNS_KEPT:
-            del self._runs[next(iter(self._runs))]
+        self.keep(run, folded := folded or FoldedRun(self._journal.read(run)))
         return folded
+
+    def keep(self, run: str, folded: FoldedRun) -> None:
+        kept, most = (
+            (self._conversations, CONVERSATIONS_KEPT) if folded.state.conversation else (self._runs, _RUNS_KEPT)
+        )
+        kept.pop(run, None)
+        kept[run] = folded
+        if len(kept) > most:
+            del kept[next(iter(kept))]
 
     def forget(self, run: str) -> None:
         self._runs.pop(run, None)
+        self._conversations.pop(run, None)
 
     def clear(self) -> None:
         self._runs.clear()
+        self._conversations.clear()
 
     def _is_stored(self, run: str, known: FoldedRun) -> bool:
         """False if the run has been pruned, and perhaps started again under its key, or the store was restored."""

@@ -18,6 +18,7 @@ from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
 from planrail.runtime.bundle_router import BundleRouter
 from planrail.runtime.configuration import Configuration, McpSource, Who
+from planrail.runtime.conversations.conversation import Conversation
 from planrail.runtime.coordinator import Coordinator
 from planrail.runtime.handle import RunHandle
 from planrail.runtime.planner_set import PlannerSet
@@ -169,6 +170,13 @@ class Runtime:
         simulator = coordinator.bundles.planners(state.started.bundle).simulator(catalog.specs.values(), meter)
         return await predict(state, catalog.specs, catalog._probes.keys(), simulator)
 
+    async def conversation(self, id: str, *, principal: Who | None = None, deps: Any = None) -> Conversation:
+        """A series of calls that your own agent decides on. The same id gives the same one, in any process.
+
+        It belongs to the principal that makes its first call, and ids are per tenant.
+        """
+        return Conversation(self._claimed().conversations, id, principal, deps)
+
     # Continuing, stopping and undoing
 
     async def resume(self, run_id: str, *, deps: Any = None) -> Run:
@@ -182,7 +190,7 @@ class Runtime:
         return view(await coordinator.current_engine(run_id).wait_for_cancellation(run_id, _CANCEL_TIMEOUT))
 
     async def rollback(self, run_id: str, *, by: Who = ANONYMOUS, deps: Any = None) -> Run:
-        """Undo what an ended run did, latest first. `open_risks` lists what could not be undone."""
+        """Undo what an ended run or a conversation did, latest first. `open_risks` lists what could not be undone."""
         coordinator = self._claimed()
         coordinator.next_engine(run_id).check_deps(deps)
         coordinator.inbox.request_rollback(run_id, by)
@@ -205,6 +213,10 @@ class Runtime:
         if result is not None and not happened:
             raise InputError("A call that did not happen has no result.", "Leave the result out.")
         return self._claimed().inbox.answer(request_id, "happened" if happened else "not_happened", by, value=result)
+
+    async def lift(self, request_id: str, *, by: Who) -> Run:
+        """Take back a rejection in a conversation. If the call is asked for again, so is its approval."""
+        return self._claimed().inbox.lift(request_id, by)
 
     async def amend(
         self,

@@ -22,7 +22,7 @@ from planrail.journal.records import History, RunSummary
 from planrail.plans.document import Plan
 from planrail.plans.graph import Graph
 from planrail.policy.budget import Budget
-from planrail.policy.rules import judge
+from planrail.policy.verdicts import as_enforced, judge
 from planrail.project.server_settings import ServerSettings
 from planrail.project.workspace import Workspace
 from planrail.runtime.run_request import RunRequest
@@ -88,7 +88,7 @@ class Service:
     def tools(self, caller: Caller) -> list[dict[str, Any]]:
         """Those that this caller's runs may use."""
         policy, specs = self.config.policy or DEFAULT_POLICY, self.runtime.catalog.specs.values()
-        judged = [(spec, judge(policy, spec, caller.principal, {})) for spec in specs]
+        judged = [(spec, as_enforced(policy, judge(policy, spec, caller.principal, {}))) for spec in specs]
         return [{"risk": s.risk, **s.to_dict(), "approvers": v.approvers} for s, v in judged if not v.denied]
 
     # Starting

@@ -12,7 +12,7 @@ _PLACEHOLDER = re.compile(r"\{[^{}]*\}")
 
 
 def with_bound_values(options: dict[str, Any], bound: Mapping[str, Any]) -> dict[str, Any]:
-    """Writes each bound value into the facts, resources and `once` key that name it."""
+    """Writes each bound value into the facts, resources, `once` key and summary that name it."""
 
     def fill(text: str) -> str:
         return _fill(text, bound)
@@ -27,7 +27,7 @@ def with_bound_values(options: dict[str, Any], bound: Mapping[str, Any]) -> dict
         "writes": fill,
     }
     filled = {name: [*map(filler, options[name])] for name, filler in fillers.items() if name in options}
-    return options | filled | ({"once": fill(options["once"])} if "once" in options else {})
+    return options | filled | {name: fill(options[name]) for name in ("once", "describe") if name in options}
 
 
 def _fill(pattern: str, bound: Mapping[str, Any]) -> str:

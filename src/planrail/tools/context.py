@@ -47,6 +47,9 @@ class StepContext:
     principal: Principal
     cancellation: threading.Event = field(default_factory=threading.Event, repr=False)
     deps: Any = field(default=None, repr=False, compare=False, kw_only=True)  # as given to run, start or resume
+    tool: str = field(default="", kw_only=True)
+    conversation: str | None = field(default=None, kw_only=True)  # its id, if the call belongs to one
+    _requested: Any = field(default=None, repr=False, kw_only=True)  # the arguments before the tool's validators
     _secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     _meter: Any = field(default=None, repr=False)  # for a built-in tool that calls a model, on the run's budget
 

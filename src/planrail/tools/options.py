@@ -72,6 +72,7 @@ class Options(Shape):
     outbound: bool | None = None
     queue: str | None = None
     returns: dict[str, Any] | None = None
+    describe: str | Callable[..., Any] | None = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name in Options.model_fields if (value := getattr(self, name)) is not None}
@@ -82,6 +83,8 @@ def build_spec(parameters: dict[str, Any], options: Options, bound: Mapping[str,
     given.pop("clean_errors", None)
     given["can_reconcile"] = bool(given.pop("reconcile", None))
     given["can_compensate"] = bool(given.pop("compensate", None))
+    if callable(options.describe):
+        given["can_describe"] = bool(given.pop("describe"))
     given.setdefault("idempotent", options.risk == "low")
     try:
         spec = ToolSpec.from_dict({**with_bound_values(given, bound), "parameters": parameters})
@@ -106,7 +109,14 @@ def _verify(spec: ToolSpec) -> None:
             raise InputError(f'"{name}" is not a resource.', "Write scheme:name, as in file:{path} or service:api.")
     for fact in (*spec.preconditions, *spec.effects):
         parse_fact(fact)
-    for pattern in (*spec.preconditions, *spec.effects, *spec.reads, *spec.writes, spec.once or ""):
+    for pattern in (
+        *spec.preconditions,
+        *spec.effects,
+        *spec.reads,
+        *spec.writes,
+        spec.once or "",
+        spec.describe or "",
+    ):
         require_parameters(pattern, spec)
     for text in spec.success_criteria:
         try:

@@ -44,6 +44,8 @@ class ToolSpec:
     queue: str | None = None
     can_reconcile: bool = False
     can_compensate: bool = False
+    describe: str | None = None
+    can_describe: bool = False  # with a function
 
     @cached_property
     def has_side_effects(self) -> bool:

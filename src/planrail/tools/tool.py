@@ -9,6 +9,7 @@ from planrail import values
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, RetryableError, ToolFailed
 from planrail.tools.context import StepContext
+from planrail.tools.foreign import Validator, validate
 from planrail.tools.options import Options, build_spec
 from planrail.tools.spec import Risk
 from planrail.tools.typed.callables import bound_by, context_parameter, name_of, open_signature
@@ -47,6 +48,7 @@ class ToolOptions(TypedDict, total=False):
     outbound: bool
     queue: str
     returns: dict[str, Any]
+    describe: str | Callable[..., str]
 
 
 class Handler:
@@ -109,6 +111,8 @@ class Tool(Generic[P, R]):
         self._handler = Handler(function, self.spec.timeout)
         self._reconcile = self._hook("reconcile", options.reconcile)
         self._compensate = self._hook("compensate", options.compensate, None)
+        self._describe = self._describer(options.describe) if callable(options.describe) else None
+        self._validator: Validator | None = getattr(function, "_planrail_validator", None)  # another framework's
         self._clean_errors: tuple[type[BaseException], ...] = (
             ToolFailed,
             RetryableError,
@@ -159,13 +163,26 @@ class Tool(Generic[P, R]):
             raise InputError(f'Tool "{self.name}": {option} does not fit: {error}.', f"Write f({shape}).") from None
         return hook
 
+    def _describer(self, function: Callable[..., Any]) -> Handler | None:
+        """It takes the tool's arguments as any hook does or, like a rule's `check`, as one mapping."""
+        names = list(open_signature(function).parameters.values())
+        if (
+            len(names) == 1
+            and names[0].kind is not names[0].VAR_KEYWORD
+            and names[0].name not in self.spec.takes.fields
+        ):
+            return Handler(lambda **arguments: function(arguments), None)
+        return self._hook("describe", function)
+
     @property
     def _resolves(self) -> bool:
         """Whether validation can change or add to the JSON that was given."""
-        return self._signature is not None and self._signature.resolves
+        return self._validator is not None or (self._signature is not None and self._signature.resolves)
 
     def _resolve(self, arguments: dict[str, Any], holds_secret: Callable[[Any], bool]) -> dict[str, Any]:
         """Validates the arguments once, and returns them complete, as plain JSON. Raises ToolFailed."""
+        if self._validator:
+            return validate(self._validator, arguments).recorded
         return self._signature.resolve(arguments, holds_secret) if self._signature else values.copy(arguments)
 
     def _arguments(self, arguments: dict[str, Any], resolved: bool = False) -> dict[str, Any]:

@@ -6,7 +6,8 @@ from planrail.cli import options as shared
 from planrail.cli.options import acting_person
 from planrail.cli.ui.output import Output, Piece
 from planrail.cli.workspace import load_workspace
-from planrail.policy.rules import Policy, judge
+from planrail.policy.rules import Policy
+from planrail.policy.verdicts import as_enforced, judge
 from planrail.text import shorten
 
 
@@ -21,7 +22,7 @@ def handle(options: Namespace, out: Output) -> int:
     policy = workspace.config.policy or Policy()
     listing = []
     for spec in workspace.catalog().specs.values():
-        verdict = judge(policy, spec, policy._principal(acting_person(options)), {})
+        verdict = as_enforced(policy, judge(policy, spec, policy._principal(acting_person(options)), {}))
         listing.append({"risk": spec.risk, **spec.to_dict(), "denied": verdict.denied, "approvers": verdict.approvers})
         if out.as_json:
             continue

@@ -2,21 +2,22 @@
 
 from planrail import values
 from planrail.core import principals
-from planrail.core.events import Json, RequestClosed
+from planrail.core.events import Json, Prepared, RequestClosed
 from planrail.core.execution.origin import Origin
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.state import RequestState
 from planrail.core.turn import TurnContext
-from planrail.policy.rules import Verdict
+from planrail.policy.verdicts import Verdict
 from planrail.text import brief
 from planrail.tools.resources import display
+from planrail.tools.summaries import summary_from
 
 
 def approval_for(
-    turn: TurnContext, call: ResolvedCall, origin: Origin, versions: dict[str, str], verdict: Verdict
+    turn: TurnContext, call: ResolvedCall, origin: Origin, prepared: Prepared | None, verdict: Verdict
 ) -> str | None:
     """The id of the request that lets this call start. With none, a request for exactly this call is left open."""
-    request = call.task.request
+    request, versions = call.task.request, (prepared and prepared.versions) or {}
     if request and request.opened.topic != "call":
         request = None
     carried = None
@@ -32,7 +33,7 @@ def approval_for(
         return None
     if request is None and (covering := origin.covering_approval(turn, call, verdict)):
         return covering
-    _request_approval(turn, call, origin, versions, verdict, carried)
+    _request_approval(turn, call, origin, prepared, verdict, carried)
     return None
 
 
@@ -40,11 +41,11 @@ def _request_approval(
     turn: TurnContext,
     call: ResolvedCall,
     origin: Origin,
-    versions: dict[str, str],
+    prepared: Prepared | None,
     verdict: Verdict,
     carried: list[Json] | None,
 ) -> None:
-    spec = call.spec
+    spec, versions = call.spec, (prepared and prepared.versions) or {}
     message = f"{spec.name} needs approval: {verdict.reason}."
     if note := origin.note(turn, call):
         message += f" The planner notes: {brief(note, 600)}"
@@ -62,6 +63,8 @@ def _request_approval(
         ttl=turn.config.policy.approval_ttl,
         sources=origin.sources(turn, call),
         carried=carried,
+        summary=summary_from(spec.describe, call.arguments) if spec.describe else prepared and prepared.summary,
+        concerns=list(verdict.concerns) or None,
         changes=_changes_since_last_request(turn, call, versions) or None,
         details={
             "reversible": not spec.has_side_effects or spec.can_undo,
@@ -101,6 +104,8 @@ def why_insufficient(turn: TurnContext, request: RequestState, verdict: Verdict)
         return "it has expired"
     if verdict.approvers > request.opened.approvers or not set(verdict.roles) <= set(request.opened.roles or ()):
         return "policy now asks for other approvers"
+    if unseen := [concern for concern in verdict.concerns if concern not in (request.opened.concerns or ())]:
+        return f"its approver was not told this: {unseen[0]}"
     return principals.lost_role(turn.state, request)
 
 
@@ -117,10 +122,19 @@ def _differences(
         found.append(f"it will {'now' if is_undone else 'no longer'} be undone if the run fails")
     if (opened.tool, opened.version) != (call.spec.name, call.spec.version):
         found.append(f"the tool was {opened.tool} version {opened.version}")
+    elif turn.state.conversation and is_redefined(turn, request, call.spec.name):  # other frameworks have no versions
+        found.append("the tool's definition has changed")
     for name in before | now:
         if name not in before or name not in now or values.digest(before[name]) != values.digest(now[name]):
             found.append(f"{name} was {brief(before.get(name), 72)}")
     return found
+
+
+def is_redefined(turn: TurnContext, request: RequestState, tool: str) -> bool:
+    then, now = (
+        [data for data in setup["tools"] if data["name"] == tool] for setup in (request.setup, turn.state.setup)
+    )
+    return then != now
 
 
 def paths_have_moved(turn: TurnContext, request: RequestState, call: ResolvedCall) -> bool:

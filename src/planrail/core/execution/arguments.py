@@ -16,6 +16,7 @@ from planrail.core.state import Call, Task
 from planrail.core.turn import NoAlternative, TurnContext
 from planrail.plans.facts import Fact, fill_placeholders
 from planrail.plans.references import MissingValue
+from planrail.policy.labels import Label
 from planrail.tools.spec import ToolSpec
 
 
@@ -39,9 +40,29 @@ def resolve(turn: TurnContext, task: Task, answer: Resolved | None) -> ResolvedC
     except MissingValue as error:
         fail(turn, task, "invalid", str(error), labels=labels or None)
         return None
+    return complete(turn, task, spec, unedited, labels, answer)
+
+
+def complete(
+    turn: TurnContext,
+    task: Task,
+    spec: ToolSpec,
+    unedited: Json,
+    labels: list[Label],
+    answer: Resolved | None,
+    *,
+    checks_schema: bool = True,
+) -> ResolvedCall | None:
+    """The rest of `resolve`, for arguments that hold no references."""
     arguments = requested = unedited | task.edits if task.edits else unedited
-    if faults := argument_faults(requested, spec):
-        fail(turn, task, "invalid", faults[0].message.rstrip("."), labels=labels or None)
+    if checks_schema and (faults := argument_faults(requested, spec)):
+        # A plan's faults come with their hints from the check. A conversation's caller has only this.
+        said = (
+            " ".join(f"{fault.message} {fault.hint}" for fault in faults[:5])
+            if turn.state.conversation
+            else faults[0].message
+        )
+        fail(turn, task, "invalid", said.rstrip(". "), labels=labels or None)
         return None
     if spec.name in turn.config.resolving:
         if answer and answer.error:

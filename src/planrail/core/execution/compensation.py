@@ -13,7 +13,8 @@ from planrail.core.execution.verdicts import evaluate_policy
 from planrail.core.limits import stop
 from planrail.core.state import Call
 from planrail.core.turn import TurnContext
-from planrail.policy.rules import Policy, Verdict, judge, stricter
+from planrail.policy.rules import Policy
+from planrail.policy.verdicts import Verdict, judge, stricter
 from planrail.tools.spec import ToolSpec
 from planrail.values import digest
 

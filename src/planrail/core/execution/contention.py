@@ -57,14 +57,14 @@ def note_pending_effects(turn: TurnContext, call: Call) -> None:
             turn.indexes.pending_effects.setdefault(fact, []).append(call)
 
 
-def may_lose_a_precondition(turn: TurnContext, call: ResolvedCall) -> bool:
+def threats_to_preconditions(turn: TurnContext, call: ResolvedCall) -> list[Call]:
     """A call's effects are recorded when its task ends, and until then their opposites still seem to hold."""
     for fact in call.needs:
         if others := turn.indexes.pending_effects.get(fact.negated()):
             others[:] = [other for other in others if _may_yet_change_facts(turn, other)]
             if any(other.task is not call.task for other in others):
-                return True
-    return False
+                return others
+    return []
 
 
 def _may_yet_change_facts(turn: TurnContext, call: Call) -> bool:

@@ -40,7 +40,7 @@ def _act_on(turn: TurnContext, call: ResolvedCall, outcome: g.GateOutcome) -> No
         case g.Started():
             if (call.reads or call.writes) and task.attempts == 1:
                 turn.indexes.touches.add(turn.graph.nodes[task.step], call.spec, call.reads, call.writes)
-        case g.Pending():
+        case g.Pending() | g.MayStart():
             pass
         case g.Blocked(resource):
             scheduler.park(turn, task, resource)

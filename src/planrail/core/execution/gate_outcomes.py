@@ -15,6 +15,11 @@ class Started:
 
 
 @dataclass(slots=True)
+class MayStart:
+    """Nothing stands in the call's way, but it was not to start yet."""
+
+
+@dataclass(slots=True)
 class Denied:
     reason: str
 
@@ -56,4 +61,4 @@ class CheckAgain:
     """What the shell prepared no longer covers the call."""
 
 
-GateOutcome = Started | Denied | OverBudget | Refused | AlreadyDone | Blocked | Pending | CheckAgain
+GateOutcome = Started | MayStart | Denied | OverBudget | Refused | AlreadyDone | Blocked | Pending | CheckAgain

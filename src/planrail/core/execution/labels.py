@@ -1,9 +1,27 @@
 """Taint tracking: the labels that a step's arguments take on from the data that they were made of."""
 
+from planrail.checks.risk import labelled_arguments
+from planrail.core.state import Task
 from planrail.core.turn import TurnContext
 from planrail.plans.graph import Node
 from planrail.plans.references import references
-from planrail.policy.rules import Label, merge_labels
+from planrail.policy.labels import Label, merge_labels
+
+
+def labels_of(turn: TurnContext, task: Task) -> list[Label]:
+    """In a conversation, all that the caller had been told when it asked."""
+    return task.taint if turn.state.conversation else argument_labels(turn, turn.graph.nodes[task.step])
+
+
+def names_of_labelled(turn: TurnContext, task: Task) -> list[str]:
+    """The arguments that carry the task's labels."""
+    plan = turn.state.plan
+    if turn.state.conversation:
+        return list(plan.definitions[task.key]["arguments"])
+    is_tainted = bool(plan.steps[task.step].taint or any(plan.planners_declarations.values()))
+    return labelled_arguments(
+        turn.graph.nodes[task.step], is_tainted, lambda id: id in plan.steps and plan.steps[id].labels
+    )
 
 
 def argument_labels(turn: TurnContext, node: Node) -> list[Label]:

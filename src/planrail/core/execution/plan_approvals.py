@@ -8,7 +8,8 @@ from planrail.core.events import RequestClosed
 from planrail.core.execution.approvals import paths_have_moved
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.turn import TurnContext
-from planrail.policy.rules import Verdict, label_concerns
+from planrail.policy.labels import label_concerns
+from planrail.policy.verdicts import Verdict
 from planrail.text import count
 
 
@@ -67,7 +68,7 @@ def covering(turn: TurnContext, call: ResolvedCall, verdict: Verdict) -> str | N
     """The id of the plan approval, if it covers this call."""
     state, task, spec = turn.state, call.task, call.spec
     approval, step = state.requests.plan_approval, state.plan.steps[task.step]
-    if not approval or approval.expired(turn.now) or verdict.approvers > 1 or step.went_stale:
+    if not approval or approval.expired(turn.now) or verdict.approvers > 1 or step.went_stale or verdict.concerns:
         return None
     details = approval.opened.details or {}
     if details["undone_on_failure"] != state.plan.undoes_on_failure or paths_have_moved(turn, approval, call):

@@ -42,18 +42,20 @@ def ask_to_try_again(turn: TurnContext, error: str) -> None:
     turn.open_request("probe", f"{error} Approve to try again, or reject to stop.")
 
 
-def observe(turn: TurnContext, texts: list[str]) -> None:
-    """Believes the probes. Where one contradicts a step of this run, a person decides whether to go on."""
+def observe(turn: TurnContext, texts: list[str]) -> bool:
+    """Believes the probes. Where one contradicts a step of a plan, it asks a person whether to go on, and returns True."""
     state = turn.state
     news = unmet(turn, [parse_fact(text) for text in texts])
     if not news:
-        return
+        return False
     disputed = [(fact, source) for fact in news if (source := state.facts.sources.get(fact.atom))]
     turn.emit(FactsObserved([str(fact) for fact in news]))
-    if disputed and not state.stopping:
+    if disputed and not (state.stopping or state.conversation):
         claims = "; ".join(
             f'step "{source.key}" reported {fact.negated()}, and a probe finds {fact}' for fact, source in disputed
         )
         turn.open_request(
             "evidence", f"The evidence conflicts: {claims}. Approve to go on by the probe, or reject to stop."
         )
+        return True
+    return False

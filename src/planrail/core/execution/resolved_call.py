@@ -1,12 +1,22 @@
 """A call that is about to be made, with real values in place of its references."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 from planrail.core.state import Task
 from planrail.plans.facts import Fact, fill_placeholders
-from planrail.policy.rules import Label
+from planrail.policy.labels import Label
 from planrail.tools.spec import ToolSpec
+
+
+class Share(NamedTuple):
+    """What a call adds to one limit's total."""
+
+    series: str
+    within: float | None
+    amount: Decimal
 
 
 @dataclass(slots=True)
@@ -22,6 +32,9 @@ class ResolvedCall:
     writes: list[str]
     needs: list[Fact]
     once: str | None
+    # The gate fills these in:
+    shares: Sequence[Share] = ()
+    waived: list[str] = field(default_factory=list)  # what a watch-only policy would have done
 
     @property
     def is_lasting(self) -> bool:

@@ -25,11 +25,10 @@ def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) 
         or state.requests.rejected_calls
     ):
         return False
-    keys = content_keys(call.spec.name, state.plan.definitions[task.step], call.unedited, call.arguments)
-    if why := state.requests.rejected_calls.get(keys[0]) or state.requests.rejected_calls.get(keys[1]):
+    if state.requests.rejected_calls and (why := rejection_of(turn, call)):
         fail(turn, task, "rejected", why)
         return True
-    equal = turn.call_index.equal_to(keys, call.spec.name, call.requested, call.arguments)
+    equal = equal_calls(turn, call)
     if _must_wait_for_outcome(turn, call, equal):
         park(turn, task)
         return True
@@ -42,7 +41,7 @@ def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) 
         return False
     is_kept = "keep" in (task.on_change, step.stale_answer)
     if not is_kept and (doubt := _why_it_may_be_meant(turn, call, earlier)):
-        if not (call.is_lasting or _is_lasting(earlier, call)):
+        if not (call.is_lasting or adds_to(earlier, call)):
             return False
         _ask_whether_to_repeat(turn, task, earlier, doubt)
     elif is_kept or not (expected := earlier.versions_after()):
@@ -56,25 +55,44 @@ def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) 
     return True
 
 
-def _is_lasting(earlier: Call, call: ResolvedCall) -> bool:
+def _keys(turn: TurnContext, call: ResolvedCall) -> tuple[str, str]:
+    return content_keys(call.spec.name, turn.state.plan.definitions[call.task.step], call.unedited, call.arguments)
+
+
+def rejection_of(turn: TurnContext, call: ResolvedCall) -> str | None:
+    return next(filter(None, map(turn.state.requests.rejected_calls.get, _keys(turn, call))), None)
+
+
+def equal_calls(turn: TurnContext, call: ResolvedCall) -> list[Call]:
+    """Earliest first."""
+    return turn.call_index.equal_to(_keys(turn, call), call.spec.name, call.requested, call.arguments)
+
+
+def adds_to(earlier: Call, call: ResolvedCall) -> bool:
     """Whether the new call would add to the earlier one's effect. A generated id may be all that prevents that."""
     if not earlier.intent.side_effects:
         return False
     return not earlier.intent.idempotent or have_other_generated_values(earlier, call.requested, call.arguments)
 
 
-def _must_wait_for_outcome(turn: TurnContext, call: ResolvedCall, equal: list[Call]) -> bool:
+def open_calls_it_depends_on(turn: TurnContext, call: ResolvedCall, equal: list[Call]) -> list[Call]:
     """A call that failed and may have taken effect becomes an unknown outcome as soon as another depends on which."""
-    state, task = turn.state, call.task
+    state = turn.state
     same_key = [
         other for key in (call.once, call.once_as_written) if key for other in state.calls.by_once_key.get(key, ())
     ]
     for other in (*equal, *same_key):
         if other.id in state.calls.doubtful and not state.plan.waits_for(other) and other.id not in state.undo.queue:
-            is_safe = call.spec.idempotent and not _is_lasting(other, call)
+            is_safe = call.spec.idempotent and not adds_to(other, call)
             if not is_safe or (other in same_key and other.intent.digest != call.digest):
                 turn.emit(CallReopened(other.id))
-    if any(other.status == "unknown" for other in (*equal, *same_key)):
+    running = [other for other in equal if other.status == "running" and adds_to(other, call)]
+    return [*(other for other in (*equal, *same_key) if other.status == "unknown"), *running]
+
+
+def _must_wait_for_outcome(turn: TurnContext, call: ResolvedCall, equal: list[Call]) -> bool:
+    state, task = turn.state, call.task
+    if any(other.status == "unknown" for other in open_calls_it_depends_on(turn, call, equal)):
         return True
     # One that an earlier plan left running may yet give the result, or turn out unknown.
     return state.plan.version > 1 and any(
@@ -86,7 +104,7 @@ def _must_wait_for_outcome(turn: TurnContext, call: ResolvedCall, equal: list[Ca
 
 def _is_asked_again(other: Call, call: ResolvedCall) -> bool:
     """Two decisions asked for the same effect, whichever of their steps came to run first."""
-    return other.task.written_in != call.task.written_in and _is_lasting(other, call)
+    return other.task.written_in != call.task.written_in and adds_to(other, call)
 
 
 def _shared_a_call(other: Call, task: Task) -> bool:
@@ -108,7 +126,7 @@ def _reusable(turn: TurnContext, call: ResolvedCall, step: Task, equal: list[Cal
         is_unclaimed = is_own or task.written_in not in earlier.reused_by  # a plan that has it twice means it twice
         if not earlier.reusable or not (kept or (is_from_other_plan and is_unclaimed) or _shared_a_call(earlier, task)):
             continue
-        if _is_lasting(earlier, call):
+        if adds_to(earlier, call):
             if is_own or not earlier.passed:  # if it failed its criteria it fails again, but does not happen again
                 return earlier
         elif earlier.intent.digest != call.digest and not (is_own and earlier.task.edits):
@@ -165,12 +183,12 @@ def _reuse_if_unchanged(
     """A version that could not be read counts as changed."""
     task = call.task
     changed = [name for name in expected if now.get(name) != expected[name]]
-    if _is_lasting(earlier, call) and earlier.serves(task.step):  # the items after it wrote there too
+    if adds_to(earlier, call) and earlier.serves(task.step):  # the items after it wrote there too
         chains = turn.state.resources.own_writes
         changed = [n for n in changed if not (n in chains and chains[n].leads(expected[n], now.get(n), earlier.id + 1))]
     if not changed:
         verification.verify(turn, task, earlier, reused=True)
-    elif _is_lasting(earlier, call):
+    elif adds_to(earlier, call):
         names = listed(display(name, turn.config.folder) for name in changed)
         _ask_whether_to_repeat(turn, task, earlier, f"{names} has changed since")
     else:

@@ -14,7 +14,7 @@ from planrail.core.turn import NoAlternative, TurnContext
 from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.graph import Node, NodeKind
 from planrail.plans.references import MissingValue, build
-from planrail.policy.rules import merge_labels
+from planrail.policy.labels import merge_labels
 from planrail.text import brief
 
 

@@ -9,7 +9,7 @@ from planrail.core.execution.verdicts import rule_variables
 from planrail.core.state import ENDED, RunState
 from planrail.core.turn import TurnContext
 from planrail.plans.document import Step
-from planrail.policy.rules import judge
+from planrail.policy.verdicts import as_enforced, judge
 from planrail.text import suggest
 
 
@@ -52,7 +52,7 @@ def hidden_tools(turn: TurnContext, open_step: str | None) -> dict[str, str]:
     """Denied now, whatever the arguments, each with why. A rule that reads a result not yet there hides nothing."""
     config, known = turn.config, rule_variables(turn)
     verdicts = {
-        name: judge(config.policy, config.specs[name], config.principal, known)
+        name: as_enforced(config.policy, judge(config.policy, config.specs[name], config.principal, known))
         for name in usable_tools(turn, open_step)
     }
     return {name: verdict.reason for name, verdict in verdicts.items() if verdict.denied and not verdict.faulty}

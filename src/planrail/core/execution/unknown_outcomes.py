@@ -18,18 +18,22 @@ def investigate(turn: TurnContext) -> None:
     for call in state.calls.unknown.values():
         if call.id in outstanding.reconciling:
             continue
-        spec = turn.config.specs.get(call.intent.tool)
-        if spec and spec.can_reconcile and call.intent.undoes is None and call.id not in outstanding.reconciled:
+        if can_reconcile(turn, call) and call.id not in outstanding.reconciled:
             outstanding.reconciled.add(call.id)
             if not is_cancelling:
                 outstanding.reconciling.add(call.id)
                 turn.commands.append(Reconcile(call))
                 continue
         if call.request is None:
-            _ask_whether_it_happened(turn, call)
+            ask_whether_it_happened(turn, call)
 
 
-def _ask_whether_it_happened(turn: TurnContext, call: Call, more: str = "") -> None:
+def can_reconcile(turn: TurnContext, call: Call) -> bool:
+    spec = turn.config.specs.get(call.intent.tool)
+    return bool(spec and spec.can_reconcile and call.intent.undoes is None)
+
+
+def ask_whether_it_happened(turn: TurnContext, call: Call, more: str = "") -> None:
     intent, spec = call.intent, turn.config.specs.get(call.intent.tool)
     what = intent.tool if intent.undoes is None else f"Undoing {intent.tool}"
     turn.open_request(
@@ -53,7 +57,7 @@ def reconciled(turn: TurnContext, event: Reconciled) -> None:
     if was_unknown and event.happened is not None:
         settled(turn, call, by_person=False)
     elif was_unknown and call.request is None:
-        _ask_whether_it_happened(turn, call, f" Its reconcile could not tell: {event.error}.")
+        ask_whether_it_happened(turn, call, f" Its reconcile could not tell: {event.error}.")
 
 
 def settled(turn: TurnContext, call: Call, *, by_person: bool) -> None:

@@ -9,41 +9,54 @@ from typing import Any
 
 from planrail.core.call_equality import call_digest
 from planrail.core.events import Json
+from planrail.core.execution.labels import names_of_labelled
 from planrail.core.state import Task
 from planrail.core.turn import TurnContext
-from planrail.policy.rules import Label, Verdict, judge, stricter
+from planrail.policy.labels import Label
+from planrail.policy.verdicts import CheckAnswers, Verdict, also_asking, judge, stricter
 from planrail.tools.spec import ToolSpec
 
 
 def evaluate_policy(
-    turn: TurnContext, spec: ToolSpec, arguments: Json, labels: list[Label], task: Task | None
+    turn: TurnContext,
+    spec: ToolSpec,
+    arguments: Json,
+    labels: list[Label],
+    task: Task | None,
+    checks: CheckAnswers | None = None,
 ) -> Verdict:
     config, state = turn.config, turn.state
     if config.policy.rules:
-        verdict = _by_the_rules(turn, spec, arguments, labels, task)
+        verdict = _by_the_rules(turn, spec, arguments, labels, task, checks)
     else:
         verdict = judge(config.policy, spec, config.principal, {}, labels)
     if verdict.denied or verdict.approvers:
         return verdict
     rejected_in = state.requests.rejected_tools.get(spec.name)
     if rejected_in and task and task.version > rejected_in:
-        return Verdict("it was planned after a person rejected another call of it", approvers=1)
+        return also_asking(verdict, "it was planned after a person rejected another call of it")
     first_folder = state.first_setup.get("folder", "/")
     if config.folder != first_folder and spec.has_side_effects and spec._has_relative_paths(arguments):
-        return Verdict(f"its paths now start from {config.folder}, and the run began in {first_folder}", approvers=1)
+        return also_asking(verdict, f"its paths now start from {config.folder}, and the run began in {first_folder}")
     return verdict
 
 
 def _by_the_rules(
-    turn: TurnContext, spec: ToolSpec, arguments: Json, labels: list[Label], task: Task | None
+    turn: TurnContext,
+    spec: ToolSpec,
+    arguments: Json,
+    labels: list[Label],
+    task: Task | None,
+    checks: CheckAnswers | None,
 ) -> Verdict:
     policy, state = turn.config.policy, turn.state
-    known = rule_variables(turn, task, call_digest(spec.name, spec.version, arguments))
+    known = rule_variables(turn, task, spec, arguments)
     requested = task.fixed.requested if task and task.fixed else None
     known["arguments"] = turn.config.for_conditions(spec.name, requested, arguments)
+    labelled = names_of_labelled(turn, task) if labels and task else None
 
     def ask() -> Verdict:
-        return judge(policy, spec, turn.config.principal, known, labels)
+        return judge(policy, spec, turn.config.principal, known, labels, labelled, checks)
 
     verdict = ask()
     if (state.plan.planners_declarations or state.objective.answers) and policy._reads("inputs"):
@@ -62,26 +75,29 @@ def _by_the_rules(
     return verdict
 
 
-def rule_variables(turn: TurnContext, task: Task | None = None, digest: str | None = None) -> dict[str, Any]:
-    """`task` and `digest` name the call in question, whose own earlier attempts are not among `calls`."""
+def rule_variables(
+    turn: TurnContext, task: Task | None = None, spec: ToolSpec | None = None, arguments: Json | None = None
+) -> dict[str, Any]:
+    """The arguments name the call in question, whose own earlier attempts are not among `calls`."""
     known: dict[str, Any] = (
         turn.variables() if turn.state.plan.version else {"inputs": turn.state.objective.inputs, "steps": {}}
     )
     known["principal"] = turn.config.principal.to_dict()
-    if turn.config.policy._reads("calls"):
-        known["calls"] = _other_calls(turn, task, digest)
+    if turn.config.policy._reads("calls", spec.name if spec else None):
+        known["calls"] = _other_calls(turn, task, call_digest(spec.name, spec.version, arguments) if spec else None)
     return known
 
 
 def _other_calls(turn: TurnContext, task: Task | None, digest: str | None) -> list[Json]:
-    """Those in flight and those that may have happened count, or calls could each stay under a running total."""
-    counted = []
+    """Results may be large, so they are there only for a policy that speaks of them."""
+    counted, with_results = [], any("result" in (rule.when or "") for rule in turn.config.policy.rules)
     for call in turn.state.calls.all:
         intent = call.intent
-        if not (call.may_be_in_effect if intent.side_effects else call.status != "failed"):
+        if not call.counts_towards_totals:
             continue
         is_same_call = call.task is task or (intent.idempotent and call.id in turn.state.calls.doubtful)
         if not (is_same_call and intent.digest == digest):
             arguments = turn.config.for_conditions(intent.tool, call.requested, intent.arguments)
-            counted.append({"step": call.task.step, "tool": intent.tool, "arguments": arguments})
+            result = {"result": call.result} if with_results else {}
+            counted.append({"step": call.task.step, "tool": intent.tool, "arguments": arguments, **result})
     return counted

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 from planrail.core.events import DeferralReason, Json, TaskDeferred, TaskEnded
 from planrail.core.execution import once
 from planrail.core.execution.criteria import first_unmet
-from planrail.core.execution.labels import argument_labels
+from planrail.core.execution.labels import labels_of
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.execution.scheduler import end_task, fail
 from planrail.core.limits import stop_if_looping
@@ -13,7 +13,7 @@ from planrail.core.state import Call, Task
 from planrail.core.turn import TurnContext
 from planrail.plans.facts import net_effects
 from planrail.plans.graph import Node
-from planrail.policy.rules import merge_labels, result_labels
+from planrail.policy.labels import merge_labels, result_labels
 from planrail.tools.spec import ToolSpec
 
 
@@ -23,7 +23,7 @@ class Shortfall(NamedTuple):
 
 
 def verify(turn: TurnContext, task: Task, call: Call, *, reused: bool = False) -> None:
-    spec, node = turn.config.specs.get(call.intent.tool), turn.graph.nodes[task.step]
+    spec, node = turn.config.specs.get(call.intent.tool), turn.node_of(task)
     if spec is None:
         shortfall: Shortfall | None = Shortfall("invalid", f"the tool {call.intent.tool} is gone")
     elif not (call.has_no_result or call.passed) and (complaint := spec.gives.complaint(call.result)):
@@ -65,7 +65,7 @@ def end_with_call(
     spec, intent = turn.config.specs.get(call.intent.tool), call.intent
     labels = result_labels(spec, task.step, intent.labels or []) if spec else intent.labels
     if reused:  # this step's own arguments may have come from labelled data
-        labels = merge_labels(labels or [], argument_labels(turn, turn.graph.nodes[task.step]))
+        labels = merge_labels(labels or [], labels_of(turn, task))
     state: Literal["failed", "succeeded"] = "failed" if shortfall else "succeeded"
     ended = TaskEnded(task.key, state, call=call.id, labels=labels or None, reused=reused)
     if shortfall:
@@ -87,7 +87,7 @@ def adopt(turn: TurnContext, call: ResolvedCall, record: Json) -> None:
     elif result is not None and (complaint := spec.gives.complaint(result)):  # a person may have given no result
         shortfall = Shortfall("result", f"its result breaks the tool's schema: {complaint}")
     else:
-        shortfall = _unmet_condition(turn, spec, turn.graph.nodes[task.step], result, call.requested, call.arguments)
+        shortfall = _unmet_condition(turn, spec, turn.node_of(task), result, call.requested, call.arguments)
     if shortfall:
         fail(turn, task, shortfall.failure, shortfall.error or "", result=result, labels=labels)
         return
@@ -118,7 +118,7 @@ def defer(turn: TurnContext, task: Task, why: DeferralReason, seconds: float = 0
 
 def poll_again(turn: TurnContext, task: Task, error: str | None) -> bool:
     """Returns whether the step polls, and has time left to."""
-    poll = turn.graph.nodes[task.step].step.poll
+    poll = turn.node_of(task).step.poll
     if poll is None or (left := task.first_started + poll.for_ - turn.now) <= 0:
         return False
     defer(turn, task, "poll", min(poll.every, left), error)

@@ -3,7 +3,7 @@
 from planrail import values
 from planrail.core import events as e
 from planrail.core.call_equality import keys_of
-from planrail.core.fold import effects
+from planrail.core.fold import conversation, effects
 from planrail.core.fold.shared import (
     close_request,
     on,
@@ -46,9 +46,13 @@ def _arguments_fixed(state: RunState, event: e.ArgumentsFixed) -> None:
 def _call_started(state: RunState, event: e.CallStarted) -> None:
     task = state.plan.tasks[event.task] if event.undoes is None else state.calls.all[event.undoes].task
     call = Call(event.call, event, task, plan_version=state.plan.version, undo_was_shown=state.plan.undoes_on_failure)
-    call.folder = state.setup.get("folder")
+    call.folder, call.at = state.setup.get("folder"), state.updated
     state.calls.all.append(call)
     state.calls.running[call.id] = call
+    if state.conversation:
+        conversation.note_start(state, call)
+    if event.counts:
+        state.calls.to_recount.append(call)
     if event.side_effects:
         state.calls.last_effect = call.id
     if event.approval and state.requests.all[event.approval].opened.kind == "approval":
@@ -82,7 +86,7 @@ def _call_ended(state: RunState, event: e.CallEnded) -> None:
         state.charge(call.task.step, "max_tokens", event.usage["input_tokens"] + event.usage["output_tokens"])
     if event.changes and call.intent.side_effects:
         effects.note_own_writes(state, call, event.changes)
-    call.diff = event.diff or call.diff
+    call.diff, call.envelope = event.diff or call.diff, event.envelope or call.envelope
     if call.is_open:
         _end_open_call(state, call, event)
     else:
@@ -100,6 +104,8 @@ def _end_open_call(state: RunState, call: Call, event: e.CallEnded) -> None:
     call.was_cut_off |= event.late or event.outcome in e.CUT_OFF
     state.calls.running.pop(call.id, None)
     can_be_repeated = intent.undoes is None and (intent.idempotent or not intent.side_effects)
+    # A conversation that is only watched waits for nobody, so its call in doubt has simply failed.
+    can_be_repeated |= intent.undoes is None and state.conversation is not None and state.watch_only
     is_reported = event.outcome in e.CLEAN or (event.outcome == "failed_in_doubt" and intent.undoes is None)
     if returned or can_be_repeated or is_reported:
         settle(state, call, returned, event.result)
@@ -113,6 +119,8 @@ def _end_open_call(state: RunState, call: Call, event: e.CallEnded) -> None:
         if state.plan.waits_for(call):
             set_task_state(state, call.task, "unknown")
             call.task.error = event.error
+            if state.conversation:
+                conversation.note_unknown(state, call)
 
 
 @on(e.CallReopened)
@@ -156,6 +164,8 @@ def _task_ended(state: RunState, event: e.TaskEnded) -> None:
         task.result = [item.result for item in task.items]
     if event.call is not None:
         _take_call(state, task, state.calls.all[event.call], event)
+    if state.conversation:
+        conversation.note_end(state, task, event)
 
 
 def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> None:

@@ -1,7 +1,7 @@
 """Events about requests, and what people answer."""
 
 from planrail.core import events as e
-from planrail.core.call_equality import content_keys
+from planrail.core.fold import conversation
 from planrail.core.fold.effects import settle_unknown
 from planrail.core.fold.shared import (
     close_request,
@@ -33,6 +33,8 @@ def _request_opened(state: RunState, event: e.RequestOpened) -> None:
                 watch_path(state, resource)
     elif event.call is not None:
         state.calls.all[event.call].request = request
+    if state.conversation:
+        conversation.note_request(state, request)
 
 
 @on(e.RequestClosed)
@@ -52,7 +54,7 @@ def _answered(state: RunState, event: e.Answered) -> None:
     state.resources.refreshes = 0
     if event.verdict == "reject":
         close_request(state, request, f"rejected by {event.by}")
-        if opened.topic == "call":
+        if opened.topic == "call" or (opened.topic == "plan" and state.conversation):
             _rejected(state, request, event)
     elif opened.kind in ("approval", "plan_approval"):
         _approved(state, request, event)
@@ -65,7 +67,7 @@ def _rejected(state: RunState, request: RequestState, event: e.Answered) -> None
     tool = request.opened.tool or ""
     why = f"{event.by} rejected it" + (f": {event.comment}" if event.comment else "")
     state.requests.rejected.append(request)
-    for key in content_keys(tool, request.definition, request.unedited, request.arguments or {}):
+    for key in conversation.rejected_contents(request):
         state.requests.rejected_calls[key] = why
     state.requests.rejected_tools.setdefault(tool, state.plan.version)
 
@@ -80,6 +82,9 @@ def _approved(state: RunState, request: RequestState, event: e.Answered) -> None
             task.unedited = opened.arguments
         task.edits = {**(task.edits or {}), **event.edits}
         request.arguments, request.approvals = {**(request.arguments or {}), **event.edits}, []
+        if state.conversation:
+            state.conversation.revision += 1
+            conversation.note_arguments(state, task, request)
     request.approvals.append(approval)
     held = {role for approval in request.approvals for role in approval["roles"]}
     if len(request.approvals) >= opened.approvers and held >= set(opened.roles or ()):

@@ -6,6 +6,7 @@ from planrail.core.fold.shared import (
     set_phase,
 )
 from planrail.core.state import RunState
+from planrail.core.state.conversation import Conversation
 from planrail.plans.facts import parse_fact
 from planrail.policy.defaults import APPROVAL_TTL
 
@@ -17,12 +18,27 @@ def _run_started(state: RunState, event: e.RunStarted) -> None:
     state.objective.inputs, state.objective.achieve = dict(event.inputs or {}), list(event.achieve or ())
     for fact in map(parse_fact, event.facts or ()):
         state.facts.report(None, fact.atom, fact.holds)
+    if event.conversation is not None:
+        state.conversation = Conversation(event.conversation)
     if event.plan is not None:
         state.planning.proposal = e.Decided(0, {"decision": "plan", "plan": event.plan})
 
 
 @on(e.Resumed)
 def _resumed(state: RunState, event: e.Resumed) -> None:
+    _take_setup(state, event)
+    state.paused = False
+    set_phase(state, "executing")
+
+
+@on(e.Configured)
+def _configured(state: RunState, event: e.Configured) -> None:
+    assert state.conversation
+    _take_setup(state, event)
+    state.conversation.revision += 1
+
+
+def _take_setup(state: RunState, event: e.Resumed | e.Configured) -> None:
     before = state.setup.get("budget", {})
     for name, limit in (event.setup or {}).get("budget", {}).items() if state.raised_limits else ():
         # A limit that the configuration has tightened since holds against one that a person set.
@@ -36,8 +52,6 @@ def _resumed(state: RunState, event: e.Resumed) -> None:
         ttl = state.setup["policy"].get("approval_ttl", APPROVAL_TTL)
         for request in state.requests.all.values():
             request.ttl = request.ttl and min(request.ttl, ttl)
-    state.paused = False
-    set_phase(state, "executing")
 
 
 @on(e.Interrupted, e.Submitted)
@@ -100,7 +114,7 @@ def _cancel_requested(state: RunState, event: e.CancelRequested) -> None:
 
 @on(e.RollbackRequested)
 def _rollback_requested(state: RunState, event: e.RollbackRequested) -> None:
-    state.undo.rollback = event
+    state.undo.rollback, state.undo.calls_before = event, len(state.calls.all)
 
 
 @on(e.Prepared, e.Resolved, e.Woke)

@@ -35,11 +35,15 @@ def set_task_state(state: RunState, task: Task, new: t.TaskState) -> None:
 def set_call_status(state: RunState, call: Call, status: t.CallStatus) -> None:
     _note_transition(state, "call", t.CALL_STATUSES, call.status, status)
     call.status = status
+    if call.intent.counts:
+        state.calls.to_recount.append(call)
 
 
 def set_call_effect(state: RunState, call: Call, effect: t.Effect) -> None:
     _note_transition(state, "effect", t.EFFECTS, call.effect, effect)
     call.effect = effect
+    if call.intent.counts:
+        state.calls.to_recount.append(call)
 
 
 def set_request_status(state: RunState, request: RequestState, status: t.RequestStatus) -> None:

@@ -16,7 +16,7 @@ from planrail.core.turn import TurnContext
 from planrail.plans.document import Plan, StepBudget
 from planrail.plans.facts import Atom, Fact
 from planrail.plans.references import MissingValue, Unknown, build, fill, join
-from planrail.policy.rules import Label, merge_labels, result_labels
+from planrail.policy.labels import Label, merge_labels, result_labels
 from planrail.tools.spec import ToolSpec
 
 

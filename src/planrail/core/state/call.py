@@ -21,6 +21,8 @@ class Call:
     plan_version: int
     undo_was_shown: bool  # whoever approved it was told that a failure would undo it
     folder: str | None = None  # where its relative paths start
+    at: float = 0
+    process: str | None = None  # that makes it, in a conversation
     # For telling equal calls:
     definition: Json | None = None  # of its step
     unedited: Json | None = None  # its arguments before any edit or validator, if they were other ones
@@ -33,6 +35,7 @@ class Call:
     error: str | None = None
     changes: dict[str, list[str]] | None = None  # each resource's version before it, and after
     diff: str | None = None
+    envelope: Any = None
     ended_before: int = 0  # the id of the next call to start after this one ended
     # What it did to the world:
     effect: Effect = "no"
@@ -72,6 +75,11 @@ class Call:
         return self.effect in ("yes", "maybe")
 
     @property
+    def counts_towards_totals(self) -> bool:
+        """Those in flight and those that may have happened do, or calls could each stay under a total."""
+        return self.may_be_in_effect if self.intent.side_effects else self.status != "failed"
+
+    @property
     def took_effect(self) -> bool:
         return self.effect in ("yes", "undone")
 
@@ -102,6 +110,7 @@ class CallLog:
     by_once_key: dict[str, list[Call]] = field(default_factory=dict)
     writers: list[Call] = field(default_factory=list)  # in the order that they ended
     last_effect: int = -1  # the id of the latest call with side effects
+    to_recount: list[Call] = field(default_factory=list)  # those under a limit whose state has changed in this turn
 
     def in_effect(self) -> Iterator[Call]:
         return (call for call in self.all if call.is_in_effect)
@@ -116,3 +125,4 @@ class Undo:
     queue: list[int] = field(default_factory=list)  # ids of calls; the next is last
     cause: UndoCause | None = None
     rollback: RollbackRequested | None = None
+    calls_before: int = 0  # how many had started when it was ordered

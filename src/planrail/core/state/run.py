@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from planrail.core.events import Json, RunEnded, RunStarted, Stopping
 from planrail.core.state.call import CallLog, Undo
+from planrail.core.state.conversation import Conversation
 from planrail.core.state.facts import Facts
 from planrail.core.state.planning import Delegation, Objective, Planning
 from planrail.core.state.request import Requests
@@ -29,6 +30,7 @@ class RunState:
     first_setup: Json = field(default_factory=dict)
     raised_limits: Json = field(default_factory=dict)  # by a person
 
+    conversation: Conversation | None = None
     objective: Objective = field(default_factory=Objective)
     planning: Planning = field(default_factory=Planning)
     plan: PlanState = field(default_factory=PlanState)
@@ -50,8 +52,14 @@ class RunState:
         return str(self.started.principal["tenant"])
 
     @property
+    def watch_only(self) -> bool:
+        return bool(self.setup.get("policy", {}).get("watch_only"))
+
+    @property
     def is_unfinished(self) -> bool:
         """Whether a driver has something to do, with no word from a person."""
+        if self.conversation:
+            return False
         if self.ended:
             return bool(self.calls.running or (self.undo.queue and not self.requests.open))
         return self.phase != "waiting_human"

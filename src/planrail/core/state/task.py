@@ -1,7 +1,7 @@
 """Tasks, and the plan that they come from."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from planrail.core.events import ArgumentsFixed, Json
 from planrail.core.state.call import Call
@@ -15,9 +15,18 @@ NO_LABELS: list[Any] = []  # shared, since labels are replaced and never added t
 KeepOrRedo = Literal["keep", "redo"]
 
 
+class Reading(NamedTuple):
+    """The version at which one of a conversation's calls read a resource."""
+
+    version: str
+    task: str
+    can_redo: bool  # that call can safely be made again
+    through: str | None = None  # the task that rested on it, and gave a precondition
+
+
 @dataclass(slots=True, eq=False)
 class Task:
-    """What is gated and recorded as one: a step, or one item of a step."""
+    """What is gated and recorded as one: a step, one item of a step, or a call that a conversation is asked for."""
 
     key: str  # the step's id, with `[index]` after it for an item
     step: str
@@ -48,6 +57,9 @@ class Task:
     request: RequestState | None = None
     once_answer: Json | None = None  # of another run's attempt under its `once` key
     on_change: KeepOrRedo | None = None  # of an equal call that was made on other versions
+    # In a conversation only:
+    caller_key: str | None = None  # under which it was made, or else first asked for
+    basis: dict[str, Reading] | None = None  # by resource
     # Steps only:
     items: list["Task"] | None = None
     item_by_arguments: dict[str, str] | None = None  # by digest, where the tool's types changed them

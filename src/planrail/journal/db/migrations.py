@@ -7,16 +7,34 @@ append a Migration and run tests/journals/write.py. Never edit one that has been
 from planrail.journal.db.backfills import fill_blob_refs
 from planrail.journal.db.schema import Migration, Schema
 
+_INDEXES_OF_FORMAT_2 = (
+    "blob_refs_by_blob ON blob_refs (blob)",
+    "runs_by_created ON runs (created)",
+    "runs_conversations ON runs (tenant) WHERE host = 'conversation'",
+    "total_entries_by_time ON total_entries (series, at)",
+)
+
 MIGRATIONS = [
     # Format 2: pruning finds old runs, and the blobs that only they hold, without reading the whole store.
+    # Limits keep their totals, and conversations can be listed.
     Migration(
         sqlite=Schema(
-            tables=("blob_refs (holder TEXT, blob TEXT, PRIMARY KEY (holder, blob)) WITHOUT ROWID",),
-            indexes=("blob_refs_by_blob ON blob_refs (blob)", "runs_by_created ON runs (created)"),
+            tables=(
+                "blob_refs (holder TEXT, blob TEXT, PRIMARY KEY (holder, blob)) WITHOUT ROWID",
+                "totals (series TEXT PRIMARY KEY, sums TEXT NOT NULL) WITHOUT ROWID",
+                "total_entries (series TEXT, run TEXT, call INTEGER, at REAL NOT NULL, amount TEXT NOT NULL, "
+                "PRIMARY KEY (run, call, series)) WITHOUT ROWID",
+            ),
+            indexes=_INDEXES_OF_FORMAT_2,
         ),
         postgres=Schema(
-            tables=('blob_refs (holder TEXT COLLATE "C", blob TEXT COLLATE "C", PRIMARY KEY (holder, blob))',),
-            indexes=("blob_refs_by_blob ON blob_refs (blob)", "runs_by_created ON runs (created)"),
+            tables=(
+                'blob_refs (holder TEXT COLLATE "C", blob TEXT COLLATE "C", PRIMARY KEY (holder, blob))',
+                'totals (series TEXT COLLATE "C" PRIMARY KEY, sums TEXT NOT NULL)',
+                'total_entries (series TEXT COLLATE "C", run TEXT, call INTEGER, at DOUBLE PRECISION NOT NULL, '
+                "amount TEXT NOT NULL, PRIMARY KEY (run, call, series))",
+            ),
+            indexes=_INDEXES_OF_FORMAT_2,
         ),
         backfill=fill_blob_refs,
     ),

@@ -14,7 +14,7 @@ from planrail.core.fold import fold
 from planrail.core.machine import StateMachine
 from planrail.core.state import RunState
 from planrail.errors import RunBusy
-from planrail.journal.records import Batch, History, Inbox, RunRow
+from planrail.journal.records import Batch, History, Inbox, OpenRequests, RunRow
 from planrail.runtime.engine import Listener
 from planrail.runtime.local.group_commit import GroupCommitter
 from planrail.runtime.local.inflight import InflightCalls
@@ -27,10 +27,6 @@ if TYPE_CHECKING:
     from planrail.runtime.temporal.remote_calls import Dispatcher
 
 _LONGEST_SLEEP = 2.0  # a worker releases a run that will only sleep for longer
-
-
-def _approvals_so_far(state: RunState) -> dict[str, tuple[int, float | None]]:
-    return {id: (len(request.approvals), request.ttl) for id, request in state.requests.open.items()}
 
 
 class Driver:
@@ -53,7 +49,7 @@ class Driver:
         self._inbox = history.inbox
         self._batch = Batch(world.run, len(history.turns), [])
         self._summary: RunRow | None = None
-        self._indexed = _approvals_so_far(self.machine.state)
+        self._open_requests = OpenRequests(self.machine.state)
         self._commands: list[c.Command] = []
         self._unpublished: list[e.Turn] = []
         self._tickets: dict[int, int] = {}  # by the call that took over their locks
@@ -171,6 +167,9 @@ class Driver:
             if type(command) is c.MarkOnce:
                 self._batch.once.append(command)
                 self._must_commit = True
+            elif type(command) is c.Count:
+                self._batch.counts.append(command)
+                self._must_commit = True
             else:
                 self._commands.append(command)
         if self._listener:
@@ -202,7 +201,7 @@ class Driver:
         while self._commands:
             command = self._commands[0]
             if type(command) is c.Release:
-                self._world.locks.free(command.ticket)
+                self._world.release(command.ticket)
             elif type(command) is c.Prepare and (prepared := self._world.prepare_at_once(command)):
                 found.append(prepared)
             else:
@@ -213,10 +212,7 @@ class Driver:
     def _full_batch(self, *, release: bool) -> Batch:
         batch, state = self._batch, self.machine.state
         summary = RunRow.of(state)
-        if state.requests.open or self._indexed:
-            before, self._indexed = self._indexed, _approvals_so_far(state)
-            changed = [id for id in {**before, **self._indexed} if before.get(id) != self._indexed.get(id)]
-            batch.requests = {id: state.requests.open.get(id) for id in changed}
+        batch.requests = self._open_requests.changes(batch.turns)
         batch.summary, batch.release = summary if summary != self._summary else None, release
         self._batch = Batch(batch.run, batch.first_turn + len(batch.turns), [])
         self._summary, self._must_commit = summary, False
@@ -284,10 +280,10 @@ class Driver:
                 case c.Resolve():
                     self._spawn(("ticket", command.ticket), self._executor.resolve(command))
                 case c.Prepare():
-                    self._spawn(("ticket", command.ticket), self._world.prepare(command))
+                    self._spawn(("ticket", command.ticket), self._executor.prepare(command))
                 case c.Release(ticket):
                     self._cancel(("ticket", ticket))
-                    self._world.locks.free(ticket)
+                    self._world.release(ticket)
                     if type(ticket) is str:
                         self._executor.unsaved.pop(ticket, None)
                 case c.Reconcile(call):

@@ -121,7 +121,7 @@ class LocalEngine:
 
     def world(self, run: str, journal: Journal | None = None) -> World:
         config = self._context.config
-        return World(run, config.available_tools, journal or self._journal, config.secrets)
+        return World(run, config.available_tools, journal or self._journal, config.secrets, config.check)
 
     def launch_stored(
         self, run: str, needs_tools: Callable[[RunState, History], bool], *, deps: Any = None, slept: bool = False

@@ -85,13 +85,17 @@ class Locks:
             if (queues := _queues.get(self._journal)) and (queue := queues.get(names)):
                 queue.loop.call_soon_threadsafe(queue.freed.set)
 
-    def free_all(self) -> None:
+    def free_soon(self, *tickets: Any) -> None:
+        """Now, or else when the store is back."""
         try:
-            for ticket in list(self._names):
+            for ticket in tickets:
                 self.free(ticket)
         except StoreError:
-            for ticket in list(self._names):
+            for ticket in filter(self._names.__contains__, tickets):
                 self._journal.defer_write(partial(self._journal.locks.free, *self.give_up(ticket)))
+
+    def free_all(self) -> None:
+        self.free_soon(*self._names)
 
 
 def _lock_names(resources: list[str]) -> tuple[str, ...]:

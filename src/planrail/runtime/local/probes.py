@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from planrail import values
-from planrail.core.commands import Prepare
+from planrail.core.commands import Prepare, total_key, totals_ticket
 from planrail.core.events import Prepared
 from planrail.errors import ToolFailed, describe
 from planrail.journal.journal import Journal
@@ -24,7 +24,11 @@ PROBE_TIMEOUT = 300
 
 
 class World:
-    def __init__(self, run: str, catalog: Catalog, journal: Journal, secrets: Secrets) -> None:
+    def __init__(
+        self, run: str, catalog: Catalog, journal: Journal, secrets: Secrets, check: Callable[[int, str], Any]
+    ) -> None:
+        """`check` finds the function of a rule, by the rule's number and the function's name."""
+        self.check = check
         self.run, self.catalog, self.journal, self.secrets = run, catalog, journal, secrets
         self.locks = Locks(run, journal)
         self._looks: dict[tuple[str, ...], asyncio.Future[dict[str, str]]] = {}  # not yet started
@@ -48,9 +52,22 @@ class World:
         self._note_reads(command.versions)
         return Prepared(command.ticket, versions or None, facts or None, once, snapshots or None)
 
+    async def read_totals(self, command: Prepare, prepared: Prepared) -> None:
+        """Last of all, since every other call under the same limits waits until this one is counted or turned away."""
+        names = sorted({f"total:{series}" for series, _ in command.totals})
+        if await self.locks.take(totals_ticket(command.ticket), names, command.lock_wait):
+            prepared.error = f"A limit's total has been locked by another call for {command.lock_wait:g} s."
+        else:
+            prepared.totals = {total_key(*each): self.journal.total(*each) for each in command.totals}
+
+    def release(self, ticket: int | str) -> None:
+        self.locks.free(ticket)
+        if type(ticket) is int:
+            self.locks.free(totals_ticket(ticket))
+
     def prepare_at_once(self, command: Prepare) -> Prepared | None:
         """None where there is something to probe or to wait for."""
-        if command.versions or command.facts or command.snapshots:
+        if command.versions or command.facts or command.snapshots or command.question or command.totals:
             return None
         if self.locks.try_to_take(command.ticket, command.locks, shared=command.optimistic):
             return None

@@ -12,12 +12,12 @@ from functools import partial
 from typing import Any
 
 from planrail import tracing, values
-from planrail.core.commands import Resolve, StartCall, call_lock
-from planrail.core.events import CallEnded, CallStarted, Outcome, Reconciled, Resolved
+from planrail.core.commands import Prepare, Resolve, StartCall, call_lock
+from planrail.core.events import CallEnded, CallStarted, Outcome, Prepared, Reconciled, Resolved
 from planrail.core.planner_api import Meter
 from planrail.core.state import Call
 from planrail.errors import InputError, RetryableError, ToolFailed
-from planrail.runtime.local import threads, write_tracking
+from planrail.runtime.local import questions, threads, write_tracking
 from planrail.runtime.local.probes import World
 from planrail.tools.context import Happened, Principal, StepContext
 from planrail.tools.failures import FailedAfterActing, ReportedFailure
@@ -86,9 +86,21 @@ class Attempt:
 
 
 class ToolExecutor:
-    def __init__(self, world: World, principal: Principal, deps: Any = None) -> None:
-        self.world, self.principal, self._deps = world, principal, deps
+    def __init__(self, world: World, principal: Principal, deps: Any = None, conversation: str | None = None) -> None:
+        self.world, self.principal, self._deps, self._conversation = world, principal, deps, conversation
+        self.grace = GRACE
         self.unsaved: dict[str, Attempt] = {}  # with a remote store: effects whose ends are uncommitted, by ticket
+
+    async def prepare(self, command: Prepare) -> Prepared:
+        world = self.world
+        prepared = await world.prepare(command)
+        if (question := command.question) and not prepared.error:
+            context = self._context_for(question.task, question.tool, "", 0)
+            prepared.checks = await questions.checks(world, question, context)
+            prepared.summary = await questions.summary(world, question, context) if question.describes else None
+        if command.totals and not prepared.error:
+            await world.read_totals(command, prepared)
+        return prepared
 
     async def resolve(self, command: Resolve) -> Resolved:
         world, requested = self.world, command.arguments
@@ -143,13 +155,22 @@ class ToolExecutor:
         }
 
     def _context(self, call: Call, meter: Meter | None = None) -> StepContext:
-        world, intent = self.world, call.intent
-        key = values.digest([world.run, call.task.key, call.task.generation, intent.digest])
+        intent = call.intent
+        key = values.digest([self.world.run, call.task.key, call.task.generation, intent.digest])
+        return self._context_for(call.task.key, intent.tool, key, intent.attempt, meter, call.requested)
+
+    def _context_for(
+        self, step: str, tool: str, key: str, attempt: int, meter: Meter | None = None, requested: Any = None
+    ) -> StepContext:
+        world = self.world
         return StepContext(
             run_id=world.run,
-            step=call.task.key,
+            step=step,
             idempotency_key=key,
-            attempt=intent.attempt,
+            attempt=attempt,
+            tool=tool,
+            conversation=self._conversation,
+            _requested=requested,
             principal=self.principal,
             deps=self._deps,
             _secrets=world.secrets.values,
@@ -171,7 +192,7 @@ class ToolExecutor:
         stopped = stop.done()
         attempt.tell_to_stop()
         if stopped and intent.side_effects:
-            await asyncio.wait([job.done], timeout=GRACE)
+            await asyncio.wait([job.done], timeout=self.grace)
         if job.cancel():
             await asyncio.wait([job.done], timeout=_CANCELLING)
         if not (outcome := job.outcome):
@@ -246,11 +267,11 @@ class ToolExecutor:
             journal.defer_write(partial(journal.locks.hold, *locks))
         attempt.job.report_when_ended(lambda: journal.defer_write(write_report))
 
-    async def reconcile(self, call: Call) -> Reconciled:
-        return await self.still_running(call) or await self.look_for(call)
+    async def reconcile(self, call: Call, ticket: str | None = None) -> Reconciled:
+        return await self.still_running(call, ticket) or await self.look_for(call)
 
-    async def still_running(self, call: Call) -> Reconciled | None:
-        world, ticket = self.world, f"reconcile {call.id}"
+    async def still_running(self, call: Call, ticket: str | None = None) -> Reconciled | None:
+        world, ticket = self.world, ticket or f"reconcile {call.id}"
         if await world.locks.take(ticket, [call_lock(world.run, call.intent.digest)], GRACE):
             return Reconciled(call.id, error="the call may still be running")
         world.locks.free(ticket)

@@ -1,0 +1,65 @@
+"""A caller may have a whole plan approved at once. It then makes the calls itself, and the approval covers them."""
+
+from planrail import values
+from planrail.core import principals
+from planrail.core.call_equality import with_numbers_as_given
+from planrail.core.events import Json, PlanSubmitted, RequestClosed
+from planrail.core.execution.approvals import is_redefined, paths_have_moved
+from planrail.core.execution.resolved_call import ResolvedCall
+from planrail.core.state import RequestState
+from planrail.core.turn import TurnContext
+from planrail.policy.labels import label_concerns
+from planrail.policy.verdicts import Verdict
+from planrail.text import brief, count
+
+
+def mark_of(tool: str, arguments: Json) -> str:
+    return values.digest([tool, arguments])
+
+
+def submitted(turn: TurnContext, event: PlanSubmitted) -> None:
+    """It takes the place of any plan that still waits."""
+    turn.emit(event)
+    for request in list(turn.state.requests.open_about_the_run.values()):
+        turn.emit(RequestClosed(request.id, "void: another plan was submitted"))
+    message = f"The agent's plan needs approval: {count(len(event.calls), 'risky call')}."
+    if event.goal:
+        message += f" Its goal, in the agent's words: {brief(event.goal, 300)}"
+    details = {
+        "plan": event.plan,
+        "calls": event.calls,
+        "covers": event.covers,
+        "shown": [],
+        "undone_on_failure": False,
+    }
+    turn.open_request("plan", message, ttl=turn.config.policy.approval_ttl, details=details)
+
+
+def covering(turn: TurnContext, call: ResolvedCall, verdict: Verdict) -> str | None:
+    """The id of the plan's approval, if it showed this call, has not been used for it, and its turn has come."""
+    state, approval = turn.state, turn.state.requests.plan_approval
+    if not approval or approval.expired(turn.now) or verdict.approvers > 1 or verdict.concerns:
+        return None
+    if label_concerns(call.spec, call.labels) or paths_have_moved(turn, approval, call):
+        return None
+    if is_redefined(turn, approval, call.spec.name):
+        return None
+    if not set(verdict.roles) <= principals.roles_now(state, approval, approval.approvals[0]):
+        return None
+    mark = mark_of(call.spec.name, with_numbers_as_given(call.requested, call.arguments))
+    entries = [entry for entry in (approval.opened.details or {})["covers"] if entry["mark"] == mark]
+    used, succeeded = _uses(turn, approval, call)
+    if used.count(mark) < len(entries) and set(entries[used.count(mark)]["after"]) <= succeeded:
+        return approval.id
+    return None
+
+
+def _uses(turn: TurnContext, approval: RequestState, call: ResolvedCall) -> tuple[list[str], set[str]]:
+    """The marks of the other calls that the approval has covered, and of those of them that have succeeded."""
+    assert turn.state.conversation
+    marks = {}
+    for other in turn.state.conversation.under_plans.get(approval.id, ()):
+        if other.task is not call.task:
+            arguments = with_numbers_as_given(other.requested_arguments, other.intent.arguments)
+            marks[other.task] = mark_of(other.intent.tool, arguments)
+    return list(marks.values()), {mark for task, mark in marks.items() if task.state == "succeeded"}

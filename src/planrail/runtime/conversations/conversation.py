@@ -1,0 +1,142 @@
+"""Conversation: what `Runtime.conversation` returns."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from planrail import values
+from planrail.checks.plan import ANONYMOUS
+from planrail.core import events as e
+from planrail.core.conversation.outcome import CallOutcome
+from planrail.errors import InputError, Refused
+from planrail.journal.records import conversation_goal
+from planrail.runtime.configuration import Who
+from planrail.runtime.conversations.call import Asked, CallInProgress
+from planrail.runtime.conversations.log import ConversationLog
+from planrail.text import printable, shorten, suggest
+from planrail.tools.context import DEFAULT_TENANT, Principal
+
+if TYPE_CHECKING:
+    from planrail.runtime.conversations.engine import ConversationEngine
+
+LONGEST_ID = 200
+
+
+def run_of_conversation(tenant: str, id: str) -> str:
+    return values.digest({"tenant": tenant, "conversation": id})[:16]
+
+
+class Conversation:
+    """A durable, named series of calls. Facts, labels, totals, rejections and unknown outcomes carry across them."""
+
+    def __init__(self, engine: "ConversationEngine", id: str, principal: Who | None, deps: Any) -> None:
+        if not (isinstance(id, str) and id.strip() and len(id) <= LONGEST_ID and printable(id) == id):
+            raise InputError(
+                f"{shorten(repr(id), 60)} cannot be a conversation's id.",
+                f"Give up to {LONGEST_ID} characters of text on one line, such as ticket-42.",
+            )
+        self._engine, self._id, self._deps, self._who = engine, id, deps, principal
+        self._principal = None if principal is None else engine.config.requester(principal)
+        self._recorded = self._principal.to_dict() if self._principal else None
+        self._run = run_of_conversation(self._principal.tenant if self._principal else DEFAULT_TENANT, id)
+
+    def __repr__(self) -> str:
+        return f"Conversation(id={self._id!r})"
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    @property
+    def run(self) -> str:
+        """The id that `get`, `replay`, `rollback` and `cancel` take, from its first call on."""
+        return self._run
+
+    async def call(
+        self, tool: str, arguments: Mapping[str, Any] | None = None, *, key: str | None = None, wait: float = 0
+    ) -> CallOutcome:
+        """Make a call if the gate lets it. Repeat a call that waits once its request has been answered.
+
+        The same `key`, tool and arguments are the same call, which is made once. `wait` is how many seconds to wait
+        here for a person's answer.
+        """
+        self._engine.claim()
+        if not (isinstance(wait, int | float) and wait >= 0 and not math.isnan(wait)):
+            raise InputError(f"wait is a number of seconds, not {wait!r}.", "Give 0 or more.")
+        asked = self._asked(tool, {} if arguments is None else arguments, _checked_key(key))
+        if isinstance(asked, CallOutcome):
+            return asked
+        asked.wait = wait
+        outcome = await CallInProgress(self, asked).outcome()
+        assert outcome
+        return outcome
+
+    async def user_said(self, text: str, *, key: str | None = None) -> None:
+        """Record a message of the user's. It lifts rejections, and approvers see which arguments came from it.
+
+        A repeat with the same `key` is not recorded again.
+        """
+        self._engine.claim()
+        if not isinstance(text, str):
+            raise InputError(f"A message is text, not {type(text).__name__}.")
+        log = self._engine.log(self._run)
+        with log.writing():
+            if opening := self._opening(log, (), [(_checked_key(key), text)]):
+                log.observe(opening)
+
+    def _asked(self, tool: object, arguments: object, key: str | None) -> Asked | CallOutcome:
+        """What a model gets wrong is an outcome, so that the model can be told."""
+        catalog, secrets = self._engine.catalog, self._engine.config.secrets
+        try:
+            if not (isinstance(tool, str) and tool in catalog):
+                name = secrets.scrub(shorten(printable(str(tool)), 60))
+                raise InputError(
+                    f'There is no tool "{name}".', suggest(name, self._engine.visible_tools(self._principal))
+                )
+            if not isinstance(arguments, Mapping):
+                raise InputError(f"The arguments of {tool} must be an object, not {type(arguments).__name__}.")
+            plain = values.to_json(dict(arguments), f"An argument of {tool}")
+            secrets.refuse_in(plain, f"An argument of {tool}")
+            secrets.refuse_in(key, "The key")
+        except InputError as error:
+            return CallOutcome("failed", self._run, message=f"{error.message} {error.hint}".strip())
+        return Asked(tool, plain, key)
+
+    def _opening(
+        self, log: ConversationLog, tools: Iterable[str], messages: Sequence[tuple[str | None, str]] = ()
+    ) -> list[e.Observation]:
+        """What the journal must be told before it hears of a call of these tools. Inside `log.writing`."""
+        state, config = log.state, self._engine.config
+        opening: list[e.Observation] = []
+        principal = self._recorded
+        if not log.exists:
+            principal = principal or config.requester(ANONYMOUS).to_dict()
+            goal = conversation_goal(self._id)
+            opening.append(e.RunStarted(self._run, goal, principal, by_name=False, conversation=self._id))
+        elif not isinstance(self._who, Principal):  # the policy in force says what a name may do
+            owner = state.started.principal["name"]
+            self._require_owner(owner)
+            principal = self._engine.principal_by_name(state, owner, is_named=self._who is not None)
+        else:
+            self._require_owner(state.started.principal["name"])
+        if changes := self._engine.changed_setup(state, tools, principal):
+            opening.append(e.Configured(changes))
+        heard = state.conversation.message_keys if state.conversation else ()
+        for key, text in messages:
+            if key not in heard:
+                opening.append(e.UserSaid(config.secrets.scrub(values.to_json(text, "The message")), key))
+        return opening
+
+    def _require_owner(self, owner: str) -> None:
+        if self._principal and self._principal.name != owner:
+            raise Refused(
+                f'The conversation "{self._id}" is that of {owner}, so {self._principal.name} cannot act in it.',
+                "Use another id.",
+                code="not_your_conversation",
+            )
+
+
+def _checked_key(key: str | None) -> str | None:
+    if key is not None and not (isinstance(key, str) and key):
+        raise InputError(f"A key is text that is not empty, not {key!r}.", "Give one such as turn3:call_abc.")
+    return values.to_json(key, "The key")  # type: ignore[no-any-return]

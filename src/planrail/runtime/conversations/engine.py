@@ -1,0 +1,240 @@
+"""A runtime's conversations. It is also the `Continuer` that resumes, cancels and rolls one back."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+from planrail.core import commands as c
+from planrail.core import events as e
+from planrail.core.admission import admit
+from planrail.core.config import DEFAULT_POLICY, KnownTools
+from planrail.core.state import RunState
+from planrail.errors import InputError
+from planrail.journal.index import CONVERSATION
+from planrail.policy.verdicts import as_enforced, judge
+from planrail.runtime.conversations.log import ConversationLog
+from planrail.runtime.conversations.session import Session
+from planrail.runtime.engine import EngineContext
+from planrail.runtime.local.probes import World
+from planrail.runtime.run_cache import CONVERSATIONS_KEPT, RunCache
+from planrail.text import listed
+from planrail.tools.catalog import Catalog
+from planrail.tools.context import Principal
+from planrail.tools.spec import ToolSpec
+from planrail.tools.tool import Tool
+
+
+class ConversationEngine:
+    def __init__(self, context: EngineContext, cache: RunCache, claim: Callable[[], None]) -> None:
+        """`claim` raises if this process may not use the runtime."""
+        self._journal, self.config, self._cache, self.claim = context.journal, context.config, cache, claim
+        self._logs: WeakValueDictionary[str, ConversationLog] = WeakValueDictionary()
+        self._recent: dict[str, ConversationLog] = {}  # keeps those alive, the least recently used first
+        self._calls: dict[asyncio.Task[Any], asyncio.Future[None]] = {}  # in flight, each with its stop
+        self._configured: Catalog | None = None
+        self.is_closing = False
+        # A guard sets this. It makes a tool of the guard's from its recorded specification, for its hooks.
+        self.restore_tool: Callable[[ToolSpec], Tool[..., Any]] | None = None
+
+    # Tools and settings
+
+    @property
+    def catalog(self) -> Catalog:
+        """The configured tools, and those that a guard has met."""
+        if self._configured is not (configured := self.config.available_tools):
+            self._configured, self._catalog = configured, Catalog(configured)
+            self._recorded: dict[str, e.Json] = {}
+            self._known: KnownTools | None = None
+            self._shared: e.Json | None = None
+        return self._catalog
+
+    def add_tool(self, tool: Tool[..., Any]) -> None:
+        if self.catalog._tools.get(tool.name) is not tool:
+            self._catalog._tools[tool.name], self._known = tool, None
+            self._recorded.pop(tool.name, None)
+
+    def visible_tools(self, principal: Principal | None) -> list[str]:
+        policy, who = self.config.policy or DEFAULT_POLICY, principal or Principal("anonymous")
+        return [it.name for it in self.catalog if not as_enforced(policy, judge(policy, it.spec, who, {})).denied]
+
+    def _known_tools(self) -> KnownTools:
+        if self._known is None:
+            specs = {name: self.catalog[name].spec for name in self._recorded}
+            self._known = KnownTools(list(self._recorded.values()), specs)
+        return self._known
+
+    def _record_of(self, name: str) -> e.Json:
+        if name not in self._recorded:
+            data = self.catalog[name].spec.to_dict()
+            self.config.secrets.refuse_in(data, "A tool's description or default")
+            self._recorded[name], self._known = data, None
+        return self._recorded[name]
+
+    def changed_setup(self, state: RunState, tools: Iterable[str], principal: e.Json | None) -> e.Json:
+        """A conversation records only the tools that it has met."""
+        catalog, setup = self.catalog, state.setup
+        if self._shared is None:
+            whole = self.config.tool_setup()
+            self._shared = {name: whole[name] for name in ("schemes", "probes", "bound", "policy") if name in whole}
+        now = {**self._shared, "folder": os.getcwd(), "principal": principal or setup.get("principal")}
+        recorded = {data["name"]: data for data in setup.get("tools", ())}
+        resolving, validating = set(setup.get("resolving", ())), set(setup.get("validating", ()))
+        for tool in (catalog[name] for name in tools if name in catalog):
+            recorded[tool.name] = self._record_of(tool.name)
+            for names, belongs in ((resolving, tool._resolves), (validating, tool._validator is not None)):
+                (names.add if belongs else names.discard)(tool.name)
+        now |= {"tools": list(recorded.values()), "resolving": sorted(resolving), "validating": sorted(validating)}
+        return {name: value for name, value in now.items() if setup.get(name) != value}
+
+    def principal_by_name(self, state: RunState, name: str, *, is_named: bool) -> e.Json | None:
+        """None if what is recorded should stand: its owner may have been given as a Principal."""
+        people = (self.config.policy.people if self.config.policy else None) or {}
+        if name not in people and not is_named:
+            was_listed = self.config.policy and name in state.setup.get("policy", {}).get("people", ())
+            if not was_listed:
+                return None
+        return self.config.person(state, name).to_dict()
+
+    # Conversations in use
+
+    @property
+    def process(self) -> str:
+        return self._journal.token
+
+    def owns(self, run: str) -> bool:
+        if not (isinstance(run, str) and self._journal.exists):
+            return False
+        return self._journal.index.host_of(run) == CONVERSATION
+
+    def log(self, run: str) -> ConversationLog:
+        log = self._recent.pop(run, None) or self._logs.get(run)
+        if log is None:
+            world = World(run, self.catalog, self._journal, self.config.secrets, self.config.check)
+            log = self._logs[run] = ConversationLog(world, self._cache, self._known_tools)
+        self._recent[run] = log
+        if len(self._recent) > CONVERSATIONS_KEPT:
+            del self._recent[next(iter(self._recent))]
+        return log
+
+    def track(self, making: Coroutine[Any, Any, e.CallEnded], stop: asyncio.Future[None]) -> asyncio.Task[e.CallEnded]:
+        task = asyncio.create_task(making)
+        self._calls[task] = stop
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        del self._calls[task]
+        if not task.cancelled():
+            task.exception()  # its caller may have left
+
+    def interrupt_all(self, grace_seconds: float = 0) -> None:
+        self.is_closing = True
+        for stop in self._calls.values():
+            stop.get_loop().call_later(grace_seconds, _stop, stop)
+
+    async def close(self) -> None:
+        self.interrupt_all()
+        while self._calls:
+            await asyncio.wait(list(self._calls))
+        await asyncio.sleep(0)  # their callers take the outcomes
+        self._recent.clear()
+        self._logs.clear()
+        self.is_closing = False  # a runtime can be used again
+
+    def post(self, run: str, composers: Sequence[Callable[[RunState], e.Observation]]) -> None:
+        """Takes in people's answers and orders: all of them, or none."""
+        log = self.log(run)
+        self._look_again(log)
+        with log.writing():
+            for compose in composers:
+                log.observe([admit(log.state, compose(log.state), self._journal.locks.is_held)])
+
+    def _look_again(self, log: ConversationLog) -> None:
+        """At late reports, dead processes and expiries. It commits apart, since what follows may be refused."""
+        with log.writing():
+            now = time.time()
+            if any(request.expired(now) for request in log.state.requests.open.values()):
+                log.observe([e.Woke(recheck=True)])
+
+    # The Continuer protocol
+
+    def check_deps(self, deps: Any) -> None:
+        pass
+
+    async def resume(self, run: str, deps: Any) -> RunState:
+        """Does what needs no caller: it finds out unknown outcomes, and goes on with a rollback."""
+        log = self.log(run)
+        self._look_again(log)
+        self._restore_tools(log.state)
+        session = Session(self, log, deps)
+        try:
+            while call := session.to_reconcile():
+                await session.reconcile(call)
+            if log.state.undo.queue:
+                await self._undo(log, session)
+        finally:
+            session.release()
+        return self._journal.read(run).state()
+
+    def _restore_tools(self, state: RunState) -> None:
+        for data in state.setup.get("tools", ()):
+            if self.restore_tool and data["name"] not in self.catalog:
+                self.add_tool(self.restore_tool(ToolSpec.from_dict(data)))
+
+    def require_tools_to_undo(self, state: RunState, calls: Iterable[int]) -> None:
+        self._restore_tools(state)
+        needed = {state.calls.all[id].intent.tool for id in calls}
+        if missing := sorted(name for name in needed if name not in self.catalog):
+            raise InputError(
+                f"Undoing run {state.id} needs tools that are not loaded: {listed(missing)}.",
+                "Load them, then resume it.",
+                code="missing_tools",
+            )
+
+    async def _undo(self, log: ConversationLog, session: Session) -> None:
+        self.require_tools_to_undo(log.state, log.state.undo.queue)
+        prepared: list[e.Observation] = []
+        while log.state.undo.queue and not self.is_closing:
+            commands = log.record(*prepared, e.RollbackContinued(self.process))
+            command, prepared = commands[-1] if commands else None, []
+            if type(command) is c.StartCall:
+                await session.make(command)
+                continue
+            session.release()
+            if type(command) is c.Prepare:
+                prepared = [await session.prepare(command)]
+            elif not log.state.calls.running:
+                return  # it has ended, or waits for a person
+            else:  # another process is at it
+                await log.until(lambda state: not state.calls.running, time.monotonic() + 1)
+
+    def activate(self, run: str, deps: Any) -> None:
+        async def resume() -> Any:
+            with contextlib.suppress(InputError):  # a process that has the tools can still do it
+                await self.resume(run, deps)
+
+        self.track(resume(), asyncio.get_running_loop().create_future())
+
+    async def notify(self, run: str, *, recheck: bool = False) -> bool:
+        log = self.log(run)
+        self._look_again(log)
+        if log.state.undo.queue or log.state.calls.unknown:
+            self.activate(run, None)
+        return True
+
+    async def wait_for_cancellation(self, run: str, timeout: float) -> RunState:
+        """Calls in flight belong to their callers, and end by themselves."""
+        log = self.log(run)
+        if not log.state.ended:
+            await log.until(lambda state: state.ended is not None, time.monotonic() + timeout)
+            self._look_again(log)
+        return self._journal.read(run).state()
+
+
+def _stop(stop: asyncio.Future[None]) -> None:
+    if not stop.done():
+        stop.set_result(None)

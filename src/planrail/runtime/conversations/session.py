@@ -1,0 +1,80 @@
+"""What every piece of work on a conversation needs: locks and probes, making a call, and reconciling."""
+
+import asyncio
+import itertools
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from planrail.core import commands as c
+from planrail.core import events as e
+from planrail.core.state import Call
+from planrail.runtime.conversations.log import ConversationLog
+from planrail.runtime.local.tool_executor import ToolExecutor, call_ticket
+
+if TYPE_CHECKING:
+    from planrail.runtime.conversations.engine import ConversationEngine
+
+Make = Callable[[ToolExecutor, c.StartCall, "asyncio.Future[None]"], Awaitable[e.CallEnded]]
+
+_tickets = itertools.count(1)  # the core's are not unique among the calls that share a conversation's locks
+
+
+class Session:
+    def __init__(self, engine: "ConversationEngine", log: ConversationLog, deps: Any) -> None:
+        self._engine, self._log, self._deps = engine, log, deps
+        self._ticket: int | None = None
+        self._made: ToolExecutor | None = None
+
+    @property
+    def executor(self) -> ToolExecutor:
+        if self._made is None:
+            context = self._log.machine.context
+            name = context.state.started.conversation
+            self._made = ToolExecutor(self._log.world, context.config.principal, self._deps, name)
+        return self._made
+
+    async def prepare(self, command: c.Prepare) -> e.Prepared:
+        """The locks stay until `release`, or until the call that takes them over has ended."""
+        self._ticket = next(_tickets)
+        prepared = await self.executor.prepare(replace(command, ticket=self._ticket))
+        prepared.ticket = command.ticket
+        return prepared
+
+    def release(self) -> None:
+        if self._ticket is not None:
+            self._log.world.locks.free_soon(self._ticket, c.totals_ticket(self._ticket))
+            self._ticket = None
+
+    async def make(self, command: c.StartCall, make: Make = ToolExecutor.call) -> e.CallEnded:
+        """If this is cancelled, the call is told to stop, and how it ends is still recorded."""
+        command.ticket, self._ticket = self._ticket, None
+        if command.ticket is not None:
+            self._log.world.locks.free_soon(c.totals_ticket(command.ticket))
+        stop = asyncio.get_running_loop().create_future()
+        making = self._engine.track(self._make(command, make, stop), stop)
+        try:
+            return await asyncio.shield(making)
+        except asyncio.CancelledError:
+            if not stop.done():
+                stop.set_result(None)
+            raise
+
+    async def _make(self, command: c.StartCall, make: Make, stop: "asyncio.Future[None]") -> e.CallEnded:
+        intent = command.call.intent
+        try:
+            ended = await make(self.executor, command, stop)
+            self._log.record_end(ended, synced=intent.side_effects)
+            return ended
+        finally:
+            self._log.world.locks.free_soon(command.ticket, call_ticket(intent.call))
+
+    def to_reconcile(self, needed: Call | None = None) -> Call | None:
+        """A call whose outcome its tool can find out. One that is `needed` is tried even if the tool is not here."""
+        for call in self._log.state.calls.unknown.values():
+            if call.request is None and (call is needed or call.intent.tool in self._log.world.catalog):
+                return call
+        return None
+
+    async def reconcile(self, call: Call) -> None:
+        self._log.record(await self.executor.reconcile(call, ticket=f"reconcile {next(_tickets)}"))
