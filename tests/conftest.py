@@ -3,6 +3,7 @@ import os
 import signal
 import sys
 
+import bytecode  # noqa: F401
 import pytest
 from hypothesis import HealthCheck, settings
 from kit import Kit
