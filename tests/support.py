@@ -1,6 +1,7 @@
 """Shorthand that the tests share."""
 
 import contextlib
+import itertools
 import json
 import os
 import subprocess
@@ -9,6 +10,8 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+from fork_server import ForkServer
 
 from planrail import BlockingRuntime
 from planrail.cli.main import execute
@@ -21,6 +24,8 @@ EXAMPLES = ROOT / "examples"
 POSTGRES = os.environ.get("PLANRAIL_TEST_POSTGRES")  # with it, each test has a database there, named by PGDATABASE
 STORE = POSTGRES or "runs.db"
 FINISH = {"decision": "finish"}
+# Two, so that a command and the next have different hash seeds, as new interpreters would.
+_FORK_SERVERS = itertools.cycle([ForkServer(), ForkServer()])
 _STEP_FIELDS = [
     "depends_on",
     "after",
@@ -149,13 +154,19 @@ def finish(process):
         out, err = process.communicate(timeout=120)
     finally:
         process.kill()
+    return _without_traceback(process.returncode, out, err)
+
+
+def _without_traceback(status, out, err):
     assert "Traceback (most recent call last)" not in err, err
-    return Finished(process.returncode, out, err)
+    return Finished(status, out, err)
 
 
 def cli(*words, **options):
-    """Runs the real command in a new process."""
-    return finish(start(*words, **options))
+    """Runs the real command in a new process: a fork with Planrail imported or, given Popen's options, a new Python."""
+    if options:
+        return finish(start(*words, **options))
+    return _without_traceback(*next(_FORK_SERVERS).run(words))
 
 
 def cli_here(*words):
