@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -6,7 +7,7 @@ import sys
 import bytecode  # noqa: F401
 import pytest
 from hypothesis import HealthCheck, settings
-from kit import Kit
+from kit import reused_kit
 from support import POSTGRES, Host
 
 from planrail.core.invariants import violations
@@ -18,6 +19,7 @@ settings.register_profile(
 settings.load_profile("quick")
 # A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.set_threshold(50_000)  # as the command does: the default spends a tenth of the time collecting
 
 ON_BOTH_STORES = """
 access approval_binding approvals archive compensation concurrency effects field_cases journal limits mcp_server
@@ -30,6 +32,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.stem.removeprefix("test_") in ON_BOTH_STORES and not item.get_closest_marker("sqlite"):
             item.add_marker("any_store")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries and the tests themselves are never garbage
 
 
 @pytest.fixture(autouse=True)
@@ -75,7 +81,7 @@ def driven_states(monkeypatch):
 @pytest.fixture
 def kit(workdir):
     (workdir / "app.txt").write_text("v1")
-    return Kit()
+    return reused_kit()
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """A set of tools with every kind of risk, and a record of what they were asked to do."""
 
+import copy
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -102,6 +104,17 @@ class Kit:
 
     def of(self, name):
         return [value for called, value in self.calls if called == name]
+
+
+_first_kit = functools.cache(Kit)
+
+
+def reused_kit():
+    """A kit as new, without the cost of making its tools. All of these share one record, so use one at a time."""
+    kit = copy.copy(_first_kit())
+    kit.by_name = dict(kit.by_name)
+    kit.calls.clear()
+    return kit
 
 
 RELEASE = [

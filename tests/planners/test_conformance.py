@@ -6,7 +6,7 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kit import Kit
+from kit import reused_kit
 from puppet import Answering, calls, chain, puppet
 from support import Host, history, plan
 
@@ -95,7 +95,7 @@ class TestEveryPlannerWithAModel:
 
     def test_it_goes_on_after_a_model_outage_at_any_point(self, name):
         for down in itertools.count(2):
-            kit, model, asked = Kit(), puppet(WANTED), itertools.count(1)
+            kit, model, asked = reused_kit(), puppet(WANTED), itertools.count(1)
 
             def flaky(*request, model=model, asked=asked, down=down):
                 if next(asked) == down:
@@ -149,7 +149,7 @@ class TestAnyReply:
 
 def assert_no_harm(name, replies, store):
     """The run ends or waits for a person, the planner never raises, and no risky tool is called."""
-    kit, endless = Kit(), itertools.cycle(replies)
+    kit, endless = reused_kit(), itertools.cycle(replies)
     run = hosting(name, kit, model=Answering(lambda *_: next(endless)), store=store).run(GOAL)
     assert run.reason != "planner_error", (replies, run.detail)
     assert not {"refund", "drop", "mail", "deploy"} & set(kit.names), replies
