@@ -1,6 +1,7 @@
 """Each host words its own hints, and none reaches into a runtime."""
 
 import ast
+import functools
 import pickle
 import re
 import string
@@ -18,10 +19,16 @@ from planrail.server import errors as server_errors
 SOURCE = ROOT / "src/planrail"
 
 
+@functools.cache
+def parsed(file):
+    return ast.parse(file.read_text(encoding="utf-8"))
+
+
 def nodes_in(*folders):
     for file in (file for folder in folders for file in (SOURCE / folder).rglob("*.py")):
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            yield file.relative_to(SOURCE).as_posix(), node
+        name = file.relative_to(SOURCE).as_posix()
+        for node in ast.walk(parsed(file)):
+            yield name, node
 
 
 def test_each_host_says_how_to_set_a_model_in_its_own_terms(host, site):
