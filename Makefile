@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+# The tests turn the bytecode cache on, but only once pytest and its plugins have been compiled.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: bench demo test test-browser test-cluster servers test-fuzz test-node test-install test-train lint constraints clean
 
@@ -8,7 +10,7 @@ demo: .venv/.core
 	@$(BIN)/python examples/release/demo.py
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 # The console, in the Chromium on the PATH or else in Playwright's own.
 test-browser: .venv/.dev
