@@ -19,7 +19,13 @@ from pathlib import Path
 
 # What most commands need. The libraries for models, MCP, solvers and the service would slow every fork and exit.
 PACKAGES = ["planrail.cli", "planrail.evaluation", "planrail.planners", "planrail.project"]
-LIBRARIES = ["cel_expr_python.cel", "docstring_parser", "jsonschema_rs"]
+MODULES = [
+    "cel_expr_python.cel",
+    "cel_expr_python.ext.ext_math",
+    "docstring_parser",
+    "jsonschema_rs",
+    "planrail.journal.db.sqlite",
+]
 TIMEOUT = 120
 
 
@@ -51,10 +57,18 @@ def preload():
     for package in map(import_module, PACKAGES):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             import_module(module.name)
-    for name in LIBRARIES:
+    for name in MODULES:
         import_module(name)
+    build_models(import_module("pydantic").BaseModel)
     gc.freeze()  # or each fork would copy every page that the collector looks at
     gc.enable()
+
+
+def build_models(base):
+    """Planrail leaves each model's validator to its first use, which would be once in every fork."""
+    for model in base.__subclasses__():
+        model.model_rebuild(raise_errors=False)
+        build_models(model)
 
 
 def become_the_command(words, cwd, env, files):
