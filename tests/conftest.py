@@ -1,10 +1,12 @@
 import contextlib
+import functools
 import gc
 import os
 import signal
 import sys
 
 import bytecode  # noqa: F401
+import httpcore2
 import pytest
 from hypothesis import HealthCheck, settings
 from kit import reused_kit
@@ -36,6 +38,14 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()  # the libraries and the tests themselves are never garbage
+
+
+@pytest.fixture(autouse=True, scope="session")
+def certificates_read_once():
+    """Each HTTP client would read the system's certificates again, even for plain HTTP."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(httpcore2, "default_ssl_context", functools.cache(httpcore2.default_ssl_context))
+        yield
 
 
 @pytest.fixture(autouse=True)

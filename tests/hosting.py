@@ -7,6 +7,7 @@ import os
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from unittest import mock
 
 import httpx2
@@ -83,6 +84,12 @@ class Site:
             client.close()
 
 
+def quick_to_stop():
+    """Uvicorn sleeps for 0.1 s before it notices a stop, and again after. This makes each a tenth as long."""
+    hurried = SimpleNamespace(**vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 10)})
+    return mock.patch.object(uvicorn.server, "asyncio", hurried)
+
+
 @contextlib.contextmanager
 def in_a_thread(tools, server=None, **options):
     settings = ServerSettings.model_validate({"shutdown_seconds": 0, **(server or {})})
@@ -97,7 +104,11 @@ def in_a_thread(tools, server=None, **options):
         service = Service(Runtime(tools, store=STORE, **options), "serve", settings, RunRequest())
         await main.serve(service, listener, ADMIN_TOKEN, ready.set)
 
-    with main.listen("127.0.0.1", 0) as listener, mock.patch.object(main, "on_stop_signals", note_how_to_stop):
+    with (
+        main.listen("127.0.0.1", 0) as listener,
+        mock.patch.object(main, "on_stop_signals", note_how_to_stop),
+        quick_to_stop(),
+    ):
         site = Site(f"http://127.0.0.1:{listener.getsockname()[1]}")
         thread = threading.Thread(target=asyncio.run, args=[host()], daemon=True)
         thread.start()
@@ -133,7 +144,7 @@ def in_a_process(*words, **environment):
 def served(app, prefix=""):
     """Any ASGI app, under uvicorn as a user would run it."""
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
-    with main.listen("127.0.0.1", 0) as listener:
+    with main.listen("127.0.0.1", 0) as listener, quick_to_stop():
         (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
         until(lambda: server.started or not thread.is_alive())
         try:
