@@ -1,11 +1,15 @@
 import contextlib
+import functools
+import gc
 import os
 import signal
 import sys
 
+import bytecode  # noqa: F401
+import httpcore2
 import pytest
 from hypothesis import HealthCheck, settings
-from kit import Kit
+from kit import reused_kit
 from support import POSTGRES, Host
 
 from planrail.core.invariants import violations
@@ -17,6 +21,7 @@ settings.register_profile(
 settings.load_profile("quick")
 # A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.set_threshold(50_000)  # as the command does: the default spends a tenth of the time collecting
 
 ON_BOTH_STORES = """
 access approval_binding approvals archive compensation concurrency effects field_cases journal limits mcp_server
@@ -29,6 +34,18 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.stem.removeprefix("test_") in ON_BOTH_STORES and not item.get_closest_marker("sqlite"):
             item.add_marker("any_store")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries and the tests themselves are never garbage
+
+
+@pytest.fixture(autouse=True, scope="session")
+def certificates_read_once():
+    """Each HTTP client would read the system's certificates again, even for plain HTTP."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(httpcore2, "default_ssl_context", functools.cache(httpcore2.default_ssl_context))
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -74,7 +91,7 @@ def driven_states(monkeypatch):
 @pytest.fixture
 def kit(workdir):
     (workdir / "app.txt").write_text("v1")
-    return Kit()
+    return reused_kit()
 
 
 @pytest.fixture
