@@ -24,8 +24,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 gc.set_threshold(50_000)  # as the command does: the default spends a tenth of the time collecting
 
 ON_BOTH_STORES = """
-access approval_binding approvals archive compensation concurrency effects field_cases journal limits mcp_server
-middleware policy repeats replanning rollout scheduling service service_process staleness webhooks
+access approval_binding approvals archive compensation concurrency conversation_processes conversation_routes
+conversations effects field_cases journal limits mcp_server middleware policy policy_checks policy_limits
+repeats replanning rollout scheduling service service_process staleness webhooks
 """.split()  # noqa: SIM905
 
 

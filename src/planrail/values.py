@@ -1,5 +1,6 @@
 """Values as a run holds them: plain JSON, so that a restart cannot change one."""
 
+import contextlib
 import hashlib
 import json
 import math
@@ -148,6 +149,14 @@ def loads(text: str) -> Any:
         return _plain(json.loads(text, object_pairs_hook=_unique_keys), 0)
     except RecursionError:
         raise ValueError(f"it is nested more than {MAX_DEPTH} deep") from None
+
+
+def structured(text: str) -> Any:
+    """Reads text as JSON if it is an object or a list: a tool that can give only text often gives those so."""
+    if text.lstrip()[:1] in ("{", "["):
+        with contextlib.suppress(ValueError):
+            return loads(text)
+    return text
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from planrail.cli.options import require_at_least
+from planrail.errors import InputError
 from planrail.journal.db.base import without_password
 from planrail.journal.journal import Journal
 from planrail.journal.records import History
@@ -35,6 +36,13 @@ def open_journal(options: Namespace) -> contextlib.AbstractContextManager[Journa
 def read_run(options: Namespace, run: str) -> History:
     with open_journal(options) as journal:
         return journal.read(run)
+
+
+def read_planned_run(options: Namespace, run: str) -> History:
+    history = read_run(options, run)
+    if getattr(history.turns[0].events[0], "conversation", None) is not None:
+        raise InputError(f"Run {run} is a conversation, which has no plan.", f"See its calls with: planrail log {run}")
+    return history
 
 
 @contextlib.contextmanager

@@ -50,6 +50,9 @@ class Index:
         rows = self._rows(query, tenant, requester, _NEWEST if cursor is None else cursor, limit + 1)
         return [RunSummary(*row[1:]) for row in rows[:limit]], _cursor(rows, limit)
 
+    def has_conversations(self) -> bool:
+        return bool(self._rows(f"SELECT tenant FROM runs WHERE host = '{CONVERSATION}' LIMIT 1"))
+
     def position(self, run: str) -> tuple[float | None, int, bool]:
         """When the run was created, how many turns it has, and whether its inbox holds anything."""
         query = (

@@ -17,7 +17,9 @@ from planrail.project.server_settings import ServerSettings
 from planrail.tools.adapters.openapi.loading import openapi_tools
 from planrail.tools.adapters.programs import program_tool
 from planrail.tools.adapters.python import load_tools
+from planrail.tools.agent_tools import AgentTools
 from planrail.tools.catalog import Catalog, Entry
+from planrail.tools.tool import Tool
 
 if TYPE_CHECKING:  # a check needs neither, and starts sooner without them
     from planrail.runtime.run_request import RunRequest
@@ -87,13 +89,18 @@ class Workspace:
         return tools
 
     @property
-    def _tool_options(self) -> dict[str, dict[str, Any]]:
+    def tool_options(self) -> dict[str, dict[str, Any]]:
         return {pattern: options.given() for pattern, options in self.config.tool_options.items()}
+
+    def probes(self) -> list[Any]:
+        """The probes and resources that the tools' files define."""
+        entries = [entry for path in self._paths("tools") for entry in load_tools(_short(path))]
+        return [entry for entry in entries if not isinstance(entry, Tool)]
 
     def catalog(self) -> Catalog:
         """For looking at the tools, not for calling them: any MCP server is stopped again."""
         if not self._paths("mcp"):
-            return Catalog(self._own_tools()).with_options(self._tool_options)
+            return Catalog(self._own_tools()).with_options(self.tool_options if self.has_tools else {})
         from planrail.runtime.blocking import as_blocking
 
         with as_blocking(self.runtime(":memory:")) as runtime:
@@ -122,7 +129,9 @@ class Workspace:
             budget=config.budget or (None if keep_settings else Budget()),
             policy=config.policy or (None if keep_settings else Policy()),
             mcp=self._paths("mcp") if with_tools else (),
-            tool_options=self._tool_options if with_tools else None,
+            tool_options=self.tool_options
+            if with_tools and self.has_tools
+            else None,  # with no tools, they are an agent's
             secrets=config.secrets,
             temporal=self.temporal if with_temporal and store != ":memory:" else None,
             bundle=self._bundle,
@@ -131,6 +140,8 @@ class Workspace:
         coordinator = coordinator_of(runtime)
         coordinator.bundles.follows_rollout = not is_overridden  # what is rolled out overrides the file
         coordinator.origin = self.origin
+        if not self.has_tools:
+            coordinator.conversations.agent_tools = AgentTools(self.tool_options)
         return runtime
 
     def planning(self) -> dict[str, Any]:

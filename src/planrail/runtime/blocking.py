@@ -174,7 +174,7 @@ class BlockingRuntime:
         self._guard.claim()  # before the lock, which a fork may have copied while it was held
         with self._opening:
             if self._loop is None:
-                self._loop = asyncio.new_event_loop()
+                self._loop = self._new_loop()
                 threading.Thread(target=_serve, args=[self._loop], name="planrail-loop", daemon=True).start()
                 try:
                     self._wait(self._runtime.__aenter__())
@@ -182,6 +182,9 @@ class BlockingRuntime:
                     self.close()
                     raise
         return self
+
+    def _new_loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.new_event_loop()
 
     def __exit__(self, raised: object = None, *_: object) -> None:
         self._close(raised)

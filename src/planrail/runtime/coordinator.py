@@ -43,6 +43,7 @@ class Coordinator:
         self.context = EngineContext(self.journal, config, self.bundles)
         self.cache, self.memories = RunCache(self.journal), Memories(self.journal)
         self.conversations = ConversationEngine(self.context, self.cache, self.fork_guard.claim)
+        self.conversations.has_workers = temporal is not None
         self.inbox = InboxWriter(self.context, self.cache, self.conversations)
         # Both always exist: workers drive with the local one, and any runtime may meet a run that workers own.
         self.local, self.temporal = LocalEngine(self.context), TemporalEngine(self.context, temporal)

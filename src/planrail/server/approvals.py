@@ -3,6 +3,7 @@
 from collections import deque
 from typing import Any
 
+from planrail.core.conversation.provenance import leaves
 from planrail.core.state import RequestState, RunState, Task
 from planrail.core.turn import TurnContext
 from planrail.core.view import plain, request_view
@@ -35,7 +36,9 @@ async def describe(service: Service, caller: Caller, id: str) -> dict[str, Any]:
     later = [
         other.id for other in state.requests.open.values() if other.opened.task == opened.task and other is not request
     ]
-    upstream = _upstream(turn, task.step) if task and request.status == "open" else []
+    upstream = []
+    if task and request.status == "open":
+        upstream = _earlier_calls(turn, task) if state.conversation else _upstream(turn, task.step)
     return plain(request_view(request), lambda value: value) | {
         "status": request.status_text,
         "replaced_by": later[0] if later and request.status != "open" else None,
@@ -69,20 +72,27 @@ def _upstream(turn: TurnContext, step: str) -> list[str]:
     return list(found)
 
 
+def _earlier_calls(turn: TurnContext, task: Task) -> list[str]:
+    """Those whose results hold its arguments, then those that it rests on."""
+    holders = map(turn.heard.in_a_result, leaves(turn.state.plan.definitions[task.key]["arguments"]))
+    readers = [name for reading in (task.basis or {}).values() for name in (reading.through, reading.task) if name]
+    return list(dict.fromkeys([*(holder.key for holder in holders if holder), *readers]))
+
+
 def _evidence(turn: TurnContext, step: Task) -> dict[str, Any]:
     """With the look-up's own arguments, since an id that it returned says nothing of what was looked up."""
-    written = turn.graph.nodes[step.key].step
-    spec = turn.config.specs.get(written.tool or "")
+    tool = turn.state.plan.definitions[step.key].get("tool")
+    spec = turn.config.specs.get(tool or "")
     return {
         "step": step.key,
-        "tool": written.tool,
+        "tool": tool,
         "state": step.state,
         "arguments": {name: abridged(value) for name, value in step.call.intent.arguments.items()}
         if step.call
         else None,
         "result": abridged(step.result),
         "error": step.error,
-        "criteria": [*(spec.success_criteria if spec else ()), *written.success_criteria],
+        "criteria": [*(spec.success_criteria if spec else ()), *turn.node_of(step).step.success_criteria],
         "labels": sorted({label for label, _ in step.labels}),
     }
 
@@ -100,6 +110,12 @@ async def answer(service: Service, caller: Caller, ids: list[str], verb: str, **
             await _require_unchanged(service, state, request)
     await getattr(service.runtime, verb)(ids if ids[1:] else ids[0], **fields, by=caller.principal)
     return await service.continue_run(state.id)
+
+
+async def lift(service: Service, caller: Caller, id: str) -> dict[str, Any]:
+    state, _ = await _find(service, caller, id, ANSWER, own_will_do=False)
+    await service.runtime.lift(id, by=caller.principal)
+    return service.shown(state.id)
 
 
 def _require_authority(

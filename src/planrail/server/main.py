@@ -4,8 +4,10 @@ import contextlib
 import gc
 import socket
 from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager
 
 import uvicorn
+from fastapi import FastAPI
 
 from planrail.errors import InputError
 from planrail.runtime.daemon import on_stop_signals
@@ -32,7 +34,14 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def serve(service: Service, listener: socket.socket, first_token: str | None, ready: Callable[[], None]) -> None:
+async def serve(
+    service: Service,
+    listener: socket.socket,
+    first_token: str | None,
+    ready: Callable[[], None],
+    extension: Callable[[FastAPI], AbstractAsyncContextManager[None]] | None = None,
+) -> None:
+    """`extension` is entered once the app has started."""
     app = build_app(service, first_token)
     quiet = {"log_config": None, "access_log": False, "server_header": False}
     server = _Server(uvicorn.Config(app, lifespan="off", ws="none", timeout_graceful_shutdown=5, **quiet))  # type: ignore[arg-type]
@@ -42,7 +51,8 @@ async def serve(service: Service, listener: socket.socket, first_token: str | No
         service.supervisor.begin_closing()
         on_stop_signals(None)
 
-    async with app.router.lifespan_context(app):  # here and not in uvicorn, so that a failure to start is raised
+    # Here and not in uvicorn, so that a failure to start is raised.
+    async with app.router.lifespan_context(app), extension(app) if extension else contextlib.nullcontext():
         on_stop_signals(stop)
         gc.freeze()  # the libraries' objects would otherwise be looked through in every full collection
         ready()

@@ -43,16 +43,26 @@ def drawn(graph: Graph, specs: Mapping[str, ToolSpec], took: Mapping[str, float]
     return {"nodes": nodes, "groups": graph.groups(), "critical_path": graph.critical_path(seconds)}
 
 
+def _calls_in_order(turn: TurnContext) -> dict[str, Any]:
+    """A conversation's calls, which have no graph."""
+    nodes: list[dict[str, Any]] = [
+        {"id": id, "tool": it["tool"], "goal": None, "risk": getattr(turn.config.specs.get(it["tool"]), "risk", None)}
+        | {"follows": [], "needs": []}
+        for id, it in turn.state.plan.definitions.items()
+    ]
+    return {"nodes": nodes, "groups": [], "critical_path": []}
+
+
 def overview(history: History, state: RunState) -> dict[str, Any]:
     run, turn, spans = view(state), TurnContext(state), timeline(history, state)
     took: dict[str, float] = {}
     for span in spans:
         if span["kind"] == "call" and span["end"]:
             took[span["step"]] = max(took.get(span["step"], 0), span["end"] - span["start"])
-    graph = drawn(turn.graph, turn.config.specs, took)
+    graph = _calls_in_order(turn) if state.conversation else drawn(turn.graph, turn.config.specs, took)
     for node in graph["nodes"]:
         step = run.steps[node["id"]]
-        node["state"] = step.state
+        node["state"], node["waived"] = step.state, step.waived
         node["items"] = [sum(it.state == "succeeded" for it in step.items), len(step.items)] if step.items else None
     limits, in_effect = (
         turn.config.budget,
@@ -63,6 +73,8 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
             name: getattr(run, name)
             for name in ("id", "state", "reason", "detail", "goal", "plan_version", "open_risks", "rolled_back")
         },
+        "conversation": run.conversation,
+        "watch_only": run.watch_only,
         "output": abridged(run.output),
         "inputs": {name: abridged(value) for name, value in state.objective.inputs.items()},
         "requester": state.started.principal["name"],
@@ -72,9 +84,11 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         "requests": [{"id": request.id, "approved_by": request.approved_by} for request in run.requests],
         "diagnostics": [diagnostic.to_dict() for diagnostic in run.diagnostics],
         "can_roll_back": bool(
-            state.ended and not state.undo.queue and any(spec and spec.can_undo for spec in in_effect)
+            (state.ended or state.conversation)
+            and not state.undo.queue
+            and any(spec and spec.can_undo for spec in in_effect)
         ),
-        "is_undoing": bool(state.ended and state.undo.queue),
+        "is_undoing": bool((state.ended or state.conversation) and state.undo.queue),
         "graph": graph,
         "timeline": spans[:MAX_SPANS],
         "spans": len(spans),

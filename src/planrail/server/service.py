@@ -18,6 +18,7 @@ from planrail.core.view import plain, view
 from planrail.documents.files import Document, parse_document
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, Refused
+from planrail.journal.journal import Journal
 from planrail.journal.records import History, RunSummary
 from planrail.plans.document import Plan
 from planrail.plans.graph import Graph
@@ -51,7 +52,12 @@ class Service:
 
     @classmethod
     def for_workspace(cls, workspace: Workspace, store: str, owner: str) -> Self:
-        workspace.require_tools()
+        """With no tools it can only show conversations, and take answers to them."""
+        config = workspace.config
+        if not (
+            config.server or config.tool_options or config.policy or workspace.has_tools or _has_conversations(store)
+        ):
+            workspace.require_tools()
         defaults = workspace.defaults()
         return cls(workspace.runtime(store), owner, workspace.server_settings, defaults)
 
@@ -81,7 +87,7 @@ class Service:
 
     def problem(self, state: RunState) -> str | None:
         """Why the service is not continuing a run."""
-        if state.ended and not state.is_unfinished:
+        if state.conversation or (state.ended and not state.is_unfinished):
             return None
         return self.supervisor.problem_of(state.id) or (None if self.supervisor.can_drive(state) else ELSEWHERE)
 
@@ -133,7 +139,7 @@ class Service:
             raise ApiError(429, f"{most:,} of your runs are under way already.", "Try again when some have ended.")
 
     @contextlib.contextmanager
-    def _counted(self, caller: Caller) -> Iterator[None]:
+    def counted(self, caller: Caller) -> Iterator[None]:
         self._require_room(caller)
         self._previews[caller.key] += 1
         try:
@@ -144,7 +150,7 @@ class Service:
     async def preview(self, caller: Caller, given: Submission) -> dict[str, Any]:
         """Checks a plan, or makes one and checks it. No tool is called, and nothing is stored."""
         runtime, situation, file = self.runtime, self._situation(caller, given), _plan_of(given)
-        with self._counted(caller):
+        with self.counted(caller):
             if file is None:
                 run = view(await self.coordinator.local.plan(self._start_event(caller, given)))
                 if run.plan is None:
@@ -164,7 +170,7 @@ class Service:
 
     async def dry_run(self, caller: Caller, given: Submission) -> dict[str, Any]:
         situation, file = self._situation(caller, given), _plan_of(given)
-        with self._counted(caller):
+        with self.counted(caller):
             return (await self.runtime.dry_run(given.goal, plan=file.value if file else None, **situation)).to_dict()
 
     # Steering
@@ -193,13 +199,18 @@ class Service:
         return await self.continue_run(id)
 
     async def continue_run(self, id: str) -> dict[str, Any]:
-        if self.supervisor.adopt(self.state(id)):
+        if (state := self.state(id)).conversation or self.supervisor.adopt(state):
             await self.supervisor.wake(id)
         return self.shown(id)
 
     def _require_ours(self, state: RunState) -> None:
-        if not self.supervisor.adopt(state):
+        if not (state.conversation or self.supervisor.adopt(state)):
             raise Refused(ELSEWHERE)
+
+
+def _has_conversations(store: str) -> bool:
+    with contextlib.closing(Journal(store)) as journal:
+        return journal.exists and journal.index.has_conversations()
 
 
 def require_no_looser(changes: Mapping[str, Any], most: Mapping[str, Any]) -> None:

@@ -9,6 +9,7 @@ from planrail import values
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, RetryableError, ToolFailed
 from planrail.tools.context import StepContext
+from planrail.tools.failures import ReportedFailure
 from planrail.tools.foreign import Validator, validate
 from planrail.tools.options import Options, build_spec
 from planrail.tools.spec import Risk
@@ -122,6 +123,10 @@ class Tool(Generic[P, R]):
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @property
+    def _takes_reports_as_clean(self) -> bool:
+        return ReportedFailure in self._clean_errors
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._handler.function(*args, **kwargs)  # type: ignore[no-any-return]

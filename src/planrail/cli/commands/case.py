@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from planrail.cli import options as shared
-from planrail.cli.store import read_run
+from planrail.cli.store import read_planned_run
 from planrail.cli.ui.output import Output
 from planrail.errors import InputError
 from planrail.evaluation.recording import case_of
@@ -17,7 +17,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def handle(options: Namespace, out: Output) -> int:
-    history = read_run(options, options.run)
+    history = read_planned_run(options, options.run)
     file = Path(options.output or Path("cases", f"{options.run}.yaml"))
     if file.suffix not in (".yaml", ".yml"):
         raise InputError(f"{file} is not a name for a case.", "End it in .yaml.")

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from planrail.cli import options as shared
-from planrail.cli.store import read_run
+from planrail.cli.store import read_planned_run
 from planrail.cli.ui.output import Output, Piece, state_piece
 from planrail.cli.workspace import load_workspace
 from planrail.core.events import Decided
@@ -54,7 +54,7 @@ def _draw_search(options: Namespace, out: Output, form: str) -> int:
 
     if form == "svg":
         raise InputError("A search tree is drawn as text or as Mermaid.", "Pass --format mermaid.")
-    turns = read_run(options, options.subject).turns
+    turns = read_planned_run(options, options.subject).turns
     if not (rows := last_tree([e.decision for turn in turns for e in turn.events if isinstance(e, Decided)])):
         raise InputError(f"Run {options.subject} has made no search.", "The planners tree and lats make one.")
     if options.output:
@@ -72,7 +72,7 @@ def _load(options: Namespace) -> Drawing:
                 f"The plan has a cycle: {' -> '.join([*cycle, cycle[0]])}.", f"See: planrail check {options.subject}"
             )
         return Drawing(graph, {}, dict(load_workspace(options).catalog().specs))
-    state = read_run(options, options.subject).state()
+    state = read_planned_run(options, options.subject).state()
     specs = {data["name"]: ToolSpec.from_dict(data) for data in state.setup.get("tools", ())}
     return Drawing(
         Graph(Plan.model_validate(state.plan.document())),

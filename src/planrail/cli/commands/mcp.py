@@ -1,12 +1,14 @@
-"""`planrail mcp`: serves MCP on stdio, for another agent."""
+"""`planrail mcp`: serves MCP for another agent: tools for plans or, with --proxy, the configured tools themselves."""
 
 import asyncio
 import logging
+import shlex
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
 from planrail import values
 from planrail.cli import options as shared
+from planrail.cli.serving import require_server_extra, serve_http
 from planrail.cli.store import store_of
 from planrail.cli.ui.output import Output
 from planrail.cli.workspace import load_workspace
@@ -15,6 +17,9 @@ from planrail.policy.rules import Policy
 from planrail.server.auth.permissions import PERMISSIONS, START, Caller
 from planrail.server.service import Service
 
+_WAIT = 45.0  # clients commonly give up on a call after 60 s
+_OF_THE_PROXY = ("conversation", "wait", "console", "port", "host")
+
 
 def add_options(parser: ArgumentParser) -> None:
     shared.add_tools(parser)
@@ -22,11 +27,26 @@ def add_options(parser: ArgumentParser) -> None:
     shared.add_temporal(parser)
     parser.add_argument("--as", dest="person", metavar="NAME", help="the agent's name (default: mcp)")
     parser.add_argument("--tenant", default="default", metavar="NAME", help="whose inbox its requests go to")
+    parser.add_argument("--proxy", action="store_true", help="offer the configured tools, and gate each call of them")
+    proxy = parser.add_argument_group("with --proxy")
+    proxy.add_argument("--conversation", metavar="ID", help="the history that its calls join (default: mcp:NAME)")
+    proxy.add_argument("--wait", type=float, metavar="SECONDS", help=f"for a person's answer (default: {_WAIT:g})")
+    proxy.add_argument("--console", metavar="URL", help="where people answer, to tell the agent's user")
+    proxy.add_argument(
+        "--port", type=int, metavar="N", help="serve streamable HTTP, and the console, in place of stdio"
+    )
+    proxy.add_argument("--host", metavar="ADDRESS", help="default: 127.0.0.1")
 
 
 def handle(options: Namespace, out: Output) -> int:
-    from planrail.server.mcp import create_server
-
+    if not options.proxy and (given := [name for name in _OF_THE_PROXY if getattr(options, name) is not None]):
+        raise InputError(f"--{given[0]} is an option of the proxy.", "Add --proxy.")
+    if options.host and options.port is None:
+        raise InputError("--host is for HTTP.", "Add --port.")
+    options.wait = _WAIT if options.wait is None else options.wait
+    shared.require_at_least(options, wait=0)
+    if options.port is not None:
+        return _proxy_over_http(options, out)
     if options.json:
         raise InputError("planrail mcp speaks MCP on stdout.", "Leave out --json.")
     if not options.debug:
@@ -35,13 +55,44 @@ def handle(options: Namespace, out: Output) -> int:
         workspace = load_workspace(options)
         agent = (workspace.config.policy or Policy())._principal(options.person or "mcp")
         owner = f"mcp:{values.digest([workspace.origin, agent.name])}"
+        workspace.require_tools()
         service = Service.for_workspace(workspace, store_of(options), owner)
     for_tools = [name for name in agent.permissions if name not in PERMISSIONS]
     caller = Caller(replace(agent, permissions=(*for_tools, START), tenant=options.tenant), by_name=True)
 
-    async def run() -> None:
-        async with service.runtime, service.supervisor:
-            await create_server(service, caller).run_stdio_async()
-
-    asyncio.run(run())
+    asyncio.run(_proxy(options, service, caller) if options.proxy else _serve_plans(service, caller))
     return 0
+
+
+async def _serve_plans(service: Service, caller: Caller) -> None:
+    from planrail.server.mcp import create_server
+
+    async with service.runtime, service.supervisor:
+        await create_server(service, caller).run_stdio_async()
+
+
+async def _proxy(options: Namespace, service: Service, caller: Caller) -> None:
+    from mcp.server.stdio import stdio_server
+
+    from planrail.server.mcp_proxy import StdioClient, create_proxy
+
+    engine, id = service.coordinator.conversations, options.conversation or f"mcp:{caller.principal.name}"
+    where = f" --store {shlex.quote(service.journal.path)}"  # the person's terminal may be in another folder
+    async with service.runtime:
+        service.config.tool_setup()  # a fault in the policy is found now
+        proxy = create_proxy(engine, StdioClient(engine, caller.principal, id, where, options.console), options.wait)
+        async with stdio_server() as (incoming, outgoing):
+            await proxy.run(incoming, outgoing, proxy.create_initialization_options())
+
+
+def _proxy_over_http(options: Namespace, out: Output) -> int:
+    if options.person or options.tenant != "default":
+        raise InputError("Over HTTP, a client's token says who it is.", "Leave out --as and --tenant.")
+    require_server_extra()
+    from planrail.server.mcp_http import PATH, proxy_in
+
+    load_workspace(options).require_tools()
+    options.host = options.host or "127.0.0.1"
+    return serve_http(
+        options, out, lambda app: proxy_in(app, options.conversation, options.wait, options.console), PATH
+    )

@@ -8,6 +8,7 @@ from planrail.cli.ui.output import Output
 from planrail.cli.ui.preview import show_diagnostics
 from planrail.cli.ui.summary import show_ending, show_steps
 from planrail.core.view import view
+from planrail.journal.db.base import MAY_BE_RUNNING
 from planrail.journal.index import WORKERS
 from planrail.text import listed
 
@@ -20,12 +21,22 @@ def handle(options: Namespace, out: Output) -> int:
     with open_journal(options) as journal:
         run = view(state := journal.read(options.run).state())
         is_under_way = run.state in ("planning", "executing") or (state.undo.queue and not run.requests)
-        abandoned = is_under_way and not journal.is_driven(run.id) and journal.index.host_of(run.id) != WORKERS
+        if state.conversation:
+            abandoned = any(
+                journal.liveness(it.process or "") not in MAY_BE_RUNNING for it in state.calls.running.values()
+            )
+        else:
+            abandoned = (
+                bool(is_under_way) and not journal.is_driven(run.id) and journal.index.host_of(run.id) != WORKERS
+            )
         problem = journal.index.problem_of(run.id) if state.is_unfinished or run.requests else None
         awaited = journal.locks.awaited_by(run.id) if is_under_way and not abandoned else []
     if not out.as_json:
         about = f"plan version {run.plan_version}" + (f", bundle {run.bundle}" if run.bundle else "")
-        out.line(("bold", f"Goal: {run.goal or '(none stated)'}"), ("dim", f"  ({about})"))
+        if state.conversation:
+            out.line(("bold", run.goal), ("dim", f"  (of {state.started.principal['name']})"))
+        else:
+            out.line(("bold", f"Goal: {run.goal or '(none stated)'}"), ("dim", f"  ({about})"))
         show_steps(out, run)
         out.line()
         show_diagnostics(out, [diagnostic for diagnostic in run.diagnostics if diagnostic.severity == "error"])

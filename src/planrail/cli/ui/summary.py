@@ -15,12 +15,16 @@ def show_steps(out: Output, run: Run) -> None:
         states = [step.state for step in steps.values()]
         out.line("  ", ", ".join(f"{states.count(state):,} {state}" for state in dict.fromkeys(states)))
         steps = {
-            id: step for id, step in steps.items() if step.state not in ("succeeded", "pending", "skipped", "cancelled")
+            id: step
+            for id, step in steps.items()
+            if step.waived or step.state not in ("succeeded", "pending", "skipped", "cancelled")
         }
     out.table([[("bold", id), state_piece(step.state), _outcome(step)] for id, step in steps.items()], "  ")
 
 
 def _outcome(step: StepStatus) -> Piece:
+    if step.waived and not step.error:
+        return "yellow", shorten(f"would be {step.waived}", 200)
     return shorten(step.error, 200) if step.error else ("dim", "" if step.result is None else brief(step.result, 90))
 
 
@@ -33,7 +37,16 @@ def show_ending(out: Output, run: Run, flag: str) -> None:
     else:
         undone = ", then partly rolled back" if run.open_risks else ", then rolled back"
     why = f" ({run.reason})" if run.reason else ""
-    out.line(("bold", f"Run {run.id}: "), state_piece(run.state), why, undone)
+    is_idle = run.conversation is not None and run.state == "pending"
+    out.line(("bold", f"Run {run.id}: "), "idle" if is_idle else state_piece(run.state), why, undone)
+    if run.watch_only:
+        stopped = sum(bool(it.waived) for step in run.steps.values() for it in step.items or [step])
+        out.line(
+            (
+                "yellow",
+                f"  Watch-only: the policy stops nothing. It would have denied or held {count(stopped, 'call')}.",
+            )
+        )
     if run.detail:
         out.line(f"  {run.detail}")
     for risk in run.open_risks[:_MAX_STEPS]:
@@ -49,7 +62,7 @@ def show_ending(out: Output, run: Run, flag: str) -> None:
         show_request(out, request)
         for command in _commands(request):
             out.line(("cyan", f"  planrail {command}{flag}"))
-    if run.state == "pending":
+    if run.state == "pending" and not is_idle:
         out.line(("cyan", f"  planrail resume {run.id}{flag}"))
 
 
@@ -61,11 +74,13 @@ def show_request(out: Output, request: Request) -> None:
     """Arguments are shown whole: an approval covers every character of them."""
     about = f', step "{request.step}"' if request.step else ""
     out.line(("yellow", f"{request.kind.replace('_', ' ').capitalize()} {request.id}{about}"))
+    if request.summary:
+        out.line(("bold", f"  {request.summary}"))
     out.line(f"  {request.message}")
     if request.tool:
         for name, value in (request.arguments or {}).items():
             source = request.sources.get(name, "")
-            style = "yellow" if "planner" in source or "untrusted" in source else "dim"
+            style = "yellow" if any(word in source for word in ("planner", "the agent", "untrusted")) else "dim"
             out.line(
                 f"    {name} = {json.dumps(value, ensure_ascii=False)}", (style, f"  <- {source}" if source else "")
             )

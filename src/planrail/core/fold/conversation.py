@@ -99,6 +99,7 @@ def note_request(state: RunState, request: RequestState) -> None:
     if opened.topic == "plan":
         _of(state).plans[(opened.details or {})["plan"]] = request
     elif opened.task and (task := state.plan.tasks[opened.task]).state not in ENDED:
+        task.times_asked += 1
         _keep_waiting(state, task)
         note_arguments(state, task, request)
 

@@ -59,6 +59,7 @@ class Task:
     on_change: KeepOrRedo | None = None  # of an equal call that was made on other versions
     # In a conversation only:
     caller_key: str | None = None  # under which it was made, or else first asked for
+    times_asked: int = 0  # the requests that it has had
     basis: dict[str, Reading] | None = None  # by resource
     # Steps only:
     items: list["Task"] | None = None

@@ -20,12 +20,15 @@ if TYPE_CHECKING:
     from planrail.runtime.conversations.conversation import Conversation
 
 
+_LONGEST_BACKOFF = 3600  # seconds, should the clock have been set back
+
+
 class Maker(Protocol):
     """Takes the place of the runtime in validating and making a call, for a tool that its framework runs."""
 
     gave_way: bool  # the tool has paused itself in its framework's own way, and is not to be tried again now
 
-    def resolve(self, command: c.Resolve) -> e.Resolved: ...
+    def resolve(self, ticket: int, requested: e.Json) -> e.Resolved: ...
     async def make(self, executor: ToolExecutor, command: c.StartCall, stop: "asyncio.Future[None]") -> e.CallEnded: ...
 
 
@@ -53,6 +56,7 @@ class CallInProgress:
         self._created = 0.0
         self._was_made = False
         self._answer: e.Resolved | e.Prepared | None = None
+        self._pending: list[c.Command | None] = []  # what `begin_at_once` left to do
         self._patience = time.monotonic() + asked.wait
         self.task: Task | None = None
         self.opened: set[str] = set()  # the requests that its own turns opened
@@ -74,11 +78,10 @@ class CallInProgress:
 
     async def _step(self) -> CallOutcome | bool:
         """Returns the outcome, or whether to go on."""
-        try:
-            command = self._ask()
-        except RunBusy:  # another process began the conversation at the same moment
-            return True
-        state, task = self._log.state, self.task
+        if self._was_made and self.task and self.task.state == "pending":  # it is to be tried again
+            await asyncio.sleep(min(max(self.task.not_before - time.time(), 0), _LONGEST_BACKOFF))
+        command = self._pending.pop() if self._pending else self._ask()
+        task = self.task
         if task is None:
             return self._failure("the conversation has been cancelled")
         if type(command) is c.StartCall:
@@ -89,12 +92,38 @@ class CallInProgress:
         elif type(command) is c.Resolve:
             self._answer = await self._session.executor.resolve(command)
         elif task.state in ENDED:
-            return outcome.ended(state, task, was_made_now=self._was_made, key=self._asked.key)
+            return self._ended(task)
         else:
             return await self._wait(task, command if type(command) is c.Hold else c.Hold())
         return True
 
+    def begin_at_once(self) -> c.StartCall | CallOutcome | None:
+        """The first step, for a caller with no event loop. None means that `outcome` must go on from here."""
+        command = self._ask()
+        if type(command) is c.StartCall and not command.watch:
+            self._is_own = self._was_made = True
+            return command
+        if command is None and self.task and self.task.state in ENDED:
+            return self._ended(self.task)
+        self._pending = [command]
+        return None
+
+    def end_at_once(self, command: c.StartCall, ended: e.CallEnded) -> CallOutcome | None:
+        """After `begin_at_once` has given a call, and that has been made."""
+        self._session.record_end(command, ended)
+        task = self.task = self._log.state.plan.tasks[command.call.task.key]
+        return self._ended(task) if task.state in ENDED else None
+
+    def _ended(self, task: Task) -> CallOutcome:
+        return outcome.ended(self._log.state, task, was_made_now=self._was_made, key=self._asked.key)
+
     def _ask(self) -> c.Command | None:
+        try:
+            return self._ask_once()
+        except RunBusy:  # another process began the conversation at the same moment
+            return self._ask_once()
+
+    def _ask_once(self) -> c.Command | None:
         """One transaction: finds the call's task or makes one, and takes it as far as the core can."""
         log, asked, answer, self._answer = self._log, self._asked, self._answer, None
         with log.writing(synced=bool(self._tool and self._tool.spec.has_side_effects) and not asked.holds):
@@ -106,15 +135,26 @@ class CallInProgress:
                 self.task, self._task = task, task.key if task else None
                 return None
             before = len(state.requests.all)
-            is_current = answer is not None and task is not None and task.key == self._task
-            commands = log.observe([*opening, *([answer] if answer and is_current else ()), self._request(task)])
+            if task is None or task.key != self._task:
+                answer = None if task else self._resolved_beforehand(opening)
+            commands = log.observe([*opening, *([answer] if answer else ()), self._request(task)])
             if task is None:
                 task, self._is_own = next(reversed(state.plan.steps.values())), True
             if commands and type(commands[-1]) is c.Resolve and asked.maker:
-                commands = log.observe([asked.maker.resolve(commands[-1]), self._request(task)])
+                commands = log.observe(
+                    [asked.maker.resolve(commands[-1].ticket, commands[-1].arguments), self._request(task)]
+                )
             self.task, self._task, self._created = task, task.key, state.created
             self.opened.update(f"{state.id}-{number + 1}" for number in range(before, len(state.requests.all)))
         return commands[-1] if commands else None
+
+    def _resolved_beforehand(self, opening: list[e.Observation]) -> e.Resolved | None:
+        """Saves a turn, where the answer to the core's Resolve is at hand."""
+        conversation, maker = self._log.state.conversation, self._asked.maker
+        if not (maker and self._tool and self._tool._validator):
+            return None
+        revision = (conversation.revision if conversation else 0) + sum(type(it) is e.Configured for it in opening)
+        return maker.resolve(revision + 1, self._asked.arguments)
 
     def _find(self, state: RunState) -> Task | None:
         asked = self._asked
@@ -139,15 +179,13 @@ class CallInProgress:
         await self._session.make(command, asked.maker.make if asked.maker else ToolExecutor.call)
         if not self._log.exists:  # another call's failed commit has had the state thrown away
             return True
-        state = self._log.state
-        task = self.task = state.plan.tasks[command.call.task.key]
+        task = self.task = self._log.state.plan.tasks[command.call.task.key]
         if task.state in ENDED:
-            return outcome.ended(state, task, was_made_now=True, key=asked.key)
+            return self._ended(task)
         if asked.maker and asked.maker.gave_way:
             return False
         if self._engine.is_closing:
             return self._failure("its runtime is closing", is_in_doubt=task.state == "unknown")
-        await asyncio.sleep(max(task.not_before - state.updated, 0))
         return True
 
     async def _wait(self, task: Task, hold: c.Hold) -> CallOutcome | bool:
@@ -207,6 +245,10 @@ class CallInProgress:
         if task and conversation and task.state == "pending" and not task.request and task not in conversation.contents:
             with contextlib.suppress(PlanrailError):
                 self._log.record(e.CallAbandoned(task.key), synced=False)
+
+    @property
+    def executor(self) -> ToolExecutor:
+        return self._session.executor
 
     @property
     def call(self) -> Call | None:

@@ -14,6 +14,7 @@ from planrail.runtime.configuration import Who
 from planrail.runtime.conversations.call import Asked, CallInProgress
 from planrail.runtime.conversations.log import ConversationLog
 from planrail.text import printable, shorten, suggest
+from planrail.tools import agent_tools
 from planrail.tools.context import DEFAULT_TENANT, Principal
 
 if TYPE_CHECKING:
@@ -84,15 +85,21 @@ class Conversation:
             if opening := self._opening(log, (), [(_checked_key(key), text)]):
                 log.observe(opening)
 
-    def _asked(self, tool: object, arguments: object, key: str | None) -> Asked | CallOutcome:
+    def _asked(
+        self, tool: object, arguments: object, key: str | None, *, is_an_agents: bool = False
+    ) -> Asked | CallOutcome:
         """What a model gets wrong is an outcome, so that the model can be told."""
         catalog, secrets = self._engine.catalog, self._engine.config.secrets
         try:
-            if not (isinstance(tool, str) and tool in catalog):
+            if not (
+                isinstance(tool, str) and tool in catalog and agent_tools.is_an_agents(catalog[tool]) <= is_an_agents
+            ):
                 name = secrets.scrub(shorten(printable(str(tool)), 60))
                 raise InputError(
                     f'There is no tool "{name}".', suggest(name, self._engine.visible_tools(self._principal))
                 )
+            if self._engine.has_workers and (queue := catalog[tool].spec.queue):
+                raise InputError(f'{tool} runs on the workers\' queue "{queue}", which only a plan can use.')
             if not isinstance(arguments, Mapping):
                 raise InputError(f"The arguments of {tool} must be an object, not {type(arguments).__name__}.")
             plain = values.to_json(dict(arguments), f"An argument of {tool}")

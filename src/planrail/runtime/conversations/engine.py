@@ -22,9 +22,9 @@ from planrail.runtime.engine import EngineContext
 from planrail.runtime.local.probes import World
 from planrail.runtime.run_cache import CONVERSATIONS_KEPT, RunCache
 from planrail.text import listed
+from planrail.tools.agent_tools import AgentTools, Definition, is_an_agents
 from planrail.tools.catalog import Catalog
 from planrail.tools.context import Principal
-from planrail.tools.spec import ToolSpec
 from planrail.tools.tool import Tool
 
 
@@ -36,9 +36,8 @@ class ConversationEngine:
         self._recent: dict[str, ConversationLog] = {}  # keeps those alive, the least recently used first
         self._calls: dict[asyncio.Task[Any], asyncio.Future[None]] = {}  # in flight, each with its stop
         self._configured: Catalog | None = None
-        self.is_closing = False
-        # A guard sets this. It makes a tool of the guard's from its recorded specification, for its hooks.
-        self.restore_tool: Callable[[ToolSpec], Tool[..., Any]] | None = None
+        self.is_closing = self.has_workers = False
+        self.agent_tools = AgentTools({})  # a guard or a project gives these their options, and so their hooks
 
     # Tools and settings
 
@@ -59,7 +58,8 @@ class ConversationEngine:
 
     def visible_tools(self, principal: Principal | None) -> list[str]:
         policy, who = self.config.policy or DEFAULT_POLICY, principal or Principal("anonymous")
-        return [it.name for it in self.catalog if not as_enforced(policy, judge(policy, it.spec, who, {})).denied]
+        own = (tool for tool in self.catalog if not is_an_agents(tool))
+        return [it.name for it in own if not as_enforced(policy, judge(policy, it.spec, who, {})).denied]
 
     def _known_tools(self) -> KnownTools:
         if self._known is None:
@@ -181,17 +181,22 @@ class ConversationEngine:
         return self._journal.read(run).state()
 
     def _restore_tools(self, state: RunState) -> None:
+        """Undoing or reconciling an agent's call takes only its hooks, so the agent need not be here."""
         for data in state.setup.get("tools", ()):
-            if self.restore_tool and data["name"] not in self.catalog:
-                self.add_tool(self.restore_tool(ToolSpec.from_dict(data)))
+            if (name := data["name"]) not in self.catalog:
+                definition = Definition(
+                    name, data.get("description", ""), data["parameters"], name in state.setup["validating"]
+                )
+                self.add_tool(self.agent_tools.tool_for(definition))
 
     def require_tools_to_undo(self, state: RunState, calls: Iterable[int]) -> None:
         self._restore_tools(state)
         needed = {state.calls.all[id].intent.tool for id in calls}
-        if missing := sorted(name for name in needed if name not in self.catalog):
+        with_hooks = {data["name"] for data in state.setup["tools"] if data.get("can_compensate")}
+        if missing := sorted(name for name in needed & with_hooks if not self.catalog[name]._compensate):
             raise InputError(
                 f"Undoing run {state.id} needs tools that are not loaded: {listed(missing)}.",
-                "Load them, then resume it.",
+                "Load them with their compensate hooks, then try again.",
                 code="missing_tools",
             )
 

@@ -61,20 +61,26 @@ class Session:
             raise
 
     async def _make(self, command: c.StartCall, make: Make, stop: "asyncio.Future[None]") -> e.CallEnded:
-        intent = command.call.intent
+        ended = await make(self.executor, command, stop)
+        self.record_end(command, ended)
+        return ended
+
+    def record_end(self, command: c.StartCall, ended: e.CallEnded) -> None:
         try:
-            ended = await make(self.executor, command, stop)
-            self._log.record_end(ended, synced=intent.side_effects)
-            return ended
+            self._log.record_end(ended, synced=command.call.intent.side_effects)
         finally:
-            self._log.world.locks.free_soon(command.ticket, call_ticket(intent.call))
+            self._log.world.locks.free_soon(command.ticket, call_ticket(command.call.id))
 
     def to_reconcile(self, needed: Call | None = None) -> Call | None:
         """A call whose outcome its tool can find out. One that is `needed` is tried even if the tool is not here."""
         for call in self._log.state.calls.unknown.values():
-            if call.request is None and (call is needed or call.intent.tool in self._log.world.catalog):
+            if call.request is None and (call is needed or self._can_reconcile(call)):
                 return call
         return None
+
+    def _can_reconcile(self, call: Call) -> bool:
+        tool = self._log.world.catalog._tools.get(call.intent.tool)
+        return bool(tool and tool._reconcile)
 
     async def reconcile(self, call: Call) -> None:
         self._log.record(await self.executor.reconcile(call, ticket=f"reconcile {next(_tickets)}"))

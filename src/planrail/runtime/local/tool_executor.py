@@ -41,12 +41,12 @@ def _kind_of(error: BaseException, tool: Tool[..., Any]) -> Outcome:
     if isinstance(error, RetryableError):
         return "retryable"
     if isinstance(error, ReportedFailure):
-        is_clean = ReportedFailure in tool._clean_errors and not isinstance(error, FailedAfterActing)
+        is_clean = tool._takes_reports_as_clean and not isinstance(error, FailedAfterActing)
         return "failed" if is_clean else "failed_in_doubt"
     return "failed" if isinstance(error, tool._clean_errors) else "error"
 
 
-def _require_declared_paths(tool: Tool[..., Any], call: Call) -> None:
+def require_declared_paths(tool: Tool[..., Any], call: Call) -> None:
     """Refuses where a path would lead the tool to another place than the one that was approved, locked and saved."""
     spec, arguments = tool.spec, call.intent.arguments
     if not (spec.reads or spec.writes or spec._path_parameters):
@@ -136,7 +136,7 @@ class ToolExecutor:
             assert undone
             restore = partial(write_tracking.put_files_back, self.world, undone)
             return Attempt(command, tool, None, restore, False, time.monotonic())
-        _require_declared_paths(tool, undone or command.call)
+        require_declared_paths(tool, undone or command.call)
         context = self._context(command.call, command.meter) if handler.context_name else None
         leading = [tool._load(undone.result)] if undone else ()
         function = handler.bind(tool._arguments(intent.arguments, intent.resolved), context, *leading)
@@ -287,7 +287,7 @@ class ToolExecutor:
             tool = world.catalog[call.intent.tool]
             if tool._reconcile is None:
                 raise InputError("the tool no longer has one")
-            _require_declared_paths(tool, call)
+            require_declared_paths(tool, call)
             arguments = tool._arguments(call.intent.arguments, call.intent.resolved)
             function = tool._reconcile.bind(arguments, self._context(call))
             found = await threads.call(function, max(tool.spec.timeout, 30), is_async=tool._reconcile.is_async)

@@ -39,6 +39,7 @@ export function stepDetail(step, events, onClose) {
     h("p.line", h("code", step.tool ?? definition.goal), step.attempts > 1 && h("span.muted", plural(step.attempts, "attempt")), step.labels.map((label) => h("span.badge.outline.risk-high", label))),
     definition.description && h("p.muted", definition.description),
     step.error && h("div.notice.bad", step.error),
+    step.waived && h("div.notice.warn", `Watch-only: it would be ${step.waived}.`),
     given.length > 0 && section(step.arguments ? "Arguments" : "Arguments, as planned", pairs(given)),
     step.result !== null && section("Result", long(step.result)),
     step.diff && section("What it changed", h("pre", { tabindex: 0 }, step.diff.split("\n").map((line) => h("span.diff", { class: { "+": "added", "-": "removed" }[line[0]] }, line)))),

@@ -14,7 +14,7 @@ const KINDS = {
 };
 
 export const words = (name) => STATE_WORDS[name] ?? name.replaceAll("_", " ");
-export const mark = (state) => STATE_MARKS[state] ?? (state === "pending" ? "○" : "●");
+export const mark = (state) => STATE_MARKS[state] ?? (["pending", "idle"].includes(state) ? "○" : "●");
 export const kindName = (kind) => KINDS[kind] ?? kind;
 export const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 

@@ -10,7 +10,7 @@ const CLOSED = { granted: "Approved", used: "Approved, and the call was made", e
 function argumentTable(request) {
   const rows = Object.entries(request.arguments ?? {}).map(([name, given]) => {
     const source = request.sources[name];
-    const tone = /planner|untrusted|sensitive/.test(source) ? "doubtful" : "muted";
+    const tone = /planner|the agent|untrusted|sensitive/.test(source) ? "doubtful" : "muted";
     return [h("dt", h("code", name)), h("dd", value(given), source && h("span.source", { class: tone }, source.startsWith("written") ? source : `from ${source}`))];
   });
   return rows.length ? h("dl.arguments", rows) : h("p.muted", "It takes no arguments.");
@@ -59,6 +59,7 @@ function body(request) {
       "header.stack.tight",
       h("p.muted.small", tool && `${kindName(request.kind)} · `, request.step && `step ${request.step} · `, request.id, request.status === "open" && request.expires_at && [" · expires ", when(request.expires_at)]),
       h("h2.line", title, riskBadge(request.risk)),
+      request.summary && h("p", h("strong", request.summary)),
       h("p", request.message.replace(/ Approve to [^.]*\.$/, "")), // the buttons say that
     ),
     request.status !== "open" && closed(request),

@@ -10,6 +10,7 @@ import { requestCard } from "./request.js";
 import { timeline } from "./timeline.js";
 
 const TABS = ["Graph", "Timeline", "Steps", "Story", "Versions", "Budget"];
+const CONVERSATION_TABS = ["Calls", "Story", "Timeline"];
 const MOST_CARDS = 3;
 
 function controls(run, refresh) {
@@ -23,7 +24,7 @@ function controls(run, refresh) {
     dialog("Add a constraint", field("What the planner must now keep to", text), "Add it", () => order("amend", { constraint: text.value }));
   };
   return [
-    maySteer && run.state === "pending" && button("Resume", () => order("resume").catch((error) => toast(error.message))),
+    maySteer && run.state === "pending" && !run.conversation && button("Resume", () => order("resume").catch((error) => toast(error.message))),
     isOwn && maySteer && !hasEnded && run.planner && session.me.has_model && button("Add a constraint…", amend),
     maySteer && !hasEnded && button("Cancel run…", () => dialog("Cancel this run?", h("p", "Nothing new starts. What it has done stays done."), "Cancel the run", () => order("cancel"), "danger")),
     may("runs:control") && run.can_roll_back && button("Roll back…", () => dialog("Roll this run back?", h("p", "Each call that took effect is undone, latest first, where its tool can be. Risky ones need approval."), "Roll back", () => order("rollback"), "danger")),
@@ -37,13 +38,14 @@ function rollbackBadge(run) {
 
 function heading(run, refresh) {
   const { nodes } = run.graph;
-  const progress = nodes.length > 0 && ` · ${nodes.filter((node) => node.state === "succeeded").length} of ${plural(nodes.length, "step")} succeeded`;
+  const progress = nodes.length > 0 && ` · ${nodes.filter((node) => node.state === "succeeded").length} of ${plural(nodes.length, run.conversation ? "call" : "step")} succeeded`;
   const about = h("p.muted", `${run.id} · ${run.bundle ? `bundle ${run.bundle} · ` : ""}started by ${run.requester} `, when(run.created), progress);
-  return [h("div.stack.tight", h("h1.line", h("span", run.goal || "(no goal stated)"), badge(run.state), rollbackBadge(run)), about), h("div.actions", controls(run, refresh))];
+  return [h("div.stack.tight", h("h1.line", h("span", run.goal || "(no goal stated)"), badge(run.conversation && run.state === "pending" ? "idle" : run.state), rollbackBadge(run)), about), h("div.actions", controls(run, refresh))];
 }
 
 const outcome = (run) => [
   run.problem && notice("warn", run.problem),
+  run.watch_only && notice("warn", h("strong", "Watch-only"), h("p", `The policy stops nothing here. It would have denied or held ${plural(run.graph.nodes.filter((node) => node.waived).length, "call")}.`)),
   run.detail && notice("bad", h("strong", run.reason ? `Failed: ${words(run.reason)}` : "Stopping"), h("p", run.detail)),
   diagnostics(run.diagnostics.filter((it) => it.severity === "error")),
   run.open_risks.length > 0 && !run.requests.length && notice("warn", h("strong", "Left open"), h("ul", run.open_risks.slice(0, 50).map((text) => h("li", text)))),
@@ -57,29 +59,30 @@ function stepList(onSelect) {
   function update(latest) {
     nodes = latest;
     const shown = nodes.filter((it) => `${it.id} ${it.tool} ${words(it.state)}`.toLowerCase().includes(search.value.trim().toLowerCase()));
-    const row = (it) => h("li", h("button.link", { "data-key": it.id, onclick: () => onSelect(it.id) }, it.id), h("code.muted", it.tool ?? it.goal), badge(it.state));
+    const row = (it) => h("li", h("button.link", { "data-key": it.id, onclick: () => onSelect(it.id) }, it.id), h("code.muted", it.tool ?? it.goal), it.waived && h("span.badge.outline.risk-high", "would be stopped"), badge(it.state));
     redraw(list, shown, () => (shown.length ? shown.map(row) : h("li.muted", "No step matches.")));
   }
   return { element: h("div.stack", search, list), update };
 }
 
-function tabBar(onChoose) {
+function tabBar(names, onChoose) {
   const choose = (index) => {
     tabs.forEach((tab, at) => (tab.setAttribute("aria-selected", at === index), (tab.tabIndex = at === index ? 0 : -1)));
-    onChoose(TABS[index]);
+    onChoose(names[index]);
   };
   const onkeydown = (event) => {
-    const move = { ArrowLeft: TABS.length - 1, ArrowRight: 1 }[event.key];
-    const next = move && tabs[(tabs.indexOf(event.target) + move) % TABS.length];
+    const move = { ArrowLeft: names.length - 1, ArrowRight: 1 }[event.key];
+    const next = move && tabs[(tabs.indexOf(event.target) + move) % names.length];
     if (next) next.focus(), next.click();
   };
-  const tabs = TABS.map((name, index) => h("button", { role: "tab", "aria-selected": String(!index), tabindex: index ? -1 : 0, onclick: () => choose(index) }, name));
+  const tabs = names.map((name, index) => h("button", { role: "tab", "aria-selected": String(!index), tabindex: index ? -1 : 0, onclick: () => choose(index) }, name));
   return h("div.tabs", { role: "tablist", onkeydown }, tabs);
 }
 
 export async function runPage(page, signal, id) {
   let run = await get(`runs/${id}/overview`, signal);
-  let [tab, selected, opener, isLoading, isBehind] = [TABS[0], null, null, false, false];
+  const names = run.conversation ? CONVERSATION_TABS : TABS;
+  let [tab, selected, opener, isLoading, isBehind] = [names[0], null, null, false, false];
   const [events, cards] = [[], new Map()];
   const [top, news, trouble, open, more] = [h("div.heading"), h("div.stack"), h("div"), h("div.stack"), h("p.line.muted")];
   const [panel, side] = [h("div.panel", { role: "tabpanel" }), h("aside.card.stack", { hidden: true, tabindex: -1, "aria-label": "Step" })];
@@ -95,7 +98,7 @@ export async function runPage(page, signal, id) {
     const show = (data, draw) => redraw(panel, [tab, data], draw);
     if (!run.graph.nodes.length && ["Graph", "Steps"].includes(tab)) show(null, () => empty(run.plan_version ? "The plan has no steps." : "No plan has been accepted."));
     else if (tab === "Graph") show(true, () => graph.element), graph.update(run.graph, selected);
-    else if (tab === "Steps") show(true, () => steps.element), steps.update(run.graph.nodes);
+    else if (tab === "Steps" || tab === "Calls") show(true, () => steps.element), steps.update(run.graph.nodes);
     else if (tab === "Budget") show(run.budget, () => budget(run));
     else if (tab === "Story") show(events.length, () => story(events, select));
     else if (tab === "Timeline") {
@@ -133,7 +136,7 @@ export async function runPage(page, signal, id) {
   async function draw() {
     document.title = `${run.goal || run.id} · Planrail`;
     redraw(top, [run.state, run.goal, run.can_roll_back, run.is_undoing, run.rolled_back, run.open_risks.length, run.graph.nodes.map((node) => node.state)], () => heading(run, refresh));
-    redraw(news, [run.problem, run.detail, run.reason, run.diagnostics, run.open_risks, run.requests.length, run.output, run.rolled_back], () => outcome(run));
+    redraw(news, [run.problem, run.detail, run.reason, run.diagnostics, run.open_risks, run.requests.length, run.output, run.rolled_back, run.watch_only && run.graph.nodes.length], () => outcome(run));
     await Promise.all([drawPanel(), drawSide(), drawRequests()]);
   }
 
@@ -155,7 +158,7 @@ export async function runPage(page, signal, id) {
     })());
   }
 
-  const tabs = tabBar((name) => ((tab = name), drawPanel().catch((error) => fill(trouble, problem(error)))));
+  const tabs = tabBar(names, (name) => ((tab = name), drawPanel().catch((error) => fill(trouble, problem(error)))));
   const split = h("div.split", { onkeydown: (event) => event.key === "Escape" && selected && select(null) }, h("div.card.flush", tabs, panel), side);
   fill(page, top, trouble, news, open, more, split);
   await draw();

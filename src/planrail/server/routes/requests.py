@@ -53,3 +53,9 @@ async def resolve(service: Served, caller: Who, id: str, body: Resolution) -> Re
     return json_response(
         await approvals.answer(service, caller, [id], "resolve", happened=body.happened, result=body.result)
     )
+
+
+@routes.post("/requests/{id}/lift", response_model=responses.Run)
+async def lift(service: Served, caller: Who, id: str) -> Response:
+    """Take back a rejection in a conversation. If the call is asked for again, so is its approval."""
+    return json_response(await approvals.lift(service, caller, id))

@@ -1,4 +1,4 @@
-"""What a request may carry. No field names a file, code, a tool, a planner, a model or a policy."""
+"""What a request may carry. No field names a file, code, a source of tools, a planner, a model or a policy."""
 
 from typing import Annotated, Any, Self
 
@@ -27,6 +27,23 @@ class Submission(_Body):
         if self.plan is not None and self.plan_text is not None:
             raise ValueError('"plan" and "plan_text" do not go together. Remove one.')
         return self
+
+
+Key = Annotated[str | None, Field(min_length=1, max_length=255)]
+
+
+class Call(_Body):
+    tool: Name
+    arguments: dict[str, Any] = Field(default_factory=dict, description="Literal: ${…} means nothing in them.")
+    key: Key = Field(
+        default=None, description="The same key, tool and arguments are the same call, which is made once."
+    )
+    wait: float = Field(default=0, ge=0, le=300, description="Seconds to wait for a person's answer.")
+
+
+class UserMessage(_Body):
+    text: str
+    key: Key = Field(default=None, description="A repeat is not recorded again.")
 
 
 class _Verdict(_Body):

@@ -21,6 +21,27 @@ class Run(view.Run):
     problem: str | None
 
 
+class ConversationSummary(BaseModel):
+    id: str
+    run: str
+    state: str
+    created: float
+    requester: str
+    watch_only: bool
+
+
+@dataclass(frozen=True)
+class ConversationCall(view.StepStatus):
+    step: str
+
+
+class Conversation(ConversationSummary):
+    calls: list[ConversationCall]
+    requests: list[view.Request]
+    facts: list[str]
+    open_risks: list[str]
+
+
 class Preview(BaseModel):
     ok: bool
     detail: str | None

@@ -5,8 +5,10 @@ import contextlib
 import logging
 import os
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from planrail import values
 from planrail.errors import InputError, RetryableError, describe
@@ -21,6 +23,30 @@ MAX_TOOLS = 10_000
 _BAD_RESULT = re.compile(r"Output validation error|Invalid structured content|no structured content was provided")
 
 logger = logging.getLogger("planrail")
+
+
+class Listing(NamedTuple):
+    server: str
+    tool: Any  # as the server lists it
+
+
+@dataclass
+class Relay:
+    """For a proxy: it passes on a call's progress, and keeps the server's whole reply."""
+
+    report: Callable[[float, float | None, str | None], Awaitable[None]]
+    scrub: Callable[[Any], Any]
+    reply: Any = None
+
+    async def on_progress(self, progress: float, total: float | None, message: str | None) -> None:
+        await self.report(progress, total, self.scrub(message))
+
+
+relay: ContextVar[Relay | None] = ContextVar("planrail_mcp_relay", default=None)
+
+
+def listing_of(tool: Tool[..., Any]) -> Listing | None:
+    return getattr(tool._handler.function, "_planrail_listing", None)
 
 
 class McpServers:
@@ -88,6 +114,7 @@ class _Server:
         async def call(**arguments: Any) -> Any:
             return await self._call(listed.name, arguments)
 
+        call._planrail_listing = Listing(self.name, listed)  # type: ignore[attr-defined]
         trusted = self.settings.command is not None if self.settings.trusted is None else self.settings.trusted
         hints = listed.annotations if trusted else None
         return Tool.from_schema(
@@ -106,6 +133,8 @@ class _Server:
             reply = await self._send(name, arguments)
         except _SessionEnded:  # the server turned the call away unread
             reply = await self._send(name, arguments)
+        if proxy := relay.get():
+            proxy.reply = reply
         texts = [block.text for block in reply.content if block.type == "text"]
         if reply.is_error:
             raise _failure("\n".join(texts) or "The server reported an error.")
@@ -113,7 +142,7 @@ class _Server:
             return reply.structured_content
         if len(texts) < len(reply.content):
             return [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in reply.content]
-        return _structured("\n".join(texts))
+        return values.structured("\n".join(texts))
 
     async def _send(self, name: str, arguments: dict[str, Any]) -> Any:
         import httpx2
@@ -127,7 +156,8 @@ class _Server:
         except InputError as error:
             raise RetryableError(f"{who} cannot be reached: {describe(error)}") from None
         try:
-            return await client.call_tool(name, arguments)
+            proxy = relay.get()
+            return await client.call_tool(name, arguments, progress_callback=proxy.on_progress if proxy else None)
         except SessionNotFoundError:
             connection.close()
             raise _SessionEnded(f"{who} has ended the session.") from None
@@ -163,14 +193,6 @@ class _SessionEnded(RetryableError):
 def _failure(message: str) -> ReportedFailure:
     """Classifies a server's error. The SDKs report a tool's exception, a bad result and a bad argument alike."""
     return FailedAfterActing(message) if _BAD_RESULT.search(message) else ReportedFailure(message)
-
-
-def _structured(text: str) -> Any:
-    """Reads text as JSON if it is an object or a list: servers with no output schema often send it so."""
-    if text.lstrip()[:1] in ("{", "["):
-        with contextlib.suppress(ValueError):
-            return values.loads(text)
-    return text
 
 
 async def open_servers(

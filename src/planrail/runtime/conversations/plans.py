@@ -1,0 +1,149 @@
+"""Checks a plan that a conversation's caller submits, and asks for one approval of its risky calls."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from planrail import values
+from planrail.checks.plan import check
+from planrail.checks.report import CallPreview, Report
+from planrail.core import events as e
+from planrail.core.conversation.outcome import CallOutcome
+from planrail.core.conversation.plans import mark_of
+from planrail.core.fold.conversation import rejected_contents
+from planrail.core.state import RequestState, RunState
+from planrail.core.turn import TurnContext
+from planrail.core.view import request_view
+from planrail.errors import InputError
+from planrail.plans.document import Plan
+from planrail.plans.facts import Fact
+from planrail.plans.graph import Graph
+from planrail.policy.labels import label_concerns
+from planrail.text import listed
+
+if TYPE_CHECKING:
+    from planrail.runtime.conversations.conversation import Conversation
+
+MOST_CALLS = 500
+_GO_ON = "Nothing has been run. Now make its calls yourself, in order and with exactly these arguments."
+
+
+class PlanInProgress:
+    def __init__(self, conversation: "Conversation", plan: Any, messages: tuple[tuple[str, str], ...] = ()) -> None:
+        self._conversation, self._plan, self._messages = conversation, plan, messages
+        self._engine = conversation._engine
+        self._log = self._engine.log(conversation.run)
+        self.opened: set[str] = set()  # the requests that its own turns opened
+
+    async def outcome(self, wait: float) -> CallOutcome:
+        deadline = time.monotonic() + wait
+        while (outcome := self._ask()).request:
+            id = outcome.request.id
+            if not await self._log.until(lambda state, id=id: id not in state.requests.open, deadline):  # type: ignore[misc]
+                break
+        return outcome
+
+    def _ask(self) -> CallOutcome:
+        log = self._log
+        try:
+            plan = values.to_json(self._plan, "The plan")
+            self._engine.config.secrets.refuse_in(plan, "The plan")
+        except InputError as error:
+            return self._failed(error.message)
+        steps = plan.get("steps") if isinstance(plan, dict) else None
+        if not isinstance(steps, list):
+            return self._failed('A plan is an object with a list of "steps".')
+        tools, digest = [str(step.get("tool")) for step in steps if isinstance(step, dict)], values.digest(plan)
+        with log.writing():
+            if log.state.stopping:
+                return self._failed("The conversation has been cancelled.")
+            if opening := self._conversation._opening(log, tools, self._messages):
+                log.observe(opening)
+            state, context = log.state, log.machine.context
+            assert state.conversation
+            if (earlier := state.conversation.plans.get(digest)) and (outcome := _standing(state, earlier)):
+                return outcome
+            report = self._check(context, plan)
+            if not report.ok:
+                return self._failed(f"The plan was refused, and nothing has been run.\n{_faults(report)}")
+            if len(report.calls) > MOST_CALLS:
+                return self._failed(f"The plan has more than {MOST_CALLS} calls. Submit it in parts.")
+            submitted = _submission(context, Plan.model_validate(plan), digest, report.calls)
+            if not submitted.covers:
+                message = f"The plan passes the check, and has no call to approve beforehand. {_GO_ON}"
+                return CallOutcome("succeeded", state.id, result=message + _asking_again(submitted.calls))
+            log.observe([submitted])
+            request = state.conversation.plans[digest]
+            self.opened.add(request.id)
+            return _waiting(state, request)
+
+    def _check(self, context: TurnContext, plan: dict[str, Any]) -> Report:
+        facts = [str(Fact(atom)) for atom in context.state.facts.true]
+        config = context.config
+        return check(plan, self._engine.catalog.entries, facts=facts, principal=config.principal, policy=config.policy)
+
+    def _failed(self, message: str) -> CallOutcome:
+        return CallOutcome("failed", self._log.run, message=message)
+
+
+def _faults(report: Report) -> str:
+    errors = [it for it in report.diagnostics if it.severity == "error"][:20]
+    return "\n".join(f"- {f'step {it.step}: ' if it.step else ''}{it.message} {it.hint}".rstrip() for it in errors)
+
+
+def _standing(state: RunState, request: RequestState) -> CallOutcome | None:
+    """How a plan that was submitted before stands, or None if it must be asked about afresh."""
+    if (
+        request.status == "rejected"
+        and (keys := rejected_contents(request))
+        and keys[0] in state.requests.rejected_calls
+    ):
+        message = f"The plan was not approved: {state.requests.rejected_calls[keys[0]]}. Do not make its calls."
+        return CallOutcome("rejected", state.id, message=message)
+    if request.expired(time.time()):
+        return None
+    if request.status == "open":
+        return _waiting(state, request)
+    if request is state.requests.plan_approval:
+        calls = (request.opened.details or {})["calls"]
+        return CallOutcome("succeeded", state.id, result=f"The plan is approved. {_GO_ON}{_asking_again(calls)}")
+    return None
+
+
+def _waiting(state: RunState, request: RequestState) -> CallOutcome:
+    message = (
+        f"The plan passes the check, and waits for a person to answer request {request.id}. Make none of its calls "
+        "yet. Submit the same plan again to learn the answer."
+    )
+    return CallOutcome("waiting_human", state.id, message=message, request=request_view(request))
+
+
+def _asking_again(calls: list[e.Json]) -> str:
+    steps = dict.fromkeys(call["step"] for call in calls if call["asks_again"])
+    return f" These steps will need their own approval: {listed(steps)}." if steps else ""
+
+
+def _submission(context: TurnContext, plan: Plan, digest: str, calls: list[CallPreview]) -> e.PlanSubmitted:
+    assert context.state.conversation
+    graph, specs, labels = Graph(plan), context.config.specs, context.state.conversation.labels
+    # Once the caller has a labelled result, all that it writes is labelled, whatever the references say.
+    labelling = [graph.nodes[call.step] for call in calls if specs[call.tool].untrusted or specs[call.tool].sensitive]
+    listing, covered = [], []
+    for call in (call for call in calls if call.risk != "low" or call.approvers):
+        node, spec = graph.nodes[call.step], specs[call.tool]
+        earlier = [specs[other.step.tool or ""] for other in labelling if graph.precedes(other, node)]
+        later = [(label, "") for other in earlier for label in ("untrusted", "sensitive") if getattr(other, label)]
+        is_labelled = bool(label_concerns(spec, [*labels, *later])) and not context.config.policy.watch_only
+        asks_again = is_labelled or call.approvers > int(call.known)
+        shown = {"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk}
+        listing.append(shown | {"when": node.step.when, "asks_again": asks_again, "known": call.known})
+        if call.approvers and not asks_again:
+            covered.append((node, mark_of(call.tool, call.arguments)))
+    covered.sort(key=lambda pair: pair[0].rank)
+    covers = [
+        {
+            "mark": mark,
+            "after": [earlier for other, earlier in covered if other is not node and graph.precedes(other, node)],
+        }
+        for node, mark in covered
+    ]
+    return e.PlanSubmitted(digest, plan.goal, listing, covers)
