@@ -4,10 +4,13 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # The tests turn the bytecode cache on, but only once pytest and its plugins have been compiled.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench demo test test-browser test-cluster servers test-fuzz test-node test-install test-train lint constraints clean
+.PHONY: bench demo demo-guard test test-browser test-cluster servers test-fuzz test-node test-install test-train lint constraints clean
 
 demo: .venv/.core
 	@$(BIN)/python examples/release/demo.py
+
+demo-guard: .venv/.core
+	@$(BIN)/python examples/guard/demo.py
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist worksteal

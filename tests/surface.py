@@ -41,6 +41,7 @@ SNAPSHOT = Path(__file__).with_name("public_surface.txt")
 MODULES = [
     "planrail",
     *(f"planrail.{name}" for name in ("evaluation", "learning", "search", "server", "solvers", "testing")),
+    *(f"planrail.integrations.{name}" for name in ("langchain", "openai_agents", "pydantic_ai")),
 ]
 # Programs read these, and never import them.
 HANDED_OUT = [CallPreview, Estimate, Memory, Meter, Refusal, Node, RunSummary]
@@ -49,6 +50,7 @@ BUILT_BY_USERS = {
     "Case",
     "Catalog",
     "Fault",
+    "Guard",
     "Guess",
     "Happened",
     "PlannerContext",

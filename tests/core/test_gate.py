@@ -13,7 +13,7 @@ from planrail.core.queues import Watchlist
 from planrail.core.turn import TurnContext
 
 AN_OUTSIDE_AGENT = SimpleNamespace(
-    tightened=lambda turn, call, verdict: verdict,
+    tightened=lambda turn, call, verdict, prepared: verdict,
     refusal=lambda turn, call: None,
     rests_on=lambda turn, call: Watchlist(),
     covering_approval=lambda turn, call, verdict: None,

@@ -38,6 +38,11 @@ ROUTES = {
     "POST /requests/{id}/approve": ({"requests:answer"}, None),
     "POST /requests/{id}/reject": ({"requests:answer"}, None),
     "POST /requests/{id}/answer": ({"requests:answer"}, {"answer": "yes"}),
+    "POST /requests/{id}/lift": ({"requests:answer"}, None),
+    "GET /conversations": ({*READERS, "runs:start"}, None),
+    "GET /conversations/{id}": (READERS, None),
+    "POST /conversations/{id}/calls": ({"runs:start"}, {"tool": "nothing"}),
+    "POST /conversations/{id}/user-messages": ({"runs:start"}, {"text": "Hello"}),
     "POST /requests/{id}/resolve": ({"requests:answer"}, {"happened": True}),
 }
 
@@ -56,7 +61,13 @@ def attempt(client, route, ids, **more):
 def things(site):
     run = site.admin.run(PAY)
     token = site.admin.ok("POST", "tokens", {"name": "spare", "permissions": ["runs:read"]})
-    return {"runs": run["id"], "requests": run["requests"][0]["id"], "tokens": token["id"]}
+    site.person("ann", "runs:start").ok("POST", "conversations/ticket-42/user-messages", {"text": "Hi"})
+    return {
+        "conversations": "ticket-42",
+        "runs": run["id"],
+        "requests": run["requests"][0]["id"],
+        "tokens": token["id"],
+    }
 
 
 def test_the_table_has_every_route(site):
@@ -88,7 +99,9 @@ def test_another_tenants_administrator_finds_nothing_on_any_route(site, kit):
     ids, stranger = things(site), site.person("admin", "admin", tenant="other")
     for route in ROUTES:
         status, said = attempt(stranger, route, ids)
-        if "{id}" in route:
+        if route.startswith("POST /conversations"):  # ids are per tenant, so this begins the stranger's own
+            assert status in (200, 204) and site.admin.read("conversations/ticket-42")["run"].encode() not in said
+        elif "{id}" in route:
             assert (status, json.loads(said)["error"]["message"][:11]) == (404, "There is no"), route
         else:
             assert not any(id.encode() in said for id in ids.values()), route

@@ -64,14 +64,14 @@ class Exchange:
         asked.maker = self
         self.gave_way = False
         self.output: Any = None  # of the last attempt, if `has_output`
-        self.has_output = False
+        self.has_output: bool = False
         self.error: BaseException | None = None
         self._inline: c.StartCall | None = None
         self._next: Future[Step] = Future()
         self._reported: asyncio.Future[e.CallEnded] | None = None
 
     def begin(self) -> NextStep:
-        with self._runtime._borrowed() as self._loop:
+        with self._runtime.borrowed() as self._loop:
             self.progress = CallInProgress(self._conversation, self._asked)
             found = self.progress.begin_at_once()
             if isinstance(found, c.StartCall):
@@ -105,7 +105,7 @@ class Exchange:
 
     def _end_inline(self, ended: e.CallEnded) -> NextStep:
         command, self._inline = self._command, None
-        with self._runtime._borrowed() as self._loop:
+        with self._runtime.borrowed() as self._loop:
             outcome = self.progress.end_at_once(command, ended)
         return outcome if outcome or self.gave_way else self._go_on()
 

@@ -233,7 +233,7 @@ class BaseGuard:
         conversation = self._open(call)
         messages = tuple((f"{place}:{values.digest(text)[:12]}", text) for place, text in call.messages)
         is_plan = self._has_plan_tool and call.definition.name == PLAN_TOOL
-        with self._runtime._borrowed() as loop:
+        with self._runtime.borrowed() as loop:
             if is_plan or not self._has_checked_names:
                 self._meet_all_tools(call, is_plan)
             if is_plan:
@@ -272,7 +272,7 @@ class BaseGuard:
             return False
         inbox = coordinator_of(self._runtime).inbox
         try:
-            with self._runtime._borrowed():
+            with self._runtime.borrowed():
                 inbox.answer(request.id, "approve" if resumed.approves else "reject", by, edits=resumed.edits)
         except Refused as refusal:
             logger.warning(f"Resuming the agent did not answer request {request.id}: {refusal.message}")

@@ -44,7 +44,7 @@ class SharedRuntime(BlockingRuntime):
         return asyncio.SelectorEventLoop(_ReleasingSelector(self._lock))
 
     @contextlib.contextmanager
-    def _borrowed(self) -> Iterator[asyncio.AbstractEventLoop]:
+    def borrowed(self) -> Iterator[asyncio.AbstractEventLoop]:
         """Meanwhile the loop stands still, and this thread may do anything with the runtime that does not wait."""
         self.__enter__()
         with self._lock:

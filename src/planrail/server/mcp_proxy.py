@@ -13,8 +13,7 @@ from mcp.server.lowlevel import Server
 from planrail import values
 from planrail.core.conversation.outcome import CallOutcome
 from planrail.errors import InputError, PlanrailError
-from planrail.runtime.conversations.call import CallInProgress
-from planrail.runtime.conversations.conversation import Conversation
+from planrail.runtime.conversations.conversation import Conversation, call_in
 from planrail.runtime.conversations.engine import ConversationEngine
 from planrail.server.errors import as_api_error
 from planrail.text import printable, shorten, suggest
@@ -75,7 +74,9 @@ def create_proxy(engine: ConversationEngine, client: Client, wait: float) -> Ser
         relay.set(upstream := Relay(context.session.report_progress, scrub))
         try:
             with client.conversation(context) as conversation:
-                outcome = await _call(conversation, tool, params.arguments or {}, wait)
+                # MCP gives a retry a new id, so calls have no keys. A server is told of a cancellation at once.
+                grace = 0 if listing_of(tool) else None
+                outcome = await call_in(conversation, tool.name, params.arguments or {}, None, wait, grace)
         except PlanrailError as error:
             return _error(str(as_api_error(error)))
         message = (outcome.message or "").replace(tool.name, params.name)
@@ -90,16 +91,6 @@ def create_proxy(engine: ConversationEngine, client: Client, wait: float) -> Ser
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
-
-
-async def _call(conversation: Conversation, tool: Tool[..., Any], arguments: Any, wait: float) -> CallOutcome:
-    """MCP gives a retry a new id, so calls have no keys, and a retry is known by its content."""
-    if isinstance(asked := conversation._asked(tool.name, arguments, None), CallOutcome):
-        return asked
-    asked.wait, asked.grace = wait, 0 if listing_of(tool) else None  # a server is told of a cancellation at once
-    outcome = await CallInProgress(conversation, asked).outcome()
-    assert outcome
-    return outcome
 
 
 def _listed(name: str, tool: Tool[..., Any]) -> types.Tool:

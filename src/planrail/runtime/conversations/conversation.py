@@ -64,13 +64,7 @@ class Conversation:
         self._engine.claim()
         if not (isinstance(wait, int | float) and wait >= 0 and not math.isnan(wait)):
             raise InputError(f"wait is a number of seconds, not {wait!r}.", "Give 0 or more.")
-        asked = self._asked(tool, {} if arguments is None else arguments, _checked_key(key))
-        if isinstance(asked, CallOutcome):
-            return asked
-        asked.wait = wait
-        outcome = await CallInProgress(self, asked).outcome()
-        assert outcome
-        return outcome
+        return await call_in(self, tool, {} if arguments is None else arguments, _checked_key(key), wait)
 
     async def user_said(self, text: str, *, key: str | None = None) -> None:
         """Record a message of the user's. It lifts rejections, and approvers see which arguments came from it.
@@ -141,6 +135,18 @@ class Conversation:
                 "Use another id.",
                 code="not_your_conversation",
             )
+
+
+async def call_in(
+    conversation: Conversation, tool: str, arguments: object, key: str | None, wait: float, grace: float | None = None
+) -> CallOutcome:
+    """For Planrail's own hosts. See `Asked` for `grace`."""
+    if isinstance(asked := conversation._asked(tool, arguments, key), CallOutcome):
+        return asked
+    asked.wait, asked.grace = wait, grace
+    outcome = await CallInProgress(conversation, asked).outcome()
+    assert outcome
+    return outcome
 
 
 def _checked_key(key: str | None) -> str | None:
