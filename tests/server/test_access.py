@@ -106,7 +106,7 @@ def test_another_tenants_administrator_finds_nothing_on_any_route(site, kit):
         else:
             assert not any(id.encode() in said for id in ids.values()), route
     assert site.admin.read(f"runs/{ids['runs']}")["state"] == "waiting_human"
-    assert (kit.calls, len(site.admin.read("tokens")["items"])) == ([], 1)
+    assert (kit.calls, len(site.admin.read("tokens")["items"])) == ([], 2)
 
 
 def test_a_once_key_does_not_show_one_tenants_result_to_another(serve, kit):

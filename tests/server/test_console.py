@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from hosting import ADMIN_TOKEN, in_a_process, mounted
 from playwright.sync_api import expect, sync_playwright
-from support import EXAMPLES, FINISH, Script, cli_here, patch, plan, propose, step
+from support import EXAMPLES, FINISH, STORE, Script, cli_here, patch, plan, propose, step
 
-from planrail import ToolFailed, tool
+from planrail import BlockingRuntime, ToolFailed, tool
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=30_000)
@@ -304,3 +304,25 @@ def test_the_console_works_under_a_prefix(visit, monkeypatch):
         button(visit(site, at=f"runs/{run['id']}"), "Approve").click()
         site.admin.settled(run, "succeeded")
     assert Path("site/notes.md").exists()
+
+
+def test_a_conversation_is_approved_followed_and_marked_when_only_watched(visit, serve, kit):
+    kit.change("refund", describe="Refund {amount} <b>now</b>")
+    site = serve()
+    refund = {"tool": "refund", "arguments": {"amount": 12}, "key": "k"}
+    waiting = site.admin.ok("POST", "conversations/ticket-42/calls", refund)
+    page = visit(site, at=f"runs/{waiting['run']}")
+    expect(page.get_by_text("Refund 12 <b>now</b>")).to_be_visible()
+    expect(page.get_by_text("in no earlier result or message")).to_be_visible()
+    look(page, "conversation")
+    button(page, "Approve").click()
+    state(page).to_contain_text("idle", ignore_case=True)
+    site.admin.ok("POST", "conversations/ticket-42/calls", refund)
+    expect(tab(page, "Calls").get_by_text("succeeded")).to_be_visible()
+
+    with BlockingRuntime(kit, store=STORE, policy={"watch_only": True}) as runtime:
+        watched = runtime.conversation("watched").call("refund", {"amount": 1})
+    page.goto(f"{site.url}/#/runs/{watched.run}")
+    expect(page.get_by_text("It would have denied or held 1 call.")).to_be_visible()
+    page.goto(f"{site.url}/#/runs")
+    expect(page.get_by_text("watch only")).to_be_visible()

@@ -35,7 +35,7 @@ def _now(turn: TurnContext, call: ResolvedCall) -> dict[str, Reading]:
         for name, reading in (supplier.basis or {}).items():
             if not is_repeatable:
                 readings.setdefault(name, last_read[name])
-            elif name not in readings or reading.version != last_read[name].version:
+            elif name not in readings or readings[name].version == last_read[name].version:
                 readings[name] = reading._replace(through=reading.through or supplier.key)
     return readings
 

@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 
 from planrail.core import commands as c
 from planrail.core import events as e
@@ -147,7 +146,7 @@ class ConversationLog:
         try:
             self.record(ended, synced=synced)
         except StoreError:
-            self._journal.defer_write(partial(self._journal.enqueue, self.run, ended))
+            self._journal.defer_write(lambda: self._journal.enqueue(self.run, ended))
             raise
 
     async def until(self, has_happened: Callable[[RunState], bool], deadline: float) -> bool:
