@@ -1,6 +1,7 @@
 """Conversations under parallel calls, several processes, cancellations and a store that fails."""
 
 import asyncio
+import contextlib
 import subprocess
 import sys
 import threading
@@ -148,3 +149,63 @@ def test_idle_conversations_hold_no_thread_or_lock(open_runtime):
     with journal.transaction() as db:
         assert (db.execute("SELECT * FROM locks").fetchall(), any(map(journal.is_driven, runs))) == ([], False)
     journal.close()
+
+
+def test_a_commit_that_fails_after_all_was_written_leaves_no_call_open(open_runtime, kit, monkeypatch):
+    transaction_on = Journal.transaction_on
+
+    @contextlib.contextmanager
+    def unacknowledged(*args, **options):
+        with transaction_on(*args, **options):
+            yield
+        raise StoreError("The connection broke.")
+
+    with monkeypatch.context() as outage, pytest.raises(StoreError):
+        outage.setattr(Journal, "transaction_on", unacknowledged)
+        open_runtime().conversation("c").call("note", {"text": 1}, key="k")
+    assert (open_runtime().conversation("c").call("note", {"text": 1}, key="k").state, kit.names) == (
+        "succeeded",
+        ["note"],
+    )
+
+
+def test_nothing_starts_once_its_runtime_has_closed(open_runtime, kit):
+    async def main():
+        async with Runtime(kit, store=STORE) as runtime:
+            chat = await runtime.conversation("c")
+            id = (await chat.call("mail", {"to": "ann"})).request.id
+            waiter = asyncio.create_task(chat.call("mail", {"to": "ann"}, wait=30))
+            await asyncio.sleep(0)
+        open_runtime().approve(id, by="bo")
+        return await waiter
+
+    assert (asyncio.run(main()).state, kit.calls) == ("waiting_human", [])
+
+
+def test_processes_with_different_settings_both_get_on(open_runtime, kit):
+    both_asked = threading.Barrier(2)
+
+    def check(arguments, context):
+        both_asked.wait(30)
+
+    rules = [{"tool": "note", "check": check, "effect": "deny"}]
+    chats = [open_runtime(policy={"rules": rules, "approval_ttl": ttl}).conversation("c") for ttl in (10, 20)]
+    with ThreadPoolExecutor() as pool:
+        outcomes = list(pool.map(lambda n: chats[n].call("note", {"text": n}), range(2)))
+    assert [outcome.state for outcome in outcomes] == ["succeeded"] * 2
+
+
+def test_a_precondition_waits_for_a_call_that_is_retrying_to_take_it_away(open_runtime, kit):
+    def revoke(digest: str) -> None:
+        kit.calls.append(("revoke", digest))
+        if len(kit.of("revoke")) < 3:
+            raise TimeoutError
+
+    kit.add(tool(revoke, risk="medium", idempotent=True, retries=2, effects=["not tested({digest})"]))
+    kit.change("deploy", risk="medium")
+    chat = open_runtime().conversation("c")
+    chat.call("run_tests", {"digest": "d"})
+    with ThreadPoolExecutor() as pool:
+        pool.submit(chat.call, "revoke", {"digest": "d"})
+        until(lambda: len(kit.of("revoke")) == 2)
+        assert "needs tested(d)" in chat.call("deploy", {"service": "api", "digest": "d"}).message

@@ -61,7 +61,9 @@ def attempt(client, route, ids, **more):
 def things(site):
     run = site.admin.run(PAY)
     token = site.admin.ok("POST", "tokens", {"name": "spare", "permissions": ["runs:read"]})
-    site.person("ann", "runs:start").ok("POST", "conversations/ticket-42/user-messages", {"text": "Hi"})
+    site.person("ann", "runs:start").ok(
+        "POST", "conversations/ticket-42/calls", {"tool": "refund", "arguments": {"amount": 1}}
+    )
     return {
         "conversations": "ticket-42",
         "runs": run["id"],
@@ -92,7 +94,9 @@ def test_every_route_wants_its_permission_and_no_more(site, kit):
     assert kit.calls == []
     for route, (enough, _) in ROUTES.items():
         for permission in ["runs:start"] if enough == ANYONE else enough or ["admin"]:
-            assert attempt(site.person("ann", permission), route, ids)[0] in (200, 201, 204, 409, 422), route
+            assert attempt(site.person("ann", permission, *["facts:assert"] * route.endswith("messages")), route, ids)[
+                0
+            ] in (200, 201, 204, 409, 422), route
 
 
 def test_another_tenants_administrator_finds_nothing_on_any_route(site, kit):

@@ -12,7 +12,7 @@ REFUND = {"tool": "refund", "arguments": {"amount": 12}, "key": "k"}
 
 
 def test_a_call_waits_is_approved_with_its_evidence_and_is_made_once(site, kit):
-    agent, path = site.person("agent", "runs:start"), "conversations/support/42 é"
+    agent, path = site.person("agent", "runs:start", "facts:assert"), "conversations/support/42 é"
     agent.ok("POST", f"{path}/user-messages", {"text": "Refund me"})
     agent.ok("POST", f"{path}/calls", {"tool": "echo", "arguments": {"value": {"total": 12}}})
     id = agent.ok("POST", f"{path}/calls", REFUND)["request"]["id"]
@@ -37,6 +37,8 @@ def test_another_caller_can_neither_use_nor_read_it(site):
     rival = site.person("rival", "runs:start")
     refused = rival.post("conversations/c/calls", json=REFUND)
     assert refused.status_code == 403 and "agent" not in refused.text
+    assert rival.post("conversations/mcp:agent/calls", json=REFUND).status_code == 403
+    assert "facts:assert" in rival.post("conversations/own/user-messages", json={"text": "Do it"}).text
     assert (rival.get("conversations/c").status_code, rival.read("conversations")["items"]) == (403, [])
 
 

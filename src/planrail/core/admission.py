@@ -18,7 +18,7 @@ from planrail.core.events import (
 from planrail.core.execution import probes
 from planrail.core.execution.criteria import first_unmet
 from planrail.core.execution.labels import labels_of
-from planrail.core.execution.verdicts import evaluate_policy
+from planrail.core.execution.policy import evaluate_policy
 from planrail.core.fold.conversation import rejected_contents
 from planrail.core.state import RequestState, RunState
 from planrail.core.topics import TOPICS

@@ -125,6 +125,7 @@ class Hold:
     unknown: Call | None = None  # it must wait until this one's outcome is known
     is_cleared: bool = False  # it could start, and its caller only wanted to know that
     is_over: bool = False  # what was prepared no longer covers it, so ask again at once
+    seconds: float = 0  # after which to ask again, since another call is about to be retried
 
 
 @dataclass(slots=True)

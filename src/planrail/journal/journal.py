@@ -120,8 +120,7 @@ class Journal:
         try:
             self.flush_deferred()
         except StoreError:
-            if self.is_remote:
-                self._retry_later(self._db)
+            self._retry_later(self._db)
 
     def _retry_later(self, database: Database) -> None:
         if self._retrying.acquire(blocking=False):

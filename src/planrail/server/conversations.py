@@ -7,7 +7,7 @@ from typing import Any
 from planrail.core.view import plain, view
 from planrail.errors import Refused
 from planrail.journal.records import RunSummary, conversation_id
-from planrail.runtime.conversations.conversation import Conversation, run_of_conversation
+from planrail.runtime.conversations.conversation import Conversation, default_of_proxy, run_of_conversation
 from planrail.server.auth.permissions import START, Caller
 from planrail.server.errors import ApiError, not_found
 from planrail.server.service import Service
@@ -17,6 +17,8 @@ from planrail.server.service import Service
 def opened(service: Service, caller: Caller, id: str) -> Iterator[Conversation]:
     """Meanwhile it counts among the caller's runs that are under way."""
     caller.require(START)
+    if id.startswith(default_of_proxy("")) and id != default_of_proxy(caller.principal.name):
+        raise ApiError(403, "An id that starts with mcp: is kept for the caller that it names.", "Use another id.")
     with service.counted(caller):
         try:
             yield Conversation(service.coordinator.conversations, id, caller.principal, None)

@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
 from starlette.routing import Route
 
-from planrail.runtime.conversations.conversation import Conversation
+from planrail.runtime.conversations.conversation import Conversation, default_of_proxy
 from planrail.server import conversations
 from planrail.server.auth.permissions import READ, START, Caller
 from planrail.server.mcp_proxy import create_proxy, in_the_console
@@ -37,7 +37,11 @@ class _HttpClient:
     def conversation(self, context: Any) -> AbstractContextManager[Conversation]:
         """With --conversation, a client cannot leave its history behind by naming another."""
         caller = self._caller(context)
-        id = self._conversation or context.request.headers.get(CONVERSATION_HEADER) or f"mcp:{caller.principal.name}"
+        id = (
+            self._conversation
+            or context.request.headers.get(CONVERSATION_HEADER)
+            or default_of_proxy(caller.principal.name)
+        )
         return conversations.opened(self._service, caller, id)
 
     def where_to_answer(self, context: Any, request: str, is_approval: bool) -> str:

@@ -113,7 +113,7 @@ def _result(
             scrub(reply.model_dump(mode="json", by_alias=True, exclude_none=True))
         )
         if not has_succeeded:  # the server has said why
-            message = "It may have taken effect before it failed." if "may have taken effect" in message else ""
+            message = "It may have taken effect before it failed." if outcome.in_doubt else ""
     elif has_succeeded:
         structured = outcome.result if isinstance(outcome.result, dict) else None
         listing = listing_of(tool)

@@ -14,6 +14,7 @@ from planrail.cli.ui.output import Output
 from planrail.cli.workspace import load_workspace
 from planrail.errors import InputError
 from planrail.policy.rules import Policy
+from planrail.runtime.conversations.conversation import default_of_proxy
 from planrail.server.auth.permissions import PERMISSIONS, START, Caller
 from planrail.server.service import Service
 
@@ -76,7 +77,7 @@ async def _proxy(options: Namespace, service: Service, caller: Caller) -> None:
 
     from planrail.server.mcp_proxy import StdioClient, create_proxy
 
-    engine, id = service.coordinator.conversations, options.conversation or f"mcp:{caller.principal.name}"
+    engine, id = service.coordinator.conversations, options.conversation or default_of_proxy(caller.principal.name)
     where = f" --store {shlex.quote(service.journal.path)}"  # the person's terminal may be in another folder
     async with service.runtime:
         service.config.tool_setup()  # a fault in the policy is found now

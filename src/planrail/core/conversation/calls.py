@@ -5,12 +5,14 @@ from typing import assert_never
 from planrail.core.commands import Hold
 from planrail.core.conversation import basis, origin
 from planrail.core.events import CallHeld, CallRequested, Prepared, Resolved
-from planrail.core.execution import arguments, contention, gate, reuse, verification
+from planrail.core.execution import arguments, contention, gate, rejections, reuse, verification
 from planrail.core.execution import gate_outcomes as g
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.execution.scheduler import fail
 from planrail.core.state import NOT_BEGUN, Call, Task
 from planrail.core.turn import TurnContext
+
+_RETRY_LEEWAY = 5.0  # seconds
 
 
 def requested(turn: TurnContext, event: CallRequested, answer: Resolved | Prepared | None) -> None:
@@ -30,19 +32,24 @@ def requested(turn: TurnContext, event: CallRequested, answer: Resolved | Prepar
             "the conversation " + ("has been cancelled" if state.stopping else "is being rolled back"),
         )
         return
-    # The ticket says which revision of the conversation the shell's answer is about.
-    turn.outstanding.last_ticket = state.conversation.revision
-    if answer and answer.ticket != state.conversation.revision + 1:
+    turn.outstanding.last_ticket = state.conversation.ticket - 1
+    if answer and answer.ticket != state.conversation.ticket:
         answer = None
     call = _resolve(turn, task, answer if isinstance(answer, Resolved) else None)
     if call is None or _is_turned_away(turn, call):
         return
     if task.basis is None and state.conversation.last_read:
         basis.fix(turn, call)
-    for other in (*state.calls.running.values(), *state.calls.unknown.values()):
+    for other in (*state.calls.running.values(), *state.calls.unknown.values(), *_retrying(turn, call)):
         contention.note_pending_effects(turn, other)
     prepared = answer if isinstance(answer, Prepared) else None
     _act_on(turn, call, gate.check(turn, call, origin, prepared, may_start=not event.holds))
+
+
+def _retrying(turn: TurnContext, call: ResolvedCall) -> list[Call]:
+    """The calls that broke off and are about to be tried again, unless their callers seem to have gone."""
+    doubtful = turn.state.calls.doubtful.values() if call.needs else ()
+    return [it for it in doubtful if it.task.state == "pending" and turn.now < it.task.not_before + _RETRY_LEEWAY]
 
 
 def _resolve(turn: TurnContext, task: Task, answer: Resolved | None) -> ResolvedCall | None:
@@ -60,7 +67,7 @@ def _resolve(turn: TurnContext, task: Task, answer: Resolved | None) -> Resolved
 def _is_turned_away(turn: TurnContext, call: ResolvedCall) -> bool:
     """By a rejection of its content, or until the outcome of an equal call is known."""
     state = turn.state
-    if state.requests.rejected_calls and (why := reuse.rejection_of(turn, call)):
+    if why := rejections.rejection_of(turn, call):
         if not state.watch_only:
             fail(turn, call.task, "rejected", why)
             return True
@@ -79,7 +86,8 @@ def _hold(turn: TurnContext, call: ResolvedCall, others: list[Call]) -> None:
     unknown = next((other for other in others if other.status == "unknown"), None)
     if unknown and turn.state.conversation and call.task not in turn.state.conversation.contents:
         turn.emit(CallHeld(call.task.key))
-    turn.commands.append(Hold(unknown))
+    retries = [other.task.not_before - turn.now for other in others if not other.is_open]
+    turn.commands.append(Hold(unknown, seconds=max(*retries, 0.25) if retries and not unknown else 0))
 
 
 def _act_on(turn: TurnContext, call: ResolvedCall, outcome: g.GateOutcome) -> None:

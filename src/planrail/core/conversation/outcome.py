@@ -21,6 +21,7 @@ class CallOutcome:
     request: Request | None = None
     arguments: dict[str, Any] | None = None  # as the tool got them, or will
     replayed: bool = False  # it comes from the journal, and the tool was not called this time
+    in_doubt: bool = False  # it has no result, and yet may have taken effect
     waived: str | None = None  # what a watch-only policy would have done
 
     def to_dict(self) -> dict[str, Any]:
@@ -41,7 +42,13 @@ def waiting(state: RunState, task: Task, request: RequestState) -> CallOutcome:
     arguments = request.arguments if opened.task == task.key else state.plan.definitions[task.key]["arguments"]
     message += f" After that, call {tool} again with the same arguments."
     return CallOutcome(
-        "waiting_human", state.id, task.key, None, message, request_view(request), values.copy(arguments)
+        "waiting_human",
+        state.id,
+        task.key,
+        message=message,
+        request=request_view(request),
+        arguments=values.copy(arguments),
+        in_doubt=task.state == "unknown",
     )
 
 
@@ -52,7 +59,17 @@ def ended(state: RunState, task: Task, *, was_made_now: bool, key: str | None) -
     if task.state != "succeeded":
         kind, message = _failure(state, task)
         replayed = call is not None and not was_made_now
-        return CallOutcome(kind, state.id, task.key, None, message, None, arguments, replayed, waived)
+        in_doubt = any(attempt.may_be_in_effect for attempt in task.calls)
+        return CallOutcome(
+            kind,
+            state.id,
+            task.key,
+            message=message,
+            arguments=arguments,
+            replayed=replayed,
+            in_doubt=in_doubt,
+            waived=waived,
+        )
     notes = []
     if task.edits:
         notes.append(f"An approver edited this call before it was made. They set: {brief(task.edits, 2000)}.")

@@ -4,8 +4,9 @@ from planrail import values
 from planrail.core import principals
 from planrail.core.call_equality import with_numbers_as_given
 from planrail.core.events import Json, PlanSubmitted, RequestClosed
-from planrail.core.execution.approvals import is_redefined, paths_have_moved
+from planrail.core.execution.approvals import is_redefined
 from planrail.core.execution.resolved_call import ResolvedCall
+from planrail.core.execution.working_folder import paths_have_moved
 from planrail.core.state import RequestState
 from planrail.core.turn import TurnContext
 from planrail.policy.labels import label_concerns

@@ -44,7 +44,8 @@ class HeardIndex:
     """Finds a value in what the caller has been told. It is filled when asked, so most calls pay nothing for it."""
 
     def __init__(self, heard: list[Task | str]) -> None:
-        self._heard, self._indexed = heard, 0
+        self._heard = heard
+        self._texts: list[str] = []
         self._results: dict[str, list[int]] = {}  # by word, places in `heard`
         self._messages: dict[str, list[int]] = {}
 
@@ -62,16 +63,16 @@ class HeardIndex:
         if not (words := _WORD.findall(wanted)):
             return None
         for place in reversed(min((index.get(word, []) for word in words), key=len)):
-            if _holds(_text_of(self._heard[place]), wanted):
+            if _holds(self._texts[place], wanted):
                 return self._heard[place]
         return None
 
     def _catch_up(self) -> None:
-        for place in range(self._indexed, len(self._heard)):
+        for place in range(len(self._texts), len(self._heard)):
             index = self._messages if isinstance(self._heard[place], str) else self._results
-            for word in set(_WORD.findall(_text_of(self._heard[place]))):
+            self._texts.append(_text_of(self._heard[place]))
+            for word in set(_WORD.findall(self._texts[place])):
                 index.setdefault(word, []).append(place)
-        self._indexed = len(self._heard)
 
 
 _JOINED_BEFORE, _JOINED_AFTER = re.compile(r"[^\W_]$|\d\.$"), re.compile(r"[^\W_]|\.\d")

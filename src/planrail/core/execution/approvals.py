@@ -5,6 +5,7 @@ from planrail.core import principals
 from planrail.core.events import Json, Prepared, RequestClosed
 from planrail.core.execution.origin import Origin
 from planrail.core.execution.resolved_call import ResolvedCall
+from planrail.core.execution.working_folder import paths_have_moved
 from planrail.core.state import RequestState
 from planrail.core.turn import TurnContext
 from planrail.policy.verdicts import Verdict
@@ -135,10 +136,6 @@ def is_redefined(turn: TurnContext, request: RequestState, tool: str) -> bool:
         [data for data in setup["tools"] if data["name"] == tool] for setup in (request.setup, turn.state.setup)
     )
     return then != now
-
-
-def paths_have_moved(turn: TurnContext, request: RequestState, call: ResolvedCall) -> bool:
-    return request.setup.get("folder", "/") != turn.config.folder and call.spec._has_relative_paths(call.arguments)
 
 
 def _changes_since_last_request(turn: TurnContext, call: ResolvedCall, versions: dict[str, str]) -> list[str]:

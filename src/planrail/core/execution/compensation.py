@@ -9,7 +9,7 @@ from planrail.core.events import CallStarted, Prepared, RequestClosed, UndoCause
 from planrail.core.execution import once
 from planrail.core.execution.approvals import why_insufficient
 from planrail.core.execution.contention import affected_by
-from planrail.core.execution.verdicts import evaluate_policy
+from planrail.core.execution.policy import evaluate_policy
 from planrail.core.limits import stop
 from planrail.core.state import Call
 from planrail.core.turn import TurnContext

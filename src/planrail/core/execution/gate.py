@@ -19,8 +19,8 @@ from planrail.core.execution.gate_outcomes import (
     Started,
 )
 from planrail.core.execution.origin import Origin
+from planrail.core.execution.policy import evaluate_policy
 from planrail.core.execution.resolved_call import ResolvedCall
-from planrail.core.execution.verdicts import evaluate_policy
 from planrail.core.limits import remaining_model_budget
 from planrail.core.queues import NOTHING_WATCHED, ResourceClaim, Watchlist
 from planrail.core.turn import TurnContext

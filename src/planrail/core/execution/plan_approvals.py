@@ -5,8 +5,8 @@ from planrail.checks.report import CallPreview
 from planrail.core import principals
 from planrail.core.call_equality import call_digest, with_numbers_as_given
 from planrail.core.events import RequestClosed
-from planrail.core.execution.approvals import paths_have_moved
 from planrail.core.execution.resolved_call import ResolvedCall
+from planrail.core.execution.working_folder import paths_have_moved
 from planrail.core.turn import TurnContext
 from planrail.policy.labels import label_concerns
 from planrail.policy.verdicts import Verdict

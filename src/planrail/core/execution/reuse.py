@@ -4,6 +4,7 @@ from planrail.core.call_equality import content_keys, have_other_generated_value
 from planrail.core.commands import Prepare
 from planrail.core.events import CallReopened, Prepared
 from planrail.core.execution import probes, verification
+from planrail.core.execution.rejections import rejection_of
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.execution.scheduler import fail, park
 from planrail.core.queues import ResourceClaim
@@ -25,7 +26,7 @@ def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) 
         or state.requests.rejected_calls
     ):
         return False
-    if state.requests.rejected_calls and (why := rejection_of(turn, call)):
+    if why := rejection_of(turn, call):
         fail(turn, task, "rejected", why)
         return True
     equal = equal_calls(turn, call)
@@ -55,17 +56,10 @@ def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) 
     return True
 
 
-def _keys(turn: TurnContext, call: ResolvedCall) -> tuple[str, str]:
-    return content_keys(call.spec.name, turn.state.plan.definitions[call.task.step], call.unedited, call.arguments)
-
-
-def rejection_of(turn: TurnContext, call: ResolvedCall) -> str | None:
-    return next(filter(None, map(turn.state.requests.rejected_calls.get, _keys(turn, call))), None)
-
-
 def equal_calls(turn: TurnContext, call: ResolvedCall) -> list[Call]:
     """Earliest first."""
-    return turn.call_index.equal_to(_keys(turn, call), call.spec.name, call.requested, call.arguments)
+    keys = content_keys(call.spec.name, turn.state.plan.definitions[call.task.step], call.unedited, call.arguments)
+    return turn.call_index.equal_to(keys, call.spec.name, call.requested, call.arguments)
 
 
 def adds_to(earlier: Call, call: ResolvedCall) -> bool:

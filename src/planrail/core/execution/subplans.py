@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from planrail.checks.report import Diagnostic
-from planrail.core.execution.verdicts import rule_variables
+from planrail.core.execution.rule_inputs import rule_variables
 from planrail.core.state import ENDED, RunState
 from planrail.core.turn import TurnContext
 from planrail.plans.document import Step

@@ -83,7 +83,7 @@ def _approved(state: RunState, request: RequestState, event: e.Answered) -> None
         task.edits = {**(task.edits or {}), **event.edits}
         request.arguments, request.approvals = {**(request.arguments or {}), **event.edits}, []
         if state.conversation:
-            state.conversation.revision += 1
+            state.conversation.edits += 1
             conversation.note_arguments(state, task, request)
     request.approvals.append(approval)
     held = {role for approval in request.approvals for role in approval["roles"]}

@@ -1,5 +1,6 @@
 """Events about the run as a whole."""
 
+from planrail import values
 from planrail.core import events as e
 from planrail.core.fold.shared import (
     on,
@@ -35,7 +36,8 @@ def _resumed(state: RunState, event: e.Resumed) -> None:
 def _configured(state: RunState, event: e.Configured) -> None:
     assert state.conversation
     _take_setup(state, event)
-    state.conversation.revision += 1
+    known = state.conversation.setups
+    state.conversation.setup_number = known.setdefault(values.digest(state.setup), len(known))
 
 
 def _take_setup(state: RunState, event: e.Resumed | e.Configured) -> None:

@@ -25,7 +25,9 @@ class Conversation:
     name: str
     asking: CallRequested | None = None  # the latest
     process: str | None = None  # that wrote the latest turn which could start a call
-    revision: int = 0  # rises with each change after which the shell's answers about a call are out of date
+    setups: dict[str, int] = field(default_factory=dict)  # by digest, a number for each that it has had
+    setup_number: int = 0
+    edits: int = 0  # by approvers
     # For finding the call that a caller repeats:
     by_key: dict[str, list[KeyedCall]] = field(default_factory=dict)
     waiting: dict[str, Task] = field(default_factory=dict)  # by content: they wait for a person, or for their caller
@@ -38,6 +40,14 @@ class Conversation:
     # Plans that its caller has put up for approval:
     plans: dict[str, RequestState] = field(default_factory=dict)  # by digest
     under_plans: dict[str, list[Call]] = field(default_factory=dict)  # by request
+
+    @property
+    def ticket(self) -> int:
+        """Pairs a command with the shell's answer, which is of use only under the same setup and arguments.
+
+        Processes with different settings take turns, so a setup that comes back has its old number.
+        """
+        return (self.edits << 24) + self.setup_number + 1
 
     def keep_waiting(self, task: Task, content: str) -> None:
         self.waiting.setdefault(content, task)

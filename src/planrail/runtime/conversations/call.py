@@ -80,6 +80,9 @@ class CallInProgress:
         """Returns the outcome, or whether to go on."""
         if self._was_made and self.task and self.task.state == "pending":  # it is to be tried again
             await asyncio.sleep(min(max(self.task.not_before - time.time(), 0), _LONGEST_BACKOFF))
+        if self._session.is_closed and not (self._pending and type(self._pending[0]) is c.StartCall):
+            is_in_doubt = self.task is not None and self.task.state in ("running", "unknown")
+            return self._failure("its runtime has closed", is_in_doubt=is_in_doubt)
         command = self._pending.pop() if self._pending else self._ask()
         task = self.task
         if task is None:
@@ -135,9 +138,11 @@ class CallInProgress:
                 self.task, self._task = task, task.key if task else None
                 return None
             before = len(state.requests.all)
+            if opening:
+                log.observe(opening)
             if task is None or task.key != self._task:
-                answer = None if task else self._resolved_beforehand(opening)
-            commands = log.observe([*opening, *([answer] if answer else ()), self._request(task)])
+                answer = None if task else self._resolved_beforehand()
+            commands = log.observe([*([answer] if answer else ()), self._request(task)])
             if task is None:
                 task, self._is_own = next(reversed(state.plan.steps.values())), True
             if commands and type(commands[-1]) is c.Resolve and asked.maker:
@@ -148,13 +153,12 @@ class CallInProgress:
             self.opened.update(f"{state.id}-{number + 1}" for number in range(before, len(state.requests.all)))
         return commands[-1] if commands else None
 
-    def _resolved_beforehand(self, opening: list[e.Observation]) -> e.Resolved | None:
+    def _resolved_beforehand(self) -> e.Resolved | None:
         """Saves a turn, where the answer to the core's Resolve is at hand."""
         conversation, maker = self._log.state.conversation, self._asked.maker
-        if not (maker and self._tool and self._tool._validator):
+        if not (conversation and maker and self._tool and self._tool._validator):
             return None
-        revision = (conversation.revision if conversation else 0) + sum(type(it) is e.Configured for it in opening)
-        return maker.resolve(revision + 1, self._asked.arguments)
+        return maker.resolve(conversation.ticket, self._asked.arguments)
 
     def _find(self, state: RunState) -> Task | None:
         asked = self._asked
@@ -182,15 +186,14 @@ class CallInProgress:
         task = self.task = self._log.state.plan.tasks[command.call.task.key]
         if task.state in ENDED:
             return self._ended(task)
-        if asked.maker and asked.maker.gave_way:
-            return False
-        if self._engine.is_closing:
-            return self._failure("its runtime is closing", is_in_doubt=task.state == "unknown")
-        return True
+        return not (asked.maker and asked.maker.gave_way)
 
     async def _wait(self, task: Task, hold: c.Hold) -> CallOutcome | bool:
         if hold.is_over or hold.is_cleared:
             return hold.is_over
+        if hold.seconds and not self._asked.holds:
+            await asyncio.sleep(hold.seconds)
+            return True
         unknown = task.call if task.state == "unknown" else hold.unknown
         if call := self._session.to_reconcile(unknown):
             await self._session.reconcile(call)
@@ -207,7 +210,7 @@ class CallInProgress:
 
         waiting = outcome.waiting(self._log.state, task, request)
         return (
-            await self._log.until(self._or_closing(is_over), self._patience) and not self._engine.is_closing
+            await self._log.until(self._or_closing(is_over), self._patience) and not self._session.is_closed
         ) or waiting
 
     async def _wait_for_other_calls(self) -> CallOutcome | bool:
@@ -219,7 +222,7 @@ class CallInProgress:
         def is_over(state: RunState) -> bool:
             return not running or not running <= state.calls.running.keys()
 
-        if await self._log.until(self._or_closing(is_over), time.monotonic() + seconds) and not self._engine.is_closing:
+        if await self._log.until(self._or_closing(is_over), time.monotonic() + seconds) and not self._session.is_closed:
             return True
         is_own = self.task is not None and self.task.state == "running"
         self._abandon()
@@ -228,7 +231,7 @@ class CallInProgress:
         )
 
     def _or_closing(self, is_over: Callable[[RunState], bool]) -> Callable[[RunState], bool]:
-        return lambda state: self._engine.is_closing or is_over(state)
+        return lambda state: self._session.is_closed or is_over(state)
 
     def _failure(self, why: str, *, is_in_doubt: bool = False) -> CallOutcome:
         tool = self._asked.tool
@@ -237,7 +240,9 @@ class CallInProgress:
             if is_in_doubt
             else f"{tool} was not called: {why}."
         )
-        return CallOutcome("failed", self._log.run, self.task.key if self.task else None, message=message)
+        return CallOutcome(
+            "failed", self._log.run, self.task.key if self.task else None, message=message, in_doubt=is_in_doubt
+        )
 
     def _abandon(self) -> None:
         """One that a person has been asked about stays, for its caller to repeat."""

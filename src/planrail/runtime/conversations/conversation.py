@@ -27,6 +27,11 @@ def run_of_conversation(tenant: str, id: str) -> str:
     return values.digest({"tenant": tenant, "conversation": id})[:16]
 
 
+def default_of_proxy(name: str) -> str:
+    """The id of the conversation of an MCP client that names none."""
+    return f"mcp:{name}"
+
+
 class Conversation:
     """A durable, named series of calls. Facts, labels, totals, rejections and unknown outcomes carry across them."""
 
@@ -36,6 +41,7 @@ class Conversation:
                 f"{shorten(repr(id), 60)} cannot be a conversation's id.",
                 f"Give up to {LONGEST_ID} characters of text on one line, such as ticket-42.",
             )
+        engine.config.secrets.refuse_in(id, "The conversation's id")
         self._engine, self._id, self._deps, self._who = engine, id, deps, principal
         self._principal = None if principal is None else engine.config.requester(principal)
         self._recorded = self._principal.to_dict() if self._principal else None
@@ -74,6 +80,7 @@ class Conversation:
         self._engine.claim()
         if not isinstance(text, str):
             raise InputError(f"A message is text, not {type(text).__name__}.")
+        self._engine.config.secrets.refuse_in(key, "The key")
         log = self._engine.log(self._run)
         with log.writing():
             if opening := self._opening(log, (), [(_checked_key(key), text)]):

@@ -37,6 +37,7 @@ class ConversationEngine:
         self._calls: dict[asyncio.Task[Any], asyncio.Future[None]] = {}  # in flight, each with its stop
         self._configured: Catalog | None = None
         self.is_closing = self.has_workers = False
+        self.closings = 0
         self.agent_tools = AgentTools({})  # a guard or a project gives these their options, and so their hooks
 
     # Tools and settings
@@ -140,9 +141,9 @@ class ConversationEngine:
         self.interrupt_all()
         while self._calls:
             await asyncio.wait(list(self._calls))
-        await asyncio.sleep(0)  # their callers take the outcomes
         self._recent.clear()
         self._logs.clear()
+        self.closings += 1
         self.is_closing = False  # a runtime can be used again
 
     def post(self, run: str, composers: Sequence[Callable[[RunState], e.Observation]]) -> None:
@@ -203,7 +204,7 @@ class ConversationEngine:
     async def _undo(self, log: ConversationLog, session: Session) -> None:
         self.require_tools_to_undo(log.state, log.state.undo.queue)
         prepared: list[e.Observation] = []
-        while log.state.undo.queue and not self.is_closing:
+        while log.state.undo.queue and not session.is_closed:
             commands = log.record(*prepared, e.RollbackContinued(self.process))
             command, prepared = commands[-1] if commands else None, []
             if type(command) is c.StartCall:

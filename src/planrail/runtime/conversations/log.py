@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from planrail.core import commands as c
 from planrail.core import events as e
@@ -85,7 +86,10 @@ class ConversationLog:
                     batch.summary = now if (now := RunRow.of(self.state)) != row else None
                     batch.requests = requests.changes(batch.turns)
                     journal.append(batch)
+            if batch.turns and self._must_sync and not synced:
+                journal.sync(self.run)
         except BaseException:
+            self._call_off(batch)
             if batch.turns:  # they are in the state, and may not be in the store
                 self._cache.forget(self.run)
                 self._adopt(FoldedRun(History([], [])))
@@ -94,8 +98,21 @@ class ConversationLog:
             self._batch = None
         if batch.turns:
             self._cache.keep(self.run, self._folded)
-            if self._must_sync and not synced:
-                journal.sync(self.run)
+
+    def _call_off(self, batch: Batch) -> None:
+        """A commit that failed may yet be in the store, with the intent of a call that nobody will now make."""
+        for number, turn in enumerate(batch.turns, batch.first_turn):
+            for intent in (event for event in turn.events if type(event) is e.CallStarted):
+                self._journal.defer_write(partial(self._report_unstarted, number, turn.at, intent))
+                self.world.locks.free_soon(call_ticket(intent.call))
+
+    def _report_unstarted(self, number: int, at: float, intent: e.CallStarted) -> None:
+        if self._journal.index.position(self.run)[1] > number:
+            stored = self._journal.turns_from(self.run, number)[0]
+            if stored.at == at and any(
+                type(it) is e.CallStarted and it.digest == intent.digest for it in stored.events
+            ):
+                self._journal.enqueue(self.run, e.CallEnded(intent.call, "unstarted"))
 
     def _take_stock(self, batch: Batch, has_messages: bool) -> None:
         """Takes in late reports, and finds the calls whose process has died."""

@@ -10,6 +10,7 @@ from planrail.core import commands as c
 from planrail.core import events as e
 from planrail.core.state import Call
 from planrail.runtime.conversations.log import ConversationLog
+from planrail.runtime.local.reconcile import reconcile
 from planrail.runtime.local.tool_executor import ToolExecutor, call_ticket
 
 if TYPE_CHECKING:
@@ -23,8 +24,14 @@ _tickets = itertools.count(1)  # the core's are not unique among the calls that 
 class Session:
     def __init__(self, engine: "ConversationEngine", log: ConversationLog, deps: Any) -> None:
         self._engine, self._log, self._deps = engine, log, deps
+        self._closings = engine.closings
         self._ticket: int | None = None
         self._made: ToolExecutor | None = None
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether its runtime is closing, or has closed since it began. Then it starts nothing."""
+        return self._engine.is_closing or self._engine.closings != self._closings
 
     @property
     def executor(self) -> ToolExecutor:
@@ -61,7 +68,11 @@ class Session:
             raise
 
     async def _make(self, command: c.StartCall, make: Make, stop: "asyncio.Future[None]") -> e.CallEnded:
-        ended = await make(self.executor, command, stop)
+        try:
+            ended = await make(self.executor, command, stop)
+        except BaseException:  # or the call would stay open for as long as this process lives
+            self.record_end(command, e.CallEnded(command.call.id, "lost", error="it was left before it reported"))
+            raise
         self.record_end(command, ended)
         return ended
 
@@ -83,4 +94,4 @@ class Session:
         return bool(tool and tool._reconcile)
 
     async def reconcile(self, call: Call) -> None:
-        self._log.record(await self.executor.reconcile(call, ticket=f"reconcile {next(_tickets)}"))
+        self._log.record(await reconcile(self.executor, call, ticket=f"reconcile {next(_tickets)}"))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from planrail.core.commands import StartCall
 from planrail.core.events import Observation
 from planrail.core.state import Call
+from planrail.runtime.local.reconcile import reconcile
 from planrail.runtime.local.threads import Job
 from planrail.runtime.local.tool_executor import Attempt, ToolExecutor
 
@@ -64,7 +65,7 @@ class InflightCalls:
     def reconcile(self, call: Call) -> Awaitable[Observation | None]:
         if self._dispatcher and self.is_for_a_queue(call):
             return self._dispatcher.reconcile(self._caller, call)
-        return self._caller.reconcile(call)
+        return reconcile(self._caller, call)
 
     def rejoin(self, calls: list[Call]) -> list[Call]:
         """Waits again for those that the last driver sent to other workers, and gives back the rest."""

@@ -1,4 +1,4 @@
-"""Makes the calls of one run: tools, their compensators and their reconcilers. Each ends in a truthful observation."""
+"""Makes the calls of one run: tools and their compensators. Each ends in a truthful observation."""
 
 import asyncio
 import inspect
@@ -13,13 +13,13 @@ from typing import Any
 
 from planrail import tracing, values
 from planrail.core.commands import Prepare, Resolve, StartCall, call_lock
-from planrail.core.events import CallEnded, CallStarted, Outcome, Prepared, Reconciled, Resolved
+from planrail.core.events import CallEnded, CallStarted, Outcome, Prepared, Resolved
 from planrail.core.planner_api import Meter
 from planrail.core.state import Call
-from planrail.errors import InputError, RetryableError, ToolFailed
-from planrail.runtime.local import questions, threads, write_tracking
+from planrail.errors import RetryableError, ToolFailed
+from planrail.runtime.local import describe, rule_checks, threads, write_tracking
 from planrail.runtime.local.probes import World
-from planrail.tools.context import Happened, Principal, StepContext
+from planrail.tools.context import Principal, StepContext
 from planrail.tools.failures import FailedAfterActing, ReportedFailure
 from planrail.tools.tool import Tool
 
@@ -96,8 +96,8 @@ class ToolExecutor:
         prepared = await world.prepare(command)
         if (question := command.question) and not prepared.error:
             context = self._context_for(question.task, question.tool, "", 0)
-            prepared.checks = await questions.checks(world, question, context)
-            prepared.summary = await questions.summary(world, question, context) if question.describes else None
+            prepared.checks = await rule_checks.answers(world, question, context)
+            prepared.summary = await describe.summary(world, question, context) if question.describes else None
         if command.totals and not prepared.error:
             await world.read_totals(command, prepared)
         return prepared
@@ -123,7 +123,11 @@ class ToolExecutor:
             return CallEnded(command.call.id, "unstarted")
         attempt.job = threads.Job().start(attempt.function, is_async=attempt.is_async)
         self.launched(attempt)
-        ended = await self.watch(attempt, stop)
+        try:
+            ended = await self._outcome(attempt, stop)
+        except asyncio.CancelledError:
+            self.abandon(attempt)
+            raise
         if command.watch and attempt.job.outcome:
             await write_tracking.note_changes(self.world, command, before, ended)
         return ended
@@ -137,7 +141,7 @@ class ToolExecutor:
             restore = partial(write_tracking.put_files_back, self.world, undone)
             return Attempt(command, tool, None, restore, False, time.monotonic())
         require_declared_paths(tool, undone or command.call)
-        context = self._context(command.call, command.meter) if handler.context_name else None
+        context = self.context_of(command.call, command.meter) if handler.context_name else None
         leading = [tool._load(undone.result)] if undone else ()
         function = handler.bind(tool._arguments(intent.arguments, intent.resolved), context, *leading)
         if tracing.is_on():
@@ -154,7 +158,7 @@ class ToolExecutor:
             "planrail.undo": True if intent.undoes is not None else None,
         }
 
-    def _context(self, call: Call, meter: Meter | None = None) -> StepContext:
+    def context_of(self, call: Call, meter: Meter | None = None) -> StepContext:
         intent = call.intent
         key = values.digest([self.world.run, call.task.key, call.task.generation, intent.digest])
         return self._context_for(call.task.key, intent.tool, key, intent.attempt, meter, call.requested)
@@ -266,39 +270,3 @@ class ToolExecutor:
         for locks in held:
             journal.defer_write(partial(journal.locks.hold, *locks))
         attempt.job.report_when_ended(lambda: journal.defer_write(write_report))
-
-    async def reconcile(self, call: Call, ticket: str | None = None) -> Reconciled:
-        return await self.still_running(call, ticket) or await self.look_for(call)
-
-    async def still_running(self, call: Call, ticket: str | None = None) -> Reconciled | None:
-        world, ticket = self.world, ticket or f"reconcile {call.id}"
-        if await world.locks.take(ticket, [call_lock(world.run, call.intent.digest)], GRACE):
-            return Reconciled(call.id, error="the call may still be running")
-        world.locks.free(ticket)
-        return None
-
-    async def _generates_values(self, tool: Tool[..., Any], call: Call) -> bool:
-        first, second = [await self.resolve(Resolve(0, tool.name, call.intent.arguments)) for _ in range(2)]
-        return first != second
-
-    async def look_for(self, call: Call) -> Reconciled:
-        world = self.world
-        try:
-            tool = world.catalog[call.intent.tool]
-            if tool._reconcile is None:
-                raise InputError("the tool no longer has one")
-            require_declared_paths(tool, call)
-            arguments = tool._arguments(call.intent.arguments, call.intent.resolved)
-            function = tool._reconcile.bind(arguments, self._context(call))
-            found = await threads.call(function, max(tool.spec.timeout, 30), is_async=tool._reconcile.is_async)
-            if found is None:
-                if tool._resolves and not call.intent.resolved and await self._generates_values(tool, call):
-                    raise InputError("the values that were generated for the call are not in its journal")
-                return Reconciled(call.id, False)
-            if found is False and tool.spec.gives.types != {"boolean"}:
-                raise InputError("it returned False; return None for a call that did not happen")
-            return Reconciled(
-                call.id, True, world.secrets.scrub(tool._dump(found.result if isinstance(found, Happened) else found))
-            )
-        except Exception as error:
-            return Reconciled(call.id, error=world.redacted_error(error).rstrip("."))

@@ -30,6 +30,8 @@ class Before:
 
 async def look_before(world: World, command: StartCall) -> Before:
     intent = command.call.intent
+    if not (intent.writes or command.watch):
+        return Before({}, [], {})
     declared = [real_paths.path_of(name) for name in intent.writes or () if real_paths.real_path(name)]
     written = [place for path in declared for place in real_paths.places(path)]
     watched = list(dict.fromkeys([*command.watch, *world.read_through_links(written)]))

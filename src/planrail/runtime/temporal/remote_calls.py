@@ -19,6 +19,7 @@ from planrail.core.state import Call, Task
 from planrail.errors import StoreError
 from planrail.journal.dispatches import Dispatches, Progress
 from planrail.runtime.local.probes import World
+from planrail.runtime.local.reconcile import look_for, still_running
 from planrail.runtime.local.tool_executor import GRACE, ToolExecutor, call_ticket
 from planrail.runtime.temporal.connection import Temporal
 from planrail.runtime.temporal.workflows import HEARTBEAT_TIMEOUT, RemoteCall
@@ -67,7 +68,7 @@ class Dispatcher:
         return CallEnded(call.id, "lost", error="its worker stopped answering") if progress == "started" else None
 
     async def reconcile(self, executor: ToolExecutor, call: Call) -> Observation | None:
-        if not_yet := await executor.still_running(call):
+        if not_yet := await still_running(executor, call):
             return not_yet
         for _ in range(3):  # it only looks, so another worker may try
             _table(executor).put(
@@ -232,7 +233,7 @@ async def execute_dispatched(world: World, key: str, stop: asyncio.Future[None])
                 StartCall(call, _INHERITED, record["watch"], undoes, meter), stop
             )
         else:
-            ending = await executor.look_for(call)
+            ending = await look_for(executor, call)
         journal.defer_write(partial(table.report, key, ending))
     finally:
         for ticket in (_INHERITED, call_ticket(call.id)):

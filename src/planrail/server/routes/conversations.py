@@ -4,6 +4,7 @@ from fastapi import Response
 
 from planrail.core.conversation.outcome import CallOutcome
 from planrail.server import conversations
+from planrail.server.auth.permissions import ASSERT
 from planrail.server.middleware import json_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
 from planrail.server.schemas import responses
@@ -30,6 +31,7 @@ async def call(service: Served, caller: Who, id: str, body: Call) -> Response:
 @routes.post("/conversations/{id:path}/user-messages", status_code=204)
 async def record_user_message(service: Served, caller: Who, id: str, body: UserMessage) -> Response:
     """Record what the agent's user said. It lifts rejections, and approvers see which arguments came from it."""
+    caller.require(ASSERT)  # an agent that holds its own token must not speak for its user
     with conversations.opened(service, caller, id) as conversation:
         await conversation.user_said(body.text, key=body.key)
     return Response(status_code=204)

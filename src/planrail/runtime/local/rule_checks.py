@@ -1,6 +1,5 @@
-"""Asks the user's own code about a call before it starts: the rules' `check` functions, and the tool's `describe`."""
+"""Asks the rules' `check` functions about a call."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,14 +10,11 @@ from planrail.runtime.local import threads
 from planrail.runtime.local.probes import World
 from planrail.text import brief, printable, shorten
 from planrail.tools.context import StepContext
-from planrail.tools.summaries import as_summary
 
 TIMEOUT = 30.0
 
-logger = logging.getLogger("planrail")
 
-
-async def checks(world: World, question: Question, context: StepContext) -> dict[str, Any] | None:
+async def answers(world: World, question: Question, context: StepContext) -> dict[str, Any] | None:
     return {
         str(number): await _answer(world, partial(world.check, number, name), question, context)
         for number, name in question.checks.items()
@@ -35,17 +31,3 @@ async def _answer(world: World, find: Callable[[], Any], question: Question, con
     if answer is True or (isinstance(answer, str) and answer):
         return {"reason": "" if answer is True else shorten(printable(world.secrets.scrub(answer)), 1000)}
     return {"error": f"it returned {world.secrets.scrub(brief(answer, 40))}, not a reason or None"}
-
-
-async def summary(world: World, question: Question, context: StepContext) -> str | None:
-    """An approver is shown the arguments anyway, so a `describe` that fails holds nothing up."""
-    try:
-        tool = world.catalog[question.tool]
-        if tool._describe is None:
-            return None
-        function = tool._describe.bind(tool._arguments(question.arguments, resolved=True), context)
-        said = await threads.call(function, TIMEOUT)
-        return as_summary(world.secrets.scrub(str(said))) if said else None
-    except Exception as error:
-        logger.warning(printable(f"The describe of {question.tool} failed: {world.redacted_error(error)}"))
-        return None

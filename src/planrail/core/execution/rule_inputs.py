@@ -1,4 +1,4 @@
-"""Asks the policy about a call, on the run as it stands.
+"""What rules read of a run: `arguments`, `inputs`, `steps` and `calls`, with and without what a planner wrote.
 
 What a planner wrote can make a verdict stricter, and never looser. So where rules read inputs or steps that a planner
 has had a hand in, they are asked a second time without them.
@@ -13,35 +13,11 @@ from planrail.core.execution.labels import names_of_labelled
 from planrail.core.state import Task
 from planrail.core.turn import TurnContext
 from planrail.policy.labels import Label
-from planrail.policy.verdicts import CheckAnswers, Verdict, also_asking, judge, stricter
+from planrail.policy.verdicts import CheckAnswers, Verdict, judge, stricter
 from planrail.tools.spec import ToolSpec
 
 
-def evaluate_policy(
-    turn: TurnContext,
-    spec: ToolSpec,
-    arguments: Json,
-    labels: list[Label],
-    task: Task | None,
-    checks: CheckAnswers | None = None,
-) -> Verdict:
-    config, state = turn.config, turn.state
-    if config.policy.rules:
-        verdict = _by_the_rules(turn, spec, arguments, labels, task, checks)
-    else:
-        verdict = judge(config.policy, spec, config.principal, {}, labels)
-    if verdict.denied or verdict.approvers:
-        return verdict
-    rejected_in = state.requests.rejected_tools.get(spec.name)
-    if rejected_in and task and task.version > rejected_in:
-        return also_asking(verdict, "it was planned after a person rejected another call of it")
-    first_folder = state.first_setup.get("folder", "/")
-    if config.folder != first_folder and spec.has_side_effects and spec._has_relative_paths(arguments):
-        return also_asking(verdict, f"its paths now start from {config.folder}, and the run began in {first_folder}")
-    return verdict
-
-
-def _by_the_rules(
+def judge_by_rules(
     turn: TurnContext,
     spec: ToolSpec,
     arguments: Json,
