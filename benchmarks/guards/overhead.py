@@ -124,7 +124,8 @@ def main() -> None:
                 samples[peer].append(each_of_100(engine))
     ms = {key: median(found) * 1000 for key, found in samples.items()}
     print(
-        "| Milliseconds added | A read | After 10,000 calls | A write | After 10,000 calls | In bare commits |\n|---|--:|--:|--:|--:|--:|"
+        "| Milliseconds added | A read | After 10,000 calls | A write | After 10,000 calls | In bare commits |\n"
+        "|---|--:|--:|--:|--:|--:|"
     )
     for way in measured:
         cells = [f"{ms[way, name, size]:.2f}" for name in OPTIONS for size in SIZES]

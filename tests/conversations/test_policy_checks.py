@@ -1,4 +1,4 @@
-"""Rules with checks, reasons and accepted labels; summaries; and a policy that only watches. In plans and conversations."""
+"""Checks, reasons, accepted labels, summaries and a policy that only watches, in plans and in conversations."""
 
 import asyncio
 from pathlib import Path

@@ -4,8 +4,8 @@ from typing import get_args
 
 from support import history, step
 
+from planrail.core import answers
 from planrail.core import events as e
-from planrail.core import requests
 from planrail.core.fold import apply
 from planrail.core.invariants import violations
 from planrail.core.topics import TOPICS
@@ -29,4 +29,4 @@ def test_an_index_that_has_lost_a_request_is_reported(host):
 
 
 def test_every_topic_has_its_rules_and_its_reactions():
-    assert set(get_args(e.Topic)) == TOPICS.keys() == requests._REACTIONS.keys()
+    assert set(get_args(e.Topic)) == TOPICS.keys() == answers._REACTIONS.keys()

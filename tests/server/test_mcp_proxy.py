@@ -47,7 +47,8 @@ async def until(condition):
 def test_names_results_progress_errors_and_cancellation_pass_through(monkeypatch):
     monkeypatch.setenv("KEY", "hunter22")
     Path("tools.py").write_text(
-        "from planrail import tool\nweigh = tool(lambda: 1, name='weigh', risk='low')\ndrop = tool(lambda: 1, name='drop')"
+        "from planrail import tool\nweigh = tool(lambda: 1, name='weigh', risk='low')\n"
+        "drop = tool(lambda: 1, name='drop')"
     )
     rules = [{"tool": "desk.shred", "effect": "allow"}, {"tool": "drop", "effect": "deny"}]
     configure({"desk": local(script="desk.py")}, tools=["tools.py"], secrets=["KEY"], policy={"rules": rules})

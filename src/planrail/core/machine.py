@@ -4,8 +4,8 @@ import heapq
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from planrail.core import answers, interventions
 from planrail.core import events as e
-from planrail.core import requests
 from planrail.core.commands import Command, Release
 from planrail.core.config import KnownTools
 from planrail.core.conversation import machine as conversation
@@ -186,10 +186,10 @@ _REACTIONS: dict[type, Callable[[TurnContext, Any], None]] = {
     e.Prepared: _prepared,
     e.CallEnded: _call_ended,
     e.Reconciled: _reconciled,
-    e.Answered: requests.answered,
-    e.Amended: requests.amended,
-    e.CancelRequested: requests.cancel_requested,
-    e.RollbackRequested: requests.rollback_requested,
+    e.Answered: answers.answered,
+    e.Amended: interventions.amended,
+    e.CancelRequested: interventions.cancel_requested,
+    e.RollbackRequested: interventions.rollback_requested,
 }
 
 

@@ -1,4 +1,4 @@
-"""Every kind of request that a run can open. `core.requests` says what each answer brings about."""
+"""Every kind of request that a run can open. `core.answers` says what each answer brings about."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The MCP proxy over streamable HTTP, at /v1/mcp in the service, behind the same tokens and limits as its other routes."""
+"""The MCP proxy over streamable HTTP, at /v1/mcp, behind the same tokens and limits as the service's other routes."""
 
 import contextlib
 from collections.abc import AsyncIterator

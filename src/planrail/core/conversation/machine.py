@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import fields, replace
 
+from planrail.core import answers, interventions
 from planrail.core import events as e
-from planrail.core import requests
 from planrail.core.conversation import calls, plans
 from planrail.core.execution import call_results, compensation, unknown_outcomes
 from planrail.core.queues import Outstanding
@@ -38,7 +38,7 @@ def _react(turn: TurnContext, event: e.Observation, answer: e.Resolved | e.Prepa
             turn.emit(event)
             turn.invalidate("config")
         case e.Answered():
-            requests.answered(turn, event)
+            answers.answered(turn, event)
         case e.Reconciled():
             unknown_outcomes.reconciled(turn, event)
         case e.PlanSubmitted():
@@ -48,7 +48,7 @@ def _react(turn: TurnContext, event: e.Observation, answer: e.Resolved | e.Prepa
             if turn.state.plan.tasks[event.task].state == "pending":
                 turn.emit(e.TaskEnded(event.task, "cancelled"))
         case e.CancelRequested():
-            requests.cancel_requested(turn, event)
+            interventions.cancel_requested(turn, event)
         case e.RollbackRequested():
             turn.emit(event)
             if not turn.state.undo.queue:

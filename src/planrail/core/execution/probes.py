@@ -43,7 +43,7 @@ def ask_to_try_again(turn: TurnContext, error: str) -> None:
 
 
 def observe(turn: TurnContext, texts: list[str]) -> bool:
-    """Believes the probes. Where one contradicts a step of a plan, it asks a person whether to go on, and returns True."""
+    """Believes the probes. Where one contradicts a plan's step, asks a person whether to go on and returns True."""
     state = turn.state
     news = unmet(turn, [parse_fact(text) for text in texts])
     if not news:

@@ -1,21 +1,16 @@
-"""What follows from a person's answer, amendment, cancellation or order to roll back."""
+"""What follows from a person's answer to a request."""
 
 from collections.abc import Callable
 
 from planrail.core.events import (
-    Amended,
     Answered,
     BudgetRaised,
-    CancelRequested,
-    RequestClosed,
     RequestOpened,
-    RollbackRequested,
     Topic,
-    UndoEnded,
 )
 from planrail.core.execution import compensation, unknown_outcomes, verification
 from planrail.core.execution.scheduler import fail
-from planrail.core.limits import cancel_planner, stop
+from planrail.core.limits import stop
 from planrail.core.state import Call, Task
 from planrail.core.turn import TurnContext
 
@@ -109,30 +104,3 @@ _REACTIONS: dict[Topic, tuple[Reaction, Reaction]] = {
     "probe": (_continue, _stop_as_rejected),
     "model": (_continue, _stop_as_planner_error),
 }
-
-
-def amended(turn: TurnContext, event: Amended) -> None:
-    state = turn.state
-    turn.emit(event)
-    for request in list(state.requests.open_about_the_run.values()):
-        if request.opened.topic == "budget" and (event.budget or {}).keys() & (request.arguments or {}).keys():
-            turn.emit(RequestClosed(request.id, "void: the limit was amended"))
-    if state.planning.asked is None:
-        cancel_planner(turn)
-    turn.invalidate("config")
-    for request in list(state.requests.open_about_the_run.values()):
-        if request.opened.topic == "planner" and state.planning.amending:
-            turn.emit(RequestClosed(request.id, "withdrawn: the run was amended"))
-
-
-def cancel_requested(turn: TurnContext, event: CancelRequested) -> None:
-    turn.emit(event)
-    if turn.state.undo.queue and not turn.state.ended:
-        turn.emit(UndoEnded(turn.state.undo.queue[-1], done=False))
-    stop(turn, "cancelled", f"Cancelled by {event.by}.", "abort")
-
-
-def rollback_requested(turn: TurnContext, event: RollbackRequested) -> None:
-    turn.emit(event)
-    if turn.state.ended and not turn.state.undo.queue:
-        compensation.queue_everything(turn, "rollback")
