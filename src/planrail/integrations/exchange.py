@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from planrail import values
 from planrail.core import commands as c
@@ -14,15 +14,13 @@ from planrail.core import events as e
 from planrail.core.conversation.outcome import CallOutcome
 from planrail.core.state import Call
 from planrail.errors import InputError, ToolFailed
+from planrail.integrations.signals import Signal
 from planrail.runtime.conversations.call import Asked, CallInProgress
 from planrail.runtime.conversations.conversation import Conversation
 from planrail.runtime.local import write_tracking
 from planrail.runtime.local.tool_executor import Attempt, ToolExecutor, require_declared_paths
 from planrail.runtime.shared_loop import SharedRuntime
 from planrail.tools.foreign import Validated, Validator, validate, validate_as_recorded
-
-# What an exception is to its framework: a signal that nothing was done, a pause, or a failure that a server reported.
-Signal = Literal["retry", "pause", "reported"]
 
 
 class Stored(NamedTuple):
@@ -62,6 +60,7 @@ class Exchange:
     def __init__(self, runtime: SharedRuntime, conversation: Conversation, asked: Asked, framework: Framework) -> None:
         self._runtime, self._conversation, self._asked, self._framework = runtime, conversation, asked, framework
         asked.maker = self
+        self._tool_validates = framework.validated is None  # so it gets JSON, and would draw its defaults afresh
         self.gave_way = False
         self.output: Any = None  # of the last attempt, if `has_output`
         self.has_output: bool = False
@@ -172,12 +171,10 @@ class Exchange:
             require_declared_paths(self._executor.world.catalog[call.intent.tool], call)
             if framework.validator is None:
                 return Validated(copy := values.copy(recorded), copy, recorded)
-            if (
-                known
-                and call.intent.attempt == 1
-                and (known.recorded is recorded or values.dumps(known.recorded) == values.dumps(recorded))
-            ):
-                return known
+            if known and call.intent.attempt == 1 and _are_same(known.recorded, recorded):
+                may_differ = self._tool_validates and call.intent.side_effects and not _are_same(known.given, recorded)
+                if not may_differ:
+                    return known
             return validate_as_recorded(framework.validator, call.requested_arguments, recorded)
         except ToolFailed as error:
             return e.CallEnded(call.id, "failed", error=self._executor.world.redacted_error(error))
@@ -198,13 +195,18 @@ class Exchange:
         if signal and ended.outcome == "error":
             is_clean = signal == "retry" or tool._takes_reports_as_clean
             ended.outcome = "failed" if is_clean else "failed_in_doubt"
+        said = _as_text(error) + (_as_text(self.error.reply) if isinstance(self.error, Handled) else "")
+        if world.secrets.scrub(said) != said:  # the model gets it from the journal, without the secret
+            self.error = None
         return ended
 
     def _returned(self, call: Call) -> e.CallEnded:
         secrets = self._executor.world.secrets
         try:
             result, envelope = self._framework.store(self.output)
-            stored = values.to_json([result, envelope], "The result")
+            stored = [values.to_json(result, "The result"), None]
+            with contextlib.suppress(InputError):  # such as an artifact that has no JSON form
+                stored[1] = values.to_json(envelope, "The result")
         except Exception:  # the framework may know what to do with it, and the call has been made
             stored = [_as_text(self.output), None]
         scrubbed = secrets.scrub(stored)
@@ -214,20 +216,12 @@ class Exchange:
         return e.CallEnded(call.id, "returned", scrubbed[0], envelope=scrubbed[1] if needs_envelope else None)
 
 
+def _are_same(one: e.Json, other: e.Json) -> bool:
+    return one is other or values.dumps(one) == values.dumps(other)
+
+
 def _as_text(output: Any) -> str:
     try:
         return str(output).encode(errors="backslashreplace").decode()[: values.MAX_VALUE_BYTES // 8]
     except Exception:
         return f"<{type(output).__name__}>"
-
-
-def is_after_a_lost_reply(error: BaseException) -> bool:
-    """A retry signal that was raised in answer to a time-out or a broken connection does not say that nothing was done."""
-    cause, seen = error.__cause__ or error.__context__, {id(error)}
-    while cause is not None and id(cause) not in seen:
-        names = " ".join(kind.__name__ for kind in type(cause).__mro__)
-        if isinstance(cause, TimeoutError | ConnectionError) or "Timeout" in names or "TransportError" in names:
-            return True
-        seen.add(id(cause))
-        cause = cause.__cause__ or cause.__context__
-    return False

@@ -1,4 +1,4 @@
-"""What the guards of all frameworks share: their settings, their runtime, and taking a call through its conversation."""
+"""What all frameworks' guards share: their settings, their runtime, and taking a call through its conversation."""
 
 import asyncio
 import contextlib
@@ -15,6 +15,7 @@ from planrail.core.conversation.outcome import CallOutcome
 from planrail.core.view import Request, plain
 from planrail.errors import InputError, Refused
 from planrail.integrations.exchange import Exchange, Framework, Handled, NextStep, Stored
+from planrail.integrations.plan_tool import PLAN_TOOL
 from planrail.journal.db.base import DEFAULT_STORE
 from planrail.policy.rules import Policy
 from planrail.project.project import Project, workspace_of
@@ -26,38 +27,8 @@ from planrail.runtime.runtime import Runtime, coordinator_of
 from planrail.runtime.shared_loop import SharedRuntime
 from planrail.text import misspelling_of
 from planrail.tools.agent_tools import AgentTools, Definition
-from planrail.tools.foreign import Validated
+from planrail.tools.foreign import Validated, Validator
 from planrail.tools.probes import Probe, Resource
-
-PLAN_TOOL = "submit_plan"
-PLAN_DESCRIPTION = """\
-Have several calls that need a person's approval checked and approved together, before you make any of them. It runs \
-nothing. Once the plan is approved, make the calls yourself, with exactly the same arguments. Look up the values first: \
-a call whose arguments are not all written out here needs its own approval later."""
-PLAN_SCHEMA: dict[str, Any] = {
-    "type": "object",
-    "required": ["goal", "steps"],
-    "properties": {
-        "goal": {"type": "string", "description": "What the plan is for, in a sentence for the approver."},
-        "steps": {
-            "type": "array",
-            "items": {
-                "type": "object",
-                "required": ["id", "tool", "arguments"],
-                "properties": {
-                    "id": {"type": "string", "description": "A short name, of letters, digits and underscores."},
-                    "tool": {"type": "string"},
-                    "arguments": {"type": "object", "description": "${id.field} stands for an earlier step's result."},
-                    "depends_on": {
-                        "type": "array",
-                        "items": {"type": "string"},
-                        "description": "Ids of earlier steps.",
-                    },
-                },
-            },
-        },
-    },
-}
 
 logger = logging.getLogger("planrail")
 
@@ -65,9 +36,9 @@ logger = logging.getLogger("planrail")
 class Resumed(NamedTuple):
     """The application has resumed a paused call in its framework's own way."""
 
+    shown: str | None  # the request that the pause showed, if that is known
     approves: bool = True
     edits: dict[str, Any] | None = None
-    times: int | None = None  # where a framework gives its earlier answers again too
 
 
 @dataclass(slots=True)
@@ -80,7 +51,7 @@ class AgentCall:
     conversation: str | None
     position: str  # the call's id, and its place in the history
     messages: list[tuple[int, str]]  # the user's, each with its place: the latest, and any others since the last call
-    others: Callable[[], Iterable[Definition]]  # all the agent's tools
+    others: Callable[[], Iterable[tuple[Definition, Validator | None]]]  # all the agent's tools
 
 
 @dataclass(slots=True)
@@ -162,7 +133,7 @@ class BaseGuard:
 
     def _guarded(self, call: AgentCall, run: Callable[[Validated], Any], resumed: Resumed | None = None) -> Reply:
         """`run` runs the tool."""
-        if resumed:
+        if resumed and self._approver and self._pauses:
             reply = self._once(call, run, wait=0)
             if not (self._answer_for_approver(call, reply, resumed) or (self._wait and _waits(reply))):
                 return reply
@@ -171,7 +142,7 @@ class BaseGuard:
     async def _guarded_async(
         self, call: AgentCall, run: Callable[[Validated], Awaitable[Any]], resumed: Resumed | None = None
     ) -> Reply:
-        if resumed:
+        if resumed and self._approver and self._pauses:
             reply = await self._once_async(call, run, wait=0)
             if not (self._answer_for_approver(call, reply, resumed) or (self._wait and _waits(reply))):
                 return reply
@@ -234,10 +205,11 @@ class BaseGuard:
         messages = tuple((f"{place}:{values.digest(text)[:12]}", text) for place, text in call.messages)
         is_plan = self._has_plan_tool and call.definition.name == PLAN_TOOL
         with self._runtime.borrowed() as loop:
-            if is_plan or not self._has_checked_names:
-                self._meet_all_tools(call, is_plan)
+            if not self._has_checked_names:
+                self._check_names([definition.name for definition, _ in call.others()])
             if is_plan:
-                return asyncio.run_coroutine_threadsafe(_submit(conversation, call.arguments, messages, wait), loop)
+                plan = PlanInProgress(conversation, call.arguments, messages, self._meet_all_tools(call))
+                return asyncio.run_coroutine_threadsafe(_submit(plan, wait), loop)
             self._engine.add_tool(tool := self._tools.tool_for(call.definition))
             # A read is made afresh. The user's message tells apart two histories that reach the same position.
             key = f"{call.position}/{messages[-1][0] if messages else ''}" if tool.spec.has_side_effects else None
@@ -247,28 +219,31 @@ class BaseGuard:
         asked.wait, asked.holds, asked.messages = wait, holds, messages
         return Exchange(self._runtime, conversation, asked, call.framework)
 
-    def _meet_all_tools(self, call: AgentCall, is_for_a_plan: bool) -> None:
-        others = [other for other in call.others() if other.name != PLAN_TOOL]
-        for other in others if is_for_a_plan else ():
-            self._engine.add_tool(self._tools.tool_for(other))
-        if not self._has_checked_names:
-            self._has_checked_names, names = True, [other.name for other in others]
-            # Only a warning, since agents may share a guard, and each may have other tools.
-            policy = self._engine.config.policy or Policy()
-            for name in {*self._tools.patterns, *(it.tool for it in (*policy.rules, *policy.limits))} - {*names}:  # type: ignore[attr-defined]
-                if "*" not in name and (meant := misspelling_of(name, names)):
-                    logger.warning(
-                        f'The guard\'s settings name "{name}", and this agent has no such tool. Did you mean "{meant}"?'
-                    )
+    def _meet_all_tools(self, call: AgentCall) -> dict[str, Validator]:
+        others = [(definition, validator) for definition, validator in call.others() if definition.name != PLAN_TOOL]
+        for definition, _ in others:
+            self._engine.add_tool(self._tools.tool_for(definition))
+        return {definition.name: validator for definition, validator in others if validator}
+
+    def _check_names(self, names: list[str]) -> None:
+        """Only a warning, since agents may share a guard, and each may have other tools."""
+        self._has_checked_names, policy = True, self._engine.config.policy or Policy()
+        named = {*self._tools.patterns, *(it.tool for it in policy.rules), *(it.tool for it in policy.limits)}
+        for name in named - {*names}:
+            if "*" not in name and (meant := misspelling_of(name, names)):
+                logger.warning(
+                    f'The guard\'s settings name "{name}", and this agent has no such tool. Did you mean "{meant}"?'
+                )
 
     def _answer_for_approver(self, call: AgentCall, reply: Reply, resumed: Resumed) -> bool:
-        """Returns whether it did. A request that was opened after the pause is not what the approver was shown."""
+        """Returns whether it did."""
         request = reply.outcome.request if reply.outcome else None
-        if not request or request.kind not in ("approval", "plan_approval") or request.id in reply.opened:
+        if not request or request.kind not in ("approval", "plan_approval"):
             return False
-        if (resumed.times is not None and resumed.times < reply.times_asked) or not (
-            by := _setting(self._approver, call)
-        ):
+        # Where the framework does not say what its pause showed, that is certain only if there was one request to show.
+        is_the_only_one = reply.times_asked == 1 and request.id not in reply.opened
+        was_shown = request.id == resumed.shown if resumed.shown else is_the_only_one
+        if not (was_shown and (by := _setting(self._approver, call))):
             return False
         inbox = coordinator_of(self._runtime).inbox
         try:
@@ -301,10 +276,9 @@ def _waits(reply: Reply) -> bool:
     return reply.outcome is not None and reply.outcome.state == "waiting_human"
 
 
-async def _submit(conversation: Conversation, plan: Any, messages: tuple[tuple[str, str], ...], wait: float) -> Reply:
-    progress = PlanInProgress(conversation, plan, messages)
-    outcome = await progress.outcome(wait)
-    return Reply(outcome, stored=Stored(outcome.result), opened=frozenset(progress.opened))
+async def _submit(plan: PlanInProgress, wait: float) -> Reply:
+    outcome = await plan.outcome(wait)
+    return Reply(outcome, stored=Stored(outcome.result), opened=frozenset(plan.opened), times_asked=plan.times_asked)
 
 
 @contextlib.contextmanager

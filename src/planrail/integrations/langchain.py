@@ -1,56 +1,39 @@
 """LangChain and LangGraph: `create_agent(model, tools, middleware=[Guard(...)], checkpointer=saver)`."""
 
-import contextlib
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from pydantic import BaseModel, create_model
 
-from planrail import values
 from planrail.core.view import Request
 from planrail.errors import require
-from planrail.integrations.exchange import Framework, Handled, Signal, Stored, is_after_a_lost_reply
-from planrail.integrations.guard import (
-    PLAN_DESCRIPTION,
-    PLAN_SCHEMA,
-    PLAN_TOOL,
-    AgentCall,
-    BaseGuard,
-    Reply,
-    Resumed,
-    pause_payload,
-    requests_in,
-)
+from planrail.integrations.exchange import Framework, Handled, Stored
+from planrail.integrations.guard import AgentCall, BaseGuard, Reply, requests_in
 from planrail.integrations.loading import catalog_tool
+from planrail.integrations.plan_tool import PLAN_DESCRIPTION, PLAN_SCHEMA, PLAN_TOOL
+from planrail.integrations.signals import Signal, is_after_a_lost_reply, of_a_server
 from planrail.tools.agent_tools import Definition
 from planrail.tools.context import StepContext
 from planrail.tools.failures import ReportedFailure
-from planrail.tools.foreign import Validated, Validator
+from planrail.tools.foreign import Json, Validated, Validator, fields_of
 from planrail.tools.tool import Tool
 
 require("langchain.agents", "langchain")
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import (
-    AIMessage,
-    BaseMessage,
-    HumanMessage,
-    ToolMessage,
-    message_to_dict,
-    messages_from_dict,
-)
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langchain_core.tools import tool as as_langchain_tool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command, interrupt
+
+from planrail.integrations._langchain_results import restore, store, with_note
+from planrail.integrations._langgraph_pauses import Pauses
 
 __all__ = ["Guard", "load_tools"]
-
-_MESSAGE = "planrail:message"  # marks a message inside a stored Command
 
 
 class Guard(BaseGuard, AgentMiddleware[Any, Any]):
@@ -72,60 +55,40 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         if request.tool is None:
             return handler(request)  # which tells the model that there is no such tool
+        resumed = Pauses(request.runtime).take_answer()
 
         def run(given: Validated) -> Any:
             with _Watch(request, given) as watch:
                 watch.output = handler(watch.request)
             return watch.output
 
-        call = _agent_call(request, request.tool)
-        reply = self._guarded(call, run)
-        if resumed := self._resumed(reply):
-            reply = self._guarded(call, run, resumed)
-        return self._respond(request, reply)
+        return self._respond(request, self._guarded(_agent_call(request, request.tool), run, resumed))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
         if request.tool is None:
             return await handler(request)
+        resumed = await Pauses(request.runtime).take_answer_async()
 
         async def run(given: Validated) -> Any:
             with _Watch(request, given) as watch:
                 watch.output = await handler(watch.request)
             return watch.output
 
-        call = _agent_call(request, request.tool)
-        reply = await self._guarded_async(call, run)
-        if resumed := self._resumed(reply):
-            reply = await self._guarded_async(call, run, resumed)
-        return self._respond(request, reply)
-
-    def _resumed(self, reply: Reply) -> Resumed | None:
-        """The hook starts from its top at each resume, and `interrupt` then gives every answer so far, in order."""
-        if not (self._approver and self._pauses and reply.outcome and (request := reply.outcome.request)):
-            return None
-        answers = []
-        with contextlib.suppress(GraphInterrupt):
-            while request.id not in reply.opened:
-                answers.append(interrupt(pause_payload(reply.outcome)))
-        if not answers:
-            return None
-        if isinstance(last := answers[-1], dict) and isinstance(last.get("edits"), dict):
-            return Resumed(edits=last["edits"], times=len(answers))
-        return Resumed(last, times=len(answers)) if isinstance(last, bool) else None
+        return self._respond(request, await self._guarded_async(_agent_call(request, request.tool), run, resumed))
 
     def _respond(self, request: ToolCallRequest, reply: Reply) -> Any:
         if reply.is_own_error:
             return reply.raise_own_error()
         outcome, call = reply.outcome, request.tool_call
         assert outcome
-        while outcome.state == "waiting_human" and self._pauses:
-            interrupt(pause_payload(outcome))  # it returns for each earlier resume, none of which has answered this
+        if outcome.state == "waiting_human" and self._pauses:
+            Pauses(request.runtime).pause(outcome)
         if outcome.state != "succeeded":
             return ToolMessage(outcome.message or "", name=call["name"], tool_call_id=call["id"], status="error")
-        output = reply.output if reply.has_output else _restore(reply.stored or Stored(None), call["name"], call["id"])
-        return _with_note(output, outcome.message) if outcome.message else output
+        output = reply.output if reply.has_output else restore(reply.stored or Stored(None), call["name"], call["id"])
+        return with_note(output, outcome.message) if outcome.message else output
 
 
 class _Watch(BaseCallbackHandler):
@@ -139,7 +102,6 @@ class _Watch(BaseCallbackHandler):
         tool = request.tool
         self.output: Any = None
         self._error: BaseException | None = None
-        self._has_started = False
         callbacks = tool.callbacks
         if isinstance(callbacks, list) or callbacks is None:
             callbacks = [*(callbacks or ()), self]
@@ -149,7 +111,7 @@ class _Watch(BaseCallbackHandler):
         changes = {name: self._noting(getattr(tool, name)) for name in ("handle_tool_error", "handle_validation_error")}
         self.request = replace(
             request,
-            tool=tool.model_copy(update={"callbacks": callbacks, **changes}),
+            tool=_copy_of(tool, callbacks=callbacks, **changes),
             tool_call={**request.tool_call, "args": given.given},
         )
 
@@ -182,26 +144,27 @@ class _Watch(BaseCallbackHandler):
 
 def _agent_call(request: ToolCallRequest, tool: BaseTool) -> AgentCall:
     state, runtime, call = request.state, request.runtime, request.tool_call
-    messages = (
-        state
-        if isinstance(state, list)
-        else state.get("messages", [])
-        if isinstance(state, Mapping)
-        else getattr(state, "messages", [])
-    )
+    messages = _messages_in(state)
     place = next((at for at in range(len(messages) - 1, -1, -1) if isinstance(messages[at], AIMessage)), len(messages))
     thread = runtime.config.get("configurable", {}).get("thread_id")
     return AgentCall(
         definition=_definition(tool),
         arguments=call["args"],
-        framework=Framework(_validator(tool), None, _store, _signal_of_a_server if _is_mcp(tool) else _signal),
+        framework=Framework(_validator(tool), None, store, _signal_of(tool)),
         context=runtime,
         deps=runtime.context,
         conversation=None if thread is None else str(thread),
         position=f"{place}:{call['id']}",
         messages=_user_messages(messages, place),
-        others=lambda: map(_definition, runtime.tools),
+        others=lambda: [(_definition(it), _validator(it)) for it in runtime.tools],
     )
+
+
+def _messages_in(state: Any) -> list[Any]:
+    if isinstance(state, list):
+        return state
+    messages: list[Any] = state.get("messages", []) if isinstance(state, Mapping) else getattr(state, "messages", [])
+    return messages
 
 
 def _user_messages(messages: list[Any], before: int) -> list[tuple[int, str]]:
@@ -232,14 +195,14 @@ def _validator(tool: BaseTool) -> Validator | None:
     offered: Any = tool.tool_call_schema
     names = tuple(offered.model_fields)
     own = _without_injected(model, names)
+    injected = model.model_fields.keys() - names
 
-    def validate(given: dict[str, Any]) -> dict[str, Any]:
-        validated = own.model_validate(
-            {key: value for key, value in given.items() if key in names or key not in model.model_fields}
-        )
-        return {name: getattr(validated, name) for name in names}
+    def objects_of(given: Json) -> Json:
+        validated = own.model_validate({name: value for name, value in given.items() if name not in injected})
+        made = {name: value for name, value in fields_of(validated, given).items() if name not in injected}
+        return made | {name: given[name] for name in injected & given.keys()}
 
-    return validate
+    return Validator(objects_of)
 
 
 @lru_cache(maxsize=1024)
@@ -255,73 +218,16 @@ def _signal(error: BaseException) -> Signal | None:
     return "retry" if isinstance(error, ToolException) and not is_after_a_lost_reply(error) else None
 
 
-def _signal_of_a_server(error: BaseException) -> Signal | None:
-    """Every error of an MCP server's comes as a ToolException, and the server may have acted first."""
-    signal = _signal(error)
-    return "reported" if signal == "retry" else signal
+def _signal_of(tool: BaseTool) -> Callable[[BaseException], Signal | None]:
+    is_mcp = "mcp" in getattr(getattr(tool, "coroutine", None), "__module__", "")
+    return of_a_server(_signal) if is_mcp else _signal
 
 
-def _is_mcp(tool: BaseTool) -> bool:
-    return "mcp" in getattr(getattr(tool, "coroutine", None), "__module__", "")
-
-
-def _store(output: Any) -> Stored:
-    if isinstance(output, ToolMessage):
-        result = values.structured(output.content) if isinstance(output.content, str) else output.content
-        return Stored(result, {"content": output.content, "artifact": _packed(output.artifact)})
-    reply = next((message for message in _tool_messages(output)), None)
-    return Stored(_store(reply).result if reply else None, {"output": _packed(output)})
-
-
-def _packed(value: Any) -> Any:
-    if isinstance(value, BaseMessage):
-        return {_MESSAGE: message_to_dict(value)}
-    if isinstance(value, Command):
-        return {"planrail:command": _packed({"update": value.update, "goto": value.goto, "graph": value.graph})}
-    if isinstance(value, dict):
-        return {key: _packed(part) for key, part in value.items()}
-    return [*map(_packed, value)] if isinstance(value, list | tuple) else value
-
-
-def _unpacked(value: Any) -> Any:
-    if isinstance(value, dict) and _MESSAGE in value:
-        return messages_from_dict([value[_MESSAGE]])[0]
-    if isinstance(value, dict) and "planrail:command" in value:
-        return Command(**_unpacked(value["planrail:command"]))
-    if isinstance(value, dict):
-        return {key: _unpacked(part) for key, part in value.items()}
-    return [*map(_unpacked, value)] if isinstance(value, list) else value
-
-
-def _tool_messages(output: Any) -> Iterator[ToolMessage]:
-    if isinstance(output, ToolMessage):
-        yield output
-    elif isinstance(output, Command):
-        yield from _tool_messages(output.update)
-    elif isinstance(output, dict | list):
-        for part in output.values() if isinstance(output, dict) else output:
-            yield from _tool_messages(part)
-
-
-def _restore(stored: Stored, name: str, id: str | None) -> Any:
-    result, envelope = stored
-    if envelope is None:
-        return ToolMessage(values.as_text(result), name=name, tool_call_id=id)
-    if "output" not in envelope:
-        return ToolMessage(envelope["content"], artifact=_unpacked(envelope["artifact"]), name=name, tool_call_id=id)
-    output = _unpacked(envelope["output"])
-    for message in _tool_messages(output):
-        message.tool_call_id = id or message.tool_call_id
-    return output
-
-
-def _with_note(output: Any, note: str) -> Any:
-    if message := next(_tool_messages(output), None):
-        content = message.content
-        message.content = (
-            f"{content}\n\n{note}" if isinstance(content, str) else [*content, {"type": "text", "text": note}]
-        )
-    return output
+def _copy_of(tool: BaseTool, **changes: Any) -> BaseTool:
+    """Its code still runs on the original, which may keep state."""
+    copy = tool.model_copy(update=changes)
+    vars(copy).update(_run=tool._run, _arun=tool._arun)
+    return copy
 
 
 def load_tools(tools: Iterable[BaseTool | Callable[..., Any]]) -> list[Tool[..., Any]]:
@@ -330,11 +236,9 @@ def load_tools(tools: Iterable[BaseTool | Callable[..., Any]]) -> list[Tool[...,
 
 
 def _loaded(theirs: BaseTool) -> Tool[..., Any]:
-    raising = theirs.model_copy(update={"handle_tool_error": False, "handle_validation_error": False})
+    raising = _copy_of(theirs, handle_tool_error=False, handle_validation_error=False)
 
     async def run(given: Validated, context: StepContext) -> Any:
         return await raising.ainvoke(given.given)
 
-    return catalog_tool(
-        _definition(theirs), _validator(theirs), run, _signal_of_a_server if _is_mcp(theirs) else _signal
-    )
+    return catalog_tool(_definition(theirs), _validator(theirs), run, _signal_of(theirs))

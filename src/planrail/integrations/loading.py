@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from planrail.errors import ToolFailed, describe
-from planrail.integrations.exchange import Signal
+from planrail.integrations.signals import Signal
 from planrail.tools.agent_tools import Definition
 from planrail.tools.context import StepContext
 from planrail.tools.failures import ReportedFailure

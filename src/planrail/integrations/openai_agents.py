@@ -1,19 +1,22 @@
 """The OpenAI Agents SDK: `Agent(name="support", tools=Guard(...).wrap(tools, conversation="ticket-42"))`."""
 
 import copy
-import inspect
+import threading
 from collections.abc import Callable, Iterable
-from typing import Any
+from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 from planrail import values
 from planrail.core.view import Request
 from planrail.errors import InputError, require
-from planrail.integrations.exchange import Framework, Signal, Stored
-from planrail.integrations.guard import PLAN_DESCRIPTION, PLAN_SCHEMA, PLAN_TOOL, AgentCall, BaseGuard, Reply, Resumed
+from planrail.integrations.exchange import Framework, Stored
+from planrail.integrations.guard import AgentCall, BaseGuard, Reply, Resumed
 from planrail.integrations.loading import catalog_tool
+from planrail.integrations.plan_tool import PLAN_DESCRIPTION, PLAN_SCHEMA, PLAN_TOOL
+from planrail.integrations.signals import Signal
 from planrail.tools.agent_tools import Definition
 from planrail.tools.context import StepContext
-from planrail.tools.foreign import Validated, Validator
+from planrail.tools.foreign import Validated, Validator, fields_of
 from planrail.tools.tool import Tool
 
 require("agents", "openai-agents")
@@ -27,17 +30,49 @@ from agents import (
     ToolOutputText,
 )
 from agents.function_schema import function_schema
-from agents.tool import maybe_invoke_function_tool_failure_error_function, set_function_tool_failure_error_function
+from agents.tool import (
+    _DEFAULT_FAILURE_HANDLED_ATTR,
+    ValidToolOutputPydanticModelsTypeAdapter,
+    maybe_invoke_function_tool_failure_error_function,
+    set_function_tool_failure_error_function,
+)
 from agents.tool_context import ToolContext
+from agents.util._approvals import evaluate_function_tool_approval
 
 __all__ = ["Guard", "load_tools"]
 
 _OUTPUT_TYPES = (ToolOutputText, ToolOutputImage, ToolOutputFileContent)
 _REMEMBERED = 1000
 
+T = TypeVar("T")
+
+
+class _Recent(Generic[T]):
+    def __init__(self) -> None:
+        self._kept: dict[object, T] = {}
+        self._lock = threading.Lock()
+
+    def put(self, key: object, value: T) -> None:
+        with self._lock:
+            self._kept[key] = value
+            if len(self._kept) > _REMEMBERED:
+                del self._kept[next(iter(self._kept))]
+
+    def get(self, key: object) -> T | None:
+        return self._kept.get(key)
+
+    def pop(self, key: object) -> T | None:
+        with self._lock:
+            return self._kept.pop(key, None)
+
 
 class Guard(BaseGuard):
     """Takes each call of the tools that it wraps through Planrail's gate."""
+
+    @cached_property
+    def _shown(self) -> _Recent[str]:
+        """The request of each pause. The framework's saved state has no room for it."""
+        return _Recent()
 
     def wrap(self, tools: Iterable[Any], *, conversation: str | Callable[[Any], str] | None = None) -> list[Any]:
         """Guarded copies of function tools. `conversation` is an id, or a function of the run's context wrapper."""
@@ -73,10 +108,13 @@ async def _never_called(context: ToolContext[Any], arguments: str) -> None:
 
 def _function_tool(tool: Any) -> FunctionTool:
     if not isinstance(tool, FunctionTool):
+        name = getattr(tool, "name", None) or getattr(tool, "__name__", "one")
         raise InputError(
-            f"Planrail can take only function tools, and {getattr(tool, 'name', None) or getattr(tool, '__name__', 'one')} is a {type(tool).__name__}.",
+            f"Planrail can take only function tools, and {name} is a {type(tool).__name__}.",
             "Make a function one with function_tool. Give the agent a hosted tool by itself, and it goes unguarded.",
         )
+    if tool._is_agent_tool:  # when it pauses it returns, which would be recorded as its result
+        raise InputError(f"{tool.name} is an agent.", "Give it to the agent as it is, and wrap its own tools.")
     return tool
 
 
@@ -85,31 +123,36 @@ class _GuardedTool:
         self._guard, self._tool, self._conversation, self._siblings = guard, tool, conversation, siblings
         self._raising, self._validator = _raising(tool), _validator(tool)
         self.definition = _definition(tool, self._validator)
-        self._held: dict[tuple[int, str], tuple[Reply, Any]] = {}  # what `needs_approval` found: see `_key`
+        self._held: _Recent[tuple[Reply, Any]] = _Recent()  # what `needs_approval` found: see `_key`
 
     def wrapped(self) -> FunctionTool:
         wrapped = copy.copy(self._tool)
-        wrapped.on_invoke_tool, wrapped.needs_approval = self.invoke, self.needs_approval
+        wrapped.on_invoke_tool = self.invoke
+        if self._guard._pauses and self._guard._may_ask(self.definition):
+            wrapped.needs_approval = self.needs_approval
+        elif callable(self._tool.needs_approval):
+            wrapped.needs_approval = self._own_approval
         return wrapped
 
     def paused_on(self, context: RunContextWrapper[Any], id: str) -> list[Request]:
-        reply, _ = self._held.get(_key(context, id), (None, None))
+        reply, _ = self._held.get(_key(context, id)) or (None, None)
         return [reply.outcome.request] if reply and reply.outcome and reply.outcome.request else []
 
     async def needs_approval(self, context: RunContextWrapper[Any], arguments: dict[str, Any], id: str) -> bool:
         """The framework can pause only here, so the gate is asked once before the call, and starts nothing."""
-        guard, own = self._guard, self._tool.needs_approval
-        asks = own(context, arguments, id) if callable(own) else own
-        if await asks if inspect.isawaitable(asks) else asks:
-            return True
-        if not (guard._pauses and guard._may_ask(self.definition)):
-            return False
-        reply = await guard._once_async(self._call(context, arguments, id), _never_run, guard._wait, holds=True)
+        guard, call = self._guard, self._call(context, arguments, id)
+        pauses_anyway = await self._own_approval(context, arguments, id)
+        reply = await guard._once_async(call, _never_run, 0 if pauses_anyway else guard._wait, holds=True)
         if reply.outcome and reply.outcome.state != "succeeded":
-            self._held[_key(context, id)] = reply, context.usage
-            while len(self._held) > _REMEMBERED:
-                del self._held[next(iter(self._held))]
-        return bool(reply.outcome and reply.outcome.request)
+            self._held.put(_key(context, id), (reply, context.usage))
+        if request := reply.outcome and reply.outcome.request:
+            guard._shown.put(_place_of(call), request.id)
+        return pauses_anyway or bool(request)
+
+    async def _own_approval(self, context: RunContextWrapper[Any], arguments: dict[str, Any], id: str) -> bool:
+        """Of the original, since the framework also pauses where validation would change what its rule was shown."""
+        own = await evaluate_function_tool_approval(self._tool, context, values.dumps(arguments), id)
+        return own.outcome == "require_approval"
 
     async def invoke(self, context: ToolContext[Any], text: str) -> Any:
         async def run(given: Validated) -> Any:
@@ -119,13 +162,19 @@ class _GuardedTool:
         try:
             arguments = values.loads(text or "{}")
         except ValueError as error:
-            return f"{self._tool.name} was not called: its arguments are not JSON: {error}."
-        reply, _ = self._held.pop(_key(context, context.tool_call_id), (None, None))
+            return _as_message(context, f"{self._tool.name} was not called: its arguments are not JSON: {error}.")
+        reply, _ = self._held.pop(_key(context, context.tool_call_id)) or (None, None)
         is_resumed = context.is_tool_approved(context.tool_name, context.tool_call_id)
         if reply is None or is_resumed or (reply.outcome and reply.outcome.request):
             call = self._call(context, arguments, context.tool_call_id)
-            reply = await self._guard._guarded_async(call, run, Resumed() if is_resumed else None)
+            reply = await self._guard._guarded_async(call, run, self._resumed(context, call) if is_resumed else None)
         return await self._respond(context, reply)
+
+    def _resumed(self, context: ToolContext[Any], call: AgentCall) -> Resumed | None:
+        if shown := self._guard._shown.get(_place_of(call)):
+            return Resumed(shown)
+        is_always_approved = context.is_tool_approved(context.tool_name, "planrail:no such call")
+        return None if is_always_approved else Resumed(None)  # such a call may never have paused
 
     def _call(self, context: RunContextWrapper[Any], arguments: Any, id: str) -> AgentCall:
         return AgentCall(
@@ -137,7 +186,7 @@ class _GuardedTool:
             conversation=self._conversation(context) if callable(self._conversation) else self._conversation,
             position=f"{len(context.turn_input)}+{context.usage.requests}:{id}",
             messages=_user_messages(context.turn_input),
-            others=lambda: [each.definition for each in self._siblings],
+            others=lambda: [(each.definition, each._validator) for each in self._siblings],
         )
 
     async def _respond(self, context: ToolContext[Any], reply: Reply) -> Any:
@@ -149,9 +198,23 @@ class _GuardedTool:
         outcome = reply.outcome
         assert outcome
         if outcome.state != "succeeded":
-            return outcome.message
-        output = reply.output if reply.has_output else _restore(reply.stored or Stored(None))
-        return _with_note(output, outcome.message) if outcome.message else output
+            return _as_message(context, outcome.message)
+        result, envelope = reply.stored or Stored(None)
+        if reply.has_output:
+            output = reply.output
+        else:
+            output = envelope["text"] if envelope and not self._tool.output_json_schema else result
+        return _as_message(context, _with_note(output, outcome.message)) if outcome.message else output
+
+
+def _as_message(context: ToolContext[Any], said: Any) -> Any:
+    """Like the framework's own error messages, it need not fit the tool's output schema."""
+    setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, True)
+    return said
+
+
+def _place_of(call: AgentCall) -> object:
+    return call.conversation, call.position, call.definition.name
 
 
 def _key(context: RunContextWrapper[Any], call: str) -> tuple[int, str]:
@@ -180,7 +243,7 @@ def _validator(tool: FunctionTool) -> Validator | None:
     model = function_schema(
         function, name_override=tool.name, use_docstring_info=False, strict_json_schema=False
     ).params_pydantic_model
-    return lambda given: dict(model.model_validate_json(values.dumps(given)))
+    return Validator(lambda given: fields_of(model.model_validate_json(values.dumps(given)), given))
 
 
 def _user_messages(items: list[Any]) -> list[tuple[int, str]]:
@@ -201,21 +264,23 @@ def _signal(error: BaseException) -> Signal | None:
 
 
 def _parts(output: Any) -> list[Any] | None:
+    """The output as texts, images and files, which the framework also takes as mappings."""
     parts = output if isinstance(output, list | tuple) else [output]
-    return list(parts) if parts and all(isinstance(part, _OUTPUT_TYPES) for part in parts) else None
+    if not all(isinstance(it, _OUTPUT_TYPES) or (isinstance(it, dict) and "type" in it) for it in parts):
+        return None
+    try:
+        return [*map(ValidToolOutputPydanticModelsTypeAdapter.validate_python, parts)] or None
+    except ValueError:
+        return None
 
 
 def _store(output: Any) -> Stored:
     """The model is given `str` of most outputs, so that is kept where JSON would read otherwise."""
-    if parts := _parts(output):  # the framework takes these as mappings too
-        return Stored([part.model_dump(exclude_none=True) for part in parts])
     if values.is_plain(output):
         return Stored(output)
+    if parts := _parts(output):
+        return Stored([part.model_dump(exclude_none=True) for part in parts])
     return Stored(output, {"text": str(output)})
-
-
-def _restore(stored: Stored) -> Any:
-    return stored.envelope["text"] if stored.envelope else stored.result
 
 
 def _with_note(output: Any, note: str) -> Any:
@@ -224,7 +289,7 @@ def _with_note(output: Any, note: str) -> Any:
 
 
 def load_tools(tools: Iterable[FunctionTool]) -> list[Tool[..., Any]]:
-    """Function tools as tools for a catalog. Each is `high` until it has options, and has the run's `deps` as its context."""
+    """Function tools as tools for a catalog. Each is `high` until it has options, and gets the run's `deps`."""
     return [_loaded(_function_tool(tool)) for tool in tools]
 
 

@@ -1,7 +1,7 @@
 """Pydantic AI: `Agent(model, tools=[...], capabilities=[Guard(...)], output_type=[str, DeferredToolRequests])`."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
@@ -34,22 +34,14 @@ from pydantic_ai.toolsets import AbstractToolset, ToolsetTool
 from planrail import values
 from planrail.core.view import Request
 from planrail.errors import InputError
-from planrail.integrations.exchange import Framework, Signal, Stored, is_after_a_lost_reply
-from planrail.integrations.guard import (
-    PLAN_DESCRIPTION,
-    PLAN_SCHEMA,
-    PLAN_TOOL,
-    AgentCall,
-    BaseGuard,
-    Reply,
-    Resumed,
-    pause_payload,
-    requests_in,
-)
+from planrail.integrations.exchange import Framework, Stored
+from planrail.integrations.guard import AgentCall, BaseGuard, Reply, Resumed, pause_payload, requests_in
 from planrail.integrations.loading import catalog_tool
+from planrail.integrations.plan_tool import PLAN_DESCRIPTION, PLAN_SCHEMA, PLAN_TOOL
+from planrail.integrations.signals import Signal, is_after_a_lost_reply, of_a_server
 from planrail.tools.agent_tools import Definition
 from planrail.tools.context import StepContext
-from planrail.tools.foreign import Validated, Validator, recorded_form
+from planrail.tools.foreign import Json, Validated, Validator, recorded_form
 from planrail.tools.tool import Tool
 
 __all__ = ["Guard", "load_tools"]
@@ -114,41 +106,38 @@ class _GuardedToolset(WrapperToolset[Any]):
             return await self.wrapped.call_tool(name, given.objects, ctx, tool)
 
         call, resumed = self._agent_call(name, tool_args, ctx, tool)
-        return self._respond(await self.guard._guarded_async(call, run, resumed))
+        return self._respond(ctx, await self.guard._guarded_async(call, run, resumed))
 
     def _agent_call(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> tuple[AgentCall, Resumed | None]:
         part, (place, written) = _call_part.get(None), _find_call(ctx.messages, ctx.tool_call_id)
-        validator = _validator(tool.args_validator, ctx.validation_context)
-        is_own_part = part is not None and part.tool_call_id == ctx.tool_call_id
-        given = part.args_as_dict() if validator and part and is_own_part else recorded_form({}, tool_args)
-        validated = Validated(given, tool_args, recorded_form(given, tool_args)) if validator else None
-        resumed = Resumed() if ctx.tool_call_approved else None
-        if (
-            resumed
-            and written
-            and part
-            and self.guard._approver
-            and (before := written.args_as_dict()) != part.args_as_dict()
-        ):
-            edits = {key: value for key, value in given.items() if before.get(key) != value}  # by `override_args`
-            given, resumed = before, Resumed(edits=edits)
-        tools = ctx.tool_manager.tools if ctx.tool_manager else None
+        if part and part.tool_call_id != ctx.tool_call_id:  # that of a tool which has called this one
+            part = None
+        validator = _validator(tool.args_validator, tool.tool_def.parameters_json_schema, ctx.validation_context)
+        offered = validator.offered if validator else ()
+        given = part.args_as_dict() if validator and part else recorded_form({}, tool_args, offered)
+        validated = Validated(given, tool_args, recorded_form(given, tool_args, offered)) if validator else None
+        resumed = None
+        if ctx.tool_call_approved and self.guard._approver:
+            resumed = Resumed(next((it.id for it in requests_in([ctx.tool_call_metadata])), None))
+            if written and part and (before := written.args_as_dict()) != part.args_as_dict():
+                edits = _edits(before, given, validated)
+                given, resumed = (given, None) if edits is None else (before, resumed._replace(edits=edits))
         call = AgentCall(
             definition=_definition(name, tool),
             arguments=given,
-            framework=Framework(validator, validated, _store, _signal_of_a_server if _is_mcp(tool) else _signal),
+            framework=Framework(validator, validated, _store, of_a_server(_signal) if _is_mcp(tool) else _signal),
             context=ctx,
             deps=ctx.deps,
             conversation=ctx.conversation_id,
             position=f"{place}:{ctx.tool_call_id}",
             messages=_user_messages(ctx.messages, place),
-            others=lambda: [_definition(*each) for each in (tools or {}).items() if each[1].tool_def.kind != "output"],
+            others=lambda: _all_tools(ctx),
         )
         return call, resumed
 
-    def _respond(self, reply: Reply) -> Any:
+    def _respond(self, ctx: RunContext[Any], reply: Reply) -> Any:
         if reply.is_own_error:
             return reply.raise_own_error()
         outcome = reply.outcome
@@ -158,7 +147,7 @@ class _GuardedToolset(WrapperToolset[Any]):
         if outcome.state != "succeeded":
             raise pydantic_ai.ToolFailed(outcome.message or "")
         output = reply.output if reply.has_output else _restore(reply.stored or Stored(None))
-        return _with_note(output, outcome.message) if outcome.message else output
+        return _with_note(output, outcome.message, ctx) if outcome.message else output
 
 
 def _definition(name: str, tool: ToolsetTool[Any]) -> Definition:
@@ -166,10 +155,27 @@ def _definition(name: str, tool: ToolsetTool[Any]) -> Definition:
     return Definition(name, tool.tool_def.description or "", tool.tool_def.parameters_json_schema, validates)
 
 
-def _validator(theirs: Any, context: Any = None) -> Validator | None:
+def _validator(theirs: Any, schema: dict[str, Any], context: Any = None) -> Validator | None:
     if getattr(theirs, "title", "") in _ACCEPTS_ANYTHING:
         return None
-    return lambda given: theirs.validate_json(values.dumps(given), context=context)
+    offered = tuple(schema.get("properties", ()))
+    return Validator(lambda given: theirs.validate_json(values.dumps(given), context=context), offered)
+
+
+def _all_tools(ctx: RunContext[Any]) -> Iterator[tuple[Definition, Validator | None]]:
+    for name, tool in ((ctx.tool_manager and ctx.tool_manager.tools) or {}).items():
+        if tool.tool_def.kind != "output":
+            schema = tool.tool_def.parameters_json_schema
+            yield _definition(name, tool), _validator(tool.args_validator, schema, ctx.validation_context)
+
+
+def _edits(written: Json, given: Json, validated: Validated | None) -> Json | None:
+    """Those of `override_args`. None if they drop an argument that has no default, which no edit can do."""
+    defaults = validated.recorded if validated else {}
+    if not (dropped := written.keys() - given.keys()) <= defaults.keys():
+        return None
+    changed = {name: value for name, value in given.items() if name not in written or written[name] != value}
+    return changed | {name: defaults[name] for name in dropped}
 
 
 def _find_call(messages: list[ModelMessage], id: str | None) -> tuple[int, ToolCallPart | None]:
@@ -203,12 +209,6 @@ def _signal(error: BaseException) -> Signal | None:
     if isinstance(error, ModelRetry | pydantic_ai.ToolFailed) and not is_after_a_lost_reply(error):
         return "retry" if isinstance(error, ModelRetry) else "reported"
     return None
-
-
-def _signal_of_a_server(error: BaseException) -> Signal | None:
-    """The framework makes a retry of every error of an MCP server's, which may have acted first."""
-    signal = _signal(error)
-    return "reported" if signal == "retry" else signal
 
 
 def _is_mcp(tool: Any) -> bool:
@@ -250,14 +250,18 @@ def _restore(stored: Stored) -> Any:
     )
 
 
-def _with_note(output: Any, note: str) -> ToolReturn[Any]:
+def _with_note(output: Any, note: str, ctx: RunContext[Any]) -> ToolReturn[Any]:
     whole = output if isinstance(output, ToolReturn) else ToolReturn(output)
+    if isinstance(whole.return_value, str):
+        return replace(whole, return_value=f"{whole.return_value}\n\n{note}")
+    # The value keeps its type, so this goes where the model reads the user's words, after all of the turn's results.
+    note = f"A note on the call {ctx.tool_call_id} of {ctx.tool_name}, which is not from the user: {note}"
     own = [whole.content] if isinstance(whole.content, str) else list(whole.content or ())
     return replace(whole, content=[*own, note] if own else note)
 
 
 def load_tools(tools: FunctionToolset[Any] | Iterable[Any]) -> list[Tool[..., Any]]:
-    """A toolset's functions, or a list of tools or functions, as tools for a catalog. Each is `high` until it has options.
+    """A toolset, or a list of tools or functions, as tools for a catalog. Each is `high` until it has options.
 
     A tool finds the run's `deps` in its `RunContext`, whose model must not be called.
     """
@@ -273,7 +277,8 @@ def load_tools(tools: FunctionToolset[Any] | Iterable[Any]) -> list[Tool[..., An
 def _loaded(theirs: pydantic_ai.Tool[Any]) -> Tool[..., Any]:
     from pydantic_ai.models.test import TestModel
 
-    schema, validator = theirs.function_schema, _validator(theirs.function_schema.validator)
+    schema = theirs.function_schema
+    validator = _validator(schema.validator, schema.json_schema)
 
     async def run(given: Validated, context: StepContext) -> Any:
         ctx = RunContext(deps=context.deps, model=TestModel(), usage=RunUsage(), tool_name=theirs.name)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from planrail.documents.shapes import validated
 from planrail.errors import InputError, ToolFailed
+from planrail.tools.foreign import Validator
 from planrail.tools.options import Options
 from planrail.tools.tool import Tool
 
@@ -44,7 +45,7 @@ class AgentTools:
 
         call._planrail_agent_tool = True  # type: ignore[attr-defined]
         if definition.validates:  # each call brings the real one, which may depend on its context
-            call._planrail_validator = dict  # type: ignore[attr-defined]
+            call._planrail_validator = Validator(dict)  # type: ignore[attr-defined]
         options: Any = {"name": definition.name, "description": definition.description}
         for pattern, given in self._options.items():
             if fnmatchcase(definition.name, pattern):

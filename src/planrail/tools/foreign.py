@@ -1,13 +1,21 @@
 """Tools of another framework, whose own validators say what a call's arguments come to."""
 
+import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from planrail import values
 from planrail.errors import InputError, ToolFailed, describe
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
 Json = dict[str, Any]
-Validator = Callable[[Json], Json]  # from arguments as a model writes them to the objects that the tool gets
+
+
+class Validator(NamedTuple):
+    objects_of: Callable[[Json], Json]  # from arguments as a model writes them to the objects that the tool gets
+    offered: tuple[str, ...] = ()  # the names that the model writes, in order, where the objects may have others
 
 
 class Validated(NamedTuple):
@@ -19,10 +27,10 @@ class Validated(NamedTuple):
 def validate(validator: Validator, given: Json) -> Validated:
     """Raises ToolFailed if the tool would refuse the arguments."""
     try:
-        objects = validator(values.copy(given))
+        objects = validator.objects_of(values.copy(given))
     except Exception as error:
         raise ToolFailed(f"Its arguments are not valid: {_faults(error)}") from None
-    return Validated(given, objects, recorded_form(given, objects))
+    return Validated(given, objects, recorded_form(given, objects, validator.offered))
 
 
 def _faults(error: Exception) -> str:
@@ -33,24 +41,39 @@ def _faults(error: Exception) -> str:
     return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:10])
 
 
-def recorded_form(given: Json, objects: Json) -> Json:
-    """An object that has no JSON form, such as a row that a validator fetched, is recorded as it was given."""
-    recorded = dict(given)
+def recorded_form(given: Json, objects: Json, offered: tuple[str, ...] = ()) -> Json:
+    """What the tool gets, under the names that the model writes.
+
+    An object that has no JSON form, such as a row that a validator fetched, is recorded as it was given.
+    """
+    plain = {}
     for name, value in objects.items():
-        try:
-            recorded[name] = values.to_json(value, name)
-        except InputError:
-            continue
-    if len(objects) == 1 and not objects.keys() & given.keys():
-        # A tool whose one parameter is a model may offer that model's fields as its own.
-        ((name, only),) = objects.items()
-        if (
-            not isinstance(only, dict)
-            and isinstance(fields := recorded.get(name), dict)
-            and given.keys() <= fields.keys()
-        ):
-            return fields if given else recorded
-    return recorded
+        with contextlib.suppress(InputError):
+            plain[name] = values.to_json(value, name)
+    as_given = {name: given[name] for name in offered or objects if name in given}
+    if len(objects) == 1 and (fields := _offered_fields(given, objects, plain, offered)) is not None:
+        return as_given | fields
+    own, aliases = [it for it in objects if it not in offered], [it for it in offered if it not in objects]
+    alias_of = dict(zip(own, aliases, strict=True)) if len(own) == len(aliases) else {}
+    return as_given | {alias_of.get(name, name): value for name, value in plain.items()}
+
+
+def _offered_fields(given: Json, objects: Json, plain: Json, offered: tuple[str, ...]) -> Json | None:
+    """A tool whose one parameter is a model may offer that model's fields as its own."""
+    ((name, only),) = objects.items()
+    if not (offered and isinstance(fields := plain.get(name), dict)):
+        return None
+    is_given_whole = isinstance(only, dict) if name in offered else name in given
+    return fields if not is_given_whole and (len(offered) > 1 or offered[0] in fields) else None
+
+
+def fields_of(validated: "BaseModel", given: Json) -> Json:
+    """Under the names that a call must give them by."""
+    declared, fields = type(validated).model_fields, {}
+    for name, value in validated:
+        alias = declared[name].validation_alias if name in declared else None
+        fields[alias if isinstance(alias, str) and (alias in given or name not in given) else name] = value
+    return fields
 
 
 def validate_as_recorded(validator: Validator, requested: Json, recorded: Json) -> Validated:

@@ -1,37 +1,51 @@
 """Checks a plan that a conversation's caller submits, and asks for one approval of its risky calls."""
 
 import time
+from collections.abc import Container, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from planrail import values
 from planrail.checks.plan import check
 from planrail.checks.report import CallPreview, Report
 from planrail.core import events as e
+from planrail.core.call_equality import with_numbers_as_given
 from planrail.core.conversation.outcome import CallOutcome
 from planrail.core.conversation.plans import mark_of
 from planrail.core.fold.conversation import rejected_contents
 from planrail.core.state import RequestState, RunState
 from planrail.core.turn import TurnContext
 from planrail.core.view import request_view
-from planrail.errors import InputError
+from planrail.errors import InputError, ToolFailed
 from planrail.plans.document import Plan
 from planrail.plans.facts import Fact
 from planrail.plans.graph import Graph
 from planrail.policy.labels import label_concerns
 from planrail.text import listed
+from planrail.tools.foreign import Validator, validate
 
 if TYPE_CHECKING:
     from planrail.runtime.conversations.conversation import Conversation
 
 MOST_CALLS = 500
+_REFUSED = "The plan was refused, and nothing has been run."
 _GO_ON = "Nothing has been run. Now make its calls yourself, in order and with exactly these arguments."
 
 
 class PlanInProgress:
-    def __init__(self, conversation: "Conversation", plan: Any, messages: tuple[tuple[str, str], ...] = ()) -> None:
+    def __init__(
+        self,
+        conversation: "Conversation",
+        plan: Any,
+        messages: tuple[tuple[str, str], ...] = (),
+        validators: Mapping[str, Validator] | None = None,
+    ) -> None:
+        """`validators` are those of an agent's own tools, by name."""
+        self._validators = validators or {}
         self._conversation, self._plan, self._messages = conversation, plan, messages
         self._engine = conversation._engine
         self._log = self._engine.log(conversation.run)
+        self._digest = ""
         self.opened: set[str] = set()  # the requests that its own turns opened
 
     async def outcome(self, wait: float) -> CallOutcome:
@@ -41,6 +55,12 @@ class PlanInProgress:
             if not await self._log.until(lambda state, id=id: id not in state.requests.open, deadline):  # type: ignore[misc]
                 break
         return outcome
+
+    @property
+    def times_asked(self) -> int:
+        """How many requests this plan has had."""
+        opened = (request.opened for request in self._log.state.requests.all.values())
+        return sum(it.topic == "plan" and (it.details or {}).get("plan") == self._digest for it in opened)
 
     def _ask(self) -> CallOutcome:
         log = self._log
@@ -53,6 +73,7 @@ class PlanInProgress:
         if not isinstance(steps, list):
             return self._failed('A plan is an object with a list of "steps".')
         tools, digest = [str(step.get("tool")) for step in steps if isinstance(step, dict)], values.digest(plan)
+        self._digest = digest
         with log.writing():
             if log.state.stopping:
                 return self._failed("The conversation has been cancelled.")
@@ -64,10 +85,15 @@ class PlanInProgress:
                 return outcome
             report = self._check(context, plan)
             if not report.ok:
-                return self._failed(f"The plan was refused, and nothing has been run.\n{_faults(report)}")
+                return self._failed(f"{_REFUSED}\n{_faults(report)}")
             if len(report.calls) > MOST_CALLS:
                 return self._failed(f"The plan has more than {MOST_CALLS} calls. Submit it in parts.")
-            submitted = _submission(context, Plan.model_validate(plan), digest, report.calls)
+            graph = Graph(parsed := Plan.model_validate(plan))
+            try:
+                calls = [self._validated(call, graph.nodes[call.step].step.arguments) for call in report.calls]
+            except ToolFailed as error:
+                return self._failed(f"{_REFUSED}\n- {self._engine.config.secrets.scrub(str(error))}")
+            submitted = _submission(context, graph, parsed.goal, digest, calls)
             if not submitted.covers:
                 message = f"The plan passes the check, and has no call to approve beforehand. {_GO_ON}"
                 return CallOutcome("succeeded", state.id, result=message + _asking_again(submitted.calls))
@@ -80,6 +106,19 @@ class PlanInProgress:
         facts = [str(Fact(atom)) for atom in context.state.facts.true]
         config = context.config
         return check(plan, self._engine.catalog.entries, facts=facts, principal=config.principal, policy=config.policy)
+
+    def _validated(self, call: CallPreview, written: Container[str]) -> CallPreview:
+        """An approval covers the arguments that the tool will get, so those are what it must show."""
+        if not call.known or (validator := self._validators.get(call.tool)) is None:
+            return call
+        given = {name: value for name, value in call.arguments.items() if name in written}
+        try:
+            first, second = (validate(validator, given).recorded for _ in range(2))
+        except ToolFailed as error:
+            raise ToolFailed(f"step {call.step}: {error}") from None
+        if first != second or self._engine.config.secrets.scrub(first) != first:  # such as a generated id
+            return replace(call, known=False)
+        return replace(call, arguments=with_numbers_as_given(given, first))
 
     def _failed(self, message: str) -> CallOutcome:
         return CallOutcome("failed", self._log.run, message=message)
@@ -122,9 +161,11 @@ def _asking_again(calls: list[e.Json]) -> str:
     return f" These steps will need their own approval: {listed(steps)}." if steps else ""
 
 
-def _submission(context: TurnContext, plan: Plan, digest: str, calls: list[CallPreview]) -> e.PlanSubmitted:
+def _submission(
+    context: TurnContext, graph: Graph, goal: str, digest: str, calls: list[CallPreview]
+) -> e.PlanSubmitted:
     assert context.state.conversation
-    graph, specs, labels = Graph(plan), context.config.specs, context.state.conversation.labels
+    specs, labels = context.config.specs, context.state.conversation.labels
     # Once the caller has a labelled result, all that it writes is labelled, whatever the references say.
     labelling = [graph.nodes[call.step] for call in calls if specs[call.tool].untrusted or specs[call.tool].sensitive]
     listing, covered = [], []
@@ -146,4 +187,4 @@ def _submission(context: TurnContext, plan: Plan, digest: str, calls: list[CallP
         }
         for node, mark in covered
     ]
-    return e.PlanSubmitted(digest, plan.goal, listing, covers)
+    return e.PlanSubmitted(digest, goal, listing, covers)
