@@ -23,8 +23,8 @@ class Pauses:
     def __init__(self, runtime: ToolRuntime[Any, Any]) -> None:
         self._config, self._task = runtime.config.get("configurable", {}), runtime.execution_info
         self._namespace: str = self._config.get(keys.CONFIG_KEY_CHECKPOINT_NS, "")
-        self._answers = self._config.get(keys.CONFIG_KEY_SCRATCHPAD)
-        self._saver = self._config.get(keys.CONFIG_KEY_CHECKPOINTER)
+        self._answers: Any = self._config.get(keys.CONFIG_KEY_SCRATCHPAD)
+        self._saver: Any = self._config.get(keys.CONFIG_KEY_CHECKPOINTER)
 
     def pause(self, outcome: CallOutcome) -> NoReturn:
         raise GraphInterrupt((Interrupt.from_ns(pause_payload(outcome), self._namespace),))

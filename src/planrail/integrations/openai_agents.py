@@ -132,7 +132,14 @@ class _GuardedTool:
             wrapped.needs_approval = self.needs_approval
         elif callable(self._tool.needs_approval):
             wrapped.needs_approval = self._own_approval
+        if not (wrapped.timeout_error_function or wrapped.output_json_schema):
+            wrapped.timeout_error_function = self._timed_out
         return wrapped
+
+    def _timed_out(self, context: RunContextWrapper[Any], error: Exception) -> str:
+        if not self._guard._tools.tool_for(self.definition).spec.has_side_effects:
+            return str(error)
+        return f"{error} It may or may not have taken effect. Do not try to do it another way."
 
     def paused_on(self, context: RunContextWrapper[Any], id: str) -> list[Request]:
         reply, _ = self._held.get(_key(context, id)) or (None, None)

@@ -29,7 +29,7 @@ def validate(validator: Validator, given: Json) -> Validated:
     try:
         objects = validator.objects_of(values.copy(given))
     except Exception as error:
-        raise ToolFailed(f"Its arguments are not valid: {_faults(error)}") from None
+        raise ToolFailed(f"its arguments are not valid: {_faults(error)}") from None
     return Validated(given, objects, recorded_form(given, objects, validator.offered))
 
 
