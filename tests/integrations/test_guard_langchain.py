@@ -1,3 +1,4 @@
+import asyncio
 from typing import Annotated
 
 import pytest
@@ -248,3 +249,14 @@ def test_a_tool_with_one_string_for_its_input(make):
     agent = make(Tool("shout", str.upper, "Shout."), policy=ALLOWED)
     agent.ask(call("shout", __arg1="hi"))
     assert agent.told == ["HI"]
+
+
+@on("langgraph-streamed")
+def test_a_pause_lets_the_call_beside_it_end(make, bank):
+    async def slow_refund(amount: int) -> str:
+        await asyncio.sleep(0.05)
+        return bank.refund(amount)
+
+    agent = make(bank.refund, slow_refund, policy={"rules": [{"tool": "slow_refund", "effect": "allow"}]})
+    agent.ask(REFUND + call("slow_refund", "c2", amount=6))
+    assert bank.paid == [6] and [request.kind for request in agent.open_requests] == ["approval"]

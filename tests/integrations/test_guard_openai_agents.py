@@ -20,7 +20,6 @@ def test_after_an_exception_the_model_is_told_and_its_next_try_pauses(make, bank
     assert bank.paid == [5]
 
 
-@pytest.mark.xfail(strict=True, reason="The paused try has a new key, so a person is asked to make the call again.")
 def test_the_try_that_paused_gets_the_settled_outcome(make, bank):
     agent, bank.then = make(bank.refund, policy=ALLOWED), OSError("lost")
     stop = agent.ask(REFUND, REFUND)

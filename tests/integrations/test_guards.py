@@ -170,7 +170,6 @@ def test_a_call_that_was_cut_short_is_not_repeated(make, bank, error):
 
 
 @on("langchain")
-@pytest.mark.xfail(strict=True, reason="The repeat has a new key, so a person is asked to make the call again.")
 def test_the_repeat_that_the_model_is_told_to_make_gets_the_settled_outcome(make, bank):
     agent, bank.then = make(bank.refund, policy=ALLOWED, pause=False), OSError("lost")
     stop = agent.ask(REFUND)
@@ -181,7 +180,6 @@ def test_the_repeat_that_the_model_is_told_to_make_gets_the_settled_outcome(make
 
 
 @on("langchain")
-@pytest.mark.xfail(strict=True, reason="The user's next message lifts a rejection that the model has not heard of.")
 def test_a_model_that_did_not_pause_hears_of_the_rejection(make, bank):
     agent = make(bank.refund, pause=False)
     stop = agent.ask(REFUND)
@@ -591,3 +589,16 @@ def test_a_cancelled_agent(make, monkeypatch, is_in_the_tool):
     stop = again.ask(REFUND)
     assert stop.request.kind == ("unknown_outcome" if is_in_the_tool else "approval")
     assert paid == ([5] if is_in_the_tool else [])
+
+
+@on("langchain")
+def test_two_plans_that_wait_in_place_do_not_keep_voiding_each_other(make, bank):
+    def plan(id, amount):
+        return call(
+            "submit_plan", id, goal="Pay", steps=[{"id": "a", "tool": "refund", "arguments": {"amount": amount}}]
+        )
+
+    agent = make(bank.refund, plan_tool=True, pause=False, wait=0.3)
+    agent.ask(plan("c1", 5) + plan("c2", 6))
+    assert [request.id[-2:] for request in agent.open_requests] == ["-2"]
+    assert sum("has taken its place" in told for told in agent.told) == 1

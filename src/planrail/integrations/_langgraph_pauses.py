@@ -4,6 +4,9 @@
 not call it. It reads the last question in the checkpoint and, if that was its own, takes the answer out of the line.
 """
 
+import asyncio
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from langchain_core.runnables import RunnableConfig
@@ -15,6 +18,8 @@ from langgraph.types import Interrupt
 
 from planrail.core.conversation.outcome import CallOutcome
 from planrail.integrations.guard import Resumed, pause_payload, requests_in
+
+_under_way: dict[tuple[asyncio.AbstractEventLoop, str], set[asyncio.Future[None]]] = {}  # by task, its async calls
 
 
 class Pauses:
@@ -28,6 +33,26 @@ class Pauses:
 
     def pause(self, outcome: CallOutcome) -> NoReturn:
         raise GraphInterrupt((Interrupt.from_ns(pause_payload(outcome), self._namespace),))
+
+    @contextlib.contextmanager
+    def counted(self) -> Iterator[None]:
+        """Meanwhile the task's other calls wait in `until_others_end`."""
+        loop = asyncio.get_running_loop()
+        calls = _under_way.setdefault((loop, self._namespace), set())
+        calls.add(ended := loop.create_future())
+        try:
+            yield
+        finally:
+            ended.set_result(None)
+            calls.remove(ended)
+            if not calls:
+                del _under_way[loop, self._namespace]
+
+    async def until_others_end(self) -> None:
+        """An async ToolNode returns at its first pause, which would cut off a call that is being made beside it."""
+        await asyncio.sleep(0)  # so that they have begun
+        while calls := _under_way.get((asyncio.get_running_loop(), self._namespace)):
+            await asyncio.wait(calls)
 
     def take_answer(self) -> Resumed | None:
         return self._take(self._saver.get_tuple(at)) if (at := self._checkpoint()) else None

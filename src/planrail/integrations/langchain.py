@@ -69,14 +69,19 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
     ) -> Any:
         if request.tool is None:
             return await handler(request)
-        resumed = await Pauses(request.runtime).take_answer_async()
 
         async def run(given: Validated) -> Any:
             with _Watch(request, given) as watch:
                 watch.output = await handler(watch.request)
             return watch.output
 
-        return self._respond(request, await self._guarded_async(_agent_call(request, request.tool), run, resumed))
+        pauses = Pauses(request.runtime)
+        with pauses.counted():
+            resumed = await pauses.take_answer_async()
+            reply = await self._guarded_async(_agent_call(request, request.tool), run, resumed)
+        if reply.outcome and reply.outcome.state == "waiting_human":
+            await pauses.until_others_end()
+        return self._respond(request, reply)
 
     def _respond(self, request: ToolCallRequest, reply: Reply) -> Any:
         if reply.is_own_error:

@@ -3,7 +3,7 @@
 from planrail import values
 from planrail.core.events import Json
 from planrail.core.state import ENDED, RunState, Task
-from planrail.core.state.conversation import content_of
+from planrail.core.state.conversation import content_of, was_settled_by_a_person
 
 
 def by_key(state: RunState, tool: str, arguments: Json, key: str | None) -> Task | None:
@@ -25,6 +25,6 @@ def _stands(state: RunState, task: Task) -> bool:
 def by_content(state: RunState, tool: str, arguments: Json, key: str | None) -> Task | None:
     assert state.conversation
     task = state.conversation.waiting.get(content_of(tool, arguments)) if state.conversation.waiting else None
-    if task and task.state in ENDED:  # it was made with no key, and its caller has yet to hear how it ended
-        return task if key is None and task.state == "succeeded" else None
+    if task and task.state in ENDED:  # its outcome was unknown, and its caller has yet to hear how it ended
+        return task if task.state == "succeeded" and (key is None or was_settled_by_a_person(task)) else None
     return task

@@ -96,7 +96,7 @@ def _failure(state: RunState, task: Task) -> tuple[CallState, str]:
     if task.state == "cancelled":
         return "failed", f"{tool} was not called: the conversation has been cancelled."
     if task.failure == "denied":
-        return "denied", f"{error}. It was not called. Do not look for a way round this."
+        return "denied", f"{error}. It was not called. Do not look for another way to do what is denied."
     if task.failure == "rejected":
         return "rejected", f"{tool} was not called: {error}. Do not ask for it again unless the user does."
     if task.call is None:

@@ -13,6 +13,8 @@ from planrail.policy.labels import label_concerns
 from planrail.policy.verdicts import Verdict
 from planrail.text import brief, count
 
+SUPERSEDED = "void: another plan was submitted"
+
 
 def mark_of(tool: str, arguments: Json) -> str:
     return values.digest([tool, arguments])
@@ -22,7 +24,7 @@ def submitted(turn: TurnContext, event: PlanSubmitted) -> None:
     """It takes the place of any plan that still waits."""
     turn.emit(event)
     for request in list(turn.state.requests.open_about_the_run.values()):
-        turn.emit(RequestClosed(request.id, "void: another plan was submitted"))
+        turn.emit(RequestClosed(request.id, SUPERSEDED))
     message = f"The agent's plan needs approval: {count(len(event.calls), 'risky call')}."
     if event.goal:
         message += f" Its goal, in the agent's words: {brief(event.goal, 300)}"

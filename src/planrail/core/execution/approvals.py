@@ -141,7 +141,9 @@ def is_redefined(turn: TurnContext, request: RequestState, tool: str) -> bool:
 def _changes_since_last_request(turn: TurnContext, call: ResolvedCall, versions: dict[str, str]) -> list[str]:
     last = turn.state.requests.last_approval.get(call.task.key)
     if last is None:
-        return []
+        earlier = turn.state.requests.rejected[-20:] if turn.state.conversation else []
+        equal = [it for it in earlier if (it.opened.tool, it.requested_arguments) == (call.spec.name, call.requested)]
+        return [f"an equal call was asked for before, and {it.why_rejected}" for it in equal[-1:]]
     before = last.opened.arguments if last.status == "edited" else last.arguments
     found = _differences(turn, last, before or {}, call, versions)
     return found or [f"the call is the same; request {last.id} is {last.status_text}"]

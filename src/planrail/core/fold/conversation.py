@@ -7,7 +7,7 @@ from planrail.core import events as e
 from planrail.core.call_equality import content_keys
 from planrail.core.fold.shared import on
 from planrail.core.state import ENDED, Call, RequestState, RunState, Task
-from planrail.core.state.conversation import Conversation, KeyedCall, content_of
+from planrail.core.state.conversation import Conversation, KeyedCall, content_of, was_settled_by_a_person
 from planrail.core.state.task import Reading
 from planrail.policy.labels import merge_labels
 
@@ -35,7 +35,9 @@ def _call_requested(state: RunState, event: e.CallRequested) -> None:
         task.caller_key = event.key
         _bind_key(conversation, event, task)
     elif (task := plan.tasks[event.task]).state in ENDED:  # its caller now has the outcome
-        conversation.stop_waiting(task)
+        _bind_key(conversation, event, task)
+        if not event.holds:
+            conversation.stop_waiting(task)
     if event.holds and event.key is None and task.state not in ENDED:
         _keep_waiting(state, task)
 
@@ -136,8 +138,8 @@ def note_end(state: RunState, task: Task, event: e.TaskEnded) -> None:
     conversation, call = _of(state), task.call
     if event.reused:
         _take_over(conversation, task)
-    elif event.state != "succeeded" or task.caller_key is not None:  # with no key, only its content finds the result
-        conversation.stop_waiting(task)
+    elif event.state != "succeeded" or not (task.caller_key is None or was_settled_by_a_person(task)):
+        conversation.stop_waiting(task)  # or else only its content finds the result
     if event.labels and any(tuple(label) not in conversation.labels for label in event.labels):
         conversation.labels = merge_labels(conversation.labels, event.labels)
     if task.result is not None:

@@ -66,6 +66,7 @@ def _answered(state: RunState, event: e.Answered) -> None:
 def _rejected(state: RunState, request: RequestState, event: e.Answered) -> None:
     tool = request.opened.tool or ""
     why = f"{event.by} rejected it" + (f": {event.comment}" if event.comment else "")
+    request.why_rejected = why
     state.requests.rejected.append(request)
     for key in conversation.rejected_contents(request):
         state.requests.rejected_calls[key] = why

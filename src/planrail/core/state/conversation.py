@@ -20,6 +20,11 @@ def content_of(tool: str, arguments: Json) -> str:
     return values.digest([tool, arguments])
 
 
+def was_settled_by_a_person(task: Task) -> bool:
+    """Its caller was told to ask again, and a model that does so has a new key."""
+    return task.call is not None and task.call.request is not None and task.call.request.opened.topic == "unknown"
+
+
 @dataclass(slots=True, eq=False)
 class Conversation:
     name: str

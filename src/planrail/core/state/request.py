@@ -17,6 +17,7 @@ class RequestState:
     calls_before: int  # how many had started by then
     status: RequestStatus = "open"
     closed_as: str | None = None  # the status with its cause, such as "rejected by ann"
+    why_rejected: str | None = None  # who did, and their comment
     # Of the call that it is about:
     requested: Json | None = None  # its arguments before the tool's validators
     unedited: Json | None = None  # and before any edit, if they were other ones

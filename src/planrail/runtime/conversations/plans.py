@@ -11,7 +11,7 @@ from planrail.checks.report import CallPreview, Report
 from planrail.core import events as e
 from planrail.core.call_equality import with_numbers_as_given
 from planrail.core.conversation.outcome import CallOutcome
-from planrail.core.conversation.plans import mark_of
+from planrail.core.conversation.plans import SUPERSEDED, mark_of
 from planrail.core.fold.conversation import rejected_contents
 from planrail.core.state import RequestState, RunState
 from planrail.core.turn import TurnContext
@@ -54,6 +54,8 @@ class PlanInProgress:
             id = outcome.request.id
             if not await self._log.until(lambda state, id=id: id not in state.requests.open, deadline):  # type: ignore[misc]
                 break
+            if (request := self._log.state.requests.all.get(id)) and request.closed_as == SUPERSEDED:
+                return self._failed("Another plan was submitted while this one waited, and has taken its place.")
         return outcome
 
     @property
