@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from planrail.checks.plan import check as check
     from planrail.checks.report import Diagnostic as Diagnostic
     from planrail.checks.report import Report as Report
+    from planrail.core.chat.view import Turn as Turn
+    from planrail.core.chat.view import TurnCall as TurnCall
     from planrail.core.conversation.outcome import CallOutcome as CallOutcome
     from planrail.core.planner_api import Decision as Decision
     from planrail.core.planner_api import Planner as Planner
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from planrail.policy.rules import Rule as Rule
     from planrail.project.project import Project as Project
     from planrail.runtime.blocking import BlockingRuntime as BlockingRuntime
+    from planrail.runtime.chat.events import TextEvent as TextEvent
+    from planrail.runtime.chat.events import TurnEnded as TurnEnded
     from planrail.runtime.conversations.conversation import Conversation as Conversation
     from planrail.runtime.events import RunEvent as RunEvent
     from planrail.runtime.handle import RunHandle as RunHandle
@@ -53,6 +57,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "checks.plan": ["check"],
     "checks.report": ["Diagnostic", "Report"],
+    "core.chat.view": ["Turn", "TurnCall"],
+    "runtime.chat.events": ["TextEvent", "TurnEnded"],
     "core.conversation.outcome": ["CallOutcome"],
     "core.planner_api": ["Decision", "Planner", "PlannerContext", "StepView", "ToolCall"],
     "core.view": ["Request", "Run", "StepStatus"],

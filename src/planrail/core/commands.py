@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from planrail.core.planner_api import Meter, PlannerContext
-from planrail.core.state import Call
+from planrail.core.state import Call, Task
 from planrail.plans.facts import Atom
 
 LOCK_WAIT = 600.0  # seconds; or the tool's own time-out, if that is longer
@@ -126,6 +126,7 @@ class Hold:
     is_cleared: bool = False  # it could start, and its caller only wanted to know that
     is_over: bool = False  # what was prepared no longer covers it, so ask again at once
     seconds: float = 0  # after which to ask again, since another call is about to be retried
+    request: str | None = None  # about its turn's budget
 
 
 @dataclass(slots=True)
@@ -140,6 +141,26 @@ class StopPlanner:
     pass
 
 
+@dataclass(slots=True)
+class MakeCalls:
+    """Take each of these, in a conversation's turn, as far as it can go."""
+
+    decision: int
+    tasks: list[Task]
+
+
+@dataclass(slots=True)
+class RunPlan:
+    decision: int
+    plan: dict[str, Any]
+
+
+@dataclass(slots=True)
+class AwaitAnswers:
+    requests: list[str]
+
+
 Command = (
     Resolve | Prepare | Release | StartCall | StopCall | Reconcile | MarkOnce | Count | Hold | AskPlanner | StopPlanner
-)
+    | MakeCalls | RunPlan | AwaitAnswers
+)  # fmt: skip

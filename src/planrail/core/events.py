@@ -61,6 +61,7 @@ class RunStarted(Observation):
     track: Literal["live", "canary"] | None = None  # where the store's rollout chose its planner
     by_name: bool | None = None  # its principal's roles and permissions come from the policy's `people`
     conversation: str | None = None  # its id, if the run is one
+    output_schema: Json | None = None
 
 
 @dataclass(slots=True)
@@ -86,6 +87,7 @@ class CallRequested(Observation):
     key: str | None = None
     task: str | None = None
     holds: bool = False  # the caller only wants to know whether it could start
+    plan_step: str | None = None  # it is this step's, in the plan that the open turn is running
 
 
 @dataclass(slots=True)
@@ -120,6 +122,52 @@ class RollbackContinued(Observation):
 
 
 @dataclass(slots=True)
+class ChatTurnStarted(Observation):
+    """Planrail's agent is to answer the user. With no text, it follows up a late answer or a model's outage."""
+
+    planner: str
+    text: str | None = None
+    files: list[Json] | None = None
+    key: str | None = None
+    output_schema: Json | None = None
+    bundle: str | None = None
+    track: Literal["live", "canary"] | None = None
+    host: str | None = None  # the service or the workers, if they keep it going
+    has_deps: bool = False  # so only the program that has them can
+    streams: bool = False
+
+
+@dataclass(slots=True)
+class ChatTurnContinued(Observation):
+    """The turn's driver asks what comes next."""
+
+    seconds: float = 0  # that it has worked since it last said
+
+
+@dataclass(slots=True)
+class ChatTurnLeft(Observation):
+    seconds: float = 0
+    waits_for: list[str] | None = None  # requests. With none, it was interrupted
+
+
+@dataclass(slots=True)
+class ChatTurnAbandoned(Observation):
+    """The user has written again."""
+
+
+@dataclass(slots=True)
+class ChatPlanEnded(Observation):
+    decision: int
+    detail: str  # in words for the planner
+    succeeded: bool = False
+
+
+@dataclass(slots=True)
+class ChatProbesEnded(Observation):
+    facts: list[str] | None = None
+
+
+@dataclass(slots=True)
 class Resumed(Observation):
     """A driver took the run. `setup` holds whichever of tools, policy, budget and so on differ from the record."""
 
@@ -141,6 +189,8 @@ class Decided(Observation):
     exhausted: str | None = None  # the limit that stopped the planner
     usage: Json | None = None
     basis: Json | None = None  # the bundle, planner, models, tools and prompt that it came from
+    code: str | None = None  # of a model's error
+    messages: list[Json] | None = None  # added to the planner's history, whatever becomes of the decision
 
 
 @dataclass(slots=True)
@@ -272,6 +322,43 @@ class PlanAccepted(Event):
     warnings: list[Json] | None = None
     left_behind: dict[str, list[str]] | None = None  # removed steps that may have had effects, and their ancestors
     again: bool = False  # its new steps make their calls even if equal ones have been made
+
+
+@dataclass(slots=True)
+class ChatCallsAccepted(Event):
+    decision: int
+    calls: list[Json]  # each a tool and literal arguments, or the `task` of an equal call that waits
+
+
+@dataclass(slots=True)
+class ChatPlanAccepted(Event):
+    decision: int
+    plan: Json
+    digest: str | None = None  # if it needs an approval
+
+
+@dataclass(slots=True)
+class ChatProbesAccepted(Event):
+    decision: int
+    facts: list[str] | None = None
+
+
+@dataclass(slots=True)
+class ChatTaskLeftOpen(Event):
+    """It outlasts its turn, and the agent is to hear what comes of it."""
+
+    task: str | None = None
+    plan: str | None = None  # in place of a task, a plan's digest
+
+
+@dataclass(slots=True)
+class ChatTurnEnded(Event):
+    state: Literal["succeeded", "failed"]
+    reply: str | None = None
+    output: Any = None
+    reason: str | None = None
+    detail: str | None = None
+    code: str | None = None  # of a model's error
 
 
 @dataclass(slots=True)
@@ -425,7 +512,10 @@ class UndoEnded(Event):
 
 @dataclass(slots=True)
 class Stopping(Event):
-    """The run will fail. drain: other branches go on; cleanup: only `after` steps do; halt: none; abort: stop calls."""
+    """The run, or a conversation's turn, will fail.
+
+    drain: other branches go on; cleanup: only `after` steps do; halt: none; abort: stop calls.
+    """
 
     reason: str
     detail: str

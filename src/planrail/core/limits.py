@@ -15,7 +15,10 @@ _LIMIT_MODES: dict[str, StopMode] = {"max_steps": "halt", "max_cost": "halt", "m
 def stop(turn: TurnContext, reason: str, detail: str, mode: StopMode) -> None:
     """The first reason is kept, unless a person cancels. The mode only ever gets stricter."""
     earlier = turn.state.stopping
-    if turn.state.ended or (turn.state.conversation and reason != "cancelled"):  # there, only the call has failed
+    if turn.state.ended:
+        return
+    if turn.state.conversation and reason != "cancelled":
+        _stop_chat_turn(turn, reason, detail)
         return
     if earlier:
         mode = max(mode, earlier.mode, key=_MODES.index)
@@ -30,6 +33,14 @@ def stop(turn: TurnContext, reason: str, detail: str, mode: StopMode) -> None:
     for request in list(turn.state.requests.open_about_the_run.values()):
         turn.emit(RequestClosed(request.id, "withdrawn: the run is stopping"))
     turn.queues_dirty = True
+
+
+def _stop_chat_turn(turn: TurnContext, reason: str, detail: str) -> None:
+    """A conversation goes on. For any other reason than these, so does its turn: only a call has failed."""
+    assert turn.state.conversation
+    current = turn.state.conversation.chat.open
+    if current and not (current.stopping or turn.state.stopping) and reason in ("budget_exhausted", "loop_detected"):
+        turn.emit(Stopping(reason, detail, "halt"))
 
 
 def cancel_planner(turn: TurnContext) -> None:

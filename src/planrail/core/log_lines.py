@@ -157,6 +157,19 @@ def _run_lines(event: e.Event) -> list[tuple[Level, str]]:
             return [("notice", f"the budget now has {brief(event.limits)}")]
         case e.UserSaid():
             return [("detail", f"the user said {brief(event.text, 300)}")]
+        case e.ChatTurnStarted(text=None):
+            return [("notice", "the agent follows up")]
+        case e.ChatTurnStarted():
+            files = f", with {count(len(event.files), 'file')}" if event.files else ""
+            return [("notice", f"the user said {brief(event.text, 300)}{files}")]
+        case e.ChatPlanAccepted():
+            return [("notice", f"the agent's plan passes the check, with {count(len(event.plan['steps']), 'step')}")]
+        case e.ChatPlanEnded():
+            return [("success" if event.succeeded else "error", event.detail)]
+        case e.ChatTurnEnded(state="succeeded"):
+            return [("notice", f"the agent said {brief(event.reply, 300)}")]
+        case e.ChatTurnEnded():
+            return [("error", f"the turn failed ({event.reason}): {event.detail}")]
         case e.RejectionLifted():
             return [("notice", f"{event.by} lifted the rejection of {event.request}")]
         case e.RollbackRequested():

@@ -10,6 +10,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from planrail.checks.report import Diagnostic
 from planrail.core.lazy import LazyField
+from planrail.core.state.chat import UserMessage
+from planrail.core.state.planning import LastDecision
 from planrail.documents.shapes import Shape
 from planrail.errors import ModelError
 from planrail.plans.document import Name, Names, Plan, Step
@@ -64,6 +66,7 @@ class Decision(Shape):
     again: bool = False  # tool_call: make it even if an equal call has been made
     facts: Names = Field(default_factory=list)  # observe: for the probes to look up
     plan: Annotated[Any, BeforeValidator(as_document)] = None
+    approve_once: bool = False  # plan, patch: ask for one approval of the calls that it shows, as `approve_plans` does
     upsert: Annotated[list[Any], BeforeValidator(as_document)] = Field(default_factory=list)
     remove: Names = Field(default_factory=list)
     output: Any = None
@@ -138,6 +141,20 @@ class StepView:
     took_effect: bool = False  # a call of it changed something, and that has not been undone
     reused: bool = False  # it took an equal call's result, and made none of its own
     for_earlier_goal: bool = False  # the user has since replaced the goal that it was planned for
+    in_doubt: bool = field(default=False, kw_only=True)  # a call of it may have changed something
+    note: str | None = field(default=None, kw_only=True)  # what else a model should hear, such as an approver's edit
+    items: "tuple[StepView, ...] | None" = field(default=None, kw_only=True)  # of a for_each that has not succeeded
+
+
+@dataclass(frozen=True)
+class ChatNews:
+    """What has happened in a conversation, besides what came of the planner's last decision."""
+
+    messages: tuple[UserMessage, ...]
+    notes: tuple[str, ...]
+    others: tuple[str, ...]  # steps: the application's own calls, and earlier ones that have moved on
+    open_plans: tuple[str, ...]  # how each stands
+    was_refused: bool  # the provider refused the last request, so the results that were new in it are not sent again
 
 
 @dataclass(frozen=True)
@@ -174,10 +191,20 @@ class PlannerContext:
     remaining: Mapping[str, float] = field(default_factory=dict)
     meter: Meter = field(default_factory=Meter)
     tenant: str = DEFAULT_TENANT
+    now: float = 0  # when it was asked, as the journal has it
+    output_schema: dict[str, Any] | None = None  # which the output must fit
+    # For `agent`. With no history, it is asked to expand an open step at one go.
+    _history: LazyField[tuple[dict[str, Any], ...] | None] = LazyField(None)  # noqa: RUF009
+    _last: LastDecision | None = field(default=None, repr=False)
+    _news: ChatNews | None = field(default=None, repr=False)  # only in a conversation
     _waivable: tuple[str, ...] = field(default=(), repr=False)  # tools whose approval an `allow` rule may waive
     # The runtime adds these on the way to the planner.
     relevant_tools: tuple[ToolSpec, ...] = ()  # those of `tools` that are worth a place in a prompt
     advice: tuple[str, ...] = ()  # the project's instructions, and lessons and plans from earlier runs
+    _recalled: tuple[str, ...] = field(default=(), repr=False)  # `advice`, without the project's instructions
+    _written: list[dict[str, Any]] = field(default_factory=list, repr=False)  # what this decision adds to the history
+    _on_text: Callable[[str], None] | None = field(default=None, repr=False)  # gets a reply as it is written
+    _result_size: int | None = field(default=None, repr=False)  # characters to show whole. None: as for a small model
     ask: Callable[..., Awaitable[str]] = field(default=_no_model, repr=False)  # (prompt, schema=None, role="planning")
 
     def _with(self, **changes: Any) -> Self:

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from planrail import values
 from planrail.checks.report import Diagnostic
 from planrail.core import state as stored
+from planrail.core.chat.progress import has_work
 from planrail.core.events import RequestKind
 from planrail.core.lazy import Deferred
 from planrail.core.state.transitions import TaskState
+from planrail.core.state.usage import Usage
 from planrail.plans.facts import Fact
 from planrail.text import brief
 
@@ -103,7 +105,7 @@ class Run:
     watch_only: bool = field(default=False, kw_only=True)  # its policy stops nothing
 
     def to_dict(self) -> dict[str, Any]:
-        return plain(self)
+        return plain(self, _as_json)
 
     if not TYPE_CHECKING:  # or a type checker would accept any attribute
 
@@ -122,6 +124,11 @@ class Run:
         why = f", reason={self.reason!r}, detail={self.detail!r}" if self.reason else ""
         waiting = f", requests={[request.id for request in self.requests]}" if self.requests else ""
         return f"Run(id={self.id!r}, state={self.state!r}{why}{waiting}, output={brief(self.output, 200)})"
+
+
+def _as_json(value: Any) -> Any:
+    """An output may be of the caller's own type."""
+    return values.copy(value) if values.is_plain(value) else values.to_json(value, "The output")
 
 
 def plain(shown: Any, own: Callable[[Any], Any] = values.copy) -> dict[str, Any]:
@@ -145,6 +152,8 @@ def status_of(state: stored.RunState) -> RunStatus:
     if state.ended:
         return RunStatus(state.ended.state)
     if state.conversation:
+        if state.conversation.chat.open and has_work(state):
+            return RunStatus.PLANNING if state.planning.asked else RunStatus.EXECUTING
         if state.requests.open:
             return RunStatus.WAITING_HUMAN
         is_acting = any(call.intent.side_effects for call in state.calls.running.values())
@@ -179,21 +188,42 @@ def _view(state: stored.RunState, large_fields: dict[str, Any]) -> Run:
         detail=state.stopping.detail if state.stopping else None,
         goal=state.objective.goal,
         plan_version=state.plan.version,
-        usage={
-            "steps": state.usage.steps,
-            "decisions": state.usage.decisions,
-            "replans": state.usage.replans,
-            **{"model_calls": 0, "input_tokens": 0, "output_tokens": 0, "planning_tokens": 0, "unpriced_tokens": 0}
-            | state.usage.models,
-            "cost": round(state.usage.cost, 9),
-            "seconds": round(state.usage.seconds, 3),
-        },
+        usage=usage_view(_all_usage(state)),
         bundle=state.started.bundle,
         rolled_back=state.undo.rollback is not None,
         conversation=state.started.conversation,
         watch_only=state.watch_only,
         **large_fields,
     )
+
+
+def _all_usage(state: stored.RunState) -> Usage:
+    if not (state.conversation and state.conversation.chat.turns):
+        return state.usage
+    total = Usage()
+    total.include(state.conversation.chat.earlier_usage)
+    total.include(state.usage)
+    return total
+
+
+def usage_view(usage: Usage) -> dict[str, float]:
+    return {
+        "steps": usage.steps,
+        "decisions": usage.decisions,
+        "replans": usage.replans,
+        **{"model_calls": 0, "input_tokens": 0, "output_tokens": 0, "planning_tokens": 0, "unpriced_tokens": 0}
+        | usage.models,
+        "cost": round(usage.cost, 9),
+        "seconds": round(usage.seconds, 3),
+    }
+
+
+def _output(state: stored.RunState) -> Any:
+    """A conversation's is the reply of its latest turn."""
+    if state.conversation and state.conversation.chat.turns:
+        ended = state.conversation.chat.turns[-1].ended
+        return ended and (ended.reply if ended.output is None else ended.output)
+    return state.ended.output if state.ended else None
 
 
 def _diagnostics(state: stored.RunState, own: _Own) -> list[Diagnostic]:
@@ -207,7 +237,7 @@ def _steps(state: stored.RunState, own: _Own) -> dict[str, StepStatus]:
 
 # The fields of a Run that grow with the run.
 _LARGE_FIELDS: dict[str, _FieldBuilder] = {
-    "output": lambda state, own: own(state.ended.output) if state.ended else None,
+    "output": lambda state, own: own(_output(state)),
     "plan": lambda state, own: own(state.plan.document()) if state.plan.version else None,
     "steps": _steps,
     "requests": lambda state, _: [request_view(request) for request in state.requests.open.values()],

@@ -8,7 +8,7 @@ from planrail.journal.db.base import Database
 from planrail.journal.records import RUN_COLUMNS, RunSummary
 
 WORKERS = "workers"  # the owner of runs that Temporal's workers drive
-CONVERSATION = "conversation"  # in the owner's place: such a run has none, and no driver
+CONVERSATION = "conversation"  # in the owner's place: such a run has none, and a driver only during a turn
 _NEWEST = 2**62
 
 
@@ -157,9 +157,15 @@ class Index:
         with self._db.transaction() as db:
             db.execute("INSERT INTO wakeups (run) SELECT id FROM runs WHERE id = ? AND host = ?", [run, WORKERS])
 
+    def wake_conversation(self, run: str) -> None:
+        """As `wake`. A conversation has no owner, but its turn may be the workers'."""
+        with self._db.transaction() as db:
+            db.execute("INSERT INTO wakeups (run) VALUES (?)", [run])
+
     def wake_unfinished(self) -> None:
         with self._db.transaction() as db:
-            db.executemany("INSERT INTO wakeups (run) VALUES (?)", [(run,) for run in self.needing_a_driver(WORKERS)])
+            runs = [*self.needing_a_driver(WORKERS), *self.needing_a_driver(CONVERSATION)]
+            db.executemany("INSERT INTO wakeups (run) VALUES (?)", [(run,) for run in runs])
 
     def wakeups(self, run: str | None, most: int) -> list[tuple[int, str]]:
         """The run's wake-ups. With no run, those that their writers have had time to send to Temporal."""

@@ -82,8 +82,8 @@ class Journal:
         """Makes the commits so far durable. Only a commit that writes is synced."""
         if not self.is_remote:
             with self._db.transaction() as db:
-                db.execute("UPDATE runs SET driver = hex(randomblob(8)) WHERE id = ?", [run])
-                db.execute("UPDATE runs SET driver = NULL WHERE id = ?", [run])
+                for _ in range(2):
+                    db.execute("UPDATE runs SET rolled_back = 1 - rolled_back WHERE id = ?", [run])
 
     @property
     def exists(self) -> bool:
@@ -351,6 +351,14 @@ class Journal:
             db.execute("UPDATE runs SET driver = ? WHERE id = ?", [token, run])
         return self.read(run)
 
+    def take(self, run: str, *, force: bool = False) -> bool:
+        """As `claim`, for a conversation's turn and inside `transaction_on`. Returns whether this process now has it."""
+        if not (force or self.is_ours(run)) and self.is_driven(run):
+            return False
+        with self._db.transaction(synced=False) as db:
+            db.execute("UPDATE runs SET driver = ? WHERE id = ?", [self._db.token, run])
+        return True
+
     def hand_to_workers(self, run: str) -> None:
         with self._db.transaction():
             self._require_gone(run, self._db.hold_runs([run]).get(run))
@@ -379,11 +387,11 @@ class Journal:
         return self._driver_of(run) == self._db.token
 
     def release(self, run: str) -> None:
-        def write() -> None:
-            with self._db.transaction(synced=False) as db:
-                db.execute("UPDATE runs SET driver = NULL WHERE id = ? AND driver = ?", [run, self._db.token])
+        self.defer_write(lambda: self.give_up(run))
 
-        self.defer_write(write)
+    def give_up(self, run: str) -> None:
+        with self._db.transaction(synced=False) as db:
+            db.execute("UPDATE runs SET driver = NULL WHERE id = ? AND driver = ?", [run, self._db.token])
 
 
 def _packed(batches: Sequence[Batch]) -> tuple[list[Any], PendingBlobs]:

@@ -82,7 +82,7 @@ def _is_unchanged(db: Session, run: str, last_turn: int) -> bool:
 def _delete_run(journal: Journal, db: Session, run: str) -> None:
     tables = ["turns", "requests"]
     if journal.is_remote:
-        tables += ["wakeups", "dispatches"]
+        tables += ["wakeups", "dispatches", "drafts"]
     for table in tables:
         db.execute(f"DELETE FROM {table} WHERE run = ?", [run])
     db.execute("DELETE FROM findings WHERE run = ? AND kind = 'opinion'", [run])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from planrail.core.chat.progress import has_work
 from planrail.core.events import Answered, Observation, Turn
 from planrail.core.fold import fold
 from planrail.core.state import RequestState, RunState
@@ -41,7 +42,8 @@ class RunRow(NamedTuple):
         if reason is None and state.watch_only:
             reason = "watch_only"
         rolled_back = state.undo.rollback is not None
-        return cls(str(status_of(state)), reason, state.objective.goal, state.is_unfinished, rolled_back)
+        is_unfinished = has_work(state) if state.conversation else state.is_unfinished
+        return cls(str(status_of(state)), reason, state.objective.goal, is_unfinished, rolled_back)
 
 
 @dataclass(slots=True)

@@ -12,6 +12,8 @@ from planrail.planners.saved_plans import SavedPlan
 from planrail.planners.settings import Planning
 from planrail.tools.spec import ToolSpec
 
+RESULT_CHARACTERS = 50_000
+
 
 @dataclass(frozen=True)
 class PlannerDeps:
@@ -27,6 +29,21 @@ class PlannerDeps:
         if model := self.models.get(role) or self.models.get("planning") or next(iter(self.models.values()), None):
             return model
         raise ModelError(f'The planner "{self.name}" needs a model.', "Set one, as PROVIDER:NAME.", code="no_model")
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the model that makes the calls gets the help that small ones need. One that does not say, does."""
+        if self.settings.profile != "auto":
+            return self.settings.profile == "small"
+        return not self.models or bool(getattr(self.model("execution"), "is_small", True))
+
+    @property
+    def result_size(self) -> int | None:
+        return self.settings.max_result_characters or (None if self.is_small else RESULT_CHARACTERS)
+
+    async def context_tokens(self) -> int | None:
+        window = getattr(self.model("execution"), "context_tokens", None)
+        return self.settings.context_tokens or (await window() if window else None)
 
     async def ask(
         self, context: PlannerContext, role: Role, messages: Sequence[Message], schema: dict[str, Any] | None

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 # By name, the class in planners/builtin. Each is imported on first use.
 BUILT_IN = {
+    "agent": "agent:AgentPlanner",
     "auto": "auto:AutoPlanner",
     "direct": "direct:DirectPlanner",
     "goal": "goal:GoalPlanner",
@@ -27,7 +28,7 @@ BUILT_IN = {
     "lats": "search:LatsPlanner",
     "saycan": "search:SaycanPlanner",
 }
-NEED_A_MODEL = ("direct", "hybrid", "plan", "react", "rolling")
+NEED_A_MODEL = ("agent", "direct", "hybrid", "plan", "react", "rolling")
 GROUP = "planrail.planners"
 
 

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from planrail.core.planner_api import Role
 from planrail.documents.shapes import Shape
+from planrail.models.providers import is_pydantic_ai_model
 from planrail.plans.document import Names, StepBudget
 from planrail.tools.options import Hook, NonNegative, imported
 
@@ -18,8 +19,14 @@ class Price(Shape):
     output: NonNegative
 
 
+def _name_or_object(value: Any) -> Any:
+    if not (isinstance(value, str) or is_pydantic_ai_model(value)):
+        raise ValueError(f"{value!r} is not a model's name. Write PROVIDER:NAME, or give a Pydantic AI Model.")
+    return value
+
+
 class ModelChoice(Shape):
-    name: str
+    name: Annotated[Any, BeforeValidator(_name_or_object, str)]
     settings: dict[str, Any] = Field(default_factory=dict)
     price: Price | None = None
 
@@ -27,6 +34,8 @@ class ModelChoice(Shape):
 def _model(value: Any) -> Any:
     if isinstance(value, str | dict):
         return ModelChoice.model_validate({"name": value} if isinstance(value, str) else value)
+    if is_pydantic_ai_model(value):
+        return ModelChoice(name=value)
     if not (isinstance(value, ModelChoice) or callable(getattr(value, "complete", None))):
         raise ValueError(f"{value!r} is not a model. Write PROVIDER:NAME, or a mapping with name and settings.")
     return value
@@ -62,6 +71,9 @@ class Planning(Shape):
     memory: bool = False
     max_tools: int = Field(default=40, ge=1)
     native_tools: bool = True
+    profile: Literal["auto", "small", "capable"] = "auto"
+    max_result_characters: int | None = Field(default=None, ge=200)
+    context_tokens: int | None = Field(default=None, ge=1000)
     window: int = Field(default=3, ge=1)
     milestone_planner: str = "auto"
     milestone_budget: StepBudget = Field(default_factory=lambda: StepBudget(max_replans=1))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from typing import Any
 
 from planrail import values
@@ -51,6 +51,24 @@ def with_inputs(plan: dict[str, Any], inputs: Mapping[str, Any]) -> dict[str, An
         return f"({values.dumps(inputs[key])})" if root == "inputs" and key in inputs else None
 
     return _rewritten(plan, reference, name, {})
+
+
+def with_results(plan: dict[str, Any], earlier: Container[str], lookup: Callable[[Reference], Any]) -> dict[str, Any]:
+    """Writes the results of `earlier` steps, which are not the plan's own, into it as literals."""
+    steps = [step for step in plan["steps"] if isinstance(step, dict)]
+    own = {str(step.get("id")) for step in steps}
+
+    def is_earlier(id: Any) -> bool:
+        return isinstance(id, str) and id not in own and id in earlier
+
+    written = _rewritten(
+        plan, lambda found: lookup(found) if is_earlier(found.paths[0].root) else found, lambda *_: None, {}
+    )
+    for step in (step for step in written["steps"] if isinstance(step, dict)):
+        for name in ("depends_on", "after"):
+            if isinstance(step.get(name), list):
+                step[name] = [id for id in step[name] if not is_earlier(id)]
+    return written
 
 
 def _rewritten(

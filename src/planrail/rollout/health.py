@@ -7,6 +7,7 @@ from pydantic import Field
 
 from planrail.core import events as e
 from planrail.core.state import RunState
+from planrail.core.state.chat import ChatTurn
 from planrail.documents.shapes import Shape
 from planrail.journal.rollouts import WINDOW
 
@@ -39,6 +40,20 @@ def outcome_of(state: RunState, turns: Sequence[e.Turn]) -> e.Json | None:
         return None
     signs = {"loops": reason == "loop_detected", "wrong_tools": is_wrong, "failures": reason is not None}
     return {"run": state.id, **signs, "cost": state.usage.cost, "tokens": state.usage.tokens}
+
+
+def outcome_of_turn(state: RunState, turn: ChatTurn) -> e.Json | None:
+    """As `outcome_of`. A turn that the user or a cancellation cut short counts only if it had chosen a wrong tool."""
+    offered = state.setup["offered"]
+    is_wrong = any(
+        task.failure in ("denied", "rejected") or state.plan.definitions[task.key]["tool"] not in offered
+        for task in turn.tasks
+    )
+    if turn.ended is None or (turn.ended.reason in ("cancelled", "superseded") and not is_wrong):
+        return None
+    reason = turn.ended.reason
+    signs = {"loops": reason == "loop_detected", "wrong_tools": is_wrong, "failures": reason is not None}
+    return {"run": state.id, **signs, "cost": turn.usage.cost, "tokens": turn.usage.tokens}
 
 
 def breach(outcomes: Sequence[e.Json], limits: Limits) -> str | None:

@@ -151,12 +151,12 @@ class Rollout:
 
         self._move(by, decide)
 
-    def count(self, bundle: str, outcome: Json, began: float) -> str | None:
+    def count(self, bundle: str, outcome: Json, began: float, turn: int = 0) -> str | None:
         """Adds an ended run. If that takes the canary past a limit, rolls it back and returns why."""
         moves: list[str] = []
 
         def decide(state: RolloutState) -> tuple[str, Json] | None:
-            self.releases.note(bundle, "outcome", outcome, began, outcome["run"])
+            self.releases.note(bundle, "outcome", outcome, began, outcome["run"], turn)
             canary = state.canary
             if not canary or canary.bundle != bundle:
                 return None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from planrail import values
+from planrail.checks.arguments import argument_faults
 from planrail.core import events as e
 from planrail.core.commands import Prepare
 from planrail.core.fold import fold
@@ -34,7 +35,7 @@ def recast(turns: Sequence[e.Turn], planner: str, setup: e.Json) -> list[e.Turn]
     """Rewrites the run as if it had been set up for another planner, and all had gone as it did."""
 
     def changed(event: e.Event) -> e.Event:
-        if isinstance(event, e.RunStarted):
+        if isinstance(event, e.RunStarted) and event.conversation is None:
             return replace(event, planner=planner)
         return replace(event, setup={**(event.setup or {}), **setup}) if isinstance(event, e.Resumed) else event
 
@@ -51,6 +52,8 @@ def evaluate_decision(turns: Sequence[e.Turn], recorded: RecordedDecision, decid
         return EvaluatedDecision(verdict, said="no decision", why=shorten(why, 300), mark="", tools=[])
     machine = StateMachine(fold(turns[: recorded.answered_in]))
     at = turns[recorded.answered_in].at
+    if machine.state.conversation:
+        return _in_a_turn(machine, decided, at, said, tools)
     machine.context.outstanding.planner_turn = recorded.number
     turn, commands = machine.handle([replace(decided, usage=None)], at)
     probes = [c for c in commands if isinstance(c, Prepare) and c.ticket == machine.context.outstanding.fact_ticket]
@@ -80,6 +83,27 @@ def evaluate_decision(turns: Sequence[e.Turn], recorded: RecordedDecision, decid
     mark = values.digest([decision.get("decision"), decision.get("status", "completed"), decision.get("to"), output])
     verdict = _WITHOUT_A_PLAN.get(str(decision.get("decision")), "accepted")
     return EvaluatedDecision(verdict, said, why="", mark=mark, tools=tools)
+
+
+def _in_a_turn(machine: StateMachine, decided: e.Decided, at: float, said: str, tools: list[str]) -> EvaluatedDecision:
+    """Its calls would meet the gate one by one, so here they are held only to their tools' schemas."""
+    turn, _ = machine.handle([replace(decided, usage=None), e.ChatTurnContinued()], at)
+    decision, specs = decided.decision, machine.context.config.specs
+    refusal = next((event for event in turn.events if isinstance(event, e.ProposalRefused)), None)
+    faults = (
+        [f"[{it['code']}] {it['message']}" for it in refusal.diagnostics if it["severity"] == "error"]
+        if refusal
+        else []
+    )
+    for call in (call for event in turn.events if isinstance(event, e.ChatCallsAccepted) for call in event.calls):
+        if "tool" in call and call["tool"] not in machine.state.setup["offered"]:
+            faults.append(f'[unknown_tool] There is no tool "{call["tool"]}".')
+        elif "tool" in call:
+            faults += [f"[{it.code}] {it.message}" for it in argument_faults(call["arguments"], specs[call["tool"]])]
+    calls = sorted(values.digest([call["tool"], call.get("arguments")]) for call in calls_in(decision))
+    typed = None if isinstance(decision.get("output"), str) else decision.get("output")
+    mark = values.digest([decision.get("decision"), calls, typed])
+    return EvaluatedDecision("refused" if faults else "accepted", said, shorten("".join(faults[:1]), 300), mark, tools)
 
 
 def in_a_line(decision: Any) -> str:

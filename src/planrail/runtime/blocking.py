@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from planrail.checks.plan import ANONYMOUS
+from planrail.core.chat.view import Turn
 from planrail.core.conversation.outcome import CallOutcome
 from planrail.core.planner_api import Planner
 from planrail.core.view import Run
@@ -16,6 +17,7 @@ from planrail.journal.db.base import DEFAULT_STORE
 from planrail.models.base import Model
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
+from planrail.runtime.chat.events import TurnEvent
 from planrail.runtime.configuration import McpSource, Who
 from planrail.runtime.conversations.conversation import Conversation
 from planrail.runtime.events import RunEvent
@@ -50,6 +52,14 @@ def _with_blocking_handle(
     return call
 
 
+def _each(events: AsyncIterator[R], call: Callable[[Callable[[], Coroutine[Any, Any, Any]]], Any]) -> Iterator[R]:
+    async def next_event() -> R | None:
+        return await anext(events, None)
+
+    while event := call(next_event):
+        yield event
+
+
 class BlockingRunHandle:
     """RunHandle's methods, without `await`."""
 
@@ -64,13 +74,7 @@ class BlockingRunHandle:
         return self._handle.id
 
     def events(self) -> Iterator[RunEvent]:
-        events = self._handle.events()
-
-        async def next_event() -> RunEvent | None:
-            return await anext(events, None)
-
-        while event := self._call(next_event):
-            yield event
+        return _each(self._handle.events(), self._call)
 
     def result(self) -> Run:
         run: Run = self._call(self._handle.result)
@@ -103,6 +107,19 @@ class BlockingConversation:
     ) -> CallOutcome:
         outcome: CallOutcome = self._call(lambda: self._opened.call(tool, arguments, key=key, wait=wait))
         return outcome
+
+    def send(self, text: str, *, files: Iterable[Any] = (), key: str | None = None, output_type: Any = None) -> Turn:
+        turn: Turn = self._call(lambda: self._opened.send(text, files=files, key=key, output_type=output_type))
+        return turn
+
+    def resume(self, *, output_type: Any = None) -> Turn:
+        turn: Turn = self._call(lambda: self._opened.resume(output_type=output_type))
+        return turn
+
+    def stream(
+        self, text: str | None = None, *, files: Iterable[Any] = (), key: str | None = None, output_type: Any = None
+    ) -> Iterator[TurnEvent]:
+        return _each(self._opened.stream(text, files=files, key=key, output_type=output_type), self._call)
 
     def user_said(self, text: str, *, key: str | None = None) -> None:
         self._call(lambda: self._opened.user_said(text, key=key))

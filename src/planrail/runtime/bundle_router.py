@@ -3,17 +3,19 @@
 import asyncio
 import contextlib
 import logging
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
-from planrail.core.events import RunStarted
+from planrail.core.events import Json, RunStarted
 from planrail.core.planner_api import Meter
 from planrail.core.state import RunState
+from planrail.core.state.chat import ChatTurn
 from planrail.errors import InputError, PlanrailError, describe
 from planrail.journal.journal import Journal
 from planrail.journal.memories import Memories
 from planrail.journal.rollouts import RolloutStore
 from planrail.rollout.bundle import Bundle
-from planrail.rollout.health import outcome_of
+from planrail.rollout.health import outcome_of, outcome_of_turn
 from planrail.rollout.state import CONFIGURED, Rollout, Shadow
 from planrail.runtime.local import threads
 from planrail.runtime.planner_set import PlannerSet
@@ -25,6 +27,16 @@ _SHADOWS_AT_ONCE, _MAX_SHADOWS = 4, 200  # past that, a run goes without one
 _GRACE_SECONDS = 10  # for loading and checking. Then a planner that blocks is left behind
 
 logger = logging.getLogger("planrail")
+
+
+class _Subject(NamedTuple):
+    """A run, or one turn of a conversation."""
+
+    run: str
+    bundle: str | None
+    began: float
+    turn: int = 0
+    decisions_before: int = 0
 
 
 class BundleRouter:
@@ -80,34 +92,48 @@ class BundleRouter:
         """Called once a driver has released the run. A failure here does not fail the run."""
         if not state.started.track or state.started.plan_only or (state.paused and not state.ended):
             return
+        subject = _Subject(state.id, state.started.bundle, state.created)
+        self._record(subject, lambda: outcome_of(state, self._journal.read(state.id).turns) if has_just_ended else None)
+
+    def record_turn(self, state: RunState, turn: ChatTurn) -> None:
+        """Each turn of a conversation counts as a run does."""
+        if turn.started.track and (turn.ended or turn.waits_for):
+            subject = _Subject(state.id, turn.started.bundle, turn.at, turn.number, turn.decisions_before)
+            self._record(subject, lambda: outcome_of_turn(state, turn))
+
+    def _record(self, subject: _Subject, outcome: Callable[[], Json | None]) -> None:
         try:
-            if has_just_ended and (outcome := outcome_of(state, self._journal.read(state.id).turns)):  # noqa: SIM102
-                if change := self._rollout.count(state.started.bundle or CONFIGURED, outcome, state.created):
-                    logger.warning(printable(f"{change[0].upper()}{change[1:]}."))
+            found = outcome()
+            if found and (
+                change := self._rollout.count(subject.bundle or CONFIGURED, found, subject.began, subject.turn)
+            ):
+                logger.warning(printable(f"{change[0].upper()}{change[1:]}."))
             shadow = (rollout_state := self._rollout.now()) and rollout_state.shadow
         except PlanrailError as error:
-            logger.warning(printable(f"Run {state.id} is not counted in the rollout. {describe(error)}"))
+            logger.warning(printable(f"Run {subject.run} is not counted in the rollout. {describe(error)}"))
             return
-        is_due = shadow and shadow.bundle != state.started.bundle and shadow.takes(state.id)
+        is_due = shadow and shadow.bundle != subject.bundle and shadow.takes(subject.run)
         if shadow and is_due and len(self._shadows) < _MAX_SHADOWS:
-            before = [task for task, run in self._shadows.items() if run == state.id]
-            self._shadows[task := asyncio.create_task(self._shadow(shadow, state, before))] = state.id
+            before = [task for task, run in self._shadows.items() if run == subject.run]
+            self._shadows[task := asyncio.create_task(self._shadow(shadow, subject, before))] = subject.run
             task.add_done_callback(self._shadows.pop)
 
-    async def _shadow(self, shadow: Shadow, state: RunState, before: list[asyncio.Task[None]]) -> None:
+    async def _shadow(self, shadow: Shadow, subject: _Subject, before: list[asyncio.Task[None]]) -> None:
         await asyncio.gather(*before, return_exceptions=True)
         try:
             async with self._shadow_slots, asyncio.timeout(shadow.max_seconds + _GRACE_SECONDS):
-                await threads.on_a_loop_of_its_own(lambda: self._record_shadow_decisions(shadow, state))
+                await threads.on_a_loop_of_its_own(lambda: self._record_shadow_decisions(shadow, subject))
         except Exception as error:
             problem = self._secrets.scrub(describe(error))
-            logger.warning(printable(f'The shadow "{shadow.bundle}" skipped run {state.id}. {problem}'))
+            logger.warning(printable(f'The shadow "{shadow.bundle}" skipped run {subject.run}. {problem}'))
 
-    async def _record_shadow_decisions(self, shadow: Shadow, state: RunState) -> None:
+    async def _record_shadow_decisions(self, shadow: Shadow, subject: _Subject) -> None:
         from planrail.runtime.shadow import shadow_decisions
 
         releases = self._rollout.releases
-        given = releases.opinions_of(shadow.bundle, state.id)
+        given = [
+            it for it in releases.opinions_of(shadow.bundle, subject.run) if it["decision"] > subject.decisions_before
+        ]
 
         def left(name: str, limit: float) -> float:
             return float(limit - sum(decision["candidate"][name] for decision in given))
@@ -118,12 +144,15 @@ class BundleRouter:
 
         if given and given[-1]["candidate"]["verdict"] == "out_of_budget":
             return
-        turns, after = self._journal.read(state.id).turns, given[-1]["decision"] if given else 0
+        turns, after = (
+            self._journal.read(subject.run).turns,
+            given[-1]["decision"] if given else subject.decisions_before,
+        )
         planners = self._load(shadow.bundle)  # afresh, since a model's connections belong to one loop
         try:
             async for decision in shadow_decisions(turns, planners, allowance, {}, after):
-                given.append(decision := {"run": state.id, "against": state.started.bundle, **decision})
-                releases.note(shadow.bundle, "opinion", decision, state.created, state.id, decision["decision"])
+                given.append(decision := {"run": subject.run, "against": subject.bundle, **decision})
+                releases.note(shadow.bundle, "opinion", decision, subject.began, subject.run, decision["decision"])
                 if decision["candidate"]["verdict"] == "out_of_budget":
                     return
         finally:

@@ -48,6 +48,7 @@ class Coordinator:
         # Both always exist: workers drive with the local one, and any runtime may meet a run that workers own.
         self.local, self.temporal = LocalEngine(self.context), TemporalEngine(self.context, temporal)
         self.engine: Engine = self.local if temporal is None else self.temporal
+        self.conversations.chat.flush_wakeups = None if temporal is None else self.temporal.try_to_flush_wakeups
         self.closings = 0  # so that a handle can tell that its runtime has closed
         # A project sets these.
         self.origin: e.Json | None = None  # recorded with each run, so that a later command finds the tools again

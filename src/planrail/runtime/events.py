@@ -16,6 +16,8 @@ _TYPES: dict[type, str] = {
     e.Amended: "run.amended",
     e.Stopping: "run.stopping",
     e.RunEnded: "run.ended",
+    e.ChatTurnStarted: "turn.started",
+    e.ChatPlanAccepted: "plan.accepted",
     e.PlannerAsked: "planner.asked",
     e.ProposalRefused: "plan.refused",
     e.PlanAccepted: "plan.accepted",
@@ -58,20 +60,21 @@ class EventFeed:
             for event in turn.events:
                 apply(self.state, event)
                 self._last_id += 1
-                if self._last_id > self._after and (shown := self._for_callers(event, turn.at)):
+                if self._last_id > self._after and (shown := for_callers(self.state, event, turn.at, self._last_id)):
                     yield shown
 
-    def _for_callers(self, event: e.Event, at: float) -> RunEvent | None:
-        lines = format_event(self.state, event)
-        if not (lines or type(event) in _TYPES):
-            return None
-        return RunEvent(
-            id=self._last_id,
-            at=at,
-            type=_TYPES.get(type(event), "note"),
-            step=lines[0].step if lines else None,
-            state=getattr(event, "state", None),
-            request=getattr(event, "request", None) or getattr(event, "id", None),
-            lines=[line.text for line in lines],
-            level=lines[0].level if lines else "detail",
-        )
+
+def for_callers(state: RunState, event: e.Event, at: float, id: int) -> RunEvent | None:
+    lines = format_event(state, event)
+    if not (lines or type(event) in _TYPES):
+        return None
+    return RunEvent(
+        id=id,
+        at=at,
+        type=_TYPES.get(type(event), "note"),
+        step=lines[0].step if lines else None,
+        state=getattr(event, "state", None),
+        request=getattr(event, "request", None) or getattr(event, "id", None),
+        lines=[line.text for line in lines],
+        level=lines[0].level if lines else "detail",
+    )

@@ -16,7 +16,7 @@ from planrail.documents.shapes import validated
 from planrail.errors import InputError, ModelError, PlanrailError, describe
 from planrail.journal.memories import Memories
 from planrail.models.base import Model
-from planrail.models.providers import model_named
+from planrail.models.providers import is_pydantic_ai_model, model_named
 from planrail.planners import registry
 from planrail.planners.builtin.function import PolicyPlanner
 from planrail.planners.builtin.state_machine import MachinePlanner
@@ -49,12 +49,13 @@ class PlannerSet:
         self._common = validated(Planning, settings, "planning") if settings else Planning.model_construct()
         self._defined = {name: _definition(name, given) for name, given in others.items()}
         self._models: dict[str, Model] = {}  # by name and settings, so that planners share a connection
-        named = {"name": model} if isinstance(model, str) else model
+        named: Any = {"name": model} if isinstance(model, str) or is_pydantic_ai_model(model) else model
         self._model = (
             self._provided(validated(ModelChoice, named, "The model")) if isinstance(named, Mapping) else named
         )
         self.chosen = chosen if chosen is None or isinstance(chosen, str) else self._adopt(chosen)
         self._made: dict[str, Equipped] = {}
+        self._agents: dict[str, Equipped] = {}  # as they take a conversation's turns
         self._shared = self._deps("", self._common)
         if self.chosen:
             self._require_name(self.chosen)
@@ -143,8 +144,11 @@ class PlannerSet:
     def _provided(self, choice: ModelChoice | Model) -> Model:
         if not isinstance(choice, ModelChoice):
             return choice
+        name = choice.name if isinstance(choice.name, str) else id(choice.name)
         price = (choice.price.input, choice.price.output) if choice.price else None
-        return self._models.setdefault(repr(choice), model_named(choice.name, choice.settings, price))
+        return self._models.setdefault(
+            repr((name, choice.settings, price)), model_named(choice.name, choice.settings, price)
+        )
 
     def _deps(self, name: str, settings: Planning) -> PlannerDeps:
         models = {role: self._provided(m) for role in _ROLES if (m := settings.models.get(role) or self._model)}
@@ -167,6 +171,28 @@ class PlannerSet:
             self._made[name] = Equipped(self._bare(given or Definition.model_construct(use=name), deps), deps)
         return self._made[name]
 
+    @property
+    def for_turns(self) -> str:
+        """`agent`, or the chosen planner if that is `agent` with settings of its own."""
+        given = self._defined.get(self.chosen or "")
+        return self.chosen if self.chosen and given and given.use == "agent" else "agent"
+
+    def can_take_turns(self) -> bool:
+        return bool(self._planner(self.for_turns).deps.models)
+
+    def tools_for_turns(self, tools: Iterable[str]) -> list[str]:
+        patterns = self.workers.get(self.for_turns, ["*"])
+        return [tool for tool in tools if any(fnmatchcase(tool, pattern) for pattern in patterns)]
+
+    def _agent(self, name: str) -> Equipped:
+        """Critique, the drift judge and memory compare a run with its goal, and a conversation has none."""
+        if name not in self._agents:
+            deps = self._planner(name).deps
+            settings = deps.settings.model_copy(update={"critique": False, "judge_every": None})
+            deps = replace(deps, settings=settings, memories=None)
+            self._agents[name] = Equipped(registry.create("agent", deps).next_step, deps)
+        return self._agents[name]
+
     def _bare(self, given: Definition, deps: PlannerDeps) -> NextStep:
         if given.machine is not None:
             return MachinePlanner(given.machine).next_step
@@ -177,14 +203,17 @@ class PlannerSet:
         return _off_the_loop(_checked(_loaded(given.use) if isinstance(given.use, str) else given.use).next_step)
 
     async def ask(self, command: AskPlanner) -> Decided:
-        context, decided = command.context, Decided(command.turn)
+        context, decided = command.context._with(_written=[]), Decided(command.turn)
         basis: Json = {"tools": [spec.name for spec in context.tools]}
         try:
             name = command.planner if command.planner in self.names else self.chosen or command.planner
+            name = self.for_turns if context._news else name
+            planner = self._agent(name) if context._news else self._planner(name)
             basis = self.basis(name) | basis
             with tracing.span("plan", name, {"gen_ai.agent.name": name, "planrail.trigger": context.trigger}):
-                answer = await self._planner(name).next_step(context)
+                answer = await planner.next_step(context)
             decided.decision = self._without_secrets(values.to_json(as_document(answer), "The planner's decision"))
+            decided.messages = self._secrets.scrub(context._written) or None
         except OutOfBudget as error:
             decided.exhausted = error.limit
         except BaseException as error:
@@ -194,7 +223,8 @@ class PlannerSet:
                 describe(error) if isinstance(error, PlanrailError) else f"The planner raised {describe(error)}"
             )
             decided.error = self._secrets.scrub(reason.encode(errors="backslashreplace").decode())
-            decided.passing = isinstance(error, ModelError)
+            decided.code = error.code if isinstance(error, ModelError) else None
+            decided.passing = decided.code not in (None, "model_refused", "context_overflow")
         decided.usage, decided.basis = dict(context.meter.usage) or None, basis | context.meter._basis
         return decided
 

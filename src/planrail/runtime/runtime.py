@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from planrail.checks.plan import ANONYMOUS, PlanSource
@@ -21,6 +22,7 @@ from planrail.runtime.configuration import Configuration, McpSource, Who
 from planrail.runtime.conversations.conversation import Conversation
 from planrail.runtime.coordinator import Coordinator
 from planrail.runtime.handle import RunHandle
+from planrail.runtime.output_types import OutputType, output_type_of
 from planrail.runtime.planner_set import PlannerSet
 from planrail.runtime.replay import replay
 from planrail.runtime.run_request import RunRequest
@@ -98,18 +100,21 @@ class Runtime:
         principal: Who = ANONYMOUS,
         key: str | None = None,
         deps: Any = None,
+        output_type: Any = None,
     ) -> Run:
         """Start a run. Returns when it has ended, or can only wait for a person.
 
         A repeat with the same `key` and principal gets the first run, and starts none.
         Tools and hooks get `deps` as `StepContext.deps`. It is never stored.
+        With an `output_type`, the run succeeds only with an output that fits it, and `output` is of that type.
         """
-        coordinator = self._claimed()
+        coordinator, output = self._claimed(), output_type_of(output_type)
         request = RunRequest(
             goal=goal, plan=plan, inputs=inputs, facts=facts, achieve=achieve, principal=principal, key=_checked(key)
         )
         drive = coordinator.engine.run if key is None else coordinator.run_with_key
-        return view(await drive(coordinator.start_event(request), deps))
+        started = replace(coordinator.start_event(request), output_schema=output.schema if output else None)
+        return _typed(view(await drive(started, deps)), output)
 
     async def start(
         self,
@@ -171,17 +176,18 @@ class Runtime:
         return await predict(state, catalog.specs, catalog._probes.keys(), simulator)
 
     async def conversation(self, id: str, *, principal: Who | None = None, deps: Any = None) -> Conversation:
-        """A series of calls that your own agent decides on. The same id gives the same one, in any process.
+        """A series of calls and messages. The same id gives the same one, in any process.
 
-        It belongs to the principal that makes its first call, and ids are per tenant.
+        It belongs to the principal that begins it, and ids are per tenant.
         """
         return Conversation(self._claimed().conversations, id, principal, deps)
 
     # Continuing, stopping and undoing
 
-    async def resume(self, run_id: str, *, deps: Any = None) -> Run:
+    async def resume(self, run_id: str, *, deps: Any = None, output_type: Any = None) -> Run:
         """Continue a run. Raises RunBusy if another process is driving it."""
-        return view(await self._claimed().next_engine(run_id).resume(run_id, deps))
+        output = output_type_of(output_type)
+        return _typed(view(await self._claimed().next_engine(run_id).resume(run_id, deps)), output)
 
     async def cancel(self, run_id: str, *, by: Who = ANONYMOUS) -> Run:
         """Stop a run, wherever it is being driven. What it has done stays done: see `rollback`."""
@@ -255,6 +261,10 @@ class Runtime:
 def coordinator_of(runtime: "Runtime | BlockingRuntime") -> Coordinator:
     """For Planrail's own hosts, which need more of a runtime than it promises to programs."""
     return runtime._coordinator
+
+
+def _typed(run: Run, output: OutputType | None) -> Run:
+    return replace(run, output=output.built(run.output, run.id)) if output and run.state == "succeeded" else run
 
 
 def _checked(key: str | None) -> str | None:

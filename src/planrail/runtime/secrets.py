@@ -7,7 +7,10 @@ from typing import Any
 from planrail.errors import InputError
 from planrail.redaction import SHORTEST, Redactor
 
-_OUR_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OLLAMA_API_KEY", "TEMPORAL_API_KEY", "PGPASSWORD")
+_OUR_KEYS = (
+    "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OLLAMA_API_KEY", "TEMPORAL_API_KEY", "PGPASSWORD",
+    "GOOGLE_API_KEY", "GEMINI_API_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK",
+)  # fmt: skip
 
 
 class Secrets(Redactor):

@@ -11,7 +11,7 @@ from typing import Any, Self
 from planrail.core.events import RunStarted
 from planrail.core.state import RequestState, RunState
 from planrail.errors import PlanrailError, RunBusy, StoreError, describe
-from planrail.journal.index import WORKERS
+from planrail.journal.index import CONVERSATION, WORKERS
 from planrail.runtime.coordinator import Coordinator
 from planrail.text import printable
 from planrail.tools.resources import display
@@ -46,7 +46,8 @@ class Supervisor:
 
     async def __aexit__(self, *_: object) -> None:
         self.begin_closing()
-        await asyncio.wait([self._sweeper, *(active.task for active in self._active.values())])
+        turns = self._coordinator.conversations.chat.active.values()
+        await asyncio.wait([self._sweeper, *turns, *(active.task for active in self._active.values())])
 
     def begin_closing(self) -> None:
         self.is_closing = True
@@ -106,7 +107,10 @@ class Supervisor:
 
         With `recheck`, the run looks again at its open approvals, even while another branch keeps it busy.
         """
-        if await self._coordinator.current_engine(run).notify(run, recheck=recheck) or self.is_closing:
+        needs_no_driver = await self._coordinator.current_engine(run).notify(run, recheck=recheck)
+        if self._coordinator.conversations.owns(run) and not self.is_closing:
+            self._drive_turn(run)
+        if needs_no_driver or self.is_closing:
             return
         self._activate(run)
         if active := self._active.get(run):
@@ -132,6 +136,20 @@ class Supervisor:
                 self._journal.index.set_problem(run, None)
         except RunBusy:
             self._not_before[run] = time.monotonic() + 1
+        except Exception as error:
+            self._note_problem(run, error)
+
+    def _drive_turn(self, run: str) -> None:
+        def on_done(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()):
+                self._note_problem(run, error)
+
+        try:
+            if task := self._coordinator.conversations.drive_for(self._owner, run):
+                self._not_before.pop(run, None)
+                task.add_done_callback(on_done)
+            else:  # it is another's
+                self._not_before[run] = time.monotonic() + 1
         except Exception as error:
             self._note_problem(run, error)
 
@@ -174,6 +192,9 @@ class Supervisor:
         idle = self._ready([run for run in index.needing_a_driver(self._owner) if run not in self._active])
         for run in idle:
             self._activate(run)
+        driven = self._coordinator.conversations.chat.active
+        for run in self._ready([run for run in index.needing_a_driver(CONVERSATION) if run not in driven]):
+            self._drive_turn(run)
         expired = self._ready(index.with_expiries(self._owner, now))
         await asyncio.gather(*(self._expire(run, now) for run in expired))
         return _WOKEN_AT_ONCE in (len(idle), len(expired))

@@ -2,6 +2,7 @@
 
 from typing import assert_never
 
+from planrail.core.chat.progress import chat_of
 from planrail.core.commands import Hold
 from planrail.core.conversation import basis, origin
 from planrail.core.events import CallHeld, CallRequested, Prepared, Resolved
@@ -9,6 +10,7 @@ from planrail.core.execution import arguments, contention, gate, rejections, reu
 from planrail.core.execution import gate_outcomes as g
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.execution.scheduler import fail
+from planrail.core.limits import on_limit_reached
 from planrail.core.state import NOT_BEGUN, Call, Task
 from planrail.core.turn import TurnContext
 
@@ -55,7 +57,8 @@ def _retrying(turn: TurnContext, call: ResolvedCall) -> list[Call]:
 def _resolve(turn: TurnContext, task: Task, answer: Resolved | None) -> ResolvedCall | None:
     """The arguments are literal."""
     definition, config = turn.state.plan.definitions[task.key], turn.config
-    if (spec := config.specs.get(definition["tool"])) is None:
+    spec = config.specs.get(definition["tool"])
+    if spec is None or (task in chat_of(turn.state).own_tasks and spec.name not in turn.state.setup["offered"]):
         fail(turn, task, "invalid", "there is no such tool")
         return None
     given, validates = definition["arguments"], spec.name in config.validating
@@ -106,7 +109,9 @@ def _act_on(turn: TurnContext, call: ResolvedCall, outcome: g.GateOutcome) -> No
             fail(turn, call.task, failure, error)
         case g.Denied(reason):
             fail(turn, call.task, "denied", f"{call.spec.name} is denied: {reason}")
-        case g.OverBudget():
-            raise AssertionError("a conversation has no budget")
+        case g.OverBudget(limit):
+            on_limit_reached(turn, limit, f"The agent would call {call.spec.name}.")
+            asked = [id for id, it in turn.state.requests.open_about_the_run.items() if it.opened.topic == "budget"]
+            turn.commands.append(Hold(request=asked[0]) if asked else Hold(is_over=True))
         case _:
             assert_never(outcome)

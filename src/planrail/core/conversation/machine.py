@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 
 from planrail.core import answers, interventions
 from planrail.core import events as e
+from planrail.core.chat import machine as chat
 from planrail.core.conversation import calls, plans
 from planrail.core.execution import call_results, compensation, unknown_outcomes
 from planrail.core.queues import Outstanding
@@ -24,10 +25,13 @@ def handle(turn: TurnContext, observations: Sequence[e.Observation]) -> None:
             call_results.call_ended(turn, event)
         elif isinstance(event, e.Resolved | e.Prepared):
             turn.emit(answer := event)
+        elif isinstance(event, chat.CHAT_EVENTS):
+            chat.react(turn, event)
         else:
             _react(turn, event, answer)
     if turn.state.calls.unknown:
         _ask_about_unknown_outcomes(turn)
+    chat.wind_down(turn)
     if turn.state.stopping and not turn.state.ended:
         _wind_down(turn)
 

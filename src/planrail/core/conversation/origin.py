@@ -3,12 +3,14 @@
 from typing import Any
 
 from planrail import values
+from planrail.core.chat.progress import chat_of
 from planrail.core.conversation import basis, plans
 from planrail.core.conversation.provenance import leaves
 from planrail.core.events import Prepared
 from planrail.core.execution import reuse
-from planrail.core.execution.gate_outcomes import CheckAgain, GateOutcome, Refused
+from planrail.core.execution.gate_outcomes import CheckAgain, GateOutcome, OverBudget, Refused
 from planrail.core.execution.resolved_call import ResolvedCall
+from planrail.core.limits import limit_on_call
 from planrail.core.queues import NOTHING_WATCHED, Watchlist
 from planrail.core.state import Call
 from planrail.core.turn import TurnContext
@@ -45,7 +47,10 @@ def _repeated(turn: TurnContext, call: ResolvedCall) -> Call | None:
 
 
 def refusal(turn: TurnContext, call: ResolvedCall) -> GateOutcome | None:
-    """The caller owns the loop, so no budget applies."""
+    """The budget is for a turn's calls. Any other caller owns its own loop."""
+    current = chat_of(turn.state).open
+    if current and call.task in current.tasks and (limit := limit_on_call(turn, call.spec.name, call.spec.cost)):
+        return OverBudget(limit)
     return None
 
 

@@ -70,31 +70,46 @@ def ended(state: RunState, task: Task, *, was_made_now: bool, key: str | None) -
             in_doubt=in_doubt,
             waived=waived,
         )
-    notes = []
-    if task.edits:
-        notes.append(f"An approver edited this call before it was made. They set: {brief(task.edits, 2000)}.")
-    if call and call.has_no_result:
-        notes.append("A person found that this call took effect. Its result is not known.")
-    elif not was_made_now and (key is None or key != task.caller_key or not task.attempts):
-        notes.append("An equal call had been made already. This is its result, and it was not made again.")
+    is_repeat = not was_made_now and (key is None or key != task.caller_key or not task.attempts)
     return CallOutcome(
         "succeeded",
         state.id,
         task.key,
         result=values.copy(task.result),
-        message=" ".join(notes) or None,
+        message=news_of(task, is_repeat=is_repeat),
         arguments=arguments,
         replayed=not was_made_now,
         waived=waived,
     )
 
 
+def message_of(state: RunState, task: Task, *, is_repeat: bool) -> str | None:
+    """Of a task that has ended."""
+    if task.state == "succeeded":
+        return news_of(task, is_repeat=is_repeat or not task.attempts)
+    return _failure(state, task)[1]
+
+
+def news_of(task: Task, *, is_repeat: bool) -> str | None:
+    """What a model could not tell from the call's result."""
+    notes = []
+    if task.edits:
+        notes.append(f"An approver edited this call before it was made. They set: {brief(task.edits, 2000)}.")
+    if task.call and task.call.has_no_result and task.call.took_effect:
+        notes.append("A person found that this call took effect. Its result is not known.")
+    elif is_repeat:
+        notes.append("An equal call had been made already. This is its result, and it was not made again.")
+    return " ".join(notes) or None
+
+
 def _failure(state: RunState, task: Task) -> tuple[CallState, str]:
     tool, error = state.plan.definitions[task.key]["tool"], (task.error or "").rstrip(".")
     if task.state == "compensated":
         return "failed", f"This call of {tool} was made, and a person has since had it undone."
+    doubt = " It may have taken effect." if any(call.may_be_in_effect for call in task.calls) else ""
     if task.state == "cancelled":
-        return "failed", f"{tool} was not called: the conversation has been cancelled."
+        what = "was not tried again" if task.attempts else "was not called"
+        return "failed", f"{tool} {what}: {error or 'the conversation has been cancelled'}.{doubt}"
     if task.failure == "denied":
         return "denied", f"{error}. It was not called. Do not look for another way to do what is denied."
     if task.failure == "rejected":
@@ -103,5 +118,5 @@ def _failure(state: RunState, task: Task) -> tuple[CallState, str]:
         return "stale" if task.failure == "stale" else "failed", f"{tool} was not called: {error}."
     if task.call.is_in_effect:
         return "failed", f"{tool} took effect, but {error}."
-    doubt = " It may have taken effect." if any(call.may_be_in_effect for call in task.calls) else ""
-    return "stale" if task.failure == "stale" else "failed", f"{tool} failed: {error}.{doubt}"
+    edits = f" An approver had set: {brief(task.edits, 2000)}." if task.edits else ""
+    return "stale" if task.failure == "stale" else "failed", f"{tool} failed: {error}.{doubt}{edits}"

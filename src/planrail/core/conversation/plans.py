@@ -1,14 +1,17 @@
 """A caller may have a whole plan approved at once. It then makes the calls itself, and the approval covers them."""
 
 from planrail import values
+from planrail.checks.report import CallPreview
 from planrail.core import principals
 from planrail.core.call_equality import with_numbers_as_given
 from planrail.core.events import Json, PlanSubmitted, RequestClosed
 from planrail.core.execution.approvals import is_redefined
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.execution.working_folder import paths_have_moved
-from planrail.core.state import RequestState
+from planrail.core.fold.conversation import rejected_contents
+from planrail.core.state import RequestState, RunState
 from planrail.core.turn import TurnContext
+from planrail.plans.graph import Graph
 from planrail.policy.labels import label_concerns
 from planrail.policy.verdicts import Verdict
 from planrail.text import brief, count
@@ -20,11 +23,56 @@ def mark_of(tool: str, arguments: Json) -> str:
     return values.digest([tool, arguments])
 
 
+def submission(context: TurnContext, graph: Graph, goal: str, digest: str, calls: list[CallPreview]) -> PlanSubmitted:
+    assert context.state.conversation
+    specs, labels = context.config.specs, context.state.conversation.labels
+    # Once the caller has a labelled result, all that it writes is labelled, whatever the references say.
+    labelling = [graph.nodes[call.step] for call in calls if specs[call.tool].untrusted or specs[call.tool].sensitive]
+    listing, covered = [], []
+    for call in (call for call in calls if call.risk != "low" or call.approvers):
+        node, spec = graph.nodes[call.step], specs[call.tool]
+        earlier = [specs[other.step.tool or ""] for other in labelling if graph.precedes(other, node)]
+        later = [(label, "") for other in earlier for label in ("untrusted", "sensitive") if getattr(other, label)]
+        is_labelled = bool(label_concerns(spec, [*labels, *later])) and not context.config.policy.watch_only
+        asks_again = is_labelled or call.approvers > int(call.known)
+        shown = {"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk}
+        listing.append(shown | {"when": node.step.when, "asks_again": asks_again, "known": call.known})
+        if call.approvers and not asks_again:
+            covered.append((node, mark_of(call.tool, call.arguments)))
+    covered.sort(key=lambda pair: pair[0].rank)
+    covers = [
+        {
+            "mark": mark,
+            "after": [earlier for other, earlier in covered if other is not node and graph.precedes(other, node)],
+        }
+        for node, mark in covered
+    ]
+    return PlanSubmitted(digest, goal, listing, covers)
+
+
+def standing_rejection(state: RunState, request: RequestState | None) -> str | None:
+    """Who rejected the plan, and why."""
+    keys = rejected_contents(request) if request and request.status == "rejected" else []
+    return state.requests.rejected_calls.get(keys[0]) if keys else None
+
+
+def is_open_or_unused(turn: TurnContext, request: RequestState | None) -> bool:
+    assert turn.state.conversation
+    if request is None or request.expired(turn.now) or request.id in turn.state.conversation.under_plans:
+        return False
+    return request.status == "open" or request is turn.state.requests.plan_approval
+
+
 def submitted(turn: TurnContext, event: PlanSubmitted) -> None:
-    """It takes the place of any plan that still waits."""
     turn.emit(event)
+    request_approval(turn, event)
+
+
+def request_approval(turn: TurnContext, event: PlanSubmitted) -> None:
+    """It takes the place of any plan that still waits."""
     for request in list(turn.state.requests.open_about_the_run.values()):
-        turn.emit(RequestClosed(request.id, SUPERSEDED))
+        if request.opened.topic == "plan":
+            turn.emit(RequestClosed(request.id, SUPERSEDED))
     message = f"The agent's plan needs approval: {count(len(event.calls), 'risky call')}."
     if event.goal:
         message += f" Its goal, in the agent's words: {brief(event.goal, 300)}"

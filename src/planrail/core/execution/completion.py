@@ -4,7 +4,7 @@ from typing import Any
 
 from planrail.checks.plan import parse_facts
 from planrail.checks.report import Diagnostic
-from planrail.core.events import ProposalTaken, RunEnded
+from planrail.core.events import Json, ProposalTaken, RunEnded
 from planrail.core.execution import compensation, subplans
 from planrail.core.execution.criteria import first_unmet
 from planrail.core.execution.probes import unmet_now
@@ -14,6 +14,7 @@ from planrail.core.planner_api import Decision
 from planrail.core.turn import TurnContext
 from planrail.plans.references import BadReference, MissingValue, build, parse, references
 from planrail.text import listed
+from planrail.tools.schemas import Schema
 
 
 def failure(turn: TurnContext, within: str | None = None) -> str:
@@ -67,8 +68,16 @@ def finish(turn: TurnContext, decision: Decision | None) -> list[Diagnostic]:
                 "unknown_reference", f"The output cannot be built: {error}.", "Refer only to results that exist."
             )
         ]
+    if found := output_faults(state.started.output_schema, output):
+        return found
     turn.emit(RunEnded("succeeded", output))
     return []
+
+
+def output_faults(schema: Json | None, output: Any) -> list[Diagnostic]:
+    if schema is None or not (complaint := Schema.of(schema).complaint(output)):
+        return []
+    return [Diagnostic("bad_output", f"The output is not of the type asked for: {complaint}.", "Give it again.")]
 
 
 def _output(turn: TurnContext, decision: Decision | None) -> Any:

@@ -38,7 +38,7 @@ def judge_by_rules(
     if (state.plan.planners_declarations or state.objective.answers) and policy._reads("inputs"):
         known["inputs"] = turn.callers_inputs
         verdict = stricter(verdict, ask())
-    if state.usage.decisions and not verdict.denied and policy._reads("steps"):
+    if state.usage.decisions and not (verdict.denied or state.conversation) and policy._reads("steps"):
         known["steps"] = turn.results_without(turn.planners_steps)
         if (without := ask()).denied:
             without = Verdict("the rules allow it only on the result of a step that a planner wrote", approvers=1)

@@ -77,4 +77,5 @@ def settled(turn: TurnContext, call: Call, *, by_person: bool) -> None:
     else:
         end_with_call(turn, task, call, Shortfall("error", call.error))
         detail = f'Step "{task.key}" failed three times, and never took effect: {call.error}'
-        stop(turn, "loop_detected", detail, "cleanup")
+        if not turn.state.conversation:
+            stop(turn, "loop_detected", detail, "cleanup")

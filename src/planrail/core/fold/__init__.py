@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from planrail.core import events as e
-from planrail.core.fold import calls, conversation, plans, requests, run  # noqa: F401  each registers its handlers
+from planrail.core.fold import calls, chat, conversation, plans, requests, run  # noqa: F401  each registers handlers
 from planrail.core.fold.shared import HANDLERS as _HANDLERS
 from planrail.core.state import RunState
 
@@ -40,7 +40,8 @@ def iter_applied(state: RunState, turns: Iterable[e.Turn]) -> Iterator[tuple[int
 def begin_turn(state: RunState, at: float, first: e.Event) -> None:
     state.calls.to_recount.clear()
     if state.conversation:  # its processes' clocks may differ, and it has no timers to move
-        state.usage.seconds += max(at - state.updated, 0) if state.calls.running else 0
+        if state.calls.running and not state.conversation.chat.open:  # a turn's driver says how long it has worked
+            state.usage.seconds += max(at - state.updated, 0)
         state.updated = at
         return
     if state.clock is not None and (type(first) is not e.Resumed or first.slept):  # time with no driver is not counted

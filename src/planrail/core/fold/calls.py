@@ -229,6 +229,8 @@ def _undo_ended(state: RunState, event: e.UndoEnded) -> None:
     effects.set_effect(state, call, "undone")
     holders = state.plan.holders_of(call)
     state.facts.withdraw(holders)
+    if state.conversation:
+        state.conversation.chat.untold.append(call.task)
     for task in holders:
         set_task_state(state, task, "compensated")
         step = state.plan.steps[task.step]

@@ -1,11 +1,9 @@
 """Events that only a conversation has, and what the others mean for one."""
 
-import re
-from functools import lru_cache
-
 from planrail.core import events as e
 from planrail.core.call_equality import content_keys
-from planrail.core.fold.shared import on
+from planrail.core.fold import chat
+from planrail.core.fold.shared import new_conversation_task, on
 from planrail.core.state import ENDED, Call, RequestState, RunState, Task
 from planrail.core.state.conversation import Conversation, KeyedCall, content_of, was_settled_by_a_person
 from planrail.core.state.task import Reading
@@ -17,27 +15,21 @@ def _of(state: RunState) -> Conversation:
     return state.conversation
 
 
-@lru_cache(maxsize=1024)
-def _stem(tool: str) -> str:
-    return re.sub(r"[^\w-]", "_", tool[:60])
-
-
 @on(e.CallRequested)
 def _call_requested(state: RunState, event: e.CallRequested) -> None:
     conversation, plan = _of(state), state.plan
     conversation.asking, conversation.process = event, event.process
     if event.task is None:
         assert event.tool is not None and event.arguments is not None
-        number = len(plan.steps) + 1
-        id = f"{_stem(event.tool)}-{number}"
-        task = plan.steps[id] = plan.tasks[id] = Task(id, id, 0, written_in=number, taint=conversation.labels)
-        plan.definitions[id] = {"id": id, "tool": event.tool, "arguments": event.arguments}
+        task = new_conversation_task(state, event.tool, event.arguments)
         task.caller_key = event.key
         _bind_key(conversation, event, task)
     elif (task := plan.tasks[event.task]).state in ENDED:  # its caller now has the outcome
         _bind_key(conversation, event, task)
         if not event.holds:
             conversation.stop_waiting(task)
+    if event.plan_step is not None:
+        chat.note_task(state, task, event.plan_step)
     if event.holds and event.key is None and task.state not in ENDED:
         _keep_waiting(state, task)
 
@@ -65,10 +57,9 @@ def _basis_fixed(state: RunState, event: e.BasisFixed) -> None:
 
 @on(e.UserSaid)
 def _user_said(state: RunState, event: e.UserSaid) -> None:
-    _of(state).heard.append(event.text)
+    chat.note_message(state, event.text, [])
     if event.key is not None:
         _of(state).message_keys.add(event.key)
-    state.requests.rejected_calls.clear()
 
 
 @on(e.RejectionLifted)

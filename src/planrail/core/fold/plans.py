@@ -1,8 +1,10 @@
 """Events that ask for a plan, change it, or make its steps stale."""
 
 from planrail.core import events as e
+from planrail.core.fold import chat
 from planrail.core.fold.shared import on, withdraw_request
 from planrail.core.state import Delegation, RunState, StaleResult, Task
+from planrail.core.state.planning import LastDecision, Transcript
 
 _WHAT_IS_CALLED = ("tool", "arguments", "for_each")
 
@@ -25,6 +27,13 @@ def _planner_asked(state: RunState, event: e.PlannerAsked) -> None:
             planning.repairs_in_a_row += 1
     if event.failed_plan:
         planning.failed_plans.add(event.failed_plan)
+    if state.conversation:
+        chat.note_question(state)
+
+
+def _note_verdict(state: RunState, last: LastDecision) -> None:
+    if transcript := state.planning.transcript_for(state.planning.subject):
+        transcript.last = last
 
 
 @on(e.Decided)
@@ -35,6 +44,11 @@ def _decided(state: RunState, event: e.Decided) -> None:
         return
     planning.proposal = event
     state.charge(planning.subject, "max_tokens", usage.get("input_tokens", 0) + usage.get("output_tokens", 0))
+    if event.messages and (transcript := planning.transcript_for(planning.subject)):
+        transcript.entries += event.messages
+        transcript.last = None
+        if state.conversation:
+            chat.note_told(state)
     if isinstance(event.decision, dict):
         author = planning.delegations.get(planning.subject or "", planning)
         author.notes = event.decision.get("notes", author.notes)
@@ -50,22 +64,25 @@ def _proposal_refused(state: RunState, event: e.ProposalRefused) -> None:
     decision = planning.proposal and planning.proposal.decision
     planning.refusals.append({"decision": decision, "diagnostics": event.diagnostics})
     planning.trigger, planning.asked, planning.proposal = "refused", None, None
+    _note_verdict(state, LastDecision("refused"))
 
 
 @on(e.ProposalTaken)
 def _proposal_taken(state: RunState, event: e.ProposalTaken) -> None:
     planning = state.planning
     planning.proposal = planning.trigger = None
-    if not event.observed:
+    if event.observed:
+        _note_verdict(state, LastDecision("observed"))
+    else:
         planning.asked = None
     if event.planner:
         planning.trigger, planning.refusals = "handoff", []
         if delegation := planning.delegations.get(planning.subject or ""):
             delegation.planners.append(event.planner)
-            delegation.goal, delegation.notes = event.goal, None
+            delegation.goal, delegation.notes, delegation.transcript = event.goal, None, Transcript()
         else:
             planning.planners.append(event.planner)
-            planning.delegated_goal, planning.notes = event.goal, None
+            planning.delegated_goal, planning.notes, planning.transcript = event.goal, None, Transcript()
 
 
 @on(e.PlanAccepted)
@@ -94,6 +111,9 @@ def _plan_accepted(state: RunState, event: e.PlanAccepted) -> None:
         del plan.definitions[id]
         planning.delegations.pop(id, None)
         plan.whole_of.pop(id, None)
+    if is_proposed:
+        added = tuple(definition["id"] for definition in event.upsert if definition["id"] not in plan.steps)
+        _note_verdict(state, LastDecision("calls" if event.appended else "plan", added))
     for definition in event.upsert:
         step = _define_step(state, definition, event)
         if is_proposed:

@@ -2,6 +2,7 @@
 
 from planrail import values
 from planrail.core import events as e
+from planrail.core.fold import chat
 from planrail.core.fold.shared import (
     on,
     set_phase,
@@ -70,6 +71,9 @@ def _waiting(state: RunState, event: e.Waiting) -> None:
 
 @on(e.Stopping)
 def _stopping(state: RunState, event: e.Stopping) -> None:
+    if state.conversation and event.reason != "cancelled":
+        chat.note_stopping(state, event)
+        return
     state.stopping, state.planning.asked, state.planning.proposal, state.planning.amending = event, None, None, None
 
 
@@ -80,7 +84,7 @@ def _run_ended(state: RunState, event: e.RunEnded) -> None:
 
 @on(e.BudgetRaised)
 def _budget_raised(state: RunState, event: e.BudgetRaised) -> None:
-    state.raised_limits |= event.limits
+    state.raised_limits = state.raised_limits | event.limits
 
 
 @on(e.Amended)

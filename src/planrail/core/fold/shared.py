@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from planrail.core import events as e
@@ -85,3 +86,17 @@ def settle(state: RunState, call: Call, returned: bool, result: Any) -> None:
         state.calls.writers.append(call)
     if returned and call.intent.undoes is None:
         call.result = result
+
+
+@lru_cache(maxsize=1024)
+def _stem(tool: str) -> str:
+    return re.sub(r"[^\w-]", "_", tool[:60])
+
+
+def new_conversation_task(state: RunState, tool: str, arguments: e.Json) -> Task:
+    assert state.conversation
+    plan, number = state.plan, len(state.plan.steps) + 1
+    id = f"{_stem(tool)}-{number}"
+    task = plan.steps[id] = plan.tasks[id] = Task(id, id, 0, written_in=number, taint=state.conversation.labels)
+    plan.definitions[id] = {"id": id, "tool": tool, "arguments": arguments}
+    return task

@@ -1,5 +1,6 @@
 """What a planner is shown. The parts that grow with the run are built only if the planner reads them."""
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice
@@ -7,6 +8,7 @@ from typing import Any
 
 from planrail import values
 from planrail.checks.report import Diagnostic
+from planrail.core.conversation.outcome import news_of
 from planrail.core.events import Json, PlannerAsked
 from planrail.core.execution import subplans
 from planrail.core.lazy import Deferred, LazyDict
@@ -21,7 +23,7 @@ from planrail.tools.spec import ToolSpec
 
 
 def context_for(turn: TurnContext, asked: PlannerAsked) -> PlannerContext:
-    state, config = turn.state, turn.config
+    state = turn.state
     objective, planning = state.objective, state.planning
     goal, achieve = planning.delegated_goal or objective.goal, objective.achieve
     document = state.plan.document() if state.plan.version else None
@@ -35,37 +37,55 @@ def context_for(turn: TurnContext, asked: PlannerAsked) -> PlannerContext:
             if node.step.parts is not None:
                 parts = [state.plan.definitions[id] for id in node.step.parts]
                 document = {"goal": goal, "steps": parts, "output": node.step.output}
-    hidden = subplans.hidden_tools(turn, asked.step)
-    visible = [config.specs[name] for name in subplans.usable_tools(turn, asked.step) if name not in hidden]
-    allowed = [rule.tool for rule in config.policy.rules if rule.effect == "allow"]
-    remaining = _remaining(turn, asked.step)
-    tokens = {name: int(remaining[name]) for name in ("max_tokens", "max_planning_tokens") if name in remaining}
-    return PlannerContext(
+    return shared_context(turn, asked, subplans.usable_tools(turn, asked.step))._with(
         goal=goal,
-        tools=tuple(ToolSpec.from_dict(spec.to_dict()) for spec in visible),
-        trigger=asked.trigger,
-        scope=asked.scope,
         constraints=tuple(objective.constraints),
         inputs=values.copy(turn.inputs),
-        facts=Deferred(partial(_as_text, list(state.facts.true))),
         achieve=tuple(achieve),
-        probed=tuple(sorted(config.probed)),
         plan=Deferred(partial(_as_plan, document)),
         steps=_step_views(turn),
         failed_actions=_failed_actions(turn, asked.step),
-        open_step=asked.step,
-        tenant=state.tenant,
-        _waivable=tuple(spec.name for spec in visible if any(fnmatchcase(spec.name, tool) for tool in allowed)),
         run_goal=objective.goal,
-        refusals=tuple(
-            Refusal(values.copy(refusal["decision"]), tuple(map(Diagnostic._from_dict, refusal["diagnostics"])))
-            for refusal in planning.refusals
-        ),
         answers=tuple((answer["question"], values.copy(answer["answer"])) for answer in objective.answers),
         notes=values.copy(notes),
+        output_schema=None if asked.step else values.copy(state.started.output_schema),
+    )
+
+
+def shared_context(turn: TurnContext, asked: PlannerAsked, usable: Iterable[str]) -> PlannerContext:
+    """What is the same in a run and in a conversation's turn."""
+    state, config = turn.state, turn.config
+    hidden = subplans.hidden_tools(turn, asked.step)
+    visible = [config.specs[name] for name in usable if name not in hidden]
+    allowed = [rule.tool for rule in config.policy.rules if rule.effect == "allow"]
+    remaining = _remaining(turn, asked.step)
+    tokens = {name: int(remaining[name]) for name in ("max_tokens", "max_planning_tokens") if name in remaining}
+    transcript = state.planning.transcript_for(asked.step)
+    return PlannerContext(
+        goal="",
+        # A turn's planner is always Planrail's own, which changes nothing that it is given.
+        tools=tuple(visible if state.conversation else (ToolSpec.from_dict(spec.to_dict()) for spec in visible)),
+        trigger=asked.trigger,
+        scope=asked.scope,
+        facts=Deferred(partial(_as_text, list(state.facts.true))),
+        probed=tuple(sorted(config.probed)),
+        open_step=asked.step,
+        tenant=state.tenant,
+        now=state.updated,
+        _waivable=tuple(spec.name for spec in visible if any(fnmatchcase(spec.name, tool) for tool in allowed)),
+        _history=Deferred(partial(_first, transcript.entries, len(transcript.entries))) if transcript else None,
+        _last=transcript.last if transcript else None,
+        refusals=tuple(
+            Refusal(values.copy(refusal["decision"]), tuple(map(Diagnostic._from_dict, refusal["diagnostics"])))
+            for refusal in state.planning.refusals
+        ),
         remaining=remaining,
         meter=Meter(tokens.get("max_tokens"), remaining.get("max_cost"), tokens.get("max_planning_tokens")),
     )
+
+
+def _first(entries: list[Json], count: int) -> tuple[Json, ...]:
+    return tuple(entries[:count])
 
 
 def _as_text(atoms: list[Atom]) -> tuple[str, ...]:
@@ -115,21 +135,32 @@ def _step_views(turn: TurnContext) -> LazyDict:
 
 def _view(turn: TurnContext, step: Task) -> Deferred[StepView]:
     """Each context gets its own copies of the values."""
-    view = StepView(
-        state=step.state,
-        tool=turn.state.plan.definitions[step.key].get("tool"),
-        arguments=step.call.requested_arguments if step.call else None,
-        result=step.result,
-        error=step.error,
-        took_effect=any(call.is_in_effect for call in step.calls),
-        reused=step.call is not None and step.call.task is not step,
-        for_earlier_goal=step.version <= turn.state.planning.goal_replaced_at,
+    return Deferred(partial(_copy_of, _view_of(turn, step)))
+
+
+def _view_of(turn: TurnContext, task: Task) -> StepView:
+    calls = task.calls if task.index is None else [task.call] if task.call else []
+    is_reused = task.call is not None and task.call.task is not task
+    has_items_to_show = task.items is not None and task.state != "succeeded"
+    return StepView(
+        state=task.state,
+        tool=turn.state.plan.definitions[task.step].get("tool"),
+        arguments=task.call.requested_arguments if task.call else None,
+        result=task.result,
+        error=task.error,
+        took_effect=any(call.is_in_effect for call in calls),
+        reused=is_reused,
+        for_earlier_goal=task.version <= turn.state.planning.goal_replaced_at,
+        in_doubt=any(call.effect == "maybe" for call in calls),
+        note=news_of(task, is_repeat=is_reused) if task.edits or task.call else None,
+        items=tuple(_view_of(turn, item) for item in task.units()) if has_items_to_show else None,
     )
-    return Deferred(partial(_copy_of, view))
 
 
 def _copy_of(view: StepView) -> StepView:
-    return StepView(**vars(view) | {"arguments": values.copy(view.arguments), "result": values.copy(view.result)})
+    own: dict[str, Any] = {"arguments": values.copy(view.arguments), "result": values.copy(view.result)}
+    own["items"] = view.items and tuple(map(_copy_of, view.items))
+    return StepView(**vars(view) | own)
 
 
 def visible_labels(turn: TurnContext) -> list[Label]:

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from planrail.core import events as e
+from planrail.core.chat.context import context_for_chat
 from planrail.core.fold import iter_applied
 from planrail.core.planner_api import PlannerContext
 from planrail.core.planning.context import context_for
 from planrail.core.state import RunState
 from planrail.core.turn import TurnContext
 
-_VERDICTS = (e.PlanAccepted, e.ProposalRefused, e.ProposalTaken, e.RunEnded, e.Stopping)
+_VERDICTS = (
+    e.PlanAccepted, e.ProposalRefused, e.ProposalTaken, e.RunEnded, e.Stopping,
+    e.ChatCallsAccepted, e.ChatPlanAccepted, e.ChatProbesAccepted, e.ChatTurnEnded,
+)  # fmt: skip
 
 
 @dataclass
@@ -37,7 +41,9 @@ def recorded_decisions(turns: Sequence[e.Turn]) -> list[RecordedDecision]:
         if isinstance(event, e.PlannerAsked):
             own = state.planning.delegations.get(event.step or "")
             planner = own.planners[-1] if own else state.planning.planner or ""
-            context = context_for(TurnContext(state), event)
+            current = state.conversation.chat.open if state.conversation else None
+            planner = current.started.planner if current else planner
+            context = (context_for_chat if current else context_for)(TurnContext(state), event)
             pending = RecordedDecision(
                 event, planner, context, len(state.calls.all), e.Decided(event.turn), seconds=turn.at
             )
@@ -59,5 +65,7 @@ def answers_before_calls(turns: Sequence[e.Turn]) -> list[int]:
 
 def sensitive_tools(turns: Sequence[e.Turn]) -> set[str]:
     """At any time, since a run's tools can change while it waits."""
-    setups = [event.setup or {} for turn in turns for event in turn.events if isinstance(event, e.Resumed)]
+    setups = [
+        event.setup or {} for turn in turns for event in turn.events if isinstance(event, e.Resumed | e.Configured)
+    ]
     return {tool["name"] for setup in setups for tool in setup.get("tools", ()) if tool.get("sensitive")}

@@ -24,7 +24,7 @@ def consider(turn: TurnContext, proposal: Decided) -> None:
         _planner_failed(turn, proposal.error, is_transient=proposal.passing)
     elif proposal.exhausted:
         _planner_ran_out(turn, proposal.exhausted)
-    elif proposal.usage and (limit := _overspent_limit(turn)):
+    elif proposal.usage and (limit := overspent_limit(turn)):
         on_limit_reached(turn, limit)
     else:
         try:
@@ -55,7 +55,7 @@ def _planner_ran_out(turn: TurnContext, limit: str) -> None:
         on_limit_reached(turn, limit)
 
 
-def _overspent_limit(turn: TurnContext) -> str | None:
+def overspent_limit(turn: TurnContext) -> str | None:
     spent = turn.state.usage.by_limit()
     for limit in ("max_tokens", "max_planning_tokens", "max_cost"):
         if (allowed := getattr(turn.config.budget, limit)) is not None and spent[limit] > allowed:

@@ -29,7 +29,9 @@ def consider_plan(turn: TurnContext, decision: Decision, expanding: str | None) 
         return
 
     may_repeat_a_failure = decision.decision in ("plan", "patch") and bool(state.planning.failed_plans)
-    if not may_repeat_a_failure and (addition := additions.as_addition(turn, proposed, remove)):
+    if not (may_repeat_a_failure or decision.approve_once) and (
+        addition := additions.as_addition(turn, proposed, remove)
+    ):
         report = _examine(turn, addition, found, expanding)
         if report is None:
             return
@@ -38,7 +40,7 @@ def consider_plan(turn: TurnContext, decision: Decision, expanding: str | None) 
             return
 
     revision = revise(turn, proposed, remove)
-    if revision.must_wait or (report := _examine(turn, revision, found, expanding)) is None:
+    if revision.must_wait or (report := _examine(turn, revision, found, expanding, decision.approve_once)) is None:
         return
     if not report.ok:
         refuse(turn, report.diagnostics)
@@ -61,7 +63,9 @@ def ask_for_plan_approval_if_due(turn: TurnContext) -> None:
         request_plan_approval(turn, report.calls)
 
 
-def _examine(turn: TurnContext, revision: Revision, found: list[Diagnostic], expanding: str | None) -> Report | None:
+def _examine(
+    turn: TurnContext, revision: Revision, found: list[Diagnostic], expanding: str | None, previews: bool = False
+) -> Report | None:
     """None while probes are out."""
     situation = _situation(turn, revision)
     if turn.config.probed:
@@ -70,7 +74,7 @@ def _examine(turn: TurnContext, revision: Revision, found: list[Diagnostic], exp
         if not probes.are_fresh(turn, [*needs, *situation.goals, *structure.goals]):
             return None
     found = [*found, *subplans.forbidden_tools(turn, revision.upsert, expanding), *revision.faults]
-    return examine(revision.graph, situation, found, previews=turn.config.policy.approve_plans)
+    return examine(revision.graph, situation, found, previews=previews or turn.config.policy.approve_plans)
 
 
 def _situation(turn: TurnContext, revision: Revision) -> Situation:
@@ -135,5 +139,6 @@ def _accept(turn: TurnContext, revision: Revision, report: Report, decision: Dec
         return
     if revision.undo:
         turn.emit(UndoQueued([*state.undo.queue, *(call.id for call in revision.undo)], "revision"))
-    if turn.config.policy.approve_plans:
+    is_worth_one_approval = decision.approve_once and any(call.known and call.approvers == 1 for call in report.calls)
+    if turn.config.policy.approve_plans or is_worth_one_approval:
         request_plan_approval(turn, report.calls)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from planrail import values
 from planrail.core.events import CallRequested, Json
 from planrail.core.state.call import Call
+from planrail.core.state.chat import Chat
 from planrail.core.state.request import RequestState
 from planrail.core.state.task import Reading, Task
 
@@ -45,6 +46,7 @@ class Conversation:
     # Plans that its caller has put up for approval:
     plans: dict[str, RequestState] = field(default_factory=dict)  # by digest
     under_plans: dict[str, list[Call]] = field(default_factory=dict)  # by request
+    chat: Chat = field(default_factory=Chat)
 
     @property
     def ticket(self) -> int:

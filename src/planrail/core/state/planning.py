@@ -1,7 +1,7 @@
 """What the run is for, and where its planners have got to."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from planrail.core.events import Decided, Json, PlannerAsked
 
@@ -17,6 +17,22 @@ class Objective:
     answers: list[Json] = field(default_factory=list)  # to planners' questions
 
 
+class LastDecision(NamedTuple):
+    """What the core made of the decision with which a planner last added to its history."""
+
+    kind: Literal["calls", "plan", "refused", "observed"]
+    steps: tuple[str, ...] = ()  # those that it added
+    remark: str | None = None  # how a plan in a conversation stands
+
+
+@dataclass(slots=True, eq=False)
+class Transcript:
+    """A planner's history with its model. See `models.history`."""
+
+    entries: list[Json] = field(default_factory=list)
+    last: LastDecision | None = None
+
+
 @dataclass(slots=True, eq=False)
 class Delegation:
     """An open step that names its planner."""
@@ -25,6 +41,7 @@ class Delegation:
     planners: list[str]  # the last is at work; the others handed over
     goal: str | None = None  # as a handoff restated it
     notes: Any = None
+    transcript: Transcript = field(default_factory=Transcript)
     spent: dict[str, int] = field(default_factory=dict)  # by limit
 
 
@@ -34,6 +51,7 @@ class Planning:
     delegated_goal: str | None = None  # as a handoff restated it
     delegations: dict[str, Delegation] = field(default_factory=dict)  # by open step
     notes: Any = None
+    transcript: Transcript = field(default_factory=Transcript)
     findings: Any = None  # the output of a planner that found too little evidence
     labels_seen: list[Any] = field(default_factory=list)  # on all that planners have been shown
     # The question in hand:
@@ -47,6 +65,12 @@ class Planning:
     failed_plans: set[str] = field(default_factory=set)  # fingerprints
     repairs_in_a_row: int = 0
     goal_replaced_at: int = 0  # the version of the plan when the goal was last replaced
+
+    def transcript_for(self, open_step: str | None) -> Transcript | None:
+        """An open step that names no planner is expanded at one go, and has none."""
+        if open_step is None:
+            return self.transcript
+        return self.delegations[open_step].transcript if open_step in self.delegations else None
 
     @property
     def planner(self) -> str | None:

@@ -57,7 +57,7 @@ class RunState:
 
     @property
     def is_unfinished(self) -> bool:
-        """Whether a driver has something to do, with no word from a person."""
+        """Whether a driver has something to do, with no word from a person. For a turn, see `chat.progress`."""
         if self.conversation:
             return False
         if self.ended:

@@ -26,6 +26,13 @@ class Usage:
             self.models[name] = self.models.get(name, 0) + amount
         self.cost += usage.get("cost", 0)
 
+    def include(self, other: "Usage") -> None:
+        for name in ("steps", "decisions", "replans", "candidates", "cost", "seconds"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.models = {
+            name: self.models.get(name, 0) + other.models.get(name, 0) for name in self.models | other.models
+        }
+
     def by_limit(self) -> dict[str, float]:
         return {
             "max_steps": self.steps,

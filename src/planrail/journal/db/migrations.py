@@ -16,7 +16,7 @@ _INDEXES_OF_FORMAT_2 = (
 
 MIGRATIONS = [
     # Format 2: pruning finds old runs, and the blobs that only they hold, without reading the whole store.
-    # Limits keep their totals, and conversations can be listed.
+    # Limits keep their totals, and conversations can be listed. A worker shows a reply as it is written.
     Migration(
         sqlite=Schema(
             tables=(
@@ -33,6 +33,7 @@ MIGRATIONS = [
                 'totals (series TEXT COLLATE "C" PRIMARY KEY, sums TEXT NOT NULL)',
                 'total_entries (series TEXT COLLATE "C", run TEXT, call INTEGER, at DOUBLE PRECISION NOT NULL, '
                 "amount TEXT NOT NULL, PRIMARY KEY (run, call, series))",
+                "drafts (run TEXT PRIMARY KEY, draft TEXT NOT NULL)",
             ),
             indexes=_INDEXES_OF_FORMAT_2,
         ),

@@ -23,7 +23,7 @@ class AutoPlanner:
         notes = decisions.notes_of(context)
         trace = None
         if "ladder" not in notes or context.trigger in ("new_goal", "open_step"):
-            if context.trigger == "idle":  # of a plan that the caller gave
+            if context.trigger == "idle" and not context._history:  # of a plan that the caller gave
                 return decisions.FINISH
             chain, why = self._choose(context)
             notes = {"ladder": chain, "own": None}
@@ -53,7 +53,10 @@ class AutoPlanner:
 
     def _choose(self, context: PlannerContext) -> tuple[list[str], str]:
         chain, why = choose_planners(
-            context, has_model=bool(self.deps.models), has_simulator=bool(self.deps.settings.simulator)
+            context,
+            has_model=bool(self.deps.models),
+            has_simulator=bool(self.deps.settings.simulator),
+            is_small=self.deps.is_small,
         )
         if context.plan and context.plan.steps and context.trigger == "failure" and self.deps.models:
             return ["plan", "react"], "a plan that was given has failed"

@@ -31,21 +31,23 @@ class DirectPlanner:
         if context.trigger == "answer":
             notes = unsourced_values.apply_answer(context, decisions.notes_of(context))
             if notes.get("calls"):
-                return _checklist(context, notes)
+                return _checklist(context, notes, repairs=self.deps.is_small)
         functions = [tool_calling.function_of(spec) for spec in context.relevant_tools]
         request = [Message("user", prompts.request(context))]
         answer = await tool_calling.ask_for_calls(self.deps, context, "execution", _INSTRUCTIONS, functions, request)
         if answer.fault:
             return decisions.give_up(answer.fault)
-        return questions.instead_of_calls(context, answer) or _checklist(context, {"calls": answer.calls})
+        return questions.instead_of_calls(context, answer) or _checklist(
+            context, {"calls": answer.calls}, repairs=self.deps.is_small
+        )
 
 
-def _with_unsourced_marked(context: PlannerContext, call: ProposedCall) -> ProposedCall:
+def _with_unsourced_marked(context: PlannerContext, call: ProposedCall, *, repairs: bool) -> ProposedCall:
     """Returns the call, with the values that the user must be asked about moved to its "doubts"."""
     spec = next((spec for spec in context.tools if spec.name == call["tool"]), None)
     if spec is None:
         return call
-    if not spec.has_side_effects:
+    if repairs and not spec.has_side_effects:
         call, remarks = argument_repair.repair_names(call, spec)
         call["remarks"] = remarks
     call = unsourced_values.mark_unsourced(context, call, spec.takes.fields, spec)
@@ -61,12 +63,13 @@ def _with_unsourced_marked(context: PlannerContext, call: ProposedCall) -> Propo
     return call
 
 
-def _checklist(context: PlannerContext, notes: dict[str, Any]) -> dict[str, Any]:
+def _checklist(context: PlannerContext, notes: dict[str, Any], *, repairs: bool) -> dict[str, Any]:
     """Turns the calls into a plan. Reads run together; a call with side effects runs alone, in its written place."""
     specs = {spec.name: spec for spec in context.tools}
     calls = notes["calls"]
     if not any("doubts" in call for call in calls):
-        calls = [_with_unsourced_marked(context, call) for call in argument_repair.without_repeats(context, calls)]
+        calls = argument_repair.without_repeats(context, calls) if repairs else calls
+        calls = [_with_unsourced_marked(context, call, repairs=repairs) for call in calls]
     notes = {"calls": calls}
     for number, call in enumerate(calls):
         if call.get("doubts") and call["tool"] in specs:

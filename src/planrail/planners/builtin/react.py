@@ -1,4 +1,8 @@
-"""The `react` planner: the model makes some calls, sees what came of them, and chooses the next."""
+"""The `react` planner: the model makes some calls, sees what came of them, and chooses the next.
+
+With a capable model it is `agent`, without plans and with no finish until a call has been made. The rest of this file
+is for small models, which do better with a short prompt that repeats the goal.
+"""
 
 import itertools
 import re
@@ -9,6 +13,7 @@ from planrail import values
 from planrail.core.planner_api import PlannerContext
 from planrail.models.base import Function, Message
 from planrail.planners import decisions
+from planrail.planners.builtin.agent import AgentPlanner
 from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import argument_repair, prompts, tool_calling, tool_retrieval, truncation
 from planrail.planners.llm.tool_calling import ProposedCall
@@ -37,6 +42,8 @@ class ReactPlanner:
         self.deps = deps
 
     async def next_step(self, context: PlannerContext) -> dict[str, Any]:
+        if not self.deps.is_small and context._history is not None:
+            return await AgentPlanner(self.deps, _final_decision).next_step(context)
         notes = decisions.notes_of(context) if context.trigger != "open_step" else {}
         unfinished = [
             step for step in decisions.own_steps(context) if context.steps[step.id].state in decisions.UNFINISHED
@@ -68,7 +75,8 @@ async def next_calls(deps: PlannerDeps, context: PlannerContext, task: str = "")
                 f"Call {internal[internal_kinds[0]].name} by itself. None of these calls was made.", notes
             )
         if answer.calls and not internal_kinds:
-            calls = [_escape_literals(call, context) for call in argument_repair.without_repeats(context, answer.calls)]
+            made = argument_repair.without_repeats(context, answer.calls) if deps.is_small else answer.calls
+            calls = [_escape_literals(call, context) for call in made]
             return {"decision": "tool_call", "calls": calls, "notes": notes}
         if not answer.calls and _MADE_UP_RESULT.search(answer.words):
             return decisions.unreadable("It holds a result that no function gave. Make the call, or finish.", notes)
@@ -92,7 +100,7 @@ async def next_calls(deps: PlannerDeps, context: PlannerContext, task: str = "")
                 found.append(f"Now listed too: {', '.join(spec.name for spec in more) or 'nothing new'}")
         conversation += [
             Message("assistant", answer.reply),
-            Message("user", _tool_responses(found) + _reminder(context)),
+            Message("user", tool_calling.as_responses(found) + _reminder(context)),
         ]
     return decisions.unreadable("It has looked things up enough. Make a call, or finish.", notes)
 
@@ -119,12 +127,15 @@ def _conversation(context: PlannerContext, task: str) -> list[Message]:
         steps = {step.id: context.steps[step.id] for step in turn}
         calls = [{"tool": step.tool, "arguments": truncation.cut(step.arguments or {})} for step in steps.values()]
         outcomes = [_outcome(context, id) for id in steps]
-        messages += [Message("assistant", tool_calling.as_text(calls)), Message("user", _tool_responses(outcomes))]
+        messages += [
+            Message("assistant", tool_calling.as_text(calls)),
+            Message("user", tool_calling.as_responses(outcomes)),
+        ]
     if context.refusals:
         errors = [
             {"code": d.code, "message": d.message, "hint": d.hint} for d in context.diagnostics if d.severity == "error"
         ]
-        refused = _tool_responses([values.dumps({"error": error}) for error in errors[:10]])
+        refused = tool_calling.as_responses([values.dumps({"error": error}) for error in errors[:10]])
         messages += [Message("assistant", decisions.notes_of(context).get("reply") or "[]"), Message("user", refused)]
     if len(messages) > 1:
         messages[-1] = Message("user", messages[-1].text + _reminder(context))
@@ -137,11 +148,6 @@ def _outcome(context: PlannerContext, id: str) -> str:
         return brief({"error": {"function": step.tool, "message": step.error, "took_effect": step.took_effect}}, 900)
     result = truncation.shown(id, step.result, truncation.width(id, context))
     return _NOT_REPEATED + result if step.reused else result
-
-
-def _tool_responses(outcomes: list[str]) -> str:
-    """Wraps each outcome in a tag that marks it as data, escaped so that a result cannot close the tag."""
-    return "\n".join(f"<tool_response>{re.sub('<(?=/?tool_)', '&lt;', text)}</tool_response>" for text in outcomes)
 
 
 def _reminder(context: PlannerContext) -> str:

@@ -1,4 +1,4 @@
-"""Chooses `auto`'s fallback chain with no model: from the goal's wording, and from what the tools declare."""
+"""Chooses `auto`'s fallback chain with no model: by what the run gives, and for a small model by the goal's wording."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -68,7 +68,9 @@ def effects_interfere(specs: Sequence[ToolSpec]) -> bool:
     return any(fact.holds and fact.atom[0] in undone for spec in specs for fact in map(parse_fact, spec.preconditions))
 
 
-def choose_planners(context: PlannerContext, *, has_model: bool, has_simulator: bool) -> tuple[list[str], str]:
+def choose_planners(
+    context: PlannerContext, *, has_model: bool, has_simulator: bool, is_small: bool = True
+) -> tuple[list[str], str]:
     """Returns the planners to try, the cheapest that fits first, and the reason for that one."""
     if states_a_problem(context.inputs) and not (context.achieve or context.open_step):
         if _asks_only_for_a_solution(context) or not has_model:
@@ -82,6 +84,10 @@ def choose_planners(context: PlannerContext, *, has_model: bool, has_simulator: 
     if context.achieve or not has_model:
         symbolic = ["goal", "solver"] if context.achieve else ["goal"]
         return [*symbolic, *fallbacks], "the goal is given as facts"
+    if not is_small:
+        if context._history is None:
+            return ["plan", "react"], "an open step is planned at one go"
+        return ["agent"], "the goal is in words, and the model is a capable one"
     if _OPTIMISES.match(context.goal) and len(re.findall(r"\d+", context.goal)) >= 4 and find_spec("ortools"):
         return ["constraints", *fallbacks], "the goal asks for the best arrangement, and gives numbers"
     if effects_interfere(context.tools) and all(spec.effects for spec in context.tools if spec.has_side_effects):

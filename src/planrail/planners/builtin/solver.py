@@ -55,9 +55,9 @@ class SolverPlanner:
                 return decisions.unreadable(str(error), notes)
         if not (goals := parse_facts(context.achieve or notes["facts"])):
             return decisions.give_up("The goal cannot be put as facts that the tools give.")
-        if not notes.pop("seen", False) and (unknown := _facts_to_probe(context, goals)):
+        if not notes.pop("seen", False) and (unknown := facts_to_probe(context, goals)):
             return {"decision": "observe", "facts": unknown, "notes": {**notes, "seen": True}}
-        decision = await self._solve(context, goals, notes)
+        decision = await self.solve(context, goals, notes)
         if decision["decision"] != "plan":
             return decision
         if context.refusals and decision["plan"] == context.refusals[-1].decision.get("plan"):
@@ -91,7 +91,7 @@ class SolverPlanner:
                     raise UnreadableReply(f'There is no object "{term}". {suggest(term, objects)}')
         return list(dict.fromkeys(map(str, facts)))
 
-    async def _solve(self, context: PlannerContext, goals: list[Fact], notes: dict[str, Any]) -> dict[str, Any]:
+    async def solve(self, context: PlannerContext, goals: list[Fact], notes: dict[str, Any]) -> dict[str, Any]:
         notes["barred"] = [*notes.get("barred", ()), *_failed_calls(context)]
         barred = [(tool, terms) for tool, terms in notes["barred"]]
         atoms = {f.atom for f in parse_facts(context.facts)}
@@ -152,7 +152,7 @@ def _objects(context: PlannerContext) -> list[str]:
     )
 
 
-def _facts_to_probe(context: PlannerContext, goals: list[Fact]) -> list[str]:
+def facts_to_probe(context: PlannerContext, goals: list[Fact]) -> list[str]:
     """Lists the probed facts that a plan could rest on. What the run believes of these may be out of date."""
     if not context.probed:
         return []

@@ -46,7 +46,8 @@ def situation(context: PlannerContext) -> str:
     """Describes the goal, and all else that is known of the run."""
     lines = list(context.advice)
     if context.inputs:
-        lines.append("Inputs: " + ", ".join(f"{name} = {brief(value, 300)}" for name, value in context.inputs.items()))
+        size = context._result_size or 300
+        lines.append("Inputs: " + ", ".join(f"{name} = {brief(value, size)}" for name, value in context.inputs.items()))
     if context.facts:
         lines.append(f"True now: {shorten(', '.join(context.facts), 4000)}")
     lines += [*progress(context), aim(context)]

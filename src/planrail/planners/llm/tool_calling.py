@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from planrail import values
@@ -75,19 +75,32 @@ async def ask_for_calls(
     if deps.settings.native_tools and functions:
         messages = [Message("system", instructions), *conversation]
         reply = await ask_natively(deps.model(role), messages, functions, context.meter, role)
+    is_native = reply is not None
     if reply is None:
         listed = json.dumps([vars(function) for function in functions], ensure_ascii=False)
         system = Message("system", instructions + _IN_TEXT.format(listed))
         reply = await deps.ask(context, role, [system, *conversation], None)
     try:
-        calls = [_with_typed_arguments(call, context) for call in _calls_in(reply)]
+        # A capable model makes its calls natively, and its answer may quote anything.
+        calls = calls_in(replace(reply, text="") if is_native and not deps.is_small else reply)
+        if deps.is_small:
+            calls = [with_typed_arguments(call, context) for call in calls]
     except UnreadableReply as error:
         return ToolCallReply([], "", shorten(reply.text, 20_000) or "(no reply)", str(error))
-    words = "" if calls else _NO_CALLS.sub("", _REASONING.sub("", reply.text)).strip()
+    words = "" if calls else words_in(reply)
     return ToolCallReply(calls, shorten(words, 20_000), shorten(as_text(calls) if calls else words, 20_000) or "[]")
 
 
-def _calls_in(reply: Reply) -> list[ProposedCall]:
+def words_in(reply: Reply) -> str:
+    return _NO_CALLS.sub("", _REASONING.sub("", reply.text)).strip()
+
+
+def as_responses(outcomes: list[str]) -> str:
+    """Wraps each outcome in a tag that marks it as data, escaped so that a result cannot close the tag."""
+    return "\n".join(f"<tool_response>{re.sub('<(?=/?tool_)', '&lt;', text)}</tool_response>" for text in outcomes)
+
+
+def calls_in(reply: Reply) -> list[ProposedCall]:
     try:
         written: list[Any] = values.to_json(list(reply.calls), "The reply")
     except ValueError as error:
@@ -134,7 +147,7 @@ def _call(entry: Any) -> ProposedCall:
     return {"tool": name, "arguments": arguments}
 
 
-def _with_typed_arguments(call: ProposedCall, context: PlannerContext) -> ProposedCall:
+def with_typed_arguments(call: ProposedCall, context: PlannerContext) -> ProposedCall:
     """Reads "5" as 5, and null as a missing value, where the parameter's schema allows nothing else."""
     spec = next((spec for spec in context.tools if spec.name == call["tool"]), None)
     arguments = {}

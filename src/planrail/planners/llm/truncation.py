@@ -6,7 +6,7 @@ from planrail import values
 from planrail.core.planner_api import PlannerContext
 from planrail.text import shorten
 
-WIDTH = 1500  # characters, for one of the latest results
+WIDTH = 1500  # characters, for one of the latest results that a small model is shown
 MAX_SHOWN = 60
 _LATEST, _OLDER_WIDTH = 8, 200
 
@@ -17,6 +17,8 @@ def is_large(value: Any) -> bool:
 
 def width(id: str, context: PlannerContext) -> int:
     ended = [other for other, step in context.steps.items() if step.state == "succeeded"]
+    if context._result_size:
+        return context._result_size if id in ended[-_LATEST:] else min(context._result_size, WIDTH)
     return WIDTH if id in ended[-_LATEST:] else _OLDER_WIDTH
 
 
@@ -24,9 +26,12 @@ def shown(reference: str, value: Any, room: int) -> str:
     text = values.dumps(value)
     if len(text) <= room:
         return text
+    return f"${{{reference}}}, too large to show ({len(text):,} characters): {outline(value, room)}"
+
+
+def outline(value: Any, room: int) -> str:
     outlines = (_outline(value, most, 3) for most in (20, 8, 3, 1))
-    summary = next((outline for outline in outlines if len(outline) <= room), shorten(_outline(value, 1, 2), room))
-    return f"${{{reference}}}, too large to show ({len(text):,} characters): {summary}"
+    return next((text for text in outlines if len(text) <= room), shorten(_outline(value, 1, 2), room))
 
 
 def cut(arguments: dict[str, Any]) -> dict[str, Any]:

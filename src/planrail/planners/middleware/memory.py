@@ -15,7 +15,7 @@ def with_memory(next_step: NextStep, deps: PlannerDeps, memories: Memories) -> N
     async def decide(context: PlannerContext) -> Any:
         if recalled := memory.recall(memories, context):
             context.meter._basis["recalled"] = list(recalled)
-            context = context._with(advice=(*context.advice, *recalled))
+            context = context._with(advice=(*context.advice, *recalled), _recalled=tuple(recalled))
         lesson = None
         if deps.models and context.trigger == "failure":
             lesson = await memory.reflect(deps, context)

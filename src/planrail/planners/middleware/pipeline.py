@@ -76,6 +76,6 @@ def _with_model_and_instructions(next_step: NextStep, deps: PlannerDeps) -> Next
                 raise ModelError("The reply was cut off by the model's length limit or filter.", "Raise max_tokens.")
             return reply.text
 
-        return await next_step(context._with(advice=advice, ask=ask))
+        return await next_step(context._with(advice=advice, ask=ask, _result_size=deps.result_size))
 
     return decide

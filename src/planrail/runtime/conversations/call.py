@@ -42,6 +42,10 @@ class Asked:
     messages: tuple[tuple[str, str], ...] = ()  # the user's latest, each with its key
     maker: Maker | None = None
     grace: float | None = None  # for a cancelled call with side effects to end by itself
+    # In a turn:
+    decision: int | None = None  # that asked for it. It is made only while that decision stands
+    task: str | None = None  # if it has one already
+    plan_step: str | None = None
 
 
 class CallInProgress:
@@ -51,7 +55,7 @@ class CallInProgress:
         self._log = self._engine.log(conversation.run)
         self._session = Session(self._engine, self._log, conversation._deps)
         self._tool = self._log.world.catalog._tools.get(asked.tool)
-        self._task: str | None = None  # the latest that it went on with
+        self._task = asked.task  # the latest that it went on with
         self._is_own = False  # then it stays with that task. Otherwise it has only joined one that waits
         self._created = 0.0
         self._was_made = False
@@ -86,7 +90,9 @@ class CallInProgress:
         command = self._pending.pop() if self._pending else self._ask()
         task = self.task
         if task is None:
-            return self._failure("the conversation has been cancelled")
+            return self._failure(
+                "its turn has ended" if self._asked.decision else "the conversation has been cancelled"
+            )
         if type(command) is c.StartCall:
             return await self._make(command)
         self._session.release()
@@ -131,6 +137,9 @@ class CallInProgress:
         log, asked, answer, self._answer = self._log, self._asked, self._answer, None
         with log.writing(synced=bool(self._tool and self._tool.spec.has_side_effects) and not asked.holds):
             state = log.state
+            if asked.decision is not None and not _stands(state, asked.decision):
+                self.task = None
+                return None
             opening = self._conversation._opening(log, [asked.tool], asked.messages)
             task = self._find(state) if log.exists else None
             is_over = task is not None and task.state in ENDED and not _is_uncollected(state, task)
@@ -162,6 +171,9 @@ class CallInProgress:
 
     def _find(self, state: RunState) -> Task | None:
         asked = self._asked
+        if asked.task is not None:
+            self._is_own = True
+            return state.plan.tasks[asked.task]
         own = state.plan.tasks.get(self._task or "") if self._is_own else None
         if own and state.created == self._created and (own.state != "cancelled" or state.stopping):
             return own
@@ -173,8 +185,9 @@ class CallInProgress:
     def _request(self, task: Task | None) -> e.CallRequested:
         asked, process = self._asked, self._engine.process
         if task and self._is_own:
-            return e.CallRequested(process, key=asked.key, task=task.key, holds=asked.holds)
-        return e.CallRequested(process, asked.tool, asked.arguments, asked.key, task.key if task else None, asked.holds)
+            return e.CallRequested(process, key=asked.key, task=task.key, holds=asked.holds, plan_step=asked.plan_step)
+        known = task.key if task else None
+        return e.CallRequested(process, asked.tool, asked.arguments, asked.key, known, asked.holds, asked.plan_step)
 
     async def _make(self, command: c.StartCall) -> CallOutcome | bool:
         asked, self._is_own, self._was_made = self._asked, True, True
@@ -199,6 +212,7 @@ class CallInProgress:
             await self._session.reconcile(call)
             return True
         request = unknown.request if unknown else task.request
+        request = self._log.state.requests.all[hold.request] if hold.request else request
         if request and request.status == "open":
             return await self._wait_for_a_person(task, request)
         return await self._wait_for_other_calls()
@@ -235,6 +249,7 @@ class CallInProgress:
 
     def _failure(self, why: str, *, is_in_doubt: bool = False) -> CallOutcome:
         tool = self._asked.tool
+        is_in_doubt = is_in_doubt or (self.task is not None and any(it.may_be_in_effect for it in self.task.calls))
         message = (
             f"{tool} has no result yet, and may take effect: {why}."
             if is_in_doubt
@@ -245,8 +260,8 @@ class CallInProgress:
         )
 
     def _abandon(self) -> None:
-        """One that a person has been asked about stays, for its caller to repeat."""
-        task, conversation = self.task, self._log.state.conversation
+        """One that a person has been asked about stays, for its caller to repeat. So does any of a turn's."""
+        task, conversation = None if self._asked.decision else self.task, self._log.state.conversation
         if task and conversation and task.state == "pending" and not task.request and task not in conversation.contents:
             with contextlib.suppress(PlanrailError):
                 self._log.record(e.CallAbandoned(task.key), synced=False)
@@ -258,6 +273,11 @@ class CallInProgress:
     @property
     def call(self) -> Call | None:
         return self.task.call if self.task else None
+
+
+def _stands(state: RunState, decision: int) -> bool:
+    current = state.conversation.chat.open if state.conversation else None
+    return bool(current and current.work and current.work.decision == decision and not current.stopping)
 
 
 def _is_uncollected(state: RunState, task: Task) -> bool:

@@ -1,18 +1,27 @@
 """Conversation: what `Runtime.conversation` returns."""
 
+import asyncio
+import contextlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from planrail import values
 from planrail.checks.plan import ANONYMOUS
 from planrail.core import events as e
+from planrail.core.chat.view import Turn
 from planrail.core.conversation.outcome import CallOutcome
+from planrail.core.state import RunState
 from planrail.errors import InputError, Refused
 from planrail.journal.records import conversation_goal
+from planrail.models.files import stored as stored_file
+from planrail.runtime.chat.engine import Message
+from planrail.runtime.chat.events import TurnEnded, TurnEvent
 from planrail.runtime.configuration import Who
 from planrail.runtime.conversations.call import Asked, CallInProgress
 from planrail.runtime.conversations.log import ConversationLog
+from planrail.runtime.output_types import output_type_of
 from planrail.text import printable, shorten, suggest
 from planrail.tools import agent_tools
 from planrail.tools.context import DEFAULT_TENANT, Principal
@@ -33,7 +42,10 @@ def default_of_proxy(name: str) -> str:
 
 
 class Conversation:
-    """A durable, named series of calls. Facts, labels, totals, rejections and unknown outcomes carry across them."""
+    """A durable, named series of calls and messages. Your own agent decides with `call`, and Planrail's with `send`.
+
+    Facts, labels, totals, rejections and unknown outcomes carry across them all.
+    """
 
     def __init__(self, engine: "ConversationEngine", id: str, principal: Who | None, deps: Any) -> None:
         if not (isinstance(id, str) and id.strip() and len(id) <= LONGEST_ID and printable(id) == id):
@@ -86,6 +98,30 @@ class Conversation:
             if opening := self._opening(log, (), [(_checked_key(key), text)]):
                 log.observe(opening)
 
+    async def send(
+        self, text: str, *, files: Iterable[Any] = (), key: str | None = None, output_type: Any = None
+    ) -> Turn:
+        """Give Planrail's agent a message. Returns when it has replied, has failed, or can only wait for a person.
+
+        `files` are paths, or Pydantic AI's BinaryContent, ImageUrl and the like. A repeat with the same `key` gets the
+        first one's turn. With an `output_type`, the turn's `output` is of that type.
+        """
+        return await turn_for(self, message_of(self, text, files, key, output_type))
+
+    async def resume(self, *, output_type: Any = None) -> Turn:
+        """Go on after an answer, a crash or a model's outage. With nothing to do, it returns the latest turn."""
+        self._engine.claim()
+        return await turn_for(self, Message(output=output_type_of(output_type)))
+
+    def stream(
+        self, text: str | None = None, *, files: Iterable[Any] = (), key: str | None = None, output_type: Any = None
+    ) -> AsyncGenerator[TurnEvent, None]:
+        """As `send`, or with no text as `resume`, giving events. If they are not read to the end, the turn goes on."""
+        self._engine.claim()
+        if text is None and not (files or key):
+            return self._engine.chat.follow(self, Message(output=output_type_of(output_type)), streams=True)
+        return self._engine.chat.follow(self, message_of(self, text, files, key, output_type), streams=True)
+
     def _asked(
         self, tool: object, arguments: object, key: str | None, *, is_an_agents: bool = False
     ) -> Asked | CallOutcome:
@@ -111,7 +147,11 @@ class Conversation:
         return Asked(tool, plain, key)
 
     def _opening(
-        self, log: ConversationLog, tools: Iterable[str], messages: Sequence[tuple[str | None, str]] = ()
+        self,
+        log: ConversationLog,
+        tools: Iterable[str],
+        messages: Sequence[tuple[str | None, str]] = (),
+        more: e.Json | None = None,
     ) -> list[e.Observation]:
         """What the journal must be told before it hears of a call of these tools. Inside `log.writing`."""
         state, config = log.state, self._engine.config
@@ -127,7 +167,7 @@ class Conversation:
             principal = self._engine.principal_by_name(state, owner, is_named=self._who is not None)
         else:
             self._require_owner(state.started.principal["name"])
-        if changes := self._engine.changed_setup(state, tools, principal):
+        if changes := self._engine.changed_setup(state, tools, principal, more or {}):
             opening.append(e.Configured(changes))
         heard = state.conversation.message_keys if state.conversation else ()
         for key, text in messages:
@@ -142,6 +182,43 @@ class Conversation:
                 "Use another id.",
                 code="not_your_conversation",
             )
+
+
+def reopened(engine: "ConversationEngine", state: RunState, deps: Any) -> Conversation:
+    """A stored conversation, acting as its owner."""
+    conversation = Conversation(engine, state.started.conversation or "", None, deps)
+    conversation._run = state.id
+    return conversation
+
+
+def message_of(
+    conversation: Conversation, text: Any, files: Iterable[Any], key: str | None, output_type: Any
+) -> Message:
+    engine = conversation._engine
+    engine.claim()
+    if not isinstance(text, str):
+        raise InputError(f"A message is text, not {type(text).__name__}.", "Pass a file as files=[…].")
+    given = [files] if isinstance(files, str | os.PathLike) or not isinstance(files, Iterable) else files
+    attached = values.to_json([*map(stored_file, given)], "A file")
+    if not (text.strip() or attached):
+        raise InputError("The message is empty.", "To go on without one, call resume().")
+    engine.config.secrets.refuse_in(key, "The key")
+    said = engine.config.secrets.scrub(values.to_json(text, "The message"))
+    return Message(said, attached, _checked_key(key), output_type_of(output_type))
+
+
+async def turn_for(conversation: Conversation, message: Message) -> Turn:
+    """Cancelling this is like Ctrl-C: each call in flight has its end recorded, and the turn can be resumed."""
+    chat = conversation._engine.chat
+    try:
+        async with contextlib.aclosing(chat.follow(conversation, message, streams=False)) as events:
+            last = await anext(events)
+    except asyncio.CancelledError:
+        if message.host is None:
+            await chat.interrupt(conversation.run)
+        raise
+    assert isinstance(last, TurnEnded)
+    return last.turn
 
 
 async def call_in(

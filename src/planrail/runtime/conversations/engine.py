@@ -5,17 +5,20 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Coroutine, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
 from planrail.core import commands as c
 from planrail.core import events as e
 from planrail.core.admission import admit
+from planrail.core.chat.progress import chat_of, has_work
 from planrail.core.config import DEFAULT_POLICY, KnownTools
 from planrail.core.state import RunState
 from planrail.errors import InputError
-from planrail.journal.index import CONVERSATION
+from planrail.journal.index import CONVERSATION, WORKERS
 from planrail.policy.verdicts import as_enforced, judge
+from planrail.runtime.chat.engine import ChatEngine
+from planrail.runtime.conversations.conversation import reopened
 from planrail.runtime.conversations.log import ConversationLog
 from planrail.runtime.conversations.session import Session
 from planrail.runtime.engine import EngineContext
@@ -26,6 +29,11 @@ from planrail.tools.agent_tools import AgentTools, Definition, is_an_agents
 from planrail.tools.catalog import Catalog
 from planrail.tools.context import Principal
 from planrail.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from planrail.runtime.temporal.remote_calls import Dispatcher
+
+T = TypeVar("T")
 
 
 class ConversationEngine:
@@ -38,6 +46,8 @@ class ConversationEngine:
         self._configured: Catalog | None = None
         self.is_closing = self.has_workers = False
         self.closings = 0
+        self.dispatcher: Dispatcher | None = None  # only a Temporal worker has one
+        self.chat = ChatEngine(context, self)
         self.agent_tools = AgentTools({})  # a guard or a project gives these their options, and so their hooks
 
     # Tools and settings
@@ -75,13 +85,13 @@ class ConversationEngine:
             self._recorded[name], self._known = data, None
         return self._recorded[name]
 
-    def changed_setup(self, state: RunState, tools: Iterable[str], principal: e.Json | None) -> e.Json:
+    def changed_setup(self, state: RunState, tools: Iterable[str], principal: e.Json | None, more: e.Json) -> e.Json:
         """A conversation records only the tools that it has met."""
         catalog, setup = self.catalog, state.setup
         if self._shared is None:
             whole = self.config.tool_setup()
             self._shared = {name: whole[name] for name in ("schemes", "probes", "bound", "policy") if name in whole}
-        now = {**self._shared, "folder": os.getcwd(), "principal": principal or setup.get("principal")}
+        now = {**self._shared, **more, "folder": os.getcwd(), "principal": principal or setup.get("principal")}
         recorded = {data["name"]: data for data in setup.get("tools", ())}
         resolving, validating = set(setup.get("resolving", ())), set(setup.get("validating", ()))
         for tool in (catalog[name] for name in tools if name in catalog):
@@ -121,11 +131,15 @@ class ConversationEngine:
             del self._recent[next(iter(self._recent))]
         return log
 
-    def track(self, making: Coroutine[Any, Any, e.CallEnded], stop: asyncio.Future[None]) -> asyncio.Task[e.CallEnded]:
+    def track(self, making: Coroutine[Any, Any, T], stop: asyncio.Future[None]) -> asyncio.Task[T]:
         task = asyncio.create_task(making)
         self._calls[task] = stop
         task.add_done_callback(self._forget)
         return task
+
+    def stop(self, task: asyncio.Task[Any]) -> None:
+        if task in self._calls:
+            _stop(self._calls[task])
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
         del self._calls[task]
@@ -167,8 +181,15 @@ class ConversationEngine:
         pass
 
     async def resume(self, run: str, deps: Any) -> RunState:
-        """Does what needs no caller: it finds out unknown outcomes, and goes on with a rollback."""
-        log = self.log(run)
+        """Does what needs no caller: finds out unknown outcomes, and goes on with a rollback and with a turn."""
+        await self._settle(log := self.log(run), deps)
+        if has_work(log.state) and (
+            self.keeps_going(log.state, WORKERS) or not self.chat.why_not_here(log.state, deps)
+        ):
+            await reopened(self, log.state, deps).resume()
+        return self._journal.read(run).state()
+
+    async def _settle(self, log: ConversationLog, deps: Any) -> None:
         self._look_again(log)
         self._restore_tools(log.state)
         session = Session(self, log, deps)
@@ -179,7 +200,22 @@ class ConversationEngine:
                 await self._undo(log, session)
         finally:
             session.release()
-        return self._journal.read(run).state()
+
+    def keeps_going(self, state: RunState, host: str) -> bool:
+        """Whether the conversation's latest turn is that host's to drive."""
+        turns = chat_of(state).turns
+        return bool(turns) and turns[-1].started.host == host
+
+    def drive_for(self, host: str, run: str) -> asyncio.Task[None] | None:
+        """Goes on with the turn, if it is that host's and has work to do. Raises if it cannot go on here."""
+        log = self.log(run)
+        if log.refresh():
+            log.record_inbox()
+        if not (log.exists and has_work(log.state) and self.keeps_going(log.state, host)):
+            return None
+        if why := self.chat.why_not_here(log.state, None):
+            raise InputError(f"A turn of run {run} cannot go on here: {why}.", "Load what it was started with.")
+        return self.chat.launch(reopened(self, log.state, None), as_worker=host == WORKERS)
 
     def _restore_tools(self, state: RunState) -> None:
         """Undoing or reconciling an agent's call takes only its hooks, so the agent need not be here."""
@@ -221,7 +257,7 @@ class ConversationEngine:
     def activate(self, run: str, deps: Any) -> None:
         async def resume() -> Any:
             with contextlib.suppress(InputError):  # a process that has the tools can still do it
-                await self.resume(run, deps)
+                await self._settle(self.log(run), deps)
 
         self.track(resume(), asyncio.get_running_loop().create_future())
 
@@ -230,6 +266,8 @@ class ConversationEngine:
         self._look_again(log)
         if log.state.undo.queue or log.state.calls.unknown:
             self.activate(run, None)
+        if self.chat.flush_wakeups:
+            await self.chat.flush_wakeups(run)
         return True
 
     async def wait_for_cancellation(self, run: str, timeout: float) -> RunState:

@@ -12,13 +12,15 @@ from functools import partial
 
 from planrail.core import commands as c
 from planrail.core import events as e
+from planrail.core.chat.progress import chat_of
 from planrail.core.config import KnownTools
 from planrail.core.durability import must_commit
 from planrail.core.machine import StateMachine
 from planrail.core.state import RunState
 from planrail.errors import StoreError
 from planrail.journal.db.base import MAY_BE_RUNNING
-from planrail.journal.index import CONVERSATION
+from planrail.journal.dispatches import Dispatches
+from planrail.journal.index import CONVERSATION, WORKERS
 from planrail.journal.journal import Journal
 from planrail.journal.records import Batch, History, OpenRequests, RunRow
 from planrail.runtime.local.probes import World
@@ -38,10 +40,11 @@ class ConversationLog:
         self._adopt(FoldedRun(History([], [])))
         self._batch: Batch | None = None
         self._must_sync = False
+        self.watchers: list[Callable[[], None]] = []  # told of each commit that this process makes
 
     def _adopt(self, folded: FoldedRun) -> None:
         self._folded, self._machine = folded, StateMachine(folded.state)
-        self._setup = folded.state.setup
+        self._setup, self._raised = folded.state.setup, folded.state.raised_limits
 
     @property
     def state(self) -> RunState:
@@ -50,6 +53,10 @@ class ConversationLog:
     @property
     def exists(self) -> bool:
         return bool(self._folded.history.turns)
+
+    @property
+    def turns(self) -> list[e.Turn]:
+        return self._folded.history.turns
 
     @property
     def machine(self) -> StateMachine:
@@ -62,8 +69,8 @@ class ConversationLog:
             folded = self._cache.get(self.run) if turns else FoldedRun(History([], []))
             if folded is not self._folded:
                 self._adopt(folded)
-        if self._setup is not self.state.setup:
-            self._setup = self.state.setup
+        if self._setup is not self.state.setup or self._raised is not self.state.raised_limits:
+            self._setup, self._raised = self.state.setup, self.state.raised_limits
             self._machine.context.invalidate("config")
         return has_messages
 
@@ -86,6 +93,8 @@ class ConversationLog:
                     batch.summary = now if (now := RunRow.of(self.state)) != row else None
                     batch.requests = requests.changes(batch.turns)
                     journal.append(batch)
+                    if now.unfinished and not (row and row.unfinished) and _is_the_workers(self.state):
+                        journal.index.wake_conversation(self.run)
             if batch.turns and self._must_sync and not synced:
                 journal.sync(self.run)
         except BaseException:
@@ -98,6 +107,12 @@ class ConversationLog:
             self._batch = None
         if batch.turns:
             self._cache.keep(self.run, self._folded)
+            for watcher in self.watchers:
+                watcher()
+
+    def record_inbox(self) -> None:
+        with self.writing():
+            pass
 
     def _call_off(self, batch: Batch) -> None:
         """A commit that failed may yet be in the store, with the intent of a call that nobody will now make."""
@@ -128,7 +143,11 @@ class ConversationLog:
         gone = {
             it for it in {call.process for call in running} if self._journal.liveness(it or "") not in MAY_BE_RUNNING
         }
-        return [call.id for call in running if call.process in gone] if gone else []
+        if not gone:
+            return []
+        # One that was sent to another worker may well be running, and its turn's next driver waits for it.
+        sent = Dispatches(self._journal, self.run).keys() if self._journal.is_remote else ()
+        return [call.id for call in running if call.process in gone and str(call.id) not in sent]
 
     def observe(self, observations: Sequence[e.Observation]) -> list[c.Command]:
         """Inside `writing`. Returns the commands that are left to carry out once that has ended."""
@@ -139,7 +158,7 @@ class ConversationLog:
             batch.turns.append(e.Turn(0, []))  # so that a failure in the core also discards the state
             batch.turns[-1], commands = self._machine.handle(observations, time.time())
             folded.history.turns.append(batch.turns[-1])
-        self._setup = self.state.setup
+        self._setup, self._raised = self.state.setup, self.state.raised_limits
         self._must_sync = self._must_sync or _must_be_durable(batch.turns[-1], self.state)
         left: list[c.Command] = []
         for command in commands:
@@ -177,7 +196,14 @@ class ConversationLog:
         return False
 
 
-_CAN_WAIT = (e.RunStarted, e.Configured, e.UserSaid, e.CallRequested, e.BasisFixed, e.CallAbandoned)
+def _is_the_workers(state: RunState) -> bool:
+    return chat_of(state).turns[-1].started.host == WORKERS
+
+
+_CAN_WAIT = (
+    e.RunStarted, e.Configured, e.UserSaid, e.CallRequested, e.BasisFixed, e.CallAbandoned,
+    e.ChatTurnContinued, e.ChatTurnLeft, e.PlannerAsked,
+)  # fmt: skip
 
 
 def _must_be_durable(turn: e.Turn, state: RunState) -> bool:

@@ -11,8 +11,7 @@ from planrail.checks.report import CallPreview, Report
 from planrail.core import events as e
 from planrail.core.call_equality import with_numbers_as_given
 from planrail.core.conversation.outcome import CallOutcome
-from planrail.core.conversation.plans import SUPERSEDED, mark_of
-from planrail.core.fold.conversation import rejected_contents
+from planrail.core.conversation.plans import SUPERSEDED, standing_rejection, submission
 from planrail.core.state import RequestState, RunState
 from planrail.core.turn import TurnContext
 from planrail.core.view import request_view
@@ -20,7 +19,6 @@ from planrail.errors import InputError, ToolFailed
 from planrail.plans.document import Plan
 from planrail.plans.facts import Fact
 from planrail.plans.graph import Graph
-from planrail.policy.labels import label_concerns
 from planrail.text import listed
 from planrail.tools.foreign import Validator, validate
 
@@ -95,7 +93,7 @@ class PlanInProgress:
                 calls = [self._validated(call, graph.nodes[call.step].step.arguments) for call in report.calls]
             except ToolFailed as error:
                 return self._failed(f"{_REFUSED}\n- {self._engine.config.secrets.scrub(str(error))}")
-            submitted = _submission(context, graph, parsed.goal, digest, calls)
+            submitted = submission(context, graph, parsed.goal, digest, calls)
             if not submitted.covers:
                 message = f"The plan passes the check, and has no call to approve beforehand. {_GO_ON}"
                 return CallOutcome("succeeded", state.id, result=message + _asking_again(submitted.calls))
@@ -133,12 +131,8 @@ def _faults(report: Report) -> str:
 
 def _standing(state: RunState, request: RequestState) -> CallOutcome | None:
     """How a plan that was submitted before stands, or None if it must be asked about afresh."""
-    if (
-        request.status == "rejected"
-        and (keys := rejected_contents(request))
-        and keys[0] in state.requests.rejected_calls
-    ):
-        message = f"The plan was not approved: {state.requests.rejected_calls[keys[0]]}. Do not make its calls."
+    if why := standing_rejection(state, request):
+        message = f"The plan was not approved: {why}. Do not make its calls."
         return CallOutcome("rejected", state.id, message=message)
     if request.expired(time.time()):
         return None
@@ -161,32 +155,3 @@ def _waiting(state: RunState, request: RequestState) -> CallOutcome:
 def _asking_again(calls: list[e.Json]) -> str:
     steps = dict.fromkeys(call["step"] for call in calls if call["asks_again"])
     return f" These steps will need their own approval: {listed(steps)}." if steps else ""
-
-
-def _submission(
-    context: TurnContext, graph: Graph, goal: str, digest: str, calls: list[CallPreview]
-) -> e.PlanSubmitted:
-    assert context.state.conversation
-    specs, labels = context.config.specs, context.state.conversation.labels
-    # Once the caller has a labelled result, all that it writes is labelled, whatever the references say.
-    labelling = [graph.nodes[call.step] for call in calls if specs[call.tool].untrusted or specs[call.tool].sensitive]
-    listing, covered = [], []
-    for call in (call for call in calls if call.risk != "low" or call.approvers):
-        node, spec = graph.nodes[call.step], specs[call.tool]
-        earlier = [specs[other.step.tool or ""] for other in labelling if graph.precedes(other, node)]
-        later = [(label, "") for other in earlier for label in ("untrusted", "sensitive") if getattr(other, label)]
-        is_labelled = bool(label_concerns(spec, [*labels, *later])) and not context.config.policy.watch_only
-        asks_again = is_labelled or call.approvers > int(call.known)
-        shown = {"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk}
-        listing.append(shown | {"when": node.step.when, "asks_again": asks_again, "known": call.known})
-        if call.approvers and not asks_again:
-            covered.append((node, mark_of(call.tool, call.arguments)))
-    covered.sort(key=lambda pair: pair[0].rank)
-    covers = [
-        {
-            "mark": mark,
-            "after": [earlier for other, earlier in covered if other is not node and graph.precedes(other, node)],
-        }
-        for node, mark in covered
-    ]
-    return e.PlanSubmitted(digest, goal, listing, covers)

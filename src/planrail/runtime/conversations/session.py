@@ -15,6 +15,7 @@ from planrail.runtime.local.tool_executor import ToolExecutor, call_ticket
 
 if TYPE_CHECKING:
     from planrail.runtime.conversations.engine import ConversationEngine
+    from planrail.runtime.temporal.remote_calls import Dispatcher
 
 Make = Callable[[ToolExecutor, c.StartCall, "asyncio.Future[None]"], Awaitable[e.CallEnded]]
 
@@ -59,6 +60,8 @@ class Session:
         if command.ticket is not None:
             self._log.world.locks.free_soon(c.totals_ticket(command.ticket))
         stop = asyncio.get_running_loop().create_future()
+        if (dispatcher := self._dispatcher_for(command.call)) and make is ToolExecutor.call:
+            make = dispatcher.call  # type: ignore[assignment]
         making = self._engine.track(self._make(command, make, stop), stop)
         try:
             return await asyncio.shield(making)
@@ -76,9 +79,17 @@ class Session:
         self.record_end(command, ended)
         return ended
 
-    def record_end(self, command: c.StartCall, ended: e.CallEnded) -> None:
+    def _dispatcher_for(self, call: Call) -> "Dispatcher | None":
+        spec = self._log.world.catalog.specs.get(call.intent.tool)
+        return self._engine.dispatcher if spec and spec.queue else None
+
+    def record_end(self, command: c.StartCall, ended: e.CallEnded | None) -> None:
+        """With None, another worker has put its report in the inbox."""
         try:
-            self._log.record_end(ended, synced=command.call.intent.side_effects)
+            if ended is None:
+                self._log.record_inbox()
+            else:
+                self._log.record_end(ended, synced=command.call.intent.side_effects)
         finally:
             self._log.world.locks.free_soon(command.ticket, call_ticket(command.call.id))
 
@@ -94,4 +105,24 @@ class Session:
         return bool(tool and tool._reconcile)
 
     async def reconcile(self, call: Call) -> None:
-        self._log.record(await reconcile(self.executor, call, ticket=f"reconcile {next(_tickets)}"))
+        if dispatcher := self._dispatcher_for(call):
+            found = await dispatcher.reconcile(self.executor, call)
+        else:
+            found = await reconcile(self.executor, call, ticket=f"reconcile {next(_tickets)}")
+        self._record(found)
+
+    def _record(self, report: e.Observation | None) -> None:
+        if report is None:
+            self._log.record_inbox()
+        else:
+            self._log.record(report)
+
+    async def settle_calls_left_behind(self) -> None:
+        """Waits for those that a turn's last driver sent to other workers, and reconciles what can be."""
+        dispatcher, running = self._engine.dispatcher, list(self._log.state.calls.running.values())
+        sent = dispatcher.sent(self.executor, running) if dispatcher and running else ()
+        for call in (call for call in running if call.id in sent):
+            assert dispatcher
+            self._record(await dispatcher.rejoin(self.executor, call, asyncio.get_running_loop().create_future()))
+        while unknown := self.to_reconcile():
+            await self.reconcile(unknown)

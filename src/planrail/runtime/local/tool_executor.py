@@ -87,7 +87,7 @@ class Attempt:
 
 class ToolExecutor:
     def __init__(self, world: World, principal: Principal, deps: Any = None, conversation: str | None = None) -> None:
-        self.world, self.principal, self._deps, self._conversation = world, principal, deps, conversation
+        self.world, self.principal, self._deps, self.conversation = world, principal, deps, conversation
         self.grace = GRACE
         self.unsaved: dict[str, Attempt] = {}  # with a remote store: effects whose ends are uncommitted, by ticket
 
@@ -173,7 +173,7 @@ class ToolExecutor:
             idempotency_key=key,
             attempt=attempt,
             tool=tool,
-            conversation=self._conversation,
+            conversation=self.conversation,
             _requested=requested,
             principal=self.principal,
             deps=self._deps,

@@ -65,7 +65,7 @@ class TemporalEngine:
         turn, _ = machine.handle([started, e.Resumed(setup), e.Submitted()], time.time())
         summary = RunRow.of(machine.state)._replace(unfinished=True)
         self._journal.commit([Batch(started.run, 0, [turn], summary, host=WORKERS, release=True)])
-        await self._try_to_flush_wakeups(started.run)
+        await self.try_to_flush_wakeups(started.run)
 
     async def run(self, started: e.RunStarted, deps: Any) -> RunState:
         await self.start(started, deps)
@@ -93,11 +93,11 @@ class TemporalEngine:
                     index.wake(run)  # in case Temporal has lost it
                 elif index.has_requests(run):
                     self._journal.enqueue(run, e.Woke(recheck=True))
-        await self._try_to_flush_wakeups(run)
+        await self.try_to_flush_wakeups(run)
         return True
 
     async def wait_for_cancellation(self, run: str, timeout: float) -> RunState:
-        await self._try_to_flush_wakeups(run)
+        await self.try_to_flush_wakeups(run)
         return await self._follow(run, self._journal.read(run).turns, None, timeout)
 
     def count_active(self, tenant: str, requester: str) -> int:
@@ -124,7 +124,7 @@ class TemporalEngine:
             self._journal.index.forget_wakeups([number for number, _ in wakeups])
         return len(wakeups) == _WAKEUPS_AT_ONCE
 
-    async def _try_to_flush_wakeups(self, run: str) -> None:
+    async def try_to_flush_wakeups(self, run: str) -> None:
         if self._address:
             with contextlib.suppress(StoreError):
                 await self.flush_wakeups(run)

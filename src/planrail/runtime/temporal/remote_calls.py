@@ -166,7 +166,7 @@ def _table(executor: ToolExecutor) -> Dispatches:
 
 
 def _record(executor: ToolExecutor, call: Call) -> dict[str, Any]:
-    return {"call": _stored(call), "principal": executor.principal.to_dict()}
+    return {"call": _stored(call), "principal": executor.principal.to_dict(), "conversation": executor.conversation}
 
 
 def _stored(call: Call) -> dict[str, Any]:
@@ -215,7 +215,10 @@ async def execute_dispatched(world: World, key: str, stop: asyncio.Future[None])
     table, journal = Dispatches(world.journal, world.run), world.journal
     if (record := table.record(key)) is None:
         return None
-    call, executor = _restored(record["call"]), ToolExecutor(world, Principal(**record["principal"]))
+    call, executor = (
+        _restored(record["call"]),
+        ToolExecutor(world, Principal(**record["principal"]), None, record.get("conversation")),
+    )
     if refusal := refusal_of(call.intent.tool, call.intent.version, world):
         return refusal
     try:

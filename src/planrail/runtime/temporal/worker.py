@@ -62,7 +62,7 @@ class Worker:
         async with self._runtime:
             self._coordinator.context.setup()  # a fault in the policy is found now, not by the first run
             temporal = await self._coordinator.temporal.connection()
-            self._local.dispatcher = Dispatcher(temporal)
+            self._local.dispatcher = self._coordinator.conversations.dispatcher = Dispatcher(temporal)
             pollers = self._pollers(temporal)
             self._journal.index.wake_unfinished()  # in case Temporal has lost them, or the store was restored
             maintenance, polling = (
@@ -150,6 +150,8 @@ class Worker:
         run, index, driving, now = period.run, self._journal.index, self._local.active, time.time()
         if self._closing.is_set():
             return DriveResult(0, period.slept)
+        if self._coordinator.conversations.owns(run):
+            return await self._drive_turn(run)
         if run in driving and not self._journal.is_ours(run):  # it was taken from this worker, which has yet to notice
             driving[run].driver.give_up()
             await _with_heartbeat(asyncio.wait([driving[run].task]))
@@ -171,6 +173,13 @@ class Worker:
         if expiry := index.next_expiry(run):
             waits.append(max(expiry - time.time(), 0))
         return DriveResult(min(waits, default=None), is_asleep=sleep_seconds is not None)
+
+    async def _drive_turn(self, run: str) -> DriveResult:
+        if (task := self._coordinator.conversations.drive_for(WORKERS, run)) is None:
+            return DriveResult()
+        self._journal.index.set_problem(run, None)
+        await _with_heartbeat(task)
+        return DriveResult(0 if self._journal.index.has_work(run) else None)
 
     def _check_compatible(self, state: RunState, history: History) -> bool:
         """Refuses a run that was checked against other tools. Returns False for a cancellation, which needs none."""

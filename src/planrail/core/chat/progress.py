@@ -1,0 +1,44 @@
+"""How a conversation's turns stand. It only reads the state, so the fold and the journal's index can use it."""
+
+from planrail.core.state import ENDED, RequestState, RunState, Task
+from planrail.core.state.chat import Chat, Standing, Work
+
+
+def chat_of(state: RunState) -> Chat:
+    assert state.conversation
+    return state.conversation.chat
+
+
+def plan_request(state: RunState, digest: str | None) -> RequestState | None:
+    assert state.conversation
+    return state.conversation.plans.get(digest or "")
+
+
+def standing(state: RunState, subject: Task | str) -> Standing:
+    """Of a call or a plan that its turn left open."""
+    if isinstance(subject, str):
+        request = plan_request(state, subject)
+        return "waiting" if request and request.status == "open" else "answered"
+    return "waiting" if subject.state in ("waiting_human", "unknown", "running") else "answered"
+
+
+def is_done(state: RunState, work: Work) -> bool:
+    if work.plan is None:
+        return work.facts is None and all(task.state in ENDED for task in work.tasks.values())
+    request = plan_request(state, work.digest)
+    return work.plan_ended is not None or (request is not None and request.status == "rejected")
+
+
+def has_late_answer(state: RunState) -> bool:
+    """Whether something that an earlier turn left open has been answered, and no turn has begun since."""
+    left = chat_of(state).left_open
+    return any(not it.had_a_turn and standing(state, subject) == "answered" for subject, it in left.items())
+
+
+def has_work(state: RunState) -> bool:
+    """Whether a driver has something to do, with no word from a person."""
+    if state.stopping or not (chat := chat_of(state)).turns:
+        return False
+    if chat.open is None:
+        return has_late_answer(state) and not state.undo.queue
+    return not chat.open.waits_for or not all(id in state.requests.open for id in chat.open.waits_for)

@@ -1,0 +1,1 @@
+"""The parts of the `agent` planner. `builtin.agent` is its loop."""

@@ -1,0 +1,184 @@
+"""Adds to the agent's history what came of its last reply, and all else that has happened since."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from planrail import values
+from planrail.core.planner_api import ChatNews, PlannerContext
+from planrail.core.state.planning import LastDecision
+from planrail.models.history import Entry, ModelCall
+from planrail.planners.agent import results
+from planrail.planners.agent.proposals import arguments_of
+from planrail.planners.agent.toolbox import LOOKUPS, Toolbox
+from planrail.planners.agent.transcript import Transcript
+from planrail.planners.llm import tool_retrieval
+from planrail.text import listed
+
+_UNDER_WAY = ("running", "unknown")
+_FOUND_AT_ONCE = 8
+
+
+class News:
+    def __init__(self, context: PlannerContext, transcript: Transcript, toolbox: Toolbox) -> None:
+        self._context, self._transcript, self._memo, self._toolbox = context, transcript, transcript.memo, toolbox
+        self._last = LastDecision("refused") if transcript.is_revising else context._last
+        self._untold = list(self._last.steps) if self._last else []
+        self._notes: list[str] = []
+
+    def tell(self, answer: dict[str, Any] | None = None) -> None:
+        """`answer` is for the one unanswered call, where the agent has it already."""
+        context, transcript, calls = self._context, self._transcript, self._transcript.unanswered
+        is_first = not transcript.entries
+        earlier = self._memo.pop("open", [])
+        self._answer(calls, answer)
+        if not calls and self._is_refused:
+            self._notes.append(f"Your last reply was not accepted. {self._faults()}")
+        if transcript.is_revising:
+            self._memo["open"] = earlier
+            said: list[Entry] = []
+        elif context._news:
+            said = self._of_a_conversation(context._news)
+        else:
+            said = self._of_a_run(list(context.steps) if is_first else earlier)
+        if self._notes:  # before the user's words, which the model is to answer
+            said[:1] = [{"role": "user", **(said[0] if said else {})}]
+            said[0]["notes"] = [*self._notes, *said[0].get("notes", ())]
+        transcript.add(*said)
+        if not transcript.entries or transcript.entries[-1]["role"] == "assistant":
+            transcript.add({"role": "user", "notes": ["Nothing new has happened. Go on."]})
+
+    @property
+    def _is_refused(self) -> bool:
+        return self._last is not None and self._last.kind == "refused"
+
+    def _faults(self) -> str:
+        errors = [it for it in self._context.diagnostics if it.severity == "error"][:20]
+        return "\n".join(f"{f'Step {it.step}: ' if it.step else ''}{it.message} {it.hint}".rstrip() for it in errors)
+
+    # Its own calls
+
+    def _answer(self, calls: list[ModelCall], answer: dict[str, Any] | None) -> None:
+        own = self._memo.pop("own", {})
+        wanted = len(calls) - len(own)
+        steps = self._untold if self._last and self._last.kind == "calls" and len(self._untold) == wanted else []
+        for place, call in enumerate(calls):
+            kind = own.get(str(place))
+            if answer:
+                fields = answer
+            elif kind in LOOKUPS and not self._is_refused:
+                fields = self._look_up(kind, arguments_of(call))
+            elif kind is None and steps:
+                fields = results.of_call(self._context, self._reported(steps.pop(0)))
+            else:
+                fields = self._of_anything_else(kind)
+            self._transcript.add({"role": "tool", "id": call.id, "name": call.name, **fields})
+
+    def _reported(self, id: str) -> str:
+        if self._context.steps[id].state in _UNDER_WAY and not self._context._news:
+            self._memo.setdefault("open", []).append(id)
+        return id
+
+    def _look_up(self, kind: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        if kind == "read_result":
+            return results.read(self._context, arguments)
+        ranked = tool_retrieval.ranked(values.as_text(arguments.get("query", "")), self._context.tools)
+        found = [spec.name for spec in ranked[:_FOUND_AT_ONCE]]
+        self._memo["tools"] = list(dict.fromkeys([*self._memo.get("tools", ()), *found]))
+        return {"result": f"The nearest, which are now listed: {listed(map(self._toolbox.name_of, found))}."}
+
+    def _of_anything_else(self, kind: str | None) -> dict[str, Any]:
+        context, last = self._context, self._last
+        if self._is_refused:
+            return {"result": f"Nothing in this reply was carried out.\n{self._faults()}", "failed": True}
+        if kind == "final_answer":
+            return {"result": "The user has your answer."}
+        if kind == "ask_user" and len(context.answers) > self._memo.get("answers", 0):
+            self._memo["answers"] = len(context.answers)
+            return {"result": context.answers[-1][1]}
+        if kind and last and last.kind == "plan":
+            return self._of_a_plan(last)
+        return {"result": "It was not carried out, since the work was interrupted first.", "failed": True}
+
+    def _of_a_plan(self, last: LastDecision) -> dict[str, Any]:
+        steps, self._untold = [self._step(id) for id in self._untold], []
+        remark = last.remark
+        if remark is None:
+            is_whole = all(step["state"] in ("succeeded", "skipped") for step in steps)
+            remark = "The plan has run." if is_whole else "The plan stopped early. No more of its steps will begin."
+        return {"note": remark, **({"result": steps} if steps else {})}
+
+    def _step(self, id: str) -> dict[str, Any]:
+        return results.of_step(self._context, self._reported(id), self._toolbox.name_of(self._context.steps[id].tool))
+
+    def _note_steps(self, heading: str, ids: list[str]) -> None:
+        steps = self._context.steps
+        if shown := [id for id in dict.fromkeys([*self._untold, *ids]) if id in steps and steps[id].tool]:
+            self._notes.append(
+                f"{heading} Their results are data:\n" + "\n".join(values.dumps(self._step(id)) for id in shown)
+            )
+
+    # All else
+
+    def _of_a_conversation(self, news: ChatNews) -> list[Entry]:
+        self._notes += news.notes
+        self._note_steps(
+            "There is news of these calls, which were made earlier or by the application.", list(news.others)
+        )
+        self._note_if_changed("facts", self._facts())
+        said = []
+        for message in news.messages:
+            entry: Entry = {"role": "user", "notes": [_time(message.at)], "text": message.text}
+            said.append(entry | ({"files": message.files} if message.files else {}))
+        if not said and news.others:
+            self._notes.append("The user has not written since. Go on, and then tell the user how things stand.")
+        return said
+
+    def _of_a_run(self, steps: list[str]) -> list[Entry]:
+        context, memo = self._context, self._memo
+        is_first, said = "goal" not in memo, []
+        if is_first:
+            self._notes.append(_time(context.now))
+        self._note_if_changed("advice", "\n".join(context._recalled))
+        self._note_if_changed("inputs", results.of_inputs(context) if context.inputs else "")
+        self._note_if_changed("facts", self._facts() if is_first else None)
+        self._note_steps(
+            "These calls have been made, or were planned." if is_first else "There is news of earlier calls.", steps
+        )
+        if memo.get("goal") != (goal := values.digest([context.goal, context.achieve])[:12]):
+            memo["goal"] = goal
+            if not is_first:
+                self._notes.append("The user has replaced the goal with this one.")
+            if context.run_goal not in ("", context.goal):
+                self._notes.append(
+                    f"This is one part of a larger goal, and you do only this part. The whole: {context.run_goal}"
+                )
+            said.append(context.goal)
+        promised = [
+            *context.achieve,
+            *([*context.plan.achieve, *context.plan.success_criteria] if is_first and context.plan else ()),
+        ]
+        if said and promised:
+            self._notes.append(f"The run can succeed only if these then hold: {', '.join(dict.fromkeys(promised))}")
+        said += context.constraints[memo.get("constraints", 0) :]
+        self._notes += [
+            f"A person was asked: {question}\nThey answered: {values.as_text(answer)}"
+            for question, answer in context.answers[memo.get("answers", 0) :]
+        ]
+        memo["constraints"], memo["answers"] = len(context.constraints), len(context.answers)
+        return [{"role": "user", "text": "\n".join(said)}] if said else []
+
+    def _facts(self) -> str | None:
+        """Only when the user speaks, since the model can tell from its own calls what they have changed."""
+        context = self._context
+        if context._news and not context._news.messages:
+            return None
+        return f"These facts hold: {listed(context.facts, 300)}" if context.facts else ""
+
+    def _note_if_changed(self, name: str, note: str | None) -> None:
+        if note and self._memo.get(name) != (mark := values.digest(note)[:12]):
+            self._memo[name] = mark
+            self._notes.append(note)
+
+
+def _time(at: float) -> str:
+    return f"By the system's clock it is {datetime.fromtimestamp(at, UTC):%A %Y-%m-%d %H:%M} UTC."

@@ -1,0 +1,173 @@
+"""The functions that the agent's model is offered: the user's tools, and a few that the agent answers itself."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from planrail.core.planner_api import PlannerContext
+from planrail.models.base import Function, provider_names
+from planrail.planners import decisions
+from planrail.planners.llm import prompts, tool_calling
+from planrail.plans.facts import Fact, parse_fact
+from planrail.text import listed
+from planrail.tools.spec import ToolSpec
+
+Own = Literal[
+    "read_result", "find_tools", "submit_plan", "achieve", "wait_until", "ask_user", "give_up", "final_answer"
+]
+LOOKUPS = ("read_result", "find_tools")  # these may stand beside other calls
+
+
+def _object(required: Sequence[str], **properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
+
+
+def _text(description: str) -> dict[str, Any]:
+    return {"type": "string", "description": description}
+
+
+_ARGUMENTS = {"type": "object", "additionalProperties": True}
+_STEP = _object(
+    ["id", "tool", "arguments"],
+    id=_text("A short name, of letters, digits and underscores."),
+    tool=_text("The name of one of the tools."),
+    arguments=_ARGUMENTS | {"description": '"${id}" is the result of the step id, and "${id.field}" a part of it.'},
+    depends_on={"type": "array", "items": {"type": "string"}, "description": "Steps that must succeed first."},
+    when=_text('A CEL condition on earlier steps, such as "steps.test.failed == 0". If false, the step is skipped.'),
+    for_each={"description": 'A list, or a reference to one. The tool is called for each "${item}".'},
+)
+_OWN: dict[Own, tuple[str, dict[str, Any]]] = {
+    "read_result": (
+        "Read part of a result that was too large to show. Use it only for a result that came with a reference.",
+        _object(
+            ["reference"],
+            reference=_text("The reference that was given, or a part of it, such as ${search-2.items[3]}."),
+            start={"type": "integer", "description": "The character to start from, to read on in a long value."},
+        ),
+    ),
+    "find_tools": (
+        "Search for tools that are not listed yet. Those that are found can then be called.",
+        _object(["query"], query=_text("What the tool should do.")),
+    ),
+    "submit_plan": (
+        "Run several calls as one plan. It is checked whole before any step runs, a person approves its risky calls "
+        "together, and it stops at the first failure. You get each step's result. Use it for two or more risky calls; "
+        "make a single one directly. Steps run at the same time, unless one refers to another or lists it in "
+        "depends_on. Look values up first where you can: a risky call whose arguments come from another step needs "
+        "an approval of its own.",
+        _object(
+            ["goal", "steps"],
+            goal=_text("What the plan is for, in a sentence for the approver."),
+            steps={"type": "array", "items": _STEP},
+        ),
+    ),
+    "achieve": (
+        "Name the facts that must hold, and a solver finds the calls that bring them about from what the tools need "
+        "and give. They run as one plan, which is checked whole and approved together. You get each step's result.",
+        _object(
+            ["facts"],
+            facts={
+                "type": "array",
+                "minItems": 1,
+                "items": _text('Such as "predicate(object)" or "not predicate(a, b)".'),
+            },
+        ),
+    ),
+    "wait_until": (
+        "Wait for something, by repeating a call that only reads until its result meets a condition. Use this "
+        "instead of repeating the call yourself, which is stopped as a loop. You get the last result.",
+        _object(
+            ["tool", "arguments", "condition", "every_seconds", "for_seconds"],
+            tool=_text("The name of one of the tools."),
+            arguments=_ARGUMENTS,
+            condition=_text(
+                'CEL over `result`, such as result.status != "running", or result.contains("done") for text. '
+                "Let it hold for a bad ending too."
+            ),
+            every_seconds={"type": "number"},
+            for_seconds={"type": "number", "description": "When to give up."},
+        ),
+    ),
+    "ask_user": (
+        "Ask the user for something that no tool can find.",
+        _object(["question"], question={"type": "string"}),
+    ),
+    "give_up": (
+        "Stop, because the tools cannot reach the goal, or the evidence is too thin.",
+        _object(["reason"], reason=_text("For the user: why, and what was and was not done.")),
+    ),
+}
+
+
+class Toolbox:
+    """The same tools give the same functions in the same order, since a provider's cache starts with them."""
+
+    def __init__(self, context: PlannerContext, shown: Sequence[str] | None, *, plans: bool, is_small: bool) -> None:
+        """`shown` names the tools to list, or is None for all."""
+        specs, self.is_small = {spec.name: spec for spec in context.tools}, is_small
+        self._aliases = provider_names(list(specs))
+        self._tools = {alias: name for name, alias in self._aliases.items()}
+        listed_specs = list(specs.values()) if shown is None else [specs[name] for name in shown if name in specs]
+        plans = plans and not is_small
+        wanted: dict[Own, bool] = {
+            "submit_plan": plans and any(spec.has_side_effects for spec in specs.values()),
+            "achieve": plans and any(spec.effects for spec in specs.values()),
+            "wait_until": not is_small and not all(spec.has_side_effects for spec in specs.values()),
+            "read_result": bool(specs) and not is_small,
+            "find_tools": shown is not None,
+            "ask_user": context._news is None,
+            "give_up": context._news is None,
+            "final_answer": context.output_schema is not None,
+        }
+        self.names: dict[str, str] = {kind: decisions.free_id(kind, self._tools) for kind, on in wanted.items() if on}
+        self._kinds: dict[str, Any] = {name: kind for kind, name in self.names.items()}
+        self.functions = [
+            self._function(spec, with_returns=wanted["submit_plan"] or wanted["wait_until"]) for spec in listed_specs
+        ]
+        self.functions += [self._own_function(kind, context) for kind, on in wanted.items() if on]
+
+    def kind_of(self, name: str) -> Own | None:
+        kind: Own | None = self._kinds.get(name)
+        return kind
+
+    def tool_named(self, name: Any) -> Any:
+        """A name that is no tool's stays as it is, for the runtime to refuse."""
+        return self._tools.get(name, name) if isinstance(name, str) else name
+
+    def name_of(self, tool: str | None) -> str:
+        return self._aliases.get(tool or "", tool or "")
+
+    def _function(self, spec: ToolSpec, *, with_returns: bool) -> Function:
+        lines = [spec.description.strip()]
+        if with_returns and spec.returns and spec.gives.types != {"string"}:
+            lines.append(f"Returns {prompts.type_of(spec.gives)}.")
+        lines += [
+            f"{word} {', '.join(facts)}."
+            for word, facts in (("Needs", spec.preconditions), ("Gives", spec.effects))
+            if facts
+        ]
+        parameters = {"type": "object", "properties": {}, **tool_calling.without_titles(spec.parameters)}
+        return Function(self._aliases[spec.name], "\n".join(filter(None, lines)), parameters)
+
+    def _own_function(self, kind: Own, context: PlannerContext) -> Function:
+        if kind == "final_answer":
+            return Function(self.names[kind], "Give your final answer.", _as_parameters(context.output_schema or {}))
+        description, parameters = _OWN[kind]
+        if kind == "submit_plan":
+            risky = [self._aliases[spec.name] for spec in context.tools if spec.risk in ("high", "critical")]
+            description += f" The risky tools: {listed(risky, 40)}." if risky else ""
+        elif kind == "achieve":
+            made = (Fact(parse_fact(effect).atom) for spec in context.tools for effect in spec.effects)
+            description += f" The facts that tools change: {listed(dict.fromkeys(map(str, made)), 60)}."
+        return Function(self.names[kind], description, parameters)
+
+
+def is_wrapped(schema: dict[str, Any]) -> bool:
+    """A function's parameters are an object, so any other output goes inside one, as "value"."""
+    return schema.get("type") != "object"
+
+
+def _as_parameters(schema: dict[str, Any]) -> dict[str, Any]:
+    if not is_wrapped(schema):
+        return schema
+    definitions = {"$defs": schema["$defs"]} if "$defs" in schema else {}
+    return _object(["value"], value={name: part for name, part in schema.items() if name != "$defs"}) | definitions

@@ -1,0 +1,88 @@
+"""The calls of one decision, made side by side."""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING, Self
+
+from planrail.core.conversation.outcome import CallOutcome
+from planrail.runtime.conversations.call import Asked, CallInProgress
+
+if TYPE_CHECKING:
+    from planrail.runtime.conversations.conversation import Conversation
+
+_LOOK_SECONDS = 0.1
+
+
+class CallGroup:
+    """One that waits for a person is set aside, and goes on if the answer comes while others are still running."""
+
+    def __init__(self, conversation: "Conversation") -> None:
+        self._conversation, self._log = conversation, conversation._engine.log(conversation.run)
+        self._slots = asyncio.Semaphore(self._log.machine.context.config.budget.max_parallel)
+        self._running: dict[asyncio.Task[CallOutcome], tuple[int, Asked]] = {}
+        self._waiting: dict[int, tuple[Asked, str]] = {}
+        self._is_stopping = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._running)
+
+    @property
+    def waits_for(self) -> list[str]:
+        return list(dict.fromkeys(request for _, request in self._waiting.values()))
+
+    def add(self, number: int, asked: Asked) -> None:
+        self._running[asyncio.create_task(self._call(asked))] = number, asked
+
+    async def _call(self, asked: Asked) -> CallOutcome:
+        async with self._slots:
+            if self._is_stopping:
+                return CallOutcome("failed", self._log.run)
+            outcome = await CallInProgress(self._conversation, asked).outcome()
+        assert outcome
+        return outcome
+
+    async def finish_those_begun(self) -> None:
+        self._is_stopping, self._waiting = True, {}
+        await asyncio.gather(*self._running)
+
+    async def ended(self, until: float | None = None) -> list[tuple[int, CallOutcome]]:
+        """Waits for some to end, or until that time. Returns none at once if there is nothing but people to wait for."""
+        while self._running or until is not None:
+            left = None if until is None else max(until - time.time(), 0)
+            timeout = min(_LOOK_SECONDS, left if left is not None else _LOOK_SECONDS) if self._waiting else left
+            if self._running:
+                done, _ = await asyncio.wait(self._running, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            else:
+                done = await asyncio.sleep(timeout or 0, set[asyncio.Task[CallOutcome]]())
+            ended = self._collect(done)
+            self._go_on_with_answered()
+            if ended or (until is not None and time.time() >= until):
+                return ended
+        return []
+
+    def _collect(self, done: set[asyncio.Task[CallOutcome]]) -> list[tuple[int, CallOutcome]]:
+        ended = []
+        for task in done:
+            (number, asked), outcome = self._running.pop(task), task.result()
+            if outcome.request:
+                self._waiting[number] = asked, outcome.request.id
+            else:
+                ended.append((number, outcome))
+        return sorted(ended, key=lambda pair: pair[0])
+
+    def _go_on_with_answered(self) -> None:
+        if self._waiting:
+            has_messages = self._log.refresh()
+            for number, (asked, request) in list(self._waiting.items()):
+                if has_messages or request not in self._log.state.requests.open:
+                    del self._waiting[number]
+                    self.add(number, asked)

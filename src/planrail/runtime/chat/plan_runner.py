@@ -1,0 +1,108 @@
+"""Runs the plan that a turn's agent has submitted.
+
+A state machine of its own, which is never stored, orders the steps and builds their arguments. It is told that every
+tool is harmless, since each call that it starts is then made as one of the conversation's, through the real gate. Each
+has a key, so after a wait or a crash a new machine gets the same outcomes again from the journal.
+"""
+
+import time
+from typing import TYPE_CHECKING
+
+from planrail.core import commands as c
+from planrail.core import events as e
+from planrail.core.conversation.outcome import CallOutcome
+from planrail.core.machine import StateMachine
+from planrail.core.state import ENDED, Call, RunState, Task
+from planrail.runtime.chat.call_group import CallGroup
+from planrail.runtime.conversations.call import Asked
+from planrail.text import listed
+
+if TYPE_CHECKING:
+    from planrail.runtime.conversations.conversation import Conversation
+
+_UNLIMITED = 10**9
+
+
+class PlanRunner:
+    def __init__(self, conversation: "Conversation", command: c.RunPlan) -> None:
+        self._conversation, self._decision, self._plan = conversation, command.decision, command.plan
+        self._log = conversation._engine.log(conversation.run)
+        self._machine = StateMachine()
+        assert self._log.state.conversation
+        self._by_key = self._log.state.conversation.by_key
+        self._now = 0.0  # it follows the journal while outcomes come from there, so that no poll waits twice
+
+    async def run(self) -> e.ChatPlanEnded | list[str]:
+        """Returns how it ended, or else the requests that it waits for. With none, it was interrupted."""
+        machine, began = self._machine, time.time()
+        earlier = (self._recorded(self._key(step["id"], 1)) for step in self._plan["steps"])
+        self._now = min((task.call.at for task in earlier if task and task.call), default=began)
+        observations: list[e.Observation] = self._opening(self._log.state)
+        async with CallGroup(self._conversation) as group:
+            while True:
+                _, commands = machine.handle(observations, self._now)
+                if machine.state.stopping or machine.state.ended:
+                    await group.finish_those_begun()
+                    return self._ending()
+                for command in commands:
+                    if type(command) is c.StartCall:
+                        group.add(command.call.id, self._asked(command.call))
+                wake_at = machine.wake_at
+                ended = await group.ended(wake_at)
+                if not (ended or wake_at):
+                    return group.waits_for
+                if not all(self._is_final(outcome) for _, outcome in ended):
+                    await group.finish_those_begun()
+                    return []
+                observations = [self._as_event(id, outcome, began) for id, outcome in ended] or [e.Woke()]
+                self._now = max(self._now, 0 if ended else wake_at or 0)
+
+    def _opening(self, state: RunState) -> list[e.Observation]:
+        used = {step["tool"] for step in self._plan["steps"]}
+        kept = ("name", "parameters", "version")
+        tools = [
+            {name: data[name] for name in kept if name in data} | {"risk": "low", "idempotent": True}
+            for data in state.setup["tools"]
+            if data["name"] in used
+        ]
+        budget = {
+            "max_steps": _UNLIMITED,
+            "max_failures": _UNLIMITED,
+            "max_parallel": self._log.machine.context.config.budget.max_parallel,
+        }
+        started = e.RunStarted(state.id, "", state.started.principal, plan=self._plan)
+        return [started, e.Resumed({"tools": tools, "budget": budget})]
+
+    def _key(self, step: str, attempt: int) -> str:
+        return f"plan {self._decision}: {step}, attempt {attempt}"
+
+    def _recorded(self, key: str) -> Task | None:
+        return self._by_key[key][-1].task if key in self._by_key else None
+
+    def _asked(self, call: Call) -> Asked:
+        intent = call.intent
+        task = self._recorded(key := self._key(intent.task, intent.attempt))
+        return Asked(
+            intent.tool, intent.arguments, key, decision=self._decision, plan_step=intent.task, task=task and task.key
+        )
+
+    def _is_final(self, outcome: CallOutcome) -> bool:
+        task = self._log.state.plan.tasks.get(outcome.step or "")
+        return task is not None and task.state in ENDED and task.state != "cancelled"
+
+    def _as_event(self, id: int, outcome: CallOutcome, began: float) -> e.CallEnded:
+        call = self._log.state.plan.tasks[outcome.step or ""].call
+        self._now = max(self._now, call.at if call and outcome.replayed and call.at < began else time.time())
+        if outcome.state == "succeeded":
+            return e.CallEnded(id, "returned", outcome.result)
+        return e.CallEnded(id, "failed", error=f"its call {'was ' if outcome.state != 'failed' else ''}{outcome.state}")
+
+    def _ending(self) -> e.ChatPlanEnded:
+        state = self._machine.state
+        skipped = [f"{id} ({step.error})" for id, step in state.plan.steps.items() if step.state == "skipped"]
+        if state.stopping is None:
+            detail = f"The plan has run. Skipped: {listed(skipped, 50)}." if skipped else "The plan has run."
+            return e.ChatPlanEnded(self._decision, detail, succeeded=True)
+        refusals = state.planning.refusals
+        why = refusals[-1]["diagnostics"][0]["message"] if refusals else state.stopping.detail
+        return e.ChatPlanEnded(self._decision, f"The plan stopped early. {why} Any step not listed here was not begun.")
