@@ -1,7 +1,7 @@
 """Holds seeded histories of the simulation in tests/simulation to the rules, and tallies the judge's complaints.
 
-python benchmarks/histories.py [--histories 100000] [--first 0] [--processes 2] [--keep FILE]
-python benchmarks/histories.py --show SEED
+python benchmarks/histories.py [--histories 100000] [--first 0] [--processes 2] [--keep FILE] [--conversations | --extras]
+python benchmarks/histories.py [--conversations] --show SEED
 """
 
 import argparse
@@ -11,33 +11,38 @@ import sys
 import time
 import traceback
 from collections import Counter, defaultdict
+from functools import partial
 from multiprocessing import Pool
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from simulation.history import History
+from simulation.conversations.history import ConversationHistory
+from simulation.history import EXTRAS_EVERY, History, has_extras
 
 BATCH = 250
+KINDS = {"plans": History, "conversations": ConversationHistory}
 
 
-def search(seeds: range) -> dict:
+def search(kind: str, seeds: range) -> dict:
     complaints, features, began = defaultdict(list), Counter(), time.process_time()
     for seed in seeds:
-        history = History(seed)
+        history = KINDS[kind](seed)
         features.update(history.features)
         if history.complaint:
             complaints[history.complaint.rule].append(seed)
     seconds = time.process_time() - began
-    return {"seeds": [seeds.start, seeds.stop], "complaints": complaints, "features": features, "seconds": seconds}
+    which = {"kind": kind, "seeds": [seeds.start, seeds.stop, seeds.step]}
+    return which | {"complaints": complaints, "features": features, "seconds": seconds}
 
 
-def search_all(seeds: range, processes: int, keep: Path | None) -> list[dict]:
+def search_all(kind: str, seeds: range, processes: int, keep: Path | None) -> list[dict]:
     batches = [seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH)]
     kept = map(json.loads, keep.read_text().splitlines()) if keep and keep.exists() else ()
+    kept = (tally for tally in kept if tally.get("kind", "plans") == kind)
     done = {batch: tally for tally in kept if (batch := range(*tally["seeds"])) in batches}
     with Pool(processes) as pool, open(keep or os.devnull, "a") as file:
-        for tally in pool.imap_unordered(search, [batch for batch in batches if batch not in done]):
+        for tally in pool.imap_unordered(partial(search, kind), [batch for batch in batches if batch not in done]):
             done[range(*tally["seeds"])] = tally
             print(json.dumps(tally), file=file, flush=True)
     return [done[batch] for batch in batches]
@@ -62,8 +67,8 @@ def report(tallies: list[dict], histories: int) -> int:
     return broken
 
 
-def show(seed: int) -> bool:
-    history = History(seed)
+def show(kind: str, seed: int) -> bool:
+    history = KINDS[kind](seed)
     print(*history.lines(), sep="\n")
     if history.complaint and history.complaint.__cause__:
         traceback.print_exception(history.complaint.__cause__, file=sys.stdout)
@@ -78,13 +83,20 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     parser.add_argument("--keep", type=Path, help="a file of finished batches, from which a stopped search goes on")
     parser.add_argument("--show", type=int, metavar="SEED", help="print one history")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--conversations", action="store_true", help="histories of conversations, not of plans")
+    which.add_argument("--extras", action="store_true", help="only plans under limits, checks and accept_untrusted")
     options = parser.parse_args()
     if options.histories < 1 or options.processes < 1:
         parser.error("--histories and --processes must be at least 1")
+    kind = "conversations" if options.conversations else "plans"
     if options.show is not None:
-        sys.exit(show(options.show))
+        sys.exit(show(kind, options.show))
     seeds = range(options.first, options.first + options.histories)
-    sys.exit(report(search_all(seeds, options.processes, options.keep), len(seeds)) > 0)
+    if options.extras:
+        first = next(filter(has_extras, range(options.first, options.first + EXTRAS_EVERY)))
+        seeds = range(first, first + options.histories * EXTRAS_EVERY, EXTRAS_EVERY)
+    sys.exit(report(search_all(kind, seeds, options.processes, options.keep), len(seeds)) > 0)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cache
 
+from simulation import extras
 from simulation.tools import FORBIDDEN, MONEY, SPECS
 
 REQUESTER = "rae"
@@ -31,6 +32,7 @@ class Configuration:
     ttl: int = 1000
     ann_is_in_finance: bool = True
     may_ship: bool = True
+    extras: frozenset[str] = frozenset()
 
     def roles_of(self, name):
         return ["finance"] if name == "cy" or (name == "ann" and self.ann_is_in_finance) else []
@@ -40,17 +42,21 @@ class Configuration:
 
     def setup(self):
         rules = [rule for name in sorted(self.rules) for rule in _RULES[name] if rule["tool"] in ("*", *self.tools)]
+        rules += extras.rules(self.extras)
         people = {
             name: {"roles": self.roles_of(name), "permissions": self.permissions_of(name)}
             for name in ("ann", "bo", "cy", REQUESTER)
         }
+        policy = {"approval_ttl": self.ttl, "approve_plans": self.approve_plans, "rules": rules, "people": people}
+        if limits := extras.limits(self.extras):
+            policy["limits"] = limits
         return {
             "tools": [_described(name, self.version) for name in self.tools],
             "resolving": list(self.resolving),
             "schemes": ["doc"],
             "probes": ["open"],
             "planners": ["random"],
-            "policy": {"approval_ttl": self.ttl, "approve_plans": self.approve_plans, "rules": rules, "people": people},
+            "policy": policy,
             "budget": self.budget,
         }
 

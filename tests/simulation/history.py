@@ -1,16 +1,19 @@
 """One history for each seed: a few runs on one store and one world, and all that befalls them."""
 
+from dataclasses import replace
 from random import Random
 
 from planrail.core import events as e
 from simulation import people
 from simulation.author import Author
 from simulation.configuration import REQUESTER, random_configuration
+from simulation.extras import random_extras
 from simulation.judge.complaints import Complaint, require
 from simulation.shell import Shell
 from simulation.store import Clock, Store
 from simulation.world import World
 
+EXTRAS_EVERY = 7
 _LONGEST = 1500  # moves in which runs that meet no more trouble must end
 # How often each comes, against 10 for plain progress. A history has only some of them, and so more of each.
 _UPSETS = {
@@ -25,17 +28,21 @@ _UPSETS = {
 }
 
 
-class History:
+def has_extras(seed):
+    """Whether its policy has limits, checks and `accept_untrusted`."""
+    return seed % EXTRAS_EVERY == 5
+
+
+class Chronicle:
     """`complaint` is the first that the judge made, if any. `features` names what the history came to include."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, world, upsets):
         self.random = random = Random(seed)
-        self.world, self.store, self.clock = World(), Store(), Clock()
-        self.shells, self.features, self.complaint, self._log = [], set(), None, []
+        self.world, self.store, self.clock = world, Store(), Clock()
+        self.features, self.complaint, self._log = set(), None, []
         self.drew = self.features.add
         self.trouble = random.choice([0.05, 0.2, 0.3, 0.4])
-        self._upsets = {name: weight for name, weight in _UPSETS.items() if random.random() < 0.5}
-        self._first_plan = None
+        self._upsets = {name: weight for name, weight in upsets.items() if random.random() < 0.5}
         try:
             self._unfold()
         except Complaint as complaint:
@@ -43,6 +50,7 @@ class History:
         except Exception as error:
             self.complaint = Complaint("nothing raises", repr(error))
             self.complaint.__cause__ = error
+        self.store.totals.close()
 
     def note(self, run, what):
         self._log.append((run, what))
@@ -57,11 +65,23 @@ class History:
                 shown = " ".join(f"{name}={value}" for name, value in fields.items() if name not in _LEFT_OUT)
                 yield f"{run:5} {f'{what.at:.3f}' if number == 0 else '':11} {fields['event']} {shown}"
 
+
+class History(Chronicle):
+    def __init__(self, seed):
+        self.shells, self._first_plan = [], None
+        # These have a Random of their own, so that the other seeds' histories do not depend on them.
+        self._for_extras = Random(f"extras {seed}") if has_extras(seed) else None
+        super().__init__(seed, World(), _UPSETS)
+
     def _unfold(self):
         random, configuration = self.random, random_configuration(self.random)
+        if self._for_extras:
+            configuration = replace(configuration, extras=random_extras(self._for_extras))
         has_keys = bool({"pay", "refund"} & set(configuration.tools))
-        for _ in range(random.choice([1, 2, 2, 3] if has_keys else [1] * 9 + [2])):
+        for _ in range(random.choice([1, 2, 2, 3] if has_keys or "daily" in configuration.extras else [1] * 9 + [2])):
             self._start(configuration)
+            if self._for_extras:
+                self.note("world", self.world.change_standing(self._for_extras))
             self._live(random.choice([10, 40, 80]))
             configuration = self.shells[-1].configuration
         self._settle()
@@ -134,6 +154,8 @@ class History:
 
     def _change_the_world(self, shell):
         self.note("world", self.world.change_from_outside(self.random))
+        if self._for_extras:
+            self.note("world", self.world.change_standing(self._for_extras))
 
     def _crash(self, shell):
         if shell.is_driven or shell.jobs.stragglers:
@@ -143,6 +165,8 @@ class History:
     def _reconfigure(self, shell):
         if not shell.is_driven and not _is_over(shell):
             name, configuration = shell.configuration.changed(self.random)
+            if self._for_extras and self._for_extras.random() < 0.3:
+                configuration = replace(configuration, extras=random_extras(self._for_extras))
             self.drew(f"a resume changes {name}")
             self.note(shell.run, configuration)
             shell.resume(configuration)

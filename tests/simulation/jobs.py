@@ -3,6 +3,7 @@
 from planrail.core import commands as c
 from planrail.core import events as e
 from planrail.core.commands import call_lock
+from simulation import extras
 from simulation.tools import FORBIDDEN, SENSITIVE, UNTRUSTED, resolved
 
 _FAULTS = ["failed", "retryable", "retryable", "error", "error", "timeout", "timeout", "bad", "odd", FORBIDDEN]
@@ -43,13 +44,14 @@ class Jobs:
             case c.Release(ticket):
                 self.pending.pop(("ticket", ticket), None)
                 self.store.locks.pop((self.run, "ticket", ticket), None)
+                self.store.locks.pop((self.run, "ticket", c.totals_ticket(ticket)), None)
             case c.Reconcile(call):
                 self.pending["reconcile", call.id] = command
             case c.AskPlanner():
                 self.pending["planner"] = command
             case c.StopPlanner():
                 self.pending.pop("planner", None)
-            case c.MarkOnce():
+            case c.MarkOnce() | c.Count():
                 pass  # it went with its turn
             case _:  # Prepare or Resolve
                 self.pending["ticket", command.ticket] = command
@@ -87,7 +89,8 @@ class Jobs:
         return e.Resolved(command.ticket, resolved(command.arguments, self.random.randrange(10**9)))
 
     def _prepare(self, command, fails):
-        if any(map(self.store.is_locked, command.locks)):
+        totals = extras.locks_on_totals(command)
+        if any(map(self.store.is_locked, [*command.locks, *totals])):
             gives_up = command.lock_wait < c.LOCK_WAIT and self.random.random() < 0.3
             return e.Prepared(command.ticket, error="It is still locked.") if gives_up else None
         self.store.locks[self.run, "ticket", command.ticket] = command.locks
@@ -95,7 +98,11 @@ class Jobs:
             return e.Prepared(command.ticket, error="The probe failed.")
         versions = {name: self.world.versions[name] for name in command.versions}
         facts = ["open" if self.world.is_open else "not open" for _ in command.facts]
-        return e.Prepared(command.ticket, versions or None, facts or None, self.store.once.get(command.once))
+        prepared = e.Prepared(command.ticket, versions or None, facts or None, self.store.once.get(command.once))
+        self.store.locks[self.run, "ticket", c.totals_ticket(command.ticket)] = totals
+        prepared.checks = extras.answers(command.question, self.world)
+        prepared.totals = self.store.totals.read(command.totals, self.history.clock.now)
+        return prepared
 
     def _perform(self, command):
         intent = command.call.intent

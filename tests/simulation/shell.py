@@ -13,6 +13,8 @@ from simulation.judge import Judge
 from simulation.judge.complaints import require
 from simulation.store import Disk
 
+_STORED = (c.MarkOnce, c.Count)  # with their turn
+
 
 class Shell:
     def __init__(self, history, run, configuration, author):
@@ -41,7 +43,7 @@ class Shell:
             if observations:
                 turn, more = self._think(observations, self.history.world.time if since is None else since)
                 commands += more
-                tick |= durability.must_commit(turn, self.state) or any(type(it) is c.MarkOnce for it in more)
+                tick |= durability.must_commit(turn, self.state) or any(type(it) in _STORED for it in more)
             observations = self._commit() if tick or not self.machine.busy else []
             tick = False
         if not self.machine.busy:
@@ -65,6 +67,8 @@ class Shell:
             for command in commands:
                 if type(command) is c.MarkOnce:
                     self.history.store.mark_once(self.run, command)
+                elif type(command) is c.Count:
+                    self.history.store.totals.count(self.run, command)
         broken = violations(self.state)
         require(not broken, "the core keeps its invariants", broken)
         mail, self.mail, self._unsaved = self.mail, [], []

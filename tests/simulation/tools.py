@@ -40,7 +40,13 @@ _OPTIONS = {
     "ship": {"risk": "high", "preconditions": ["open"], "permissions": ["shipping"], "retries": 1, **_HOOKS},
     "drop": {"risk": "critical"},
 }
-SPECS = {name: tool(name=name, **options)(_call).spec for name, options in _OPTIONS.items()}
+
+
+def specs_of(options):
+    return {name: tool(name=name, **given)(_call).spec for name, given in options.items()}
+
+
+SPECS = specs_of(_OPTIONS)
 
 
 def resolved(arguments, number):

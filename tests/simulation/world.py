@@ -13,6 +13,7 @@ class Effect:
     run: str
     attempts: list[CallStarted] = field(default_factory=list)
     happened_at: int | None = None
+    made_by: CallStarted | None = None  # the attempt that brought it about
     is_in_effect: bool = False
     text_before: str | None = None
 
@@ -28,6 +29,15 @@ class Write:
     intent: CallStarted | None = None
 
 
+@dataclass
+class Look:
+    """The world as it was when a call was prepared."""
+
+    time: int
+    is_open: bool
+    standing_of: dict[str, str]
+
+
 class World:
     def __init__(self):
         self.is_open = True
@@ -35,6 +45,7 @@ class World:
         self.versions = {f"doc:{name}": "v0" for name in DOCS}
         self.lists = {name: ["x", "y"] for name in DOCS}
         self.texts = dict.fromkeys(DOCS, "original")
+        self.standing_of = dict.fromkeys(DOCS, "good")  # what the rules' checks look at
         self.effects = []
         self.effect_of = {}  # by run and call
         self.performed = set()  # by run and call, undos included
@@ -65,6 +76,14 @@ class World:
         self._write(Write(f"doc:{doc}"))
         self.lists[doc] = random.sample("xyz", random.randint(1, 3))
         return f"doc:{doc} is changed, and lists {self.lists[doc]}"
+
+    def change_standing(self, random):
+        doc, standing = random.choice(DOCS), random.choice(["good"] * 4 + ["watched"] * 3 + ["frozen", "unreadable"])
+        self.standing_of = self.standing_of | {doc: standing}
+        return f"doc:{doc} is {standing}"
+
+    def look(self):
+        return Look(self.time, self.is_open, self.standing_of)
 
     def begin(self, run, intent):
         key = run, exactly(intent)
@@ -100,6 +119,7 @@ class World:
         changes = {name: self._write(Write(name, run, intent)) for name in intent.writes or ()}
         if not effect.is_in_effect:
             effect.is_in_effect, effect.happened_at, effect.text_before = True, self.time, self.texts[doc]
+            effect.made_by = intent
         if intent.tool != "put":
             return "fine", changes
         self.texts[doc] = arguments["tag"]

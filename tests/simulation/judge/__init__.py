@@ -6,7 +6,7 @@ from planrail.core.fold import fold
 from planrail.core.view import view
 from planrail.runtime.replay import replay
 from simulation.author import YES_OR_NO
-from simulation.judge import approvals, effects, policy, undoing
+from simulation.judge import approvals, effects, limits, policy, undoing
 from simulation.judge.complaints import require
 from simulation.judge.features import features_of
 from simulation.judge.ledger import Ledger
@@ -23,11 +23,19 @@ class Judge:
         self.decisions = self.steps = 0
         self.circumstances_at = {}  # by request
         self.partly_undone = set()  # documents on which a revision undid a put, perhaps from under a later one
+        self.starts = {}  # by call: when, and under which extras
         self.last_word = None
 
     @property
     def configuration(self):
         return self.shell.configuration
+
+    @property
+    def peers(self):
+        return [shell.judge for shell in self.shell.history.shells]
+
+    def may_yet_act(self):
+        return self.ledger.running | {job.call.id for job in self.shell.jobs.stragglers}
 
     def circumstances(self):
         """While these stay as they are, only time or a write can void an approval."""
@@ -85,9 +93,11 @@ class Judge:
         if intent.side_effects:
             effects.rests_on_fresh_work(self, intent)
             effects.keeps_its_arguments(self, intent)
-        approvals.is_approved(self, intent)
         if intent.side_effects:
             self.world.begin(self.run, intent)
+        self.starts[intent.call] = self.at, self.configuration.extras
+        limits.is_not_denied(self, intent, self.world.look())
+        approvals.is_approved(self, intent)
 
     def launched(self, intent):
         require(not intent.side_effects or intent.call in self.ledger.calls, "the intent is on disk first", intent)

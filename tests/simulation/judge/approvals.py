@@ -1,9 +1,10 @@
 """Rule 3: an approval covers one call, and is asked for once."""
 
 from simulation.configuration import REQUESTER
+from simulation.judge import limits
 from simulation.judge.complaints import require
 from simulation.judge.ledger import step_of
-from simulation.judge.policy import approval_needed
+from simulation.judge.policy import Need, approval_needed
 from simulation.tools import SPECS, content, resolved
 
 
@@ -15,9 +16,15 @@ def is_approved(judge, intent):
     request = ledger.requests.get(intent.approval)
     if judge.configuration.approve_plans and intent.side_effects and request is None:
         require(_was_in_an_approved_plan(ledger, intent), "approve_plans holds for every effect", intent)
-    need = approval_needed(judge, intent)
-    if need is None:
-        return
+    for rule in limits.concerns(judge, intent, judge.world.look()):
+        require(request and request.opened.topic == "call" and limits.was_told(request.opened, rule), rule, intent)
+        _is_covered(judge, request, Need(rule), intent)
+    if need := approval_needed(judge, intent):
+        _is_covered(judge, request, need, intent)
+
+
+def _is_covered(judge, request, need, intent):
+    ledger = judge.ledger
     require(request and (need.plan_will_do or request.opened.topic == "call"), need.rule, intent)
     has_its_people(judge, request, need, intent)
     if request.opened.topic == "plan":
@@ -69,6 +76,8 @@ def is_not_asked_twice(judge, opened):
     last = next((it for it in requests if it.opened.task == opened.task and it.opened.topic == "call"), None)
     if last is None or last.used_by or judge.circumstances_at[last.opened.id] != judge.circumstances():
         return
+    if set(opened.concerns or ()) != set(last.opened.concerns or ()):
+        return  # a check's answer, or a total, has moved
     is_the_same = last.arguments == opened.arguments and not any(answer.edits for answer in last.approvals)
     is_live = judge.at < min([last.at, *(answer.at for answer in last.approvals)]) + judge.configuration.ttl
     is_unchanged = all(

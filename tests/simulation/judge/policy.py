@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from simulation import extras
 from simulation.configuration import TOTAL
 from simulation.judge.complaints import require
 from simulation.tools import FORBIDDEN, MONEY, SENSITIVE, SPECS, UNTRUSTED, exactly
@@ -20,6 +21,10 @@ def approval_needed(judge, intent):
     role = "finance" if "finance" in rules and spec.name in ("book", "send", "put") else None
     value = str(intent.arguments["value"])
     is_labelled = (spec.has_side_effects and UNTRUSTED in value) or (spec.outbound and SENSITIVE in value)
+    is_allowed, accepted = extras.allowed(judge.configuration.extras, spec.name)
+    if is_labelled and "value" in accepted:
+        judge.drew("labelled data is accepted")
+        is_labelled = False
     if spec.risk == "critical":
         return Need("a risky call is approved", people=2, plan_will_do=False)
     if is_labelled and intent.undoes is None:
@@ -27,11 +32,11 @@ def approval_needed(judge, intent):
     if role:
         return Need("a risky call is approved", role=role)
     if spec.name == "send" and "limit" in rules:
-        is_allowed = intent.arguments["amount"] <= inputs.get("limit", -1)
+        is_allowed |= intent.arguments["amount"] <= inputs.get("limit", -1)
         return None if is_allowed else Need("rules read only the caller's inputs")
     if spec.name == "mail" and "strict" in rules and inputs.get("strict") == "true":
         return Need("rules read only the caller's inputs")
-    return Need("a risky call is approved") if spec.risk == "high" else None
+    return Need("a risky call is approved") if spec.risk == "high" and not is_allowed else None
 
 
 def is_not_denied(judge, intent):

@@ -1,0 +1,1 @@
+"""Seeded histories of conversations: several processes and callers on one store, held to the rules by a judge."""
