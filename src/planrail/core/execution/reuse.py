@@ -60,7 +60,10 @@ def _keys(turn: TurnContext, call: ResolvedCall) -> tuple[str, str]:
 
 
 def rejection_of(turn: TurnContext, call: ResolvedCall) -> str | None:
-    return next(filter(None, map(turn.state.requests.rejected_calls.get, _keys(turn, call))), None)
+    keys = [*_keys(turn, call)]
+    if turn.state.conversation:  # a submitted plan shows its calls before the tool's own types have seen them
+        keys.append(content_keys(call.spec.name, None, None, {**call.spec.defaults, **call.requested})[1])
+    return next(filter(None, map(turn.state.requests.rejected_calls.get, keys)), None)
 
 
 def equal_calls(turn: TurnContext, call: ResolvedCall) -> list[Call]:
