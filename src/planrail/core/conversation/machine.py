@@ -7,6 +7,7 @@ from planrail.core import events as e
 from planrail.core import requests
 from planrail.core.conversation import calls, plans
 from planrail.core.execution import call_results, compensation, unknown_outcomes
+from planrail.core.execution.scheduler import fail
 from planrail.core.queues import Outstanding
 from planrail.core.state import NOT_BEGUN
 from planrail.core.turn import TurnContext
@@ -52,6 +53,7 @@ def _react(turn: TurnContext, event: e.Observation, answer: e.Resolved | e.Prepa
         case e.RollbackRequested():
             turn.emit(event)
             if not turn.state.undo.queue:
+                _end_retries(turn)
                 compensation.queue_everything(turn, "rollback")
         case e.RollbackContinued():
             turn.emit(event)
@@ -61,6 +63,13 @@ def _react(turn: TurnContext, event: e.Observation, answer: e.Resolved | e.Prepa
             _renew_expired_requests(turn)
         case _:
             turn.emit(event)
+
+
+def _end_retries(turn: TurnContext) -> None:
+    """A call that waits to be tried again must not come back after its earlier attempts have been undone."""
+    for call in turn.state.calls.possibly_in_effect():
+        if call.task.state in NOT_BEGUN:
+            fail(turn, call.task, "invalid", "the conversation is being rolled back")
 
 
 def _undo_next(turn: TurnContext, prepared: e.Prepared | None) -> None:
