@@ -56,14 +56,14 @@ class Shell:
         self.history.clock.elapsed += 0.001
         turn, commands = self.machine.handle(observations, self.history.clock.now)
         self.history.note(self.run, turn)
-        self._unsaved.append((turn, commands, since))
+        self._unsaved.append((turn, commands, since, self.history.world.look()))
         self.judge.thought(commands)
         return turn, commands
 
     def _commit(self):
-        for turn, commands, since in self._unsaved:
+        for turn, commands, since, look in self._unsaved:
             self.disk.append(turn)
-            self.judge.committed(turn, since)
+            self.judge.committed(turn, since, look)
             for command in commands:
                 if type(command) is c.MarkOnce:
                     self.history.store.mark_once(self.run, command)

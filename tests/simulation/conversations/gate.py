@@ -65,12 +65,20 @@ def _is_fresh(judge, intent, look):
         require(not _changed(judge, doc, judge.ledger.last_read[doc], look), "no effect rests on a stale value", intent)
 
 
+def _adds_to(ledger, earlier, intent):
+    """An id that the tool generated does not tell two calls apart. One that the caller gave does."""
+    if exactly(earlier) == exactly(intent):
+        return not intent.idempotent
+    is_given = any(ledger.asked[it.task].arguments.get("key") for it in (earlier, intent))
+    return not is_given and content(earlier.tool, earlier.arguments) == content(intent.tool, intent.arguments)
+
+
 def _is_no_blind_repeat(judge, intent, request):
     """Or of a call that may yet take effect."""
     others = [it.made_by for it in judge.world.standing(judge.run)]
     others += [it for it in map(judge.ledger.calls.get, sorted(judge.may_yet_act())) if it.undoes is None]
-    equal = [it for it in others if content(it.tool, it.arguments) == content(intent.tool, intent.arguments)]
-    if equal := [it for it in equal if not intent.idempotent or exactly(it) != exactly(intent)]:
+    equal = [it for it in others if _adds_to(judge.ledger, it, intent)]
+    if equal:
         judge.drew("an equal call is made on purpose")
         require(all(it.task != intent.task for it in equal), "a call takes effect once", intent)
         was_told = request and "an equal call" in request.opened.message
@@ -94,7 +102,7 @@ def _is_approved(judge, intent, request, look):
         judge.drew("labelled data is accepted")
     elif is_labelled:
         judge.drew("labelled data is approved")
-        require(request and " data from " in request.opened.message, "labelled data is approved as such", intent)
+        require(request and request.opened.topic == "call", "labelled data is approved", intent)
     needs_role = "finance" in configuration.rules and intent.tool in FINANCE
     if needs_role or spec.risk == "critical" or (spec.risk == "high" and not is_allowed):
         require(request, "a risky call is approved", intent)

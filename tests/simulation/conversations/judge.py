@@ -25,6 +25,7 @@ class Judge:
         self.at, self.configuration = 0, None  # of the turn being judged
         self.starts = {}  # by call: when, and under which extras
         self.was_watched = False
+        self.late = set()  # calls that acted after they had been given up on
 
     @property
     def peers(self):
@@ -49,6 +50,13 @@ class Judge:
             elif type(event) in _FEATURES:
                 self.drew(_FEATURES[type(event)])
             self.ledger.record(event, self.world.time)
+        if any(type(it) is e.UndoQueued or (type(it) is e.UndoEnded and it.done) for it in turn.events):
+            self._undoes_everything()
+
+    def _undoes_everything(self):
+        for effect in self.world.standing(self.run) if not self.ledger.to_undo else ():
+            was_late = effect.made_by.call in self.late
+            require(was_late or not SPECS[effect.intent.tool].can_compensate, "a rollback undoes everything", effect)
 
     def _may_undo(self, intent):
         self.drew("an undo")
@@ -68,6 +76,8 @@ class Judge:
 
     def performs(self, intent):
         self.ledger.read_at[intent.call] = self.world.time
+        if intent.call not in self.ledger.running:
+            self.late.add(intent.call)
         if intent.undoes is None:
             gate.keeps_its_once_key(self, intent)
 

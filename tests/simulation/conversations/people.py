@@ -15,13 +15,16 @@ def look_again(log):
         log.observe([e.Woke(recheck=True)])
 
 
+def _admitted(log, message):
+    try:
+        return log.turns and admit(log.state, message, log.history.store.is_locked)
+    except Refused:
+        return None
+
+
 def post(log, message):
     look_again(log)
-    try:
-        admitted = log.turns and admit(log.state, message, log.history.store.is_locked)
-    except Refused:
-        return False
-    if admitted:
+    if admitted := _admitted(log, message):
         log.observe([admitted])
     return bool(admitted)
 
@@ -36,8 +39,9 @@ def answer(log):
     verdict, fields = _reply(log, opened)
     roles = log.process.configuration.roles_of(by) or None
     message = e.Answered(opened.id, verdict, by, history.clock.now, roles, **fields, by_name=True)
-    if post(log, message) and (opened.topic, verdict) == ("undo", "happened"):
+    if (opened.topic, verdict) == ("undo", "happened") and _admitted(log, message):
         history.world.undo(log.chat.run, opened.call)
+    post(log, message)
 
 
 def _reply(log, opened):

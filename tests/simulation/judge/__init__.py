@@ -19,6 +19,7 @@ class Judge:
         self.shell, self.run, self.world, self.drew = shell, shell.run, shell.history.world, shell.history.drew
         self.ledger = Ledger()
         self.at = self.since = 0  # of the turn being judged: the clock's time, and the world's before its probes
+        self.look = None
         self.limits = dict(shell.configuration.budget)
         self.decisions = self.steps = 0
         self.circumstances_at = {}  # by request
@@ -54,8 +55,8 @@ class Judge:
                     answers.append(command.context.inputs.get("go", False))
                     require(all(it is False for it in answers), "an answer has the type of its schema", answers)
 
-    def committed(self, turn, since):
-        self.at, self.since = turn.at, since
+    def committed(self, turn, since, look):
+        self.at, self.since, self.look = turn.at, since, look
         for event in turn.events:
             self._check(event)
             self.shell.history.features.update(features_of(event, self.ledger))
@@ -96,7 +97,7 @@ class Judge:
         if intent.side_effects:
             self.world.begin(self.run, intent)
         self.starts[intent.call] = self.at, self.configuration.extras
-        limits.is_not_denied(self, intent, self.world.look())
+        limits.is_not_denied(self, intent, self.look)
         approvals.is_approved(self, intent)
 
     def launched(self, intent):

@@ -16,7 +16,7 @@ def is_approved(judge, intent):
     request = ledger.requests.get(intent.approval)
     if judge.configuration.approve_plans and intent.side_effects and request is None:
         require(_was_in_an_approved_plan(ledger, intent), "approve_plans holds for every effect", intent)
-    for rule in limits.concerns(judge, intent, judge.world.look()):
+    for rule in limits.concerns(judge, intent, judge.look):
         require(request and request.opened.topic == "call" and limits.was_told(request.opened, rule), rule, intent)
         _is_covered(judge, request, Need(rule), intent)
     if need := approval_needed(judge, intent):
