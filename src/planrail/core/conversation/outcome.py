@@ -76,15 +76,17 @@ def _failure(state: RunState, task: Task) -> tuple[CallState, str]:
     tool, error = state.plan.definitions[task.key]["tool"], (task.error or "").rstrip(".")
     if task.state == "compensated":
         return "failed", f"This call of {tool} was made, and a person has since had it undone."
+    is_in_doubt = any(call.may_be_in_effect for call in task.calls)
+    not_called = "may have taken effect, and was not tried again" if is_in_doubt else "was not called"
     if task.state == "cancelled":
-        return "failed", f"{tool} was not called: the conversation has been cancelled."
+        return "failed", f"{tool} {not_called}: the conversation has been cancelled."
     if task.failure == "denied":
-        return "denied", f"{error}. It was not called. Do not look for a way round this."
+        return "denied", f"{error}. It {not_called}. Do not look for a way round this."
     if task.failure == "rejected":
-        return "rejected", f"{tool} was not called: {error}. Do not ask for it again unless the user does."
+        return "rejected", f"{tool} {not_called}: {error}. Do not ask for it again unless the user does."
     if task.call is None:
         return "stale" if task.failure == "stale" else "failed", f"{tool} was not called: {error}."
     if task.call.is_in_effect:
         return "failed", f"{tool} took effect, but {error}."
-    doubt = " It may have taken effect." if any(call.may_be_in_effect for call in task.calls) else ""
+    doubt = " It may have taken effect." if is_in_doubt else ""
     return "stale" if task.failure == "stale" else "failed", f"{tool} failed: {error}.{doubt}"
