@@ -49,12 +49,13 @@ class Agent:
 
     def call(self, log, wish):
         self.history.note(self.chat.run, f"{log.process.name} calls {wish}")
+        earlier = self.chat.judge.result_under_its_key(wish)
         outcome = yield from Call(log, wish.tool, wish.arguments, wish.key).outcome()
         if outcome is None:
             wish.is_over |= self.chat.judge.ledger.is_cancelled
             return
         self.history.note(self.chat.run, f"{wish.key}: {outcome.step} {outcome.state} {outcome.message}")
-        self.chat.judge.told(wish, outcome)
+        self.chat.judge.told(wish, outcome, earlier)
         wish.is_over = outcome.state != "waiting_human"
         if outcome.state == "succeeded" and outcome.result and wish.tool in ("read", "fetch", "peek"):
             self.results.append(outcome.result)

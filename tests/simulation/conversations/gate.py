@@ -16,7 +16,7 @@ def may_start(judge, intent, look):
     if configuration.watch_only:
         judge.drew("a call is only watched")
         return
-    require(content(intent.tool, intent.arguments) not in ledger.rejected, "a rejection sticks", intent)
+    require(not ledger.is_rejected(intent), "a rejection sticks", intent)
     is_forbidden = intent.arguments["value"] == FORBIDDEN and "forbidden" in configuration.rules
     require(not is_forbidden, "a denied call never starts", intent)
     limits.is_not_denied(judge, intent, look)
@@ -69,7 +69,7 @@ def _adds_to(ledger, earlier, intent):
     """An id that the tool generated does not tell two calls apart. One that the caller gave does."""
     if exactly(earlier) == exactly(intent):
         return not intent.idempotent
-    is_given = any(ledger.asked[it.task].arguments.get("key") for it in (earlier, intent))
+    is_given = any(ledger.given_id(it.task) for it in (earlier, intent))
     return not is_given and content(earlier.tool, earlier.arguments) == content(intent.tool, intent.arguments)
 
 

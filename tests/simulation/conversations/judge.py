@@ -18,6 +18,10 @@ _FEATURES = {
 }
 
 
+def _keyed(wish):
+    return wish.key, wish.tool, repr(sorted(wish.arguments.items()))
+
+
 class Judge:
     def __init__(self, history, chat):
         self.history, self.chat, self.run = history, chat, chat.run
@@ -81,7 +85,11 @@ class Judge:
         if intent.undoes is None:
             gate.keeps_its_once_key(self, intent)
 
-    def told(self, wish, outcome):
+    def result_under_its_key(self, wish):
+        """The outcome that had succeeded, if any, by the time that the caller asks again."""
+        return self.ledger.results.get(_keyed(wish))
+
+    def told(self, wish, outcome, earlier):
         ledger, calls = self.ledger, self.ledger.calls_of(outcome.step)
         self.drew(f"a call is {'replayed' if outcome.replayed else outcome.state}")
         if wish.tool in ("fetch", "peek") and (outcome.result or "failed: it " in outcome.message):
@@ -93,7 +101,11 @@ class Judge:
         elif any(self._is_in_effect(call) for call in calls):
             is_said = "took effect" in outcome.message or "may have taken effect" in outcome.message
             require(is_said, "a caller is not told that an effect did not happen", outcome)
-        self._is_the_same_as_before(wish, outcome)
+        if earlier and not ledger.was_rolled_back:
+            is_the_same = (outcome.state, outcome.result) == (earlier.state, earlier.result)
+            require(is_the_same, "the same key gives the same result", outcome)
+        if wish.key and outcome.state == "succeeded":
+            ledger.results.setdefault(_keyed(wish), outcome)
 
     def _is_in_effect(self, intent):
         effect = self.world.effect_of.get((self.run, intent.call))
@@ -112,14 +124,6 @@ class Judge:
         require(outcome.result in (None, "told", *results), "a result is its call's", outcome)
         if made != content(wish.tool, wish.arguments):
             require("edited" in (outcome.message or ""), "a caller hears of an edit", outcome)
-
-    def _is_the_same_as_before(self, wish, outcome):
-        ledger, call = self.ledger, (wish.key, wish.tool, repr(sorted(wish.arguments.items())))
-        if call in ledger.results and not ledger.was_rolled_back:
-            is_the_same = (outcome.state, outcome.result) == ("succeeded", ledger.results[call])
-            require(is_the_same, "the same key gives the same result", outcome)
-        elif wish.key and outcome.state == "succeeded":
-            ledger.results[call] = outcome.result
 
     def at_rest(self, logs, *, thoroughly):
         require(not (self.ledger.running or self.ledger.to_undo), "nothing is left under way", self.run)

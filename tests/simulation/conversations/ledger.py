@@ -41,7 +41,7 @@ class Ledger:
         self.asked, self.calls, self.running = {}, {}, set()
         self.did_nothing = set()  # calls of which their own report, `reconcile` or a person has said so
         self.requests, self.open = {}, set()
-        self.rejected = set()  # contents
+        self.rejected = {}  # by content: any id that the caller gave in it
         self.labels = frozenset()
         self.read_at = {}  # by call: the world's time
         self.last_read, self.sound_since = {}, {}  # by document: the world's time
@@ -52,6 +52,12 @@ class Ledger:
 
     def calls_of(self, task):
         return [call for call in self.calls.values() if call.task == task and call.undoes is None]
+
+    def given_id(self, task):
+        return self.asked[task].arguments.get("key") if task else None
+
+    def is_rejected(self, intent):
+        return self.rejected.get(content(intent.tool, intent.arguments), False) == self.given_id(intent.task)
 
     def record(self, event, time):
         match event:
@@ -113,7 +119,7 @@ class Ledger:
     def _answered(self, request, event):
         opened = request.opened
         if event.verdict == "reject" and opened.topic in ("call", "plan"):
-            self.rejected.update(request.contents())
+            self.rejected |= dict.fromkeys(request.contents(), self.given_id(opened.task))
         elif event.verdict == "approve":
             if event.edits:
                 request.arguments, request.approvals = request.arguments | event.edits, []
@@ -124,6 +130,6 @@ class Ledger:
             self.open.discard(opened.id)
 
     def _lifted(self, request):
-        self.rejected.difference_update(request.contents())
-        if asked := self.asked.get(request.opened.task):
-            self.rejected.discard(content(asked.tool, asked.arguments))
+        asked = self.asked.get(request.opened.task)
+        for lifted in (*request.contents(), asked and content(asked.tool, asked.arguments)):
+            self.rejected.pop(lifted, None)
