@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from planrail import values
-from planrail.core.state import RequestState, RunState, Task
+from planrail.core.state import Call, RequestState, RunState, Task
 from planrail.core.view import Request, request_view
 from planrail.text import brief
 
@@ -72,11 +72,18 @@ def ended(state: RunState, task: Task, *, was_made_now: bool, key: str | None) -
     )
 
 
+def _as_counted(call: Call) -> Call:
+    """Equal idempotent attempts have one effect between them, which may be on record under another caller's call."""
+    while call.counted_in:
+        call = call.counted_in
+    return call
+
+
 def _failure(state: RunState, task: Task) -> tuple[CallState, str]:
     tool, error = state.plan.definitions[task.key]["tool"], (task.error or "").rstrip(".")
     if task.state == "compensated":
         return "failed", f"This call of {tool} was made, and a person has since had it undone."
-    is_in_doubt = any(call.may_be_in_effect for call in task.calls)
+    is_in_doubt = any(_as_counted(call).may_be_in_effect for call in task.calls)
     not_called = "may have taken effect, and was not tried again" if is_in_doubt else "was not called"
     if task.state == "cancelled":
         return "failed", f"{tool} {not_called}: the conversation has been cancelled."
