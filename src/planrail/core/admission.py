@@ -82,6 +82,8 @@ def _require_known_outcomes(state: RunState) -> None:
         raise Refused(f"A call is under way in run {state.id}.", "Try again when it has ended.")
     if asked := [id for id, request in state.requests.open.items() if request.opened.call is not None]:
         raise Refused(f"Run {state.id} has an open request: {listed(asked)}.", "Answer that first.")
+    if state.calls.unknown:  # `reconcile` has yet to be asked
+        raise Refused(f"The outcome of a call in run {state.id} is not known yet.", "Resume the run, which finds out.")
 
 
 def _request(state: RunState, id: str) -> RequestState:
