@@ -61,8 +61,9 @@ def _keys(turn: TurnContext, call: ResolvedCall) -> tuple[str, str]:
 
 def rejection_of(turn: TurnContext, call: ResolvedCall) -> str | None:
     keys = [*_keys(turn, call)]
-    if turn.state.conversation:  # a submitted plan shows its calls before the tool's own types have seen them
-        keys.append(content_keys(call.spec.name, None, None, {**call.spec.defaults, **call.requested})[1])
+    if turn.state.conversation:  # as edited, or as a submitted plan showed it: before the tool's own types saw it
+        definition = turn.state.plan.definitions[call.task.step]
+        keys += content_keys(call.spec.name, definition, None, {**call.spec.defaults, **call.requested})
     return next(filter(None, map(turn.state.requests.rejected_calls.get, keys)), None)
 
 
