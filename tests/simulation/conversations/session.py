@@ -65,6 +65,8 @@ class Session:
         if self.goes_wrong():
             yield  # it has acted, and the journal does not know
         self.log.record(ended)
+        if ended.outcome == "returned":
+            self.world.answered(self.run, intent)
         self.release()
 
     def _end(self, command, fault):
@@ -76,7 +78,6 @@ class Session:
             return e.CallEnded(intent.call, fault, error="it was given up on")
         if fault in (None, "bad"):
             result, changes = self.log.perform(command)
-            self.world.answered(self.run, intent)
             is_bad = fault and SPECS[intent.tool].success_criteria
             return e.CallEnded(intent.call, "returned", "bad" if is_bad else result, changes=changes)
         if fault not in e.CLEAN and self.random.random() < 0.6:
