@@ -1,6 +1,7 @@
 """Holds seeded histories of the simulation in tests/simulation to the rules, and tallies the judge's complaints.
 
-python benchmarks/histories.py [--histories 100000] [--first 0] [--processes 2] [--keep FILE] [--conversations | --extras]
+python benchmarks/histories.py [--histories 100000] [--first 0] [--processes 2] [--keep FILE]
+python benchmarks/histories.py --conversations | --extras [those options]
 python benchmarks/histories.py [--conversations] --show SEED
 """
 
