@@ -26,6 +26,7 @@ class Judge:
     def __init__(self, history, chat):
         self.history, self.chat, self.run = history, chat, chat.run
         self.world, self.drew, self.ledger = history.world, history.drew, Ledger()
+        self.clock = history.clock
         self.at, self.configuration = 0, None  # of the turn being judged
         self.starts = {}  # by call: when, and under which extras
         self.was_watched = False
@@ -44,7 +45,7 @@ class Judge:
             if type(event) is e.CallStarted and event.undoes is None:
                 if event.side_effects:
                     self.world.begin(self.run, event)
-                self.starts[event.call] = turn.at, configuration.extras
+                self.starts[event.call] = self.clock.elapsed, configuration.extras
                 self.was_watched |= configuration.watch_only
                 gate.may_start(self, event, look)
             elif type(event) is e.CallStarted:

@@ -17,6 +17,7 @@ _LONGEST_PAUSE = 31  # seconds, of any retry or poll here
 class Judge:
     def __init__(self, shell):
         self.shell, self.run, self.world, self.drew = shell, shell.run, shell.history.world, shell.history.drew
+        self.clock = shell.history.clock
         self.ledger = Ledger()
         self.at = self.since = 0  # of the turn being judged: the clock's time, and the world's before its probes
         self.look = None
@@ -96,7 +97,7 @@ class Judge:
             effects.keeps_its_arguments(self, intent)
         if intent.side_effects:
             self.world.begin(self.run, intent)
-        self.starts[intent.call] = self.at, self.configuration.extras
+        self.starts[intent.call] = self.clock.elapsed, self.configuration.extras
         limits.is_not_denied(self, intent, self.look)
         approvals.is_approved(self, intent)
 

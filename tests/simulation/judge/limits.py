@@ -43,11 +43,12 @@ def _exceeded(judge, intent, effect):
 def _total(judge, name):
     """Of the effects that stand or may yet come, if their calls were made in the period and under the limit."""
     limit, total = LIMITS[name], 0
+    since = judge.clock.elapsed - (limit.within or float("inf"))  # a clock set back does not revive a call
     for peer in [judge] if limit.per == "run" else judge.peers:
         may_yet = peer.may_yet_act() | ({max(judge.starts)} if peer is judge else set())
         for effect in (effect for effect in judge.world.effects if effect.run == peer.run):
             calls = [it.call for it in effect.attempts if it.call in may_yet]
             starts = [peer.starts[call] for call in ([effect.made_by.call] if effect.is_in_effect else calls)]
-            if any(name in extras and judge.at - at < (limit.within or float("inf")) for at, extras in starts):
+            if any(name in extras and at > since for at, extras in starts):
                 total += limit.amount(effect.intent)
     return total
