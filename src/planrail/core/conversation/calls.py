@@ -37,7 +37,7 @@ def requested(turn: TurnContext, event: CallRequested, answer: Resolved | Prepar
     call = _resolve(turn, task, answer if isinstance(answer, Resolved) else None)
     if call is None or _is_turned_away(turn, call):
         return
-    if task.basis is None and state.conversation.last_read:
+    if (task.basis is None or call.needs) and state.conversation.last_read:  # an edit may need another fact
         basis.fix(turn, call)
     for other in (*state.calls.running.values(), *state.calls.unknown.values()):
         contention.note_pending_effects(turn, other)
