@@ -39,7 +39,9 @@ def _repeated(turn: TurnContext, call: ResolvedCall) -> Call | None:
     if call.spec.idempotent and call.requested is call.arguments:
         return None
     for other in reversed(reuse.equal_calls(turn, call)):
-        if other.may_be_in_effect and other.task is not call.task and reuse.adds_to(other, call):
+        # Its own attempt can be in doubt only if that was made while the policy only watched.
+        is_safe_retry = other.task is call.task and other.intent.idempotent
+        if other.may_be_in_effect and not is_safe_retry and reuse.adds_to(other, call):
             return other
     return None
 
