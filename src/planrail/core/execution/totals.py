@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 
 from planrail.core.commands import Count, total_key
 from planrail.core.execution.resolved_call import ResolvedCall, Share
+from planrail.core.fold.effects import is_repeat
 from planrail.core.turn import TurnContext
 from planrail.plans.conditions import ConditionError
 from planrail.policy.limits import Limit
@@ -49,7 +50,8 @@ def _own_attempts(turn: TurnContext, call: ResolvedCall, share: Share) -> Decima
     """An idempotent call that broke off and its repeat have one effect between them."""
     own = Decimal(0)
     for other in turn.state.calls.doubtful_by_digest.get(call.digest, {}).values() if call.spec.idempotent else ():
-        if other.task is call.task and (share.within is None or turn.now - other.at < share.within):
+        is_own = other.task is call.task and is_repeat(turn.state, other, call.task.key, len(turn.state.calls.all))
+        if is_own and (share.within is None or turn.now - other.at < share.within):
             own += Decimal((other.intent.counts or {}).get(share.series, 0))
     return own
 

@@ -45,7 +45,7 @@ def effect_of(call: Call, ended: e.CallEnded) -> Effect:
 def count_attempts_as_one(state: RunState, call: Call) -> None:
     """An idempotent call that broke off and its repeat have one effect between them."""
     for other in list(state.calls.doubtful_by_digest.get(call.intent.digest, {}).values()):
-        if other is not call and other.intent.idempotent and _is_repeat(state, other, call):
+        if other is not call and other.intent.idempotent and is_repeat(state, other, call.task.key, call.id):
             kept, merged = (call, other) if call.is_in_effect else (other, call)
             set_effect(state, merged, "no")
             merged.counted_in, kept.counts_others = kept, True
@@ -53,16 +53,16 @@ def count_attempts_as_one(state: RunState, call: Call) -> None:
                 return
 
 
-def _is_repeat(state: RunState, first: Call, second: Call) -> bool:
+def is_repeat(state: RunState, first: Call, task: str, second: int) -> bool:
     """It is no repeat if something between the two may have changed what they act on.
 
     That is a write to their resources or, where two steps made them, any other call of their tool.
     """
-    tool = None if first.task.key == second.task.key else first.intent.tool
+    tool = None if first.task.key == task else first.intent.tool
     writes = first.intent.writes or ()
     if not (tool or writes):
         return True
-    between = [call.intent for call in state.calls.all[first.id + 1 : second.id] if call.effect != "no"]
+    between = [call.intent for call in state.calls.all[first.id + 1 : second] if call.effect != "no"]
     others = [intent for intent in between if intent.digest != first.intent.digest]
     return not any(other.tool == tool or first_overlap(writes, other.writes or ()) for other in others)
 
