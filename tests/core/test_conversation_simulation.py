@@ -54,7 +54,7 @@ def test_no_history_breaks_a_rule(sample):
 
 
 # Rare histories, each of which needs a safeguard that the sample does not reach.
-@pytest.mark.parametrize("seed", [362, 393, 1560, 2005, 3231, 3448])
+@pytest.mark.parametrize("seed", [362, 393, 1560, 2005, 3231, 3448, 11625, 19550, 21614])
 def test_a_rare_history_breaks_no_rule(seed):
     assert ConversationHistory(seed).complaint is None
 

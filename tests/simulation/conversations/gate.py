@@ -112,8 +112,10 @@ def _is_approved(judge, intent, request, look):
     given = [it for it in request.approvals if people == 1 or it.by != OWNER]
     require(len({it.by for it in given}) >= people, "a risky call is approved", intent)
     require(all(judge.at < it.at + configuration.ttl for it in given), "an approval expires", intent)
-    require(not needs_role or any(configuration.roles_of(it.by) for it in given), "an approver has the role", intent)
-    require(request.edition == judge.ledger.edition, "a redefinition voids an approval", intent)
+    is_as_it_was = request.setup["policy"] == configuration.setup["policy"]  # then the answering host's word stands
+    has_role = any(it.roles if is_as_it_was else configuration.roles_of(it.by) for it in given)
+    require(has_role or not needs_role, "an approver has the role", intent)
+    require(request.setup["tools"] == configuration.setup["tools"], "a redefinition voids an approval", intent)
     _is_covered(judge, intent, request, look)
 
 

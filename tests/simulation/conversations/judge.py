@@ -59,7 +59,7 @@ class Judge:
             self._undoes_everything()
 
     def _undoes_everything(self):
-        for effect in self.world.standing(self.run) if not self.ledger.to_undo else ():
+        for effect in self.world.standing(self.run) if not (self.ledger.to_undo or self.ledger.is_cancelled) else ():
             was_late = effect.made_by.call in self.late
             require(was_late or not SPECS[effect.intent.tool].can_compensate, "a rollback undoes everything", effect)
 

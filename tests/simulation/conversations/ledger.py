@@ -22,7 +22,7 @@ class Asked:
 class Request:
     opened: e.RequestOpened
     arguments: dict | None
-    edition: str
+    setup: dict
     time: int  # the world's
     approvals: list[e.Answered] = field(default_factory=list)
     used_by: list[e.CallStarted] = field(default_factory=list)
@@ -48,7 +48,7 @@ class Ledger:
         self.results = {}  # by key and call
         self.to_undo, self.was_rolled_back, self.is_cancelled = set(), False, False
         self.undone = set()
-        self.edition = None  # of the tools
+        self.setup = {}
 
     def calls_of(self, task):
         return [call for call in self.calls.values() if call.task == task and call.undoes is None]
@@ -61,8 +61,8 @@ class Ledger:
 
     def record(self, event, time):
         match event:
-            case e.Configured(setup={"tools": tools}):
-                self.edition = tools[0]["description"]
+            case e.Configured():
+                self.setup = self.setup | event.setup
             case e.CallRequested(task=None):
                 self.asked[f"{event.tool}-{len(self.asked) + 1}"] = Asked(event.tool, event.arguments, self.labels)
             case e.CallStarted():
@@ -109,7 +109,7 @@ class Ledger:
             self.sound_since.pop(doc, None)
 
     def _opened(self, event, time):
-        request = Request(event, event.arguments, self.edition, time)
+        request = Request(event, event.arguments, self.setup, time)
         if event.carried:  # whoever edited a call has approved it as edited
             same = [it for it in self.requests.values() if it.opened.task == event.task and it.opened.topic == "call"]
             request.approvals = list(same[-1].approvals) if same[-1].content == request.content else []
