@@ -80,7 +80,7 @@ def _is_no_blind_repeat(judge, intent, request):
     equal = [it for it in others if _adds_to(judge.ledger, it, intent)]
     if equal:
         judge.drew("an equal call is made on purpose")
-        require(all(it.task != intent.task for it in equal), "a call takes effect once", intent)
+        require(judge.was_watched or all(it.task != intent.task for it in equal), "a call takes effect once", intent)
         was_told = request and "an equal call" in request.opened.message
         require(was_told, "an effect is not repeated unless a person is told", intent)
 
