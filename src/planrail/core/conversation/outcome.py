@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from planrail import values
-from planrail.core.state import RequestState, RunState, Task
+from planrail.core.state import Call, RequestState, RunState, Task
 from planrail.core.view import Request, request_view
 from planrail.text import brief
 
@@ -59,7 +59,7 @@ def ended(state: RunState, task: Task, *, was_made_now: bool, key: str | None) -
     if task.state != "succeeded":
         kind, message = _failure(state, task)
         replayed = call is not None and not was_made_now
-        in_doubt = any(attempt.may_be_in_effect for attempt in task.calls)
+        in_doubt = any(_as_counted(attempt).may_be_in_effect for attempt in task.calls)
         return CallOutcome(
             kind,
             state.id,
@@ -102,21 +102,29 @@ def news_of(task: Task, *, is_repeat: bool) -> str | None:
     return " ".join(notes) or None
 
 
+def _as_counted(call: Call) -> Call:
+    """Equal idempotent attempts have one effect between them, which may be on record under another caller's call."""
+    while call.counted_in:
+        call = call.counted_in
+    return call
+
+
 def _failure(state: RunState, task: Task) -> tuple[CallState, str]:
     tool, error = state.plan.definitions[task.key]["tool"], (task.error or "").rstrip(".")
     if task.state == "compensated":
         return "failed", f"This call of {tool} was made, and a person has since had it undone."
-    doubt = " It may have taken effect." if any(call.may_be_in_effect for call in task.calls) else ""
+    is_in_doubt = any(_as_counted(call).may_be_in_effect for call in task.calls)
+    not_called = "may have taken effect, and was not tried again" if is_in_doubt else "was not called"
     if task.state == "cancelled":
-        what = "was not tried again" if task.attempts else "was not called"
-        return "failed", f"{tool} {what}: {error or 'the conversation has been cancelled'}.{doubt}"
+        return "failed", f"{tool} {not_called}: {error or 'the conversation has been cancelled'}."
     if task.failure == "denied":
-        return "denied", f"{error}. It was not called. Do not look for another way to do what is denied."
+        return "denied", f"{error}. It {not_called}. Do not look for another way to do what is denied."
     if task.failure == "rejected":
-        return "rejected", f"{tool} was not called: {error}. Do not ask for it again unless the user does."
+        return "rejected", f"{tool} {not_called}: {error}. Do not ask for it again unless the user does."
     if task.call is None:
         return "stale" if task.failure == "stale" else "failed", f"{tool} was not called: {error}."
     if task.call.is_in_effect:
         return "failed", f"{tool} took effect, but {error}."
+    doubt = " It may have taken effect." if is_in_doubt else ""
     edits = f" An approver had set: {brief(task.edits, 2000)}." if task.edits else ""
     return "stale" if task.failure == "stale" else "failed", f"{tool} failed: {error}.{doubt}{edits}"
