@@ -37,8 +37,8 @@ def record_and_resume(options: Namespace, out: Output, record: Callable[[Blockin
     with stored.runtime_without_tools() as runtime:
         run = record(runtime, acting_person(options))
     is_undoing = run.rolled_back and bool(run.open_risks)
-    if stored.is_conversation and not is_undoing:
-        out.line("Recorded. The agent learns of it when it repeats its call.")
+    if stored.is_conversation and not (is_undoing or stored.is_a_projects_chat):
+        out.line("Recorded. The agent learns of it when it repeats its call, or its conversation is resumed.")
         report(options, out, run)
         return 0
     if options.no_resume:

@@ -8,6 +8,7 @@ HINTS = {
         "Pass --model PROVIDER:NAME (such as openai:gpt-6.1-sol), or set model: in planrail.yaml.\n"
         'With no model, state the goal as facts (--achieve "deployed(api)"), or give a plan (--plan FILE).'
     ),
+    "no_model_for_chat": "Pass --model PROVIDER:NAME (such as openai:gpt-6.1-sol), or set model: in planrail.yaml.",
     "bundle_has_no_model": "Roll out one that has, pass --model, or: planrail rollout rollback {bundle}",
     "no_store": "Run this in the folder where the run was started, or name its store with --store.",
     "workers_need_postgres": "Name one in PostgreSQL: --store postgresql://…",

@@ -7,8 +7,8 @@ from typing import Any
 from planrail.errors import InputError
 
 PLANNERS = (
-    "auto (the default), direct, goal, plan, react, rolling, hierarchical, hybrid, saved, solver, constraints, tree, "
-    "lats, saycan"
+    "auto (the default), agent, direct, goal, plan, react, rolling, hierarchical, hybrid, saved, solver, constraints, "
+    "tree, lats, saycan"
 )
 
 

@@ -26,6 +26,7 @@ COMMANDS = {
     "check": "check a plan, and run nothing",
     "plan": "make and check a plan, and run nothing",
     "run": "plan, check and run",
+    "chat": "talk with the agent",
     "solve": "solve PDDL, or a constraint problem",
     "schedule": "order a plan's steps under limits and a deadline",
     "export": "write the tools, facts and goal facts as PDDL",

@@ -20,7 +20,7 @@ from planrail.journal.db import open_database
 from planrail.journal.db.base import AWAY_SECONDS, MAY_BE_RUNNING, Database, Liveness, Session
 from planrail.journal.index import CONVERSATION, WORKERS, Index
 from planrail.journal.locks import LockTable, indexable
-from planrail.journal.outbox import Outbox, queue_deliveries
+from planrail.journal.outbox import Outbox, has_ending, queue_deliveries
 from planrail.journal.records import RUN_COLUMNS, Batch, History, Inbox, RunSummary, request_summary
 from planrail.journal.tokens import Tokens
 from planrail.text import shorten
@@ -294,7 +294,10 @@ class Journal:
                 db.execute("DELETE FROM requests WHERE id = ?", [id])
             else:
                 db.execute(_PUT_REQUEST, [id, request.expires_at, values.dumps(request_summary(request)), run])
-        if batch.requests or (batch.summary and batch.summary.state in ("succeeded", "failed")):
+        may_have_ended = batch.summary and (
+            batch.host == CONVERSATION or batch.summary.state in ("succeeded", "failed")
+        )
+        if batch.requests or (may_have_ended and any(map(has_ending, batch.turns))):
             queue_deliveries(db, batch)
         for ticket, names in batch.locks or ():
             self.locks.hold(ticket, names)

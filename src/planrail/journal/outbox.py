@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from planrail.core.events import RequestOpened, RunEnded
+from planrail.core.events import ChatTurnEnded, RequestOpened, RunEnded, Turn
 from planrail.journal.db.base import Database, Session
 from planrail.journal.index import CONVERSATION
 from planrail.journal.records import Batch, conversation_id
@@ -18,6 +18,10 @@ class Delivery:
     webhook: str
     body: str
     attempts: int
+
+
+def has_ending(turn: Turn) -> bool:
+    return any(type(event) is RunEnded or type(event) is ChatTurnEnded for event in turn.events)
 
 
 def queue_deliveries(db: Session, batch: Batch) -> None:
@@ -38,13 +42,20 @@ def queue_deliveries(db: Session, batch: Batch) -> None:
 
 
 def _notifications(batch: Batch, reason: str | None) -> Iterator[tuple[str, str, float, dict[str, Any]]]:
-    for turn in batch.turns:
+    for number, turn in enumerate(batch.turns, batch.first_turn):
         for event in turn.events:
             if type(event) is RequestOpened and (batch.requests or {}).get(event.id):
                 about = {"kind": event.kind, "step": event.task, "tool": event.tool, "risk": event.risk}
                 yield f"opened-{event.id}", "request.opened", turn.at, {"request": event.id, **about}
             elif type(event) is RunEnded:
                 yield f"ended-{batch.run}", "run.ended", turn.at, {"state": event.state, "reason": reason}
+            elif type(event) is ChatTurnEnded:
+                yield (
+                    f"turn-{batch.run}-{number}",
+                    "turn.ended",
+                    turn.at,
+                    {"state": event.state, "reason": event.reason},
+                )
     for id, request in (batch.requests or {}).items():
         if request is None and batch.turns:
             yield f"closed-{id}", "request.closed", batch.turns[-1].at, {"request": id}

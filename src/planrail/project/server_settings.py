@@ -12,7 +12,7 @@ from planrail.tools.context import DEFAULT_TENANT
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 Count = Annotated[int, Field(ge=1)]
-Notice = Literal["request.opened", "request.closed", "run.ended"]
+Notice = Literal["request.opened", "request.closed", "run.ended", "turn.ended"]
 
 
 def _address(text: str) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from planrail.core.events import RunStarted
+from planrail.core.events import ChatTurnStarted, RunStarted
 from planrail.errors import InputError
 from planrail.journal.index import WORKERS
 from planrail.journal.journal import Journal
@@ -16,13 +16,16 @@ class StoredRun:
     def __init__(self, id: str, store: str, overrides: Overrides) -> None:
         self.id, self._store = id, store
         with contextlib.closing(Journal(store)) as journal:
-            started = journal.read(id).turns[0].events[0]
+            turns = journal.read(id).turns
+            started = turns[0].events[0]
+            has_deps = any(type(it) is ChatTurnStarted and it.has_deps for turn in turns for it in turn.events)
             self._is_with_workers = journal.index.host_of(id) == WORKERS
         assert isinstance(started, RunStarted)
         if started.bundle and (overrides.model or overrides.planner):
             message = f'Run {id} keeps its bundle, "{started.bundle}".'
             raise InputError(message, "Name no model and no planner.", code="run_keeps_bundle")
         self.is_conversation = started.conversation is not None
+        self.is_a_projects_chat = self.is_conversation and started.origin is not None and not has_deps
         origin = None if self._is_with_workers else started.origin  # that folder may be on another machine
         self._workspace, self._is_by_program = Workspace(overrides, origin), origin is None
 
@@ -34,7 +37,8 @@ class StoredRun:
     def runtime(self) -> Iterator[BlockingRuntime]:
         """One that can resume the run. Meanwhile the process works in the run's folder."""
         workspace = self._workspace
-        if self._is_with_workers or (not workspace.has_tools if self.is_conversation else workspace.temporal):
+        is_an_agents = not (workspace.has_tools or self.is_a_projects_chat)
+        if self._is_with_workers or (is_an_agents if self.is_conversation else workspace.temporal):
             with self.runtime_without_tools() as runtime:
                 yield runtime
             return

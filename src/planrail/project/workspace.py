@@ -116,6 +116,7 @@ class Workspace:
         keep_settings: bool = False,
     ) -> "Runtime":
         """With `keep_settings`, where the configuration sets no policy or budget, a stored run keeps its own."""
+        from planrail.checks.plan import parse_facts
         from planrail.runtime.runtime import Runtime, coordinator_of
 
         config, planning = self.config, self.planning()
@@ -139,7 +140,8 @@ class Workspace:
         )
         coordinator = coordinator_of(runtime)
         coordinator.bundles.follows_rollout = not is_overridden  # what is rolled out overrides the file
-        coordinator.origin = self.origin
+        coordinator.origin = coordinator.conversations.origin = self.origin
+        coordinator.conversations.starting_facts = [str(fact) for fact in parse_facts(config.facts)]
         if not self.has_tools:
             coordinator.conversations.agent_tools = AgentTools(self.tool_options)
         return runtime

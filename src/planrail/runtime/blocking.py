@@ -108,18 +108,32 @@ class BlockingConversation:
         outcome: CallOutcome = self._call(lambda: self._opened.call(tool, arguments, key=key, wait=wait))
         return outcome
 
-    def send(self, text: str, *, files: Iterable[Any] = (), key: str | None = None, output_type: Any = None) -> Turn:
-        turn: Turn = self._call(lambda: self._opened.send(text, files=files, key=key, output_type=output_type))
+    def send(
+        self, text: str, *, files: Iterable[Any] = (), key: str | None = None, output_type: Any = None, wait: float = 0
+    ) -> Turn:
+        turn: Turn = self._call(
+            lambda: self._opened.send(text, files=files, key=key, output_type=output_type, wait=wait)
+        )
         return turn
 
-    def resume(self, *, output_type: Any = None) -> Turn:
-        turn: Turn = self._call(lambda: self._opened.resume(output_type=output_type))
+    def resume(self, *, output_type: Any = None, wait: float = 0) -> Turn:
+        turn: Turn = self._call(lambda: self._opened.resume(output_type=output_type, wait=wait))
         return turn
 
     def stream(
-        self, text: str | None = None, *, files: Iterable[Any] = (), key: str | None = None, output_type: Any = None
+        self,
+        text: str | None = None,
+        *,
+        files: Iterable[Any] = (),
+        key: str | None = None,
+        output_type: Any = None,
+        wait: float = 0,
     ) -> Iterator[TurnEvent]:
-        return _each(self._opened.stream(text, files=files, key=key, output_type=output_type), self._call)
+        return _each(self._opened.stream(text, files=files, key=key, output_type=output_type, wait=wait), self._call)
+
+    def turns(self) -> list[Turn]:
+        turns: list[Turn] = self._call(self._opened.turns)
+        return turns
 
     def user_said(self, text: str, *, key: str | None = None) -> None:
         self._call(lambda: self._opened.user_said(text, key=key))

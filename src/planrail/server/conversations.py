@@ -4,28 +4,42 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from planrail.core.chat.progress import chat_of
 from planrail.core.view import plain, view
 from planrail.errors import Refused
 from planrail.journal.records import RunSummary, conversation_id
 from planrail.runtime.conversations.conversation import Conversation, default_of_proxy, run_of_conversation
-from planrail.server.auth.permissions import START, Caller
+from planrail.server.auth.permissions import ASSERT, START, Caller
 from planrail.server.errors import ApiError, not_found
 from planrail.server.service import Service
 
 
 @contextlib.contextmanager
-def opened(service: Service, caller: Caller, id: str) -> Iterator[Conversation]:
+def opened(service: Service, caller: Caller, id: str, *, for_messages: bool = False) -> Iterator[Conversation]:
     """Meanwhile it counts among the caller's runs that are under way."""
     caller.require(START)
     if id.startswith(default_of_proxy("")) and id != default_of_proxy(caller.principal.name):
         raise ApiError(403, "An id that starts with mcp: is kept for the caller that it names.", "Use another id.")
     with service.counted(caller):
         try:
-            yield Conversation(service.coordinator.conversations, id, caller.principal, None)
+            conversation = Conversation(service.coordinator.conversations, id, caller.principal, None)
+            if not caller.may(ASSERT) and _would_mix(service, conversation.run, for_messages):
+                caller.require(ASSERT)
+            yield conversation
         except Refused as refusal:
             if refusal.code == "not_your_conversation":  # whose it is may not be this caller's to know
                 raise ApiError(403, "This conversation is another caller's.", "Use another id.") from None
             raise
+
+
+def _would_mix(service: Service, run: str, for_messages: bool) -> bool:
+    """A message lifts rejections, and approvers see it as the user's. An agent that makes calls must not write one."""
+    log = service.coordinator.conversations.log(run)
+    log.refresh()
+    if not log.exists:
+        return False
+    chat = chat_of(log.state)
+    return len(log.state.plan.steps) > len(chat.own_tasks) if for_messages else bool(chat.turns)
 
 
 def summary(run: RunSummary) -> dict[str, Any]:
@@ -42,6 +56,6 @@ def describe(service: Service, caller: Caller, id: str) -> dict[str, Any]:
     calls = [{"step": name, **step} for name, step in run["steps"].items()]
     return (
         summary(found)
-        | {"calls": calls}
+        | {"calls": calls, "turns": [turn.to_dict() for turn in service.coordinator.conversations.chat.turns(found.id)]}
         | {name: run[name] for name in ("requests", "facts", "open_risks", "watch_only")}
     )

@@ -10,6 +10,8 @@ from planrail.text import printable, shorten
 _HINTS = {
     "no_model": "Give a plan or facts to achieve, or have a model configured.",
     "bundle_has_no_model": "Give a plan or facts to achieve, or have a model configured.",
+    "no_model_for_chat": "Have one configured.",
+    "interrupted": "Nothing is lost. Post to the conversation's resume.",
     "no_bundle": "",
     "no_run": "",
     "driven_elsewhere": "Follow the run's events.",

@@ -30,11 +30,14 @@ class Streams:
         self._open: Counter[tuple[str, str]] = Counter()
 
     def enter(self, key: tuple[str, str]) -> None:
+        self.require_room(key)
+        self._open[key] += 1
+
+    def require_room(self, key: tuple[str, str]) -> None:
         limits = self._service.settings.limits
         if self._open[key] >= limits.streams_each or self._open.total() >= limits.streams:
             most = f"{limits.streams_each:,} for each caller, and {limits.streams:,} in all"
             raise ApiError(429, f"Too many event streams are open. The limits are {most}.", "Close one.")
-        self._open[key] += 1
 
     def leave(self, key: tuple[str, str]) -> None:
         self._open -= Counter([key])
@@ -45,7 +48,7 @@ class Streams:
         try:
             while not self._service.supervisor.is_closing:
                 if events := list(map(event_json, feed.read(journal.turns_from(run, feed.turns_read)))):
-                    yield "".join(f"id: {it['id']}\nevent: {it['type']}\ndata: {_one_line(it)}\n\n" for it in events)
+                    yield "".join(f"id: {it['id']}\nevent: {it['type']}\ndata: {one_line(it)}\n\n" for it in events)
                 if feed.state.ended and not (feed.state.is_unfinished or feed.state.requests.open):
                     return
                 await asyncio.sleep(POLL_SECONDS)
@@ -57,6 +60,6 @@ class Streams:
             return
 
 
-def _one_line(value: Any) -> str:
+def one_line(value: Any) -> str:
     """Some clients also split lines at these."""
     return values.dumps(value).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")

@@ -135,6 +135,7 @@ class Service:
         if self.supervisor.is_closing:
             raise ApiError(503, "The service is shutting down.", "Try again.")
         under_way = self._previews[caller.key] + self.coordinator.engine.count_active(*caller.key)
+        under_way += self.coordinator.conversations.chat.count_unfollowed(*caller.key)
         if under_way >= (most := self.settings.limits.active_runs):
             raise ApiError(429, f"{most:,} of your runs are under way already.", "Try again when some have ended.")
 

@@ -44,6 +44,10 @@ class Output:
     def line(self, *pieces: Piece) -> None:
         _write(sys.stderr if self.as_json else sys.stdout, "".join(map(self._styled, pieces)).rstrip(" "))
 
+    def text(self, piece: str) -> None:
+        """Part of a line, or of several."""
+        _write(sys.stderr if self.as_json else sys.stdout, "\n".join(map(printable, piece.split("\n"))), end="")
+
     def lines(self, text: str, style: str = "") -> None:
         """For text whose line breaks are our own."""
         for line in text.split("\n"):
@@ -93,9 +97,9 @@ def _text(piece: Piece) -> str:
     return printable(piece if isinstance(piece, str) else piece[1])
 
 
-def _write(stream: TextIO, line: str) -> None:
+def _write(stream: TextIO, line: str, end: str = "\n") -> None:
     try:
-        print(line, file=stream, flush=True)
+        print(line, end=end, file=stream, flush=True)
     except OSError:  # the reader has gone, as with `| head`; that is no reason to stop a run halfway
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 

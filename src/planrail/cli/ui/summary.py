@@ -58,12 +58,16 @@ def show_ending(out: Output, run: Run, flag: str) -> None:
     if run.output is not None and not (out.as_json or run.rolled_back):
         show_value(out, run.output)
     for request in run.requests:
-        out.line()
-        show_request(out, request)
-        for command in _commands(request):
-            out.line(("cyan", f"  planrail {command}{flag}"))
+        show_open_request(out, request, flag)
     if run.state == "pending" and not is_idle:
         out.line(("cyan", f"  planrail resume {run.id}{flag}"))
+
+
+def show_open_request(out: Output, request: Request, flag: str) -> None:
+    out.line()
+    show_request(out, request)
+    for command in _commands(request):
+        out.line(("cyan", f"  planrail {command}{flag}"))
 
 
 def show_value(out: Output, value: object) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from planrail import tracing
 from planrail.core import commands as c
 from planrail.core import events as e
-from planrail.core.chat.progress import chat_of, has_late_answer, has_work
+from planrail.core.chat.progress import chat_of, has_late_answer, has_work, standing
 from planrail.core.chat.view import Turn, turn_view
 from planrail.core.state import RunState
 from planrail.core.state.chat import ChatTurn
@@ -44,11 +44,13 @@ class Message:
     key: str | None = None
     output: OutputType | None = None
     host: str | None = None  # that is to keep the turn going
+    wait: float = 0  # seconds, for people's answers
 
 
 @dataclass
 class Follower:
-    feed: TurnFeed | None
+    patience: float  # until when it waits for people, on the monotonic clock
+    feed: TurnFeed | None = None
     wake: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -68,7 +70,7 @@ class ChatEngine:
     ) -> AsyncGenerator[TurnEvent, None]:
         """Starts a turn or goes on with one, and gives its events. If this is given up, the turn goes on."""
         log, closings = self._conversations.log(conversation.run), self._conversations.closings
-        follower = Follower(None)
+        follower = Follower(time.monotonic() + message.wait)
         self._followers.setdefault(log.run, []).append(follower)
         log.watchers.append(follower.wake.set)
         try:
@@ -78,7 +80,7 @@ class ChatEngine:
             while True:
                 follower.wake.clear()
                 task = self.active.get(log.run)
-                is_idle = self._is_idle(log, number, looks_again) and not task
+                is_idle = self._is_idle(log, number, looks_again, follower) and not task
                 for event in self._events(log, follower):
                     yield event
                 if is_idle:
@@ -88,7 +90,7 @@ class ChatEngine:
                     if task is None:
                         hint = "Nothing is lost. Call resume() on the conversation."
                         raise PlanrailError("The runtime closed before the turn had ended.", hint, code="interrupted")
-                elif task is None:
+                elif task is None and (looks_again or has_work(log.state)):
                     task = await self._get_driven(conversation, log, message.output, looks_again)
                 looks_again = False
                 await self._wait(follower, task)
@@ -98,13 +100,14 @@ class ChatEngine:
             if not self._followers[log.run]:
                 del self._followers[log.run]
 
-    def _is_idle(self, log: ConversationLog, number: int, looks_again: bool) -> bool:
-        if log.run not in self.active and log.refresh():
-            log.record_inbox()
+    def _is_idle(self, log: ConversationLog, number: int, looks_again: bool, follower: Follower) -> bool:
+        if log.run not in self.active and (log.refresh() or _has_expired_request(log.state)):
+            self.look_again(log.run)
         turns = chat_of(log.state).turns
         if len(turns) < number:
             raise Refused("The conversation was pruned while this turn was being followed.")
-        return turns[number - 1].ended is not None or not (looks_again or has_work(log.state))
+        is_waiting = not (looks_again or has_work(log.state))
+        return turns[number - 1].ended is not None or (is_waiting and time.monotonic() >= follower.patience)
 
     def _events(self, log: ConversationLog, follower: Follower) -> list[Any]:
         if follower.feed is None:
@@ -142,10 +145,12 @@ class ChatEngine:
         """Returns the number of the turn to follow, and whether its open requests are to be checked again."""
         while True:
             with log.writing() if self._journal.exists or message.text is not None else contextlib.nullcontext():
-                follower.feed = TurnFeed(log) if streams else None
+                follower.feed, known = TurnFeed(log) if streams else None, None
                 if log.exists:
                     conversation._require_owner(log.state.started.principal["name"])
-                    if known := self._known_turn(log.state, message):
+                    known = self._known_turn(log.state, message)
+                    awaits_late_answer = message.text is None and known and known.ended and _awaits_an_answer(log.state)
+                    if known and not (awaits_late_answer and time.monotonic() < follower.patience):
                         return known.number, known.ended is None and known.started.host != WORKERS
                 elif message.text is None:
                     raise InputError(
@@ -153,10 +158,10 @@ class ChatEngine:
                         "Send a message.",
                         code="no_turn",
                     )
-                if not self._is_busy(log):
+                if not (known or self._is_busy(log)):
                     self._start(conversation, log, message, streams)
                     return len(chat_of(log.state).turns), False
-            await asyncio.sleep(POLL_SECONDS)
+            await log.until(_any_change(log), time.monotonic() + (0.5 if known else POLL_SECONDS))
 
     def _known_turn(self, state: RunState, message: Message) -> ChatTurn | None:
         chat = chat_of(state)
@@ -204,7 +209,7 @@ class ChatEngine:
             raise InputError(
                 "A message needs a model to answer it, and none is set.",
                 'Give the runtime model="PROVIDER:NAME".',
-                code="no_model",
+                code="no_model_for_chat",
             )
         last = chat_of(state).turns[-1].started if log.exists and chat_of(state).turns else None
         schema = (
@@ -338,8 +343,34 @@ class ChatEngine:
                 with contextlib.suppress(StoreError):
                     drafts.clear()
 
+    def turns(self, run: str) -> list[Turn]:
+        log = self._conversations.log(run)
+        if self._journal.exists:
+            log.refresh()
+        return [turn_view(log.state, turn) for turn in chat_of(log.state).turns] if log.exists else []
+
+    def count_unfollowed(self, tenant: str, requester: str) -> int:
+        """How many of that requester's turns are being driven here for a caller that has left."""
+        unfollowed = (run for run in self.active if run not in self._followers)
+        owners = (self._conversations.log(run).state.started.principal for run in unfollowed)
+        return sum((owner["tenant"], owner["name"]) == (tenant, requester) for owner in owners)
+
     async def interrupt(self, run: str) -> None:
         """As on Ctrl-C: each call in flight has its end recorded, and the turn can be resumed."""
         if (task := self.active.get(run)) and run not in self._followers:
             self._conversations.stop(task)
             await asyncio.wait([task])
+
+
+def _has_expired_request(state: RunState) -> bool:
+    now = time.time()
+    return any(request.expired(now) for request in state.requests.open.values())
+
+
+def _awaits_an_answer(state: RunState) -> bool:
+    return any(standing(state, subject) == "waiting" for subject in chat_of(state).left_open)
+
+
+def _any_change(log: ConversationLog) -> Callable[[RunState], bool]:
+    seen = len(log.turns)
+    return lambda _: len(log.turns) != seen

@@ -80,9 +80,7 @@ class Conversation:
         here for a person's answer.
         """
         self._engine.claim()
-        if not (isinstance(wait, int | float) and wait >= 0 and not math.isnan(wait)):
-            raise InputError(f"wait is a number of seconds, not {wait!r}.", "Give 0 or more.")
-        return await call_in(self, tool, {} if arguments is None else arguments, _checked_key(key), wait)
+        return await call_in(self, tool, {} if arguments is None else arguments, _checked_key(key), _checked_wait(wait))
 
     async def user_said(self, text: str, *, key: str | None = None) -> None:
         """Record a message of the user's. It lifts rejections, and approvers see which arguments came from it.
@@ -99,28 +97,40 @@ class Conversation:
                 log.observe(opening)
 
     async def send(
-        self, text: str, *, files: Iterable[Any] = (), key: str | None = None, output_type: Any = None
+        self, text: str, *, files: Iterable[Any] = (), key: str | None = None, output_type: Any = None, wait: float = 0
     ) -> Turn:
         """Give Planrail's agent a message. Returns when it has replied, has failed, or can only wait for a person.
 
         `files` are paths, or Pydantic AI's BinaryContent, ImageUrl and the like. A repeat with the same `key` gets the
-        first one's turn. With an `output_type`, the turn's `output` is of that type.
+        first one's turn. With an `output_type`, the turn's `output` is of that type. `wait` is as for `call`.
         """
-        return await turn_for(self, message_of(self, text, files, key, output_type))
+        if text is None:
+            raise InputError("A message is text, not None.", "To go on without one, call resume().")
+        return await turn_for(self, message_of(self, text, files, key, output_type, wait))
 
-    async def resume(self, *, output_type: Any = None) -> Turn:
+    async def resume(self, *, output_type: Any = None, wait: float = 0) -> Turn:
         """Go on after an answer, a crash or a model's outage. With nothing to do, it returns the latest turn."""
-        self._engine.claim()
-        return await turn_for(self, Message(output=output_type_of(output_type)))
+        return await turn_for(self, message_of(self, None, (), None, output_type, wait))
 
     def stream(
-        self, text: str | None = None, *, files: Iterable[Any] = (), key: str | None = None, output_type: Any = None
+        self,
+        text: str | None = None,
+        *,
+        files: Iterable[Any] = (),
+        key: str | None = None,
+        output_type: Any = None,
+        wait: float = 0,
     ) -> AsyncGenerator[TurnEvent, None]:
         """As `send`, or with no text as `resume`, giving events. If they are not read to the end, the turn goes on."""
+        return self._engine.chat.follow(self, message_of(self, text, files, key, output_type, wait), streams=True)
+
+    async def turns(self) -> list[Turn]:
+        """All its turns, oldest first. One that is under way, or that lost its process, is `executing`."""
         self._engine.claim()
-        if text is None and not (files or key):
-            return self._engine.chat.follow(self, Message(output=output_type_of(output_type)), streams=True)
-        return self._engine.chat.follow(self, message_of(self, text, files, key, output_type), streams=True)
+        turns = self._engine.chat.turns(self._run)
+        if turns:
+            self._require_owner(self._engine.log(self._run).state.started.principal["name"])
+        return turns
 
     def _asked(
         self, tool: object, arguments: object, key: str | None, *, is_an_agents: bool = False
@@ -160,7 +170,12 @@ class Conversation:
         if not log.exists:
             principal = principal or config.requester(ANONYMOUS).to_dict()
             goal = conversation_goal(self._id)
-            opening.append(e.RunStarted(self._run, goal, principal, by_name=False, conversation=self._id))
+            facts, origin = self._engine.starting_facts or None, self._engine.origin if more else None
+            opening.append(
+                e.RunStarted(
+                    self._run, goal, principal, facts=facts, origin=origin, by_name=False, conversation=self._id
+                )
+            )
         elif not isinstance(self._who, Principal):  # the policy in force says what a name may do
             owner = state.started.principal["name"]
             self._require_owner(owner)
@@ -192,19 +207,22 @@ def reopened(engine: "ConversationEngine", state: RunState, deps: Any) -> Conver
 
 
 def message_of(
-    conversation: Conversation, text: Any, files: Iterable[Any], key: str | None, output_type: Any
+    conversation: Conversation, text: Any, files: Iterable[Any], key: str | None, output_type: Any, wait: float
 ) -> Message:
     engine = conversation._engine
     engine.claim()
+    output, wait = output_type_of(output_type), _checked_wait(wait)
+    if text is None and not (files or key):
+        return Message(output=output, wait=wait)
     if not isinstance(text, str):
         raise InputError(f"A message is text, not {type(text).__name__}.", "Pass a file as files=[…].")
     given = [files] if isinstance(files, str | os.PathLike) or not isinstance(files, Iterable) else files
     attached = values.to_json([*map(stored_file, given)], "A file")
     if not (text.strip() or attached):
-        raise InputError("The message is empty.", "To go on without one, call resume().")
+        raise InputError("The message is empty.", "Write something, or resume the conversation.")
     engine.config.secrets.refuse_in(key, "The key")
     said = engine.config.secrets.scrub(values.to_json(text, "The message"))
-    return Message(said, attached, _checked_key(key), output_type_of(output_type))
+    return Message(said, attached, _checked_key(key), output, wait=wait)
 
 
 async def turn_for(conversation: Conversation, message: Message) -> Turn:
@@ -231,6 +249,12 @@ async def call_in(
     outcome = await CallInProgress(conversation, asked).outcome()
     assert outcome
     return outcome
+
+
+def _checked_wait(wait: float) -> float:
+    if not (isinstance(wait, int | float) and wait >= 0 and not math.isnan(wait)):
+        raise InputError(f"wait is a number of seconds, not {wait!r}.", "Give 0 or more.")
+    return wait
 
 
 def _checked_key(key: str | None) -> str | None:

@@ -47,6 +47,8 @@ class ConversationEngine:
         self.is_closing = self.has_workers = False
         self.closings = 0
         self.dispatcher: Dispatcher | None = None  # only a Temporal worker has one
+        self.starting_facts: list[str] = []  # a project sets these two
+        self.origin: e.Json | None = None  # recorded if a message begins the conversation, as for a run
         self.chat = ChatEngine(context, self)
         self.agent_tools = AgentTools({})  # a guard or a project gives these their options, and so their hooks
 

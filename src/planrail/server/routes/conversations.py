@@ -1,14 +1,24 @@
-"""Conversations, for an agent in another process or language."""
+"""Conversations: calls for an agent in another process or language, and messages for Planrail's own."""
 
-from fastapi import Response
+from dataclasses import replace
+from typing import Any
 
+from fastapi import Request, Response
+
+from planrail.core.chat.view import Turn
 from planrail.core.conversation.outcome import CallOutcome
+from planrail.models.files import as_content
+from planrail.runtime.chat import engine as chat
+from planrail.runtime.conversations.conversation import Conversation, message_of, turn_for
+from planrail.runtime.supervisor import SERVICE
 from planrail.server import conversations
 from planrail.server.auth.permissions import ASSERT
 from planrail.server.middleware import json_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
+from planrail.server.routes.streams import EVENT_STREAM, event_stream
 from planrail.server.schemas import responses
-from planrail.server.schemas.requests import Call, UserMessage
+from planrail.server.schemas.requests import Call, Message, Resumption, UserMessage
+from planrail.server.turn_streams import as_sse
 
 routes = router("conversations")
 
@@ -28,6 +38,41 @@ async def call(service: Served, caller: Who, id: str, body: Call) -> Response:
     return json_response(outcome.to_dict())
 
 
+_TURN_OR_EVENTS: dict[int | str, dict[str, Any]] = {200: {"content": EVENT_STREAM}}
+
+
+@routes.post("/conversations/{id:path}/messages", response_model=Turn, responses=_TURN_OR_EVENTS)
+async def send_message(request: Request, service: Served, caller: Who, id: str, body: Message) -> Response:
+    """Give Planrail's agent a message. With `Accept: text/event-stream`, the reply comes as it is written."""
+    files = [as_content(file.model_dump()) for file in body.files]
+    with conversations.opened(service, caller, id, for_messages=True) as conversation:
+        message = message_of(conversation, body.text, files, body.key, None, body.wait)
+        return await _take_turn(request, conversation, message)
+
+
+@routes.post("/conversations/{id:path}/resume", response_model=Turn, responses=_TURN_OR_EVENTS)
+async def resume_conversation(
+    request: Request, service: Served, caller: Who, id: str, body: Resumption | None = None
+) -> Response:
+    """Follow the latest turn to its end, or try again after a model's outage. It streams as a message does."""
+    with conversations.opened(service, caller, id, for_messages=True) as conversation:
+        message = message_of(conversation, None, (), None, None, body.wait if body else 0)
+        return await _take_turn(request, conversation, message)
+
+
+async def _take_turn(request: Request, conversation: Conversation, message: chat.Message) -> Response:
+    """The service keeps the turn going, whatever becomes of the caller."""
+    shared, message = request.app.state, replace(message, host=SERVICE)
+    if "text/event-stream" not in request.headers.get("accept", ""):
+        return json_response((await turn_for(conversation, message)).to_dict())
+    shared.streams.require_room(request.scope["planrail.caller"].key)
+    events = shared.service.coordinator.conversations.chat.follow(conversation, message, streams=True)
+    first = await anext(events)  # so that a refusal gets its status
+    return event_stream(
+        request, as_sse(first, events, lambda: shared.identities.identify(request.headers["authorization"]))
+    )
+
+
 @routes.post("/conversations/{id:path}/user-messages", status_code=204)
 async def record_user_message(service: Served, caller: Who, id: str, body: UserMessage) -> Response:
     """Record what the agent's user said. It lifts rejections, and approvers see which arguments came from it."""
@@ -39,5 +84,5 @@ async def record_user_message(service: Served, caller: Who, id: str, body: UserM
 
 @routes.get("/conversations/{id:path}", response_model=responses.Conversation)
 async def get_conversation(service: Served, caller: Who, id: str) -> Response:
-    """Its calls, in order, and its open requests."""
+    """Its calls and turns, in order, and its open requests."""
     return json_response(conversations.describe(service, caller, id))

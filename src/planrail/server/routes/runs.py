@@ -5,8 +5,6 @@ from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import Header, Query, Request, Response
-from fastapi.responses import StreamingResponse
-from starlette.types import Receive, Scope, Send
 
 from planrail.core.view import RunStatus
 from planrail.journal.records import RunSummary
@@ -14,9 +12,10 @@ from planrail.runtime.events import EventFeed
 from planrail.runtime.replay import replay
 from planrail.server import overview
 from planrail.server.auth.permissions import READ, START
-from planrail.server.event_stream import Streams, event_json
+from planrail.server.event_stream import event_json
 from planrail.server.middleware import json_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
+from planrail.server.routes.streams import EVENT_STREAM, event_stream
 from planrail.server.schemas import responses
 from planrail.server.schemas.requests import Amendment, Submission
 
@@ -76,27 +75,10 @@ async def get_run(service: Served, caller: Who, id: str) -> Response:
     return json_response(service.shown(service.find(caller, id).id))
 
 
-class _EventStream(StreamingResponse):
-    """It counts as open from before its first byte until its last, however it ends."""
-
-    media_type = "text/event-stream"
-    streams: Streams
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self.streams.enter(key := scope["planrail.caller"].key)
-        try:
-            await super().__call__(scope, receive, send)
-        finally:
-            self.streams.leave(key)
-
-
-_EVENT = {"type": "object", "properties": {name: {"type": "string"} for name in ("id", "event", "data")}}
-
-
 @routes.get(
     "/runs/{id}/events",
     response_class=Response,
-    responses={200: {"content": {"text/event-stream": {"schema": _EVENT}}}},
+    responses={200: {"content": EVENT_STREAM}},
 )
 async def follow_run(
     request: Request, service: Served, caller: Who, id: str, last_event_id: Annotated[int, Header(ge=0)] = 0
@@ -106,9 +88,7 @@ async def follow_run(
     events = shared.streams.follow(
         run.id, last_event_id, lambda: shared.identities.identify(request.headers["authorization"])
     )
-    response = _EventStream(events, headers={"X-Accel-Buffering": "no"})
-    response.streams = shared.streams
-    return response
+    return event_stream(request, events)
 
 
 @routes.get("/runs/{id}/log", response_model=responses.Page[responses.Event])

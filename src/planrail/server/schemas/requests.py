@@ -46,6 +46,24 @@ class UserMessage(_Body):
     key: Key = Field(default=None, description="A repeat is not recorded again.")
 
 
+_BASE64 = r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{4}|[A-Za-z0-9+/]{3}=|[A-Za-z0-9+/]{2}==)$"
+
+
+class File(_Body):
+    media_type: str = Field(pattern=r"^[a-z]+/[a-z0-9.+-]+$", max_length=200)
+    data: str = Field(pattern=_BASE64, description="Base64.")
+
+
+class Resumption(_Body):
+    wait: float = Field(default=0, ge=0, le=300, description="Seconds to wait for people's answers.")
+
+
+class Message(Resumption):
+    text: str
+    files: list[File] = Field(default_factory=list, max_length=100)
+    key: Key = Field(default=None, description="A repeat gets the first one's turn.")
+
+
 class _Verdict(_Body):
     also: list[Name] = Field(
         default_factory=list, max_length=500, description="More of the run's requests: all or none."

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from planrail.checks.report import CallPreview, Diagnostic, Estimate
 from planrail.core import view
+from planrail.core.chat.view import Turn
 
 T = TypeVar("T")
 
@@ -37,6 +38,7 @@ class ConversationCall(view.StepStatus):
 
 class Conversation(ConversationSummary):
     calls: list[ConversationCall]
+    turns: list[Turn]
     requests: list[view.Request]
     facts: list[str]
     open_risks: list[str]
