@@ -4,7 +4,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 # The tests turn the bytecode cache on, but only once pytest and its plugins have been compiled.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench demo demo-guard test test-browser test-cluster servers test-fuzz test-node test-install test-train lint constraints clean
+.PHONY: bench demo demo-guard test test-browser test-cluster servers test-fuzz test-node test-live test-install test-train lint constraints clean
 
 demo: .venv/.core
 	@$(BIN)/python examples/release/demo.py
@@ -60,6 +60,10 @@ bench: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/bench
 	$(BIN)/uv pip install --quiet --python .venv/bench/bin/python --editable . --group bench
 	.venv/bench/bin/python benchmarks/speed/run.py $(BENCH)
+
+# Each provider whose key is set. It costs a few cents.
+test-live: .venv/.dev
+	$(BIN)/pytest -q -m live -rs
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

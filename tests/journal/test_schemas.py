@@ -12,7 +12,7 @@ from planrail.journal.db.migrations import MIGRATIONS
 from planrail.journal.db.schema import Schema
 from planrail.journal.journal import Journal
 
-ONLY_IN_POSTGRES = {"store", "wakeups", "dispatches", "processes", "runs_by_driver"}
+ONLY_IN_POSTGRES = {"store", "wakeups", "dispatches", "drafts", "processes", "runs_by_driver"}
 TYPES = {"TEXT": "TEXT", "INTEGER": "INTEGER", "BIGINT": "INTEGER", "REAL": "REAL", "DOUBLE PRECISION": "REAL"}
 FORMATS = [
     (Schema(sqlite_schema.TABLES, sqlite_schema.INDEXES), Schema(postgres_schema.TABLES, postgres_schema.INDEXES)),

@@ -42,6 +42,8 @@ ROUTES = {
     "GET /conversations": ({*READERS, "runs:start"}, None),
     "GET /conversations/{id}": (READERS, None),
     "POST /conversations/{id}/calls": ({"runs:start"}, {"tool": "nothing"}),
+    "POST /conversations/{id}/messages": ({"runs:start"}, {"text": "Hello"}),
+    "POST /conversations/{id}/resume": ({"runs:start"}, None),
     "POST /conversations/{id}/user-messages": ({"runs:start"}, {"text": "Hello"}),
     "POST /requests/{id}/resolve": ({"requests:answer"}, {"happened": True}),
 }

@@ -9,6 +9,11 @@ SMALL_BILLIONS = 20  # of parameters
 _SIZE = re.compile(r"(?<![a-z0-9.])e?(\d+(?:\.\d+)?)([bm])(?![a-z0-9])")
 
 
+def is_pydantic_ai_model(given: object) -> bool:
+    """Without importing Pydantic AI."""
+    return any(kind.__name__ == "Model" and kind.__module__ == "pydantic_ai.models" for kind in type(given).__mro__)
+
+
 def is_small(name: str) -> bool:
     """By the size in its name. With none there, only a model that Ollama runs locally is taken for small."""
     sizes = [float(number) / (1000 if unit == "m" else 1) for number, unit in _SIZE.findall(name.lower())]

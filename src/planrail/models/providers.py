@@ -32,10 +32,6 @@ def model_named(
     )
 
 
-def is_pydantic_ai_model(given: object) -> bool:
-    return any(kind.__name__ == "Model" and kind.__module__ == "pydantic_ai.models" for kind in type(given).__mro__)
-
-
 @dataclasses.dataclass
 class _Request:
     messages: list[Any]

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from planrail.core.planner_api import Role
 from planrail.documents.shapes import Shape
-from planrail.models.providers import is_pydantic_ai_model
+from planrail.models.provider_settings import is_pydantic_ai_model
 from planrail.plans.document import Names, StepBudget
 from planrail.tools.options import Hook, NonNegative, imported
 

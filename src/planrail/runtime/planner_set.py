@@ -16,7 +16,8 @@ from planrail.documents.shapes import validated
 from planrail.errors import InputError, ModelError, PlanrailError, describe
 from planrail.journal.memories import Memories
 from planrail.models.base import Model
-from planrail.models.providers import is_pydantic_ai_model, model_named
+from planrail.models.provider_settings import is_pydantic_ai_model
+from planrail.models.providers import model_named
 from planrail.planners import registry
 from planrail.planners.builtin.function import PolicyPlanner
 from planrail.planners.builtin.state_machine import MachinePlanner

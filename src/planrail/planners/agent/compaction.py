@@ -26,8 +26,8 @@ summary, in at most {words:,} words."""
 
 
 def can_compact(transcript: Transcript) -> bool:
-    """Not if the newest message is too large by itself."""
-    entries = transcript.in_use
+    """Not if all that is left is the user's newest message, which is too large by itself."""
+    entries = [entry for entry in transcript.in_use if not entry.get("is_repeated")]
     return len(entries) > 1 and (entries[0].get("replaces_earlier") or any(it["role"] == "assistant" for it in entries))
 
 
