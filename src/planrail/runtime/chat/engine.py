@@ -122,13 +122,12 @@ class ChatEngine:
         if task is None:
             await asyncio.sleep(POLL_SECONDS)
             return
-        if not task.done():
-            waking = asyncio.ensure_future(follower.wake.wait()) if follower.feed else None
-            try:
-                await asyncio.wait([task, waking] if waking else [task], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
-            finally:
-                if waking:
-                    waking.cancel()
+        waking = asyncio.ensure_future(follower.wake.wait()) if follower.feed else None
+        try:  # even if it is done: it leaves `active` only once the loop has had a turn
+            await asyncio.wait([task, waking] if waking else [task], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
+        finally:
+            if waking:
+                waking.cancel()
         if task.done() and not task.cancelled():
             task.result()
 
