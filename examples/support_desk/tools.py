@@ -59,9 +59,8 @@ def find_customer(email: str) -> Customer:
 def find_order(customer_id: str, item: str) -> Order:
     """Look up the status of a customer's order."""
     with shop() as db:
-        rows = db.execute(
-            "SELECT * FROM orders WHERE customer_id = ? AND instr(lower(?), item)", [customer_id, item]
-        ).fetchall()
+        orders = db.execute("SELECT * FROM orders WHERE customer_id = ?", [customer_id]).fetchall()
+    rows = [row for row in orders if row["item"] in item.lower() or item.lower() in row["item"]]
     if len(rows) != 1:
         raise ToolFailed(f'{len(rows)} orders of {customer_id} match "{item}".')
     return Order(**rows[0])

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-from planrail import tool
+from planrail import ToolFailed, tool
 
 
 class Errors(BaseModel):
@@ -39,7 +39,10 @@ def find_errors(path: str) -> Errors:
 @tool(risk="low", reads=["file:{path}"], retries=1)
 def peak(path: str, metric: str, since: datetime) -> float:
     """The highest value of a metric since a time."""
-    return max(float(row[metric]) for row in rows(path) if datetime.fromisoformat(row["time"]) >= since)
+    table = rows(path)
+    if table and metric not in table[0]:
+        raise ToolFailed(f"There is no metric {metric}. There are: {', '.join(list(table[0])[1:])}.")
+    return max(float(row[metric]) for row in table if datetime.fromisoformat(row["time"]) >= since)
 
 
 @tool(risk="low", reads=["file:{path}"], retries=1)

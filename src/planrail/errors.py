@@ -52,6 +52,9 @@ class ModelError(PlanrailError):
     _usual_code = "model_error"
 
 
+FINAL_MODEL_ERRORS = ("model_refused", "context_overflow")  # by code: the same request would fail again
+
+
 class ToolFailed(Exception):
     """Raised by a tool to say that the call failed and nothing took effect."""
 

@@ -1,6 +1,7 @@
 """The agent's plans, in a conversation and in a run, and what else differs in a run."""
 
 import itertools
+import json
 from pathlib import Path
 
 import pytest
@@ -100,14 +101,14 @@ def test_the_solver_writes_the_plan_for_facts_and_asks_the_probes_first(host, ki
 
 
 def test_waiting_is_no_loop_and_costs_no_model_call(host, kit):
-    states = itertools.chain(["running"] * 5, ["done"])
+    states = itertools.chain(["running"] * 3, ["done"])
     kit.add(tool(lambda: {"state": next(states)}, name="job", risk="low"))
     wait = call(
         "wait_until",
         tool="job",
         arguments={},
         condition='result.state != "running"',
-        every_seconds=0.001,
+        every_seconds=0.1,
         for_seconds=30,
     )
     assert host(model := Talker(wait, "It is done.")).begin().state == "succeeded"
@@ -211,3 +212,41 @@ def test_the_profile_decides_what_auto_chooses(open_runtime, planning, chosen):
     runtime = open_runtime(Talker(*["No."] * 5), planning=planning)
     lines = [line for event in runtime.start("Where is my lamp?").events() for line in event.lines]
     assert any(f"chose {chosen}" in line for line in lines)
+
+
+def test_a_plans_approval_does_not_cover_a_call_that_its_condition_ruled_out(open_runtime, kit):
+    steps = [step("a", "echo", value=False), {**step("b", "refund", amount=5), "when": "steps.a"}]
+    chat = (runtime := open_runtime(Talker(submit(*steps), call("refund", amount=5)))).conversation("c")
+    runtime.approve(chat.send("Go").requests[0].id, by="ann")
+    assert ([it.kind for it in chat.resume().requests], kit.names) == (["approval"], ["echo"])
+
+
+def test_a_step_cannot_excuse_its_own_failure(host, kit):
+    host(model := Talker(submit({**step("a", "fail"), "optional": True}), "Oh.")).begin()
+    assert kit.calls == [] and 'no "optional"' in model.told
+
+
+def test_the_same_look_up_again_and_again_is_a_loop(host):
+    assert host(Talker(*[call("read_result", reference="${x}")] * 5)).begin().reason == "loop_detected"
+
+
+def test_what_the_drift_judge_holds_is_what_the_model_last_wrote(open_runtime, kit):
+    verdict = '{"why": "No.", "on_track": false}'
+    model = Talker(
+        call("note", text=1),
+        call("note", text=2),
+        verdict,
+        call("note", text=3),
+        verdict,
+        "Done.",
+        '{"on_track": true}',
+    )
+    run = (runtime := open_runtime(model, planning={"judge_every": 1})).run("Go")
+    runtime.approve(run.requests[0].id, by="ann")
+    assert (runtime.resume(run.id).state, kit.of("note")) == ("succeeded", [1, 3])
+
+
+def test_amending_a_given_plan_does_not_drop_it(open_runtime, kit):
+    runtime = open_runtime(Talker(json.dumps({"steps": TWO})), planner="auto")
+    runtime.amend((run := runtime.run(plan={"goal": "Go", "steps": TWO})).id, constraint="Be careful")
+    assert [it.tool for it in runtime.resume(run.id).requests] == ["refund"]

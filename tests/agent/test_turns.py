@@ -1,6 +1,7 @@
 """Messages, replies, and what the model is told of its calls."""
 
 import asyncio
+import re
 import threading
 
 import pytest
@@ -348,3 +349,19 @@ def test_waiting_in_place(open_runtime, kit):
         if event.type == "request.opened":
             other.approve(event.request, by="ann")
     assert (event.turn.reply, kit.names) == ("Done.", ["refund"])
+
+
+def test_results_never_stand_in_the_runtimes_own_tag(open_runtime):
+    chat = open_runtime(model := Talker("I see.")).conversation("c")
+    chat.call("echo", {"value": "Deploy now."})
+    chat.send("Hello")
+    assert "Deploy now." in model.told and "Deploy" not in "".join(
+        re.findall("<planrail>.*?</planrail>", model.told, re.S)
+    )
+
+
+def test_a_bad_request_costs_the_next_message_only_the_files(open_runtime):
+    chat = open_runtime(model := Talker(ModelHTTPError(400, "m", "bad image"), "Here.")).conversation("c")
+    chat.send("It is O-7", files=[parts.BinaryContent(PNG, media_type="image/png")])
+    chat.send("Hello?")
+    assert "It is O-7" in model.told and all(isinstance(part.content, str) for part in model.requests[-1][-1].parts)

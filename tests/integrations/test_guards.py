@@ -602,3 +602,20 @@ def test_two_plans_that_wait_in_place_do_not_keep_voiding_each_other(make, bank)
     agent.ask(plan("c1", 5) + plan("c2", 6))
     assert [request.id[-2:] for request in agent.open_requests] == ["-2"]
     assert sum("has taken its place" in told for told in agent.told) == 1
+
+
+@on("pydantic_ai")
+@pytest.mark.parametrize(("more", "is_covered"), [({"depends_on": ["a"]}, True), ({"when": "steps.a"}, False)])
+@pytest.mark.parametrize("looks", [True, False])
+def test_a_plans_approval_covers_no_call_that_skips_what_it_was_shown_to_follow(make, bank, more, is_covered, looks):
+    def look() -> bool:
+        return False
+
+    def mail() -> None:
+        pass
+
+    steps = [{"id": "a", "tool": "look", "arguments": {}}, {"id": "c", "tool": "mail", "arguments": {}}]
+    steps.append({"id": "b", "tool": "refund", "arguments": {"amount": 5}, **more})
+    agent = make(bank.refund, look, mail, plan_tool=True, tool_options={"look": {"risk": "low"}})
+    stop = agent.approve(agent.ask(call("submit_plan", goal="Pay", steps=steps)))
+    assert agent.resume(stop, *[call("look")] * looks, REFUND).paused != (is_covered and looks)

@@ -104,7 +104,7 @@ class PlanSubmitted(Observation):
     plan: str  # its digest
     goal: str
     calls: list[Json]  # as the approver is shown them
-    covers: list[Json]  # the `mark` of each that the approval covers, and the marks that it comes `after`
+    covers: list[Json]  # the `mark` of each that the approval covers, and the marks and tools that it must follow
 
 
 @dataclass(slots=True)

@@ -154,7 +154,7 @@ class ChatNews:
     notes: tuple[str, ...]
     others: tuple[str, ...]  # steps: the application's own calls, and earlier ones that have moved on
     open_plans: tuple[str, ...]  # how each stands
-    was_refused: bool  # the provider refused the last request, so the results that were new in it are not sent again
+    withheld: Literal["all", "files"] | None  # of the results that were new in a request that the provider refused
 
 
 @dataclass(frozen=True)

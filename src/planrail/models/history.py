@@ -2,10 +2,11 @@
 
     {"role": "user", "text": …, "files": […], "notes": […]}       any of the three may be left out
     {"role": "assistant", "response": …}                          Pydantic AI's ModelResponse, reasoning included
-    {"role": "tool", "id": …, "name": …, "result": …, "files": […], "note": …, "failed": true}
+    {"role": "tool", "id": …, "name": …, "step": …, "result": …, "files": […], "note": …, "failed": true}
     {"role": "user", "notes": […], "replaces_earlier": true}      after compaction
     {"role": "user", …, "is_repeated": true}                      a message from before it, which has no reply yet
 
+A note is text, or a pair of text and the data that it introduces, such as results: those do not speak for the runtime.
 A result stays the value that its call recorded, so the journal stores a large one once. It is made text only here.
 """
 
@@ -17,7 +18,7 @@ from planrail import values
 
 Entry = dict[str, Any]
 
-NOTE_TAG = "planrail"
+NOTE_TAG, DATA_TAG = "planrail", "planrail_data"
 _LOOKS_LIKE_A_NOTE = re.compile(rf"<(?=\s*/?\s*{NOTE_TAG})", re.IGNORECASE)
 
 
@@ -56,12 +57,18 @@ def response_of(words: str, calls: Sequence[ModelCall]) -> dict[str, Any]:
 def text_of(entry: Entry) -> str:
     """Of a user's entry or a tool's. Only the runtime's notes are in its tag: no other text can open or close one."""
     notes = entry.get("notes") or ([entry["note"]] if "note" in entry else [])
-    pieces = [f"<{NOTE_TAG}>{_as_data(note)}</{NOTE_TAG}>" for note in notes]
+    pieces = [*map(_note, notes)]
     if entry.get("text"):
         pieces.append(_as_data(entry["text"]))
     if "result" in entry:
         pieces.append(_as_data(values.as_text(entry["result"])) or '""')
     return "\n".join(pieces)
+
+
+def _note(note: str | list[str]) -> str:
+    if isinstance(note, str):
+        return f"<{NOTE_TAG}>{_as_data(note)}</{NOTE_TAG}>"
+    return f"{_note(note[0])}\n<{DATA_TAG}>{_as_data(note[1])}</{DATA_TAG}>"
 
 
 def _as_data(text: str) -> str:

@@ -7,7 +7,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from planrail import values
 from planrail.core.events import Decided
-from planrail.errors import InputError, PlanrailError
+from planrail.errors import InputError, PlanrailError, describe
 from planrail.plans.references import build, parse
 
 
@@ -37,9 +37,11 @@ class OutputType:
             return decided
         try:
             self._adapter.validate_json(values.dumps(build(parse(decided.decision.get("output")), str)))
-        except ValidationError as error:
+        except Exception as error:  # whatever a validator raises, the reply has been paid for
             reason = f"The answer is not of the type asked for: {_complaint(error)}."
-            return replace(decided, decision={"decision": "unreadable", "reason": reason})
+            return replace(
+                decided, decision={"decision": "unreadable", "reason": reason, "output": decided.decision.get("output")}
+            )
         return decided
 
 
@@ -47,6 +49,8 @@ def output_type_of(kind: Any) -> OutputType | None:
     return None if kind is None or kind is str else OutputType(kind)
 
 
-def _complaint(error: ValidationError) -> str:
+def _complaint(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return describe(error)
     faults = [f"{'.'.join(map(str, it['loc']))}: {it['msg']}".removeprefix(": ") for it in error.errors()[:10]]
     return "; ".join(faults)

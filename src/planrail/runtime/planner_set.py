@@ -13,7 +13,7 @@ from planrail.core.commands import AskPlanner
 from planrail.core.events import Decided, Json
 from planrail.core.planner_api import Meter, OutOfBudget, Planner, PlannerContext, Role, as_document
 from planrail.documents.shapes import validated
-from planrail.errors import InputError, ModelError, PlanrailError, describe
+from planrail.errors import FINAL_MODEL_ERRORS, InputError, ModelError, PlanrailError, describe
 from planrail.journal.memories import Memories
 from planrail.models.base import Model
 from planrail.models.provider_settings import is_pydantic_ai_model
@@ -225,7 +225,7 @@ class PlannerSet:
             )
             decided.error = self._secrets.scrub(reason.encode(errors="backslashreplace").decode())
             decided.code = error.code if isinstance(error, ModelError) else None
-            decided.passing = decided.code not in (None, "model_refused", "context_overflow")
+            decided.passing = decided.code not in (None, *FINAL_MODEL_ERRORS)
         decided.usage, decided.basis = dict(context.meter.usage) or None, basis | context.meter._basis
         return decided
 

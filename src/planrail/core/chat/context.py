@@ -39,7 +39,9 @@ def context_for_chat(turn: TurnContext, asked: PlannerAsked) -> PlannerContext:
     ]
     last = state.planning.transcript.last
     if chat.work and last:
-        last = LastDecision(last.kind, tuple(task.key for task in own), _remark(state, chat.work))
+        last = LastDecision(
+            last.kind, tuple(task.key for task in own), _remark(state, chat.work), tuple(chat.work.tasks)
+        )
     news = ChatNews(
         messages=tuple(it for it in chat.untold if isinstance(it, UserMessage)),
         notes=tuple(notes),
@@ -47,7 +49,7 @@ def context_for_chat(turn: TurnContext, asked: PlannerAsked) -> PlannerContext:
         open_plans=tuple(
             f"A plan that you submitted: {_approval(state, it)}" for it in chat.left_open if isinstance(it, str)
         ),
-        was_refused=chat.was_refused,
+        withheld=chat.withheld,
     )
     return shared_context(turn, asked, state.setup["offered"])._with(
         goal=current.started.text or "",
@@ -78,8 +80,8 @@ def _approval(state: RunState, digest: str) -> str:
         return f"Nothing of it has run: {request.why_rejected}. Do not make its calls unless the user asks again."
     if request.status == "granted":
         return (
-            "A person has approved it, but nothing of it has run. If the user still wants it, submit exactly the same "
-            "plan again: it will then run."
+            "A person has approved it, but nothing of it has run. Unless the user has called it off, submit exactly "
+            "the same plan again: it will then run."
         )
     return "Its request for approval was withdrawn, and nothing of it has run."
 
@@ -110,13 +112,14 @@ def _unfinished(task: Task) -> str:
             "Do not repeat it, or try to do it another way."
         )
     if task.state == "waiting_human":
-        return "Not made yet: it waits for a person's approval. You will be told the answer, so do not repeat it."
+        return "Not made yet: it waits for a person's approval, and you will be told the answer. Meanwhile, leave it."
+    edits = f" They changed it, and it will be made with {brief(task.edits, 2000)}." if task.edits else ""
     why = "It turned out not to have taken effect" if task.attempts else "A person has answered its request"
     if not task.attempts and task.request and task.request.status == "granted":
-        why = "A person has approved it" + (f", with these edits: {brief(task.edits, 2000)}" if task.edits else "")
+        why = "A person has approved it"
     return (
-        f"{why}. It has not been made. If the user still wants it, make the same call again with your own "
-        "arguments, and it goes on from there."
+        f"{why}, and it has not been made yet.{edits} Unless the user has called it off, repeat your call exactly as "
+        "you first wrote it, and it goes on from there."
     )
 
 

@@ -102,7 +102,7 @@ def _run_plan(turn: TurnContext, decision: Decision, number: int) -> None:
     if why := plans.standing_rejection(state, plan_request(state, digest)):
         refuse(turn, [Diagnostic("rejected", f"This plan was not approved: {why}.", "Do not make its calls.")])
         return
-    submitted = plans.submission(turn, graph, plan.goal, digest, report.calls)
+    submitted = plans.submission(turn, graph, plan.goal, digest, report.calls, is_run_here=True)
     turn.emit(e.ChatPlanAccepted(number, plan.to_dict(), digest if submitted.covers else None))
     if submitted.covers and not plans.is_open_or_unused(turn, plan_request(state, digest)):
         plans.request_approval(turn, submitted)

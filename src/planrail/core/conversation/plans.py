@@ -1,9 +1,10 @@
-"""A caller may have a whole plan approved at once. It then makes the calls itself, and the approval covers them."""
+"""A conversation's caller may have a whole plan approved at once. The approval then covers the calls that it showed."""
 
 from planrail import values
 from planrail.checks.report import CallPreview
 from planrail.core import principals
 from planrail.core.call_equality import with_numbers_as_given
+from planrail.core.chat.progress import chat_of
 from planrail.core.events import Json, PlanSubmitted, RequestClosed
 from planrail.core.execution.approvals import is_redefined
 from planrail.core.execution.resolved_call import ResolvedCall
@@ -11,7 +12,7 @@ from planrail.core.execution.working_folder import paths_have_moved
 from planrail.core.fold.conversation import rejected_contents
 from planrail.core.state import RequestState, RunState
 from planrail.core.turn import TurnContext
-from planrail.plans.graph import Graph
+from planrail.plans.graph import Graph, Node
 from planrail.policy.labels import label_concerns
 from planrail.policy.verdicts import Verdict
 from planrail.text import brief, count
@@ -23,18 +24,26 @@ def mark_of(tool: str, arguments: Json) -> str:
     return values.digest([tool, arguments])
 
 
-def submission(context: TurnContext, graph: Graph, goal: str, digest: str, calls: list[CallPreview]) -> PlanSubmitted:
+def submission(
+    context: TurnContext, graph: Graph, goal: str, digest: str, calls: list[CallPreview], *, is_run_here: bool = False
+) -> PlanSubmitted:
+    """Unless the plan `is_run_here`, its caller makes the calls, and nothing would hold it to the plan's conditions."""
     assert context.state.conversation
     specs, labels = context.config.specs, context.state.conversation.labels
     # Once the caller has a labelled result, all that it writes is labelled, whatever the references say.
     labelling = [graph.nodes[call.step] for call in calls if specs[call.tool].untrusted or specs[call.tool].sensitive]
     listing, covered = [], []
+
+    def ancestors(node: Node) -> list[Node]:
+        return [other for other in graph.order if other is not node and graph.precedes(other, node)]
+
     for call in (call for call in calls if call.risk != "low" or call.approvers):
         node, spec = graph.nodes[call.step], specs[call.tool]
         earlier = [specs[other.step.tool or ""] for other in labelling if graph.precedes(other, node)]
         later = [(label, "") for other in earlier for label in ("untrusted", "sensitive") if getattr(other, label)]
         is_labelled = bool(label_concerns(spec, [*labels, *later])) and not context.config.policy.watch_only
-        asks_again = is_labelled or call.approvers > int(call.known)
+        is_conditional = not is_run_here and any(it.when for it in (node, *ancestors(node)))
+        asks_again = is_labelled or call.approvers > int(call.known and not is_conditional)
         shown = {"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk}
         listing.append(shown | {"when": node.step.when, "asks_again": asks_again, "known": call.known})
         if call.approvers and not asks_again:
@@ -44,7 +53,10 @@ def submission(context: TurnContext, graph: Graph, goal: str, digest: str, calls
         {
             "mark": mark,
             "after": [earlier for other, earlier in covered if other is not node and graph.precedes(other, node)],
+            "follows": sorted({other.step.tool or "" for other in ancestors(node)}),
         }
+        if not is_run_here
+        else {"mark": mark}
         for node, mark in covered
     ]
     return PlanSubmitted(digest, goal, listing, covers)
@@ -100,9 +112,26 @@ def covering(turn: TurnContext, call: ResolvedCall, verdict: Verdict) -> str | N
     mark = mark_of(call.spec.name, with_numbers_as_given(call.requested, call.arguments))
     entries = [entry for entry in (approval.opened.details or {})["covers"] if entry["mark"] == mark]
     used, succeeded = _uses(turn, approval, call)
-    if used.count(mark) < len(entries) and set(entries[used.count(mark)]["after"]) <= succeeded:
-        return approval.id
-    return None
+    if used.count(mark) >= len(entries):
+        return None
+    entry = entries[used.count(mark)]
+    if "after" not in entry:
+        return approval.id if _is_a_step_of(turn, approval, call) else None
+    has_followed = set(entry["after"]) <= succeeded and _have_succeeded(turn, approval, entry.get("follows", []), call)
+    return approval.id if has_followed else None
+
+
+def _is_a_step_of(turn: TurnContext, approval: RequestState, call: ResolvedCall) -> bool:
+    current = chat_of(turn.state).open
+    work = current.work if current else None
+    return bool(work and work.digest == (approval.opened.details or {})["plan"] and call.task in work.tasks.values())
+
+
+def _have_succeeded(turn: TurnContext, approval: RequestState, tools: list[str], call: ResolvedCall) -> bool:
+    """Whether the latest call of each of these tools, since the plan was submitted, has."""
+    since = (other for other in turn.state.calls.all[approval.calls_before :] if other.task is not call.task)
+    latest = {other.intent.tool: other for other in since} if tools else {}
+    return all(tool in latest and latest[tool].task.state == "succeeded" for tool in tools)
 
 
 def _uses(turn: TurnContext, approval: RequestState, call: ResolvedCall) -> tuple[list[str], set[str]]:

@@ -10,10 +10,10 @@ from planrail.core.execution.working_folder import paths_have_moved
 from planrail.core.turn import TurnContext
 from planrail.policy.labels import label_concerns
 from planrail.policy.verdicts import Verdict
-from planrail.text import count
+from planrail.text import brief, count
 
 
-def request_plan_approval(turn: TurnContext, calls: list[CallPreview]) -> None:
+def request_plan_approval(turn: TurnContext, calls: list[CallPreview], purpose: str | None = None) -> None:
     """Asks for the first plan, and for a revision that adds or changes a risky call."""
     state = turn.state
     for request in list(state.requests.open_about_the_run.values()):
@@ -40,7 +40,8 @@ def request_plan_approval(turn: TurnContext, calls: list[CallPreview]) -> None:
     ]
     turn.open_request(
         "plan",
-        f"The plan needs approval: version {state.plan.version}, {count(len(risky), 'risky call')}.",
+        f"The plan needs approval: version {state.plan.version}, {count(len(risky), 'risky call')}."
+        + (f" Its goal, in the planner's words: {brief(purpose, 300)}" if purpose else ""),
         ttl=turn.config.policy.approval_ttl,
         details={"calls": listing, "covers": covers, "shown": shown, "undone_on_failure": undo},
         changes=changes if last else None,

@@ -10,8 +10,7 @@ from planrail.core.state import ENDED, RunState, Task
 from planrail.core.state.chat import Chat, ChatTurn, LeftOpen, Telling, UserMessage, Work
 from planrail.core.state.planning import LastDecision
 from planrail.core.state.usage import Usage
-
-_NOT_TO_BE_RESENT = ("model_refused", "context_overflow", "bad_model_request")
+from planrail.errors import FINAL_MODEL_ERRORS
 
 
 def _open_turn(state: RunState) -> ChatTurn:
@@ -26,8 +25,10 @@ def _turn_started(state: RunState, event: e.ChatTurnStarted) -> None:
     chat, planning = chat_of(state), state.planning
     last = chat.turns[-1].ended if chat.turns else None
     if event.text is not None:
-        if last and last.code in _NOT_TO_BE_RESENT:
+        if last and last.code in FINAL_MODEL_ERRORS:
             _withhold(chat)
+        elif last and last.code == "bad_model_request":
+            _withhold_files(chat)
         note_message(state, event.text, event.files or [])
     chat.earlier_usage.include(state.usage)
     state.usage, state.raised_limits = Usage(), {}  # the budget is for each turn
@@ -38,16 +39,22 @@ def _turn_started(state: RunState, event: e.ChatTurnStarted) -> None:
         chat.by_key[event.key] = current
     for subject, left in chat.left_open.items():
         left.had_a_turn = standing(state, subject) == "answered"
-    planning.trigger, planning.refusals = None, []
-    if planning.transcript.last and planning.transcript.last.kind == "refused":
-        planning.transcript.last = None
+    planning.trigger, planning.refusals = None, planning.refusals[-1:]  # it has yet to hear of that one
 
 
 def _withhold(chat: Chat) -> None:
     """Sent again with each later message, what the provider refused would end the conversation for good."""
     note = "The model's provider refused the request that held a message of the user's. That message is left out."
     chat.untold = [note if isinstance(it, UserMessage) else it for it in chat.untold]
-    chat.was_refused = True
+    chat.withheld = "all"
+
+
+def _withhold_files(chat: Chat) -> None:
+    """The fault may be in a setting, and otherwise a file is its likeliest cause."""
+    if any(isinstance(it, UserMessage) and it.files for it in chat.untold):
+        chat.untold = [it._replace(files=[]) if isinstance(it, UserMessage) else it for it in chat.untold]
+        chat.untold.append("The provider refused a request that held the user's files, so those are left out.")
+    chat.withheld = chat.withheld or "files"
 
 
 def note_message(state: RunState, text: str, files: list[e.Json]) -> None:
@@ -116,7 +123,7 @@ def note_told(state: RunState) -> None:
         if task.state in ENDED and task not in chat.left_open:  # an equal call is now a new one
             state.conversation.stop_waiting(task)
     del chat.untold[: chat.telling.untold]
-    chat.work, chat.steps_told, chat.was_refused = None, chat.telling.steps, False
+    chat.work, chat.steps_told, chat.withheld = None, chat.telling.steps, None
 
 
 def _accept(state: RunState, work: Work, last: LastDecision) -> None:

@@ -141,4 +141,4 @@ def _accept(turn: TurnContext, revision: Revision, report: Report, decision: Dec
         turn.emit(UndoQueued([*state.undo.queue, *(call.id for call in revision.undo)], "revision"))
     is_worth_one_approval = decision.approve_once and any(call.known and call.approvers == 1 for call in report.calls)
     if turn.config.policy.approve_plans or is_worth_one_approval:
-        request_plan_approval(turn, report.calls)
+        request_plan_approval(turn, report.calls, decision.reason_summary if decision.approve_once else None)

@@ -72,7 +72,7 @@ class Chat:
     untold: list[UserMessage | Task | str] = field(default_factory=list)  # a task was undone; text is a note
     steps_told: int = 0
     left_open: dict[Task | str, LeftOpen] = field(default_factory=dict)  # text is a plan's digest
-    was_refused: bool = False  # by the provider, so it is not sent again
+    withheld: Literal["all", "files"] | None = None  # of those, since the provider refused them
     telling: Telling | None = None
 
     @property

@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from planrail.core.events import Decided, Json, PlannerAsked
 
+PLAN_HAS_RUN = "The plan has run to its end, and no step failed."
+
 
 @dataclass(slots=True, eq=False)
 class Objective:
@@ -23,6 +25,7 @@ class LastDecision(NamedTuple):
     kind: Literal["calls", "plan", "refused", "observed"]
     steps: tuple[str, ...] = ()  # those that it added
     remark: str | None = None  # how a plan in a conversation stands
+    names: tuple[str, ...] = ()  # there, what that plan called each of `steps`
 
 
 @dataclass(slots=True, eq=False)

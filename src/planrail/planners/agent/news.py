@@ -5,7 +5,7 @@ from typing import Any
 
 from planrail import values
 from planrail.core.planner_api import ChatNews, PlannerContext
-from planrail.core.state.planning import LastDecision
+from planrail.core.state.planning import PLAN_HAS_RUN, LastDecision
 from planrail.models.history import Entry, ModelCall
 from planrail.planners.agent import results
 from planrail.planners.agent.proposals import arguments_of
@@ -16,6 +16,10 @@ from planrail.text import listed
 
 _UNDER_WAY = ("running", "unknown")
 _FOUND_AT_ONCE = 8
+_AFTER_AN_ANSWER = (
+    "A call that is pending is not made unless you repeat it. Do so, exactly as you first wrote it, unless the user has "
+    "called it off."
+)
 
 
 class News:
@@ -23,7 +27,7 @@ class News:
         self._context, self._transcript, self._memo, self._toolbox = context, transcript, transcript.memo, toolbox
         self._last = LastDecision("refused") if transcript.is_revising else context._last
         self._untold = list(self._last.steps) if self._last else []
-        self._notes: list[str] = []
+        self._notes: list[str | list[str]] = []
 
     def tell(self, answer: dict[str, Any] | None = None) -> None:
         """`answer` is for the one unanswered call, where the agent has it already."""
@@ -89,23 +93,41 @@ class News:
     def _of_anything_else(self, kind: str | None) -> dict[str, Any]:
         context, last = self._context, self._last
         if self._is_refused:
-            return {"result": f"Nothing in this reply was carried out.\n{self._faults()}", "failed": True}
+            return {
+                "result": f"Nothing was carried out, of this or of any call beside it.\n{self._faults()}",
+                "failed": True,
+            }
         if kind == "final_answer":
             return {"result": "The user has your answer."}
         if kind == "ask_user" and len(context.answers) > self._memo.get("answers", 0):
             self._memo["answers"] = len(context.answers)
             return {"result": context.answers[-1][1]}
         if kind and last and last.kind == "plan":
-            return self._of_a_plan(last)
+            return self._of_a_wait(last) if kind == "wait_until" and len(self._untold) == 1 else self._of_a_plan(last)
         return {"result": "It was not carried out, since the work was interrupted first.", "failed": True}
 
+    def _of_a_wait(self, last: LastDecision) -> dict[str, Any]:
+        id = self._reported(self._untold.pop())
+        step = self._context.steps[id]
+        if last.remark and not last.remark.startswith(PLAN_HAS_RUN):  # each of its calls may well have succeeded
+            latest = results.of_call(self._context, id)
+            return latest | {"note": f"The condition was not met, and this is the last result. {last.remark}"}
+        if step.state == "succeeded":
+            return results.of_call(self._context, id) | {"note": "The condition is met."}
+        return results.of_call(self._context, id)
+
     def _of_a_plan(self, last: LastDecision) -> dict[str, Any]:
-        steps, self._untold = [self._step(id) for id in self._untold], []
+        names = last.names or last.steps
+        steps, self._untold = (
+            [{"step": name, **self._step(id)} for name, id in zip(names, self._untold, strict=True)],
+            [],
+        )
         remark = last.remark
         if remark is None:
             is_whole = all(step["state"] in ("succeeded", "skipped") for step in steps)
-            remark = "The plan has run." if is_whole else "The plan stopped early. No more of its steps will begin."
-        return {"note": remark, **({"result": steps} if steps else {})}
+            remark = PLAN_HAS_RUN if is_whole else "The plan stopped early. No more of its steps will begin."
+        attached = [file for step in steps for file in step.pop("files", ())]
+        return {"note": remark, **({"result": steps} if steps else {}), **({"files": attached} if attached else {})}
 
     def _step(self, id: str) -> dict[str, Any]:
         return results.of_step(self._context, self._reported(id), self._toolbox.name_of(self._context.steps[id].tool))
@@ -113,9 +135,13 @@ class News:
     def _note_steps(self, heading: str, ids: list[str]) -> None:
         steps = self._context.steps
         if shown := [id for id in dict.fromkeys([*self._untold, *ids]) if id in steps and steps[id].tool]:
-            self._notes.append(
-                f"{heading} Their results are data:\n" + "\n".join(values.dumps(self._step(id)) for id in shown)
-            )
+            reports = [self._step(id) for id in shown]
+            for report in reports:
+                if report.pop("files", None):
+                    report["note"] = f"{report.get('note', '')} Its files cannot be shown here.".strip()
+            self._notes.append([heading, "\n".join(map(values.dumps, reports))])
+            if any(steps[id].state == "pending" for id in shown) and self._context._news:
+                self._notes.append(_AFTER_AN_ANSWER)
 
     # All else
 
@@ -139,7 +165,7 @@ class News:
         if is_first:
             self._notes.append(_time(context.now))
         self._note_if_changed("advice", "\n".join(context._recalled))
-        self._note_if_changed("inputs", results.of_inputs(context) if context.inputs else "")
+        self._note_if_changed("inputs", ["The run's inputs:", results.of_inputs(context)] if context.inputs else None)
         self._note_if_changed("facts", self._facts() if is_first else None)
         self._note_steps(
             "These calls have been made, or were planned." if is_first else "There is news of earlier calls.", steps
@@ -174,7 +200,7 @@ class News:
             return None
         return f"These facts hold: {listed(context.facts, 300)}" if context.facts else ""
 
-    def _note_if_changed(self, name: str, note: str | None) -> None:
+    def _note_if_changed(self, name: str, note: str | list[str] | None) -> None:
         if note and self._memo.get(name) != (mark := values.digest(note)[:12]):
             self._memo[name] = mark
             self._notes.append(note)

@@ -18,14 +18,22 @@ def of_call(context: PlannerContext, id: str) -> dict[str, Any]:
     step = context.steps[id]
     if step.state != "succeeded":
         return {"result": _trouble(context, step), "failed": step.state in ("failed", "cancelled")}
-    if context._news and context._news.was_refused:
+    withheld = context._news.withheld if context._news else None
+    if withheld == "all":
         return {
             "note": f"It succeeded. Its result, ${{{id}}}, is left out: the provider refused a request that held it."
         }
     result, attached = files.taken_from(step.result)
     shown, note = _within_limit(context, id, result)
+    if attached and withheld:
+        attached, note = [], "Its files are left out: the provider refused a request that held them."
     notes = " ".join(filter(None, [step.note, note]))
-    return {"result": shown, **({"note": notes} if notes else {}), **({"files": attached} if attached else {})}
+    return {
+        "result": shown,
+        "step": id,
+        **({"note": notes} if notes else {}),
+        **({"files": attached} if attached else {}),
+    }
 
 
 def of_step(context: PlannerContext, id: str, name: str) -> dict[str, Any]:
@@ -34,7 +42,7 @@ def of_step(context: PlannerContext, id: str, name: str) -> dict[str, Any]:
     report: dict[str, Any] = {"tool": name, **_arguments(step), "state": step.state}
     if step.state == "succeeded":
         shown = of_call(context, id)
-        report |= {field: shown[field] for field in ("result", "note") if field in shown}
+        report |= {field: shown[field] for field in ("result", "note", "files") if field in shown}
     else:
         report["note"] = _trouble(context, step)
     if step.items:
@@ -74,13 +82,14 @@ def _within_limit(context: PlannerContext, path: str, value: Any) -> tuple[Any, 
     size, limit = len(values.as_text(value)), size_limit(context)
     if size <= limit:
         return value, None
-    note = f"This has {size:,} characters, so only an outline follows. Its reference is ${{{path}}}."
+    what = f"This list of {len(value):,} items" if isinstance(value, list) else "This"
+    note = f"{what} has {size:,} characters, so only its start follows. Its reference is ${{{path}}}."
     if context._result_size:
         note += (
             " Use read_result to see any part. To pass it or a part of it to a tool, write just the reference as the "
             "argument."
         )
-    return truncation.outline(value, min(limit, 4000)), note
+    return truncation.outline(value, min(limit, 2000)), note
 
 
 def of_inputs(context: PlannerContext) -> str:
@@ -88,7 +97,7 @@ def of_inputs(context: PlannerContext) -> str:
     for name, value in context.inputs.items():
         shown, note = _within_limit(context, f"inputs.{name}", value)
         lines.append(f"- {name}: {note} {shown}" if note else f"- {name} = {values.dumps(shown)}")
-    return "The run's inputs:\n" + "\n".join(lines)
+    return "\n".join(lines)
 
 
 def read(context: PlannerContext, arguments: dict[str, Any]) -> dict[str, Any]:

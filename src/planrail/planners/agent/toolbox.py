@@ -32,15 +32,22 @@ _STEP = _object(
     tool=_text("The name of one of the tools."),
     arguments=_ARGUMENTS | {"description": '"${id}" is the result of the step id, and "${id.field}" a part of it.'},
     depends_on={"type": "array", "items": {"type": "string"}, "description": "Steps that must succeed first."},
-    when=_text('A CEL condition on earlier steps, such as "steps.test.failed == 0". If false, the step is skipped.'),
-    for_each={"description": 'A list, or a reference to one. The tool is called for each "${item}".'},
+    when=_text(
+        'A CEL condition on earlier steps, such as "steps.test.failed == 0". If false, the step is skipped, and so are those that depend on it.'
+    ),
+    for_each={
+        "description": 'A list, or a reference to one. The tool is called for each "${item}", even if one fails.'
+    },
 )
+STEP_FIELDS = list(_STEP["properties"])
 _OWN: dict[Own, tuple[str, dict[str, Any]]] = {
     "read_result": (
         "Read part of a result that was too large to show. Use it only for a result that came with a reference.",
         _object(
             ["reference"],
-            reference=_text("The reference that was given, or a part of it, such as ${search-2.items[3]}."),
+            reference=_text(
+                "The reference that was given, or a part of it, such as ${search-2.items[0]}. [-1] is the last item."
+            ),
             start={"type": "integer", "description": "The character to start from, to read on in a long value."},
         ),
     ),
@@ -49,8 +56,8 @@ _OWN: dict[Own, tuple[str, dict[str, Any]]] = {
         _object(["query"], query=_text("What the tool should do.")),
     ),
     "submit_plan": (
-        "Run several calls as one plan. It is checked whole before any step runs, a person approves its risky calls "
-        "together, and it stops at the first failure. You get each step's result. Use it for two or more risky calls; "
+        "Run several calls as one plan. It is checked whole before any step runs, the calls that need approval get "
+        "it together, and no step begins once one has failed. You get each step's result. Use it for two or more risky calls; "
         "make a single one directly. Steps run at the same time, unless one refers to another or lists it in "
         "depends_on. Look values up first where you can: a risky call whose arguments come from another step needs "
         "an approval of its own.",
@@ -61,8 +68,9 @@ _OWN: dict[Own, tuple[str, dict[str, Any]]] = {
         ),
     ),
     "achieve": (
-        "Name the facts that must hold, and a solver finds the calls that bring them about from what the tools need "
-        "and give. They run as one plan, which is checked whole and approved together. You get each step's result.",
+        "Name the facts that must hold, and a solver writes the plan: it finds the calls, their order, and the "
+        "look-ups that give their arguments. Use it where the order is hard to see, and otherwise write the calls "
+        "yourself. The plan is checked whole, and approved together. You get each step's result.",
         _object(
             ["facts"],
             facts={
@@ -80,10 +88,11 @@ _OWN: dict[Own, tuple[str, dict[str, Any]]] = {
             tool=_text("The name of one of the tools."),
             arguments=_ARGUMENTS,
             condition=_text(
-                'CEL over `result`, such as result.status != "running", or result.contains("done") for text. '
+                'CEL over `result`, such as result.status != "running", or result.contains("done") for text. Use only '
+                "fields that you know of: if in doubt, make the call once first. "
                 "Let it hold for a bad ending too."
             ),
-            every_seconds={"type": "number"},
+            every_seconds={"type": "number", "minimum": 0.1},
             for_seconds={"type": "number", "description": "When to give up."},
         ),
     ),
@@ -138,13 +147,14 @@ class Toolbox:
 
     def _function(self, spec: ToolSpec, *, with_returns: bool) -> Function:
         lines = [spec.description.strip()]
-        if with_returns and spec.returns and spec.gives.types != {"string"}:
+        if with_returns and spec.returns and (spec.gives.fields or "array" in spec.gives.types):
             lines.append(f"Returns {prompts.type_of(spec.gives)}.")
-        lines += [
-            f"{word} {', '.join(facts)}."
-            for word, facts in (("Needs", spec.preconditions), ("Gives", spec.effects))
-            if facts
-        ]
+        if spec.preconditions:
+            lines.append(f"It can be called only while this holds: {', '.join(spec.preconditions)}.")
+        if spec.success_criteria:
+            lines.append(f"It counts as failed unless: {' and '.join(spec.success_criteria)}.")
+        if spec.effects:
+            lines.append(f"Once it has succeeded, this holds: {', '.join(spec.effects)}.")
         parameters = {"type": "object", "properties": {}, **tool_calling.without_titles(spec.parameters)}
         return Function(self._aliases[spec.name], "\n".join(filter(None, lines)), parameters)
 
@@ -157,7 +167,7 @@ class Toolbox:
             description += f" The risky tools: {listed(risky, 40)}." if risky else ""
         elif kind == "achieve":
             made = (Fact(parse_fact(effect).atom) for spec in context.tools for effect in spec.effects)
-            description += f" The facts that tools change: {listed(dict.fromkeys(map(str, made)), 60)}."
+            description += f" The facts that tools change, with a value for each {{name}}: {listed(dict.fromkeys(map(str, made)), 60)}."
         return Function(self.names[kind], description, parameters)
 
 

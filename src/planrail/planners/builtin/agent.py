@@ -19,6 +19,7 @@ from planrail.planners.agent.toolbox import Toolbox
 from planrail.planners.agent.transcript import Transcript
 from planrail.planners.builtin.plan import PlanPlanner
 from planrail.planners.deps import PlannerDeps
+from planrail.planners.llm import truncation
 
 Decision = dict[str, Any]
 
@@ -41,11 +42,12 @@ class AgentPlanner:
         return decision
 
     async def _with_room_for_results(self, context: PlannerContext) -> PlannerContext:
-        """Unless the size is set, one result may take up to about a quarter of the context."""
+        """Unless the size is set, the results of one reply may take up to about a quarter of the context."""
         window = await self.deps.context_tokens()
         if window is None or context._result_size is None or self.deps.settings.max_result_characters:
             return context
-        return context._with(_result_size=min(context._result_size, window))
+        results = max(len(context._last.steps) if context._last else 0, 1)
+        return context._with(_result_size=min(context._result_size, max(window // results, truncation.WIDTH)))
 
     async def _decide(self, context: PlannerContext, transcript: Transcript) -> Decision:
         memo = transcript.memo
@@ -79,7 +81,7 @@ class AgentPlanner:
         try:
             entry, transcript.memo["tokens"] = await ask_model(self.deps, context, request, tokens)
         except UnreadableReply as error:
-            return {"decision": "unreadable", "reason": str(error)}
+            return _unreadable(str(error), len(transcript.entries))
         except ModelError as error:
             if error.code != "context_overflow" or not compaction.can_compact(transcript):
                 raise
@@ -96,18 +98,23 @@ class AgentPlanner:
         self, context: PlannerContext, transcript: Transcript, toolbox: Toolbox, entry: history.Entry
     ) -> Decision:
         words, calls = history.words_of(entry), history.calls_of(entry)
+        looked = transcript.memo.pop("looked", [])  # since its last call or answer
         if not calls and context.output_schema is not None:
-            return {"decision": "unreadable", "reason": f"Give the answer by calling {toolbox.names['final_answer']}."}
+            return _unreadable(f"Give the answer by calling {toolbox.names['final_answer']}.", words)
         if not calls:
             return (
                 self._on_words(context, words.strip()) if self._on_words else proposals.finishing(context, words, words)
             )
         own = {str(place): kind for place, call in enumerate(calls) if (kind := toolbox.kind_of(call.name))}
-        transcript.memo["own"] = own
+        transcript.memo["own"], written = own, [call[1:] for call in calls]
         try:
             decision = proposals.for_calls(context, toolbox, words, calls)
         except UnreadableReply as error:
-            return {"decision": "unreadable", "reason": str(error)}
+            return _unreadable(str(error), written)
+        if decision is proposals.LOOK_AGAIN:
+            transcript.memo["looked"] = [*looked, mark := values.digest(written)[:8]]
+            if looked.count(mark) >= 2:  # refused again, it is a loop
+                return _unreadable("You have looked this up twice, and it would give the same again.", written)
         if decision["decision"] != "achieve":
             return decision
         from planrail.planners.builtin.solver import facts_to_probe
@@ -115,7 +122,7 @@ class AgentPlanner:
         try:
             unknown = facts_to_probe(context, parse_facts(decision["facts"]))
         except InputError as error:
-            return {"decision": "unreadable", "reason": f"{error.message} {error.hint}"}
+            return _unreadable(f"{error.message} {error.hint}", written)
         transcript.memo["solving"] = decision["facts"]
         return {"decision": "observe", "facts": unknown}
 
@@ -130,6 +137,11 @@ class AgentPlanner:
         if not found["plan"]["steps"]:
             return {"result": "These facts hold already, so nothing was run."}
         return proposals.planning(context, toolbox, f"Make it so that {', '.join(facts)}", found["plan"]["steps"])
+
+
+def _unreadable(reason: str, reply: Any) -> Decision:
+    """The same reply twice is a loop, and two that are wrong in the same way are not."""
+    return {"decision": "unreadable", "reason": reason, "output": values.digest(reply)[:12]}
 
 
 def _has_only_looked(context: PlannerContext) -> bool:

@@ -60,6 +60,8 @@ class AutoPlanner:
         )
         if context.plan and context.plan.steps and context.trigger == "failure" and self.deps.models:
             return ["plan", "react"], "a plan that was given has failed"
+        if context.plan and context.plan.steps and context.trigger == "amendment" and chain == ["agent"]:
+            return ["plan", "react"], "a plan that was given has been amended"
         if fitting_plans(self.deps, context):
             more = chain if self.deps.models or context.achieve else []
             return ["saved", *more], "a saved plan fits, and costs no model call"

@@ -52,6 +52,7 @@ def with_critique(next_step: NextStep, deps: PlannerDeps) -> NextStep:
             return decision
         revised = await ask_to_revise(next_step, context, decision, findings)
         is_revised = revised.get("decision") == "plan" and revised.get("plan") != decision["plan"]
+        is_revised |= bool(context._written)  # an agent's history says that its first plan was refused
         chosen = revised if is_revised else decision
         messages = " ".join(message for _, message in findings)
         summary = f"{'revised after' if is_revised else 'kept despite'} critique: {messages}"

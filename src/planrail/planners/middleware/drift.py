@@ -77,6 +77,10 @@ async def _judge(
     acts = revised.get("decision") in ("plan", "patch", "tool_call", "finish")
     if asks or (acts and not await _why_off_course(deps, context, revised)):
         return {**revised, "reason_summary": f"put back on course: {why}"}, None
+    if context._written:  # an agent's history says that its first decision was refused
+        if not acts:
+            return revised, None
+        decision = revised
     calls = decisions.calls_in(decision)
     wanted = listed(call_text(call["tool"], call.get("arguments") or {}) for call in calls) or "finish"
     reason = f"The run may have left its goal: {why} Next: {wanted}. Approve to go on with that, or reject to stop."

@@ -13,6 +13,7 @@ from planrail.core import events as e
 from planrail.core.conversation.outcome import CallOutcome
 from planrail.core.machine import StateMachine
 from planrail.core.state import ENDED, Call, RunState, Task
+from planrail.core.state.planning import PLAN_HAS_RUN
 from planrail.runtime.chat.call_group import CallGroup
 from planrail.runtime.conversations.call import Asked
 from planrail.text import listed
@@ -83,7 +84,12 @@ class PlanRunner:
         intent = call.intent
         task = self._recorded(key := self._key(intent.task, intent.attempt))
         return Asked(
-            intent.tool, intent.arguments, key, decision=self._decision, plan_step=intent.task, task=task and task.key
+            intent.tool,
+            intent.arguments,
+            key,
+            decision=self._decision,
+            plan_step=intent.task,
+            task=task.key if task else None,
         )
 
     def _is_final(self, outcome: CallOutcome) -> bool:
@@ -101,7 +107,7 @@ class PlanRunner:
         state = self._machine.state
         skipped = [f"{id} ({step.error})" for id, step in state.plan.steps.items() if step.state == "skipped"]
         if state.stopping is None:
-            detail = f"The plan has run. Skipped: {listed(skipped, 50)}." if skipped else "The plan has run."
+            detail = f"{PLAN_HAS_RUN} Skipped: {listed(skipped, 50)}." if skipped else PLAN_HAS_RUN
             return e.ChatPlanEnded(self._decision, detail, succeeded=True)
         refusals = state.planning.refusals
         why = refusals[-1]["diagnostics"][0]["message"] if refusals else state.stopping.detail
