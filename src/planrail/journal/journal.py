@@ -355,7 +355,7 @@ class Journal:
         return self.read(run)
 
     def take(self, run: str, *, force: bool = False) -> bool:
-        """As `claim`, for a conversation's turn and inside `transaction_on`. Returns whether this process now has it."""
+        """As `claim`, for a conversation's turn and inside `transaction_on`. Returns whether it succeeded."""
         if not (force or self.is_ours(run)) and self.is_driven(run):
             return False
         with self._db.transaction(synced=False) as db:

@@ -96,7 +96,7 @@ def note_question(state: RunState) -> None:
 
 
 def outcome_marks(state: RunState, work: Work | None) -> dict[str, str]:
-    """By a digest of each call and its outcome, the tool's name. A plan counts as one call, so its polls are no loop."""
+    """By a digest of each call and its outcome, the tool's name. A plan counts as one, so its polls are no loop."""
     if work is None or not is_done(state, work):
         return {}
     marked = [

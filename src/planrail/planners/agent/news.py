@@ -17,8 +17,8 @@ from planrail.text import listed
 _UNDER_WAY = ("running", "unknown")
 _FOUND_AT_ONCE = 8
 _AFTER_AN_ANSWER = (
-    "A call that is pending is not made unless you repeat it. Do so, exactly as you first wrote it, unless the user has "
-    "called it off."
+    "A call that is pending is not made unless you repeat it. Do so, exactly as you first wrote it, unless the user "
+    "has called it off."
 )
 
 

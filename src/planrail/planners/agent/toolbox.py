@@ -33,7 +33,8 @@ _STEP = _object(
     arguments=_ARGUMENTS | {"description": '"${id}" is the result of the step id, and "${id.field}" a part of it.'},
     depends_on={"type": "array", "items": {"type": "string"}, "description": "Steps that must succeed first."},
     when=_text(
-        'A CEL condition on earlier steps, such as "steps.test.failed == 0". If false, the step is skipped, and so are those that depend on it.'
+        'A CEL condition on earlier steps, such as "steps.test.failed == 0". If false, the step is skipped, '
+        "and so are those that depend on it."
     ),
     for_each={
         "description": 'A list, or a reference to one. The tool is called for each "${item}", even if one fails.'
@@ -57,8 +58,9 @@ _OWN: dict[Own, tuple[str, dict[str, Any]]] = {
     ),
     "submit_plan": (
         "Run several calls as one plan. It is checked whole before any step runs, the calls that need approval get "
-        "it together, and no step begins once one has failed. You get each step's result. Use it for two or more risky calls; "
-        "make a single one directly. Steps run at the same time, unless one refers to another or lists it in "
+        "it together, and no step begins once one has failed. You get each step's result. Use it for two or more "
+        "risky calls; make a single one directly. "
+        "Steps run at the same time, unless one refers to another or lists it in "
         "depends_on. Look values up first where you can: a risky call whose arguments come from another step needs "
         "an approval of its own.",
         _object(
@@ -167,7 +169,8 @@ class Toolbox:
             description += f" The risky tools: {listed(risky, 40)}." if risky else ""
         elif kind == "achieve":
             made = (Fact(parse_fact(effect).atom) for spec in context.tools for effect in spec.effects)
-            description += f" The facts that tools change, with a value for each {{name}}: {listed(dict.fromkeys(map(str, made)), 60)}."
+            facts = listed(dict.fromkeys(map(str, made)), 60)
+            description += f" The facts that tools change, with a value for each {{name}}: {facts}."
         return Function(self.names[kind], description, parameters)
 
 

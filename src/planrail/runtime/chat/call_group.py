@@ -55,7 +55,7 @@ class CallGroup:
         await asyncio.gather(*self._running)
 
     async def ended(self, until: float | None = None) -> list[tuple[int, CallOutcome]]:
-        """Waits for some to end, or until that time. Returns none at once if there is nothing but people to wait for."""
+        """Waits for some to end, or until that time. Returns none at once if only people are left to wait for."""
         while self._running or until is not None:
             left = None if until is None else max(until - time.time(), 0)
             timeout = min(_LOOK_SECONDS, left if left is not None else _LOOK_SECONDS) if self._waiting else left
