@@ -112,3 +112,11 @@ def serve(kit):
 @pytest.fixture
 def site(serve):
     return serve()
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    from chat_provider import providing
+
+    with providing(monkeypatch) as made:
+        yield made

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from planrail.checks.plan import located
+from planrail.cli.chatting import chat_to_resume, take_turn
 from planrail.cli.options import acting_person
 from planrail.cli.store import store_flag, store_of
 from planrail.cli.ui import prompts
@@ -46,10 +47,22 @@ def record_and_resume(options: Namespace, out: Output, record: Callable[[Blockin
         report(options, out, run)
         return 0
     try:
-        with stored.runtime() as runtime:
-            return report(options, out, drive(options, out, runtime, lambda: runtime.resume(stored.id)))
+        return resume(options, out, stored)
     except PlanrailError as error:
         raise with_message(error, f"Your answer is recorded. {error.message}") from None
+
+
+def resume(options: Namespace, out: Output, stored: StoredRun) -> int:
+    with stored.runtime() as runtime:
+        if (chat := chat_to_resume(runtime, stored.id)) is None:
+            return report(options, out, drive(options, out, runtime, lambda: runtime.resume(stored.id)))
+        try:
+            turn = take_turn(options, out, runtime, chat)
+        except KeyboardInterrupt:
+            out.line(f"Resume it with: planrail resume {stored.id}{store_flag(options)}")
+            raise
+        out.document(runtime.get(stored.id).to_dict())
+        return EXIT_STATUSES.get(turn.state, WAITING)
 
 
 def drive(options: Namespace, out: Output, runtime: BlockingRuntime, begin: Callable[[], Run]) -> Run:

@@ -29,6 +29,10 @@ class StoredRun:
         origin = None if self._is_with_workers else started.origin  # that folder may be on another machine
         self._workspace, self._is_by_program = Workspace(overrides, origin), origin is None
 
+    @property
+    def has_its_folder(self) -> bool:
+        return os.path.isdir(self._workspace.origin["folder"])
+
     def runtime_without_tools(self) -> BlockingRuntime:
         """It can record an answer, or follow workers."""
         return as_blocking(self._workspace.runtime(self._store, with_tools=False, keep_settings=self._is_by_program))
@@ -46,7 +50,7 @@ class StoredRun:
             message = f"Run {self.id} was started by a program, which has its tools."
             raise InputError(message, "Resume it there.", code="run_of_a_program")
         folder = workspace.origin["folder"]
-        if not os.path.isdir(folder):
+        if not self.has_its_folder:
             raise InputError(
                 f"Run {self.id} works in {folder}, which is gone.", "Put the folder back, or cancel the run."
             )

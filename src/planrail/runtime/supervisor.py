@@ -83,8 +83,8 @@ class Supervisor:
 
     def adopt(self, state: RunState) -> bool:
         """Takes on a run that a command started, but only one that it would continue just as that command would."""
-        if self._journal.index.host_of(state.id) in (self._owner, WORKERS):
-            return True
+        if state.conversation or self._journal.index.host_of(state.id) in (self._owner, WORKERS):
+            return True  # a conversation is nobody's: each of its turns has a host of its own
         if is_ours := self._has_same_project(state):
             self._journal.index.set_host(state.id, self._owner)
         return is_ours
@@ -109,7 +109,7 @@ class Supervisor:
         """
         needs_no_driver = await self._coordinator.current_engine(run).notify(run, recheck=recheck)
         if self._coordinator.conversations.owns(run) and not self.is_closing:
-            self._drive_turn(run)
+            self._drive_turn(run, adopts=True)
         if needs_no_driver or self.is_closing:
             return
         self._activate(run)
@@ -139,19 +139,33 @@ class Supervisor:
         except Exception as error:
             self._note_problem(run, error)
 
-    def _drive_turn(self, run: str) -> None:
+    def _drive_turn(self, run: str, *, adopts: bool = False) -> None:
+        """With `adopts`, also one that a command or a program of the same project began."""
+        conversations = self._coordinator.conversations
+
         def on_done(task: asyncio.Task[None]) -> None:
             if not task.cancelled() and (error := task.exception()):
                 self._note_problem(run, error)
 
         try:
-            if task := self._coordinator.conversations.drive_for(self._owner, run):
+            host = None if adopts and self._can_adopt_turn(conversations.log(run).state) else self._owner
+            if task := conversations.drive_for(host, run):
                 self._not_before.pop(run, None)
+                self._journal.index.set_problem(run, None)
                 task.add_done_callback(on_done)
             else:  # it is another's
                 self._not_before[run] = time.monotonic() + 1
         except Exception as error:
             self._note_problem(run, error)
+
+    def _can_adopt_turn(self, state: RunState) -> bool:
+        conversations = self._coordinator.conversations
+        return (
+            conversations.keeps_going(state, None)
+            and not conversations.has_workers
+            and self._has_same_project(state)
+            and not conversations.chat.why_not_here(state, None)
+        )
 
     def _watch(self, run: str) -> None:
         """Notes the error, if the run's driver here ends with one."""

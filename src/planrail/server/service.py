@@ -11,6 +11,7 @@ from typing import Any, Self
 from planrail import values
 from planrail.checks.plan import check
 from planrail.checks.report import Report
+from planrail.core.chat.progress import has_work
 from planrail.core.config import DEFAULT_POLICY, RunConfig
 from planrail.core.events import RunStarted
 from planrail.core.state import RunState
@@ -87,7 +88,9 @@ class Service:
 
     def problem(self, state: RunState) -> str | None:
         """Why the service is not continuing a run."""
-        if state.conversation or (state.ended and not state.is_unfinished):
+        if state.conversation:
+            return self.supervisor.problem_of(state.id) if has_work(state) else None
+        if state.ended and not state.is_unfinished:
             return None
         return self.supervisor.problem_of(state.id) or (None if self.supervisor.can_drive(state) else ELSEWHERE)
 
@@ -200,12 +203,12 @@ class Service:
         return await self.continue_run(id)
 
     async def continue_run(self, id: str) -> dict[str, Any]:
-        if (state := self.state(id)).conversation or self.supervisor.adopt(state):
+        if self.supervisor.adopt(self.state(id)):
             await self.supervisor.wake(id)
         return self.shown(id)
 
     def _require_ours(self, state: RunState) -> None:
-        if not (state.conversation or self.supervisor.adopt(state)):
+        if not self.supervisor.adopt(state):
             raise Refused(ELSEWHERE)
 
 

@@ -1,6 +1,7 @@
 """`planrail chat`: talks with the agent in a terminal, or sends it one message."""
 
 import contextlib
+import os
 import secrets
 import shlex
 import sys
@@ -8,17 +9,19 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from planrail.cli import options as shared
+from planrail.cli.chatting import take_turn
 from planrail.cli.driving import EXIT_STATUSES, WAITING
 from planrail.cli.store import store_flag, store_of
-from planrail.cli.ui import prompts
 from planrail.cli.ui.output import Output
-from planrail.cli.ui.summary import show_open_request
-from planrail.cli.ui.turns import show_turn
-from planrail.cli.workspace import load_workspace
+from planrail.cli.workspace import load_workspace, overrides_of
 from planrail.core.chat.view import Turn
 from planrail.errors import InputError
-from planrail.runtime.blocking import BlockingConversation, BlockingRuntime, as_blocking
+from planrail.journal.journal import Journal
+from planrail.project.stored_run import StoredRun
+from planrail.runtime.blocking import BlockingRuntime, as_blocking
+from planrail.runtime.conversations.conversation import run_of_conversation
 from planrail.runtime.runtime import coordinator_of
+from planrail.tools.context import DEFAULT_TENANT
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -37,27 +40,58 @@ def add_options(parser: ArgumentParser) -> None:
 
 def handle(options: Namespace, out: Output) -> int:
     shared.require_at_least(options, wait=0)
-    id = options.conversation or f"chat-{secrets.token_hex(3)}"
-    with as_blocking(load_workspace(options).runtime(store_of(options))) as runtime:
+    id, files = options.conversation or f"chat-{secrets.token_hex(3)}", [*map(_existing_file, options.file)]
+    turns: list[Turn] = []
+    with _runtime_for(options, store := store_of(options), id) as runtime:
         chat = runtime.conversation(id, principal=shared.acting_person(options))
         if not (earlier := chat.turns()) and not coordinator_of(runtime).bundles.has_model:
             raise InputError("A chat needs a model, and none is set.", code="no_model_for_chat")
-        turns = []
         try:
             if earlier and options.message is None:
                 out.line(("dim", f"Turn {earlier[-1].number} of {id}, the latest:"))
-                turns.append(_take_turn(options, out, runtime, chat, None))
+                turns.append(take_turn(options, out, runtime, chat))
             for text in _messages(options, out):
-                if text.strip() or options.file or turns or options.message is not None:
-                    turns.append(
-                        _take_turn(options, out, runtime, chat, text if text.strip() or options.file else None)
-                    )
+                if text.strip() or files or options.message is not None:
+                    turns.append(take_turn(options, out, runtime, chat, text, files))
+                    files = []
+                elif turns:
+                    turns.append(take_turn(options, out, runtime, chat))
         finally:
-            if turns or earlier:
-                out.line(("dim", f"To go on: planrail chat --conversation {shlex.quote(id)}{store_flag(options)}"))
+            if turns or earlier or _is_stored(store, chat.run):
+                out.line(("dim", f"To go on: {_command_to_go_on(options, id)}"))
     shown = [turn.to_dict() for turn in turns]
     out.document(shown[0] if options.message is not None else shown)
     return EXIT_STATUSES.get(turns[-1].state, WAITING) if turns else 0
+
+
+def _existing_file(path: str) -> str:
+    """It is found now, since a conversation goes on in the folder where it began."""
+    if not os.path.isfile(path):
+        raise InputError(
+            f"Cannot read {path}: there is no such file.", "Give --file the path of an image or a document."
+        )
+    return os.path.abspath(path)
+
+
+def _is_stored(store: str, run: str) -> bool:
+    with contextlib.closing(Journal(store)) as journal:
+        return journal.exists and journal.index.run(run) is not None
+
+
+def _runtime_for(options: Namespace, store: str, id: str) -> contextlib.AbstractContextManager[BlockingRuntime]:
+    """A conversation keeps the tools and the model that it began with, unless others are named."""
+    if not options.bundle and _is_stored(store, run := run_of_conversation(DEFAULT_TENANT, id)):
+        stored = StoredRun(run, store, overrides_of(options))
+        if stored.is_a_projects_chat and stored.has_its_folder:
+            return stored.runtime()
+    return as_blocking(load_workspace(options).runtime(store))
+
+
+def _command_to_go_on(options: Namespace, id: str) -> str:
+    """With the options that the conversation does not record."""
+    given = {"--conversation": id, "--as": options.person, "--bundle": options.bundle, "--temporal": options.temporal}
+    words = [word for name, value in given.items() if value for word in (name, value)]
+    return f"planrail chat {shlex.join(words)}{store_flag(options)}"
 
 
 def _messages(options: Namespace, out: Output) -> Iterator[str]:
@@ -73,23 +107,3 @@ def _messages(options: Namespace, out: Output) -> Iterator[str]:
             while True:
                 yield input("> ")
         out.line()
-
-
-def _take_turn(
-    options: Namespace, out: Output, runtime: BlockingRuntime, chat: BlockingConversation, text: str | None
-) -> Turn:
-    files, person, left_for_later = options.file if text is not None else [], shared.acting_person(options), set()
-    turn = show_turn(out, chat.stream(text, files=files))
-    options.file = options.file if text is None else []
-    while turn.state == "waiting_human":
-        request = next((it for it in turn.requests if it.id not in left_for_later), None)
-        if out.can_ask and request:
-            if person in request.approved_by or not prompts.ask(out, runtime, request, person):
-                left_for_later.add(request.id)
-                continue
-            turn = show_turn(out, chat.stream())
-            continue
-        for request in turn.requests:
-            show_open_request(out, request, store_flag(options))
-        return show_turn(out, chat.stream(wait=options.wait)) if options.wait else turn
-    return turn

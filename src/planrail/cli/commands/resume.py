@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from planrail.cli import options as shared
-from planrail.cli.driving import drive, report, stored_run
+from planrail.cli.driving import resume, stored_run
 from planrail.cli.ui.output import Output
 
 
@@ -15,5 +15,4 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def handle(options: Namespace, out: Output) -> int:
-    with stored_run(options).runtime() as runtime:
-        return report(options, out, drive(options, out, runtime, lambda: runtime.resume(options.run)))
+    return resume(options, out, stored_run(options))

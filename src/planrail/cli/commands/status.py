@@ -7,6 +7,7 @@ from planrail.cli.store import open_journal, store_flag
 from planrail.cli.ui.output import Output
 from planrail.cli.ui.preview import show_diagnostics
 from planrail.cli.ui.summary import show_ending, show_steps
+from planrail.core.chat.progress import chat_of, has_work
 from planrail.core.view import view
 from planrail.journal.db.base import MAY_BE_RUNNING
 from planrail.journal.index import WORKERS
@@ -25,6 +26,9 @@ def handle(options: Namespace, out: Output) -> int:
             abandoned = any(
                 journal.liveness(it.process or "") not in MAY_BE_RUNNING for it in state.calls.running.values()
             )
+            latest = next(reversed(chat_of(state).turns), None)
+            is_with_workers = latest is not None and latest.started.host == WORKERS
+            abandoned = abandoned or (has_work(state) and not (is_with_workers or journal.is_driven(run.id)))
         else:
             abandoned = (
                 bool(is_under_way) and not journal.is_driven(run.id) and journal.index.host_of(run.id) != WORKERS
@@ -41,6 +45,8 @@ def handle(options: Namespace, out: Output) -> int:
         out.line()
         show_diagnostics(out, [diagnostic for diagnostic in run.diagnostics if diagnostic.severity == "error"])
         show_ending(out, run, store_flag(options))
+        if state.conversation and latest and latest.ended and latest.ended.state == "failed":
+            out.line(("red", f"  Its latest turn failed ({latest.ended.reason}): {latest.ended.detail}"))
     if problem:
         out.line(("yellow", problem))
     if awaited:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Sequence
@@ -45,8 +46,9 @@ class Output:
         _write(sys.stderr if self.as_json else sys.stdout, "".join(map(self._styled, pieces)).rstrip(" "))
 
     def text(self, piece: str) -> None:
-        """Part of a line, or of several."""
-        _write(sys.stderr if self.as_json else sys.stdout, "\n".join(map(printable, piece.split("\n"))), end="")
+        """Part of a line, or of several. Tabs stay, since code has them."""
+        shown = re.sub(r"[^\n\t]+", lambda run: printable(run[0]), piece.replace("\r\n", "\n"))
+        _write(sys.stderr if self.as_json else sys.stdout, shown, end="")
 
     def lines(self, text: str, style: str = "") -> None:
         """For text whose line breaks are our own."""

@@ -1,6 +1,6 @@
 """Shows a turn as it goes: the agent's words as they come, and what is really done in lines of their own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from planrail.cli.ui.output import Output
 from planrail.core.chat.view import Turn
@@ -12,7 +12,7 @@ _SHOWN = ("step.started", "step.ended", "plan.accepted", "plan.refused", "reques
 
 def show_turn(out: Output, events: Iterable[TurnEvent]) -> Turn:
     is_in_a_line = has_spoken = False
-    for event in events:
+    for event in _ending_the_line_if_cut(out, events):
         if isinstance(event, TextEvent) and event.type == "text.delta":
             out.text(event.text)
             is_in_a_line, has_spoken = not event.text.endswith("\n"), True
@@ -31,8 +31,16 @@ def show_turn(out: Output, events: Iterable[TurnEvent]) -> Turn:
     raise AssertionError("a turn's events end with the turn")
 
 
+def _ending_the_line_if_cut(out: Output, events: Iterable[TurnEvent]) -> Iterator[TurnEvent]:
+    try:
+        yield from events
+    except KeyboardInterrupt:
+        out.line()
+        raise
+
+
 def _show_ending(out: Output, turn: Turn, has_spoken: bool) -> None:
     if turn.reply and not has_spoken:
-        out.lines(turn.reply)
+        out.text(turn.reply.rstrip("\n") + "\n")
     if turn.state == "failed":
         out.line(("red", f"The turn failed ({turn.reason}): {turn.detail}"))

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import time
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,7 @@ from planrail.runtime.chat.events import TurnEnded, TurnEvent, TurnFeed
 from planrail.runtime.conversations.log import ConversationLog
 from planrail.runtime.engine import EngineContext
 from planrail.runtime.output_types import OutputType
+from planrail.text import printable
 from planrail.tools.agent_tools import is_an_agents
 from planrail.tools.context import Principal
 
@@ -32,7 +34,10 @@ if TYPE_CHECKING:
 
 POLL_SECONDS = 0.05
 _DRAFT_SECONDS = 0.05
+_WARN_AFTER_SECONDS = 4  # that no worker has taken a turn
 _NOT_WORTH_ANOTHER_TRY = (None, "model_refused", "context_overflow")
+
+logger = logging.getLogger("planrail")
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Follower:
     patience: float  # until when it waits for people, on the monotonic clock
     feed: TurnFeed | None = None
     wake: asyncio.Event = field(default_factory=asyncio.Event)
+    last_driven: float = field(default_factory=time.monotonic)  # when it last saw a worker at the turn, or no need
+    warning: str | None = None
 
 
 class ChatEngine:
@@ -59,6 +66,7 @@ class ChatEngine:
         self._context, self._journal, self._conversations = context, context.journal, conversations
         self.active: dict[str, asyncio.Task[None]] = {}
         self._followers: dict[str, list[Follower]] = {}
+        self._replies: dict[str, tuple[int, list[str]]] = {}  # those being written here: the decision, and its pieces
         self.flush_wakeups: Callable[[str], Any] | None = None  # where workers drive the turns
 
     def look_again(self, run: str) -> None:
@@ -77,22 +85,29 @@ class ChatEngine:
             if message.text is None:
                 self.look_again(log.run)
             number, looks_again = await self._begin(conversation, log, message, follower, streams)
+            if follower.feed and (reply := self._replies.get(log.run)):
+                follower.feed.add_draft(reply[0], "".join(reply[1]))
             while True:
                 follower.wake.clear()
                 task = self.active.get(log.run)
                 is_idle = self._is_idle(log, number, looks_again, follower) and not task
+                is_closed = self._conversations.is_closing or self._conversations.closings != closings
+                ended = TurnEnded(self._view(log.state, number, message.output)) if is_idle else None
+                # Before any event is given, since the reader may stop at the first.
+                if not (is_idle or is_closed or task) and (looks_again or has_work(log.state)):
+                    task = await self._get_driven(conversation, log, message.output, looks_again)
+                    self._warn_of_a_delay(log, follower)
                 for event in self._events(log, follower):
                     yield event
-                if is_idle:
-                    yield TurnEnded(self._view(log.state, number, message.output))
+                if ended:
+                    yield ended
                     return
-                if self._conversations.is_closing or self._conversations.closings != closings:
-                    if task is None:
-                        hint = "Nothing is lost. Call resume() on the conversation."
-                        raise PlanrailError("The runtime closed before the turn had ended.", hint, code="interrupted")
-                elif task is None and (looks_again or has_work(log.state)):
-                    task = await self._get_driven(conversation, log, message.output, looks_again)
+                if is_closed and task is None:
+                    hint = "Nothing is lost. Call resume() on the conversation."
+                    raise PlanrailError("The runtime closed before the turn had ended.", hint, code="interrupted")
                 looks_again = False
+                if not has_work(log.state):
+                    follower.last_driven = time.monotonic()
                 await self._wait(follower, task)
         finally:
             log.watchers.remove(follower.wake.set)
@@ -108,6 +123,15 @@ class ChatEngine:
             raise Refused("The conversation was pruned while this turn was being followed.")
         is_waiting = not (looks_again or has_work(log.state))
         return turns[number - 1].ended is not None or (is_waiting and time.monotonic() >= follower.patience)
+
+    def _warn_of_a_delay(self, log: ConversationLog, follower: Follower) -> None:
+        if not self._conversations.keeps_going(log.state, WORKERS) or self._journal.is_driven(log.run):
+            follower.last_driven = time.monotonic()
+        elif time.monotonic() - follower.last_driven > _WARN_AFTER_SECONDS:
+            unserved = f"No worker is driving run {log.run}. All is recorded, and it goes on when one takes it."
+            if (warning := self._journal.index.problem_of(log.run) or unserved) != follower.warning:
+                follower.warning = warning
+                logger.warning(printable(warning))
 
     def _events(self, log: ConversationLog, follower: Follower) -> list[Any]:
         if follower.feed is None:
@@ -168,9 +192,7 @@ class ChatEngine:
         if message.text is None:
             if not chat.turns:
                 raise InputError("The conversation has no turn to resume.", "Send a message.", code="no_turn")
-            ended = chat.turns[-1].ended
-            is_due = ended and (has_late_answer(state) or ended.code not in _NOT_WORTH_ANOTHER_TRY)
-            return None if is_due and not state.stopping else chat.turns[-1]
+            return None if chat.open is None and can_go_on(state) else chat.turns[-1]
         if (known := chat.by_key.get(message.key or "")) and (known.started.text, known.started.files or []) != (
             message.text,
             message.files,
@@ -322,23 +344,32 @@ class ChatEngine:
     def _text_for_followers(self, log: ConversationLog, started: e.ChatTurnStarted, decision: int) -> Any:
         """Gives what takes each piece of the reply, or None if nobody is reading, and so it need not be streamed."""
         drafts = Drafts(self._journal, log.run) if started.streams and started.host == WORKERS else None
-        pieces, written_at = [], 0.0
+        pieces: list[str] = []
+        self._replies[log.run] = decision, pieces
+        next_write: asyncio.TimerHandle | None = None
+
+        def write_draft(drafts: Drafts) -> None:
+            nonlocal next_write
+            next_write = None
+            with contextlib.suppress(StoreError):
+                drafts.write(decision, "".join(pieces))
 
         def on_text(text: str) -> None:
-            nonlocal written_at
+            nonlocal next_write
             for follower in self._followers.get(log.run, ()):
                 if follower.feed:
                     follower.feed.add_piece(decision, text)
                     follower.wake.set()
             pieces.append(text)
-            if drafts and time.monotonic() - written_at > _DRAFT_SECONDS:
-                with contextlib.suppress(StoreError):
-                    drafts.write(decision, "".join(pieces))
-                written_at = time.monotonic()
+            if drafts and next_write is None:  # by a timer, or what comes just before a pause would be held back
+                next_write = asyncio.get_running_loop().call_later(_DRAFT_SECONDS, write_draft, drafts)
 
         try:
             yield on_text if drafts or any(it.feed for it in self._followers.get(log.run, ())) else None
         finally:
+            del self._replies[log.run]
+            if next_write:
+                next_write.cancel()
             if drafts and pieces:
                 with contextlib.suppress(StoreError):
                     drafts.clear()
@@ -360,6 +391,14 @@ class ChatEngine:
         if (task := self.active.get(run)) and run not in self._followers:
             self._conversations.stop(task)
             await asyncio.wait([task])
+
+
+def can_go_on(state: RunState) -> bool:
+    """Whether a resume would follow a turn that is open, or begin one: after a late answer or a model's outage."""
+    if state.stopping or not (turns := chat_of(state).turns):
+        return False
+    ended = turns[-1].ended
+    return ended is None or has_late_answer(state) or ended.code not in _NOT_WORTH_ANOTHER_TRY
 
 
 def _has_expired_request(state: RunState) -> bool:

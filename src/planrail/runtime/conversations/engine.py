@@ -203,12 +203,12 @@ class ConversationEngine:
         finally:
             session.release()
 
-    def keeps_going(self, state: RunState, host: str) -> bool:
+    def keeps_going(self, state: RunState, host: str | None) -> bool:
         """Whether the conversation's latest turn is that host's to drive."""
         turns = chat_of(state).turns
         return bool(turns) and turns[-1].started.host == host
 
-    def drive_for(self, host: str, run: str) -> asyncio.Task[None] | None:
+    def drive_for(self, host: str | None, run: str) -> asyncio.Task[None] | None:
         """Goes on with the turn, if it is that host's and has work to do. Raises if it cannot go on here."""
         log = self.log(run)
         if log.refresh():

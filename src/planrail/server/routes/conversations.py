@@ -1,5 +1,6 @@
 """Conversations: calls for an agent in another process or language, and messages for Planrail's own."""
 
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,18 @@ from planrail.core.chat.view import Turn
 from planrail.core.conversation.outcome import CallOutcome
 from planrail.models.files import as_content
 from planrail.runtime.chat import engine as chat
-from planrail.runtime.conversations.conversation import Conversation, message_of, turn_for
+from planrail.runtime.chat.events import TurnEnded, TurnEvent
+from planrail.runtime.conversations.conversation import Conversation, message_of
 from planrail.runtime.supervisor import SERVICE
 from planrail.server import conversations
-from planrail.server.auth.permissions import ASSERT
+from planrail.server.auth.permissions import ASSERT, Caller
 from planrail.server.middleware import json_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
 from planrail.server.routes.streams import EVENT_STREAM, event_stream
 from planrail.server.schemas import responses
 from planrail.server.schemas.requests import Call, Message, Resumption, UserMessage
-from planrail.server.turn_streams import as_sse
+from planrail.server.service import Service
+from planrail.server.turn_streams import TurnStream
 
 routes = router("conversations")
 
@@ -44,10 +47,7 @@ _TURN_OR_EVENTS: dict[int | str, dict[str, Any]] = {200: {"content": EVENT_STREA
 @routes.post("/conversations/{id:path}/messages", response_model=Turn, responses=_TURN_OR_EVENTS)
 async def send_message(request: Request, service: Served, caller: Who, id: str, body: Message) -> Response:
     """Give Planrail's agent a message. With `Accept: text/event-stream`, the reply comes as it is written."""
-    files = [as_content(file.model_dump()) for file in body.files]
-    with conversations.opened(service, caller, id, for_messages=True) as conversation:
-        message = message_of(conversation, body.text, files, body.key, None, body.wait)
-        return await _take_turn(request, conversation, message)
+    return await _take_turn(request, service, caller, id, body)
 
 
 @routes.post("/conversations/{id:path}/resume", response_model=Turn, responses=_TURN_OR_EVENTS)
@@ -55,22 +55,33 @@ async def resume_conversation(
     request: Request, service: Served, caller: Who, id: str, body: Resumption | None = None
 ) -> Response:
     """Follow the latest turn to its end, or try again after a model's outage. It streams as a message does."""
-    with conversations.opened(service, caller, id, for_messages=True) as conversation:
-        message = message_of(conversation, None, (), None, None, body.wait if body else 0)
-        return await _take_turn(request, conversation, message)
+    return await _take_turn(request, service, caller, id, body or Resumption())
 
 
-async def _take_turn(request: Request, conversation: Conversation, message: chat.Message) -> Response:
+async def _take_turn(request: Request, service: Service, caller: Caller, id: str, body: Resumption) -> Response:
     """The service keeps the turn going, whatever becomes of the caller."""
-    shared, message = request.app.state, replace(message, host=SERVICE)
-    if "text/event-stream" not in request.headers.get("accept", ""):
-        return json_response((await turn_for(conversation, message)).to_dict())
-    shared.streams.require_room(request.scope["planrail.caller"].key)
-    events = shared.service.coordinator.conversations.chat.follow(conversation, message, streams=True)
-    first = await anext(events)  # so that a refusal gets its status
-    return event_stream(
-        request, as_sse(first, events, lambda: shared.identities.identify(request.headers["authorization"]))
-    )
+    shared, streams = request.app.state, "text/event-stream" in request.headers.get("accept", "")
+
+    async def events() -> AsyncIterator[TurnEvent]:
+        with conversations.opened(service, caller, id, for_messages=True) as conversation:
+            message = replace(_message(conversation, body), host=SERVICE)
+            async for event in service.coordinator.conversations.chat.follow(conversation, message, streams=streams):
+                yield event
+
+    if not streams:
+        (ended,) = [event async for event in events() if isinstance(event, TurnEnded)]
+        return json_response(ended.turn.to_dict())
+    shared.streams.require_room(caller.key)
+    stream = TurnStream(events(), outlives_its_reader=isinstance(body, Message))
+    await stream.begin()
+    return event_stream(request, stream.frames(lambda: shared.identities.identify(request.headers["authorization"])))
+
+
+def _message(conversation: Conversation, body: Resumption) -> chat.Message:
+    if not isinstance(body, Message):
+        return message_of(conversation, None, (), None, None, body.wait)
+    files = [as_content(file.model_dump()) for file in body.files]
+    return message_of(conversation, body.text, files, body.key, None, body.wait)
 
 
 @routes.post("/conversations/{id:path}/user-messages", status_code=204)
