@@ -11,6 +11,8 @@ from planrail.core.planner_api import Meter, OutOfBudget, Role
 from planrail.errors import ModelError
 from planrail.models.history import Entry, calls_of, text_of, words_of
 
+OVERFLOW_HINT = "Use a model with a larger context, or lower planning.max_tools or planning.max_result_characters."
+
 
 @dataclass(frozen=True)
 class Message:
@@ -27,6 +29,7 @@ class Reply:
     cut_off: bool = False
     calls: Sequence[dict[str, Any]] = ()  # native tool calls, each a name and arguments
     refusal: str | None = field(default=None, kw_only=True)  # why the model or its provider's filter would not answer
+    overflowed: bool = field(default=False, kw_only=True)  # the context was full before the reply was whole
     response: dict[str, Any] | None = field(default=None, kw_only=True)  # from `respond`: see `history`
 
 
@@ -157,6 +160,10 @@ def _charged(reply: Reply, allowance: tuple[int, str] | None, meter: Meter, role
     meter.charge(reply.input_tokens, reply.output_tokens, reply.cost, role)
     if reply.refusal:
         raise ModelError(reply.refusal, "The same request would be refused again.", code="model_refused")
+    if reply.overflowed:
+        raise ModelError(
+            "The prompt and its reply do not fit the model's context.", OVERFLOW_HINT, code="context_overflow"
+        )
     if reply.cut_off and allowance and reply.output_tokens >= allowance[0]:
         raise OutOfBudget(allowance[1])
     # Half a surrogate pair cannot be stored. As an escape it is refused in a value, where a "?" would pass for one.

@@ -46,6 +46,15 @@ def as_content(file: dict[str, Any]) -> Any:
     return next(kind for kind in kinds if kind.kind == file["kind"])(file["url"], media_type=file["media_type"])
 
 
+def can_be_read(file: dict[str, Any], model: Any) -> bool:
+    """False only where the model is known to refuse it. Ollama's API takes no documents."""
+    kind = file["media_type"].partition("/")[0]
+    if file["media_type"] == "application/pdf":
+        return model.system != "ollama" and bool(model.profile.get("supports_document_input", True))
+    flag = {"image": "image", "audio": "audio_file", "video": "video"}.get(kind)
+    return flag is None or bool(model.profile.get(f"supports_{flag}_input", True))
+
+
 def taken_from(result: Any) -> tuple[Any, list[dict[str, Any]]]:
     """A tool's result without the BinaryContent at its top level, and those files. An address is never followed."""
     parts = result if isinstance(result, list) else [result]

@@ -2,11 +2,15 @@
 
 import re
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 SMALL_BILLIONS = 20  # of parameters
-_SIZE = re.compile(r"(?<![a-z0-9.])e?(\d+(?:\.\d+)?)([bm])(?![a-z0-9])")
+_SIZE = re.compile(r"(?<![a-z0-9.])(?:(\d+)x|e)?(\d+(?:\.\d+)?)([mbt])(?![a-z0-9])")
+_BILLIONS = {"m": 0.001, "b": 1, "t": 1000}
+_NAMED_BY_ACTIVE_SIZE = re.compile(r"llama-?4(?![\d.]*b)")  # its "17b" is of over 100B
+_SAMPLING = ("temperature", "top_p", "top_k")
 
 
 def is_pydantic_ai_model(given: object) -> bool:
@@ -16,7 +20,9 @@ def is_pydantic_ai_model(given: object) -> bool:
 
 def is_small(name: str) -> bool:
     """By the size in its name. With none there, only a model that Ollama runs locally is taken for small."""
-    sizes = [float(number) / (1000 if unit == "m" else 1) for number, unit in _SIZE.findall(name.lower())]
+    if _NAMED_BY_ACTIVE_SIZE.search(name := name.lower()):
+        return False
+    sizes = [int(experts or 1) * float(number) * _BILLIONS[unit] for experts, number, unit in _SIZE.findall(name)]
     if sizes := [size for size in sizes if size >= 0.1]:  # "1m" is the size of a context
         return max(sizes) < SMALL_BILLIONS
     return name.startswith("ollama:") and not name.endswith("cloud")
@@ -33,11 +39,23 @@ def members(model: Any) -> Iterator[Any]:
 
 def defaults_for(model: Any, *, grows: bool) -> dict[str, Any]:
     """`grows`: the next request will repeat this one, so the messages are worth caching too."""
-    defaults: dict[str, Any] = {"cache": True if grows else {"messages": False}}
+    defaults: dict[str, Any] = {}
+    if not own_values(model, "cache"):
+        defaults["cache"] = True if grows else {"messages": False}
     # The Responses API stores prompts unless told not to. Other hosts' chat completions may not know the field.
-    if any("OpenAIResponsesModel" in _class_names(member) for member in members(model)):
+    if any("OpenAIResponsesModel" in _class_names(it) and not own_values(it, "openai_store") for it in members(model)):
         defaults["openai_store"] = False
     return defaults
+
+
+def own_values(model: Any, name: str) -> list[Any]:
+    """What the user's Model objects set themselves. A request's setting would override it."""
+    return [member.settings[name] for member in members(model) if name in (member.settings or {})]
+
+
+def has_no_retries(model: Any) -> bool:
+    """Google's library is the one that does not try again by itself."""
+    return "GoogleModel" in _class_names(model)
 
 
 def takes_loose_schemas(model: Any) -> bool:
@@ -49,9 +67,17 @@ def takes_loose_schemas(model: Any) -> bool:
     )
 
 
-def dropped(model: Any, settings: Mapping[str, Any]) -> list[str]:
-    """The settings that would have no effect: misspelt ones, other providers', and those that this one lacks."""
-    return [name for name in settings if not any(name in _settings_of(member) for member in members(model))]
+def dropped(model: Any, settings: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    """The settings that would have no effect: misspelt or other providers', and those that this model lacks."""
+    unknown: dict[str, bool] = {}
+    lacking: dict[str, bool] = {}
+    for member in members(model):
+        given = {**(member.settings or {}), **(model.settings or {}), **settings}
+        known, ignored = _settings_of(member), _ignored_by(member, given)
+        for name in given:  # one is dropped only if each model that gets it drops it
+            unknown[name] = unknown.get(name, True) and name not in known
+            lacking[name] = lacking.get(name, True) and (name in ignored or name not in known)
+    return [name for name in unknown if unknown[name]], [name for name in lacking if lacking[name] > unknown[name]]
 
 
 def _settings_of(model: Any) -> set[str]:
@@ -59,8 +85,30 @@ def _settings_of(model: Any) -> set[str]:
 
     known = set(ModelSettings.__annotations__)
     for kind in type(model).__mro__:
-        known.update(getattr(vars(sys.modules[kind.__module__]).get(f"{kind.__name__}Settings"), "__annotations__", ()))
-    return known - {*model.unsupported_settings, *model.profile.get("openai_unsupported_model_settings", ())}
+        name = f"{kind.__name__.replace('Converse', '')}Settings"
+        known.update(getattr(getattr(sys.modules.get(kind.__module__), name, None), "__annotations__", ()))
+    return known
+
+
+def _ignored_by(model: Any, given: dict[str, Any]) -> set[str]:
+    """Prepares a request that is never sent, to see what Pydantic AI takes out of it."""
+    from pydantic_ai.models import ModelRequestParameters
+
+    ignored = set(model._unsupported_settings())
+    if not given:
+        return ignored
+    with warnings.catch_warnings(action="ignore"):
+        kept, parameters = model.prepare_request(dict(given), ModelRequestParameters())
+        kept = dict(kept or {})
+        if any(name.startswith("OpenAI") for name in _class_names(model)):
+            from pydantic_ai.models.openai._reasoning import drop_sampling_params_for_reasoning
+
+            prepared = set(kept)
+            drop_sampling_params_for_reasoning(model.profile, kept, parameters)  # type: ignore[arg-type]
+            ignored |= prepared - set(kept)
+    if given.get("thinking") and parameters.thinking is None:
+        ignored.add("thinking")
+    return ignored | {name for name in _SAMPLING if name not in kept}
 
 
 def _class_names(model: Any) -> list[str]:

@@ -1,9 +1,9 @@
 """Hosted models, through Pydantic AI: by a name such as "openai:gpt-6.1-sol", or as one of its Model objects."""
 
+import asyncio
 import contextlib
 import dataclasses
 import logging
-import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,8 +16,9 @@ from planrail.text import listed, printable, shorten
 
 DEFAULT_MAX_TOKENS = 16_000
 _LOCAL_MAX_TOKENS = 4_000  # a small model that starts repeating itself should not take an hour to stop
-_LIMIT_FIELD = re.compile(r"max_\w*tokens")
 _SMALLEST_CONTEXT = 1000  # tokens
+_RETRY_SECONDS = (1.0, 4.0)
+_REFUSALS = ("content_filter", "refusal")
 
 logger = logging.getLogger("planrail")
 
@@ -42,6 +43,12 @@ class _Request:
     instructions: str = ""
     grows: bool = False
     on_text: Callable[[str], None] | None = None
+    has_spoken: bool = False  # then it cannot be asked again unnoticed
+
+    def speak(self, text: str) -> None:
+        if text and self.on_text:
+            self.has_spoken = True
+            self.on_text(text)
 
 
 class ProviderModel:
@@ -53,13 +60,15 @@ class ProviderModel:
         self._given = None if isinstance(name, str) else name
         if self._given is None and ":" not in name:
             raise InputError(f'"{name}" does not name a provider.', "Write PROVIDER:NAME, such as ollama:qwen3.")
-        self.name: str = name if self._given is None else f"{name.system}:{name.model_name}"
-        self.is_small = provider_settings.is_small(self.name)
+        names = [name] if self._given is None else [*map(_name_of, provider_settings.members(name))]
+        self.name: str = " or ".join(names)
+        self.is_small = provider_settings.is_small(names[0])
         self._settings = dict(settings or {})
         self._price = price
         if (most := self._settings.get("max_tokens")) is not None and (type(most) is not int or most < 1):
             raise InputError(f"model_settings: max_tokens cannot be {most!r}.", "Give a whole number above 0.")
-        self._is_local = self.name.startswith("ollama:")
+        self._is_local = all(name.startswith("ollama:") for name in names)
+        self._lacking: list[str] | None = None  # settings that the model does not take, once they have been named
         self._model: Any = None
         self._refused: set[str] = set()  # parts of a request that this provider refuses
 
@@ -96,12 +105,12 @@ class ProviderModel:
 
     async def respond(self, request: ChatRequest, max_tokens: int | None = None) -> Reply | None:
         """Sends a history as the provider's own messages. Returns None if the model takes no tools."""
-        async with self._translated_errors():
+        async with self._translated_errors() as model:
             from planrail.models import native
 
             return await self._with_tools(
                 _Request(
-                    native.from_history(request.history),
+                    native.from_history(request.history, list(provider_settings.members(model))),
                     request.texts,
                     max_tokens,
                     functions=request.functions,
@@ -125,8 +134,11 @@ class ProviderModel:
             await self._model.__aenter__()
         model = self._model
         try:
+            self._name_dropped_settings()
             yield model
-        except provider_errors.KNOWN as error:
+        except Exception as error:
+            if not provider_errors.is_known(error):
+                raise
             raise provider_errors.translated(error, self.name, model.base_url) from None
 
     def _load(self) -> Any:
@@ -140,10 +152,15 @@ class ProviderModel:
             raise provider_errors.cannot_load(error, self.name) from None
         if self._given is None:
             provider_settings.stop_retrying_without_credit(model)
-        if dropped := provider_settings.dropped(model, self._settings):
-            hint = "A field that only its host knows goes under extra_body."
-            logger.warning(printable(f"{self.name} takes no setting {listed(dropped)}, so that has no effect. {hint}"))
         return model
+
+    def _name_dropped_settings(self) -> None:
+        if self._lacking is not None:
+            return
+        unknown, self._lacking = provider_settings.dropped(self._model, self._settings)
+        if dropped := [*unknown, *self._lacking]:
+            hint = " A field that only its host knows goes under extra_body." if unknown else ""
+            logger.warning(printable(f"{self.name} takes no setting {listed(dropped)}, so that has no effect.{hint}"))
 
     async def _with_tools(self, request: _Request) -> Reply | None:
         from planrail.models import provider_errors
@@ -160,65 +177,91 @@ class ProviderModel:
         return None
 
     async def _negotiate(self, request: _Request) -> Reply:
-        """If the schema or the default limit is refused, asks again without: the prompt states the format too."""
+        """If the schema, the default limit or streaming is refused, asks again without."""
         from pydantic_ai.exceptions import ModelHTTPError
 
         from planrail.models import provider_errors
 
-        default = _LOCAL_MAX_TOKENS if self._is_local else DEFAULT_MAX_TOKENS
         refused = set(self._refused)
+        is_retried = self._given or "max_retries" in self._settings or not provider_settings.has_no_retries(self._model)
+        waits = [] if is_retried else list(_RETRY_SECONDS)
         while True:
-            settings = provider_settings.defaults_for(self._model, grows=request.grows)
-            settings |= {
-                **({"temperature": 0} if self._is_local else {}),
-                **(self._model.settings or {}),
-                **self._settings,
-            }
-            most = settings.pop("max_tokens", None)
-            limit = min(most or default, request.room or most or default)
-            is_default = most is None and limit == default
-            if not (is_default and "limit" in refused):
-                settings["max_tokens"] = limit
+            settings, has_default_limit = self._settings_for(request, refused)
             try:
-                response = await self._send(request, settings, with_schema="schema" not in refused)
+                return self._reply(request, await self._send(request, settings, refused))
             except ModelHTTPError as error:
-                suspects = ["limit"] if is_default and _LIMIT_FIELD.search(str(error.body)) else []
-                suspects += ["schema"] if request.schema and provider_errors.may_be_about_the_form(error) else []
-                untried = [part for part in suspects if part not in refused]
+                if waits and provider_errors.is_passing(error) and not request.has_spoken:
+                    await asyncio.sleep(waits.pop(0))
+                    continue
+                suspects = {
+                    "limit": has_default_limit and provider_errors.is_about_the_limit(error),
+                    "stream": request.on_text and not request.has_spoken and provider_errors.is_about_streaming(error),
+                    "schema": request.schema and provider_errors.may_be_about_the_form(error),
+                }
+                untried = [part for part, is_suspect in suspects.items() if is_suspect and part not in refused]
                 if error.status_code not in (400, 422) or not untried:
                     raise
                 refused.add(untried[0])
-            else:
-                self._refused |= refused
-                return self._reply(request, response)
 
-    async def _send(self, request: _Request, settings: Any, *, with_schema: bool) -> Any:
-        from pydantic_ai.direct import model_request, model_request_stream
+    def _settings_for(self, request: _Request, refused: set[str]) -> tuple[dict[str, Any], bool]:
+        """Also says whether the limit on the reply is Planrail's default."""
+        model, default = self._model, _LOCAL_MAX_TOKENS if self._is_local else DEFAULT_MAX_TOKENS
+        settings = provider_settings.defaults_for(model, grows=request.grows)
+        if self._is_local and not provider_settings.own_values(model, "temperature"):
+            settings["temperature"] = 0
+        settings |= {**(model.settings or {}), **self._settings}
+        for name in self._lacking or ():  # or Pydantic AI would warn of it too
+            settings.pop(name, None)
+        given = settings.pop("max_tokens", None)
+        most = given or max(filter(None, provider_settings.own_values(model, "max_tokens")), default=None)
+        limit = min(most or default, request.room or most or default)
+        is_default = most is None and limit == default
+        if not ((is_default and "limit" in refused) or (limit == most and not given)):
+            settings["max_tokens"] = limit
+        return settings, is_default
+
+    async def _send(self, request: _Request, settings: Any, refused: set[str]) -> Any:
+        from pydantic_ai.direct import model_request
 
         from planrail.models import native
 
-        if request.schema and with_schema:
+        if request.schema and "schema" not in refused:
             parameters = native.with_schema(request.schema)
         else:
             parameters = native.with_functions(request.functions, request.instructions)
         options: Any = {"model_settings": settings, "model_request_parameters": parameters, "instrument": False}
-        if request.on_text is None:
-            return await model_request(self._model, request.messages, **options)
+        if request.on_text and "stream" not in refused:
+            response = await self._stream(request, options)
+        else:
+            response = await model_request(self._model, request.messages, **options)
+            request.speak(_text_of(response))
+        self._refused |= refused
+        return response
+
+    async def _stream(self, request: _Request, options: Any) -> Any:
+        from pydantic_ai.direct import model_request_stream
+
+        from planrail.models import native
+
         async with model_request_stream(self._model, request.messages, **options) as stream:
             async for event in stream:
-                if text := native.new_text(event):
-                    request.on_text(text)
-            return stream.get()
+                request.speak(native.new_text(event))
+            response = stream.get()
+        # Pydantic AI takes some streams that just stop for complete, and for chat completions makes up the reason.
+        has_reason = response.finish_reason or _own_reason(response)
+        if response.provider_url and not (has_reason and getattr(stream, "_has_finish_reason", True)):
+            return dataclasses.replace(response, state="incomplete")
+        return response
 
     def _reply(self, request: _Request, response: Any) -> Reply:
         from planrail.models import native
 
-        text = "".join(part.content for part in response.parts if part.part_kind == "text")
+        text = _text_of(response)
         calls = [{"name": call.tool_name, "arguments": call.args} for call in response.tool_calls]
         # A provider that reports no usage must not make the token budget endless.
         read = response.usage.input_tokens or sum(map(estimate_tokens, request.texts()))
         written = response.usage.output_tokens or estimate_tokens(text + (str(calls) if calls else ""))
-        if self._is_local and read >= _SMALLEST_CONTEXT:
+        if response.provider_name == "ollama":
             self._require_whole_prompt(request, read)
         refusal = _refusal(response, self.name)
         cut_off, stored = _is_unfinished(response), None
@@ -226,12 +269,14 @@ class ProviderModel:
             with contextlib.suppress(ValueError):  # such as half a surrogate pair. Then it is not used
                 stored = values.to_json(native.stored(response), "The reply")
         cost = self._cost(response, read, written)
-        return Reply(text, read, written, cost, cut_off, calls, refusal=refusal, response=stored)
+        overflowed = _own_reason(response) == "model_context_window_exceeded"
+        return Reply(text, read, written, cost, cut_off, calls, refusal=refusal, overflowed=overflowed, response=stored)
 
     def _require_whole_prompt(self, request: _Request, read: int) -> None:
         """Ollama drops what does not fit its context, answers as usual, and counts only what it read."""
         fewest = sum(len(" ".join(text.split())) for text in request.texts()) // 6  # no tokenizer does better on prose
-        if read < fewest:
+        # It drops whole messages, so little may be left. A low count is believed if the prompt could overflow.
+        if read < fewest and (read >= _SMALLEST_CONTEXT or fewest >= 2 * _SMALLEST_CONTEXT):
             raise ModelError(
                 f"{self.name} read only {read:,} tokens of at least {fewest:,}: the prompt does not fit its context.",
                 "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, or lower planning.max_tools.",
@@ -243,7 +288,7 @@ class ProviderModel:
 
         if self._price:
             return (read * self._price[0] + written * self._price[1]) / 1e6
-        if self._is_local:
+        if response.provider_name == "ollama":
             return 0
         with contextlib.suppress(LookupError, ValueError, AssertionError):
             if not response.usage.input_tokens:
@@ -258,15 +303,28 @@ class ProviderModel:
             await model.__aexit__(None, None, None)
 
 
+def _name_of(model: Any) -> str:
+    return f"{model.system}:{model.model_name}"
+
+
+def _text_of(response: Any) -> str:
+    return "".join(part.content for part in response.parts if part.part_kind == "text")
+
+
+def _own_reason(response: Any) -> Any:
+    """Why the reply ended, in its provider's word."""
+    return (response.provider_details or {}).get("finish_reason")
+
+
 def _is_unfinished(response: Any) -> bool:
     """Pydantic AI gives no reason where a provider's own is one that it does not know, such as "abort"."""
-    if response.finish_reason is None and (response.provider_details or {}).get("finish_reason"):
+    if response.finish_reason is None and _own_reason(response):
         return True
     return response.state != "complete" or response.finish_reason in ("length", "content_filter", "error")
 
 
 def _refusal(response: Any, name: str) -> str | None:
-    if response.finish_reason != "content_filter":
+    if response.finish_reason not in _REFUSALS and _own_reason(response) not in _REFUSALS:
         return None
     details = response.provider_details or {}
     reason = details.get("refusal") or details.get("block_reason") or details.get("finish_reason") or "no reason given"
