@@ -73,10 +73,10 @@ def read_text(path: str | os.PathLike[str]) -> str:
         raise InputError(
             f"{name} is larger than the limit of {MAX_FILE_BYTES // 2**20} MB.", "Pass large data by its path."
         )
-    return _decode(data, name)
+    return decode_text(data, name)
 
 
-def _decode(data: bytes, name: str) -> str:
+def decode_text(data: bytes, name: str) -> str:
     encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8")
     if encoding == "utf-8" and b"\0" in data[:2]:
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"

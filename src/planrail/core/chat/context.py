@@ -11,7 +11,7 @@ from planrail.core.planner_api import ChatNews, PlannerContext, StepView
 from planrail.core.planning.context import shared_context
 from planrail.core.state import ENDED, RunState, Task
 from planrail.core.state.chat import UserMessage, Work
-from planrail.core.state.planning import LastDecision
+from planrail.core.state.planning import PLAN_OUTLASTED_ITS_TURN, LastDecision
 from planrail.core.turn import TurnContext
 from planrail.text import brief, count
 
@@ -68,7 +68,7 @@ def _remark(state: RunState, work: Work) -> str | None:
     request = plan_request(state, work.digest)
     if request and not work.tasks:
         return _approval(state, work.digest or "")
-    return "The plan's turn ended before it did. Only the calls listed here were begun, and no other will be."
+    return PLAN_OUTLASTED_ITS_TURN
 
 
 def _approval(state: RunState, digest: str) -> str:

@@ -1,7 +1,7 @@
 """How a conversation's turns stand. It only reads the state, so the fold and the journal's index can use it."""
 
 from planrail.core.state import ENDED, RequestState, RunState, Task
-from planrail.core.state.chat import Chat, Standing, Work
+from planrail.core.state.chat import Chat, ChatTurn, Standing, Work
 
 
 def chat_of(state: RunState) -> Chat:
@@ -27,6 +27,14 @@ def is_done(state: RunState, work: Work) -> bool:
         return work.facts is None and all(task.state in ENDED for task in work.tasks.values())
     request = plan_request(state, work.digest)
     return work.plan_ended is not None or (request is not None and request.status == "rejected")
+
+
+def is_only_polling(turn: ChatTurn) -> bool:
+    """Whether it is between two looks at something that it waits for, and has nothing to do after that."""
+    work = turn.work
+    if work is None or work.plan is None or work.plan_ended or not work.tasks:
+        return False
+    return all("poll" in step for step in work.plan["steps"]) and all(it.state in ENDED for it in work.tasks.values())
 
 
 def has_late_answer(state: RunState) -> bool:

@@ -6,6 +6,9 @@ from typing import Any, Literal, NamedTuple
 from planrail.core.events import Decided, Json, PlannerAsked
 
 PLAN_HAS_RUN = "The plan has run to its end, and no step failed."
+PLAN_OUTLASTED_ITS_TURN = (
+    "The plan's turn ended before it did. Only the calls listed here were begun, and no other will be."
+)
 
 
 @dataclass(slots=True, eq=False)

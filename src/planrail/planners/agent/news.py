@@ -5,7 +5,7 @@ from typing import Any
 
 from planrail import values
 from planrail.core.planner_api import ChatNews, PlannerContext
-from planrail.core.state.planning import PLAN_HAS_RUN, LastDecision
+from planrail.core.state.planning import PLAN_HAS_RUN, PLAN_OUTLASTED_ITS_TURN, LastDecision
 from planrail.models.history import Entry, ModelCall
 from planrail.planners.agent import results
 from planrail.planners.agent.proposals import arguments_of
@@ -109,6 +109,9 @@ class News:
     def _of_a_wait(self, last: LastDecision) -> dict[str, Any]:
         id = self._reported(self._untold.pop())
         step = self._context.steps[id]
+        if last.remark == PLAN_OUTLASTED_ITS_TURN:
+            note = "The wait was ended early, and nothing is being watched now. This is the last result."
+            return results.of_call(self._context, id) | {"note": note}
         if last.remark and not last.remark.startswith(PLAN_HAS_RUN):  # each of its calls may well have succeeded
             latest = results.of_call(self._context, id)
             return latest | {"note": f"The condition was not met, and this is the last result. {last.remark}"}

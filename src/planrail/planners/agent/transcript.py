@@ -42,7 +42,10 @@ class Transcript:
         for entry in reversed(self.in_use):
             if counted and entry["role"] == "assistant":
                 break
-            uncounted.append(estimate_tokens(all_text_of(entry)) + _TOKENS_OF_A_FILE * len(entry.get("files", ())))
+            uncounted.append(estimate_tokens(all_text_of(entry)))
+            uncounted += [
+                estimate_tokens(it["text"]) if "text" in it else _TOKENS_OF_A_FILE for it in entry.get("files", ())
+            ]
         return int(counted or fixed) + sum(uncounted)
 
     def save(self) -> None:

@@ -25,8 +25,10 @@ Progress = list[e.Observation] | c.AwaitAnswers
 
 
 class TurnDriver:
-    def __init__(self, conversation: "Conversation", ask: AskPlanner, stop: "asyncio.Future[None]") -> None:
-        self._conversation, self._ask, self._stop = conversation, ask, stop
+    def __init__(
+        self, conversation: "Conversation", number: int, ask: AskPlanner, stop: "asyncio.Future[None]"
+    ) -> None:
+        self._conversation, self._number, self._ask, self._stop = conversation, number, ask, stop
         self._engine = conversation._engine
         self._log = self._engine.log(conversation.run)
         self._journal = self._log.world.journal
@@ -45,6 +47,10 @@ class TurnDriver:
             if not self._is_released:
                 self._journal.release(self._log.run)
 
+    @property
+    def _is_superseded(self) -> bool:
+        return len(chat_of(self._log.state).turns) > self._number
+
     def _seconds(self) -> float:
         since, self._since = self._since, time.monotonic()
         return round(self._since - since, 4)
@@ -56,7 +62,9 @@ class TurnDriver:
             with log.writing(synced=any(type(event) is e.Decided for event in observations)):
                 if not self._journal.is_ours(log.run):  # a worker has taken it over
                     return None
-                if (current := chat_of(log.state).open) is None:
+                if self._is_superseded:
+                    commands = []
+                elif (current := chat_of(log.state).open) is None:
                     commands = log.observe(observations) if observations else []  # what a reply cost still counts
                 elif isinstance(progress, c.AwaitAnswers) and not current.stopping:
                     commands = log.observe([e.ChatTurnLeft(self._seconds(), progress.requests or None)])
@@ -78,13 +86,13 @@ class TurnDriver:
         return commands or None
 
     async def _within_limits(self, command: c.Command) -> Progress:
-        """The work is cut off when the runtime closes, when the time is up, or when the conversation is cancelled."""
+        """The work is cut off when the runtime closes, the time is up, or the turn is cancelled or superseded."""
         context = self._log.machine.context
         left = seconds_left(context) if context.config.budget.on_exhausted == "fail" else None
         deadline = time.monotonic() + left if left is not None and type(command) is not c.Hold else None
         work = asyncio.ensure_future(self._carry_out(command))
         try:
-            while not (work.done() or self._stop.done() or self._log.state.stopping):
+            while not (work.done() or self._stop.done() or self._log.state.stopping or self._is_superseded):
                 timeout = 0.5 if deadline is None else min(0.5, deadline - time.monotonic())
                 if timeout <= 0:
                     break

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 from planrail import tracing
 from planrail.core import commands as c
 from planrail.core import events as e
-from planrail.core.chat.progress import chat_of, has_late_answer, has_work, standing
+from planrail.core.chat.progress import chat_of, has_late_answer, has_work, is_only_polling, standing
 from planrail.core.chat.view import Turn, turn_view
 from planrail.core.state import RunState
 from planrail.core.state.chat import ChatTurn
-from planrail.errors import InputError, PlanrailError, Refused, StoreError
+from planrail.errors import FINAL_MODEL_ERRORS, InputError, PlanrailError, Refused, StoreError
 from planrail.journal.drafts import Drafts
 from planrail.journal.index import WORKERS
 from planrail.runtime.chat.driver import TurnDriver
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 POLL_SECONDS = 0.05
 _DRAFT_SECONDS = 0.05
 _WARN_AFTER_SECONDS = 4  # that no worker has taken a turn
-_NOT_WORTH_ANOTHER_TRY = (None, "model_refused", "context_overflow")
 
 logger = logging.getLogger("planrail")
 
@@ -90,14 +89,15 @@ class ChatEngine:
             while True:
                 follower.wake.clear()
                 task = self.active.get(log.run)
-                is_idle = self._is_idle(log, number, looks_again, follower) and not task
+                is_idle = self._is_idle(log, number, looks_again, follower)
+                is_idle = is_idle and (not task or len(chat_of(log.state).turns) > number)
                 is_closed = self._conversations.is_closing or self._conversations.closings != closings
                 ended = TurnEnded(self._view(log.state, number, message.output)) if is_idle else None
                 # Before any event is given, since the reader may stop at the first.
                 if not (is_idle or is_closed or task) and (looks_again or has_work(log.state)):
                     task = await self._get_driven(conversation, log, message.output, looks_again)
                     self._warn_of_a_delay(log, follower)
-                for event in self._events(log, follower):
+                for event in self._events(log, follower, number):
                     yield event
                 if ended:
                     yield ended
@@ -133,14 +133,14 @@ class ChatEngine:
                 follower.warning = warning
                 logger.warning(printable(warning))
 
-    def _events(self, log: ConversationLog, follower: Follower) -> list[Any]:
+    def _events(self, log: ConversationLog, follower: Follower, number: int) -> list[Any]:
         if follower.feed is None:
             return []
-        events = follower.feed.read()
+        events = follower.feed.read(number)
         is_elsewhere = self._journal.is_remote and log.run not in self.active and log.state.planning.asked
         if is_elsewhere and (draft := Drafts(self._journal, log.run).read()):
             follower.feed.add_draft(*draft)
-        return [*events, *follower.feed.read()]
+        return [*events, *follower.feed.read(number)]
 
     async def _wait(self, follower: Follower, task: asyncio.Task[None] | None) -> None:
         if task is None:
@@ -148,7 +148,7 @@ class ChatEngine:
             return
         waking = asyncio.ensure_future(follower.wake.wait()) if follower.feed else None
         try:  # even if it is done: it leaves `active` only once the loop has had a turn
-            await asyncio.wait([task, waking] if waking else [task], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
+            await asyncio.wait([task, waking] if waking else [task], return_when=asyncio.FIRST_COMPLETED)
         finally:
             if waking:
                 waking.cancel()
@@ -200,9 +200,11 @@ class ChatEngine:
         return known
 
     def _is_busy(self, log: ConversationLog) -> bool:
-        """A message waits for the turn before it, unless that waits for a person or has lost its process."""
+        """A message waits for the turn before it, unless that is itself only waiting, or has lost its process."""
         if not log.exists or (current := chat_of(log.state).open) is None:
             return log.run in self.active
+        if is_only_polling(current):
+            return False
         if current.started.host == WORKERS and has_work(log.state):
             return True
         return log.run in self.active or (self._journal.is_driven(log.run) and not self._journal.is_ours(log.run))
@@ -332,7 +334,8 @@ class ChatEngine:
             return output.checked(decided) if output and started.output_schema else decided
 
         with tracing.run_span(log.run, started.planner) as span:
-            await TurnDriver(conversation, ask, stop).drive(partial(self._opening, conversation, log, started.bundle))
+            driver = TurnDriver(conversation, turn.number, ask, stop)
+            await driver.drive(partial(self._opening, conversation, log, started.bundle))
             ended = chat_of(log.state).turns[turn.number - 1].ended if log.exists else None
             span.set({"planrail.run.state": ended.state if ended else "waiting_human"})
             span.fail(ended and ended.reason)
@@ -397,7 +400,7 @@ def can_go_on(state: RunState) -> bool:
     if state.stopping or not (turns := chat_of(state).turns):
         return False
     ended = turns[-1].ended
-    return ended is None or has_late_answer(state) or ended.code not in _NOT_WORTH_ANOTHER_TRY
+    return ended is None or has_late_answer(state) or ended.code not in (None, *FINAL_MODEL_ERRORS)
 
 
 def _has_expired_request(state: RunState) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from planrail.core import events as e
+from planrail.core.chat.progress import chat_of
 from planrail.core.chat.view import Turn
 from planrail.models.history import words_of
 from planrail.runtime.conversations.log import ConversationLog
@@ -37,6 +38,7 @@ class TurnFeed:
     def __init__(self, log: ConversationLog) -> None:
         self._log, self._turns_read = log, len(log.turns)
         self._last_id = sum(len(turn.events) for turn in log.turns)
+        self._number = len(chat_of(log.state).turns) if log.exists else 0  # of the turn that it has read up to
         self._pieces: list[tuple[int, str]] = []
         self._decision, self._shown = log.state.planning.asked.turn if log.state.planning.asked else 0, ""
 
@@ -48,12 +50,16 @@ class TurnFeed:
         if decision == self._decision and whole.startswith(self._shown) and not self._pieces:
             self.add_piece(decision, whole[len(self._shown) :])
 
-    def read(self) -> list[TextEvent | RunEvent]:
+    def read(self, number: int) -> list[TextEvent | RunEvent]:
+        """Gives nothing of a turn after that one."""
         found: list[TextEvent | RunEvent] = []
         for turn in self._log.turns[self._turns_read :]:
             self._turns_read += 1
             for event in turn.events:
                 self._last_id += 1
+                self._number += type(event) is e.ChatTurnStarted
+                if self._number > number:
+                    return found
                 found += self._text_for(event)
                 found += filter(None, [for_callers(self._log.state, event, turn.at, self._last_id)])
         return [*found, *self._new_pieces()]

@@ -218,6 +218,7 @@ def message_of(
         raise InputError(f"A message is text, not {type(text).__name__}.", "Pass a file as files=[…].")
     given = [files] if isinstance(files, str | os.PathLike) or not isinstance(files, Iterable) else files
     attached = values.to_json([*map(stored_file, given)], "A file")
+    attached = [engine.config.secrets.scrub(file) if "text" in file else file for file in attached]
     if not (text.strip() or attached):
         raise InputError("The message is empty.", "Write something, or resume the conversation.")
     engine.config.secrets.refuse_in(key, "The key")
