@@ -79,13 +79,19 @@ def of_class(name, kind):
     own = [base for base in kind.__mro__ if base.__module__.startswith("planrail")]
     yield f"class {name}({', '.join(base.__name__ for base in own[1:] if issubclass(base, Exception))})"
     fields = fields_of(kind) if dataclasses.is_dataclass(kind) else list(getattr(kind, "model_fields", ()))
-    yield from (f"{name}.{field}" for field in fields)
+    yield from (f"{name}.{field}" for field in fields if not is_a_frameworks_hook(kind, field))
     if kind.__name__ in BUILT_BY_USERS or issubclass(kind, Exception):
         yield f"{name}{signature(kind.__init__)}"
     for member in {member for base in own for member in vars(base) if not member.startswith(("_", "model_"))}:
-        if member not in fields and kind is not ToolSpec:
+        if member not in fields and kind is not ToolSpec and not is_a_frameworks_hook(kind, member):
             found = getattr(kind, member)
             yield f"{name}.{member}{signature(found) if inspect.isroutine(found) and callable(found) else ''}"
+
+
+def is_a_frameworks_hook(kind, member):
+    """Only the framework calls it, and may change it."""
+    frameworks = ("pydantic_ai", "langchain")
+    return any(base.__module__.startswith(frameworks) and hasattr(base, member) for base in kind.__mro__)
 
 
 def of_python():

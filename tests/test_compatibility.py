@@ -7,8 +7,10 @@ from journals import write
 from support import POSTGRES, ROOT, STORE, Host, cli_here
 from surface import SNAPSHOT, broken_promises, surface
 
+from planrail import BlockingRuntime
 from planrail.journal.copy import copy_store
 from planrail.journal.db.upgrade import current_format
+from planrail.testing import ScriptedModel
 
 
 def test_the_public_surface_is_as_promised():
@@ -71,3 +73,23 @@ def test_a_released_journal_opens_and_its_runs_go_on(number):
     again = host.run(achieve=["deployed(api)"])
     assert (again.bundle, again.output) == ("v1", "https://api.example")
     assert write.calls == ["deploy web", "test api"]
+
+
+@pytest.mark.any_store
+@pytest.mark.parametrize("number", range(2, current_format() + 1))
+def test_stored_conversations_go_on(number):
+    shutil.copy(ROOT / f"tests/journals/format-{number}/chats.db", "runs.db")
+    if POSTGRES:
+        copy_store("runs.db", STORE)
+    write.calls[:] = []
+    with BlockingRuntime(write.TOOLS, store=STORE, policy=write.POLICY, model=ScriptedModel("It is live.")) as runtime:
+        chat, calls = runtime.conversation("chat"), runtime.conversation("calls")
+        first, second = chat.turns()
+        assert (first.reply, second.state) == ("通过", "waiting_human")
+        runtime.approve(second.requests[0].id, by="ann")
+        assert chat.resume().reply == "It is live."
+
+        runtime.approve(runtime.get(calls.run).requests[0].id, by="ann")
+        assert calls.call("deploy", {"service": "web"}, key="deploy").result == "https://web.example"
+    assert write.calls == ["deploy api", "deploy web"]
+    assert cli_here("replay", chat.run, "--store", STORE).status == 0

@@ -1,4 +1,4 @@
-"""Writes a store, an archive and a case, once. A new format gets a new folder, and the old ones stay."""
+"""Writes stores, an archive and a case, once. A new format gets a new folder, and the old ones stay."""
 
 import contextlib
 import os
@@ -13,6 +13,7 @@ from planrail import BlockingRuntime, tool
 from planrail.journal.db.upgrade import current_format
 from planrail.journal.journal import Journal
 from planrail.server.auth.permissions import new_token
+from planrail.testing import ScriptedModel
 
 POLICY = {"approval_ttl": 100 * 365 * 86_400}
 calls = []
@@ -64,11 +65,22 @@ def write():
         journal.tokens.issue(new_token("ann", "default", ["runs:read"], [], None, "ann"))
 
 
+def write_conversations():
+    """One has a turn that has ended and one that waits. The other has a call that waits."""
+    test, ship = ({"name": name, "arguments": {"service": "api"}} for name in ("run_tests", "deploy"))
+    with BlockingRuntime(TOOLS, store="chats.db", policy=POLICY, model=ScriptedModel(test, "通过", ship)) as runtime:
+        for text in ("Test the API", "Deploy it"):
+            runtime.conversation("chat").send(text)
+        for name in ("run_tests", "deploy"):
+            runtime.conversation("calls").call(name, {"service": "web"}, key=name)
+
+
 if __name__ == "__main__" and sys.argv[1:] == ["crash"]:
     BlockingRuntime(TOOLS, store="runs.db", policy=POLICY).run(achieve=["announced(db)"])
 elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write()
+        write_conversations()
         (kept := Path(__file__).with_name(f"format-{current_format()}")).mkdir()
-        for name in ("runs.db", "archive.db", "case.yaml"):
+        for name in ("runs.db", "archive.db", "case.yaml", "chats.db"):
             shutil.copy(name, kept)

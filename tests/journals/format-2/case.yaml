@@ -1,4 +1,4 @@
-# From run d89ee75f390d (succeeded)
+# From run f55689345fb4 (succeeded)
 # A trial passes if its run ends in expect.state, makes each call in expect.calls, and makes none in expect.never.
 # Write a call as {tool: NAME}, or {tool: NAME, arguments: {...}}. A call with no response gets a made-up result.
 goal: deployed(api)

@@ -85,7 +85,11 @@ class Hearing:
         for effect in self._ledger.standing():
             words = " ".join(self.reports.get(effect.wish, ()))
             is_known = effect.receipt in self.text or _MAY_HAVE.search(words) or '"succeeded"' in words
-            require(is_known or (SPECS[effect.tool].idempotent and "<receipt" in words), "the model hears of each effect", effect)
+            require(
+                is_known or (SPECS[effect.tool].idempotent and "<receipt" in words),
+                "the model hears of each effect",
+                effect,
+            )
         for wish, reports in self.reports.items():
             is_open = _PROMISE in reports[-1] and "nothing of it" not in reports[-1]
             require(not is_open, "the model hears of all that was left open", wish)

@@ -144,7 +144,11 @@ class Judge:
                 require(effect.wish in self.by_the_application, "a turn lists what was done", effect)
             elif not SPECS[effect.tool].idempotent:
                 require(call.took_effect or call.in_doubt, "a turn lists what was done", effect)
-                require(content(call.tool, call.arguments) == content(effect.tool, effect.arguments), "a turn lists what was done", effect)
+                require(
+                    content(call.tool, call.arguments) == content(effect.tool, effect.arguments),
+                    "a turn lists what was done",
+                    effect,
+                )
         for call in calls.values():
             is_true = not call.took_effect or self.ledger.receipt_of(call.step)
             require(is_true or SPECS[call.tool].idempotent, "a turn lists only what was done", call)
