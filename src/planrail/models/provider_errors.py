@@ -80,7 +80,10 @@ def _final_code(error: BaseException) -> str | None:
         return "context_overflow"
     if isinstance(error, raised.ModelQuotaExceededError) or _NO_CREDIT.search(said):
         return "no_credit"
-    return "model_refused" if isinstance(error, raised.ContentFilterError) or _FILTERED.search(said) else None
+    if isinstance(error, raised.ContentFilterError):
+        return "model_refused"
+    # With another status, the same words are of a closed account or of a filter that is down.
+    return "model_refused" if getattr(error, "status_code", 400) == 400 and _FILTERED.search(said) else None
 
 
 def translated(error: BaseException, name: str, base_url: str | None) -> ModelError:

@@ -11,6 +11,9 @@ _SIZE = re.compile(r"(?<![a-z0-9.])(?:(\d+)x|e)?(\d+(?:\.\d+)?)([mbt])(?![a-z0-9
 _BILLIONS = {"m": 0.001, "b": 1, "t": 1000}
 _NAMED_BY_ACTIVE_SIZE = re.compile(r"llama-?4(?![\d.]*b)")  # its "17b" is of over 100B
 _SAMPLING = ("temperature", "top_p", "top_k")
+_NO_CREDIT = re.compile(
+    rb"insufficient_quota|billing_(error|hard_limit)|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)"
+)
 
 
 def is_pydantic_ai_model(given: object) -> bool:
@@ -94,21 +97,14 @@ def _ignored_by(model: Any, given: dict[str, Any]) -> set[str]:
     """Prepares a request that is never sent, to see what Pydantic AI takes out of it."""
     from pydantic_ai.models import ModelRequestParameters
 
-    ignored = set(model._unsupported_settings())
+    ignored = {*model.unsupported_settings, *model.profile.get("openai_unsupported_model_settings", ())}
     if not given:
         return ignored
     with warnings.catch_warnings(action="ignore"):
         kept, parameters = model.prepare_request(dict(given), ModelRequestParameters())
-        kept = dict(kept or {})
-        if any(name.startswith("OpenAI") for name in _class_names(model)):
-            from pydantic_ai.models.openai._reasoning import drop_sampling_params_for_reasoning
-
-            prepared = set(kept)
-            drop_sampling_params_for_reasoning(model.profile, kept, parameters)  # type: ignore[arg-type]
-            ignored |= prepared - set(kept)
     if given.get("thinking") and parameters.thinking is None:
         ignored.add("thinking")
-    return ignored | {name for name in _SAMPLING if name not in kept}
+    return ignored | {name for name in _SAMPLING if name not in (kept or {})}
 
 
 def _class_names(model: Any) -> list[str]:
@@ -119,7 +115,7 @@ def stop_retrying_without_credit(model: Any) -> None:
     """OpenAI says with a 429 that an account is empty, and its SDK sends any request that gets a 429 twice more."""
 
     async def mark(response: Any) -> None:
-        if response.status_code == 429 and re.search(rb"insufficient_quota|billing_error", await response.aread()):
+        if response.status_code == 429 and _NO_CREDIT.search(await response.aread()):
             response.headers["x-should-retry"] = "false"
 
     if hooks := getattr(getattr(getattr(model, "client", None), "_client", None), "event_hooks", None):

@@ -8,17 +8,15 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any
 
 from planrail import values
-from planrail.errors import InputError, ModelError
+from planrail.errors import InputError
 from planrail.models import provider_settings
-from planrail.models.base import ChatRequest, Function, Message, Reply, estimate_tokens, provider_names
+from planrail.models.base import ChatRequest, Function, Message, Reply, provider_names
 from planrail.models.local import PREFIX, LocalModel
-from planrail.text import listed, printable, shorten
+from planrail.text import listed, printable
 
 DEFAULT_MAX_TOKENS = 16_000
 _LOCAL_MAX_TOKENS = 4_000  # a small model that starts repeating itself should not take an hour to stop
-_SMALLEST_CONTEXT = 1000  # tokens
 _RETRY_SECONDS = (1.0, 4.0)
-_REFUSALS = ("content_filter", "refusal")
 
 logger = logging.getLogger("planrail")
 
@@ -36,7 +34,7 @@ def model_named(
 @dataclasses.dataclass
 class _Request:
     messages: list[Any]
-    texts: Callable[[], list[str]]  # all that the model is to read, for a provider whose count is missing or in doubt
+    texts: Callable[[], list[str]]  # all that the model is to read
     room: int | None
     schema: dict[str, Any] | None = None
     functions: Sequence[Function] = ()
@@ -123,7 +121,7 @@ class ProviderModel:
     async def context_tokens(self) -> int | None:
         """Ollama's is set on its server, whatever the model could take."""
         async with self._translated_errors() as model:
-            return None if self._is_local else model.context_window  # type: ignore[no-any-return]
+            return None if self._is_local else model.context_window
 
     @contextlib.asynccontextmanager
     async def _translated_errors(self) -> AsyncIterator[Any]:
@@ -188,7 +186,7 @@ class ProviderModel:
         while True:
             settings, has_default_limit = self._settings_for(request, refused)
             try:
-                return self._reply(request, await self._send(request, settings, refused))
+                return await self._send(request, settings, refused)
             except ModelHTTPError as error:
                 if waits and provider_errors.is_passing(error) and not request.has_spoken:
                     await asyncio.sleep(waits.pop(0))
@@ -216,14 +214,15 @@ class ProviderModel:
         most = given or max(filter(None, provider_settings.own_values(model, "max_tokens")), default=None)
         limit = min(most or default, request.room or most or default)
         is_default = most is None and limit == default
-        if not ((is_default and "limit" in refused) or (limit == most and not given)):
+        is_the_models_own = limit == most and not given  # each of a FallbackModel's then keeps to its own
+        if not (is_the_models_own or (is_default and "limit" in refused)):
             settings["max_tokens"] = limit
         return settings, is_default
 
-    async def _send(self, request: _Request, settings: Any, refused: set[str]) -> Any:
-        from pydantic_ai.direct import model_request
+    async def _send(self, request: _Request, settings: Any, refused: set[str]) -> Reply:
+        from pydantic_ai.direct import model_request, model_request_stream
 
-        from planrail.models import native
+        from planrail.models import native, provider_replies
 
         if request.schema and "schema" not in refused:
             parameters = native.with_schema(request.schema)
@@ -231,70 +230,17 @@ class ProviderModel:
             parameters = native.with_functions(request.functions, request.instructions)
         options: Any = {"model_settings": settings, "model_request_parameters": parameters, "instrument": False}
         if request.on_text and "stream" not in refused:
-            response = await self._stream(request, options)
+            async with model_request_stream(self._model, request.messages, **options) as stream:
+                async for event in stream:
+                    request.speak(native.new_text(event))
+                response = provider_replies.response_of(stream)
         else:
             response = await model_request(self._model, request.messages, **options)
-            request.speak(_text_of(response))
+            request.speak(provider_replies.text_of(response))
         self._refused |= refused
-        return response
-
-    async def _stream(self, request: _Request, options: Any) -> Any:
-        from pydantic_ai.direct import model_request_stream
-
-        from planrail.models import native
-
-        async with model_request_stream(self._model, request.messages, **options) as stream:
-            async for event in stream:
-                request.speak(native.new_text(event))
-            response = stream.get()
-        # Pydantic AI takes some streams that just stop for complete, and for chat completions makes up the reason.
-        has_reason = response.finish_reason or _own_reason(response)
-        if response.provider_url and not (has_reason and getattr(stream, "_has_finish_reason", True)):
-            return dataclasses.replace(response, state="incomplete")
-        return response
-
-    def _reply(self, request: _Request, response: Any) -> Reply:
-        from planrail.models import native
-
-        text = _text_of(response)
-        calls = [{"name": call.tool_name, "arguments": call.args} for call in response.tool_calls]
-        # A provider that reports no usage must not make the token budget endless.
-        read = response.usage.input_tokens or sum(map(estimate_tokens, request.texts()))
-        written = response.usage.output_tokens or estimate_tokens(text + (str(calls) if calls else ""))
-        if response.provider_name == "ollama":
-            self._require_whole_prompt(request, read)
-        refusal = _refusal(response, self.name)
-        cut_off, stored = _is_unfinished(response), None
-        if request.instructions and not (cut_off or refusal):
-            with contextlib.suppress(ValueError):  # such as half a surrogate pair. Then it is not used
-                stored = values.to_json(native.stored(response), "The reply")
-        cost = self._cost(response, read, written)
-        overflowed = _own_reason(response) == "model_context_window_exceeded"
-        return Reply(text, read, written, cost, cut_off, calls, refusal=refusal, overflowed=overflowed, response=stored)
-
-    def _require_whole_prompt(self, request: _Request, read: int) -> None:
-        """Ollama drops what does not fit its context, answers as usual, and counts only what it read."""
-        fewest = sum(len(" ".join(text.split())) for text in request.texts()) // 6  # no tokenizer does better on prose
-        # It drops whole messages, so little may be left. A low count is believed if the prompt could overflow.
-        if read < fewest and (read >= _SMALLEST_CONTEXT or fewest >= 2 * _SMALLEST_CONTEXT):
-            raise ModelError(
-                f"{self.name} read only {read:,} tokens of at least {fewest:,}: the prompt does not fit its context.",
-                "Start Ollama with a larger OLLAMA_CONTEXT_LENGTH, or lower planning.max_tools.",
-                code="context_overflow",
-            )
-
-    def _cost(self, response: Any, read: int, written: int) -> float | None:
-        from pydantic_ai.usage import RequestUsage
-
-        if self._price:
-            return (read * self._price[0] + written * self._price[1]) / 1e6
-        if response.provider_name == "ollama":
-            return 0
-        with contextlib.suppress(LookupError, ValueError, AssertionError):
-            if not response.usage.input_tokens:
-                response = dataclasses.replace(response, usage=RequestUsage(input_tokens=read, output_tokens=written))
-            return float(response.cost().total_price)
-        return None
+        return provider_replies.reply_from(
+            response, self.name, request.texts, self._price, for_history=bool(request.instructions)
+        )
 
     async def aclose(self) -> None:
         """A client that the user's own Model was given stays open."""
@@ -305,27 +251,3 @@ class ProviderModel:
 
 def _name_of(model: Any) -> str:
     return f"{model.system}:{model.model_name}"
-
-
-def _text_of(response: Any) -> str:
-    return "".join(part.content for part in response.parts if part.part_kind == "text")
-
-
-def _own_reason(response: Any) -> Any:
-    """Why the reply ended, in its provider's word."""
-    return (response.provider_details or {}).get("finish_reason")
-
-
-def _is_unfinished(response: Any) -> bool:
-    """Pydantic AI gives no reason where a provider's own is one that it does not know, such as "abort"."""
-    if response.finish_reason is None and _own_reason(response):
-        return True
-    return response.state != "complete" or response.finish_reason in ("length", "content_filter", "error")
-
-
-def _refusal(response: Any, name: str) -> str | None:
-    if response.finish_reason not in _REFUSALS and _own_reason(response) not in _REFUSALS:
-        return None
-    details = response.provider_details or {}
-    reason = details.get("refusal") or details.get("block_reason") or details.get("finish_reason") or "no reason given"
-    return f"{name} refused to answer: {shorten(' '.join(str(reason).split()), 400).rstrip('.')}."
