@@ -1,6 +1,5 @@
 """A loopback host that speaks each provider's protocol, whole or streamed, as their documents describe it."""
 
-import base64
 import contextlib
 import json
 import struct
@@ -22,20 +21,6 @@ MODELS = {
 }
 SIGNATURE, REDACTED = "c2lnbmF0dXJl", "cmVkYWN0ZWQh"
 WRITTEN = 200
-PDF = b"%PDF-1.4 a page"
-
-
-def red_square(side=64):
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0))
-    pixels = chunk(b"IDAT", zlib.compress((b"\0" + b"\xff\0\0" * side) * side))
-    return b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b"")
-
-
-def is_in(data, request):
-    return any(encode(data).decode() in json.dumps(request) for encode in (base64.b64encode, base64.urlsafe_b64encode))
 
 
 @dataclass
