@@ -1,7 +1,9 @@
 """A loopback host that speaks each provider's protocol, whole or streamed, as their documents describe it."""
 
 import contextlib
+import functools
 import json
+import ssl
 import struct
 import threading
 import zlib
@@ -9,6 +11,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
+from botocore.loaders import create_loader
 from provider_mocks import KEY, point_at
 
 MODELS = {
@@ -28,7 +31,7 @@ class Say:
     text: str = ""
     calls: tuple = ()  # each an id, a name and arguments
     thinks: bool = False
-    ending: str | None = None  # in the provider's own word. "" for none
+    ending: str | None = None  # in the provider's own word
     read: int = 3000
     cached: int = 0  # of those read
     breaks: str | dict | None = None  # after the text: "ends", "drops", "garbles", or an error event
@@ -42,7 +45,7 @@ class Raw:
 
 
 def _ending(say, plain, with_calls):
-    return (with_calls if say.calls else plain) if say.ending is None else say.ending or None
+    return say.ending or (with_calls if say.calls else plain)
 
 
 def _halves(text):
@@ -107,10 +110,8 @@ def responses(say, model, number):
     usage |= {"input_tokens_details": {"cached_tokens": say.cached}, "output_tokens_details": {"reasoning_tokens": 0}}
     start = {"id": f"resp_{number}", "object": "response", "created_at": 1, "model": model, "output": []}
     whole = start | {"status": "completed", "output": items, "usage": usage}
-    if say.ending in ("failed", "cancelled"):
-        whole |= {"status": say.ending, "error": {"code": "server_error", "message": "It went wrong"}}
-    elif say.ending not in (None, "refusal"):
-        whole |= {"status": "incomplete", "incomplete_details": {"reason": say.ending} if say.ending else None}
+    if say.ending not in (None, "refusal"):
+        whole |= {"status": "incomplete", "incomplete_details": {"reason": say.ending}}
     created = {"type": "response.created", "response": start | {"status": "in_progress"}}
     return whole, [created, *events], [{"type": f"response.{whole['status']}", "response": whole}]
 
@@ -192,8 +193,7 @@ def _server_event(event):
 
 def _aws_event(event):
     [(name, payload)] = event.items()
-    kind = "exception" if name.endswith("Exception") else "event"
-    fields = {":message-type": kind, f":{kind}-type": name, ":content-type": "application/json"}
+    fields = {":message-type": "event", ":event-type": name, ":content-type": "application/json"}
     headers = b"".join(
         bytes([len(key)]) + key.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
         for key, value in fields.items()
@@ -240,6 +240,13 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+# Each Google client would read the certificates again, and each Bedrock client AWS's descriptions of its services.
+_READ_ONCE = {
+    "ssl.create_default_context": functools.cache(ssl.create_default_context),
+    "botocore.session.create_loader": functools.cache(create_loader),
+}
+
+
 @contextlib.contextmanager
 def hosting(monkeypatch):
     """The host gives the replies in its `script`, the last one for ever, and keeps the `requests`."""
@@ -260,6 +267,8 @@ def hosting(monkeypatch):
             "AWS_DEFAULT_REGION": "us-east-1",
         }.items():
             monkeypatch.setenv(name, value)
-        threading.Thread(target=host.serve_forever, args=[0.01], daemon=True).start()
+        for name, cached in _READ_ONCE.items():
+            monkeypatch.setattr(name, cached)
+        threading.Thread(target=host.serve_forever, args=[0.002], daemon=True).start()
         yield host
         host.shutdown()
