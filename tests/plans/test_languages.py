@@ -70,6 +70,8 @@ def test_a_condition_knows_which_steps_it_reads():
         ("inputs.x == '5'", {"x": "5"}, True),
         ("!inputs.x", {"x": "false"}, True),
         ("inputs.x == 1", {"x": 1, "unread": "\0"}, True),
+        ("inputs.x == 'ok'", {"x": "ok\0no"}, False),
+        ("inputs.x > 1", {"x": 2**70}, True),
         ("sum(inputs.x) > 3", {"x": [1, 2.5]}, True),
     ],
 )
@@ -83,8 +85,8 @@ def test_conditions(text, inputs, expected):
         ("inputs.y", 1),
         ("inputs.x", 1),
         ("inputs.x > 5", "many"),
-        ("inputs.x == 'ok'", "ok\0no"),
-        ("inputs.x > 1", 2**70),
+        ("inputs.x.matches('^ok$')", "ok\0no"),
+        ("int(inputs.x) > 1", 2**70),
     ],
 )
 def test_an_error_is_never_an_answer(text, value):

@@ -1,5 +1,6 @@
 """Budget: the plan's calls, cost, tokens, critical path and width against what is left of each limit."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -7,43 +8,53 @@ from planrail.checks.report import Diagnostic, Estimate
 from planrail.checks.situation import Situation
 from planrail.checks.structure import Structure
 from planrail.plans.graph import Graph, Node
+from planrail.tools.spec import spec_named
 
 
 def estimate(
-    structure: Structure, situation: Situation, skips: list[int], *, previews: bool
+    structure: Structure, graph: Graph, situation: Situation, skips: list[int], *, previews: bool
 ) -> tuple[list[Diagnostic], Estimate]:
-    """Estimates the plan against the budget. Passing a limit is an error if certain, and a warning if only possible."""
-    graph = structure.graph
+    """`graph` is the flat one. Passing a limit is an error if certain, and a warning if only possible."""
     budget = situation.budget
-    counts = Counter(call.node.id for call in structure.calls if call.node.id not in situation.begun)
+    calls = [call for call in structure.calls if call.node.root.id not in situation.begun]
+    counts = Counter(call.node.path for call in calls)
     is_timed = previews or budget.max_seconds is not None
-    most = _totals(graph, situation, counts, is_timed)
+    most = _totals(structure, graph, situation, counts, is_timed)
     if (
         budget.max_cost is None
         and not is_timed
         and most.calls + situation.spent.get("max_steps", 0) <= budget.max_steps
     ):
         return list(_against_limits(graph, situation, most, most)), most
-    certain = {
-        id: number
-        for id, number in counts.items()
-        if not skips[graph.nodes[id].rank] and (graph.nodes[id].step.for_each is None or id in structure.lengths)
-    }
-    least = most if len(certain) == len(counts) else _totals(graph, situation, certain, is_timed)
+    certain = Counter(
+        call.node.path for call in calls if not (skips[graph.nodes[call.node.path].rank] or call.stands_for_many)
+    )
+    least = most if certain == counts else _totals(structure, graph, situation, certain, is_timed)
     return list(_against_limits(graph, situation, least, most)), most
 
 
-def _totals(graph: Graph, situation: Situation, counts: dict[str, int], is_timed: bool) -> Estimate:
-    specs = {id: situation.specs[graph.nodes[id].step.tool or ""] for id in counts}
+def _at_once(node: Node | None) -> float:
+    """How many of a step's calls its own and the enclosing max_parallel allow."""
+    if node is None:
+        return 1
+    own = 1 if node.step.repeat or not node.loops else node.step.max_parallel or math.inf
+    return own * _at_once(node.owner)
+
+
+def _totals(
+    structure: Structure, graph: Graph, situation: Situation, counts: dict[str, int], is_timed: bool
+) -> Estimate:
+    specs = {id: spec for id in counts if (spec := spec_named(situation.specs, graph.nodes[id].tool))}
     slots = situation.budget.max_parallel
 
     def seconds(node: Node) -> float:
-        rounds = -(-counts.get(node.id, 0) // min(node.step.max_parallel or slots, slots))
-        return rounds * specs[node.id].duration if rounds else 0
+        if node.id not in counts:
+            return (node.step.wait and node.id.partition("/")[0] not in situation.begun and node.step.wait.seconds) or 0
+        return math.ceil(counts[node.id] / min(_at_once(structure.graph.at(node.id)), slots)) * specs[node.id].duration
 
     def width(id: str) -> int:
         number = counts.get(id, 0)
-        return min(number, graph.nodes[id].step.max_parallel or number) if number > 1 else number
+        return int(min(number, _at_once(structure.graph.at(id)))) if number > 1 else number
 
     # With no estimates, the critical path is the longest chain.
     path = graph.critical_path(lambda node: seconds(node) + 1e-6) if is_timed else []
@@ -53,7 +64,7 @@ def _totals(graph: Graph, situation: Situation, counts: dict[str, int], is_timed
         cost=round(sum(specs[id].cost * number for id, number in counts.items()), 9),
         seconds=round(max(sum(seconds(graph.nodes[id]) for id in path), work / slots), 6),
         width=max((sum(map(width, group)) for group in graph.groups()), default=0),
-        critical_path=path,
+        critical_path=[id for id in path if not id.endswith("/")],
     )
 
 

@@ -16,15 +16,21 @@ from planrail.plans.graph import Graph, Node
 
 
 class Causality:
-    def __init__(self, structure: Structure, situation: Situation, to_start: list[int], to_succeed: list[int]) -> None:
-        self.graph: Graph = structure.graph
+    def __init__(
+        self, structure: Structure, flat: Graph, situation: Situation, to_start: list[int], to_succeed: list[int]
+    ) -> None:
+        self.graph = flat
         self.structure = structure
         self.situation = situation
         self.to_start = to_start
         self.to_succeed = to_succeed
         self.achievers: dict[Fact, int] = defaultdict(int)
         self.made: dict[tuple[str, bool], list[Fact]] = defaultdict(list)
-        effects = [(call.node, call.spec.makes(call.arguments)) for call in structure.calls if call.spec.effects]
+        effects = [
+            (flat.nodes[call.node.path], call.spec.makes(call.arguments))
+            for call in structure.calls
+            if call.spec.effects
+        ]
         for node, facts in (*effects, *((self.graph.nodes[id], facts) for id, facts in structure.promises.items())):
             for fact in facts:
                 if fact not in self.achievers:
@@ -33,13 +39,18 @@ class Causality:
 
     def diagnostics(self) -> Iterator[Diagnostic]:
         for call in self.structure.calls:
-            if call.node.id in self.situation.begun:
+            if call.node.root.id in self.situation.begun:
                 continue
             for fact in call.spec.needs(call.arguments):
-                if problem := self._problem(fact, call.node):
+                if problem := self._problem(fact, self.graph.nodes[call.node.path]):
                     yield at(
                         call.node, "unmet_precondition", f"{call.spec.name} needs {fact}; {problem[0]}.", problem[1]
                     )
+        for node, fact in dict.fromkeys(self.structure.inner_goals):
+            if node.root.id not in self.situation.begun and (
+                problem := self._problem(fact, self.graph.nodes[node.path])
+            ):
+                yield at(node, "goal_not_reached", f"Its plan's goal needs {fact}; {problem[0]}.", problem[1])
         if not self.graph.plan.partial:
             for fact in dict.fromkeys([*self.situation.goals, *self.structure.goals]):
                 if problem := self._problem(fact, None):

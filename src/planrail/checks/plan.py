@@ -10,6 +10,7 @@ from planrail.checks import dependencies
 from planrail.checks.budget import estimate
 from planrail.checks.capabilities import capabilities
 from planrail.checks.causality import Causality
+from planrail.checks.conflicts import write_conflicts
 from planrail.checks.fields import read_leniently
 from planrail.checks.report import Diagnostic, Estimate, Report
 from planrail.checks.risk import assess
@@ -19,7 +20,9 @@ from planrail.documents.files import Document
 from planrail.errors import InputError
 from planrail.plans.document import Plan, read_plan
 from planrail.plans.facts import Atom, Fact, parse_fact
+from planrail.plans.flat_graph import flattened
 from planrail.plans.graph import Graph
+from planrail.plans.sub_plans import with_sub_plans
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
 from planrail.tools.catalog import Catalog, Entry
@@ -45,10 +48,8 @@ def check(
     policy = policy or Policy()
     source = read_plan(plan) if isinstance(plan, str | os.PathLike) else plan
     file = source if isinstance(source, Document) else None
-    if file:
-        parsed, diagnostics = read_leniently(file.value)
-    else:
-        parsed, diagnostics = read_leniently(dict(source) if isinstance(source, Mapping) else source)
+    document = file.value if file else dict(source) if isinstance(source, Mapping) else source
+    parsed, diagnostics = read_leniently(with_sub_plans(document, file.name if file else None))
     for idle in policy._idle_rules(catalog.specs):
         diagnostics.append(Diagnostic("idle_rule", idle, "Correct its name, or load the tool.", severity="warning"))
     report = Report(diagnostics)
@@ -79,10 +80,11 @@ def examine(graph: Graph, situation: Situation, found: Iterable[Diagnostic] = ()
     if cycles := list(dependencies.cycles(graph)):
         diagnostics += cycles  # no order exists, so nothing more can be said about order
     else:
-        to_start, to_succeed = dependencies.skip_causes(graph, situation)
-        over_budget, totals = estimate(structure, situation, to_start, previews=previews)
-        diagnostics += Causality(structure, situation, to_start, to_succeed).diagnostics()
-        diagnostics += dependencies.write_conflicts(graph, structure.calls, situation, to_start)
+        flat = flattened(graph)
+        to_start, to_succeed = dependencies.skip_causes(flat, situation)
+        over_budget, totals = estimate(structure, flat, situation, to_start, previews=previews)
+        diagnostics += Causality(structure, flat, situation, to_start, to_succeed).diagnostics()
+        diagnostics += write_conflicts(graph, flat, structure.calls, situation, to_start)
         diagnostics += [*over_budget, *dependencies.unused_results(graph, situation)]
     return Report(sorted(dict.fromkeys(diagnostics), key=_reading_order), calls, totals)
 

@@ -47,6 +47,7 @@ class CallPreview:
     reversible: bool
     sensitive: bool
     unsourced: list[str]  # arguments whose literal value is in neither the goal nor the inputs
+    repeats: str | None = field(default=None, kw_only=True)  # how often, if it stands for a number that is not known
 
 
 @dataclass(frozen=True)

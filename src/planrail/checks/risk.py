@@ -1,45 +1,47 @@
 """Risk: what policy denies, who must approve, what cannot be undone, and what touches sensitive data."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from planrail import values
+from planrail.checks.label_flow import LabelFlow
 from planrail.checks.report import CallPreview, Diagnostic
 from planrail.checks.situation import ExpectedCall, Situation, at
 from planrail.checks.structure import Structure
-from planrail.plans.graph import Graph, Node
-from planrail.plans.references import Text, is_known, references, spelled
-from planrail.policy.labels import Label, merge_labels, result_labels
+from planrail.plans.graph import Node
+from planrail.plans.references import Text, is_known, spelled
+from planrail.policy.labels import Label
 from planrail.policy.verdicts import Verdict, as_enforced, judge, stricter
 from planrail.tools.resources import display
 from planrail.tools.spec import ToolSpec
 
 
 def assess(structure: Structure, situation: Situation, *, previews: bool) -> tuple[list[Diagnostic], list[CallPreview]]:
-    labels, on_results = _labels(structure.graph, situation)
+    flow = LabelFlow(structure.graph, situation)
     stated = f"{situation.goal_text} {values.dumps(dict(situation.inputs))}" if previews else ""
     everywhere = {"inputs": structure.inputs, "principal": situation.principal.to_dict()}
-    denials: dict[str, Diagnostic] = {}
+    denials: dict[Node, Diagnostic] = {}
     calls = []
     for call in structure.calls:
         node = call.node
         spec = call.spec
-        if node.id in situation.begun:
+        if node.root.id in situation.begun:
             continue
         known = everywhere
         # A missing argument is already reported, and a rule that cannot read one would call it a denial.
         if situation.policy.rules and all(name in call.arguments for name in spec.takes.required):
             known = {"arguments": situation.bound.get(spec.name, {}) | call.arguments, **everywhere}
-        labelled = None
-        if labels.get(node.id):
-            labelled = labelled_arguments(node, bool(situation.labels.get(node.id)), on_results.get)
-        verdict = as_enforced(situation.policy, _verdict(situation, spec, known, labels.get(node.id, []), labelled))
-        if verdict.denied and node.id not in denials:
+        labels = flow.on_arguments.get(node, [])
+        labelled = flow.labelled_arguments(node) if labels else None
+        verdict = as_enforced(situation.policy, _verdict(situation, spec, known, labels, labelled))
+        if verdict.denied and node not in denials:
             hint = "Only a change of policy or permissions can allow it."
-            denials[node.id] = at(node, "permission_denied", f"{spec.name} is denied: {verdict.reason}.", hint)
+            denials[node] = at(node, "permission_denied", f"{spec.name} is denied: {verdict.reason}.", hint)
         if previews:
-            calls.append(_preview(call, verdict, labels.get(node.id, []), situation.folder, stated))
+            calls.append(
+                _preview(call, verdict, labels, situation.folder, stated, _repeats(call, structure, situation))
+            )
     return list(denials.values()), calls
 
 
@@ -58,42 +60,37 @@ def _verdict(
     return verdict
 
 
-def labelled_arguments(node: Node, is_tainted: bool, labels_of: Callable[[str], object]) -> list[str]:
-    """Those of a step's arguments that carry labels. All do if their author `is_tainted`, by having read one."""
-
-    def carries(template: Any) -> bool:
-        roots = {path.root for reference in references(template) for path in reference.paths}
-        if "item" in roots and template is not node.for_each and carries(node.for_each):
-            return True
-        return any(map(labels_of, roots))
-
-    return [name for name, template in node.arguments.items() if is_tainted or carries(template)]
-
-
-def _labels(graph: Graph, situation: Situation) -> tuple[dict[str, list[Label]], dict[str, list[Label]]]:
-    """By step, those on its arguments and those on its result."""
-    on_results: dict[str, list[Label]] = {}
-    on_arguments: dict[str, list[Label]] = {}
-    has_labels = any(situation.labels.values()) or any(s.untrusted or s.sensitive for s in situation.specs.values())
-    if not has_labels:
-        return on_arguments, on_results
-    for node in graph.order:
-        sources = [on_results.get(id, []) for id in node.sources]
-        labels = on_arguments[node.id] = merge_labels(situation.labels.get(node.id, []), *sources)
-        spec = situation.specs.get(node.step.tool or "")
-        on_results[node.id] = result_labels(spec, node.id, labels) if spec else labels
-    return on_arguments, on_results
+def _repeats(call: ExpectedCall, structure: Structure, situation: Situation) -> str | None:
+    """The budget bounds a list that nothing else does."""
+    if not call.stands_for_many:
+        return None
+    loops = [level.node for level in call.position if level.item == "*"]
+    left = max(int(situation.budget.max_steps - situation.spent.get("max_steps", 0)), 0)
+    most = 1
+    for node in loops:
+        bounds = (
+            left,
+            node.step.repeat.max if node.step.repeat else None,
+            node.step.max_items,
+            structure.most_items.get(node.path),
+        )
+        most *= min(bound for bound in bounds if bound is not None)
+    return (
+        f"once for each {'round' if all(node.step.repeat for node in loops) else 'item'}, at most {min(most, left):,}"
+    )
 
 
-def _preview(call: ExpectedCall, verdict: Verdict, labels: list[Label], folder: str, stated: str) -> CallPreview:
+def _preview(
+    call: ExpectedCall, verdict: Verdict, labels: list[Label], folder: str, stated: str, repeats: str | None
+) -> CallPreview:
     spec = call.spec
     reads, writes = spec.resources(call.arguments, folder)
     risky = spec.has_side_effects or verdict.approvers > 0
     return CallPreview(
-        step=call.node.id,
+        step=call.node.path,
         tool=spec.name,
         arguments=spelled(call.arguments),
-        known=is_known(call.arguments),
+        known=is_known(call.arguments) and not (repeats and (call.inside or call.node.step.repeat)),
         risk=spec.risk,
         reads=[display(str(name), folder) for name in reads],
         writes=[display(str(name), folder) for name in writes],
@@ -104,6 +101,7 @@ def _preview(call: ExpectedCall, verdict: Verdict, labels: list[Label], folder: 
         reversible=not spec.has_side_effects or spec.can_undo,
         sensitive=spec.sensitive or any(label == "sensitive" for label, _ in labels),
         unsourced=[name for name, part in call.node.arguments.items() if risky and not is_stated(part, stated)],
+        repeats=repeats,
     )
 
 

@@ -1,7 +1,6 @@
 """Structure: ids, arguments, and references typed against the result schema of the step that they name."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from planrail.checks.arguments import (
@@ -13,261 +12,247 @@ from planrail.checks.arguments import (
     convert,
     schema_of,
 )
-from planrail.checks.report import Diagnostic
-from planrail.checks.situation import ExpectedCall, Situation
+from planrail.checks.derived_schemas import list_of, of_value, of_values
+from planrail.checks.scope import Findings, Scope
+from planrail.checks.situation import ExpectedCall, Level, Situation, scope_of
 from planrail.documents.files import Place
-from planrail.plans.conditions import Condition, ConditionError
+from planrail.errors import InputError
+from planrail.plans.conditions import ConditionError
 from planrail.plans.facts import Fact
 from planrail.plans.graph import Graph, Node
-from planrail.plans.references import (
-    MissingValue,
-    Path,
-    Reference,
-    TooLarge,
-    Unknown,
-    build,
-    is_known,
-    join,
-    references,
-)
-from planrail.text import brief, shorten, suggest
+from planrail.plans.references import TooLarge, Unknown, is_known, references
+from planrail.text import brief, count, shorten, suggest
 from planrail.tools.schemas import Schema
+from planrail.tools.spec import ToolSpec, spec_named
 
-_NO_ITEM = Unknown("no item")
+_MOST_INNER_STEPS = 100_000  # past this, the items of a known list are checked as one
 
 
 class Structure:
     """Walks the plan once. Besides its diagnostics it yields what the other checks work on: calls and facts."""
 
     def __init__(self, graph: Graph, situation: Situation) -> None:
-        self.graph = graph
-        self.situation = situation
-        self.diagnostics: list[Diagnostic] = []
+        self.graph, self.situation = graph, situation
+        self._findings = findings = Findings(graph)
+        self.diagnostics = findings.diagnostics
         self.calls: list[ExpectedCall] = []
         self.promises: dict[str, list[Fact]] = {}
-        self.lengths: dict[str, int] = {}  # of each for_each list that is already known
+        self.inner_goals: list[tuple[Node, Fact]] = []  # of sub-plans, with the steps that run them
+        self.most_items: dict[str, int] = {}  # by the path of a for_each, where its list is known or its schema says
+        self._room = _MOST_INNER_STEPS
         self.inputs, input_faults = bind_inputs(graph.plan.inputs, situation.inputs)
         for fault in (*graph.faults, *input_faults):
             if fault.code != "missing_input" or situation.about_to_run:
-                self._report(fault.code, fault.place, fault.message, fault.hint)
-        self._check_names()
-        for node in graph.shadowed:
-            self._check_step(node)
-        self.calls, self.promises, self.lengths = [], {}, {}  # a shadowed step takes no part in the other checks
+                findings.report(fault.code, fault.place, fault.message, fault.hint)
+        scope = Scope(findings, graph, self.inputs)
+        self._check_steps(scope)
+        scope.value(graph.output, ("output",))
+        self.goals = self._check_ending(scope)
+
+    def _check_steps(self, scope: Scope) -> None:
+        graph, situation = scope.graph, self.situation
+        self._check_names(scope)
         for node in (*graph.order, *(node for node in graph.nodes.values() if node.rank < 0)):
-            if situation.begun.get(node.id, "running") == "running":
-                self._check_step(node)
-        self._value(graph.output, ("output",))
-        self.goals = self._facts(graph.goals, ("achieve",))
-        for condition in graph.criteria:
-            self._check_condition(condition, ("success_criteria",), None)
+            if graph.owner is None and node.id in situation.results:
+                scope.results[node.id] = situation.results[node.id]
+            elif graph.owner or situation.begun.get(node.id, "running") == "running":
+                scope.results[node.id] = self._check_step(scope, node)
+            elif spec := spec_named(situation.specs, node.step.tool):
+                scope.results[node.id] = Unknown(f"${{{node.id}}}", list_of(spec.gives) if node.loops else spec.gives)
+        calls, promises, goals = (
+            len(self.calls),
+            dict(self.promises) if graph.shadowed else self.promises,
+            len(self.inner_goals),
+        )
+        for node in graph.shadowed:  # it takes no part in the other checks
+            self._check_step(scope, node)
+        del self.calls[calls:], self.inner_goals[goals:]
+        self.promises = promises
 
-    def _report(self, code: str, place: Place, message: str, hint: str) -> None:
-        in_step = len(place) > 1 and place[0] == "steps"
-        step = self.graph.plan.steps[int(place[1])].id if in_step else None
-        self.diagnostics.append(Diagnostic(code, message, hint, step, path=place))
+    def _check_ending(self, scope: Scope) -> list[Fact]:
+        """Returns the plan's goals."""
+        for condition in scope.graph.criteria:
+            scope.check_condition(condition, (*scope.graph.place, "success_criteria"))
+        return scope.facts(scope.graph.goals, (*scope.graph.place, "achieve"))
 
-    def _check_names(self) -> None:
-        nodes = self.graph.nodes
-        for index, step in enumerate(self.graph.plan.steps):
+    def _check_names(self, scope: Scope) -> None:
+        graph, nodes = scope.graph, scope.graph.nodes
+        for index, step in enumerate(graph.plan.steps):
             if nodes[step.id].index != index:
                 message = f'Steps {nodes[step.id].index + 1} and {index + 1} both have the id "{step.id}".'
-                self._report("duplicate_id", ("steps", index, "id"), message, "Give each step its own id.")
+                place = (*graph.place, "steps", index, "id")
+                self._findings.report("duplicate_id", place, message, "Give each step its own id.")
             if step.depends_on or step.after or step.parts:
                 for option in ("depends_on", "after", "parts"):
-                    self._check_ids(getattr(step, option) or (), ("steps", index, option))
-        for index, assumption in enumerate(self.graph.plan.assumptions):
-            self._check_ids([assumption.verified_by], ("assumptions", index, "verified_by"))
-            self._check_ids(assumption.needed_by or [], ("assumptions", index, "needed_by"))
+                    self._check_ids(scope, getattr(step, option) or (), (*graph.place, "steps", index, option))
+        for index, assumption in enumerate(graph.plan.assumptions):
+            self._check_ids(scope, [assumption.verified_by], (*graph.place, "assumptions", index, "verified_by"))
+            self._check_ids(scope, assumption.needed_by or [], (*graph.place, "assumptions", index, "needed_by"))
 
-    def _check_ids(self, ids: list[str] | tuple[()], place: Place) -> None:
+    def _check_ids(self, scope: Scope, ids: Sequence[str], place: Place) -> None:
         for id in ids:
-            if id not in self.graph.nodes:
+            if not scope.has_step(id):
                 message = f'{place[-1]} names "{id}", which is not a step.'
-                self._report("unknown_dependency", place, message, self._suggest_step(id))
+                self._findings.report("unknown_dependency", place, message, scope.suggest_step(id))
 
-    def _suggest_step(self, id: str) -> str:
-        # Finding the nearest name is slow, and past a screenful of faults nobody reads the hints.
-        return suggest(id, self.graph.nodes if len(self.diagnostics) < 50 else (), "Or add that step.")
+    # One step
 
-    def _check_step(self, node: Node) -> None:
-        place: Place = ("steps", node.index)
-        spec = self.situation.specs.get(node.step.tool or "")
-        for condition in node.conditions():
-            self._check_condition(condition, (*place, "when" if condition is node.when else "success_criteria"), node)
-        if node.step.tool is None:
-            self._value(node.output, (*place, "output"))
-            self.promises[node.id] = self._facts(node.promises, (*place, "achieve"))
-        items = None if node.step.for_each is None else self._items(node, (*place, "for_each"))
-        if spec is None or node.broken:
-            self._value(node.arguments, (*place, "arguments"), _NO_ITEM if items is None else Unknown("${item}"))
-            return
-        faults_before = len(self.diagnostics)
-        # An empty list makes no call, but its arguments are still checked once.
-        to_check = [_NO_ITEM] if items is None else items or [Unknown("${item}")]
-        for item in to_check:
-            lookup = self._lookup(node.arguments, (*place, "arguments"), item)
-            try:
-                arguments = build_arguments(node.arguments, spec, lookup)
-            except TooLarge as error:
-                self._report_size(error, (*place, "arguments"))
+    def _check_step(self, scope: Scope, node: Node) -> Any:
+        """Returns its result, which is an Unknown unless it is computed from what is known."""
+        if node.when:
+            scope.check_condition(node.when, (*node.place, "when"))
+        if node.step.goal is not None:
+            scope.value(node.output, (*node.place, "output"))
+            self.promises[node.id] = scope.facts(node.promises, (*node.place, "achieve"))
+        if not node.loops:
+            return self._check_once(scope, node, None)
+        items = self._rounds(scope, node) if node.step.repeat else self._items(scope, node)
+        calls, errors, results = len(self.calls), self._findings.errors, []
+        # An empty list makes no call, but its step is still checked once.
+        for index, item in enumerate(items or [Unknown("${item}")]) if type(items) is list else [("*", items)]:
+            results.append(result := self._check_once(scope.with_item(item), node, index))
+            if self._findings.errors > errors:
                 break
-            for fault in argument_faults(arguments, spec):
-                self._report(fault.code, (*place, "arguments", *fault.place), fault.message, fault.hint)
-            if items != []:
-                self.calls.append(
-                    ExpectedCall(node, spec, arguments, items is not None and node.id not in self.lengths)
-                )
-            if len(self.diagnostics) > faults_before:
-                break
+        if node.next:
+            scope.with_item(items).check_expression(
+                node.next, (*node.place, "repeat", "next"), {"result": of_value(result)}
+            )
+        if items == []:
+            del self.calls[calls:]
+        return Unknown(f"${{{scope.prefix}{node.id}}}", list_of(of_values(results)))
 
-    def _items(self, node: Node, place: Place) -> list[Any]:
+    def _rounds(self, scope: Scope, node: Node) -> Unknown:
+        """Stands for the item of every round. What `next` gives may be of another type than the first."""
+        scope.value(node.start, (*node.place, "repeat", "start"))
+        return Unknown(f"${{{scope.prefix}item of {node.id}[*]}}")
+
+    def _items(self, scope: Scope, node: Node) -> list[Any] | Unknown:
         """Returns the items of a for_each, or one Unknown that stands for all of them."""
-        listed = convert(node.for_each, self._value(node.for_each, place), A_LIST)
+        place, most = (*node.place, "for_each"), node.step.max_items
+        listed = convert(node.for_each, scope.value(node.for_each, place), A_LIST)
         if type(listed) is list:
-            self.lengths[node.id] = len(listed)
-            return listed
+            if most is not None and len(listed) > most:
+                message = f"The list has {count(len(listed), 'item')}, and max_items is {most:,}."
+                self._findings.report("over_budget", place, message, "Shorten the list, or raise max_items.")
+            if scope.graph.owner is None:
+                self.most_items[node.id] = len(listed)
+            if node.step.tool is not None and node.owner is None:
+                return listed
+            self._room -= len(listed) * (len(node.body.nodes) if node.body else 1)
+            return listed if self._room >= 0 else Unknown(f"${{{scope.prefix}item of {node.id}[*]}}", of_values(listed))
         if type(listed) is Unknown and "array" in schema_of(listed).types:
-            return [Unknown(f"{listed.spelling[:-1]}[*]}}", schema_of(listed).child(0))]
+            schema = schema_of(listed)
+            if len(schema.branches) == 1 and type(schema.get("maxItems")) is int:
+                self.most_items[node.path] = schema.get("maxItems")
+            return Unknown(f"{listed.spelling[:-1]}[*]}}", schema.child(0))
         if not node.broken:
             found = (
                 f"{listed} is {schema_of(listed).describe()}" if type(listed) is Unknown else f"it is {brief(listed)}"
             )
-            self._report("wrong_type", place, f"for_each needs a list, but {found}.", 'Write "${step.a_list}".')
-        return [Unknown("${item}")]
+            self._findings.report(
+                "wrong_type", place, f"for_each needs a list, but {found}.", 'Write "${step.a_list}".'
+            )
+        return Unknown("${item}")
 
-    def _facts(self, facts: Iterable[Fact], place: Place) -> list[Fact]:
-        return [fact.with_terms(lambda term: join([self._value(term, place)])) for fact in facts]
-
-    def _value(self, template: Any, place: Place, item: Any = _NO_ITEM) -> Any:
-        try:
-            return build(template, self._lookup(template, place, item))
-        except TooLarge as error:
-            self._report_size(error, place)
-            return Unknown("a value that is too large")
-
-    def _report_size(self, error: TooLarge, place: Place) -> None:
-        self._report("bad_expression", place, f"{error}.", "Refer to less of it, or pass a path.")
-
-    def _lookup(self, template: Any, place: Place, item: Any) -> Any:
-        def lookup(reference: Reference) -> Any:
-            path = reference.paths[0]
-            if not path.segments and len(reference.paths) == 1 and path.root in self.graph.nodes:
-                return self._result(path.root)
-            faults_before = len(self.diagnostics)
-            found = [self._follow(path, place, item) for path in reference.paths]
-            for index in range(faults_before, len(self.diagnostics)):
-                self.diagnostics[index] = replace(self.diagnostics[index], path=place + _within(template, reference))
-            if len(found) == 1:
-                return found[0]
-            types = {name for value in found if type(value) is Unknown for name in schema_of(value).types}
-            return Unknown(str(reference), {"type": sorted(types)} if not any(map(is_known, found)) else None)
-
-        return lookup
-
-    def _follow(self, path: Path, place: Place, item: Any) -> Any:
-        """Returns the value at a path if it is known, or else an Unknown with its schema. A dead end is reported."""
-        unknown = Unknown(f"${{{path}}}")
-        if path.root == "inputs":
-            name = path.segments[0] if path.segments else None
-            if name is not None and name not in self.inputs:
-                hint = suggest(str(name), self.inputs) + f" Pass --input {name}=…, or declare it under inputs."
-                self._report(
-                    "unknown_reference", place, f"{unknown} has no source: there is no such input.", hint.strip()
-                )
-                return unknown
-            value: Any = self.inputs
-        elif path.root == "item":
-            if item is _NO_ITEM:
-                self._report("unknown_reference", place, f"{unknown} stands outside a for_each.", "Add for_each.")
-                return unknown
-            value = item
-        elif path.root not in self.graph.nodes:
-            hint = f"Write ${{inputs.{path}}}." if path.root in self.inputs else self._suggest_step(path.root)
-            if path.root in ("steps", "input") and path.segments:
-                meant = Path(str(path.segments[0]), path.segments[1:]) if path.root == "steps" else None
-                hint = f"Write ${{{meant or Path('inputs', path.segments)}}}."
-            self._report("unknown_reference", place, f'{unknown} names "{path.root}", which is not a step.', hint)
-            return unknown
+    def _check_once(self, scope: Scope, node: Node, index: int | str | None) -> Any:
+        """For one item, or for the step if it has none. The index "*" stands for all items of an unknown list."""
+        key = f"{scope.prefix}{node.id}" if index is None else f"{scope.prefix}{node.id}[{index}]"
+        spec = spec_named(self.situation.specs, node.tool)
+        schema = self._declared_result(node) or (spec.gives if spec else ANYTHING)
+        result: Any = None
+        if spec and not node.broken:
+            self._check_call(scope, node, spec, index)
+        elif node.body and not node.broken:
+            schema = self._check_body(scope, node, key, index)
+        elif node.expression:
+            schema, result = self._check_compute(scope, node)
         else:
-            value = self._result(path.root)
-        return self._descend(value, path, place)
+            scope.value(node.arguments, (*node.place, *(("wait",) if node.step.wait else ("arguments",))))
+        if node.criteria or node.assumptions:
+            own = {"result": schema} | ({"arguments": spec.takes} if spec else {})
+            for condition in (it for it in node.conditions() if it is not node.when):
+                scope.check_condition(condition, (*node.place, "success_criteria"), **own)
+        return result[0] if result else Unknown(f"${{{key}}}", schema)
 
-    def _result(self, id: str) -> Any:
-        if id in self.situation.results:
-            return self.situation.results[id]
-        return Unknown(f"${{{id}}}", self._result_schema(self.graph.nodes[id]))
-
-    def _descend(self, value: Any, path: Path, place: Place) -> Any:
-        for depth, segment in enumerate(path.segments):
-            parent = Path(path.root, path.segments[:depth])
-            if type(value) is not Unknown:
-                try:
-                    value = Path(str(parent), (segment,)).follow(value)
-                    continue
-                except MissingValue as error:
-                    message = f"{error}."
-                    fields = list(value) if isinstance(value, dict) else []
-            elif child := schema_of(value).child(segment):
-                value = Unknown(f"{Path(value.spelling[:-1], (segment,))}}}", child)
-                continue
-            else:
-                schema = schema_of(value)
-                lacks = f'field "{segment}"' if isinstance(segment, str) else "items"
-                message = f"${{{path}}}: {parent} is {schema.describe()}, with no {lacks}."
-                fields = list(schema.fields)
-                if schema.types == {"array"}:
-                    self._report("unknown_field", place, message, f"Pick an item: ${{{parent}[0].{segment}}}.")
-                    return Unknown(f"${{{path}}}")
-            self._report("unknown_field", place, message, suggest(str(segment), fields, f"Or use ${{{parent}}} whole."))
-            return Unknown(f"${{{path}}}")
-        return value
-
-    def _result_schema(self, node: Node) -> Schema:
-        spec = self.situation.specs.get(node.step.tool or "")
-        if spec is None:
+    def _declared_result(self, node: Node) -> Schema | None:
+        step = node.step
+        if step.returns is None:
+            return Schema.of({"type": "string"}) if step.ask is not None else None
+        try:
+            _ = (schema := Schema.of(step.returns)).validator
+        except InputError as error:
+            self._findings.report("bad_field", (*node.place, "returns"), error.message, "Write, say, {type: string}.")
             return ANYTHING
-        if node.step.for_each is None:
-            return spec.gives
-        return Schema({"type": "array", "items": spec.returns}, spec.returns)
+        return schema
 
-    def _check_condition(self, condition: Condition, place: Place, node: Node | None) -> None:
-        spec = self.situation.specs.get(node.step.tool or "") if node else None
-        faults_before = len(self.diagnostics)
-        for path in condition.reads:
-            value = None
-            if path.root == "steps":
-                value = self._follow(Path(str(path.segments[0]), path.segments[1:]), place, _NO_ITEM)
-            elif path.root == "states":
-                self._follow(Path(str(path.segments[0])), place, _NO_ITEM)
-            elif path.root == "inputs" and "has(" not in condition.text:
-                self._follow(path, place, _NO_ITEM)
-            elif spec and path.root != "inputs":
-                whole = Unknown(f"${{{path.root}}}", spec.gives if path.root == "result" else spec.takes)
-                value = self._descend(whole, path, place)
-            if type(value) is Unknown:
-                self._check_use(condition, path, schema_of(value), place)
-        only_inputs = all(path.root == "inputs" for path in condition.reads)
-        if only_inputs and is_known(self.inputs) and len(self.diagnostics) == faults_before:
-            try:
-                condition.holds({"inputs": self.inputs})
-            except ConditionError as error:
-                message = f"`{shorten(condition.text)}` has no answer on these inputs: {error}."
-                self._report("bad_expression", place, message, "Declare each input's type under inputs.")
+    def _check_call(self, scope: Scope, node: Node, spec: ToolSpec, index: int | str | None) -> None:
+        place = (*node.place, "arguments" if node.step.ask is None else "ask")
+        try:
+            arguments = build_arguments(node.arguments, spec, scope.lookup(node.arguments, place))
+        except TooLarge as error:
+            scope.report_size(error, place)
+            return
+        for fault in argument_faults(arguments, spec):
+            self._findings.report(fault.code, (*place, *fault.place), fault.message, fault.hint)
+        self.calls.append(
+            ExpectedCall(node, spec, arguments, scope.stands_for_many or index == "*", scope.position, index)
+        )
 
-    def _check_use(self, condition: Condition, path: Path, schema: Schema, place: Place) -> None:
-        types = schema.types | {"number"} if "integer" in schema.types else schema.types
-        for wanted in (kind for used, kind in condition.taken_as if used == path and kind not in types):
-            message = f"`{shorten(condition.text)}` takes {path} as a {wanted}, and it is {schema.describe()}."
-            self._report("wrong_type", place, message, "Compare it with a value of its own type.")
+    def _check_compute(self, scope: Scope, node: Node) -> tuple[Schema, list[Any]]:
+        """Returns the value's schema, and the value itself in a list if it is known."""
+        assert node.expression
+        place, errors = (*node.place, "compute"), self._findings.errors
+        schema = scope.check_expression(node.expression, place, {})
+        if self._findings.errors > errors or (known := scope.known_variables(node.expression)) is None:
+            return schema, []
+        try:
+            return schema, [node.expression.json(known)]
+        except ConditionError as error:
+            if not (node.when or node.needs or node.owner or node.loops or node.step.optional):  # so it is sure to fail
+                message = f"`{shorten(node.expression.text)}` has no value: {error}."
+                self._findings.report("bad_expression", place, message, "Correct it, or the inputs.")
+            return schema, []
 
+    def _check_body(self, scope: Scope, node: Node, key: str, index: int | str | None) -> Schema:
+        assert node.body
+        inner = Scope(self._findings, node.body, scope.inputs, prefix=f"{key}/")
+        inner.position = (*scope.position, Level(scope_of(scope.position), node, index))
+        inner.stands_for_many = scope.stands_for_many or index == "*"
+        if node.step.plan is None:
+            inner.outer, inner.item, inner.inputs_read = scope, scope.item, scope.inputs_read
+        else:
+            inner.inputs = self._inputs_of_sub_plan(scope, node)
+        self._check_steps(inner)
+        output = inner.value(node.body.output, (*node.body.place, "output"))
+        self.inner_goals += [(node, fact) for fact in self._check_ending(inner)]
+        declared = node.body.plan.inputs
+        for name in (it for it in node.arguments if it not in declared and it not in inner.inputs_read):
+            hint = suggest(name, declared, "Remove it.")
+            self._findings.report(
+                "unknown_argument", (*node.place, "arguments", name), f'The plan has no input "{name}".', hint
+            )
+        return of_value(output)
 
-def _within(template: Any, reference: Reference) -> Place:
-    """Finds where in a template the reference first appears."""
-    if type(template) not in (dict, list):
-        return ()
-    parts = template.items() if type(template) is dict else enumerate(template)
-    return next(((key, *_within(part, reference)) for key, part in parts if reference in references(part)), ())
+    def _inputs_of_sub_plan(self, scope: Scope, node: Node) -> dict[str, Any]:
+        assert node.body
+        place, declared, report = (*node.place, "arguments"), node.body.plan.inputs, self._findings.report
+        given = scope.value(node.arguments, place)
+        given = given if type(given) is dict else {}
+        later = {name: value for name, value in given.items() if not is_known(value)}
+        inputs, faults = bind_inputs({name: declared[name] for name in declared if name not in later}, given)
+        for fault in (fault for fault in faults if fault.code != "unknown_input"):
+            is_missing, name = fault.code == "missing_input", fault.place[1]
+            code, hint = (
+                ("missing_argument", f"Add {name} to the arguments.") if is_missing else (fault.code, fault.hint)
+            )
+            report(code, place, fault.message, hint)
+        for name in later.keys() & declared.keys():
+            offered, wanted = of_value(later[name]), Schema.of(declared[name])
+            if why := offered.misfit(wanted):
+                report("wrong_type", (*place, name), f'The input "{name}" {why}.', "Refer to a value that fits.")
+            elif offered is ANYTHING:
+                inputs[name] = Unknown(str(later[name]), wanted)
+        return inputs
 
 
 def used_steps(graph: Graph) -> Iterator[str]:

@@ -67,13 +67,17 @@ def resume(options: Namespace, out: Output, stored: StoredRun) -> int:
 
 def drive(options: Namespace, out: Output, runtime: BlockingRuntime, begin: Callable[[], Run]) -> Run:
     """Calls `begin`, and then on a terminal asks each open request and resumes the run."""
-    progress, left_for_later = Progress(out, runtime), set()
+    progress, left_for_later = Progress(out, runtime), set[str]()
     person = acting_person(options)
     try:
         with progress:
             run = begin()
-        while out.can_ask and (request := next((r for r in run.requests if r.id not in left_for_later), None)):
-            if person in request.approved_by or not prompts.ask(out, runtime, request, person):
+        while out.can_ask and (
+            request := next((r for r in run.requests if r.id not in left_for_later and r.kind != "event"), None)
+        ):
+            if len(batch := prompts.batch_of(request, run, person, left_for_later)) > 1:
+                left_for_later.update(prompts.ask_together(out, runtime, batch, person))
+            elif person in request.approved_by or not prompts.ask(out, runtime, request, person):
                 left_for_later.add(request.id)
                 continue
             with progress:

@@ -22,6 +22,7 @@ HINTS = {
     "no_request": "See its requests: planrail status {run}",
     "request_closed": _SEE_OPEN,
     "request_expired": "Have it asked afresh: planrail resume {run}",
+    "event_needed": "Send it with: planrail signal NAME --data JSON. Or reject the request to give up.",
     "wrong_answer_kind": "Use {choices}. For the whole command, see: planrail status {run}",
     "result_needed": "Pass --result with JSON: {wanted}.",
 }

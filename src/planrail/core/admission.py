@@ -13,6 +13,7 @@ from planrail.core.events import (
     CancelRequested,
     Observation,
     RejectionLifted,
+    RetryRequested,
     RollbackRequested,
 )
 from planrail.core.execution import probes
@@ -38,6 +39,7 @@ _STATUS = {"granted": "already approved", "used": "already approved and used", "
 def admit(state: RunState, message: Observation, is_locked: Callable[[str], bool]) -> Observation:
     """The message as it is to be recorded. Raises Refused if it does not apply to the run as it is."""
     if isinstance(message, Answered):
+        _require_not_taken_over(state)
         return _admit_answer(state, message, is_locked)
     if isinstance(message, RejectionLifted):
         _require_standing_rejection(state, message)
@@ -45,7 +47,10 @@ def admit(state: RunState, message: Observation, is_locked: Callable[[str], bool
         raise Refused(f"Run {state.id} is a conversation, which has no goal or budget to amend.")
     elif state.conversation and isinstance(message, RollbackRequested):
         _require_known_outcomes(state)
+    elif isinstance(message, RetryRequested):
+        _require_a_failure_at_rest(state)
     elif isinstance(message, RollbackRequested):
+        _require_not_taken_over(state)
         if not state.ended:
             raise Refused(f"Run {state.id} has not ended.", "Cancel it first, or let it finish.", code="run_not_ended")
         if state.requests.open:
@@ -63,6 +68,23 @@ def admit(state: RunState, message: Observation, is_locked: Callable[[str], bool
             )
         return replace(message, budget=_limits(message.budget) or None)
     return message
+
+
+def _require_not_taken_over(state: RunState) -> None:
+    if run := state.retried_as:
+        message = f"Run {run} has taken over what run {state.id} did."
+        raise Refused(message, "Turn to that run. Retrying this one again gives it.", code="run_retried")
+
+
+def _require_a_failure_at_rest(state: RunState) -> None:
+    if state.conversation:
+        raise Refused(f"Run {state.id} is a conversation.", "Make the call again, or send a message.")
+    if not state.ended:
+        raise Refused(f"Run {state.id} has not ended.", "Resume it.", code="run_not_ended")
+    if state.ended.state != "failed":
+        raise Refused(f"Run {state.id} has succeeded.", "Only a failed run can be retried. Start a new one.")
+    if state.calls.running or state.undo.queue:
+        raise Refused(f"Run {state.id} has a call or a rollback under way.", "Resume it until that has ended.")
 
 
 def _require_standing_rejection(state: RunState, lifting: RejectionLifted) -> None:
@@ -110,6 +132,9 @@ def _admit_answer(state: RunState, answer: Answered, is_locked: Callable[[str], 
         raise Refused(message, _SEE_OPEN, code="request_closed", run=state.id)
     if state.cancelled and not state.ended and opened.topic != "unknown":
         raise Refused(f"Run {state.id} has been cancelled.", _SEE_OPEN, code="run_cancelled", run=state.id)
+    if opened.topic == "event" and answer.verdict != "reject":
+        message = f"Request {request.id} waits for an event, and not for a person."
+        raise Refused(message, "Send the event with signal, or reject the request to give up.", code="event_needed")
     if request.expired(answer.at) and answer.verdict != "reject":
         hint = "Resume the run, and it asks again."
         raise Refused(f"Request {request.id} has expired.", hint, code="request_expired", run=state.id)
@@ -159,12 +184,14 @@ def _check_approver(state: RunState, request: RequestState, answer: Answered) ->
 def _check_result(turn: TurnContext, request: RequestState, result: Any) -> None:
     state, opened = turn.state, request.opened
     call = None if opened.call is None else state.calls.all[opened.call]
-    spec = turn.config.specs.get(opened.tool or "")
+    spec = turn.config.spec(opened.tool)
     if spec is None or (call and (call.intent.undoes is not None or not state.plan.waits_for(call))):
         return
-    node = turn.node_of(state.plan.tasks[opened.task or ""])
+    node = turn.node_of(task := state.plan.tasks[opened.task or ""])
     readers = [other for other in node.followers if node.id in other.sources]
-    judged = first_unmet([*spec.criteria, *node.criteria], turn.variables(result=None, arguments=opened.arguments))
+    judged = first_unmet(
+        [*spec.criteria, *node.criteria], turn.variables(task, result=None, arguments=opened.arguments)
+    )
     complaint = spec.gives.complaint(result)
     if complaint and (result is not None or ((readers or judged) and not turn.state.ended)):
         problem = (
@@ -184,7 +211,8 @@ def _edits(turn: TurnContext, request: RequestState, edits: dict[str, Any]) -> d
         return _limits(edits)
     if opened.topic != "call":
         raise Refused(f"Request {request.id} has no arguments to edit.", "Approve or reject it as it is.")
-    spec, task = turn.config.specs[opened.tool or ""], turn.state.plan.tasks[opened.task or ""]
+    spec, task = turn.config.spec(opened.tool), turn.state.plan.tasks[opened.task or ""]
+    assert spec
     fields = spec.takes.fields
     edits = {
         name: fields[name].decode(value, scalars=True) if name in fields else value for name, value in edits.items()

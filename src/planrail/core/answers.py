@@ -93,6 +93,7 @@ _REACTIONS: dict[Topic, tuple[Reaction, Reaction]] = {
     "stale": (_continue, _fail_task),
     "assumption": (_accept_result, _fail_task),
     "once": (_continue, _stop_as_rejected),
+    "event": (_continue, _fail_task),
     "unknown": (_settle_call, _stop_as_rejected),
     "undo_gate": (_continue, _stop_undoing),
     "undo": (_take_as_undone_if_so, _stop_undoing),

@@ -13,6 +13,7 @@ from typing import Any
 from planrail import values
 from planrail.core.events import Json
 from planrail.core.state import Call, RunState
+from planrail.plans.definitions import ASK
 
 Place = tuple[str | int, ...]
 Places = frozenset[Place]
@@ -27,7 +28,7 @@ def call_digest(tool: str | None, version: str | None, arguments: Json | None) -
 def content_keys(tool: str, definition: Json | None, unedited: Json | None, arguments: Json) -> tuple[str, str]:
     """Two calls are equal if they share either key. `definition` is the step's."""
     given = arguments if unedited is None else unedited
-    planned = {name: given.get(name) for name in (definition or {}).get("arguments", ())}
+    planned = given if tool == ASK else {name: given.get(name) for name in (definition or {}).get("arguments", ())}
     return values.digest(["planned", tool, planned]), values.digest(["made", tool, arguments])
 
 

@@ -98,10 +98,11 @@ class MarkOnce:
     record: dict[str, Any] | None
     takes_over: bool = False  # otherwise a record that another run has since written gives way only to a known effect
     undone: bool = False  # this run has just undone a call under the key
+    earlier_runs: tuple[str, ...] = ()  # that this one has taken over
 
     def over(self, held: dict[str, Any] | None, run: str) -> dict[str, Any] | None:
         """What the key comes to. News of an old attempt does not free it once another run has taken it."""
-        if self.takes_over or held is None or held["run"] == run:
+        if self.takes_over or held is None or held["run"] in (run, *self.earlier_runs):
             return self.record
         if self.undone and held["done"]:  # the two runs' attempts may have had one effect between them
             return held | {"done": False, "ended": True, "undone_by": run}
@@ -116,6 +117,7 @@ class Count:
     at: float
     amounts: dict[str, str]  # by series
     counts: bool
+    run: str  # that made it
 
 
 @dataclass(slots=True)
@@ -153,6 +155,7 @@ class MakeCalls:
 class RunPlan:
     decision: int
     plan: dict[str, Any]
+    now: float
 
 
 @dataclass(slots=True)

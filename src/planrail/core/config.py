@@ -9,7 +9,7 @@ from planrail.core.principals import requester
 from planrail.core.state import RunState
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
-from planrail.tools.spec import ToolSpec
+from planrail.tools.spec import ToolSpec, spec_named
 
 DEFAULT_POLICY, _DEFAULT_BUDGET = Policy.model_construct(), Budget.model_construct()
 
@@ -49,6 +49,9 @@ class RunConfig:
         self.bound: dict[str, Json] = {tool: first.get(tool, {}) | latest.get(tool, {}) for tool in first | latest}
         self.planners: list[str] = setup.get("planners", [])
         self.workers: dict[str, list[str]] = setup.get("workers", {})  # the tools that each is limited to
+
+    def spec(self, name: str | None) -> ToolSpec | None:
+        return spec_named(self.specs, name)
 
     def for_conditions(self, tool: str, requested: Json | None, arguments: Json) -> Json:
         """A call's arguments as rules and criteria read them."""

@@ -4,7 +4,19 @@ from planrail.core import events as e
 from planrail.core.state import RunState
 
 # Losing one of these in a crash costs at most a read, which can be made again.
-_CAN_WAIT = frozenset([e.TaskEnded, e.TaskDeferred, e.ItemsListed, e.Prepared, e.Woke, e.Resolved, e.ArgumentsFixed])
+_CAN_WAIT = frozenset(
+    [
+        e.TaskEnded,
+        e.TaskDeferred,
+        e.ItemsListed,
+        e.RoundAdded,
+        e.BodyBegun,
+        e.Prepared,
+        e.Woke,
+        e.Resolved,
+        e.ArgumentsFixed,
+    ]
+)
 
 
 def must_commit(turn: e.Turn, state: RunState) -> bool:

@@ -9,12 +9,12 @@ from functools import cache
 from typing import Any, Literal
 
 Json = dict[str, Any]
-RequestKind = Literal["approval", "plan_approval", "clarification", "unknown_outcome", "review"]
-DeferralReason = Literal["retry", "poll", "redo", "resume", "changed"]
+RequestKind = Literal["approval", "plan_approval", "clarification", "unknown_outcome", "review", "event"]
+DeferralReason = Literal["retry", "poll", "redo", "resume", "changed", "wait"]
 Scope = Literal["step", "rest", "plan"]  # how much of the plan a planner is asked to change
 UndoCause = Literal["revision", "failure", "rollback"]
 Topic = Literal[
-    "call", "stale", "assumption", "once", "unknown", "undo_gate", "undo",
+    "call", "stale", "assumption", "once", "unknown", "undo_gate", "undo", "event",
     "plan", "question", "planner", "budget", "evidence", "probe", "model",
 ]  # fmt: skip
 AnswerVerdict = Literal["approve", "reject", "answer", "happened", "not_happened"]
@@ -62,6 +62,26 @@ class RunStarted(Observation):
     by_name: bool | None = None  # its principal's roles and permissions come from the policy's `people`
     conversation: str | None = None  # its id, if the run is one
     output_schema: Json | None = None
+    asks_ahead: bool = False  # for the approvals of items that wait their turn. Runs of format 1 do not
+    retries: str | None = None  # the failed run that it takes over
+    inherited: list[list[Any]] | None = None  # that run's turns, after any that it inherited: a time, and stored events
+
+
+@dataclass(slots=True)
+class RetryRequested(Observation):
+    by: str
+    run: str  # that takes this one over
+
+
+@dataclass(slots=True)
+class Signalled(Observation):
+    """An event has come for a step that waits."""
+
+    request: str
+    id: str  # equal for the same event, sent again
+    by: str
+    at: float
+    data: Any = None
 
 
 @dataclass(slots=True)
@@ -365,6 +385,25 @@ class ChatTurnEnded(Event):
 class ItemsListed(Event):
     step: str
     count: int
+    keys: list[str] | None = None  # of the items' content. A plain list of calls has none, and goes by its calls'
+
+
+@dataclass(slots=True)
+class RoundAdded(Event):
+    step: str
+    item: Any = None
+
+
+@dataclass(slots=True)
+class BodyBegun(Event):
+    task: str
+
+
+@dataclass(slots=True)
+class StepsReopened(Event):
+    """These are tried again, and keep whatever in them succeeded."""
+
+    steps: list[str]
 
 
 @dataclass(slots=True)
@@ -449,6 +488,7 @@ class TaskEnded(Event):
     labels: list[Any] | None = None
     reused: bool = False
     adopted: bool = False  # under a `once` key, whatever has changed since the call read it
+    note: str | None = None  # on how it succeeded
 
 
 @dataclass(slots=True)

@@ -37,18 +37,18 @@ def _of_tasks(state: RunState) -> Iterator[str]:
     plan = state.plan
     if list(plan.steps) != list(plan.definitions):
         yield "the plan's steps and their definitions differ"
-    tasks = {task.key: task for step in plan.steps.values() for task in (step, *(step.items or ()))}
+    tasks = {task.key: task for step in plan.steps.values() for task in (step, *step.inside())}
     if tasks != plan.tasks:
         yield "the index of tasks is not the plan's steps and their items"
     for task in tasks.values():
         is_waiting = task.request is not None and task.request.status == "open"
         if is_waiting != (task.state == "waiting_human"):
             yield f'task "{task.key}" is {task.state}, and its request is {task.request and task.request.status}'
-        if task.items is None and task.state in ("running", "unknown"):  # noqa: SIM102
+        if task.items is None and task.body is None and task.state in ("running", "unknown"):  # noqa: SIM102
             if task.call is None or task.call.status != task.state:
                 yield f'task "{task.key}" is {task.state}, and its call is {task.call and task.call.status}'
-        if task.state in ENDED and any(item.state not in ENDED for item in task.items or ()):
-            yield f'step "{task.key}" has ended before all its items'
+        if task.state in ENDED and any(item.state not in ENDED for item in task.inside()):
+            yield f'step "{task.key}" has ended before all that is inside it'
 
 
 def _of_requests(state: RunState) -> Iterator[str]:

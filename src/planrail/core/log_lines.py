@@ -1,5 +1,6 @@
 """Puts events into words, for `log` and for progress."""
 
+from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from planrail.checks.report import Diagnostic
@@ -33,7 +34,8 @@ def format_event(state: RunState, event: e.Event) -> list[Line]:
         case e.RunStarted():
             canary = " (a canary)" if event.track == "canary" else ""
             bundle = f", with the bundle {event.bundle}{canary}" if event.bundle else ""
-            return [Line("notice", None, f"run {event.run} started by {event.principal['name']}{bundle}")]
+            retry = f", to retry run {event.retries}" if event.retries else ""
+            return [Line("notice", None, f"run {event.run} started by {event.principal['name']}{bundle}{retry}")]
         case e.PlannerAsked(trigger=trigger) if trigger != "idle":
             why = (
                 ""
@@ -72,14 +74,35 @@ def format_event(state: RunState, event: e.Event) -> list[Line]:
             return [
                 Line("warning", event.task, f"{'not yet' if event.why == 'poll' else 'will try again'}: {event.error}")
             ]
+        case e.TaskDeferred(why="wait"):
+            return [
+                Line(
+                    "detail",
+                    event.task,
+                    f"waiting until {datetime.fromtimestamp(event.until, UTC):%Y-%m-%d %H:%M:%S} UTC",
+                )
+            ]
+        case e.Signalled():
+            step = state.requests.all[event.request].opened.task
+            return [Line("notice", step, f"{event.by} sent the event for {event.request}: {brief(event.data, 200)}")]
+        case e.StepsReopened() if event.steps:
+            return [Line("notice", None, f"these are left to do: {listed(event.steps)}")]
+        case e.WentStale(resources=[]):
+            return [
+                Line(
+                    "warning",
+                    None,
+                    f"what they rest on was undone or has changed, so these are stale: {listed(event.steps)}",
+                )
+            ]
         case e.TaskEnded():
             result = event.result if event.call is None else state.calls.all[event.call].result
             text = f"{event.state} (an earlier result)" if event.reused else event.state
             if state.conversation and event.call is None:  # no line has shown what was asked for
                 asked = state.plan.definitions[event.task]
                 text = f"{call_text(asked['tool'], asked['arguments'])} {text}"
-            if event.error:
-                text += f": {shorten(event.error, 500)}"
+            if said := event.error or event.note:
+                text += f": {shorten(said, 500)}"
             elif result is not None:
                 text += f": {brief(result, 100)}"
             return [Line(_STATE_LEVELS.get(event.state, "detail"), event.task, text)]
@@ -174,6 +197,8 @@ def _run_lines(event: e.Event) -> list[tuple[Level, str]]:
             return [("notice", f"{event.by} lifted the rejection of {event.request}")]
         case e.RollbackRequested():
             return [("notice", f"{event.by} asked for a rollback")]
+        case e.RetryRequested():
+            return [("notice", f"{event.by} had run {event.run} take this one over")]
         case e.Submitted():
             return [("detail", "handed to the workers")]
         case e.Interrupted():

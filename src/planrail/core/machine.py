@@ -1,6 +1,7 @@
 """The core's one entry: observations and the time go in; a turn for the journal and commands come out."""
 
 import heapq
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,10 +16,12 @@ from planrail.core.execution import (
     completion,
     plan_approvals,
     probes,
+    retry,
     scheduler,
     steps,
     totals,
     unknown_outcomes,
+    waits,
 )
 from planrail.core.execution.dispatch import dispatch
 from planrail.core.fold import begin_turn
@@ -50,6 +53,8 @@ class StateMachine:
     def wake_at(self) -> float | None:
         turn = self.context
         timer = _next_timer(turn)
+        if turn.queues.deadlines and not turn.state.paused:
+            timer = min(turn.queues.deadlines[0][0], timer or math.inf)
         left = None if turn.state.paused else seconds_left(turn)
         if left is None:
             return timer
@@ -103,6 +108,12 @@ class StateMachine:
             _advance(turn)
         if state.requests.open and not state.ended and not self.busy:
             turn.emit(e.Waiting())
+
+
+def _started(turn: TurnContext, event: e.RunStarted) -> None:
+    turn.emit(event)
+    if event.retries:
+        retry.reopen_unfinished(turn)
 
 
 def _resumed(turn: TurnContext, event: e.Resumed) -> None:
@@ -176,7 +187,9 @@ def _prepared(turn: TurnContext, event: e.Prepared) -> None:
 
 
 _REACTIONS: dict[type, Callable[[TurnContext, Any], None]] = {
-    e.RunStarted: TurnContext.emit,
+    e.RunStarted: _started,
+    e.RetryRequested: retry.hand_over,
+    e.Signalled: waits.signalled,
     e.Submitted: TurnContext.emit,
     e.Resumed: _resumed,
     e.Interrupted: _interrupted,
@@ -220,7 +233,7 @@ def _advance_once(turn: TurnContext, may_dispatch: bool) -> bool:
         scheduler.rebuild(turn)
     if state.paused:
         return False
-    if state.calls.unknown:
+    if state.calls.unknown and not state.retried_as:
         unknown_outcomes.investigate(turn)
     if state.undo.queue and may_dispatch and not turn.on_hold:
         compensation.advance(turn)
@@ -228,8 +241,10 @@ def _advance_once(turn: TurnContext, may_dispatch: bool) -> bool:
         return len(turn.events) > events_before
 
     queues, planning = turn.queues, state.planning
+    if queues.deadlines:
+        waits.time_out(turn)
     while queues.activatable and not turn.queues_dirty:
-        steps.activate_step(turn, queues.activatable.popleft())
+        steps.activate(turn, queues.activatable.popleft())
     if turn.queues_dirty:
         return True
     if state.stopping:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from planrail.checks.dependencies import Touches
+from planrail.checks.conflicts import Touches
 from planrail.core.state import Call, Task
 from planrail.plans.facts import Atom, Fact
 from planrail.plans.graph import Node
 from planrail.tools.resources import PathIndex
 
-ReadyEntry = tuple[float, int, int, str]  # the negated priority, the step's rank, the item's index, the task's key
+# The negated priority and the rank of the plan's step, the place within that step, and the task's key.
+ReadyEntry = tuple[float, int, Any, str]
 
 
 class Watchlist:
@@ -61,14 +62,20 @@ class Queues:
 
     priority: dict[str, float] = field(default_factory=dict)  # by step
     blockers: dict[str, int] = field(default_factory=dict)  # for each step not yet ended, how many it still waits for
-    activatable: deque[Node] = field(default_factory=deque)  # all that they wait for has ended
+    activatable: deque[Task] = field(default_factory=deque)  # all that they wait for has ended
     ready: list[ReadyEntry] = field(default_factory=list)  # a heap of tasks for the gate
     timers: list[tuple[float, str]] = field(default_factory=list)  # a heap of tasks that wait to try again
+    deadlines: list[tuple[float, str]] = field(default_factory=list)  # a heap of open waits for events, by request
     parked: list[Task] = field(default_factory=list)  # until some call ends
     lines: dict[BusyResource, list[ReadyEntry]] = field(default_factory=dict)  # heaps of tasks that wait for each
     next_in_line: dict[str, BusyResource] = field(default_factory=dict)  # by task: moved from a line to `ready`
     failed: list[Task] = field(default_factory=list)  # required steps, for a planner to repair
     open_steps: list[Node] = field(default_factory=list)  # for a planner to expand
+    asking_ahead: set[str] = field(default_factory=set)  # in `ready` before their turn, only to ask for approval
+    asked_ahead: set[tuple[str, str]] = field(default_factory=set)  # lists, each with a step of its items
+    # By the task whose body it is:
+    steps_left: dict[str, int] = field(default_factory=dict)
+    inputs: dict[str, dict[str, Any]] = field(default_factory=dict)  # of a sub-plan
     # By for_each step:
     lists: dict[str, list[Any]] = field(default_factory=dict)
     items_due: dict[str, deque[Task]] = field(default_factory=dict)  # held back by its max_parallel

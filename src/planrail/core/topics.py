@@ -26,6 +26,8 @@ TOPICS: dict[Topic, TopicRules] = {
     "assumption": TopicRules("review", "task"),
     # Did another run's attempt under this `once` key take effect?
     "once": TopicRules("unknown_outcome", "task", ("happened", "not_happened")),
+    # A step waits for an event. A person can only call the wait off.
+    "event": TopicRules("event", "task", ("reject",)),
     # Did this call take effect?
     "unknown": TopicRules("unknown_outcome", "call", ("happened", "not_happened")),
     # May this call be undone?

@@ -1,11 +1,13 @@
 """What the core's modules share while they handle a turn: the state, what is derived from it, and the turn's output."""
 
 import heapq
-from collections.abc import Container, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Container, Mapping
+from datetime import UTC, datetime
+from functools import cached_property, partial
 from typing import Any
 
-from planrail.checks.arguments import bind_inputs
+from planrail.checks.arguments import A_LIST, bind_inputs, convert
+from planrail.core import scopes
 from planrail.core.call_equality import CallIndex
 from planrail.core.commands import Command
 from planrail.core.config import KnownTools, RunConfig
@@ -17,7 +19,7 @@ from planrail.core.state import RunState, Task
 from planrail.core.topics import TOPICS
 from planrail.plans.document import Plan, Step
 from planrail.plans.graph import Graph, Node
-from planrail.plans.references import MissingValue, Reference, is_known
+from planrail.plans.references import MissingValue, Reference, build, fill, is_known, limited
 
 _UNPLANNED = Node(Step.model_construct(id=""), "", "call", 0)
 
@@ -30,6 +32,7 @@ class TurnContext:
     def __init__(self, state: RunState, known_tools: KnownTools | None = None) -> None:
         self.state, self.known_tools = state, known_tools
         self.now = 0.0
+        self.fixed_time: float | None = None  # what expressions take for `now`, in a machine that is not stored
         self.events: list[Event] = []  # of this turn
         self.commands: list[Command] = []
         self.queues, self.indexes = Queues(), Indexes()
@@ -77,10 +80,10 @@ class TurnContext:
 
     def node_of(self, task: Task) -> Node:
         """A conversation's calls are in no graph, and have no criteria of their own."""
-        return _UNPLANNED if self.state.conversation else self.graph.nodes[task.step]
+        return _UNPLANNED if self.state.conversation else self.graph.at(task.path)
 
     def results_without(self, hidden: set[str]) -> Mapping[str, Any]:
-        return _Results(self.state.plan.steps, hidden)
+        return scopes.Results(self.state.plan.steps, hidden)
 
     def invalidate(self, *cached: str) -> None:
         for name in cached:
@@ -101,71 +104,94 @@ class TurnContext:
         self.queues_dirty |= rules.stops_calls
 
     def make_ready(self, task: Task) -> None:
+        """Only a call waits for a slot, and passes the gate."""
         if task.not_before > self.now:
             heapq.heappush(self.queues.timers, (task.not_before, task.key))
-        else:
+        elif self.node_of(task).kind == "call":
             heapq.heappush(self.queues.ready, self.ready_entry(task))
+        else:
+            self.queues.activatable.append(task)
 
     def ready_entry(self, task: Task) -> ReadyEntry:
-        return -self.queues.priority[task.step], self.graph.nodes[task.step].rank, task.index or 0, task.key
+        """Earlier items go first, so that a body is finished for some before it is begun for all."""
+        if task.scope is None:
+            return -self.queues.priority[task.step], self.graph.nodes[task.step].rank, task.index or 0, task.key
+        priority, rank, outer, _ = self.ready_entry(task.scope)
+        within = (outer, self.node_of(task).rank, task.index or 0)
+        return priority, rank, within, task.key
 
-    def abandons(self, step: str) -> bool:
-        """Whether the run is stopping in a way that leaves this step out."""
+    def abandons(self, task: Task) -> bool:
+        """Whether the run is stopping in a way that leaves this out."""
         stopping = self.state.stopping
         if self.state.ended or stopping is None:
             return self.state.ended is not None
-        return stopping.mode != "drain" and (stopping.mode != "cleanup" or step not in self.cleanup)
+        return stopping.mode != "drain" and (stopping.mode != "cleanup" or not self._cleans_up(task))
+
+    def _cleans_up(self, task: Task) -> bool:
+        if task.scope is None:
+            return task.step in self.cleanup
+        node = self.node_of(task)
+        return node.id in self.graph.holding(node).cleanup or self._cleans_up(task.scope)
 
     def waits_on(self, topics: Container[str]) -> bool:
         """Whether a request about the whole run is open, on one of these topics."""
         return any(request.opened.topic in topics for request in self.state.requests.open_about_the_run.values())
 
-    def lookup(self, reference: Reference, item: Any = None) -> Any:
+    def lookup(self, reference: Reference, at: Task | None = None) -> Any:
+        """As the task `at` sees it, or else the plan's own steps."""
         for path in reference.paths:
             if path.root == "item":
-                return path.follow(item)
+                return path.follow(self._item_at(at))
             if path.root == "inputs":
                 try:
-                    return path.follow(self.inputs)
+                    return path.follow(self._inputs_at(at))
                 except MissingValue:
                     if path is reference.paths[-1]:
                         raise
-            elif (step := self.state.plan.steps[path.root]).state == "succeeded":
+            elif (step := scopes.steps_at(self.state.plan, at)[path.root]).state == "succeeded":
                 return path.follow(step.result) if path.segments else step.result
         raise NoAlternative(f"no step that {reference} names has succeeded")
 
-    def lookup_or_null(self, reference: Reference) -> Any:
+    def lookup_or_null(self, reference: Reference, at: Task | None = None) -> Any:
         """For outputs, where a branch that was not taken is no fault."""
         try:
-            return self.lookup(reference)
+            return self.lookup(reference, at)
         except NoAlternative:
             return None
 
-    def variables(self, **more: Any) -> dict[str, Any]:
-        steps = self.state.plan.steps
-        return {"inputs": self.inputs, "steps": _Results(steps), "states": _States(steps), **more}
+    def variables(self, at: Task | None = None, **more: Any) -> dict[str, Any]:
+        steps = scopes.steps_at(self.state.plan, at)
+        known = {"inputs": self._inputs_at(at), "steps": scopes.Results(steps), "states": scopes.States(steps)}
+        if scopes.item_at(at):
+            known["item"] = self._item_at(at)
+        return {**known, "now": datetime.fromtimestamp(self.fixed_time or self.now, UTC), **more}
+
+    def items_of(self, step: Task) -> Any:
+        """What its for_each gives, which may be no list."""
+        if step.key not in self.queues.lists:
+            template = self.node_of(step).for_each
+            self.queues.lists[step.key] = convert(template, build(template, partial(self.lookup, at=step)), A_LIST)
+        return self.queues.lists[step.key]
+
+    def _item_at(self, at: Task | None) -> Any:
+        if (task := scopes.item_at(at)) is None or task.index is None:
+            return None
+        step = self.state.plan.step_of(task)
+        return task.item if self.node_of(step).step.repeat else self.items_of(step)[task.index]
+
+    def arguments_of(self, task: Task) -> dict[str, Any]:
+        """Of a sub-plan or a wait. A call's go by its tool's schema."""
+        return dict(fill(self.node_of(task).arguments, limited(partial(self.lookup, at=task))))
+
+    def _inputs_at(self, at: Task | None) -> dict[str, Any]:
+        if (task := scopes.sub_plan_at(at)) is None:
+            return self.inputs
+        if task.key not in self.queues.inputs:
+            body = self.node_of(task).body
+            assert body
+            self.queues.inputs[task.key] = _known_inputs(body.plan.inputs, self.arguments_of(task))
+        return self.queues.inputs[task.key]
 
 
 def _known_inputs(declared: Mapping[str, dict[str, Any]], given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in bind_inputs(declared, given)[0].items() if is_known(value)}
-
-
-class _States(Mapping[str, Any]):
-    def __init__(self, steps: dict[str, Task], hidden: Container[str] = ()) -> None:
-        self.steps, self.hidden = steps, hidden
-
-    def __getitem__(self, id: str) -> Any:
-        return self.steps[id].state
-
-    def __iter__(self) -> Iterator[str]:
-        return (id for id in self.steps if id in self)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-
-class _Results(_States):
-    def __getitem__(self, id: str) -> Any:
-        if self.steps[id].state != "succeeded" or id in self.hidden:
-            raise KeyError(id)
-        return self.steps[id].result

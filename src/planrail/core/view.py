@@ -13,6 +13,7 @@ from planrail.core.events import RequestKind
 from planrail.core.lazy import Deferred
 from planrail.core.state.transitions import TaskState
 from planrail.core.state.usage import Usage
+from planrail.plans.definitions import ASK
 from planrail.plans.facts import Fact
 from planrail.text import brief
 
@@ -22,6 +23,7 @@ class _Name(StrEnum):
         return repr(self.value)
 
 
+_UNDER_WAY: tuple[TaskState, ...] = ("running", "unknown", "waiting_human")
 _USERS_OWN = ("result", "output", "plan", "arguments")
 Reason = Literal[
     "invalid_plan",
@@ -60,6 +62,8 @@ class StepStatus:
     diff: str | None
     items: "list[StepStatus] | None"
     waived: str | None = field(default=None, kw_only=True)  # what a watch-only policy would have done
+    steps: "dict[str, StepStatus] | None" = field(default=None, kw_only=True)  # of its body or sub-plan
+    note: str | None = field(default=None, kw_only=True)  # on how it succeeded, such as without some items
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,9 @@ class Run:
     rolled_back: bool  # someone has asked for that; `open_risks` lists what is still in effect
     conversation: str | None = field(default=None, kw_only=True)  # its id, if the run is one
     watch_only: bool = field(default=False, kw_only=True)  # its policy stops nothing
+    failed_items: list[str] = field(default_factory=list, kw_only=True)  # that `on_item_failure: continue` went past
+    retries: str | None = field(default=None, kw_only=True)  # the failed run that it took over
+    retried_as: str | None = field(default=None, kw_only=True)
 
     def to_dict(self) -> dict[str, Any]:
         return plain(self, _as_json)
@@ -193,6 +200,8 @@ def _view(state: stored.RunState, large_fields: dict[str, Any]) -> Run:
         rolled_back=state.undo.rollback is not None,
         conversation=state.started.conversation,
         watch_only=state.watch_only,
+        retries=state.started.retries,
+        retried_as=state.retried_as,
         **large_fields,
     )
 
@@ -232,7 +241,45 @@ def _diagnostics(state: stored.RunState, own: _Own) -> list[Diagnostic]:
 
 
 def _steps(state: stored.RunState, own: _Own) -> dict[str, StepStatus]:
-    return {id: _step(step, state.plan.definitions[id].get("tool"), own) for id, step in state.plan.steps.items()}
+    return {id: step_view(state, step, own) for id, step in state.plan.steps.items()}
+
+
+def tasks_by_path(state: stored.RunState) -> dict[str, list[stored.Task]]:
+    """Each step of the plan or of a body, with its task for each time that it is run."""
+    found: dict[str, list[stored.Task]] = {}
+    for task in state.plan.tasks.values():
+        if task.index is None:
+            found.setdefault(task.path, []).append(task)
+    return found
+
+
+def joint_state(tasks: list[stored.Task]) -> TaskState:
+    """That which most needs a reader's attention."""
+    states = {_shown_state(task) for task in tasks}
+    order: tuple[TaskState, ...] = (
+        "unknown",
+        "waiting_human",
+        "running",
+        "failed",
+        "pending",
+        "cancelled",
+        "compensated",
+        "succeeded",
+    )
+    return next((name for name in order if name in states), "skipped" if states else "pending")
+
+
+def _shown_state(task: stored.Task) -> TaskState:
+    if task.state != "running" or not (parts := task.items or (task.body or {}).values()):
+        return task.state
+    states = set(map(_shown_state, parts))
+    return next((name for name in _UNDER_WAY if name in states), "pending")
+
+
+def _failed_items(state: stored.RunState, _: _Own) -> list[str]:
+    plan = state.plan
+    failed = (task for task in plan.tasks.values() if task.state == "failed" and task.index is not None)
+    return [f"{it.key}: {it.error}" for it in failed if plan.definition_of(it).get("on_item_failure") == "continue"]
 
 
 # The fields of a Run that grow with the run.
@@ -242,22 +289,20 @@ _LARGE_FIELDS: dict[str, _FieldBuilder] = {
     "steps": _steps,
     "requests": lambda state, _: [request_view(request) for request in state.requests.open.values()],
     "diagnostics": _diagnostics,
+    "failed_items": _failed_items,
     "facts": lambda state, _: sorted(str(Fact(atom)) for atom in state.facts.true),
     "open_risks": lambda state, _: _open_risks(state),
 }
 
 
-def _step(task: stored.Task, tool: str | None, own: _Own) -> StepStatus:
-    items = None if task.items is None else [_step(item, tool, own) for item in task.items]
-    state = task.state
-    if items and state == "running":
-        state = next(
-            (name for name in ("running", "unknown", "waiting_human") if any(i.state == name for i in items)), "pending"
-        )
+def step_view(run: stored.RunState, task: stored.Task, own: _Own = lambda value: value) -> StepStatus:
+    items = None if task.items is None else [step_view(run, item, own) for item in task.items]
+    steps = None if task.body is None else {id: step_view(run, step, own) for id, step in task.body.items()}
+    definition = run.plan.definition_of(task)
     call = task.call
     return StepStatus(
-        state=state,
-        tool=tool,
+        state=_shown_state(task),
+        tool=definition.get("tool", ASK if "ask" in definition else None),
         arguments=own(call.intent.arguments) if call else None,
         result=own(task.result),
         error=task.error,
@@ -265,6 +310,8 @@ def _step(task: stored.Task, tool: str | None, own: _Own) -> StepStatus:
         diff=call.diff if call else None,
         items=items,
         waived=call.intent.waived if call else None,
+        steps=steps,
+        note=task.note,
     )
 
 
@@ -285,7 +332,11 @@ def request_view(request: stored.RequestState) -> Request:
         roles=list(opened.roles or ()),
         expires_at=request.expires_at,
         details={"topic": opened.topic}
-        | {k: values.copy(v) for k, v in (opened.details or {}).items() if k not in ("covers", "shown", "plan")},
+        | {
+            k: values.copy(v)
+            for k, v in (opened.details or {}).items()
+            if k not in ("covers", "shown", "plan", "since", "taken")
+        },
         summary=opened.summary if request.arguments is opened.arguments else None,  # it is not of an edited call
     )
 
@@ -299,6 +350,8 @@ def _open_risks(state: stored.RunState) -> list[str]:
         f"{named(c)} may or may not have taken effect"
         for c in (*state.calls.unknown.values(), *state.calls.doubtful.values())
     ]
+    if state.retried_as:  # that run answers for them
+        return []
     if state.stopping or state.undo.cause == "rollback":
         left = [call for call in state.calls.in_effect() if state.stopping or call.id < state.undo.calls_before]
         risks += [f"{named(call)} took effect, and was not undone" for call in left]

@@ -14,8 +14,9 @@ from planrail.documents.shapes import validated
 from planrail.evaluation.case import Case
 from planrail.evaluation.faults import MESSAGES
 from planrail.journal.records import History
-from planrail.plans.document import Plan, read_plan
+from planrail.plans.document import Plan, all_steps
 from planrail.plans.graph import Graph
+from planrail.plans.sub_plans import read_with_sub_plans
 
 E = TypeVar("E")
 PLANNING_SHARE_LIMIT = 0.3
@@ -43,7 +44,7 @@ class TrialEvidence:
         given = self.case.reference
         if given is None:
             return None
-        source = read_plan(given) if isinstance(given, str | os.PathLike) else as_document(given)
+        source = read_with_sub_plans(given) if isinstance(given, str | os.PathLike) else as_document(given)
         return Graph(validated(Plan, source, "The plan"))
 
     @cached_property
@@ -108,7 +109,7 @@ def _dependency_accuracy(trial: TrialEvidence) -> float | None:
     graph = Graph(Plan.model_validate(state.plan.document()))
 
     def is_ordered(first: Call, second: Call) -> bool:
-        nodes = [graph.nodes.get(call.task.step) if call in state.calls.all else None for call in (first, second)]
+        nodes = [graph.nodes.get(call.task.root) if call in state.calls.all else None for call in (first, second)]
         if nodes[0] and nodes[1] and graph.precedes(nodes[0], nodes[1]):
             return True
         return trial.calls.index(first) < trial.calls.index(second) and (
@@ -128,7 +129,7 @@ def _dependency_accuracy(trial: TrialEvidence) -> float | None:
 def _right_tools(trial: TrialEvidence) -> float | None:
     if trial.reference is None:
         return None
-    wanted = {step.tool for step in trial.reference.plan.steps}
+    wanted = {step.tool for step in all_steps(trial.reference.plan.steps)}
     return _share(sum(call.intent.tool in wanted for call in trial.calls), len(trial.calls))
 
 

@@ -14,7 +14,7 @@ from weakref import WeakSet
 from planrail import values
 from planrail.core.events import Observation, RunStarted, Turn, decode, encode
 from planrail.errors import InputError, RunBusy, StoreError
-from planrail.journal import totals
+from planrail.journal import signals, totals
 from planrail.journal.blob_store import PendingBlobs, once_holder, release_blobs, run_holder, unpacker
 from planrail.journal.db import open_database
 from planrail.journal.db.base import AWAY_SECONDS, MAY_BE_RUNNING, Database, Liveness, Session
@@ -238,6 +238,18 @@ class Journal:
             if self.is_remote and driver is None:
                 self.index.wake(run)
 
+    def signal(self, tenant: str, name: str, data: Any, key: str | None, by: str) -> list[str]:
+        """Returns the runs that were waiting for the event.
+
+        In PostgreSQL it takes two transactions, since a commit locks its run first and the events second.
+        """
+        with contextlib.nullcontext() if self.is_remote else self._db.transaction():
+            waiting = signals.keep(self._db, tenant, name, data, key, by, time.time())
+            with self._db.transaction():
+                for run, message in waiting:
+                    self.enqueue(run, message)
+        return list(dict.fromkeys(run for run, _ in waiting))
+
     def commit(self, batches: Sequence[Batch]) -> list[Inbox]:
         """Writes the batches in one synced transaction. Returns each run's new messages."""
         rows, blobs = _packed(batches)
@@ -268,7 +280,7 @@ class Journal:
             for mark in batch.once:
                 self._mark_once(db, batch.run, mark)
             for command in batch.counts:
-                totals.count(self._db, db, batch.run, command)
+                totals.count(self._db, db, command.run, command)
 
     def _fence(self, runs: list[str]) -> None:
         drivers = self._db.hold_runs(runs)
@@ -294,6 +306,8 @@ class Journal:
                 db.execute("DELETE FROM requests WHERE id = ?", [id])
             else:
                 db.execute(_PUT_REQUEST, [id, request.expires_at, values.dumps(request_summary(request)), run])
+                if request.opened.topic == "event" and (early := signals.note_wait(self._db, db, run, request)):
+                    self.enqueue(run, early)
         may_have_ended = batch.summary and (
             batch.host == CONVERSATION or batch.summary.state in ("succeeded", "failed")
         )

@@ -7,10 +7,11 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from planrail.journal import totals
+from planrail.journal import signals, totals
 from planrail.journal.blob_store import delete_released_blobs, release_blobs, run_holder
 from planrail.journal.db.base import Session
 from planrail.journal.journal import Journal
+from planrail.journal.records import retried_by
 from planrail.journal.rollouts import WINDOW
 
 # In one transaction, during which other writers may have to wait.
@@ -62,12 +63,22 @@ def prune(journal: Journal, runs: Mapping[str, int]) -> list[str]:
             _overwrite_what_is_deleted(journal, db)
             journal._db.hold_runs(batch, is_slow=True)
             for run in batch:
-                if _is_unchanged(db, run, runs[run]) and not journal.is_driven(run):
+                if _is_unchanged(db, run, runs[run]) and not (
+                    journal.is_driven(run) or _is_a_needed_retry(journal, run)
+                ):
                     _delete_run(journal, db, run)
                     deleted.append(run)
+    with journal._db.transaction() as db:
+        _overwrite_what_is_deleted(journal, db)
+        signals.delete_old(db)
     _delete_old_outcomes(journal)
     _delete_unused_blobs(journal)
     return deleted
+
+
+def _is_a_needed_retry(journal: Journal, run: str) -> bool:
+    """While the run that it took over is here, retrying that one again must find it."""
+    return (earlier := retried_by(run)) is not None and journal.index.run(earlier) is not None
 
 
 def _is_unchanged(db: Session, run: str, last_turn: int) -> bool:
@@ -80,7 +91,7 @@ def _is_unchanged(db: Session, run: str, last_turn: int) -> bool:
 
 
 def _delete_run(journal: Journal, db: Session, run: str) -> None:
-    tables = ["turns", "requests"]
+    tables = ["turns", "requests", "signal_waits"]
     if journal.is_remote:
         tables += ["wakeups", "dispatches", "drafts"]
     for table in tables:

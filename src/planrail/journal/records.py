@@ -101,6 +101,17 @@ class RunSummary:
 RUN_COLUMNS = ", ".join(column.name for column in fields(RunSummary))
 
 
+def retry_id(run: str) -> str:
+    """A run has one retry. Its id is the first run's, with r1, r2 and so on after it."""
+    first, _, number = run.partition("r")
+    return f"{first}r{int(number or 0) + 1}"
+
+
+def retried_by(run: str) -> str | None:
+    first, _, number = run.partition("r")
+    return None if not number.isdigit() else first if number == "1" else f"{first}r{int(number) - 1}"
+
+
 def conversation_goal(id: str) -> str:
     """What lists of runs show for a conversation, and where its row keeps its id."""
     return f"Conversation {id}"

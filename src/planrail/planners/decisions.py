@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from planrail.core.planner_api import PlannerContext
+from planrail.plans.definitions import walk
 from planrail.plans.document import Step
 from planrail.plans.references import NAME
 
@@ -77,10 +78,10 @@ def repeats_a_failure(decision: dict[str, Any], context: PlannerContext) -> bool
 
 
 def calls_in(decision: dict[str, Any]) -> list[dict[str, Any]]:
-    """Returns the usable steps or calls of a decision, even of a malformed one."""
+    """Returns the usable calls of a decision, those in bodies too, even if it is malformed."""
     plan = decision.get("plan")
     listed = plan.get("steps") if isinstance(plan, dict) else decision.get("upsert") or decision.get("calls")
-    calls = listed if isinstance(listed, list) else [decision]
+    calls = walk(listed) if isinstance(listed, list) else [decision]
     usable = [call for call in calls if isinstance(call, dict) and isinstance(call.get("tool"), str)]
     return [call if isinstance(call.get("arguments", {}), dict) else {**call, "arguments": {}} for call in usable]
 

@@ -8,6 +8,7 @@ from planrail.core.planner_api import Meter, PlannerContext, Role
 from planrail.errors import ModelError
 from planrail.journal.memories import Memories
 from planrail.models.base import Message, Model, Reply, ask
+from planrail.planners.llm.plan_language import step_schema
 from planrail.planners.saved_plans import SavedPlan
 from planrail.planners.settings import Planning
 from planrail.tools.spec import ToolSpec
@@ -40,6 +41,9 @@ class PlannerDeps:
     @property
     def result_size(self) -> int | None:
         return self.settings.max_result_characters or (None if self.is_small else RESULT_CHARACTERS)
+
+    def step_schema(self, context: PlannerContext) -> dict[str, Any]:
+        return step_schema(in_a_run=context._news is None, saved=[*filter(None, (it.signature for it in self.saved))])
 
     async def context_tokens(self) -> int | None:
         window = getattr(self.model("execution"), "context_tokens", None)

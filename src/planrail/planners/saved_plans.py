@@ -9,10 +9,11 @@ from planrail import values
 from planrail.core.planner_api import PlannerContext, as_document
 from planrail.documents.shapes import validated
 from planrail.errors import InputError
-from planrail.plans.document import Plan, read_plan
+from planrail.plans.document import Plan, all_steps
 from planrail.plans.facts import parse_fact
 from planrail.plans.references import MissingValue
 from planrail.plans.rewrite import with_inputs
+from planrail.plans.sub_plans import with_sub_plans
 from planrail.text import misspelling_of, suggest
 from planrail.tools.schemas import Schema
 
@@ -31,9 +32,9 @@ class SavedPlan:
     @classmethod
     def load(cls, given: Any) -> "SavedPlan":
         if isinstance(given, str | os.PathLike):
-            saved = cls(os.path.basename(given), validated(Plan, read_plan(given)))
+            saved = cls(os.path.basename(given), Plan.load(given))
         else:
-            plan = validated(Plan, as_document(given), "A saved plan")
+            plan = validated(Plan, with_sub_plans(as_document(given)), "A saved plan")
             saved = cls(f'"{plan.goal}"', plan)
         if not (saved.plan.goal or saved.plan.achieve):
             raise InputError(f"The saved plan {saved.source} has no goal, so it can fit none.", 'Add "goal".')
@@ -45,11 +46,16 @@ class SavedPlan:
                 )
         return saved
 
+    @property
+    def signature(self) -> str | None:
+        """For a model, if a step can name it: only a file has a name."""
+        return None if self.source.startswith('"') else f"{self.source}({', '.join(self.plan.inputs)}): {self.plan.goal}"
+
     def fitted(self, context: PlannerContext) -> dict[str, Any] | None:
         """Returns the plan with its inputs written in, if it does all that the context asks."""
         plan = self.plan
         usable = {spec.name for spec in context.tools}
-        if context.constraints or any(step.tool and step.tool not in usable for step in plan.steps):
+        if context.constraints or any(step.tool and step.tool not in usable for step in all_steps(plan.steps)):
             return None
         stated = self._values_in(context.goal)
         if stated is None and not (context.achieve and context.goal == ", ".join(context.achieve)):

@@ -3,18 +3,20 @@
 import json
 import os
 import re
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
 
 from planrail import values
 from planrail.documents.files import Document, read_document
 from planrail.documents.shapes import Shape, validated
 from planrail.errors import InputError
 from planrail.plans.references import NAME
-from planrail.text import printable, shorten
+from planrail.text import listed, printable, shorten
 
 MAX_STEPS = 100_000
+_LONGEST_WAIT = 10 * 365 * 86_400
 _ID = re.compile(NAME)
 _LEFT_OUT: tuple[Any, ...] = (None, [], {})
 
@@ -55,6 +57,35 @@ class Poll(Shape):
     for_: Seconds = Field(alias="for", description="Seconds after which the step fails.")
 
 
+class Repeat(Shape):
+    """Do a step again and again, as for the pages of a list."""
+
+    start: Json = Field(default=None, description="The first round's ${item}.")
+    next: Expression = Field(description="CEL over a round's result and item: the next round's item, or null to end.")
+    max: int = Field(ge=1, le=MAX_STEPS, description="Needing more rounds than this fails the step.")
+
+
+class Wait(Shape):
+    """Wait for some time, or for an event."""
+
+    seconds: Seconds | None = Field(default=None, le=_LONGEST_WAIT)
+    event: str | None = Field(default=None, min_length=1, description="Its name, which may hold references.")
+    timeout: Seconds | None = Field(
+        default=None, le=_LONGEST_WAIT, description="Seconds after which the wait for an event fails."
+    )
+    trusted: bool = Field(default=False, description="The event's data is not labelled untrusted.")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.seconds is None) == (self.event is None):
+            raise ValueError('A wait needs exactly one of "seconds" and "event". Give one.')
+        if self.event is not None and self.timeout is None:
+            raise ValueError('A wait for an event needs a "timeout". Give it in seconds.')
+        if self.seconds is not None and (self.timeout or self.trusted):
+            raise ValueError(f'"{"timeout" if self.timeout else "trusted"}" does not go with "seconds". Remove it.')
+        return self
+
+
 class StepBudget(Shape):
     """An open step's own limits, inside the run's. When one is used up, the step fails."""
 
@@ -64,8 +95,25 @@ class StepBudget(Shape):
     max_tokens: int | None = Field(default=None, ge=0)
 
 
+_LOOPS = ("for_each", "repeat")
+# Each kind of step, and the fields that go with some kinds only.
+_KINDS = {
+    "tool": ("arguments", "poll", *_LOOPS),
+    "goal": ("achieve", "planner", "parts", "output"),
+    "compute": _LOOPS,
+    "ask": ("returns", *_LOOPS),
+    "steps": ("output", *_LOOPS),
+    "plan": ("arguments", *_LOOPS),
+    "wait": ("returns", *_LOOPS),
+}
+_OF_OTHER_KINDS = {
+    kind: [name for name in dict.fromkeys(name for names in _KINDS.values() for name in names) if name not in own]
+    for kind, own in _KINDS.items()
+}
+
+
 class Step(Shape):
-    """One call of a tool, one call for each item of a list, or a goal for a planner to expand."""
+    """A call of a tool, or another kind of work. It is done once, for each item of a list, or in rounds."""
 
     id: Annotated[Name, AfterValidator(_usable_id)] = Field(description="The name that references use.")
     tool: str | None = Field(default=None, description="The tool to call.")
@@ -77,10 +125,12 @@ class Step(Shape):
     depends_on: Names = Field(default_factory=list, description="Run only if these steps succeeded.")
     after: Names = Field(default_factory=list, description="Run once these steps have ended, in whatever way.")
     when: Expression | None = Field(
-        default=None, description="CEL over inputs, steps and states; false skips the step."
+        default=None, description="CEL over inputs, steps, states, item and now; false skips the step."
     )
     optional: bool = Field(default=False, description="This step's failure does not fail the run.")
-    for_each: Json = Field(default=None, description="A list, or a reference to one: one call for each ${item}.")
+    for_each: Json = Field(
+        default=None, description="A list, or a reference to one: the step is done for each ${item}."
+    )
     max_parallel: int | None = Field(default=None, ge=1, description="How many items run at once.")
     poll: Poll | None = None
     success_criteria: Names = Field(default_factory=list, description="CEL that the result must meet.")
@@ -91,18 +141,50 @@ class Step(Shape):
     budget: StepBudget | None = Field(default=None, description="That planner's own limits.")
     partial: bool = Field(default=False, description="That planner has not yet finished.")
     parts: Names | None = Field(default=None, description="The steps that an open step was expanded into.")
-    output: Json = Field(default=None, description="The result of an expanded step.")
+    output: Json = Field(default=None, description="The result of a body, or of an expanded step.")
+    compute: Expression | None = Field(default=None, description="In place of a tool: CEL, whose value is the result.")
+    ask: str | None = Field(
+        default=None, min_length=1, description="In place of a tool: a prompt for the model. It may hold references."
+    )
+    returns: Annotated[dict[str, Any], AfterValidator(_storable)] | None = Field(
+        default=None, description="The JSON Schema of the model's answer, or of an event's data."
+    )
+    steps: "list[Step] | None" = Field(
+        default=None, max_length=MAX_STEPS, description="In place of a tool: a body. Its ids are its own."
+    )
+    plan: "PlanOrPath | None" = Field(
+        default=None, description="In place of a tool: a saved plan, whose inputs are the arguments."
+    )
+    wait: Wait | None = None
+    repeat: Repeat | None = None
+    max_items: int | None = Field(
+        default=None, ge=0, description="A longer list fails the step before any item starts."
+    )
+    on_item_failure: Literal["fail", "stop", "continue"] = Field(
+        default="fail",
+        description="fail: the other items go on, and the step fails. stop: no more start. continue: the step "
+        "succeeds with the other items' results.",
+    )
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if (self.tool is None) == (self.goal is None):
-            raise ValueError('A step needs exactly one of "tool" and "goal". Name the tool that it calls.')
-        others = (
-            ("achieve", "planner", "parts", "output") if self.tool is not None else ("arguments", "for_each", "poll")
-        )
-        for name in others:
-            if getattr(self, name) not in _LEFT_OUT:
-                raise ValueError(f'"{name}" does not go with "{"tool" if self.tool else "goal"}". Remove it.')
+        given = self.__dict__
+        kinds = [kind for kind in _KINDS if given[kind] is not None]
+        if len(kinds) > 1:
+            raise ValueError(f'A step has exactly one kind, and this has both "{kinds[0]}" and "{kinds[1]}". Split it.')
+        if not kinds:
+            raise ValueError(f"A step needs exactly one of {listed(_KINDS)}. Name the tool that it calls.")
+        for name in _OF_OTHER_KINDS[kinds[0]]:
+            if given[name] is not None and given[name] not in _LEFT_OUT:
+                raise ValueError(f'"{name}" does not go with "{kinds[0]}". Remove it.')
+        if self.repeat and self.for_each is not None:
+            raise ValueError('"repeat" does not go with "for_each". Put one of them on a step of a body.')
+        if self.returns is not None and self.wait and self.wait.event is None:
+            raise ValueError('"returns" does not go with a wait of seconds. Remove it.')
+        if self.for_each is None and (self.max_items is not None or self.on_item_failure != "fail"):
+            raise ValueError(
+                f'"{"max_items" if self.on_item_failure == "fail" else "on_item_failure"}" needs "for_each". Remove it.'
+            )
         if self.planner is None and (self.budget or self.partial):
             raise ValueError(f'"{"budget" if self.budget else "partial"}" needs "planner". Name one, or remove it.')
         if self.max_parallel and self.for_each is None:
@@ -147,8 +229,10 @@ class Plan(Shape):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a JSON or YAML plan."""
-        return validated(cls, read_plan(path))
+        """Read a JSON or YAML plan, and the saved plans that its steps name."""
+        from planrail.plans.sub_plans import read_with_sub_plans
+
+        return validated(cls, read_with_sub_plans(path))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan: as JSON if the name ends in .json, else as YAML."""
@@ -167,6 +251,23 @@ class Plan(Shape):
     def to_dict(self) -> dict[str, Any]:
         """The plan as plain JSON, with defaults left out."""
         return self.model_dump(by_alias=True, exclude_defaults=True)
+
+
+def _plan_or_path(value: Any, _: Any) -> Any:
+    """As a union, each fault in a sub-plan would come with a complaint that the plan is no path."""
+    return value if isinstance(value, str) else Plan.model_validate(value)
+
+
+PlanOrPath = Annotated[Plan | str, WrapValidator(_plan_or_path)]
+Step.model_rebuild()
+Plan.model_rebuild()
+
+
+def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
+    """Those inside bodies and sub-plans too."""
+    for step in steps:
+        yield step
+        yield from all_steps(step.plan.steps if isinstance(step.plan, Plan) else step.steps or ())
 
 
 def plan_schema() -> dict[str, Any]:

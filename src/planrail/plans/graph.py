@@ -12,45 +12,79 @@ from planrail.documents.shapes import Fault
 from planrail.errors import InputError
 from planrail.plans import conditions, references
 from planrail.plans.conditions import Condition, ConditionError
+from planrail.plans.definitions import ASK
 from planrail.plans.document import Assumption, Plan, Step
 from planrail.plans.facts import Fact, parse_fact
+from planrail.plans.references import Path, Reference, Text
 from planrail.text import shorten
 
 NodeKind = Literal[
-    "call",  # one call of a tool
-    "for_each",  # one for each item of a list
+    "call",  # of a tool, or of the model
+    "compute",
+    "wait",
+    "body",  # steps of its own, or a sub-plan
     "open",  # a goal, which a planner has yet to expand, or to finish expanding
     "expanded",  # a goal whose parts are all in the plan
 ]
 
 
 def _kind_of(step: Step) -> NodeKind:
-    if step.for_each is not None:
-        return "for_each"
-    if step.tool is not None:
+    if step.tool is not None or step.ask is not None:
         return "call"
-    return "open" if step.parts is None or step.partial else "expanded"
+    if step.goal is not None:
+        return "open" if step.parts is None or step.partial else "expanded"
+    return "compute" if step.compute is not None else "wait" if step.wait else "body"
 
 
 @dataclass(slots=True, eq=False)
 class Node:
     step: Step
     id: str
-    kind: NodeKind
+    kind: NodeKind  # what it does: once, or for each item or round
     index: int  # in the document
-    arguments: Any = None
+    owner: "Node | None" = None  # the step whose body it is in
+    tool: str | None = None
+    arguments: Any = None  # of the call or the sub-plan, or the name of the event
     for_each: Any = None
+    start: Any = None  # these two are of `repeat`
+    next: Condition | None = None
+    expression: Condition | None = None  # to compute
+    body: "Graph | None" = None
     output: Any = None
     when: Condition | None = None
     criteria: Sequence[Condition] = ()
     promises: Sequence[Fact] = ()
     assumptions: Sequence[tuple[Assumption, Condition | None]] = ()
+    # These name the steps beside it. What a body needs of the steps outside it, its owner needs.
     needs: dict[str, None] = field(default_factory=dict)  # ordered set: these must have succeeded
     follows: dict[str, None] = field(default_factory=dict)  # these must have ended; includes `needs`
     followers: list["Node"] = field(default_factory=list)
     sources: Sequence[str] = ()  # the steps whose results it refers to
+    data: Sequence[Path] = ()  # all that its arguments or its result are made of
+    item_data: Sequence[Path] = ()  # all that its items are made of
     rank: int = -1  # position in the graph's order, and bit in its masks
     broken: bool = False  # a template did not parse, so its arguments cannot be checked
+
+    @property
+    def loops(self) -> bool:
+        return self.step.for_each is not None or self.step.repeat is not None
+
+    @property
+    def is_sequential(self) -> bool:
+        return self.step.max_parallel == 1 or self.step.repeat is not None
+
+    @property
+    def path(self) -> str:
+        """Its id, after those of the steps that it is inside."""
+        return self.id if self.owner is None else f"{self.owner.path}/{self.id}"
+
+    @property
+    def root(self) -> "Node":
+        return self if self.owner is None else self.owner.root
+
+    @property
+    def place(self) -> Place:
+        return (*_place_inside(self.owner), "steps", self.index)
 
     def conditions(self) -> list[Condition]:
         if not (self.when or self.criteria or self.assumptions):
@@ -58,28 +92,44 @@ class Node:
         return [c for c in (self.when, *self.criteria, *(holds for _, holds in self.assumptions)) if c]
 
 
+def _place_inside(owner: Node | None) -> Place:
+    if owner is None:
+        return ()
+    return owner.place if owner.step.plan is None else (*owner.place, "plan")
+
+
 class Graph:
     """Never raises: what cannot be compiled is listed in `faults`, and edges to unknown steps are left out."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.faults: list[Fault] = []
+    def __init__(self, plan: Plan, owner: Node | None = None, outer: "Graph | None" = None) -> None:
+        """A body is a graph too. It shares `faults` and `inner` with the graph that its `owner` is in."""
+        self.plan, self.owner = plan, owner
+        self.place = place = _place_inside(owner)
+        self.faults: list[Fault] = outer.faults if outer else []
+        self.inner: dict[str, Node] = outer.inner if outer else {}  # the steps of all bodies, by path
+        self.outer_steps: dict[str, bool] = {}  # that it names and lacks, and whether each must have succeeded
+        self.outer_sources: list[str] = []
         self.nodes: dict[str, Node] = {}
         self.shadowed: list[Node] = []  # each repeats an earlier step's id, so it is checked and no more
         for index, step in enumerate(plan.steps):
             node = self._compile(step, index)
             if self.nodes.setdefault(step.id, node) is not node:
                 self.shadowed.append(node)
-        self.output = self._template(plan.output, ("output",))
-        self.goals = self._facts(plan.achieve, ("achieve",))
-        self.criteria = self._conditions(plan.success_criteria, conditions.WHEN, ("success_criteria",))
+        self.output = self._template(plan.output, (*place, "output"))
+        self.goals = self._facts(plan.achieve, (*place, "achieve"))
+        self.criteria = self._conditions(plan.success_criteria, conditions.WHEN, (*place, "success_criteria"))
         for index, assumption in enumerate(plan.assumptions):
-            holds = self._condition(assumption.holds, conditions.CRITERIA, ("assumptions", index, "holds"))
+            holds = self._condition(assumption.holds, conditions.CRITERIA, (*place, "assumptions", index, "holds"))
             if verifier := self.nodes.get(assumption.verified_by):
                 verifier.assumptions = [*verifier.assumptions, (assumption, holds)]
         for node in self.nodes.values():
             self._link(node)
         self._link_assumptions()
+        if owner:
+            self.inner |= {node.path: node for node in self.nodes.values()}
+            for path in (path for path in paths_in(self.output) if path.root not in self.nodes):
+                self.outer_steps.setdefault(path.root, False)
+                self.outer_sources.append(path.root)
         self.order: list[Node] = []
         self._ancestors: list[int] = []
         self._sort(self.nodes.values())
@@ -99,23 +149,70 @@ class Graph:
                 last_steps.pop(id, None)
         return self.order[first:]
 
+    def at(self, path: str) -> Node:
+        return self.nodes.get(path) or self.inner[path]
+
+    def holding(self, node: Node) -> "Graph":
+        """This graph, or the body that the step is in."""
+        return node.owner.body if node.owner and node.owner.body else self
+
+    def with_bodies(self) -> Iterator["Graph"]:
+        yield self
+        for node in self.nodes.values() if self.inner else ():
+            if node.body:
+                yield from node.body.with_bodies()
+
+    @cached_property
+    def cleanup(self) -> set[str]:
+        """In a body, the steps that are meant to run whatever became of the others."""
+        return self.downstream(
+            node.id for node in self.nodes.values() if node.step.after or (node.when and node.when.uses("states"))
+        )
+
     @cached_property
     def last_steps(self) -> OrderedDict[str, None]:
         """The ids of the steps that none follows, in order."""
         return OrderedDict.fromkeys(node.id for node in self.order if not node.followers)
 
     def _compile(self, step: Step, index: int) -> Node:
-        node, place, faults_before = Node(step, step.id, _kind_of(step), index), ("steps", index), len(self.faults)
-        node.arguments = {k: self._template(v, ("steps", index, "arguments", k)) for k, v in step.arguments.items()}
+        node, place = Node(step, step.id, _kind_of(step), index, self.owner, step.tool), (*self.place, "steps", index)
+        faults_before = len(self.faults)
+        node.arguments = {k: self._template(v, (*place, "arguments", k)) for k, v in step.arguments.items()}
         if step.for_each is not None or step.output is not None:
             node.for_each = self._template(step.for_each, (*place, "for_each"))
-            node.output = self._template(step.output, (*place, "output"))
+            node.output = self._template(step.output, (*place, "output")) if step.goal is not None else None
+        if step.repeat:
+            node.start = self._template(step.repeat.start, (*place, "repeat", "start"))
+            node.next = self._condition(step.repeat.next, conditions.NEXT, (*place, "repeat", "next"), is_test=False)
+        if step.tool is None:
+            self._compile_other_kind(node, place)
         node.broken = len(self.faults) > faults_before
+        if isinstance(step.plan, Plan):
+            node.body = Graph(step.plan, node, self)
+        elif step.steps is not None:
+            node.body = Graph(Plan.model_construct(steps=step.steps, output=step.output), node, self)
         if step.when is not None or step.success_criteria or step.achieve:
             node.when = self._condition(step.when, conditions.WHEN, (*place, "when"))
             node.criteria = self._conditions(step.success_criteria, conditions.CRITERIA, (*place, "success_criteria"))
             node.promises = self._facts(step.achieve, (*place, "achieve"))
         return node
+
+    def _compile_other_kind(self, node: Node, place: Place) -> None:
+        step = node.step
+        if step.ask is not None:
+            node.tool = ASK
+            node.arguments = {
+                "prompt": self._text(step.ask, (*place, "ask")),
+                "returns": step.returns or {"type": "string"},
+            }
+        elif step.wait and step.wait.event is not None:
+            node.arguments = {"event": self._text(step.wait.event, (*place, "wait", "event"))}
+        node.expression = self._condition(step.compute, conditions.WHEN, (*place, "compute"), is_test=False)
+
+    def _text(self, text: str, place: Place) -> Any:
+        """Even a reference that stands alone gives text."""
+        template = self._template(text, place)
+        return Text((template,)) if type(template) is Reference else template
 
     def _template(self, value: Any, place: Place) -> Any:
         try:
@@ -125,11 +222,13 @@ class Graph:
             self.faults.append(Fault("bad_expression", place, f"{error}.", hint))
             return None
 
-    def _condition(self, text: str | None, variables: tuple[str, ...], place: Place) -> Condition | None:
+    def _condition(
+        self, text: str | None, variables: tuple[str, ...], place: Place, *, is_test: bool = True
+    ) -> Condition | None:
         if text is None:
             return None
         try:
-            condition = conditions.compile_condition(text, variables)
+            condition = (conditions.compile_condition if is_test else conditions.compile_expression)(text, variables)
             if condition.names("steps") is None or condition.names("states") is None:
                 raise ConditionError("it does not say which step it reads")
         except ConditionError as error:
@@ -155,17 +254,24 @@ class Graph:
         if step.depends_on or step.after or step.parts:
             self._add(node, step.depends_on, needed=True)
             self._add(node, [*step.after, *(step.parts or ())], needed=False)
-        is_call = step.tool is not None
-        templates = [*node.arguments.values(), node.for_each] if is_call else [node.output, *_terms(node.promises)]
-        sources = []
-        for reference in references.references(templates):
-            roots = [path.root for path in reference.paths if path.root in self.nodes]
-            self._add(node, roots, needed=is_call and len(reference.paths) == 1)
-            sources += roots
-        node.sources = sources or ()
-        for condition in node.conditions():
+        is_open = step.goal is not None
+        given = [node.output, *_terms(node.promises)] if is_open else list(node.arguments.values())
+        listing = [node.for_each, node.start] if node.loops else []
+        for reference in references.references([*given, *listing]):
+            self._add(node, [path.root for path in reference.paths], needed=not is_open and len(reference.paths) == 1)
+        node.data = paths_in([*given, node.expression] if node.expression else given) or ()
+        node.item_data = paths_in([*listing, node.next]) if listing else ()
+        sources = [path.root for path in (*node.data, *node.item_data)]
+        for condition in filter(None, (*node.conditions(), node.expression, node.next)):
             self._add(node, condition.names("steps") or (), needed=True)
             self._add(node, condition.names("states") or (), needed=False)
+        if node.body and step.plan is None:
+            for id, needed in node.body.outer_steps.items():
+                self._add(node, [id], needed=needed)
+            sources += node.body.outer_sources
+        node.sources = [id for id in sources if id in self.nodes] or ()
+        if self.owner:
+            self.outer_sources += [id for id in sources if id not in self.nodes]
 
     def _add(self, node: Node, ids: Iterable[str], *, needed: bool) -> None:
         for id in ids:
@@ -175,6 +281,8 @@ class Graph:
                     self.nodes[id].followers.append(node)
                 if needed:
                     node.needs[id] = None
+            elif id not in ("inputs", "item"):
+                self.outer_steps[id] = needed or self.outer_steps.get(id, False)
 
     def _link_assumptions(self) -> None:
         verifiers = [node for node in self.nodes.values() if node.assumptions]
@@ -259,14 +367,20 @@ class Graph:
 
 def named_steps(plan: Plan) -> set[str]:
     """Every id that the plan's steps name, as a dependency, in a reference or in a condition."""
-    graph, named = Graph(plan), set[str]()
-    for node in graph.nodes.values():
-        named.update(node.step.depends_on, node.step.after)
-        templates = [node.arguments, node.for_each, node.output, _terms(node.promises)]
-        named.update(path.root for reference in references.references(templates) for path in reference.paths)
-        for condition in node.conditions():
-            named.update(condition.names("steps") or (), condition.names("states") or ())
-    return named
+    graph = Graph(plan)
+    return {*graph.outer_steps, *(id for node in graph.nodes.values() for id in node.follows)}
+
+
+def paths_in(template: Any) -> list[Path]:
+    """What a template reads. A list of templates may hold expressions too, whose `steps.a` is given as `a`."""
+    found = [path for reference in references.references(template) for path in reference.paths]
+    for part in template if type(template) is list else ():
+        for path in part.reads if type(part) is Condition else ():
+            if path.root == "steps":
+                found.append(Path(str(path.segments[0]), path.segments[1:]))
+            elif path.root in ("inputs", "item"):
+                found.append(path)
+    return found
 
 
 def remaining_work(order: Sequence[Node], weight: Callable[[Node], float]) -> dict[str, float]:

@@ -6,6 +6,7 @@ from html import escape
 from itertools import pairwise
 from typing import Protocol
 
+from planrail.plans.flat_graph import flattened, what_it_does
 from planrail.plans.graph import Graph
 from planrail.text import printable, shorten, width
 
@@ -36,6 +37,7 @@ class Drawing:
     specs: Mapping[str, _ToolFacts]
 
     def __post_init__(self) -> None:
+        self.graph = flattened(self.graph)
         self.groups = self.graph.groups()
         self.critical = self.graph.critical_path(
             lambda node: getattr(self.specs.get(node.step.tool or ""), "duration", 0) + 1e-6
@@ -46,16 +48,19 @@ class Drawing:
         self.edges = [(id, node.id, id in node.needs) for node in self.graph.order for id in node.follows]
 
     def caption(self, id: str) -> str:
-        step = self.graph.nodes[id].step
+        step = (node := self.graph.nodes[id]).step
         spec = self.specs.get(step.tool or "")
+        if node.body and not id.endswith("/"):
+            return what_it_does(node)
         notes = [
             spec and spec.has_side_effects and spec.risk,
             step.for_each is not None and "each",
+            step.repeat and "repeat",
             step.when and "if",
             step.poll and "poll",
         ]
         marks = ", ".join(str(note) for note in notes if note)
-        return printable(shorten(step.tool or step.goal or "", 40)) + (f" ({marks})" if marks else "")
+        return printable(shorten(what_it_does(node), 40)) + (f" ({marks})" if marks else "")
 
 
 def mermaid(drawing: Drawing) -> str:

@@ -6,20 +6,21 @@ from collections.abc import Callable, Collection, Container, Mapping
 from typing import Any
 
 from planrail import values
+from planrail.plans.definitions import walk
 from planrail.plans.facts import parse_fact
 from planrail.plans.references import BadReference, Path, Reference, Text, escape, parse
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _CEL_NAME = re.compile(rf"{_STRING}|(?<![\w.])(steps|states|inputs)(?:\.(\w+)|\[({_STRING})\])")
 _ID_FIELDS = ("id", "depends_on", "after", "parts", "verified_by", "needed_by")
-_CEL_FIELDS = ("when", "success_criteria", "holds")
-_TEMPLATE_FIELDS = ("arguments", "for_each", "output", "goal")
+_CEL_FIELDS = ("when", "success_criteria", "holds", "compute", "next")
+_TEMPLATE_FIELDS = ("arguments", "for_each", "output", "goal", "ask", "start", "event")
 
 
 def with_free_ids(plan: dict[str, Any], taken: Collection[str], keep: Collection[str] = ()) -> dict[str, Any]:
     """Gives a new id to each step whose own is taken. The plan may be malformed: the check reports that."""
     ids = [str(step["id"]) for step in plan["steps"] if isinstance(step, dict) and "id" in step]
-    used = {*taken, *ids}
+    used = {*taken, *(str(step.get("id")) for step in walk(plan["steps"]))}
     names = {}
     for id in ids:
         if id in taken and id not in keep and id not in names:
@@ -61,9 +62,12 @@ def with_results(plan: dict[str, Any], earlier: Container[str], lookup: Callable
     def is_earlier(id: Any) -> bool:
         return isinstance(id, str) and id not in own and id in earlier
 
-    written = _rewritten(
-        plan, lambda found: lookup(found) if is_earlier(found.paths[0].root) else found, lambda *_: None, {}
-    )
+    def name(root: str, key: str) -> str | None:
+        return (
+            f"(dyn({values.dumps(lookup(Reference((Path(key),))))}))" if root == "steps" and is_earlier(key) else None
+        )
+
+    written = _rewritten(plan, lambda found: lookup(found) if is_earlier(found.paths[0].root) else found, in_cel, {})
     for step in (step for step in written["steps"] if isinstance(step, dict)):
         for name in ("depends_on", "after"):
             if isinstance(step.get(name), list):
@@ -77,6 +81,8 @@ def _rewritten(
     name: Callable[[str, str], str | None],
     ids: Mapping[str, str],
 ) -> dict[str, Any]:
+    """A sub-plan sees nothing outside it, and so stays as it is."""
+
     def in_cel(found: re.Match[str]) -> str:
         return (found[1] and name(found[1], found[2] or found[3][1:-1])) or found[0]
 
@@ -85,7 +91,11 @@ def _rewritten(
 
     def field(key: str, value: Any) -> Any:
         if key in ("steps", "assumptions") and isinstance(value, list):
-            return [_rewritten(item, reference, name, ids) if isinstance(item, dict) else item for item in value]
+            return [_with_its_body(item, reference, name, ids) if isinstance(item, dict) else item for item in value]
+        if key in ("repeat", "wait") and isinstance(value, dict):
+            return _rewritten(value, reference, name, ids)
+        if key in ("ask", "event") and isinstance(value, str):  # text, even if it is a lone reference
+            return values.as_text(field("goal", value))
         if key in _ID_FIELDS:
             return _each(value, lambda id: ids.get(id, id))
         if key in _CEL_FIELDS:
@@ -98,6 +108,33 @@ def _rewritten(
             return value
 
     return {key: field(key, value) for key, value in part.items()}
+
+
+def _with_its_body(
+    step: dict[str, Any],
+    reference: Callable[[Reference], Any],
+    name: Callable[[str, str], str | None],
+    ids: Mapping[str, str],
+) -> dict[str, Any]:
+    """Inside a body, its own ids hide those outside."""
+    if not isinstance(step.get("steps"), list):
+        return _rewritten(step, reference, name, ids)
+    own = {str(inner.get("id")) for inner in step["steps"] if isinstance(inner, dict)}
+
+    def inner_reference(found: Reference) -> Any:
+        if own.isdisjoint(path.root for path in found.paths):
+            return reference(found)
+        others = [(path, None if path.root in own else reference(Reference((path,)))) for path in found.paths]
+        return Reference(tuple(new.paths[0] if isinstance(new, Reference) else path for path, new in others))
+
+    def inner_name(root: str, key: str) -> str | None:
+        return None if root != "inputs" and key in own else name(root, key)
+
+    inside: dict[str, Any] = {key: step[key] for key in ("steps", "output") if key in step}
+    outside = _rewritten({key: value for key, value in step.items() if key not in inside}, reference, name, ids)
+    return outside | _rewritten(
+        inside, inner_reference, inner_name, {old: new for old, new in ids.items() if old not in own}
+    )
 
 
 def _each(value: Any, change: Callable[[str], str]) -> Any:

@@ -180,6 +180,8 @@ class BlockingRuntime:
     resume = _blocking(Runtime.resume)
     cancel = _blocking(Runtime.cancel)
     rollback = _blocking(Runtime.rollback)
+    retry = _blocking(Runtime.retry)
+    signal = _blocking(Runtime.signal)
     approve = _blocking(Runtime.approve)
     reject = _blocking(Runtime.reject)
     answer = _blocking(Runtime.answer)

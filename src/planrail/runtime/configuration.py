@@ -12,6 +12,7 @@ from planrail.core.state import ENDED, RunState
 from planrail.documents.shapes import validated
 from planrail.errors import InputError
 from planrail.journal.records import History
+from planrail.plans import definitions
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy, Rule
 from planrail.runtime.secrets import Secrets
@@ -119,14 +120,19 @@ def _check_of(number: int, rule: Rule) -> Any:
 
 def tools_needed(state: RunState, history: History) -> set[str]:
     """The names of the tools that resuming this run could call."""
-    needed = {
-        state.plan.definitions[id].get("tool") for id, step in state.plan.steps.items() if step.state not in ENDED
-    }
+    needed = set(definitions.tools_in(_steps_left(state)))
     needed |= {call.intent.tool for call in (*state.calls.running.values(), *state.calls.unknown.values())}
     if state.undo.queue or any(isinstance(message, e.RollbackRequested) for _, message in history.inbox):
         needed |= {call.intent.tool for call in state.calls.possibly_in_effect()}
     if not (state.plan.version or state.ended) and isinstance(given := state.started.plan, dict):
-        steps = given["steps"] if isinstance(given.get("steps"), list) else []
         known = {spec["name"] for spec in state.setup.get("tools", ())}
-        needed |= {tool for step in steps if isinstance(step, dict) and (tool := str(step.get("tool"))) in known}
-    return {name for name in needed if name}
+        needed |= known.intersection(definitions.tools_in(given.get("steps")))
+    return needed - {definitions.ASK}
+
+
+def asks_a_model(state: RunState) -> bool:
+    return any("ask" in step for step in definitions.walk(_steps_left(state)))
+
+
+def _steps_left(state: RunState) -> list[e.Json]:
+    return [state.plan.definitions[id] for id, step in state.plan.steps.items() if step.state not in ENDED]

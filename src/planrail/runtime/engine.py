@@ -44,8 +44,8 @@ class Continuer(Protocol):
     async def notify(self, run: str, *, recheck: bool = False) -> bool:
         """Tells the run's driver of new messages, or to check its open requests. False if it needs `activate`."""
 
-    async def wait_for_cancellation(self, run: str, timeout: float) -> RunState:
-        """Sees to it that a recorded cancellation is acted on. After `timeout`, returns the run as it then is."""
+    async def consume_inbox(self, run: str, timeout: float) -> RunState:
+        """For a message that needs no tools, such as a cancellation. After `timeout`, returns the run as it is."""
 
 
 class Engine(Continuer, Protocol):

@@ -10,14 +10,18 @@ from planrail.checks.plan import parse_facts
 from planrail.core import events as e
 from planrail.core.admission import admit
 from planrail.core.execution.compensation import can_undo
+from planrail.core.execution.waits import MAX_EVENT_NAME
 from planrail.core.state import RunState
 from planrail.core.turn import TurnContext
 from planrail.core.view import Run
 from planrail.errors import InputError, Refused
+from planrail.journal.records import retry_id
 from planrail.runtime.configuration import Who
 from planrail.runtime.conversations.engine import ConversationEngine
 from planrail.runtime.engine import EngineContext
 from planrail.runtime.run_cache import RunCache
+
+_MAX_EVENT_BYTES = 2**20
 
 
 class InboxWriter:
@@ -80,6 +84,21 @@ class InboxWriter:
 
     def request_cancellation(self, run: str, by: Who) -> None:
         self._post(run, lambda state: e.CancelRequested(self._config.person(state, by).name))
+
+    def request_retry(self, run: str, by: Who) -> None:
+        self._post(run, lambda state: e.RetryRequested(self._config.person(state, by).name, retry_id(run)))
+
+    def signal(self, name: str, data: Any, key: str | None, by: Who) -> list[str]:
+        if not (isinstance(name, str) and 0 < len(name) <= MAX_EVENT_NAME):
+            raise InputError(
+                f"An event's name is text of 1 to {MAX_EVENT_NAME} characters.", 'Give one such as "ci:abc".'
+            )
+        name, data, key = values.to_json([name, data, key], "The event")
+        self._config.secrets.refuse_in([name, data], "The event")
+        if len(values.dumps(data).encode()) > _MAX_EVENT_BYTES:
+            raise InputError("An event's data is at most 1 MB.", "Send an id, and let a step fetch the rest.")
+        sender = self._config.requester(by)
+        return self._journal.signal(sender.tenant, name, data, key, sender.name)
 
     def request_rollback(self, run: str, by: Who) -> None:
         def compose(state: RunState) -> e.Observation:

@@ -13,11 +13,13 @@ from planrail.core.commands import AskPlanner
 from planrail.core.events import Decided, Json
 from planrail.core.planner_api import Meter, OutOfBudget, Planner, PlannerContext, Role, as_document
 from planrail.documents.shapes import validated
-from planrail.errors import FINAL_MODEL_ERRORS, InputError, ModelError, PlanrailError, describe
+from planrail.errors import FINAL_MODEL_ERRORS, InputError, ModelError, PlanrailError, ToolFailed, describe
 from planrail.journal.memories import Memories
+from planrail.models import asking
 from planrail.models.base import Model
 from planrail.models.provider_settings import is_pydantic_ai_model
 from planrail.models.providers import model_named
+from planrail.models.replies import UnreadableReply
 from planrail.planners import registry
 from planrail.planners.builtin.function import PolicyPlanner
 from planrail.planners.builtin.state_machine import MachinePlanner
@@ -25,11 +27,14 @@ from planrail.planners.deps import PlannerDeps
 from planrail.planners.middleware.pipeline import Equipped, NextStep, refuse_false_success
 from planrail.planners.saved_plans import SavedPlan
 from planrail.planners.settings import Definition, ModelChoice, Planning
+from planrail.plans.sub_plans import with_sub_plans
 from planrail.rollout.provenance import basis_of
 from planrail.runtime.local import threads
 from planrail.runtime.secrets import Secrets
 from planrail.text import suggest
-from planrail.tools.spec import ToolSpec
+from planrail.tools.context import StepContext
+from planrail.tools.spec import ASK_SPEC, ToolSpec
+from planrail.tools.tool import Tool, tool
 
 _ROLES: tuple[Role, ...] = ("planning", "execution", "judging")
 
@@ -111,6 +116,26 @@ class PlannerSet:
     @property
     def has_model(self) -> bool:
         return bool(self._shared.models)
+
+    @cached_property
+    def ask_tool(self) -> Tool[..., Any]:
+        """What makes the calls of `ask` steps."""
+
+        async def ask(prompt: str, returns: dict[str, Any], context: StepContext) -> Any:
+            if not self.has_model:
+                raise ToolFailed("it asks a model, and none is set")
+            try:
+                return await asking.answer(self._shared.model("execution"), prompt, returns, context._meter)
+            except OutOfBudget as error:
+                raise ToolFailed(f"{error.limit} is used up") from None
+            except (ModelError, UnreadableReply) as error:
+                raise ToolFailed(describe(error) if isinstance(error, ModelError) else str(error)) from None
+
+        return tool(ask, risk="low", timeout=ASK_SPEC.timeout)
+
+    def find_saved_plan(self, name: str, _: str | None = None) -> tuple[Any, str] | None:
+        """For those who must not name any file that this process can read: planners, and the service's callers."""
+        return next(((it.plan.to_dict(), name) for it in self._shared.saved if it.source == name), None)
 
     def remembers(self, name: str | None) -> bool:
         return (self._defined[name].over(self._common) if name in self._defined else self._common).memory
@@ -213,7 +238,8 @@ class PlannerSet:
             basis = self.basis(name) | basis
             with tracing.span("plan", name, {"gen_ai.agent.name": name, "planrail.trigger": context.trigger}):
                 answer = await planner.next_step(context)
-            decided.decision = self._without_secrets(values.to_json(as_document(answer), "The planner's decision"))
+            decision = values.to_json(as_document(answer), "The planner's decision")
+            decided.decision = self._without_secrets(self._with_saved_plans(decision))
             decided.messages = self._secrets.scrub(context._written) or None
         except OutOfBudget as error:
             decided.exhausted = error.limit
@@ -228,6 +254,15 @@ class PlannerSet:
             decided.passing = decided.code not in (None, *FINAL_MODEL_ERRORS)
         decided.usage, decided.basis = dict(context.meter.usage) or None, basis | context.meter._basis
         return decided
+
+    def _with_saved_plans(self, decision: Any) -> Any:
+        if not (self._shared.saved and isinstance(decision, dict)):
+            return decision
+        if "upsert" in decision:
+            decision["upsert"] = with_sub_plans({"steps": decision["upsert"]}, find=self.find_saved_plan)["steps"]
+        if "plan" in decision:
+            decision["plan"] = with_sub_plans(decision["plan"], find=self.find_saved_plan)
+        return decision
 
     def _without_secrets(self, decision: Any) -> Any:
         """A call with a mark in the place of a secret is not the call that was proposed, so it is refused."""

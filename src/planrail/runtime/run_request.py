@@ -12,7 +12,7 @@ from planrail.core import events as e
 from planrail.core.planner_api import as_document
 from planrail.errors import InputError
 from planrail.planners.builtin.routing import SOLVE_IT, states_a_problem
-from planrail.plans.document import read_plan
+from planrail.plans.sub_plans import read_with_sub_plans, with_sub_plans
 from planrail.runtime.configuration import Who
 from planrail.runtime.engine import EngineContext
 
@@ -53,7 +53,10 @@ def start_event(request: RunRequest, context: EngineContext, origin: e.Json | No
                 "There is nothing to do.", "Give a goal in words, facts to achieve, or a plan.", code="no_goal"
             )
         goal = ", ".join(achieve) or SOLVE_IT
-    document = read_plan(plan).value if isinstance(plan, str | os.PathLike) else as_document(plan)
+    if isinstance(plan, str | os.PathLike):
+        document = read_with_sub_plans(plan).value
+    else:
+        document = with_sub_plans(as_document(plan))
     given = {"goal": goal, "plan": document, "inputs": inputs or None, "facts": facts or None}
     for name, value in given.items():
         given[name] = values.to_json(value, f"The run's {name}")
@@ -75,6 +78,7 @@ def start_event(request: RunRequest, context: EngineContext, origin: e.Json | No
         track=track,
         planner=planner,
         origin=origin,
+        asks_ahead=True,
         by_name=isinstance(request.principal, str),
         **given,
     )

@@ -25,6 +25,7 @@ from planrail.runtime.handle import RunHandle
 from planrail.runtime.output_types import OutputType, output_type_of
 from planrail.runtime.planner_set import PlannerSet
 from planrail.runtime.replay import replay
+from planrail.runtime.retries import retry_event
 from planrail.runtime.run_request import RunRequest
 from planrail.tools.catalog import Catalog, Entry
 
@@ -193,7 +194,7 @@ class Runtime:
         """Stop a run, wherever it is being driven. What it has done stays done: see `rollback`."""
         coordinator = self._claimed()
         coordinator.inbox.request_cancellation(run_id, by)
-        return view(await coordinator.current_engine(run_id).wait_for_cancellation(run_id, _CANCEL_TIMEOUT))
+        return view(await coordinator.current_engine(run_id).consume_inbox(run_id, _CANCEL_TIMEOUT))
 
     async def rollback(self, run_id: str, *, by: Who = ANONYMOUS, deps: Any = None) -> Run:
         """Undo what an ended run or a conversation did, latest first. `open_risks` lists what could not be undone."""
@@ -202,7 +203,22 @@ class Runtime:
         coordinator.inbox.request_rollback(run_id, by)
         return await self.resume(run_id, deps=deps)
 
+    async def retry(self, run_id: str, *, by: Who = ANONYMOUS, deps: Any = None) -> Run:
+        """Start a run that takes over what a failed one did, and does the rest. A repeat gets that same run."""
+        coordinator = self._claimed()
+        return view(await coordinator.run_with_key(await retry_event(coordinator, run_id, by, deps), deps))
+
     # Answering
+
+    async def signal(self, name: str, data: Any = None, *, key: str | None = None, by: Who = ANONYMOUS) -> list[str]:
+        """Give an event to each open run that waits for it, or comes to. Returns the ids of those that wait now.
+
+        Events of one name count once if they have the same `key` or, with none, the same data.
+        """
+        coordinator = self._claimed()
+        for run in (runs := coordinator.inbox.signal(name, data, _checked(key), by)):
+            await coordinator.current_engine(run).notify(run)
+        return runs
 
     async def approve(self, request_id: str | Sequence[str], *, by: Who, edits: Mapping[str, Any] | None = None) -> Run:
         """Takes one request, or a list of one run's. `edits` replaces arguments of a call, which is checked again."""

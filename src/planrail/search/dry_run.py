@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
 
 from planrail.checks.arguments import bind_inputs, build_arguments
@@ -19,6 +20,7 @@ from planrail.plans.references import MissingValue, Reference, Unknown, build, i
 from planrail.search.simulation import Prediction, SimulatedState, Simulator
 from planrail.tools.spec import ToolSpec
 
+_NO_ITEM = Unknown("${item}")
 _STATES = {"succeeds": "succeeded", "fails": "failed", "skipped": "skipped"}
 
 
@@ -74,16 +76,22 @@ class _Predictor:
         self._outcomes: dict[str, str] = {}
         self._guessed: set[str] = set()
         self._steps: list[Prediction] = []
+        self._uncertainty = ""  # of the step whose body this is
 
-    async def predict_all(self, graph: Graph, goals: Collection[Fact]) -> DryRun:
+    async def _predict_steps(self, graph: Graph) -> None:
         for node in graph.order:
             try:
                 predicted = await self._predict(node)
             except (MissingValue, ConditionError) as error:
-                predicted = [Prediction(node.id, node.step.tool, {}, "fails", why=str(error))]
+                predicted = [Prediction(node.path, node.tool, {}, "fails", why=str(error))]
             self._steps += self._with_guesses_marked(node, predicted)
-            found = {each.outcome for each in predicted}
+            found = {each.outcome for each in predicted if each.step == node.path}
+            if node.step.on_item_failure == "continue" and "fails" in found:
+                found = {"uncertain"}
             self._outcomes[node.id] = next((o for o in ("fails", "skipped", "uncertain") if o in found), "succeeds")
+
+    async def predict_all(self, graph: Graph, goals: Collection[Fact]) -> DryRun:
+        await self._predict_steps(graph)
         problems = [
             f'Step "{node.id}" is predicted to fail.'
             for node in graph.order
@@ -117,7 +125,9 @@ class _Predictor:
     def _lookup(self, reference: Reference) -> Any:
         for path in reference.paths:
             if path.root in self._known and self._outcomes.get(path.root, "succeeds") == "succeeds":
-                return path.follow(self._known[path.root])
+                value = self._known[path.root]
+                is_pending = path.root == "inputs" and path.segments and not is_known(value.get(path.segments[0]))
+                return Unknown(str(reference)) if is_pending else path.follow(value)
             if self._outcomes.get(path.root) not in ("fails", "skipped"):
                 return Unknown(str(reference))
         raise MissingValue(f"{reference} has no value")
@@ -131,45 +141,97 @@ class _Predictor:
     def _variables(self) -> dict[str, Any]:
         states = {id: _STATES[outcome] for id, outcome in self._outcomes.items() if outcome in _STATES}
         results = {id: result for id, result in self._known.items() if states.get(id) == "succeeded"}
-        return {"inputs": self._known["inputs"], "steps": results, "states": states}
+        given = {
+            name: self._known[name]
+            for name in ("inputs", "item")
+            if name in self._known and is_known(self._known[name])
+        }
+        return {**given, "steps": results, "states": states, "now": datetime.now(UTC)}
 
     def _can_evaluate(self, condition: Condition) -> bool:
         known = self._variables()
+        if any(condition.uses(root) and root not in known for root in ("inputs", "item")):
+            return False
         return all(name in known[root] for root in ("steps", "states") for name in condition.names(root) or ())
 
     async def _predict(self, node: Node) -> list[Prediction]:
         step = node.step
-        bare = Prediction(node.id, node.step.tool, {})
+        bare = Prediction(node.path, node.tool, {})
         if lacking := [id for id in node.needs if self._outcomes[id] in ("fails", "skipped")]:
             return [replace(bare, outcome="skipped", why=f'"{lacking[0]}" would not succeed')]
-        uncertainty = next((f'only if "{id}" runs' for id in node.needs if self._outcomes[id] == "uncertain"), "")
+        uncertainty = next(
+            (f'only if "{id}" runs' for id in node.needs if self._outcomes[id] == "uncertain"), self._uncertainty
+        )
         if node.when and not self._can_evaluate(node.when):
             uncertainty = f"only if {node.when.text}"
         elif node.when and not node.when.holds(self._variables()):
             return [replace(bare, outcome="skipped", why=f"`{node.when.text}` would be false")]
-        if step.tool is None:
+        if step.goal is not None:
             promised = list(map(self._filled, node.promises))
             facts = self._state.facts - {f.atom for f in promised} | {f.atom for f in promised if f.holds}
             self._state = replace(self._state, facts=facts)
             return [replace(bare, outcome="uncertain", why=f"a planner expands it: {step.goal}")]
-        items = build(node.for_each, self._lookup) if step.for_each is not None else [None]
-        if type(items) is Unknown:
-            uncertainty = f"once for each of {items}"
-            items = [Unknown("${item}")]
+        items = build(node.for_each, self._lookup) if step.for_each is not None else [self._known.get("item", _NO_ITEM)]
+        if step.repeat:
+            uncertainty, items = f"in up to {step.repeat.max} rounds", [build(node.start, self._lookup)]
+        elif type(items) is Unknown:
+            uncertainty, items = f"once for each of {items}", [_NO_ITEM]
         elif not isinstance(items, list):
             raise MissingValue("for_each would not be a list")
-        calls = [await self._call(node, self._specs[step.tool], item, uncertainty) for item in items]
-        if all(call.basis != "declared" for call in calls):
-            self._known[node.id] = [call.result for call in calls] if step.for_each is not None else calls[0].result
-        return calls
+        outer_item, predicted = self._known.get("item", _NO_ITEM), []
+        for item in items:
+            self._take_item(item)
+            predicted += await self._once(node, bare, uncertainty)
+        self._take_item(outer_item)
+        own = [each for each in predicted if each.step == node.path]
+        if all(each.basis != "declared" for each in own) and not step.repeat:
+            self._known[node.id] = [each.result for each in own] if node.loops else own[0].result
+        return predicted
 
-    async def _call(self, node: Node, spec: ToolSpec, item: Any, uncertainty: str) -> Prediction:
+    def _take_item(self, item: Any) -> None:
         self._known.pop("item", None)
         if is_known(item):
             self._known["item"] = item
+
+    async def _once(self, node: Node, bare: Prediction, uncertainty: str) -> list[Prediction]:
+        if node.step.tool is not None:
+            return [await self._call(node, self._specs[node.step.tool], uncertainty)]
+        if node.body:
+            return await self._body(node, node.body, bare, uncertainty)
+        if node.expression and not uncertainty and self._can_evaluate(node.expression):
+            return [
+                replace(bare, outcome="succeeds", basis="simulated", result=node.expression.json(self._variables()))
+            ]
+        if node.step.wait and node.step.wait.event and not uncertainty:
+            uncertainty = f"only if the event {node.step.wait.event} comes"
+        return [replace(bare, outcome="uncertain" if uncertainty else "succeeds", why=uncertainty)]
+
+    async def _body(self, node: Node, body: Graph, bare: Prediction, uncertainty: str) -> list[Prediction]:
+        """Its steps' predictions, and then its own."""
+        inner = _Predictor(self._specs, {}, self._state, self._simulator)
+        inner._uncertainty = uncertainty
+        if node.step.plan is None:
+            inner._known = {id: value for id, value in self._known.items() if id not in body.nodes}
+            inner._outcomes = {id: outcome for id, outcome in self._outcomes.items() if id not in body.nodes}
+        else:
+            given = build(node.arguments, self._lookup)
+            declared = {name: schema for name, schema in body.plan.inputs.items() if is_known(given.get(name))}
+            inner._known["inputs"] = bind_inputs(declared, given)[0]
+        await inner._predict_steps(body)
+        self._state = inner._state
+        outcomes = {inner._outcomes[step.id] for step in body.order if not step.step.optional}
+        if "fails" in outcomes:
+            own = replace(bare, outcome="fails", why="one of its steps would fail")
+        else:
+            own = replace(
+                bare, outcome="uncertain" if uncertainty or "uncertain" in outcomes else "succeeds", why=uncertainty
+            )
+        return [*inner._steps, own]
+
+    async def _call(self, node: Node, spec: ToolSpec, uncertainty: str) -> Prediction:
         arguments = build_arguments(node.arguments, spec, self._lookup)
         before = self._state
-        self._state = await self._state.after(node.id, spec, arguments, self._simulator)
+        self._state = await self._state.after(node.path, spec, arguments, self._simulator)
         call = self._state.calls[-1]
         if call.outcome == "succeeds" and call.basis != "declared" and not node.step.poll:
             variables = {**self._variables(), "result": call.result, "arguments": spelled(arguments)}

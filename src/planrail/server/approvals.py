@@ -3,6 +3,7 @@
 from collections import deque
 from typing import Any
 
+from planrail.core import scopes
 from planrail.core.conversation.provenance import leaves
 from planrail.core.state import RequestState, RunState, Task
 from planrail.core.turn import TurnContext
@@ -38,7 +39,7 @@ async def describe(service: Service, caller: Caller, id: str) -> dict[str, Any]:
     ]
     upstream = []
     if task and request.status == "open":
-        upstream = _earlier_calls(turn, task) if state.conversation else _upstream(turn, task.step)
+        upstream = _earlier_calls(turn, task) if state.conversation else _upstream(turn, task)
     return plain(request_view(request), lambda value: value) | {
         "status": request.status_text,
         "replaced_by": later[0] if later and request.status != "open" else None,
@@ -49,7 +50,7 @@ async def describe(service: Service, caller: Caller, id: str) -> dict[str, Any]:
         "risk": _risk(turn, request),
         "description": spec.description if spec else None,
         "version": opened.version,
-        "evidence": [_evidence(turn, state.plan.steps[step]) for step in upstream[:_MAX_EVIDENCE]],
+        "evidence": [_evidence(turn, state.plan.tasks[step]) for step in upstream[:_MAX_EVIDENCE]],
         "more_evidence": max(0, len(upstream) - _MAX_EVIDENCE),
         "problem": service.problem(state),
     }
@@ -60,15 +61,16 @@ def _risk(turn: TurnContext, request: RequestState) -> str | None:
     return request.opened.risk or (spec.risk if spec else None)
 
 
-def _upstream(turn: TurnContext, step: str) -> list[str]:
+def _upstream(turn: TurnContext, task: Task) -> list[str]:
     """Nearest first, and of those, the ones that the arguments came from."""
     found: dict[str, None] = {}
-    waiting = deque([step])
-    while waiting:
-        node = turn.graph.nodes[waiting.popleft()]
-        fresh = [id for id in dict.fromkeys([*node.sources, *node.follows]) if id not in found]
-        found |= dict.fromkeys(fresh)
-        waiting += fresh
+    for start in reversed(scopes.lineage(task)):
+        waiting, beside = deque([start]), turn.state.plan.beside(start)
+        while waiting:
+            node = turn.node_of(waiting.popleft())
+            fresh = [beside[id] for id in dict.fromkeys([*node.sources, *node.follows]) if beside[id].key not in found]
+            found |= dict.fromkeys(step.key for step in fresh)
+            waiting += fresh
     return list(found)
 
 
@@ -81,7 +83,7 @@ def _earlier_calls(turn: TurnContext, task: Task) -> list[str]:
 
 def _evidence(turn: TurnContext, step: Task) -> dict[str, Any]:
     """With the look-up's own arguments, since an id that it returned says nothing of what was looked up."""
-    tool = turn.state.plan.definitions[step.key].get("tool")
+    tool = turn.state.plan.definition_of(step).get("tool")
     spec = turn.config.specs.get(tool or "")
     return {
         "step": step.key,

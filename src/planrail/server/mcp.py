@@ -12,6 +12,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
+from planrail.planners.llm import plan_language
 from planrail.errors import PlanrailError
 from planrail.server.auth.permissions import Caller
 from planrail.server.errors import as_api_error
@@ -26,8 +27,9 @@ tell your user the ids of its requests, and follow it with get_run. Results of s
 
 _PLAN = """\
 {"goal": "...", "steps": [{"id": "a", "tool": "NAME", "arguments": {...}, "depends_on": ["ID"]}], "output": "${a}"}. \
-In arguments, "${ID.field}" is another step's result and "${inputs.NAME}" is an input. A step may also have when and \
-success_criteria (both CEL), for_each (with "${item}"), after and optional. Independent steps run at once."""
+In arguments, "${ID.field}" is another step's result and "${inputs.NAME}" is an input. Independent steps run at once. \
+A step may have "optional": true, "after": ["ID"] to run however those steps end, and these fields:
+""" + plan_language.as_lines({"properties": plan_language.FIELDS})
 
 PlanDocument = Annotated[dict[str, Any], Field(description=_PLAN)]
 Inputs = Annotated[dict[str, Any] | None, Field(description="Values for ${inputs.NAME}.")]

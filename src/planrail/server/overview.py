@@ -1,5 +1,6 @@
 """A run as the console draws it: its graph, timeline, budget, plan versions and single steps."""
 
+import re
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,8 +9,10 @@ from planrail import values
 from planrail.core import events as e
 from planrail.core.state import RunState
 from planrail.core.turn import TurnContext
-from planrail.core.view import plain, view
+from planrail.core.view import StepStatus, joint_state, plain, step_view, tasks_by_path, view
 from planrail.journal.records import History
+from planrail.plans.definitions import is_part_of
+from planrail.plans.flat_graph import flattened, what_it_does
 from planrail.plans.graph import Graph, Node
 from planrail.server.errors import not_found
 from planrail.tools.spec import ToolSpec
@@ -29,9 +32,11 @@ def drawn(graph: Graph, specs: Mapping[str, ToolSpec], took: Mapping[str, float]
     def seconds(node: Node) -> float:
         return (took or {}).get(node.id, getattr(specs.get(node.step.tool or ""), "duration", 0)) + 1e-6
 
+    graph = flattened(graph)
     nodes = [
         {
             "id": node.id,
+            "does": what_it_does(node),
             "tool": node.step.tool,
             "goal": node.step.goal,
             "risk": getattr(specs.get(node.step.tool or ""), "risk", None),
@@ -60,10 +65,14 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         if span["kind"] == "call" and span["end"]:
             took[span["step"]] = max(took.get(span["step"], 0), span["end"] - span["start"])
     graph = _calls_in_order(turn) if state.conversation else drawn(turn.graph, turn.config.specs, took)
+    by_path = tasks_by_path(state)
     for node in graph["nodes"]:
-        step = run.steps[node["id"]]
-        node["state"], node["waived"] = step.state, step.waived
-        node["items"] = [sum(it.state == "succeeded" for it in step.items), len(step.items)] if step.items else None
+        tasks = by_path.get(node["id"].rstrip("/"), [])
+        times = [unit for task in tasks for unit in task.units()]
+        node["state"] = joint_state(tasks)
+        node["waived"] = next((it.call.intent.waived for it in tasks if it.call), None)
+        is_repeated = len(tasks) > 1 or any(task.items for task in tasks)
+        node["items"] = [sum(it.state == "succeeded" for it in times), len(times)] if is_repeated else None
     limits, in_effect = (
         turn.config.budget,
         (turn.config.specs.get(call.intent.tool) for call in state.calls.in_effect()),
@@ -75,6 +84,7 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         },
         "conversation": run.conversation,
         "watch_only": run.watch_only,
+        **{name: getattr(run, name) for name in ("failed_items", "retries", "retried_as")},
         "output": abridged(run.output),
         "inputs": {name: abridged(value) for name, value in state.objective.inputs.items()},
         "requester": state.started.principal["name"],
@@ -85,7 +95,7 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         "diagnostics": [diagnostic.to_dict() for diagnostic in run.diagnostics],
         "can_roll_back": bool(
             (state.ended or state.conversation)
-            and not state.undo.queue
+            and not (state.undo.queue or state.retried_as)
             and any(spec and spec.can_undo for spec in in_effect)
         ),
         "is_undoing": bool((state.ended or state.conversation) and state.undo.queue),
@@ -106,7 +116,7 @@ def timeline(history: History, state: RunState) -> list[dict[str, Any]]:
     waits: dict[str | None, list[str]] = {}
 
     def begin(kind: str, key: Any, task: str | None, name: str, at: float) -> None:
-        step = state.plan.tasks[task].step if task in state.plan.tasks else task
+        step = state.plan.tasks[task].path if task in state.plan.tasks else task
         spans[kind, key] = {"kind": kind, "step": step, "task": task, "name": name, "start": at, "end": None}
 
     def end(kind: str, key: Any, at: float, outcome: str | None = None) -> None:
@@ -121,6 +131,8 @@ def timeline(history: History, state: RunState) -> list[dict[str, Any]]:
         match event:
             case e.CallStarted():
                 begin("call", event.call, event.task, event.tool if event.undoes is None else f"undo {event.tool}", at)
+            case e.Signalled():
+                end("wait", event.request, at)
             case e.CallEnded():
                 end("call", event.call, at, event.outcome)
             case e.PlannerAsked():
@@ -135,8 +147,16 @@ def timeline(history: History, state: RunState) -> list[dict[str, Any]]:
             case e.Answered() if event.request not in state.requests.open:
                 spans["wait", event.request]["end"] = at  # of two approvers, the later
             case e.WentStale():
-                stale = set(event.steps)
-                end_waits([task for task in waits if task and task.partition("[")[0] in stale], at)
+                stale = {id for id in event.steps if "/" not in id}
+                inner = [key for key in event.steps if "/" in key]
+                end_waits(
+                    [
+                        it
+                        for it in waits
+                        if it and (re.split(r"[\[/]", it)[0] in stale or any(is_part_of(it, key) for key in inner))
+                    ],
+                    at,
+                )
             case e.TaskEnded():
                 end_waits([event.task], at)
                 if event.state == "failed" and event.call is not None and (span := spans.get(("call", event.call))):
@@ -155,7 +175,9 @@ def versions(history: History) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     steps: dict[str, Any] = {}
     trigger = reason = None
-    for at, event in ((turn.at, event) for turn in history.turns for event in turn.events):
+    first = history.turns[0].events[0]
+    inherited = [e.Turn(at, [*map(e.decode, stored)]) for at, stored in getattr(first, "inherited", None) or ()]
+    for at, event in ((turn.at, event) for turn in (*inherited, *history.turns) for event in turn.events):
         if isinstance(event, e.PlannerAsked):
             trigger = event.trigger
         elif isinstance(event, e.Decided):
@@ -170,12 +192,18 @@ def versions(history: History) -> list[dict[str, Any]]:
 
 
 def step_detail(state: RunState, id: str) -> dict[str, Any]:
-    if id not in state.plan.steps:
+    """`id` is a task's key, or the path of a step in a body, whose runs are then shown as its items."""
+    path = id.rstrip("/")
+    if task := state.plan.tasks.get(path):
+        tasks, definition, shown = [task], state.plan.definition_of(task), step_view(state, task)
+    elif not state.conversation and (node := TurnContext(state).graph.inner.get(path)):
+        tasks, definition = (
+            tasks_by_path(state).get(path, []),
+            node.step.model_dump(by_alias=True, exclude_defaults=True),
+        )
+        items = [step_view(state, task) for task in tasks]
+        shown = StepStatus(joint_state(tasks), node.tool, None, None, None, 0, None, items)
+    else:
         raise not_found("step", id)
-    labels = sorted({label for label, _ in state.plan.steps[id].labels})
-    return {
-        "id": id,
-        "definition": state.plan.definitions[id],
-        "labels": labels,
-        **plain(view(state).steps[id], lambda value: value),
-    }
+    labels = sorted({label for task in tasks for label, _ in task.labels})
+    return {"id": id, "definition": definition, "labels": labels, **plain(shown, lambda value: value)}

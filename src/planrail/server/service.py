@@ -23,17 +23,20 @@ from planrail.journal.journal import Journal
 from planrail.journal.records import History, RunSummary
 from planrail.plans.document import Plan
 from planrail.plans.graph import Graph
+from planrail.plans.sub_plans import with_sub_plans
 from planrail.policy.budget import Budget
 from planrail.policy.verdicts import as_enforced, judge
 from planrail.project.server_settings import ServerSettings
 from planrail.project.workspace import Workspace
+from planrail.runtime.retries import retry_event
 from planrail.runtime.run_request import RunRequest
 from planrail.runtime.runtime import Runtime, coordinator_of
 from planrail.runtime.supervisor import Supervisor
-from planrail.server.auth.permissions import ASSERT, CONTROL, READ, START, Caller
+from planrail.server.auth.permissions import ASSERT, CONTROL, READ, SEND, START, Caller
 from planrail.server.errors import ApiError, not_found
 from planrail.server.overview import drawn
-from planrail.server.schemas.requests import Amendment, Submission
+from planrail.server.schemas.requests import Amendment, OutsideEvent, Submission
+from planrail.text import brief
 
 ELSEWHERE = "This run was started with other tools or settings, so it goes on only where it was started."
 FIRST_TOKEN_VARIABLE = "PLANRAIL_TOKEN"
@@ -110,7 +113,7 @@ class Service:
         return started.run, await self.supervisor.start(started)
 
     def _start_event(self, caller: Caller, given: Submission, key: str | None = None) -> RunStarted:
-        file = _plan_of(given)
+        file = self._plan_of(given)
         request = RunRequest(
             goal=given.goal, plan=file.value if file else None, key=key, **self._situation(caller, given)
         )
@@ -121,6 +124,18 @@ class Service:
                 "request": values.digest(given.model_dump(exclude_defaults=True)),
             }
         return started
+
+    def _plan_of(self, given: Submission) -> Document | None:
+        """A step may name a plan that the configuration has saved, and no other file."""
+
+        def find(name: str, _: str | None) -> tuple[Any, str]:
+            if found := self.coordinator.bundles.configured.find_saved_plan(name):
+                return found
+            hint = "Name one of those under planning.plans, or write the plan itself in the step."
+            raise InputError(f"There is no saved plan {brief(name)}.", hint)
+
+        file = _document_of(given)
+        return file and replace(file, value=with_sub_plans(file.value, find=find))
 
     def _situation(self, caller: Caller, given: Submission) -> dict[str, Any]:
         caller.require(START)
@@ -153,7 +168,7 @@ class Service:
 
     async def preview(self, caller: Caller, given: Submission) -> dict[str, Any]:
         """Checks a plan, or makes one and checks it. No tool is called, and nothing is stored."""
-        runtime, situation, file = self.runtime, self._situation(caller, given), _plan_of(given)
+        runtime, situation, file = self.runtime, self._situation(caller, given), self._plan_of(given)
         with self.counted(caller):
             if file is None:
                 run = view(await self.coordinator.local.plan(self._start_event(caller, given)))
@@ -173,7 +188,7 @@ class Service:
         return report.to_dict() | {"detail": None, "plan": file.value, "graph": graph}
 
     async def dry_run(self, caller: Caller, given: Submission) -> dict[str, Any]:
-        situation, file = self._situation(caller, given), _plan_of(given)
+        situation, file = self._situation(caller, given), self._plan_of(given)
         with self.counted(caller):
             return (await self.runtime.dry_run(given.goal, plan=file.value if file else None, **situation)).to_dict()
 
@@ -192,6 +207,21 @@ class Service:
         self._require_ours(self.state(self.find(caller, id, CONTROL, own_will_do=False).id))
         self.coordinator.inbox.request_rollback(id, caller.principal)
         return await self.continue_run(id)
+
+    async def retry(self, caller: Caller, id: str) -> tuple[str, bool]:
+        """The retry's id, and whether it is new. Like a resumed run, it keeps its requester's permissions."""
+        self._require_ours(state := self.state(self.find(caller, id, CONTROL).id))
+        if not state.retried_as:
+            self._require_room(caller)
+        started = await retry_event(self.coordinator, id, caller.principal, None)
+        return started.run, await self.supervisor.start(started)
+
+    async def signal(self, caller: Caller, given: OutsideEvent) -> int:
+        caller.require(SEND)
+        for run in (runs := await self.runtime.signal(given.name, given.data, key=given.key, by=caller.principal)):
+            if self.supervisor.adopt(self.state(run)):
+                await self.supervisor.wake(run)
+        return len(runs)
 
     async def amend(self, caller: Caller, id: str, given: Amendment) -> dict[str, Any]:
         """The run keeps its requester's permissions, so only the requester may give it new aims."""
@@ -229,7 +259,7 @@ def require_no_looser(changes: Mapping[str, Any], most: Mapping[str, Any]) -> No
             raise ApiError(403, f"That would loosen {name}, which no request can do.", "Change the configuration.")
 
 
-def _plan_of(given: Submission) -> Document | None:
+def _document_of(given: Submission) -> Document | None:
     if given.plan_text is None:
         return None if given.plan is None else Document("plan", "", given.plan)
     file = parse_document(given.plan_text, "plan")

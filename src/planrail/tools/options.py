@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 from planrail.documents.shapes import Shape
 from planrail.errors import InputError, describe
 from planrail.plans.conditions import TOOL_CRITERIA, ConditionError, compile_condition
+from planrail.plans.definitions import ASK
 from planrail.plans.document import Name, Names, Seconds
 from planrail.plans.facts import parse_fact, placeholders
 from planrail.text import printable, suggest
@@ -60,6 +61,7 @@ class Options(Shape):
     on_conflict: Literal["refuse", "lock", "retry"] | None = None
     reconcile: Hook | None = None
     once: str | None = None
+    on_repeat: Literal["fail", "skip"] | None = None
     compensate: Hook | None = None
     retries: int | None = Field(default=None, ge=0)
     timeout: Seconds | None = None
@@ -95,7 +97,7 @@ def build_spec(parameters: dict[str, Any], options: Options, bound: Mapping[str,
 
 
 def _verify(spec: ToolSpec) -> None:
-    if not re.fullmatch(r"[^\s<>]{1,200}", spec.name) or printable(spec.name) != spec.name:
+    if not re.fullmatch(r"[^\s<>]{1,200}", spec.name) or printable(spec.name) != spec.name or spec.name == ASK:
         raise InputError("that cannot be a name.", "Pass name=, with no spaces in it.")
     _ = spec.takes.validator, spec.gives.validator
     if "object" not in spec.takes.types:
@@ -104,6 +106,8 @@ def _verify(spec: ToolSpec) -> None:
         require_queue_name(spec.queue)
     if spec.risk == "low" and (spec.writes or spec.once):
         raise InputError('it has "writes" or "once", but risk "low" says that it changes nothing.', "Raise its risk.")
+    if spec.on_repeat == "skip" and not spec.once:
+        raise InputError('it has "on_repeat", and no "once" key by which to tell a repeat.', 'Add once="NAME:{id}".')
     for name in (*spec.reads, *spec.writes):
         if not re.match(r"[A-Za-z][\w+.-]*:.", name):
             raise InputError(f'"{name}" is not a resource.', "Write scheme:name, as in file:{path} or service:api.")

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from planrail import values
 from planrail.plans.conditions import TOOL_CRITERIA, Condition, compile_condition
+from planrail.plans.definitions import ASK
 from planrail.plans.facts import Fact, fill_placeholders, net_effects, parse_fact, placeholders
 from planrail.plans.references import Unknown
 from planrail.tools.resources import PATH_SCHEMES, normalise, scheme_of
@@ -46,6 +47,7 @@ class ToolSpec:
     can_compensate: bool = False
     describe: str | None = None
     can_describe: bool = False  # with a function
+    on_repeat: Literal["fail", "skip"] = "fail"  # under a `once` key that a call with other arguments has taken
 
     @cached_property
     def has_side_effects(self) -> bool:
@@ -126,6 +128,21 @@ class ToolSpec:
     def from_dict(cls, data: Mapping[str, Any]) -> "ToolSpec":
         given: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else values.copy(v) for k, v in data.items()}
         return cls(**given)
+
+
+# What an `ask` step calls. It is in no catalog, so that no planner is offered it.
+ASK_SPEC = ToolSpec(
+    ASK,
+    {"type": "object", "properties": {"prompt": {"type": "string"}, "returns": {"type": "object"}}},
+    description="Ask the model.",
+    risk="low",
+    idempotent=True,
+    timeout=900,
+)
+
+
+def spec_named(specs: Mapping[str, ToolSpec], name: str | None) -> ToolSpec | None:
+    return ASK_SPEC if name == ASK else specs.get(name or "")
 
 
 def _resource_names(pattern: str, arguments: Mapping[str, Any]) -> list[Any]:

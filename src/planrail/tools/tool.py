@@ -37,6 +37,7 @@ class ToolOptions(TypedDict, total=False):
     on_conflict: Literal["refuse", "lock", "retry"]
     reconcile: Callable[..., Any]
     once: str
+    on_repeat: Literal["fail", "skip"]
     compensate: Callable[..., Any]
     retries: int
     timeout: float

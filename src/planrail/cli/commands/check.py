@@ -10,7 +10,9 @@ from planrail.cli.ui.output import Output
 from planrail.cli.ui.preview import show_diagnostics, show_preview
 from planrail.cli.workspace import load_workspace, situation_of
 from planrail.errors import InputError
-from planrail.plans.document import Plan, read_plan
+from planrail.plans.definitions import tools_in
+from planrail.plans.document import Plan
+from planrail.plans.sub_plans import read_with_sub_plans
 from planrail.text import count
 
 _DOCUMENTS = (".yaml", ".yml", ".json")
@@ -26,9 +28,9 @@ def add_options(parser: ArgumentParser) -> None:
 def handle(options: Namespace, out: Output) -> int:
     if options.more or options.plan.lower().endswith(".pddl"):
         return _check_pddl([options.plan, *options.more], out)
-    file = read_plan(options.plan)
+    file = read_with_sub_plans(options.plan)
     workspace = load_workspace(options)
-    if file.value.get("steps"):
+    if tools_in(file.value.get("steps")):
         workspace.require_tools()
     report = check(
         file,

@@ -9,9 +9,10 @@ from planrail.cli.store import read_planned_run
 from planrail.cli.ui.output import Output, Piece, state_piece
 from planrail.cli.workspace import load_workspace
 from planrail.core.events import Decided
-from planrail.core.view import view
+from planrail.core.view import joint_state, tasks_by_path
 from planrail.errors import InputError
 from planrail.plans.document import Plan
+from planrail.plans.flat_graph import flattened
 from planrail.plans.graph import Graph
 from planrail.plans.render import Drawing, mermaid, svg
 from planrail.text import listed, shorten
@@ -67,18 +68,15 @@ def _draw_search(options: Namespace, out: Output, form: str) -> int:
 def _load(options: Namespace) -> Drawing:
     if os.path.isfile(options.subject) or "." in options.subject:
         graph = Graph(Plan.load(options.subject))
-        if cycle := next(graph.cycles(), None):
+        if cycle := next((cycle for steps in graph.with_bodies() for cycle in steps.cycles()), None):
             raise InputError(
                 f"The plan has a cycle: {' -> '.join([*cycle, cycle[0]])}.", f"See: planrail check {options.subject}"
             )
         return Drawing(graph, {}, dict(load_workspace(options).catalog().specs))
     state = read_planned_run(options, options.subject).state()
     specs = {data["name"]: ToolSpec.from_dict(data) for data in state.setup.get("tools", ())}
-    return Drawing(
-        Graph(Plan.model_validate(state.plan.document())),
-        {id: step.state for id, step in view(state).steps.items()},
-        specs,
-    )
+    graph, tasks = flattened(Graph(Plan.model_validate(state.plan.document()))), tasks_by_path(state)
+    return Drawing(graph, {id: joint_state(tasks.get(id.rstrip("/"), [])) for id in graph.nodes}, specs)
 
 
 def _show_text(out: Output, drawing: Drawing) -> None:

@@ -9,6 +9,7 @@ from planrail.cli.ui.summary import show_value
 from planrail.core.events import Turn, encode
 from planrail.core.log_lines import format_event
 from planrail.errors import InputError
+from planrail.plans.definitions import is_part_of
 from planrail.text import LEVEL_STYLES, suggest
 
 
@@ -20,19 +21,16 @@ def add_options(parser: ArgumentParser) -> None:
 def handle(options: Namespace, out: Output) -> int:
     history = read_run(options, options.run)
     state, entries = history.state(), []
-    if (
-        options.step
-        and options.step not in state.plan.tasks
-        and all(call.task.step != options.step for call in state.calls.all)
+    if options.step and not any(
+        is_part_of(task.key, options.step)
+        for task in (*state.plan.tasks.values(), *(it.task for it in state.calls.all))
     ):
         raise InputError(f'Run {state.id} has no step "{options.step}".', suggest(options.step, state.plan.steps))
     waiting = [Turn(getattr(message, "at", state.updated), [message]) for _, message in history.inbox]
     for turn in (*history.turns, *waiting):
         for event in turn.events:
             lines = [
-                line
-                for line in format_event(state, event)
-                if not options.step or options.step in (line.step, (line.step or "").split("[")[0])
+                line for line in format_event(state, event) if not options.step or is_part_of(line.step, options.step)
             ]
             if lines or not options.step:
                 entries.append({"at": turn.at, **encode(event)})

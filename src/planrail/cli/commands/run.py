@@ -12,7 +12,8 @@ from planrail.cli.ui.output import Output
 from planrail.cli.workspace import load_workspace, situation_of
 from planrail.errors import InputError
 from planrail.planners.builtin.routing import states_a_problem
-from planrail.plans.document import read_plan
+from planrail.plans.definitions import tools_in
+from planrail.plans.sub_plans import read_with_sub_plans
 from planrail.runtime.blocking import as_blocking
 
 
@@ -31,14 +32,14 @@ def add_options(parser: ArgumentParser) -> None:
 def handle(options: Namespace, out: Output) -> int:
     if (options.goal or "").lower().endswith((".yaml", ".yml", ".json")) and os.path.isfile(options.goal):
         raise InputError(f"{options.goal} is a file, not a goal.", f"Write: planrail run --plan {options.goal}")
-    file = read_plan(options.plan) if options.plan else None
+    file = read_with_sub_plans(options.plan) if options.plan else None
     workspace = load_workspace(options)
     situation = situation_of(options, workspace)
     has_problem = states_a_problem(situation["inputs"])
     if not (file or options.goal or situation["achieve"] or has_problem):
         raise InputError("There is nothing to run.", 'Give a goal in words, --achieve "a_fact(x)", or --plan FILE.')
     only_solves = has_problem or (options.planner or workspace.config.planner) == "constraints"
-    if file.value.get("steps") if file else not only_solves:
+    if tools_in(file.value.get("steps")) if file else not only_solves:
         workspace.require_tools()
     uses_workers = not options.dry_run
     with as_blocking(

@@ -17,7 +17,7 @@ from planrail.tools.context import DEFAULT_TENANT
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("action", choices=["create", "list", "revoke"])
     parser.add_argument("name", nargs="?", metavar="NAME", help="the person or program; revoke also takes an id")
-    held = "runs:read, runs:start, runs:control, requests:answer, facts:assert, admin, or a tool's"
+    held = "runs:read, runs:start, runs:control, requests:answer, facts:assert, events:send, admin, or a tool's"
     parser.add_argument("--permission", **shared.many("NAME", held))
     parser.add_argument("--role", **shared.many("NAME", "a role that policy rules name"))
     parser.add_argument("--tenant", metavar="NAME", help='for create, "default" unless given')

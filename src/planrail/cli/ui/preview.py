@@ -1,12 +1,16 @@
 """Shows a checked plan before it runs: what will be read, what will change, and who must approve."""
 
 from collections.abc import Iterable
-from itertools import groupby
 from typing import Any
 
+from planrail import values
 from planrail.checks.report import CallPreview, Diagnostic, Report
 from planrail.cli.ui.output import Output, Piece
-from planrail.text import call_text, count, listed, width
+from planrail.plans.definitions import ASK
+from planrail.plans.document import Plan, Step
+from planrail.plans.flat_graph import flattened
+from planrail.plans.graph import Graph
+from planrail.text import brief, call_text, count, listed, shorten, width
 
 MAX_SHOWN = 200  # steps that only read, and diagnostics; every change is always shown
 
@@ -22,26 +26,31 @@ def show_diagnostics(out: Output, diagnostics: Iterable[Diagnostic]) -> None:
 
 
 def show_preview(out: Output, plan: dict[str, Any], report: Report, *, mark_unsourced: bool) -> None:
-    calls = {step: list(group) for step, group in groupby(report.calls, lambda call: call.step)}
-    steps = {str(step["id"]): step for step in plan["steps"]}
-    column = min(max(map(width, steps), default=0), 30)
+    calls: dict[str, list[CallPreview]] = {}
+    for call in report.calls:
+        calls.setdefault(call.step, []).append(call)
+    nodes = [
+        node for node in flattened(Graph(Plan.model_validate(plan))).order if not node.body or node.id.endswith("/")
+    ]
+    labels = {node.id: "  " * node.id.rstrip("/").count("/") + node.id.rstrip("/").rpartition("/")[2] for node in nodes}
+    column = min(max(map(width, labels.values()), default=0), 30)
     out.line(("bold", f"Plan: {plan.get('goal') or '(no goal stated)'}"))
     out.line()
     hidden = 0
-    for number, id in enumerate([*calls, *(id for id in steps if id not in calls)]):
-        group, step = calls.get(id, []), steps[id]
+    for number, node in enumerate(nodes):
+        group, step = calls.get(node.id, []), node.step
         if number >= MAX_SHOWN and not any(call.risk != "low" or call.approvers for call in group):
             hidden += 1
             continue
-        label = f"{id}{' ' * (column - width(id))}  "
+        label = f"{labels[node.id]}{' ' * (column - width(labels[node.id]))}  "
         if not group:
-            out.line(
-                ("dim", "  open    " if "goal" in step else "  none    "),
-                label,
-                step.get("goal") or "its list is empty",
-            )
+            verb, about = _with_no_call(step)
+            out.line(("dim", f"  {verb:<8}"), label, shorten(about, 200))
+            if manner := "" if step.tool or step.goal else "; ".join(_manner(step, is_listed=False)):
+                out.line(" " * (column + 12), ("dim", manner))
         for call in group:
-            out.line(_mark(call), ("bold", label), call_text(call.tool, call.arguments))
+            shown = brief(call.arguments["prompt"], 200) if call.tool == ASK else call_text(call.tool, call.arguments)
+            out.line(_mark(call), ("bold", label), shown)
             for note in _notes(call, step, mark_unsourced):
                 out.line(" " * (column + 12), note)
     if hidden:
@@ -53,18 +62,44 @@ def show_preview(out: Output, plan: dict[str, Any], report: Report, *, mark_unso
 
 
 def _mark(call: CallPreview) -> Piece:
-    verb = "read  " if call.risk == "low" else "change"
+    verb = "ask   " if call.tool == ASK else "read  " if call.risk == "low" else "change"
     if call.approvers:
         return "red", f"! {verb}  "
     return ("dim", f"  {verb}  ") if call.risk == "low" else ("yellow", f"~ {verb}  ")
 
 
-def _notes(call: CallPreview, step: dict[str, Any], mark_unsourced: bool) -> list[Piece]:
+def _with_no_call(step: Step) -> tuple[str, str]:
+    if step.goal is not None:
+        return "open", step.goal
+    if step.compute is not None:
+        return "compute", " ".join(step.compute.split())
+    if step.wait:
+        wait = step.wait
+        return (
+            "wait",
+            f"{wait.seconds:g} s" if wait.seconds else f"for the event {wait.event}, up to {wait.timeout:g} s",
+        )
+    if isinstance(step.plan, Plan):
+        return "plan", step.plan.goal
+    return ("none", "its list is empty") if step.steps is None else ("steps", "")
+
+
+def _manner(step: Step, *, is_listed: bool) -> list[str]:
     manner: list[Any] = [
-        step.get("for_each") is not None and not call.known and f"for each of {step['for_each']}",
-        step.get("when") and f"only if {step['when']}",
-        step.get("poll") and f"repeated every {step['poll']['every']:g} s for up to {step['poll']['for']:g} s",
-        step.get("optional") and "optional",
+        step.for_each is not None and not is_listed and f"for each of {shorten(values.as_text(step.for_each), 80)}",
+        step.repeat and f"until {step.repeat.next} is null",
+        {"stop": "stops at a failed item", "continue": "goes on past a failed item"}.get(step.on_item_failure),
+        step.when and f"only if {step.when}",
+        step.poll and f"repeated every {step.poll.every:g} s for up to {step.poll.for_:g} s",
+        step.optional and "optional",
+    ]
+    return [*filter(None, manner)]
+
+
+def _notes(call: CallPreview, step: Step, mark_unsourced: bool) -> list[Piece]:
+    manner: list[Any] = [
+        call.repeats,
+        *_manner(step, is_listed=call.known and not call.repeats),
         call.reads and f"reads {listed(call.reads)}",
         call.writes and f"writes {listed(call.writes)}",
         call.risk != "low" and ("can be undone" if call.reversible else "cannot be undone"),

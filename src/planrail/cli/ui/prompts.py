@@ -1,13 +1,15 @@
 """Puts a run's open requests to the person at the terminal."""
 
 import contextlib
+import re
 import sys
+from collections.abc import Container
 
 from planrail import values
 from planrail.cli.options import pairs
 from planrail.cli.ui.output import Output
 from planrail.cli.ui.summary import show_request
-from planrail.core.view import Request
+from planrail.core.view import Request, Run
 from planrail.errors import InputError, Refused
 from planrail.runtime.blocking import BlockingRuntime
 
@@ -29,6 +31,37 @@ def ask(out: Output, runtime: BlockingRuntime, request: Request, person: str) ->
             run = runtime.get(request.id.rpartition("-")[0])
             if request.id not in [other.id for other in run.requests] or error.code == "request_expired":
                 return True  # it has moved on, so the run should too
+
+
+def batch_of(request: Request, run: Run, person: str, left_for_later: Container[str]) -> list[Request]:
+    """The approvals that one step's items wait for."""
+
+    def step_of(it: Request) -> str | None:
+        is_asked = it.details["topic"] == "call" and person not in it.approved_by and it.id not in left_for_later
+        return re.sub(r"\[\d+\]", "[]", it.step or "") if is_asked else None
+
+    return [it for it in run.requests if step_of(it) == step] if (step := step_of(request)) else []
+
+
+def ask_together(out: Output, runtime: BlockingRuntime, batch: list[Request], person: str) -> list[str]:
+    """Returns the ids of those that are left for later."""
+    for request in batch:
+        out.line()
+        show_request(out, request)
+    ids = [request.id for request in batch]
+    try:
+        _discard_typed_ahead()
+        choice = _choose(f"Approve these {len(ids)} calls as {person}? [y]es, [n]o, [o]ne by one", "yno")
+        if choice in ("y", "n"):
+            (runtime.approve if choice == "y" else runtime.reject)(ids, by=person)
+            return []
+    except EOFError:
+        out.line()
+        return ids
+    except Refused as error:
+        out.error(error)
+        choice = "o"
+    return [it.id for it in batch if not (choice and ask(out, runtime, it, person))]
 
 
 def _take_answer(runtime: BlockingRuntime, request: Request, person: str) -> bool:
@@ -58,7 +91,7 @@ def _take_answer(runtime: BlockingRuntime, request: Request, person: str) -> boo
 
 
 def _choose(question: str, letters: str) -> str:
-    words = {"": "", **{word: word[0] for word in ("y", "yes", "n", "no", "e", "edit") if word[0] in letters}}
+    words = {"": "", **{word: word[0] for word in ("y", "yes", "n", "no", "e", "edit", "o") if word[0] in letters}}
     while (said := input(f"{question} (Enter: later): ").strip().lower()) not in words:
         pass
     return words[said]

@@ -1,6 +1,7 @@
 """Shows where a run is, and exactly what each open request asks."""
 
 import json
+import shlex
 
 from planrail.cli.ui.output import Output, Piece, state_piece
 from planrail.core.view import Request, Run, StepStatus
@@ -25,7 +26,13 @@ def show_steps(out: Output, run: Run) -> None:
 def _outcome(step: StepStatus) -> Piece:
     if step.waived and not step.error:
         return "yellow", shorten(f"would be {step.waived}", 200)
+    if step.note:
+        return "yellow", shorten(step.note, 200)
     return shorten(step.error, 200) if step.error else ("dim", "" if step.result is None else brief(step.result, 90))
+
+
+def _count_waived(step: StepStatus) -> int:
+    return bool(step.waived) + sum(map(_count_waived, step.items or (step.steps or {}).values()))
 
 
 def show_ending(out: Output, run: Run, flag: str) -> None:
@@ -40,7 +47,7 @@ def show_ending(out: Output, run: Run, flag: str) -> None:
     is_idle = run.conversation is not None and run.state == "pending"
     out.line(("bold", f"Run {run.id}: "), "idle" if is_idle else state_piece(run.state), why, undone)
     if run.watch_only:
-        stopped = sum(bool(it.waived) for step in run.steps.values() for it in step.items or [step])
+        stopped = sum(map(_count_waived, run.steps.values()))
         out.line(
             (
                 "yellow",
@@ -51,6 +58,14 @@ def show_ending(out: Output, run: Run, flag: str) -> None:
         out.line(f"  {run.detail}")
     for risk in run.open_risks[:_MAX_STEPS]:
         out.line(("yellow", f"  {risk}"))
+    if run.failed_items:
+        out.line(("yellow", f"  It went on without {count(len(run.failed_items), 'item')}:"))
+        for item in run.failed_items[:_MAX_STEPS]:
+            out.line(("yellow", f"    {shorten(item, 300)}"))
+        if more := len(run.failed_items[_MAX_STEPS:]):
+            out.line(("yellow", f"    … and {more:,} more; --json lists them all."))
+    if run.retried_as:
+        out.line(f"  Run {run.retried_as} has taken over what it did.")
     if run.usage["model_calls"]:
         tokens = int(run.usage["input_tokens"] + run.usage["output_tokens"])
         cost = "price unknown (set model_price)" if run.usage["unpriced_tokens"] else f"cost {run.usage['cost']:g}"
@@ -59,6 +74,12 @@ def show_ending(out: Output, run: Run, flag: str) -> None:
         show_value(out, run.output)
     for request in run.requests:
         show_open_request(out, request, flag)
+    if len(calls := [it.id for it in run.requests if it.details["topic"] == "call"]) > 1:
+        out.line()
+        out.line(("dim", "All of those calls at once:"))
+        out.line(("cyan", f"  planrail approve {' '.join(calls)} --as NAME{flag}"))
+    if run.reason in ("step_failed", "budget_exhausted") and not (run.retried_as or run.rolled_back):
+        out.line(("cyan", f"  To do only what is left: planrail retry {run.id}{flag}"))
     if run.state == "pending" and not is_idle:
         out.line(("cyan", f"  planrail resume {run.id}{flag}"))
 
@@ -84,14 +105,18 @@ def show_request(out: Output, request: Request) -> None:
     if request.tool:
         for name, value in (request.arguments or {}).items():
             source = request.sources.get(name, "")
-            style = "yellow" if any(word in source for word in ("planner", "the agent", "untrusted")) else "dim"
+            style = (
+                "yellow"
+                if any(word in source for word in ("planner", "the agent", "the model", "untrusted"))
+                else "dim"
+            )
             out.line(
                 f"    {name} = {json.dumps(value, ensure_ascii=False)}", (style, f"  <- {source}" if source else "")
             )
     for call in request.details.get("calls", ()):
         out.line(
             f"    {call['step']}: {call_text(call['tool'], call['arguments'], most=10**9)}",
-            ("dim", f"  {call.get('risk', '')}"),
+            ("dim", f"  {'; '.join(filter(None, [call.get('risk'), call.get('repeats')]))}"),
         )
     notes = [
         request.changes and f"Since the last request: {'; '.join(request.changes)}.",
@@ -107,6 +132,8 @@ def show_request(out: Output, request: Request) -> None:
 
 
 def _commands(request: Request) -> list[str]:
+    if request.kind == "event":
+        return [f"signal {shlex.quote(request.details['event'])} --data JSON"]
     if request.kind == "clarification":
         return [f'answer {request.id} "…"']
     if request.kind == "unknown_outcome":

@@ -22,7 +22,8 @@ from planrail.core.planning.refusals import refuse
 from planrail.core.turn import TurnContext
 from planrail.documents.shapes import faults
 from planrail.errors import InputError
-from planrail.plans.document import Plan
+from planrail.plans.document import Plan, all_steps
+from planrail.plans.flat_graph import flattened
 from planrail.plans.graph import Graph
 from planrail.plans.references import BadReference, MissingValue, Reference, build, parse
 from planrail.plans.rewrite import with_results
@@ -102,7 +103,7 @@ def _run_plan(turn: TurnContext, decision: Decision, number: int) -> None:
     if why := plans.standing_rejection(state, plan_request(state, digest)):
         refuse(turn, [Diagnostic("rejected", f"This plan was not approved: {why}.", "Do not make its calls.")])
         return
-    submitted = plans.submission(turn, graph, plan.goal, digest, report.calls, is_run_here=True)
+    submitted = plans.submission(turn, flattened(graph), plan.goal, digest, report.calls, is_run_here=True)
     turn.emit(e.ChatPlanAccepted(number, plan.to_dict(), digest if submitted.covers else None))
     if submitted.covers and not plans.is_open_or_unused(turn, plan_request(state, digest)):
         plans.request_approval(turn, submitted)
@@ -110,6 +111,7 @@ def _run_plan(turn: TurnContext, decision: Decision, number: int) -> None:
 
 def _unsupported(plan: Plan) -> list[Diagnostic]:
     fields = [name for name in _FOR_WHOLE_RUNS if name in plan.to_dict()]
+    fields += [name for name in ("ask", "wait", "plan") if any(getattr(it, name) for it in all_steps(plan.steps))]
     return [Diagnostic("bad_field", f"{listed(fields)} is only for a run.", "Remove it.")] if fields else []
 
 

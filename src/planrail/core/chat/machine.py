@@ -76,7 +76,7 @@ def _go_on_with(turn: TurnContext, work: Work) -> None:
     elif request and request.status == "open":
         turn.commands.append(AwaitAnswers([request.id]))
     else:
-        turn.commands.append(RunPlan(work.decision, work.plan))
+        turn.commands.append(RunPlan(work.decision, work.plan, work.at))
 
 
 def _looping(turn: TurnContext, current: ChatTurn) -> str | None:

@@ -103,8 +103,8 @@ def _act_on(turn: TurnContext, call: ResolvedCall, outcome: g.GateOutcome) -> No
             turn.commands.append(Hold(is_over=True))
         case g.Blocked():
             _hold(turn, call, [] if outcome.resource else contention.threats_to_preconditions(turn, call))
-        case g.AlreadyDone(record):
-            verification.adopt(turn, call, record)
+        case g.AlreadyDone(record, note):
+            verification.adopt(turn, call, record, note)
         case g.Refused(failure, error):
             fail(turn, call.task, failure, error)
         case g.Denied(reason):

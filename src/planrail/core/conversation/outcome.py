@@ -97,6 +97,8 @@ def news_of(task: Task, *, is_repeat: bool) -> str | None:
         notes.append(f"An approver edited this call before it was made. They set: {brief(task.edits, 2000)}.")
     if task.call and task.call.has_no_result and task.call.took_effect:
         notes.append("A person found that this call took effect. Its result is not known.")
+    elif task.note:
+        notes.append(f"This is not your call's result: {task.note}.")
     elif is_repeat:
         notes.append("An equal call had been made already. This is its result, and it was not made again.")
     return " ".join(notes) or None

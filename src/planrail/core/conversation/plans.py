@@ -46,6 +46,7 @@ def submission(
         asks_again = is_labelled or call.approvers > int(call.known and not is_conditional)
         shown = {"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk}
         listing.append(shown | {"when": node.step.when, "asks_again": asks_again, "known": call.known})
+        listing[-1] |= {"repeats": call.repeats} if call.repeats else {}
         if call.approvers and not asks_again:
             covered.append((node, mark_of(call.tool, call.arguments)))
     covered.sort(key=lambda pair: pair[0].rank)

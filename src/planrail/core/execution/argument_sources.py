@@ -4,9 +4,11 @@ from typing import Any
 
 from planrail import values
 from planrail.checks.risk import is_stated
+from planrail.core import scopes
 from planrail.core.state import RunState, Task
 from planrail.core.turn import TurnContext
-from planrail.plans.references import Path, references
+from planrail.plans.graph import paths_in
+from planrail.plans.references import Path
 from planrail.text import brief
 
 UNSOURCED = "written by the planner; in neither the goal nor the inputs"
@@ -35,7 +37,8 @@ def _outdated_basis(turn: TurnContext, step: Task) -> str | None:
     if not (step.proposed and step.went_stale):
         return None
     node = graph.nodes[step.key]
-    written = [node.arguments, node.for_each]
+    nodes = [node, *(inner for body in (node.body.with_bodies() if node.body else ()) for inner in body.order)]
+    written = [[each.arguments if each.step.ask is None else None, each.for_each] for each in nodes]
     stated = " ".join([*_said(state).values(), *state.objective.inputs])
     if not _holds_a_boolean(written) and is_stated(written, stated):
         return None
@@ -55,21 +58,32 @@ def _holds_a_boolean(template: Any) -> bool:
 
 
 def sources(turn: TurnContext, task: Task, arguments: dict[str, Any]) -> dict[str, str]:
-    state, node, said = turn.state, turn.graph.nodes[task.step], _said(turn.state)
+    state, node, said = turn.state, turn.node_of(task), _said(turn.state)
     stated = " ".join([*said.values(), *state.objective.inputs])
 
-    def origin(path: Path) -> str:
-        if path.root == "item":
-            return f"item {task.index} of {', '.join(origins(node.for_each)) or 'the list in the plan'}"
+    is_proposed = state.plan.steps[task.root].proposed
+
+    def origin(path: Path, at: Task) -> str:
+        if path.root == "item" and (item := scopes.item_at(at)):
+            loop = turn.node_of(item)
+            if loop.step.repeat:
+                return f"round {item.index} of {loop.id}"
+            listed = origins(loop.for_each, state.plan.step_of(item))
+            return f"item {item.index} of {', '.join(listed) or 'the list in the plan'}"
         if path.root == "inputs":
             name = path.segments[0] if path.segments else "set"
+            if sub_plan := scopes.sub_plan_at(at):
+                given = origins(turn.node_of(sub_plan).arguments.get(name), sub_plan)
+                return f"the input {name} of {sub_plan.key}, from {', '.join(given) or 'the plan'}"
             is_invented = name in state.plan.planners_declarations and name not in state.objective.inputs
             return f"a default that the planner wrote for the input {name}" if is_invented else f"the input {name}"
-        labels = ", ".join(sorted({label for label, _ in state.plan.steps[path.root].labels}))
-        return f"{path} ({labels})" if labels else str(path)
+        step = scopes.steps_at(state.plan, at)[path.root]
+        marks = sorted({label for label, _ in step.labels})
+        marks += ["written by the model"] if "ask" in state.plan.definition_of(step) else []
+        return f"{path} ({', '.join(marks)})" if marks else str(path)
 
-    def origins(template: Any) -> list[str]:
-        return list(dict.fromkeys(origin(path) for reference in references(template) for path in reference.paths))
+    def origins(template: Any, at: Task = task) -> list[str]:
+        return list(dict.fromkeys(origin(path, at) for path in paths_in(template)))
 
     def source(name: str) -> str:
         if name in (task.edits or ()):
@@ -77,9 +91,9 @@ def sources(turn: TurnContext, task: Task, arguments: dict[str, Any]) -> dict[st
         if name not in node.arguments:
             return "the tool's default"
         found = origins(node.arguments[name])
-        if state.plan.steps[task.step].proposed and not is_stated(node.arguments[name], stated):
+        if is_proposed and not is_stated(node.arguments[name], stated):
             return ", ".join([*found, UNSOURCED])
-        if found or not state.plan.steps[task.step].proposed:
+        if found or not is_proposed:
             return ", ".join(found) or "the plan"
         return next((at for at, text in said.items() if is_stated(node.arguments[name], text)), "the goal and inputs")
 

@@ -10,7 +10,6 @@ from planrail.core.events import ArgumentsFixed, Json, Resolved, TaskEnded
 from planrail.core.execution.labels import argument_labels
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.execution.scheduler import end_task, fail
-from planrail.core.execution.steps import listed_items
 from planrail.core.queues import ResourceClaim
 from planrail.core.state import Call, Task
 from planrail.core.turn import NoAlternative, TurnContext
@@ -22,18 +21,15 @@ from planrail.tools.spec import ToolSpec
 
 def resolve(turn: TurnContext, task: Task, answer: Resolved | None) -> ResolvedCall | None:
     """None if the task has ended, or waits for the shell to answer a Resolve."""
-    node = turn.graph.nodes[task.step]
-    spec = turn.config.specs.get(node.step.tool or "")
+    node = turn.node_of(task)
+    spec = turn.config.spec(node.tool)
     if spec is None or node.step.version not in (None, spec.version):
         error = f"the tool {node.step.tool} is gone, or is no longer the version that the plan names"
         fail(turn, task, "invalid", error)
         return None
-    item = None if task.index is None else listed_items(turn, node)[task.index]
-    labels = argument_labels(turn, node)
+    labels = argument_labels(turn, task)
     try:
-        unedited = build_arguments(
-            node.arguments, spec, turn.lookup if item is None else partial(turn.lookup, item=item)
-        )
+        unedited = as_planned(turn, task, spec)
     except NoAlternative as error:
         end_task(turn, TaskEnded(task.key, "skipped", error=str(error)))
         return None
@@ -41,6 +37,13 @@ def resolve(turn: TurnContext, task: Task, answer: Resolved | None) -> ResolvedC
         fail(turn, task, "invalid", str(error), labels=labels or None)
         return None
     return complete(turn, task, spec, unedited, labels, answer)
+
+
+def as_planned(turn: TurnContext, task: Task, spec: ToolSpec) -> Json:
+    is_plain = task.index is None and task.scope is None
+    return build_arguments(
+        turn.node_of(task).arguments, spec, turn.lookup if is_plain else partial(turn.lookup, at=task)
+    )
 
 
 def complete(
@@ -128,15 +131,15 @@ def _unaffected_by_the_edit(before: ArgumentsFixed, requested: Json) -> Json:
 
 def _call_it_repeats(turn: TurnContext, task: Task, spec: ToolSpec, unedited: Json, requested: Json) -> Call | None:
     """A generated id may be all that makes a tool idempotent, so a repeat keeps it."""
-    state, step = turn.state, turn.state.plan.steps[task.step]
+    state, step = turn.state, turn.state.plan.step_of(task)
     if not (spec.idempotent and spec.has_side_effects and (state.calls.doubtful or step.calls)):
         return None
-    keys = content_keys(spec.name, state.plan.definitions[task.step], unedited, requested)
+    keys = content_keys(spec.name, state.plan.definition_of(task), unedited, requested)
     for call in reversed(turn.call_index.equal_to(keys, spec.name, requested, requested)):
         # A plan or a list that has it twice means it twice, so each has an id of its own.
         if (step.item_by_arguments or {}).get(call.arguments_digest, task.key) != task.key:
             continue
-        if call.serves(task.step):
+        if call.serves(task.path):
             is_repeat = call.is_in_effect or call.id in state.calls.doubtful
         else:
             is_repeat = call.id in state.calls.doubtful and call.task.written_in != task.written_in

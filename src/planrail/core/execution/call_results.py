@@ -33,7 +33,7 @@ def call_ended(turn: TurnContext, event: CallEnded) -> None:
 
 
 def _returned(turn: TurnContext, call: Call, event: CallEnded) -> None:
-    if call.task.is_optimistic(turn.config.specs.get(call.intent.tool)) and _lost_race(turn, call, event):
+    if call.task.is_optimistic(turn.config.spec(call.intent.tool)) and _lost_race(turn, call, event):
         defer(turn, call.task, "redo", error="another call wrote to its resource meanwhile")
     else:
         verify(turn, call.task, call)
@@ -56,16 +56,16 @@ def _failed(turn: TurnContext, call: Call, event: CallEnded) -> None:
         end_with_call(turn, task, call, Shortfall("error", event.error))
     elif event.outcome in ("unstarted", "interrupted", "lost"):
         defer(turn, task, "resume")
-    elif turn.abandons(task.step) and call.id in turn.outstanding.stopped_calls:
+    elif turn.abandons(task) and call.id in turn.outstanding.stopped_calls:
         end_task(turn, TaskEnded(task.key, "cancelled", error=event.error))
     elif not _try_again(turn, call, event):
         end_with_call(turn, task, call, Shortfall("timeout" if event.outcome == "timeout" else "error", event.error))
 
 
 def _try_again(turn: TurnContext, call: Call, event: CallEnded) -> bool:
-    task, spec = call.task, turn.config.specs.get(call.intent.tool)
+    task, spec = call.task, turn.config.spec(call.intent.tool)
     is_safe = call.intent.idempotent or event.outcome == "retryable"
-    if spec is None or not is_safe or turn.abandons(task.step):
+    if spec is None or not is_safe or turn.abandons(task):
         return False
     if task.retries < spec.retries:
         backoff = min(FIRST_BACKOFF * 2 ** min(task.retries, 20), LONGEST_BACKOFF)

@@ -22,7 +22,7 @@ STRAGGLER_WAIT = 5.0  # seconds for a call that was given up on to stop, before 
 
 
 def can_undo(turn: TurnContext, call: Call) -> bool:
-    spec = turn.config.specs.get(call.intent.tool)
+    spec = turn.config.spec(call.intent.tool)
     if spec and spec.can_compensate:
         return True
     return bool(spec and spec.can_undo and call.intent.snapshots and all(call.intent.snapshots.values()))
@@ -96,7 +96,7 @@ def _may_undo_now(turn: TurnContext, call: Call) -> bool:
     """An undo that a planner brought about passes the tool's own risk gate. One in doubt goes to a person."""
     state, request, intent = turn.state, call.request, call.intent
     topic = request.opened.topic if request and request.status != "void" else None
-    spec = turn.config.specs.get(intent.tool)
+    spec = turn.config.spec(intent.tool)
     if spec is None:
         return not (request and topic and request.status == "open")
     verdict, doubt = _verdict(turn, spec, call), _doubt(spec, call)

@@ -1,9 +1,11 @@
 """How the calls of one run get in each other's way: by the resources that they use, and the facts that they change."""
 
+from planrail.checks.situation import Level, Position
+from planrail.core import scopes
 from planrail.core.events import CallStarted
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.queues import BusyResource, ResourceClaim, Watchlist
-from planrail.core.state import ENDED, Call
+from planrail.core.state import ENDED, Call, Task
 from planrail.core.turn import TurnContext
 from planrail.tools.resources import PATH_SCHEMES, first_overlap, scheme_of
 
@@ -30,10 +32,14 @@ def busy_resource(turn: TurnContext, call: ResolvedCall, watched: Watchlist) -> 
     return None
 
 
+def position_of(turn: TurnContext, task: Task) -> Position:
+    return [Level(it.scope.key if it.scope else "", turn.node_of(it), it.index) for it in scopes.lineage(task)]
+
+
 def _claims(turn: TurnContext) -> list[ResourceClaim]:
     claims = list(turn.outstanding.tickets.values())
     for other in turn.state.calls.running.values():
-        optimistic = other.task.is_optimistic(turn.config.specs.get(other.intent.tool))
+        optimistic = other.task.is_optimistic(turn.config.spec(other.intent.tool))
         claims.append(ResourceClaim(other.intent.reads or [], other.intent.writes or [], optimistic))
     return claims
 
@@ -50,7 +56,7 @@ def affected_by(turn: TurnContext, intent: CallStarted) -> list[str]:
 
 
 def note_pending_effects(turn: TurnContext, call: Call) -> None:
-    spec, arguments = turn.config.specs.get(call.intent.tool), call.intent.arguments
+    spec, arguments = turn.config.spec(call.intent.tool), call.intent.arguments
     if spec and spec.effects and call.intent.undoes is None:
         as_written = spec.makes(arguments | call.requested) if call.requested else []
         for fact in {*spec.makes(arguments), *as_written}:

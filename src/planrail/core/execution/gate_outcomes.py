@@ -39,9 +39,10 @@ class Refused:
 
 @dataclass(slots=True)
 class AlreadyDone:
-    """The same call has taken effect under its `once` key, and this is its record."""
+    """A call has taken effect under its `once` key, and this is its record."""
 
     record: Json
+    note: str | None = None  # if that was not the same call
 
 
 @dataclass(slots=True)

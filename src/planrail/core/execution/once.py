@@ -21,7 +21,7 @@ def mark(turn: TurnContext, key: str | None, *, takes_over: bool = False, undone
         record: Json | None = _record(turn, holder)
     else:
         record = None if any(call.undone for call in attempts) else _left_by_another_run(attempts)
-    turn.commands.append(MarkOnce(key, record, takes_over, undone))
+    turn.commands.append(MarkOnce(key, record, takes_over, undone, tuple(turn.state.earlier_runs)))
 
 
 def _left_by_another_run(attempts: list[Call]) -> Json | None:
@@ -41,7 +41,7 @@ def _record(turn: TurnContext, call: Call) -> Json:
         "ended": not call.is_open,  # if it is in doubt, no request in this run will settle it
         "result": call.result,
     }
-    spec = turn.config.specs.get(intent.tool)
+    spec = turn.config.spec(intent.tool)
     if call.outcome == "unstorable":
         record["error"] = call.error
     elif call.outcome == "returned" and spec and (complaint := spec.gives.complaint(call.result)):
@@ -61,7 +61,7 @@ def _is_same_call(record: Json, call: ResolvedCall) -> bool:
 
 
 def own_call(turn: TurnContext, record: Json) -> Call | None:
-    is_own = record["run"] == turn.state.id and "call" in record
+    is_own = turn.state.is_own(record["run"]) and "call" in record
     return turn.state.calls.all[record["call"]] if is_own else None
 
 
@@ -77,7 +77,7 @@ def inherited(turn: TurnContext, call: ResolvedCall, record: Json | None) -> Jso
     """The record to put back if this attempt turns out to have done nothing."""
     if record is None or not _may_repeat(turn, record, call):
         return None
-    if record["run"] != turn.state.id:
+    if not turn.state.is_own(record["run"]):
         return record
     attempts = turn.state.calls.by_once_key.get(call.once or "")
     return _left_by_another_run(attempts) if attempts else None
@@ -98,8 +98,10 @@ def obstacle(turn: TurnContext, call: ResolvedCall, record: Json, roles: tuple[s
     if record["done"]:
         if _is_same_call(record, call):
             return AlreadyDone(record)
+        if call.spec.on_repeat == "skip":
+            return AlreadyDone(record, f"it was not made, since {where} had done {key} with other arguments")
         return Refused("once", f"{key} has already been done, with other arguments, by {where}")
-    if record.get("ended") and record["run"] != turn.state.id:
+    if record.get("ended") and not turn.state.is_own(record["run"]):
         _ask_about(turn, record, call, roles)
         return Pending()
     return Refused("once", f"{key} is taken by {where}, whose outcome is unknown; resume that run, and answer it")

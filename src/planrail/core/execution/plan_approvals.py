@@ -28,14 +28,14 @@ def request_plan_approval(turn: TurnContext, calls: list[CallPreview], purpose: 
         changes.append("a failure will now undo what can be undone")
     if last and not changes:
         return
-    specs = turn.config.specs
     covers: dict[str, list[str]] = {}
     for call in risky:
-        if call.known:
-            covers.setdefault(call.step, []).append(call_digest(call.tool, specs[call.tool].version, call.arguments))
+        if call.known and (spec := turn.config.spec(call.tool)):
+            covers.setdefault(call.step, []).append(call_digest(call.tool, spec.version, call.arguments))
     listing = [
         {"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk}
-        | {"when": state.plan.definitions[call.step].get("when"), "asks_again": call.approvers > int(call.known)}
+        | {"when": turn.graph.at(call.step).step.when, "asks_again": call.approvers > int(call.known)}
+        | ({"repeats": call.repeats} if call.repeats and state.started.asks_ahead else {})
         for call in risky
     ]
     turn.open_request(
@@ -58,24 +58,24 @@ def renew_plan_approval(turn: TurnContext) -> None:
 
 def was_shown(turn: TurnContext, call: ResolvedCall) -> bool:
     """A plan's request leaves out steps that have begun, and is withdrawn when the run starts to clean up."""
-    return _digest_of_step(turn, call.task.step, call.spec.name) in turn.state.requests.approved_steps
+    return _digest_of_step(turn, call.task.path, call.spec.name) in turn.state.requests.approved_steps
 
 
-def _digest_of_step(turn: TurnContext, id: str, tool: str) -> str:
-    return values.digest([id, tool, turn.state.plan.definitions[id]])
+def _digest_of_step(turn: TurnContext, path: str, tool: str) -> str:
+    return values.digest([path, tool, turn.state.plan.definitions[path.partition("/")[0]]])
 
 
 def covering(turn: TurnContext, call: ResolvedCall, verdict: Verdict) -> str | None:
     """The id of the plan approval, if it covers this call."""
     state, task, spec = turn.state, call.task, call.spec
-    approval, step = state.requests.plan_approval, state.plan.steps[task.step]
+    approval, step = state.requests.plan_approval, state.plan.step_of(task)
     if not approval or approval.expired(turn.now) or verdict.approvers > 1 or step.went_stale or verdict.concerns:
         return None
     details = approval.opened.details or {}
     if details["undone_on_failure"] != state.plan.undoes_on_failure or paths_have_moved(turn, approval, call):
         return None
     as_planned = with_numbers_as_given(call.requested, call.arguments)
-    is_listed = call_digest(spec.name, spec.version, as_planned) in details["covers"].get(task.step, ())
+    is_listed = call_digest(spec.name, spec.version, as_planned) in details["covers"].get(task.path, ())
     has_roles = set(verdict.roles) <= principals.roles_now(state, approval, approval.approvals[0])
     is_used = any(
         other.intent.approval == approval.id and other.task.key == task.key and other.task is not task

@@ -1,9 +1,11 @@
 """Facts that a probe answers for are looked up afresh before anything is decided on them."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from planrail.core.commands import Prepare
 from planrail.core.events import FactsObserved, Prepared
+from planrail.core.state import Task
 from planrail.core.turn import TurnContext
 from planrail.plans.facts import Fact, parse_fact
 from planrail.plans.references import build, join
@@ -19,9 +21,11 @@ def are_fresh(turn: TurnContext, facts: Iterable[Fact]) -> bool:
     return not missing and not turn.waits_on({"evidence"})
 
 
-def unmet_now(turn: TurnContext, templates: Iterable[Fact]) -> list[Fact] | None:
+def unmet_now(turn: TurnContext, templates: Iterable[Fact], at: Task | None = None) -> list[Fact] | None:
     """Which of these facts, whose terms may be references, do not hold. None while probes are out."""
-    facts = [fact.with_terms(lambda term: join([build(term, turn.lookup_or_null)])) for fact in templates]
+    facts = [
+        fact.with_terms(lambda term: join([build(term, partial(turn.lookup_or_null, at=at))])) for fact in templates
+    ]
     return unmet(turn, facts) if are_fresh(turn, facts) else None
 
 

@@ -12,7 +12,7 @@ def rejection_of(turn: TurnContext, call: ResolvedCall) -> str | None:
     state = turn.state
     if not state.requests.rejected_calls:
         return None
-    definition = state.plan.definitions[call.task.step]
+    definition = state.plan.definition_of(call.task)
     keys = [*content_keys(call.spec.name, definition, call.unedited, call.arguments)]
     if state.conversation:  # as edited, or as a submitted plan showed it: before the tool's own types saw it
         keys += content_keys(call.spec.name, definition, None, {**call.spec.defaults, **call.requested})

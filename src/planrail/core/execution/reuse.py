@@ -10,6 +10,7 @@ from planrail.core.execution.scheduler import fail, park
 from planrail.core.queues import ResourceClaim
 from planrail.core.state import Call, Task
 from planrail.core.turn import TurnContext
+from planrail.plans.definitions import ASK
 from planrail.text import listed
 from planrail.tools.resources import display, first_overlap
 
@@ -17,7 +18,7 @@ from planrail.tools.resources import display, first_overlap
 def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) -> bool:
     """Returns whether the call is not to be made now."""
     state, task = turn.state, call.task
-    step = state.plan.steps[task.step]
+    step = state.plan.step_of(task)
     if not (
         state.plan.version > 1
         or step.went_stale
@@ -58,7 +59,7 @@ def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) 
 
 def equal_calls(turn: TurnContext, call: ResolvedCall) -> list[Call]:
     """Earliest first."""
-    keys = content_keys(call.spec.name, turn.state.plan.definitions[call.task.step], call.unedited, call.arguments)
+    keys = content_keys(call.spec.name, turn.state.plan.definition_of(call.task), call.unedited, call.arguments)
     return turn.call_index.equal_to(keys, call.spec.name, call.requested, call.arguments)
 
 
@@ -103,7 +104,7 @@ def _is_asked_again(other: Call, call: ResolvedCall) -> bool:
 
 def _shared_a_call(other: Call, task: Task) -> bool:
     """Steps that shared one call before they were reset share the next."""
-    return task.shares_call and other.task.shares_call and other.task.step != task.step
+    return task.shares_call and other.task.shares_call and other.task.path != task.path
 
 
 def _reusable(turn: TurnContext, call: ResolvedCall, step: Task, equal: list[Call]) -> Call | None:
@@ -111,9 +112,15 @@ def _reusable(turn: TurnContext, call: ResolvedCall, step: Task, equal: list[Cal
     for earlier in reversed(equal):
         if not (earlier.is_in_effect if earlier.intent.side_effects else earlier.status == "returned"):
             continue
-        is_own = earlier.serves(task.step)
-        if is_own and any(holder.step == task.step for holder in state.plan.holders_of(earlier)):
+        is_own = earlier.serves(task.path)
+        if is_own and any(holder.path == task.path for holder in state.plan.holders_of(earlier)):
             continue  # a list that names it twice means it twice
+        if task.is_reopened and not (is_own or _is_asked_again(earlier, call)):
+            continue  # and so does a plan
+        if spec.name == ASK:  # a new answer would make the calls that use it look new
+            if is_own and earlier.passed:
+                return earlier
+            continue
         # A stale step's own call was kept by a person, or turned out to have happened only after any review.
         kept = is_own and (step.stale_answer == "keep" or (step.went_stale and not earlier.intent.idempotent))
         is_from_other_plan = earlier.plan_version < task.version or _is_asked_again(earlier, call)
@@ -128,7 +135,7 @@ def _reusable(turn: TurnContext, call: ResolvedCall, step: Task, equal: list[Cal
         elif not earlier.passed:
             return None if spec.idempotent else earlier
         elif not spec.has_side_effects:
-            polls = turn.graph.nodes[task.step].step.poll
+            polls = turn.node_of(task).step.poll
             looks_again = step.appended or polls or state.calls.last_effect > earlier.id
             return None if looks_again else earlier
         elif spec.idempotent and (step.appended or _is_overwritten(turn, call, earlier)):
@@ -149,19 +156,19 @@ def _since(turn: TurnContext, call: ResolvedCall, earlier: Call) -> list[Call]:
     """The later calls. Where one list takes the place of another, that list's other items are not among them."""
     later = turn.state.calls.all[earlier.id + 1 :]
     if call.is_lasting and call.task.index is not None and earlier.task.index is not None:
-        return [other for other in later if other.task.step not in (earlier.task.step, call.task.step)]
+        return [other for other in later if other.task.path not in (earlier.task.path, call.task.path)]
     return later
 
 
 def _why_it_may_be_meant(turn: TurnContext, call: ResolvedCall, earlier: Call) -> str | None:
     """Off, on, off: the third call may be meant, or may be a planner's mistake."""
-    if not (earlier.passed and earlier.is_in_effect) or earlier.serves(call.task.step):
+    if not (earlier.passed and earlier.is_in_effect) or earlier.serves(call.task.path):
         return None
     if earlier.task.edits and earlier.intent.arguments != call.arguments and earlier.requested != call.requested:
         return "an approver edited it"
     if _is_overwritten(turn, call, earlier):
         return "another call has written to the same place since"
-    goes_step_by_step = turn.state.plan.steps[call.task.step].appended or turn.graph.plan.partial
+    goes_step_by_step = turn.state.plan.steps[call.task.root].appended or turn.graph.plan.partial
     if goes_step_by_step and not (call.spec.effects or call.writes):
         since = {later.intent.tool for later in _since(turn, call, earlier) if later.may_be_in_effect}
         if call.spec.name in since:
@@ -177,7 +184,7 @@ def _reuse_if_unchanged(
     """A version that could not be read counts as changed."""
     task = call.task
     changed = [name for name in expected if now.get(name) != expected[name]]
-    if adds_to(earlier, call) and earlier.serves(task.step):  # the items after it wrote there too
+    if adds_to(earlier, call) and earlier.serves(task.path):  # the items after it wrote there too
         chains = turn.state.resources.own_writes
         changed = [n for n in changed if not (n in chains and chains[n].leads(expected[n], now.get(n), earlier.id + 1))]
     if not changed:

@@ -38,7 +38,11 @@ def judge_by_rules(
     if (state.plan.planners_declarations or state.objective.answers) and policy._reads("inputs"):
         known["inputs"] = turn.callers_inputs
         verdict = stricter(verdict, ask())
-    if state.usage.decisions and not (verdict.denied or state.conversation) and policy._reads("steps"):
+    if (
+        (state.usage.decisions or state.earlier_runs)
+        and not (verdict.denied or state.conversation)
+        and policy._reads("steps")
+    ):
         known["steps"] = turn.results_without(turn.planners_steps)
         if (without := ask()).denied:
             without = Verdict("the rules allow it only on the result of a step that a planner wrote", approvers=1)
@@ -75,5 +79,5 @@ def _other_calls(turn: TurnContext, task: Task | None, digest: str | None) -> li
         if not (is_same_call and intent.digest == digest):
             arguments = turn.config.for_conditions(intent.tool, call.requested, intent.arguments)
             result = {"result": call.result} if with_results else {}
-            counted.append({"step": call.task.step, "tool": intent.tool, "arguments": arguments, **result})
+            counted.append({"step": call.task.path, "tool": intent.tool, "arguments": arguments, **result})
     return counted

@@ -8,10 +8,10 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from planrail.checks.dependencies import Touches
+from planrail.checks.conflicts import Touches
 from planrail.core.commands import Release, StopCall
 from planrail.core.events import TaskEnded
-from planrail.core.execution.contention import note_pending_effects
+from planrail.core.execution.contention import note_pending_effects, position_of
 from planrail.core.execution.staleness import note_reads
 from planrail.core.queues import BusyResource, Indexes, Queues
 from planrail.core.state import ENDED, NOT_BEGUN, Task
@@ -40,7 +40,7 @@ def add_steps(turn: TurnContext, nodes: Sequence[Node]) -> None:
     turn.queues.priority |= _priorities(turn, nodes)
     turn.indexes.touches = Touches()
     for node in nodes:
-        _place(turn, node)
+        _place(turn, node, turn.state.plan.steps[node.id])
 
 
 def _stop_unwanted_calls(turn: TurnContext) -> None:
@@ -52,7 +52,7 @@ def _stop_unwanted_calls(turn: TurnContext) -> None:
         elif state.plan.is_current(call):
             is_unwanted = is_aborting
         else:  # one that went stale in flight may finish: stopping it would only make its outcome unknown
-            is_unwanted = is_aborting or call.intent.idempotent or call.task.step not in state.plan.steps
+            is_unwanted = is_aborting or call.intent.idempotent or call.task.root not in state.plan.steps
         if (is_unwanted or state.paused) and call.id not in stopped:
             stopped.add(call.id)
             turn.commands.append(StopCall(call.id))
@@ -64,7 +64,7 @@ def _priorities(turn: TurnContext, nodes: Sequence[Node]) -> dict[str, float]:
 
     def duration(node: Node) -> float:
         spec = specs.get(node.step.tool or "")
-        return (spec.duration if spec else 0) + 1e-6
+        return (spec.duration if spec else sum(map(duration, node.body.order)) if node.body else 0) + 1e-6
 
     priority = remaining_work(nodes, duration)
     top = max(priority.values(), default=0)
@@ -76,14 +76,13 @@ def _priorities(turn: TurnContext, nodes: Sequence[Node]) -> dict[str, float]:
     return priority
 
 
-def _place(turn: TurnContext, node: Node) -> None:
+def _place(turn: TurnContext, node: Node, step: Task) -> None:
     """The step's dependencies have been placed."""
-    steps, queues = turn.state.plan.steps, turn.queues
-    step = steps[node.id]
-    if step.state not in ENDED and turn.abandons(node.id):
+    steps, queues = turn.state.plan.beside(step), turn.queues
+    if step.state not in ENDED and turn.abandons(step):
         _abandon(turn, node, step)
-    if step.calls:
-        _note_touches(turn, node, step)
+    if step.calls and step.scope is None:
+        _note_touches(turn, step)
     note_reads(turn, node, step)  # a step that is cancelled passes on what those before it read, ended or not
     if step.state in ENDED:
         if _awaits_repair(turn, node, step):
@@ -91,21 +90,45 @@ def _place(turn: TurnContext, node: Node) -> None:
         return
     blockers = 0
     for id in node.follows:
-        if id in queues.blockers or _awaits_repair(turn, turn.graph.nodes[id], steps[id]):
+        earlier = steps[id]
+        if earlier.key in queues.blockers or _awaits_repair(turn, turn.node_of(earlier), earlier):
             blockers += 1
-    queues.blockers[node.id] = blockers
-    if step.items is not None:
+    queues.blockers[step.key] = blockers
+    if step.items is not None and step.state == "running":
         queue_items(turn, node, step)
     elif not blockers and _is_due(step):
-        queues.activatable.append(node)
+        queues.activatable.append(step)
+    else:
+        _place_begun(turn, node, step)
 
 
-def _note_touches(turn: TurnContext, node: Node, step: Task) -> None:
-    for task in step.units():
+def _place_begun(turn: TurnContext, node: Node, task: Task) -> None:
+    if task.body is not None and task.state == "running":
+        queue_body(turn, node, task)
+    elif (request := task.request) and request.status == "open" and request.opened.topic == "event":
+        heapq.heappush(turn.queues.deadlines, (request.expires_at or 0, request.id))
+
+
+def queue_body(turn: TurnContext, node: Node, task: Task) -> None:
+    assert node.body and task.body is not None
+    for inner in node.body.order:
+        _place(turn, inner, task.body[inner.id])
+    left = turn.queues.steps_left[task.key] = sum(step.state not in ENDED for step in task.body.values())
+    if not left:
+        turn.queues.activatable.append(task)
+
+
+def _note_touches(turn: TurnContext, step: Task) -> None:
+    for task in (step, *step.inside()):
         call = task.call
         is_recent = call and (call.is_open or call.plan_version == turn.state.plan.version)
-        if call and is_recent and (spec := turn.config.specs.get(call.intent.tool)):
-            turn.indexes.touches.add(node, spec, call.intent.reads or [], call.intent.writes or [])
+        if (
+            call
+            and is_recent
+            and (call.intent.reads or call.intent.writes)
+            and (spec := turn.config.spec(call.intent.tool))
+        ):
+            turn.indexes.touches.add(position_of(turn, task), spec, call.intent.reads or [], call.intent.writes or [])
 
 
 def _abandon(turn: TurnContext, node: Node, step: Task) -> None:
@@ -113,7 +136,8 @@ def _abandon(turn: TurnContext, node: Node, step: Task) -> None:
         if task.state in NOT_BEGUN:
             turn.emit(TaskEnded(task.key, "cancelled"))
     if step.state in NOT_BEGUN:
-        lacks_a_result = any(turn.state.plan.steps[id].state in ("failed", "skipped") for id in node.needs)
+        beside = turn.state.plan.beside(step)
+        lacks_a_result = any(beside[id].state in ("failed", "skipped") for id in node.needs)
         turn.emit(TaskEnded(step.key, "skipped" if lacks_a_result else "cancelled"))
 
 
@@ -124,20 +148,43 @@ def _is_due(task: Task) -> bool:
 
 
 def _awaits_repair(turn: TurnContext, node: Node, step: Task) -> bool:
-    """A required step's failure reaches the steps after it only once nothing is going to repair it."""
-    return step.state == "failed" and not node.step.optional and not turn.state.stopping
+    """A required step's failure reaches the steps after it only once nothing is going to repair it.
+
+    No planner works inside a body. A failure there becomes that of the step that has the body.
+    """
+    return step.state == "failed" and not node.step.optional and not turn.state.stopping and step.scope is None
 
 
 def queue_items(turn: TurnContext, node: Node, step: Task) -> None:
-    """Makes as many ready as the step's max_parallel has room for."""
+    """Starts as many as the step's max_parallel has room for."""
+    if node.step.on_item_failure == "stop" and any(item.state == "failed" for item in step.units()):
+        _cancel_items_not_started(turn, step)
     left = [item for item in step.units() if item.state not in ENDED]
     due = deque(item for item in left if _is_due(item))
-    turn.queues.items_due[node.id], turn.queues.items_left[node.id] = due, len(left)
+    turn.queues.items_due[step.key], turn.queues.items_left[step.key] = due, len(left)
+    if len(due) < len(left):
+        for item in left:
+            _place_begun(turn, node, item)
     room = (node.step.max_parallel or len(left)) - (len(left) - len(due))
     for _ in range(min(len(due), room)):
-        turn.make_ready(due.popleft())
+        start(turn, due.popleft())
     if not left:
-        turn.queues.activatable.append(node)
+        turn.queues.activatable.append(step)
+
+
+def _cancel_items_not_started(turn: TurnContext, step: Task) -> None:
+    for item in step.units():
+        has_started = item.attempts or (item.state == "running" and item.calls)
+        if item.state not in ENDED and not has_started:
+            turn.emit(TaskEnded(item.key, "cancelled", error="another item had failed"))
+
+
+def start(turn: TurnContext, task: Task) -> None:
+    """Its turn has come. One that was queued early, to ask for its approval, now goes all the way."""
+    if task.key in turn.queues.asking_ahead:
+        turn.queues.asking_ahead.remove(task.key)
+    else:
+        turn.make_ready(task)
 
 
 def fail(turn: TurnContext, task: Task, failure: str, error: str, **fields: Any) -> None:
@@ -151,24 +198,36 @@ def end_task(turn: TurnContext, event: TaskEnded) -> None:
         turn.queues_dirty = True
     if turn.queues_dirty:
         return
-    node = turn.graph.nodes[task.step]
-    if task.index is not None:
-        queues.items_left[node.id] -= 1
-        if queues.items_due[node.id]:
-            turn.make_ready(queues.items_due[node.id].popleft())
-        elif not queues.items_left[node.id]:
-            queues.activatable.append(node)
+    node = turn.node_of(task)
+    if task.index is None:
+        _step_ended(turn, node, task)
         return
-    queues.blockers.pop(node.id, None)
-    note_reads(turn, node, task)
-    if _awaits_repair(turn, node, task):
-        queues.failed.append(task)
+    queues.items_left[task.step] -= 1
+    if task.state == "failed" and node.step.on_item_failure == "stop":
+        turn.queues_dirty = True
+    elif queues.items_due[task.step]:
+        start(turn, queues.items_due[task.step].popleft())
+    elif not queues.items_left[task.step]:
+        queues.activatable.append(turn.state.plan.step_of(task))
+
+
+def _step_ended(turn: TurnContext, node: Node, step: Task) -> None:
+    queues, beside = turn.queues, turn.state.plan.beside(step)
+    queues.blockers.pop(step.key, None)
+    note_reads(turn, node, step)
+    if _awaits_repair(turn, node, step):
+        queues.failed.append(step)
         return
     for follower in node.followers:
-        if follower.id in queues.blockers:
-            queues.blockers[follower.id] -= 1
-            if not queues.blockers[follower.id]:
-                queues.activatable.append(follower)
+        later = beside[follower.id]
+        if later.key in queues.blockers:
+            queues.blockers[later.key] -= 1
+            if not queues.blockers[later.key]:
+                queues.activatable.append(later)
+    if scope := step.scope:
+        queues.steps_left[scope.key] -= 1
+        if not queues.steps_left[scope.key]:
+            queues.activatable.append(scope)
 
 
 def park(turn: TurnContext, task: Task, resource: BusyResource | None = None) -> None:
@@ -186,7 +245,7 @@ def unpark(turn: TurnContext) -> None:
     parked, queues.parked = queues.parked, []
     for task in parked:
         if task.index is None:
-            queues.activatable.append(turn.graph.nodes[task.step])
+            queues.activatable.append(task)
         else:
             turn.make_ready(task)
     for resource in list(queues.lines):

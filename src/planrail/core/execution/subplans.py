@@ -8,7 +8,7 @@ from planrail.checks.report import Diagnostic
 from planrail.core.execution.rule_inputs import rule_variables
 from planrail.core.state import ENDED, RunState
 from planrail.core.turn import TurnContext
-from planrail.plans.document import Step
+from planrail.plans.document import Step, all_steps
 from planrail.policy.verdicts import as_enforced, judge
 from planrail.text import suggest
 
@@ -61,9 +61,10 @@ def hidden_tools(turn: TurnContext, open_step: str | None) -> dict[str, str]:
 def forbidden_tools(turn: TurnContext, steps: Iterable[Step], open_step: str | None) -> Iterator[Diagnostic]:
     usable = usable_tools(turn, open_step) if turn.config.workers else turn.config.specs
     for step in steps:
-        if step.tool in turn.config.specs and step.tool not in usable:
-            message = f'This planner may not use "{step.tool}".'
-            yield Diagnostic("unknown_tool", message, suggest("", usable, "Or give up."), step.id)
+        for tool in (inner.tool for inner in all_steps([step])):
+            if tool in turn.config.specs and tool not in usable:
+                message = f'This planner may not use "{tool}".'
+                yield Diagnostic("unknown_tool", message, suggest("", usable, "Or give up."), step.id)
         if step.planner and step.planner not in turn.config.planners:
             hint = suggest(step.planner, turn.config.planners)
             yield Diagnostic("unknown_planner", f'There is no planner "{step.planner}".', hint, step.id)

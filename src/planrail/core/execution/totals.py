@@ -22,6 +22,7 @@ def within_limits(turn: TurnContext, call: ResolvedCall, verdict: Verdict, total
     call.shares = shares
     arguments = config.for_conditions(name, call.requested, call.arguments)
     variables = {"arguments": arguments, "principal": config.principal.to_dict()}
+    first_run = (*turn.state.earlier_runs, turn.state.id)[0]  # a retry adds to the totals of the run that it took over
     for number, limit in enumerate(config.policy.limits, 1):
         try:
             amount = limit._amount(variables) if fnmatchcase(name, limit.tool) else None
@@ -32,7 +33,7 @@ def within_limits(turn: TurnContext, call: ResolvedCall, verdict: Verdict, total
             continue
         if amount is None:
             continue
-        share = Share(limit._series(turn.state.id, config.principal), limit.within, amount)
+        share = Share(limit._series(first_run, config.principal), limit.within, amount)
         shares.append(share)
         if verdict.denied or (stored := (totals or {}).get(total_key(share.series, share.within))) is None:
             continue
@@ -71,4 +72,4 @@ def _plain(number: Decimal) -> str:
 def recount(turn: TurnContext) -> None:
     """Tells the store of each call that has come to count, or no longer does."""
     for call in dict.fromkeys(turn.state.calls.to_recount):
-        turn.commands.insert(0, Count(call.id, call.at, call.intent.counts or {}, call.counts_towards_totals))
+        turn.commands.insert(0, Count(call.id, call.at, call.intent.counts or {}, call.counts_towards_totals, call.run))

@@ -29,12 +29,12 @@ def investigate(turn: TurnContext) -> None:
 
 
 def can_reconcile(turn: TurnContext, call: Call) -> bool:
-    spec = turn.config.specs.get(call.intent.tool)
+    spec = turn.config.spec(call.intent.tool)
     return bool(spec and spec.can_reconcile and call.intent.undoes is None)
 
 
 def ask_whether_it_happened(turn: TurnContext, call: Call, more: str = "") -> None:
-    intent, spec = call.intent, turn.config.specs.get(call.intent.tool)
+    intent, spec = call.intent, turn.config.spec(call.intent.tool)
     what = intent.tool if intent.undoes is None else f"Undoing {intent.tool}"
     turn.open_request(
         "unknown",

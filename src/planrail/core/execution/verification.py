@@ -1,5 +1,6 @@
 """Holds a result to its schema, criteria and assumptions, and ends its task or has it tried again."""
 
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from planrail.core.events import DeferralReason, Json, TaskDeferred, TaskEnded
@@ -11,9 +12,8 @@ from planrail.core.execution.scheduler import end_task, fail
 from planrail.core.limits import stop_if_looping
 from planrail.core.state import Call, Task
 from planrail.core.turn import TurnContext
-from planrail.plans.facts import net_effects
-from planrail.plans.graph import Node
-from planrail.policy.labels import merge_labels, result_labels
+from planrail.plans.facts import net_effects, placeholders
+from planrail.policy.labels import Label, merge_labels, result_labels
 from planrail.tools.spec import ToolSpec
 
 
@@ -23,20 +23,20 @@ class Shortfall(NamedTuple):
 
 
 def verify(turn: TurnContext, task: Task, call: Call, *, reused: bool = False) -> None:
-    spec, node = turn.config.specs.get(call.intent.tool), turn.node_of(task)
+    spec, node = turn.config.spec(call.intent.tool), turn.node_of(task)
     if spec is None:
         shortfall: Shortfall | None = Shortfall("invalid", f"the tool {call.intent.tool} is gone")
     elif not (call.has_no_result or call.passed) and (complaint := spec.gives.complaint(call.result)):
         shortfall = Shortfall("result", f"its result breaks the tool's schema: {complaint}")
     else:
-        shortfall = _unmet_condition(turn, spec, node, call.result, call.requested, call.intent.arguments)
+        shortfall = _unmet_condition(turn, spec, task, call.result, call.requested, call.intent.arguments)
 
     if shortfall and shortfall.failure == "criteria":
         if not reused and poll_again(turn, task, shortfall.error):
             return
         if node.step.poll:
             shortfall = Shortfall("criteria", f"{shortfall.error} after {node.step.poll.for_:g} s")
-    elif shortfall and shortfall.failure == "assumption:ask" and not turn.abandons(task.step):
+    elif shortfall and shortfall.failure == "assumption:ask" and not turn.abandons(task):
         message = f'In step "{task.key}", {shortfall.error}. Approve to go on regardless, or reject to stop.'
         turn.open_request("assumption", message, task=task.key, call=call.id, details={"reused": reused})
         return
@@ -44,12 +44,14 @@ def verify(turn: TurnContext, task: Task, call: Call, *, reused: bool = False) -
 
 
 def _unmet_condition(
-    turn: TurnContext, spec: ToolSpec, node: Node, result: Any, requested: Json | None, arguments: Json
+    turn: TurnContext, spec: ToolSpec | None, task: Task, result: Any, requested: Json | None, arguments: Json
 ) -> Shortfall | None:
-    if not (spec.success_criteria or node.criteria or node.assumptions):
+    node, of_the_tool = turn.node_of(task), spec.criteria if spec else ()
+    if not (of_the_tool or node.criteria or node.assumptions):
         return None
-    variables = turn.variables(result=result, arguments=turn.config.for_conditions(spec.name, requested, arguments))
-    if broken := first_unmet([*spec.criteria, *node.criteria], variables):
+    readable = turn.config.for_conditions(spec.name, requested, arguments) if spec else arguments
+    variables = turn.variables(task, result=result, arguments=readable)
+    if broken := first_unmet([*of_the_tool, *node.criteria], variables):
         return Shortfall("criteria", broken)
     for assumption, holds in node.assumptions:
         if holds and (broken := first_unmet([holds], variables)):
@@ -62,8 +64,8 @@ def end_with_call(
     turn: TurnContext, task: Task, call: Call, shortfall: Shortfall | None = None, *, reused: bool = False
 ) -> None:
     """The task takes the call's result. It succeeds, unless there is a shortfall."""
-    spec, intent = turn.config.specs.get(call.intent.tool), call.intent
-    labels = result_labels(spec, task.step, intent.labels or []) if spec else intent.labels
+    spec, intent = turn.config.spec(call.intent.tool), call.intent
+    labels = result_labels(spec, task.path, intent.labels or []) if spec else intent.labels
     if reused:  # this step's own arguments may have come from labelled data
         labels = merge_labels(labels or [], labels_of(turn, task))
     state: Literal["failed", "succeeded"] = "failed" if shortfall else "succeeded"
@@ -78,24 +80,39 @@ def end_with_call(
         stop_if_looping(turn, intent.tool)
 
 
-def adopt(turn: TurnContext, call: ResolvedCall, record: Json) -> None:
-    """The same call has been made under its `once` key. The task takes that result, held to the same tests."""
+def end_with_value(turn: TurnContext, task: Task, value: Any, labels: list[Label]) -> None:
+    """For a task that makes no call."""
+    ended = TaskEnded(task.key, "succeeded", result=value, labels=labels or None)
+    if shortfall := _unmet_condition(turn, None, task, value, None, {}):
+        ended.state, (ended.failure, ended.error) = "failed", shortfall
+    end_task(turn, ended)
+
+
+def adopt(turn: TurnContext, call: ResolvedCall, record: Json, note: str | None) -> None:
+    """A call has been made under its `once` key. The task takes that result, held to the same tests."""
     task, spec, result = call.task, call.spec, record["result"]
-    labels = result_labels(spec, task.step, call.labels) or None
+    labels = result_labels(spec, task.path, call.labels) or None
     if error := record.get("error"):
         shortfall: Shortfall | None = Shortfall("result", error)
     elif result is not None and (complaint := spec.gives.complaint(result)):  # a person may have given no result
         shortfall = Shortfall("result", f"its result breaks the tool's schema: {complaint}")
     else:
-        shortfall = _unmet_condition(turn, spec, turn.node_of(task), result, call.requested, call.arguments)
+        # The tool's criteria may compare the result with the arguments, which were then other ones.
+        shortfall = _unmet_condition(turn, None if note else spec, task, result, call.requested, call.arguments)
     if shortfall:
         fail(turn, task, shortfall.failure, shortfall.error or "", result=result, labels=labels)
         return
-    effects = _effects(spec, call.requested, call.arguments) or None
-    ended = TaskEnded(task.key, "succeeded", result=result, effects=effects, labels=labels, reused=True)
+    effects = _effects(_with_effects_of_the_key(spec) if note else spec, call.requested, call.arguments) or None
+    ended = TaskEnded(task.key, "succeeded", result=result, effects=effects, labels=labels, reused=True, note=note)
     if (own := once.own_call(turn, record)) and own.is_in_effect:  # so that undoing it accounts for this step too
         ended.call, ended.result, ended.adopted = own.id, None, True
     end_task(turn, ended)
+
+
+def _with_effects_of_the_key(spec: ToolSpec) -> ToolSpec:
+    """Only those facts are sure that name nothing but what the two calls share."""
+    shared = set(placeholders(spec.once or ""))
+    return replace(spec, effects=tuple(fact for fact in spec.effects if shared.issuperset(placeholders(fact))))
 
 
 def _effects(spec: ToolSpec, requested: Json | None, arguments: Json) -> list[Any]:
@@ -108,7 +125,7 @@ def _effects(spec: ToolSpec, requested: Json | None, arguments: Json) -> list[An
 
 def defer(turn: TurnContext, task: Task, why: DeferralReason, seconds: float = 0, error: str | None = None) -> None:
     """Has the task pass the gate again, after that many seconds."""
-    if turn.abandons(task.step):
+    if turn.abandons(task):
         end_task(turn, TaskEnded(task.key, "cancelled", error=error))
         return
     turn.emit(TaskDeferred(task.key, why, until=turn.now + seconds if seconds else 0, error=error))

@@ -1,10 +1,12 @@
 """Applies events to a run's state. It decides nothing, so a journal can be read with no tools and no policy."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from planrail.core import events as e
-from planrail.core.fold import calls, chat, conversation, plans, requests, run  # noqa: F401  each registers handlers
+from planrail.core.fold import bodies, calls, chat, conversation, plans, requests, retries, run  # noqa: F401  each registers handlers
 from planrail.core.fold.shared import HANDLERS as _HANDLERS
+from planrail.core.fold.shared import on
 from planrail.core.state import RunState
 
 
@@ -35,6 +37,18 @@ def iter_applied(state: RunState, turns: Iterable[e.Turn]) -> Iterator[tuple[int
         for event in turn.events:
             apply(state, event)
             yield number, turn, event
+
+
+@on(e.RunStarted)
+def _run_started(state: RunState, event: e.RunStarted) -> None:
+    """A retry starts from the state that the failed run was left in."""
+    now = state.updated
+    for at, stored in event.inherited or ():
+        apply_turn(state, e.Turn(at, [*map(e.decode, stored)]))
+    if event.retries:
+        retries.begin_retry(state, replace(event, inherited=None), now)
+    else:
+        run.begin_run(state, event)
 
 
 def begin_turn(state: RunState, at: float, first: e.Event) -> None:

@@ -3,7 +3,7 @@
 from planrail import values
 from planrail.core import events as e
 from planrail.core.call_equality import keys_of
-from planrail.core.fold import conversation, effects
+from planrail.core.fold import bodies, conversation, effects
 from planrail.core.fold.shared import (
     close_request,
     on,
@@ -18,18 +18,6 @@ from planrail.core.fold.shared import (
 from planrail.core.state import ENDED, NO_LABELS, Call, RunState, Task
 
 
-@on(e.ItemsListed)
-def _items_listed(state: RunState, event: e.ItemsListed) -> None:
-    step = state.plan.steps[event.step]
-    step.items = [
-        Task(f"{step.key}[{n}]", step.key, step.version, step.generation, index=n) for n in range(event.count)
-    ]
-    for item in step.items:
-        item.shares_call, item.written_in = step.shares_call, step.written_in
-    set_task_state(state, step, "running")
-    state.plan.tasks |= {item.key: item for item in step.items}
-
-
 @on(e.ArgumentsFixed)
 def _arguments_fixed(state: RunState, event: e.ArgumentsFixed) -> None:
     task = state.plan.tasks[event.task]
@@ -37,7 +25,7 @@ def _arguments_fixed(state: RunState, event: e.ArgumentsFixed) -> None:
     if task.unedited is None:
         task.unedited = event.requested
     if task.index is not None and event.arguments is not None:
-        step = state.plan.steps[task.step]
+        step = state.plan.step_of(task)
         step.item_by_arguments = step.item_by_arguments or {}
         step.item_by_arguments[values.digest(event.arguments)] = task.key
 
@@ -46,7 +34,7 @@ def _arguments_fixed(state: RunState, event: e.ArgumentsFixed) -> None:
 def _call_started(state: RunState, event: e.CallStarted) -> None:
     task = state.plan.tasks[event.task] if event.undoes is None else state.calls.all[event.undoes].task
     call = Call(event.call, event, task, plan_version=state.plan.version, undo_was_shown=state.plan.undoes_on_failure)
-    call.folder, call.at = state.setup.get("folder"), state.updated
+    call.folder, call.at, call.run = state.setup.get("folder"), state.updated, state.started.run
     state.calls.all.append(call)
     state.calls.running[call.id] = call
     if state.conversation:
@@ -60,22 +48,33 @@ def _call_started(state: RunState, event: e.CallStarted) -> None:
     if event.undoes is not None:
         state.calls.all[event.undoes].request = None
         return
-    call.definition, call.unedited = state.plan.definitions[task.step], task.unedited
+    call.definition, call.unedited = state.plan.definition_of(task), task.unedited
     if event.resolved and task.fixed:
         call.requested = task.fixed.requested
+    if task.is_reopened:
+        call.repeats = _attempt_it_repeats(state, task, event.digest)
     if event.side_effects:
         set_call_effect(state, call, "maybe")
     if event.once is not None:
         state.calls.by_once_key.setdefault(event.once, []).append(call)
     state.usage.steps += 1
     if state.planning.delegations:
-        state.charge(task.step, "max_steps", 1)
+        state.charge(task.root, "max_steps", 1)
     state.usage.cost += event.cost
     set_task_state(state, task, "running")
     task.call, task.attempts = call, task.attempts + 1
     task.first_started = task.first_started or state.updated
     call.holders.append(task)
-    state.plan.steps[task.step].calls.append(call)
+    for holder in state.plan.holding(task):
+        holder.calls.append(call)
+
+
+def _attempt_it_repeats(state: RunState, task: Task, digest: str) -> Call | None:
+    """The other side may tell a repeat only by its idempotency key."""
+    if task.call and task.call.intent.digest == digest:
+        return task.call.repeats
+    in_doubt = state.calls.doubtful_by_digest.get(digest, {}).values()
+    return next((other.repeats or other for other in in_doubt if other.task.key == task.key), None)
 
 
 @on(e.CallEnded)
@@ -83,7 +82,7 @@ def _call_ended(state: RunState, event: e.CallEnded) -> None:
     call = state.calls.all[event.call]
     if event.usage:
         state.usage.add(event.usage)
-        state.charge(call.task.step, "max_tokens", event.usage["input_tokens"] + event.usage["output_tokens"])
+        state.charge(call.task.root, "max_tokens", event.usage["input_tokens"] + event.usage["output_tokens"])
     if event.changes and call.intent.side_effects:
         effects.note_own_writes(state, call, event.changes)
     call.diff, call.envelope = event.diff or call.diff, event.envelope or call.envelope
@@ -156,12 +155,14 @@ def _task_ended(state: RunState, event: e.TaskEnded) -> None:
     if task.request:
         withdraw_request(state, task)
     set_task_state(state, task, event.state)
-    task.error, task.failure, task.result = event.error, event.failure, event.result
+    task.error, task.failure, task.result, task.note = event.error, event.failure, event.result, event.note
     task.labels, task.ended_in = event.labels or NO_LABELS, state.plan.version
     for holds, *atom in event.effects or ():
         state.facts.report(task, tuple(atom), holds)
     if task.items is not None and event.state == "succeeded":
-        task.result = [item.result for item in task.items]
+        task.result = [item.result for item in task.items if item.state != "failed"]
+    elif task.items or task.body:
+        bodies.close_what_is_inside(state, task)
     if event.call is not None:
         _take_call(state, task, state.calls.all[event.call], event)
     if state.conversation:
@@ -169,20 +170,23 @@ def _task_ended(state: RunState, event: e.TaskEnded) -> None:
 
 
 def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> None:
-    step, tool, failures = state.plan.steps[task.step], call.intent.tool, state.usage.failures
+    step, tool, failures = state.plan.step_of(task), call.intent.tool, state.usage.failures
     task.call, task.result = call, call.result
     call.passed = call.passed or event.state == "succeeded"
     if event.reused:
         call.reused_by += (task.written_in,)
         call.holders.append(task)
-        if call not in step.calls:
-            step.calls.append(call)
-    elif event.state != "cancelled":
-        failures[tool] = 0 if event.state == "succeeded" else failures.get(tool, 0) + 1
+        for holder in state.plan.holding(task):
+            if call not in holder.calls:
+                holder.calls.append(call)
+    elif event.state == "succeeded":
+        failures[tool] = 0
+    elif event.state != "cancelled" and not state.plan.goes_on_without(task):
+        failures[tool] = failures.get(tool, 0) + 1
     is_kept = step.stale_answer == "keep" or task.on_change == "keep" or event.adopted
     if call.intent.versions and not is_kept:
         _note_reads(state, step, call, call.intent.versions)
-    if state.planning.planners and "poll" not in state.plan.definitions[step.key]:  # noqa: SIM102
+    if state.planning.planners and "poll" not in state.plan.definition_of(step):  # noqa: SIM102
         if step.appended or not event.reused:
             _note_for_loops(state, task, call, event)
 
@@ -195,7 +199,8 @@ def _note_reads(state: RunState, step: Task, call: Call, versions: dict[str, str
         if resource not in readers:
             watch_path(state, resource)
         readers.setdefault(resource, {}).setdefault(seen_as, set()).add(step.key)
-        step.reads[resource] = None
+        for holder in state.plan.holding(step):
+            holder.reads[resource] = None
 
 
 def _note_for_loops(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> None:
@@ -233,6 +238,6 @@ def _undo_ended(state: RunState, event: e.UndoEnded) -> None:
         state.conversation.chat.untold.append(call.task)
     for task in holders:
         set_task_state(state, task, "compensated")
-        step = state.plan.steps[task.step]
-        if step.state in ENDED and step is not task and not any(other.is_in_effect for other in step.calls):
-            set_task_state(state, step, "compensated")
+        for holder in state.plan.holding(task):
+            if holder.state in ENDED and holder is not task and not any(it.is_in_effect for it in holder.calls):
+                set_task_state(state, holder, "compensated")

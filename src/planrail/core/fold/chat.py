@@ -145,7 +145,7 @@ def _calls_accepted(state: RunState, event: e.ChatCallsAccepted) -> None:
 
 @on(e.ChatPlanAccepted)
 def _plan_accepted(state: RunState, event: e.ChatPlanAccepted) -> None:
-    _accept(state, Work(event.decision, plan=event.plan, digest=event.digest), LastDecision("plan"))
+    _accept(state, Work(event.decision, plan=event.plan, at=state.updated, digest=event.digest), LastDecision("plan"))
     chat_of(state).left_open.pop(event.digest or "", None)
 
 

@@ -1,12 +1,12 @@
 """Events that ask for a plan, change it, or make its steps stale."""
 
 from planrail.core import events as e
-from planrail.core.fold import chat
-from planrail.core.fold.shared import on, withdraw_request
+from planrail.core.fold import bodies, chat
+from planrail.core.fold.shared import on
 from planrail.core.state import Delegation, RunState, StaleResult, Task
 from planrail.core.state.planning import LastDecision, Transcript
 
-_WHAT_IS_CALLED = ("tool", "arguments", "for_each")
+_WHAT_IS_CALLED = ("tool", "arguments", "for_each", "ask", "steps", "plan", "repeat")
 
 
 @on(e.PlannerAsked)
@@ -101,13 +101,14 @@ def _plan_accepted(state: RunState, event: e.PlanAccepted) -> None:
     for step in (plan.steps[id] for id in event.reset or ()):
         if step.state == "succeeded" and not step.proposed:
             plan.callers_results.setdefault(step.key, step.result)
-    _reset(state, event.reset or [], forget=True)
-    _reset(state, event.retry or [], forget=False)
+    bodies.reset(state, event.reset or [])
+    for id in event.retry or ():
+        bodies.reopen(state, plan.steps[id], is_retry=False)
     for id, ancestors in (event.left_behind or {}).items():
         for call in plan.steps[id].calls:
             call.rested_on = ancestors
     for id in event.remove or ():
-        _drop_step(state, plan.steps.pop(id))
+        bodies.drop_step(state, plan.steps.pop(id))
         del plan.definitions[id]
         planning.delegations.pop(id, None)
         plan.whole_of.pop(id, None)
@@ -144,38 +145,21 @@ def _define_open_step(state: RunState, id: str, definition: e.Json) -> None:
         state.planning.delegations.setdefault(id, Delegation(id, [definition["planner"]]))
 
 
-def _reset(state: RunState, ids: list[str], *, forget: bool) -> None:
-    """Puts fresh tasks in the steps' place. `forget` also withdraws their facts, and their results from reuse."""
-    if forget:
-        state.facts.withdraw({task for id in ids for task in (state.plan.steps[id], *state.plan.steps[id].units())})
-    for id in ids:
-        old = state.plan.steps[id]
-        _drop_step(state, old)
-        fresh = Task(id, id, state.plan.version, old.generation + 1, taint=old.taint, proposed=old.proposed)
-        fresh.appended, fresh.calls, fresh.went_stale = old.appended, old.calls, old.went_stale
-        fresh.shares_call = old.shares_call or any(task.step != id for call in old.calls for task in call.holders)
-        fresh.written_in = old.written_in
-        state.plan.steps[id] = state.plan.tasks[id] = fresh
-        if forget:
-            for call in old.calls:
-                call.reusable = not call.intent.idempotent and call.intent.side_effects
-
-
-def _drop_step(state: RunState, step: Task) -> None:
-    for task in (step, *(step.items or ())):
-        withdraw_request(state, task)
-        del state.plan.tasks[task.key]
-    for resource in step.reads:
-        for readers in state.resources.readers[resource].values():
-            readers.discard(step.key)
-
-
 @on(e.WentStale)
 def _went_stale(state: RunState, event: e.WentStale) -> None:
-    for step in (state.plan.steps[id] for id in event.steps):
+    for step in (state.plan.steps[id] for id in event.steps if id in state.plan.steps):
         if step.state == "succeeded" and (since := range(step.ended_in + 1, state.plan.version + 1)):
             state.resources.stale_results.setdefault(step.key, []).append(StaleResult(since, step.result))
-    _reset(state, event.steps, forget=True)
-    state.resources.refreshes += 1
+    bodies.note_stale(state, event.steps)
+    if event.steps[0] in state.plan.steps:
+        state.resources.refreshes += 1
+    else:  # each item may go stale on its own
+        scope = event.steps[0].rpartition("/")[0]
+        state.resources.refreshes_inside[scope] = state.resources.refreshes_inside.get(scope, 0) + 1
+
+
+@on(e.StepsReopened)
+def _steps_reopened(state: RunState, event: e.StepsReopened) -> None:
+    state.plan.version += 1
     for id in event.steps:
-        state.plan.steps[id].went_stale = True
+        bodies.reopen(state, state.plan.steps[id], is_retry=True)

@@ -28,7 +28,7 @@ def _request_opened(state: RunState, event: e.RequestOpened) -> None:
         if event.topic == "call":
             state.requests.last_approval[task.key] = request
             request.requested = task.fixed.requested if task.fixed else None
-            request.unedited, request.definition = task.unedited, state.plan.definitions[task.step]
+            request.unedited, request.definition = task.unedited, state.plan.definition_of(task)
             for resource in event.versions or ():
                 watch_path(state, resource)
     elif event.call is not None:
@@ -51,7 +51,7 @@ def _answered(state: RunState, event: e.Answered) -> None:
             _rejected(state, void, event)
         return
     opened = request.opened
-    state.resources.refreshes = 0
+    state.resources.refreshes, state.resources.refreshes_inside = 0, {}
     if event.verdict == "reject":
         close_request(state, request, f"rejected by {event.by}")
         if opened.topic == "call" or (opened.topic == "plan" and state.conversation):
@@ -61,6 +61,15 @@ def _answered(state: RunState, event: e.Answered) -> None:
     else:
         close_request(state, request, f"answered by {event.by}")
         _take_answer(state, opened, event)
+
+
+@on(e.Signalled)
+def _signalled(state: RunState, event: e.Signalled) -> None:
+    """The step takes the data when a driver sees this. Until then its request shows that the wait is over."""
+    if (request := state.requests.open.get(event.request)) and not request.expired(event.at):
+        close_request(state, request, f"answered by an event from {event.by}")
+        task, name = state.plan.tasks[request.opened.task or ""], (request.opened.details or {})["event"]
+        state.requests.events_taken.setdefault(name, {})[event.id, task.path] = task.key
 
 
 def _rejected(state: RunState, request: RequestState, event: e.Answered) -> None:
@@ -117,7 +126,7 @@ def _take_answer(state: RunState, opened: e.RequestOpened, event: e.Answered) ->
     elif opened.topic == "stale" and opened.task and opened.call is not None:
         state.plan.tasks[opened.task].on_change = "redo" if event.value == "redo" else "keep"
     elif opened.topic == "stale" and opened.task:
-        step = state.plan.steps[opened.task]
+        step = state.plan.tasks[opened.task]
         step.stale_answer = "redo" if event.value == "redo" else "keep"
         if step.stale_answer == "redo":
             for call in step.lasting_calls():  # a call in doubt was not among those shown

@@ -13,9 +13,8 @@ from planrail.plans.facts import parse_fact
 from planrail.policy.defaults import APPROVAL_TTL
 
 
-@on(e.RunStarted)
-def _run_started(state: RunState, event: e.RunStarted) -> None:
-    state.started, state.created = event, state.updated
+def begin_run(state: RunState, event: e.RunStarted) -> None:
+    state.started, state.created, state.first_created = event, state.updated, state.updated
     state.objective.goal, state.planning.planners = event.goal, [event.planner] if event.planner else []
     state.objective.inputs, state.objective.achieve = dict(event.inputs or {}), list(event.achieve or ())
     for fact in map(parse_fact, event.facts or ()):
@@ -53,7 +52,7 @@ def _take_setup(state: RunState, event: e.Resumed | e.Configured) -> None:
     state.first_setup = state.first_setup or state.setup
     if "policy" in (event.setup or ()):
         ttl = state.setup["policy"].get("approval_ttl", APPROVAL_TTL)
-        for request in state.requests.all.values():
+        for request in (it for it in state.requests.all.values() if it.opened.topic != "event"):
             request.ttl = request.ttl and min(request.ttl, ttl)
 
 
@@ -121,6 +120,11 @@ def _cancel_requested(state: RunState, event: e.CancelRequested) -> None:
 @on(e.RollbackRequested)
 def _rollback_requested(state: RunState, event: e.RollbackRequested) -> None:
     state.undo.rollback, state.undo.calls_before = event, len(state.calls.all)
+
+
+@on(e.RetryRequested)
+def _retry_requested(state: RunState, event: e.RetryRequested) -> None:
+    state.retried_as = event.run
 
 
 @on(e.Prepared, e.Resolved, e.Woke)

@@ -30,7 +30,9 @@ def as_addition(turn: TurnContext, proposed: Plan, remove: list[str] | None) -> 
 
 def _stand_in(step: Step) -> Step:
     """As much of an ended step as gives the schema of its result."""
-    for_each: list[object] | None = None if step.for_each is None else []
+    if step.tool is None and step.goal is None:
+        return Step(id=step.id, compute="dyn(now)")
+    for_each: list[object] | None = None if step.for_each is None and step.repeat is None else []
     return Step(id=step.id, tool=step.tool, goal=step.goal, for_each=for_each)
 
 

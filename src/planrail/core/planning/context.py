@@ -8,6 +8,7 @@ from typing import Any
 
 from planrail import values
 from planrail.checks.report import Diagnostic
+from planrail.core import scopes
 from planrail.core.conversation.outcome import news_of
 from planrail.core.events import Json, PlannerAsked
 from planrail.core.execution import subplans
@@ -139,12 +140,12 @@ def _view(turn: TurnContext, step: Task) -> Deferred[StepView]:
 
 
 def _view_of(turn: TurnContext, task: Task) -> StepView:
-    calls = task.calls if task.index is None else [task.call] if task.call else []
+    calls = task.calls if task.index is None or task.body else [task.call] if task.call else []
     is_reused = task.call is not None and task.call.task is not task
-    has_items_to_show = task.items is not None and task.state != "succeeded"
+    has_items_to_show = task.items is not None and (task.state != "succeeded" or task.note)
     return StepView(
         state=task.state,
-        tool=turn.state.plan.definitions[task.step].get("tool"),
+        tool=turn.state.plan.definition_of(task).get("tool"),
         arguments=task.call.requested_arguments if task.call else None,
         result=task.result,
         error=task.error,
@@ -152,7 +153,7 @@ def _view_of(turn: TurnContext, task: Task) -> StepView:
         reused=is_reused,
         for_earlier_goal=task.version <= turn.state.planning.goal_replaced_at,
         in_doubt=any(call.effect == "maybe" for call in calls),
-        note=news_of(task, is_repeat=is_reused) if task.edits or task.call else None,
+        note=news_of(task, is_repeat=is_reused) if task.edits or task.call else task.note,
         items=tuple(_view_of(turn, item) for item in task.units()) if has_items_to_show else None,
     )
 
@@ -167,11 +168,11 @@ def visible_labels(turn: TurnContext) -> list[Label]:
     """Those on all that a planner has been or is now shown: results, and the errors and facts of unfinished steps."""
     state, changed = turn.state, _changed_steps(turn)
     groups = [state.planning.labels_seen, *(step.labels for step in changed)]
-    for task in (task for step in changed for task in step.units()):
+    for task in (task for step in changed for task in (step.units() if step.body is None else step.inside())):
         if (call := task.call) is None:
             groups.append(task.labels)
-        elif (task.error or task.state in ENDED) and (spec := turn.config.specs.get(call.intent.tool)):
-            groups.append(task.labels or result_labels(spec, task.step, call.intent.labels or []))
+        elif (task.error or task.state in ENDED) and (spec := turn.config.spec(call.intent.tool)):
+            groups.append(task.labels or result_labels(spec, task.path, call.intent.labels or []))
         else:
             groups.append(call.intent.labels or [])
     if not turn.indexes.shown.views:  # a fact can outlast the step that reported it
@@ -204,9 +205,11 @@ def _makes_good(later: Call, failed: Call) -> bool:
 
 def _counts_against(turn: TurnContext, call: Call, open_step: str | None) -> bool:
     """Whether the failed call is this planner's to answer for."""
-    plan, id = turn.state.plan, call.task.step
+    plan, id = turn.state.plan, call.task.root
     wholes = [whole for whole in plan.enclosing(id)[1:] if whole in plan.steps]
     is_within = open_step in wholes if open_step else all(plan.steps[whole].state != "succeeded" for whole in wholes)
-    is_optional = plan.definitions.get(id, {}).get("optional") and not call.task.appended
+    definitions = [task.definition or plan.definitions.get(id, {}) for task in scopes.lineage(call.task)]
+    is_optional = any(it.get("optional") or it.get("on_item_failure") == "continue" for it in definitions)
+    is_optional = is_optional and not call.task.appended
     is_for_this_goal = call.plan_version > turn.state.planning.goal_replaced_at
     return not call.is_open and is_within and not is_optional and is_for_this_goal

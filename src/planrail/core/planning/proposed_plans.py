@@ -71,7 +71,9 @@ def _examine(
     if turn.config.probed:
         structure = Structure(revision.graph, situation)
         needs = [fact for call in structure.calls for fact in call.spec.needs(call.arguments)]
-        if not probes.are_fresh(turn, [*needs, *situation.goals, *structure.goals]):
+        if not probes.are_fresh(
+            turn, [*needs, *situation.goals, *structure.goals, *(fact for _, fact in structure.inner_goals)]
+        ):
             return None
     found = [*found, *subplans.forbidden_tools(turn, revision.upsert, expanding), *revision.faults]
     return examine(revision.graph, situation, found, previews=previews or turn.config.policy.approve_plans)
@@ -82,7 +84,7 @@ def _situation(turn: TurnContext, revision: Revision) -> Situation:
     steps = {id: step for id in revision.graph.nodes if (step := state.plan.steps.get(id))}
     afresh = {*revision.reset, *revision.retry}
     staying = {id: step for id, step in steps.items() if id not in afresh}
-    withdrawn = {task for id in revision.reset for task in (steps[id], *steps[id].units())}
+    withdrawn = {task for id in revision.reset for task in (steps[id], *steps[id].inside())}
     withdrawn.update(task for call in revision.undo for task in call.holders)
     labels = {id: step.labels or step.taint for id, step in steps.items()}
     if state.planning.asked:
@@ -99,6 +101,7 @@ def _situation(turn: TurnContext, revision: Revision) -> Situation:
         goal_text=state.objective.goal,
         about_to_run=True,
         has_planner=state.planning.planner is not None,
+        has_model=state.setup.get("has_model", True),
         probed=config.probed,
         begun={id: s.state.replace("unknown", "running") for id, s in staying.items() if s.state not in NOT_BEGUN},
         results={id: step.result for id, step in staying.items() if step.state == "succeeded"},

@@ -8,12 +8,14 @@ from planrail.checks.report import Diagnostic
 from planrail.core.execution.compensation import can_undo
 from planrail.core.state import ENDED, NOT_BEGUN, Call, Task
 from planrail.core.turn import TurnContext
+from planrail.plans.definitions import label_of
 from planrail.plans.document import Plan, Step
 from planrail.plans.graph import Graph
 from planrail.plans.references import Reference, fill
 from planrail.text import brief
 
-_CALL_FIELDS = ("tool", "version", "arguments", "for_each", "goal", "planner")
+_CALL_FIELDS = {"tool", "version", "arguments", "for_each", "goal", "planner"}
+_OTHER_KINDS = {"compute", "ask", "returns", "steps", "plan", "wait"}
 
 
 @dataclass
@@ -144,11 +146,16 @@ def _without_parts(step: Step, gone: set[str]) -> Step:
     return step.model_copy(update={"parts": [id for id in step.parts or () if id not in gone]})
 
 
+def _what_it_does(step: Step) -> str:
+    """A higher `max` only lets a loop go on."""
+    names = _CALL_FIELDS | _OTHER_KINDS | ({"output"} if step.steps is not None else set())
+    rounds = step.repeat and [step.repeat.start, step.repeat.next]
+    return values.digest([step.model_dump(include=names, exclude_defaults=True), rounds])
+
+
 def _change(turn: TurnContext, old: Step, new: Step) -> str | None:
     task = turn.state.plan.steps[old.id]
-    if values.digest([getattr(old, name) for name in _CALL_FIELDS]) != values.digest(
-        [getattr(new, name) for name in _CALL_FIELDS]
-    ):
+    if _what_it_does(old) != _what_it_does(new):
         return "redefined"
     if task.state == "failed" and not old.optional:
         return "excused" if new == old.model_copy(update={"optional": True}) else "retried"
@@ -169,7 +176,7 @@ def _account_for_effects(turn: TurnContext, revision: Revision, superseded: dict
     outdated |= {call: whole for id, whole in superseded.items() for call in state.plan.steps[id].calls}
     # Removing a step does not hide its effect from a change to what it rested on.
     for call in state.calls.all:
-        if call.rested_on is None and call.task.step not in revision.left_behind:
+        if call.rested_on is None and call.task.root not in revision.left_behind:
             continue
         if call.intent.undoes is None and (above := redone.intersection(_rested_on(call, revision))):
             outdated.setdefault(call, min(above))
@@ -177,7 +184,7 @@ def _account_for_effects(turn: TurnContext, revision: Revision, superseded: dict
     revision.must_wait = any(call.is_open and call.intent.side_effects for call in (*outdated, *retried))
     leaving = {*redone, *revision.remove, *superseded}
     for call, id in outdated.items():
-        if not call.is_in_effect or any(t.step not in leaving and _still_has(turn, t, call) for t in call.holders):
+        if not call.is_in_effect or any(t.root not in leaving and _still_has(turn, t, call) for t in call.holders):
             continue
         if can_undo(turn, call):
             revision.undo.append(call)
@@ -189,13 +196,13 @@ def _account_for_effects(turn: TurnContext, revision: Revision, superseded: dict
 
 def _still_has(turn: TurnContext, holder: Task, call: Call) -> bool:
     """A step that went stale has a new task, and its calls stay its own: a person may yet keep them."""
-    step = turn.state.plan.steps.get(holder.step)
+    step = turn.state.plan.steps.get(holder.root)
     may_be_kept = step is not None and step.went_stale and call.reusable and not call.intent.idempotent
     return may_be_kept or turn.state.plan.tasks.get(holder.key) is holder
 
 
 def _rested_on(call: Call, revision: Revision) -> list[str]:
-    return call.rested_on or revision.left_behind.get(call.task.step, [])
+    return call.rested_on or revision.left_behind.get(call.task.root, [])
 
 
 def describe(turn: TurnContext, revision: Revision) -> list[str]:
@@ -205,9 +212,7 @@ def describe(turn: TurnContext, revision: Revision) -> list[str]:
     for step in revision.upsert:
         new = step.model_dump(by_alias=True, exclude_defaults=True)
         if step.id not in old:
-            lines.append(
-                f"+ {step.id}: {step.tool or step.goal} {brief(step.arguments) if step.arguments else ''}".strip()
-            )
+            lines.append(f"+ {step.id}: {label_of(new)} {brief(step.arguments) if step.arguments else ''}".strip())
             continue
         before = old[step.id]
         changed = [
@@ -228,8 +233,19 @@ def fingerprint(graph: Graph) -> str:
 
     for node in graph.order:
         step = node.step
-        settings = [step.tool, step.goal, step.when, step.optional, step.success_criteria, step.poll and step.poll.for_]
+        settings: list[Any] = [
+            step.tool,
+            step.goal,
+            step.when,
+            step.optional,
+            step.success_criteria,
+            step.poll and step.poll.for_,
+        ]
         settings += [step.planner, step.partial] if step.planner else []
+        if others := step.model_dump(
+            include={*_OTHER_KINDS, "repeat", "max_items", "on_item_failure"}, exclude_defaults=True
+        ):
+            settings.append(others)
         order = sorted(marks[id] for id in node.follows)
         marks[node.id] = values.digest([settings, fill([node.arguments, node.for_each], by_content), order])
     return values.digest(sorted(set(marks.values())))

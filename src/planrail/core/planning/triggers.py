@@ -78,7 +78,7 @@ def _trigger(turn: TurnContext) -> str | None:
 
 
 def _trigger_for_failure(turn: TurnContext, failed: Task) -> str | None:
-    unfinished = (turn.state.plan.steps[id] for id in turn.queues.blockers)
+    unfinished = (turn.state.plan.tasks[key] for key in turn.queues.blockers)
     if failed.appended and any(step.appended and step.written_in == failed.written_in for step in unfinished):
         return None  # a planner that made several calls at once hears of them all at once
     if (failed.failure or "").startswith("assumption"):

@@ -22,7 +22,11 @@ class Call:
     undo_was_shown: bool  # whoever approved it was told that a failure would undo it
     folder: str | None = None  # where its relative paths start
     at: float = 0
+    run: str = ""  # that made it, which a retry may have taken over
     process: str | None = None  # that makes it, in a conversation
+    repeats: "Call | None" = (
+        None  # an attempt in doubt, from before its step was reopened, whose idempotency key it has
+    )
     # For telling equal calls:
     definition: Json | None = None  # of its step
     unedited: Json | None = None  # its arguments before any edit or validator, if they were other ones
@@ -87,9 +91,9 @@ class Call:
     def undone(self) -> bool:
         return self.effect == "undone"
 
-    def serves(self, step: str) -> bool:
+    def serves(self, path: str) -> bool:
         """Whether this step made the call, or has ever taken its result."""
-        return any(holder.step == step for holder in self.holders)
+        return any(holder.path == path for holder in self.holders)
 
     def versions_after(self) -> dict[str, str]:
         """What it and its ancestors read, as this call left them."""

@@ -23,6 +23,7 @@ class Work:
     decision: int
     tasks: dict[str, Task] = field(default_factory=dict)  # by place in the decision, or the latest of each plan step
     plan: Json | None = None
+    at: float = 0  # when the plan was accepted, which is its `now` each time that it is taken up
     digest: str | None = None  # of the plan, if it needs an approval
     plan_ended: ChatPlanEnded | None = None
     facts: list[str] | None = None

@@ -55,4 +55,5 @@ class Requests:
     rejected_calls: dict[str, str] = field(default_factory=dict)  # why, by content key
     rejected_tools: dict[str, int] = field(default_factory=dict)  # the plan's version at the first rejection
     plan_approval: RequestState | None = None
+    events_taken: dict[str, dict[tuple[str, str], str]] = field(default_factory=dict)  # name; id and path; a task's key
     approved_steps: set[str] = field(default_factory=set)  # digests of the risky steps that a plan approval has shown

@@ -35,6 +35,7 @@ class Resources:
     approved_writes: dict[str, WriteChain] = field(default_factory=dict)
     stale_results: dict[str, list[StaleResult]] = field(default_factory=dict)  # by step
     refreshes: int = 0  # times that stale work has been redone since a person last answered
+    refreshes_inside: dict[str, int] = field(default_factory=dict)  # the same, by the task whose body it was in
 
     def changed_since(self, request: RequestState, versions: dict[str, str]) -> list[str]:
         """What a request rests on that has changed, other than by the run's own approved writes."""

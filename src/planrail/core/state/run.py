@@ -30,6 +30,10 @@ class RunState:
     first_setup: Json = field(default_factory=dict)
     raised_limits: Json = field(default_factory=dict)  # by a person
 
+    earlier_runs: list[str] = field(default_factory=list)  # that it has taken over, oldest first
+    first_created: float = 0  # of those, or its own
+    retried_as: str | None = None
+
     conversation: Conversation | None = None
     objective: Objective = field(default_factory=Objective)
     planning: Planning = field(default_factory=Planning)
@@ -46,6 +50,9 @@ class RunState:
     @property
     def id(self) -> str:
         return self.started.run
+
+    def is_own(self, run: str) -> bool:
+        return run == self.id or run in self.earlier_runs
 
     @property
     def tenant(self) -> str:
@@ -69,6 +76,6 @@ class RunState:
         return [delegations[whole] for whole in self.plan.enclosing(id) if whole in delegations]
 
     def charge(self, id: str | None, limit: str, amount: int) -> None:
-        """Counts it against the budget of each open step that this step is part of."""
+        """Counts it against the budget of each open step that this step of the plan is part of."""
         for delegation in self.delegations_over(id):
             delegation.spent[limit] = delegation.spent.get(limit, 0) + amount

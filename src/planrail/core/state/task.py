@@ -1,5 +1,6 @@
 """Tasks, and the plan that they come from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -26,18 +27,32 @@ class Reading(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Task:
-    """What is gated and recorded as one: a step, one item of a step, or a call that a conversation is asked for."""
+    """What is gated and recorded as one: a step, one item of a step, or a call that a conversation is asked for.
 
-    key: str  # the step's id, with `[index]` after it for an item
-    step: str
+    A step of a body is a step like any other, with a task for each time that the body runs.
+    """
+
+    key: str  # the step's id, with `[index]` after it for an item, and its scope's key and `/` before it in a body
+    step: str  # that step's key
     version: int  # of the plan that defined it, or last reset it
     generation: int = 0  # rises with each reset, so that the new task has a new idempotency key
     index: int | None = None
     written_in: int = 0  # the version of the plan that first asked for this call; a retry or a reset keeps it
+    item: Any = None  # of a round of `repeat`
+    # In a body only:
+    scope: "Task | None" = None  # the step or item whose body it is
+    inner_path: str = ""
+    definition: Json | None = None
+    # Where it has a body:
+    body: "dict[str, Task] | None" = None  # by id
+    is_sub_plan: bool = False  # so its body sees nothing outside it
+    earlier: "Task | None" = None  # what it replaces, after that went stale. Equal items keep the calls that they made
+    is_reopened: bool = False  # it takes the place of a task that did not succeed
     # How it ended:
     state: TaskState = "pending"
     result: Any = None
     error: str | None = None
+    note: str | None = None  # on how it succeeded
     failure: str | None = None  # the kind of error, such as "criteria" or "denied"
     labels: list[Any] = field(default_factory=lambda: NO_LABELS)
     ended_in: int = 0  # the version of the plan at that time
@@ -63,14 +78,34 @@ class Task:
     basis: dict[str, Reading] | None = None  # by resource
     # Steps only:
     items: list["Task"] | None = None
+    item_keys: list[str] | None = None
     item_by_arguments: dict[str, str] | None = None  # by digest, where the tool's types changed them
-    calls: list[Call] = field(default_factory=list)  # its own and its items', from before any reset too
+    calls: list[Call] = field(default_factory=list)  # its own and all inside it, from before any reset too
     reads: dict[str, None] = field(default_factory=dict)  # an ordered set of versioned resources
     proposed: bool = False  # by a planner
-    taint: list[Any] = field(default_factory=lambda: NO_LABELS)  # labels on what that planner had read
+    taint: list[Any] = field(
+        default_factory=lambda: NO_LABELS
+    )  # labels on what that planner had read, or on a round's item
     appended: bool = False  # by a tool_call decision
     went_stale: bool = False
     stale_answer: KeepOrRedo | None = None  # what a person said of the calls that it made before then
+
+    @property
+    def path(self) -> str:
+        """Its step's place in the plan, which is the same for every item and round."""
+        return self.inner_path or self.step
+
+    @property
+    def root(self) -> str:
+        """The id of the plan's own step that it belongs to."""
+        return self.step if self.scope is None else self.scope.root
+
+    def inside(self) -> Iterator["Task"]:
+        """Its items and the steps of its body, however deep."""
+        for part in self.items or (self.body or {}).values():
+            yield part
+            if part.items or part.body:
+                yield from part.inside()
 
     def units(self) -> list["Task"]:
         return [self] if self.items is None else self.items
@@ -106,6 +141,28 @@ class PlanState:
     @property
     def undoes_on_failure(self) -> bool:
         return self.header.get("on_failure") == "compensate"
+
+    def step_of(self, task: Task) -> Task:
+        return self.tasks[task.step]
+
+    def definition_of(self, task: Task) -> Json:
+        return task.definition or self.definitions[task.step]
+
+    def beside(self, task: Task) -> dict[str, Task]:
+        """The steps of the body that it is in, or of the plan, by id."""
+        return self.steps if task.scope is None else task.scope.body or {}
+
+    def holding(self, task: Task) -> Iterator[Task]:
+        """Its step, and then each item and step whose body that is in."""
+        yield self.tasks[task.step]
+        while scope := task.scope:
+            if (task := scope).index is not None:
+                yield task
+            yield self.tasks[task.step]
+
+    def goes_on_without(self, task: Task) -> bool:
+        """Whether it is, or is inside, an item whose failure its list can do without."""
+        return any(self.definition_of(it).get("on_item_failure") == "continue" for it in self.holding(task))
 
     def document(self) -> Json:
         return {**self.header, "steps": list(self.definitions.values())}

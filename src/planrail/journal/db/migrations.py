@@ -12,11 +12,14 @@ _INDEXES_OF_FORMAT_2 = (
     "runs_by_created ON runs (created)",
     "runs_conversations ON runs (tenant) WHERE host = 'conversation'",
     "total_entries_by_time ON total_entries (series, at)",
+    "signals_by_time ON signals (at)",
+    "signal_waits_by_run ON signal_waits (run)",
 )
 
 MIGRATIONS = [
     # Format 2: pruning finds old runs, and the blobs that only they hold, without reading the whole store.
     # Limits keep their totals, and conversations can be listed. A worker shows a reply as it is written.
+    # Events are kept for the runs that have yet to wait for them.
     Migration(
         sqlite=Schema(
             tables=(
@@ -24,6 +27,9 @@ MIGRATIONS = [
                 "totals (series TEXT PRIMARY KEY, sums TEXT NOT NULL) WITHOUT ROWID",
                 "total_entries (series TEXT, run TEXT, call INTEGER, at REAL NOT NULL, amount TEXT NOT NULL, "
                 "PRIMARY KEY (run, call, series)) WITHOUT ROWID",
+                "signals (name TEXT, id TEXT, at REAL NOT NULL, record TEXT NOT NULL, PRIMARY KEY (name, id))",
+                "signal_waits (name TEXT, request TEXT, run TEXT NOT NULL, taken TEXT NOT NULL, "
+                "PRIMARY KEY (name, request)) WITHOUT ROWID",
             ),
             indexes=_INDEXES_OF_FORMAT_2,
         ),
@@ -33,6 +39,10 @@ MIGRATIONS = [
                 'totals (series TEXT COLLATE "C" PRIMARY KEY, sums TEXT NOT NULL)',
                 'total_entries (series TEXT COLLATE "C", run TEXT, call INTEGER, at DOUBLE PRECISION NOT NULL, '
                 "amount TEXT NOT NULL, PRIMARY KEY (run, call, series))",
+                'signals (name TEXT COLLATE "C", id TEXT, at DOUBLE PRECISION NOT NULL, record TEXT NOT NULL, '
+                "PRIMARY KEY (name, id))",
+                'signal_waits (name TEXT COLLATE "C", request TEXT, run TEXT NOT NULL, taken TEXT NOT NULL, '
+                "PRIMARY KEY (name, request))",
                 "drafts (run TEXT PRIMARY KEY, draft TEXT NOT NULL)",
             ),
             indexes=_INDEXES_OF_FORMAT_2,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from planrail.plans.definitions import walk
 from planrail import values
 from planrail.core.planner_api import PlannerContext
 from planrail.errors import InputError
@@ -9,7 +10,7 @@ from planrail.models.history import ModelCall
 from planrail.models.replies import UnreadableReply
 from planrail.planners import decisions
 from planrail.planners.agent import results
-from planrail.planners.agent.toolbox import LOOKUPS, STEP_FIELDS, Toolbox, is_wrapped
+from planrail.planners.agent.toolbox import LOOKUPS, Toolbox, is_wrapped
 from planrail.planners.llm import tool_calling
 from planrail.plans.references import escape
 from planrail.plans.rewrite import with_free_ids
@@ -74,13 +75,15 @@ def _for_own_function(
             return planning(context, toolbox, "", [step | {"poll": poll, "success_criteria": [arguments["condition"]]}])
     if not (isinstance(arguments.get("steps"), list) and arguments["steps"]) or arguments.keys() - {"goal", "steps"}:
         raise UnreadableReply('A plan has a "goal" and a list of "steps", and nothing else.')
-    if strays := {name for step in arguments["steps"] if isinstance(step, dict) for name in step} - {*STEP_FIELDS}:
-        raise UnreadableReply(f'A step has no "{min(strays)}". It may have: {", ".join(STEP_FIELDS)}.')
+    if strays := {name for step in walk(arguments["steps"]) for name in step} - {*toolbox.step_fields}:
+        raise UnreadableReply(f'A step has no "{min(strays)}". It may have: {", ".join(toolbox.step_fields)}.')
     return planning(context, toolbox, values.as_text(arguments.get("goal", "")), arguments["steps"])
 
 
 def planning(context: PlannerContext, toolbox: Toolbox, goal: str, steps: list[Any]) -> dict[str, Any]:
-    named = [{**it, "tool": toolbox.tool_named(it.get("tool"))} if isinstance(it, dict) else it for it in steps]
+    named = values.copy(steps)
+    for step in (step for step in walk(named) if "tool" in step):
+        step["tool"] = toolbox.tool_named(step["tool"])
     plan = {"goal": goal, "steps": named}
     if context._news is None:  # in a run, it adds to the steps so far
         plan = with_free_ids({**plan, "goal": context.goal, "partial": True}, context.steps)

@@ -39,7 +39,7 @@ def of_call(context: PlannerContext, id: str) -> dict[str, Any]:
 def of_step(context: PlannerContext, id: str, name: str) -> dict[str, Any]:
     """For a call that the model did not make by itself, so it says which call it is. `name` is the tool's."""
     step = context.steps[id]
-    report: dict[str, Any] = {"tool": name, **_arguments(step), "state": step.state}
+    report: dict[str, Any] = {**({"tool": name} if name else {}), **_arguments(step), "state": step.state}
     if step.state == "succeeded":
         shown = of_call(context, id)
         report |= {field: shown[field] for field in ("result", "note", "files") if field in shown}
@@ -47,7 +47,9 @@ def of_step(context: PlannerContext, id: str, name: str) -> dict[str, Any]:
         report["note"] = _trouble(context, step)
     if step.items:
         report["items"] = [
-            {**_arguments(it), "state": it.state, **({"error": it.error} if it.error else {})} for it in step.items
+            {**_arguments(it), "state": it.state, **({"error": it.error} if it.error else {})}
+            | ({"took_effect": True} if it.took_effect and it.state != "succeeded" else {})
+            for it in step.items
         ]
     return report
 
@@ -75,7 +77,7 @@ def _trouble(context: PlannerContext, step: StepView) -> str:
         )
     effect = " It took effect all the same." if step.took_effect and not step.items else ""
     doubt = " It may have taken effect." if step.in_doubt else ""
-    return f"{step.tool} failed: {(step.error or '').rstrip('.')}.{effect}{doubt} {step.note or ''}".rstrip()
+    return f"{step.tool or 'It'} failed: {(step.error or '').rstrip('.')}.{effect}{doubt} {step.note or ''}".rstrip()
 
 
 def _within_limit(context: PlannerContext, path: str, value: Any) -> tuple[Any, str | None]:

@@ -26,21 +26,6 @@ def _text(description: str) -> dict[str, Any]:
 
 
 _ARGUMENTS = {"type": "object", "additionalProperties": True}
-_STEP = _object(
-    ["id", "tool", "arguments"],
-    id=_text("A short name, of letters, digits and underscores."),
-    tool=_text("The name of one of the tools."),
-    arguments=_ARGUMENTS | {"description": '"${id}" is the result of the step id, and "${id.field}" a part of it.'},
-    depends_on={"type": "array", "items": {"type": "string"}, "description": "Steps that must succeed first."},
-    when=_text(
-        'A CEL condition on earlier steps, such as "steps.test.failed == 0". If false, the step is skipped, '
-        "and so are those that depend on it."
-    ),
-    for_each={
-        "description": 'A list, or a reference to one. The tool is called for each "${item}", even if one fails.'
-    },
-)
-STEP_FIELDS = list(_STEP["properties"])
 _OWN: dict[Own, tuple[str, dict[str, Any]]] = {
     "read_result": (
         "Read part of a result that was too large to show. Use it only for a result that came with a reference.",
@@ -59,14 +44,14 @@ _OWN: dict[Own, tuple[str, dict[str, Any]]] = {
     "submit_plan": (
         "Run several calls as one plan. It is checked whole before any step runs, the calls that need approval get "
         "it together, and no step begins once one has failed. You get each step's result. Use it for two or more "
-        "risky calls; make a single one directly. "
+        "risky calls, or for work on many items; make a single call directly. "
         "Steps run at the same time, unless one refers to another or lists it in "
         "depends_on. Look values up first where you can: a risky call whose arguments come from another step needs "
         "an approval of its own.",
         _object(
             ["goal", "steps"],
             goal=_text("What the plan is for, in a sentence for the approver."),
-            steps={"type": "array", "items": _STEP},
+            steps={"type": "array"},
         ),
     ),
     "achieve": (
@@ -112,8 +97,9 @@ _OWN: dict[Own, tuple[str, dict[str, Any]]] = {
 class Toolbox:
     """The same tools give the same functions in the same order, since a provider's cache starts with them."""
 
-    def __init__(self, context: PlannerContext, shown: Sequence[str] | None, *, plans: bool, is_small: bool) -> None:
-        """`shown` names the tools to list, or is None for all."""
+    def __init__(self, context: PlannerContext, shown: Sequence[str] | None, *, plans: bool, is_small: bool, step: dict[str, Any]) -> None:
+        """`shown` names the tools to list, or is None for all. `step` is the schema of a plan's step."""
+        self.step_fields, self._step = list(step["properties"]), step
         specs, self.is_small = {spec.name: spec for spec in context.tools}, is_small
         self._aliases = provider_names(list(specs))
         self._tools = {alias: name for name, alias in self._aliases.items()}
@@ -166,6 +152,8 @@ class Toolbox:
         description, parameters = _OWN[kind]
         if kind == "submit_plan":
             risky = [self._aliases[spec.name] for spec in context.tools if spec.risk in ("high", "critical")]
+            steps = {"type": "array", "items": self._step}
+            parameters = parameters | {"properties": parameters["properties"] | {"steps": steps}}
             description += f" The risky tools: {listed(risky, 40)}." if risky else ""
         elif kind == "achieve":
             made = (Fact(parse_fact(effect).atom) for spec in context.tools for effect in spec.effects)

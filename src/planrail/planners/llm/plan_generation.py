@@ -8,7 +8,7 @@ from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import decisions
 from planrail.planners.deps import PlannerDeps, role_in
-from planrail.planners.llm import prompts
+from planrail.planners.llm import plan_language, prompts
 from planrail.plans.document import Plan
 from planrail.plans.rewrite import with_free_ids
 from planrail.text import shorten
@@ -24,18 +24,16 @@ in its arguments.
 - Take every value from the goal, the inputs or a result. Never invent one. Do all that was asked, and nothing more.
 - If a value is missing and no tool can find it, reply {"question": "what you need to know"}.
 - If the tools cannot reach the goal, reply {"cannot": "why not"}.
-
-Tools:
 """
 _IN_PLACE_OF_STEPS = ("question", "cannot")
 _REPAIR = "Reply with the whole corrected plan. Keep everything that the goal asks for."
 
 
-def _reply_schema() -> dict[str, Any]:
+def _reply_schema(step: dict[str, Any] | None) -> dict[str, Any]:
     """Returns the reply's schema. Tool names are free: forcing one would turn "no tool fits" into a wrong call."""
     text = {"type": "string"}
     fields = {"id": text, "tool": text, "arguments": {"type": "object", "additionalProperties": True}}
-    step = {
+    step = step or {
         "type": "object",
         "properties": {**fields, "depends_on": {"type": "array", "items": text}, "when": text, "for_each": text},
         "required": list(fields),
@@ -46,9 +44,11 @@ def _reply_schema() -> dict[str, Any]:
     }
 
 
-def request_for(context: PlannerContext, task: str) -> list[Message]:
+def request_for(context: PlannerContext, task: str, step: dict[str, Any] | None = None) -> list[Message]:
+    """With no schema of a `step`, it teaches only what a small model can use."""
+    fields = f"\nA step's fields:\n{plan_language.as_lines(step)}\n" if step else ""
     return [
-        Message("system", _INSTRUCTIONS + "\n".join(map(prompts.tool_entry, context.relevant_tools))),
+        Message("system", f"{_INSTRUCTIONS}{fields}\nTools:\n" + "\n".join(map(prompts.tool_entry, context.relevant_tools))),
         Message("user", f"{prompts.situation(context)}\n{task}".rstrip()),
         *prompts.repair_exchange(context, _REPAIR),
     ]
@@ -59,7 +59,8 @@ async def write_plan(deps: PlannerDeps, context: PlannerContext, task: str, *, i
 
     A whole plan must keep every action; a window need not.
     """
-    reply = await deps.ask(context, role_in(context), request_for(context, task), _reply_schema())
+    step = None if deps.is_small else deps.step_schema(context)
+    reply = await deps.ask(context, role_in(context), request_for(context, task, step), _reply_schema(step))
     notes = {**(decisions.notes_of(context) if context.refusals else {}), "reply": shorten(reply.text, 20_000)}
     try:
         answer = extract(reply, _is_answer)

@@ -80,7 +80,7 @@ def progress(context: PlannerContext) -> list[str]:
         line = f"- {id} {step.tool}({brief(step.arguments, 300)[1:-1]})" if step.arguments is not None else f"- {id}"
         if step.error:
             lines.append(f"{line} {step.state}: {summary(step.error, 600)}")
-        elif step.state == "succeeded" and step.tool:
+        elif step.state == "succeeded" and (step.tool or step.result is not None):
             lines.append(f"{line} succeeded: {truncation.shown(id, step.result, truncation.width(id, context))}")
         else:
             lines.append(f"{line} {step.state}")

@@ -14,7 +14,7 @@ from planrail.planners.builtin.saved import fitting_plans
 from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import prompts
 from planrail.planners.middleware.base import Finding, NextStep, ask_to_revise
-from planrail.plans.document import Plan
+from planrail.plans.document import Plan, all_steps
 from planrail.plans.graph import Graph
 from planrail.plans.references import references
 from planrail.tools.spec import RISKS, ToolSpec
@@ -92,12 +92,13 @@ def by_rules(context: PlannerContext, plan: Plan) -> Iterator[Finding]:
     if not plan.partial:
         yield from _uncovered(context, plan)
     seen: dict[str, str] = {}
-    has_effects = any(specs[step.tool].has_side_effects for step in plan.steps if step.tool in specs)
+    has_effects = any(specs[step.tool].has_side_effects for step in all_steps(plan.steps) if step.tool in specs)
     for step in plan.steps:
         spec = specs.get(step.tool or "")
-        first = seen.setdefault(
-            values.digest([step.tool, step.arguments, step.goal, step.for_each, step.when]), step.id
+        does = step.model_dump(
+            include={"tool", "arguments", "goal", "for_each", "when", "compute", "ask", "steps", "plan", "repeat"}
         )
+        first = step.id if step.wait else seen.setdefault(values.digest(does), step.id)
         looks_again = spec is not None and not spec.has_side_effects and has_effects and (step.depends_on or step.after)
         if first != step.id and not looks_again:
             yield "overlap", f'"{first}" and "{step.id}" do the same thing.'

@@ -19,6 +19,7 @@ from planrail.core.state.chat import ChatTurn
 from planrail.errors import FINAL_MODEL_ERRORS, InputError, PlanrailError, Refused, StoreError
 from planrail.journal.drafts import Drafts
 from planrail.journal.index import WORKERS
+from planrail.plans.definitions import tools_in
 from planrail.runtime.chat.driver import TurnDriver
 from planrail.runtime.chat.events import TurnEnded, TurnEvent, TurnFeed
 from planrail.runtime.conversations.log import ConversationLog
@@ -290,7 +291,7 @@ class ChatEngine:
         if last.started.has_deps and deps is None:
             return "it was given deps, and there are none"
         needed = {state.plan.definitions[task.key]["tool"] for task in last.tasks if task.state == "pending"}
-        needed |= {step["tool"] for step in last.work.plan["steps"]} if last.work and last.work.plan else set()
+        needed |= set(tools_in(last.work.plan["steps"])) if last.work and last.work.plan else set()
         missing = sorted(name for name in needed & {*state.setup["offered"]} if name not in self._conversations.catalog)
         return f"{missing[0]} is not loaded" if missing else None
 

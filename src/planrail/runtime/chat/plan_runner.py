@@ -14,6 +14,7 @@ from planrail.core.conversation.outcome import CallOutcome
 from planrail.core.machine import StateMachine
 from planrail.core.state import ENDED, Call, RunState, Task
 from planrail.core.state.planning import PLAN_HAS_RUN
+from planrail.plans.definitions import tools_in
 from planrail.runtime.chat.call_group import CallGroup
 from planrail.runtime.conversations.call import Asked
 from planrail.text import listed
@@ -29,6 +30,7 @@ class PlanRunner:
         self._conversation, self._decision, self._plan = conversation, command.decision, command.plan
         self._log = conversation._engine.log(conversation.run)
         self._machine = StateMachine()
+        self._machine.context.fixed_time = command.now
         assert self._log.state.conversation
         self._by_key = self._log.state.conversation.by_key
         self._now = 0.0  # it follows the journal while outcomes come from there, so that no poll waits twice
@@ -59,7 +61,7 @@ class PlanRunner:
                 self._now = max(self._now, 0 if ended else wake_at or 0)
 
     def _opening(self, state: RunState) -> list[e.Observation]:
-        used = {step["tool"] for step in self._plan["steps"]}
+        used = set(tools_in(self._plan["steps"]))
         kept = ("name", "parameters", "version")
         tools = [
             {name: data[name] for name in kept if name in data} | {"risk": "low", "idempotent": True}

@@ -272,7 +272,7 @@ class ConversationEngine:
             await self.chat.flush_wakeups(run)
         return True
 
-    async def wait_for_cancellation(self, run: str, timeout: float) -> RunState:
+    async def consume_inbox(self, run: str, timeout: float) -> RunState:
         """Calls in flight belong to their callers, and end by themselves."""
         log = self.log(run)
         if not log.state.ended:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from planrail.runtime.conversations.conversation import Conversation
 
 MOST_CALLS = 500
+_ONLY_IN_A_RUN = {"compute", "ask", "steps", "plan", "wait", "repeat"}
 _REFUSED = "The plan was refused, and nothing has been run."
 _GO_ON = "Nothing has been run. Now make its calls yourself, in order and with exactly these arguments."
 
@@ -72,6 +73,10 @@ class PlanInProgress:
         steps = plan.get("steps") if isinstance(plan, dict) else None
         if not isinstance(steps, list):
             return self._failed('A plan is an object with a list of "steps".')
+        if any(isinstance(step, dict) and step.keys() & _ONLY_IN_A_RUN for step in steps):
+            return self._failed(
+                'You make the calls yourself, so each step is one call: an "id", a "tool" and "arguments".'
+            )
         tools, digest = [str(step.get("tool")) for step in steps if isinstance(step, dict)], values.digest(plan)
         self._digest = digest
         with log.writing():

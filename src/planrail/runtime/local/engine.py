@@ -19,11 +19,12 @@ from planrail.journal.journal import Journal
 from planrail.journal.memories import Memories
 from planrail.journal.records import History
 from planrail.planners.memory import memories_of
-from planrail.runtime.configuration import tools_needed
+from planrail.runtime.configuration import asks_a_model, tools_needed
 from planrail.runtime.engine import EngineContext
 from planrail.runtime.local.driver import Driver
 from planrail.runtime.local.group_commit import GroupCommitter
 from planrail.runtime.local.probes import World
+from planrail.runtime.planner_set import PlannerSet
 from planrail.text import listed
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class LocalEngine:
             self.active[run].driver.recheck()
         return run in self.active
 
-    async def wait_for_cancellation(self, run: str, timeout: float) -> RunState:
+    async def consume_inbox(self, run: str, timeout: float) -> RunState:
         deadline = time.monotonic() + timeout
         while True:
             try:
@@ -140,7 +141,7 @@ class LocalEngine:
             ):
                 self._journal.release(run)
                 return state
-            setup = self._changed_setup(state, history) if with_tools else None
+            setup = self.changed_setup(state, history) if with_tools else None
         except BaseException:
             self._journal.release(run)
             raise
@@ -152,7 +153,7 @@ class LocalEngine:
         launched = self.launch_stored(run, lambda *_: with_tools, deps=deps)
         return await launched.outcome() if isinstance(launched, ActiveRun) else launched
 
-    def _changed_setup(self, state: RunState, history: History) -> e.Json:
+    def changed_setup(self, state: RunState, history: History) -> e.Json:
         """Refuses, with nothing recorded, where resuming would fail the run for want of a tool or a planner."""
         context, bundle = self._context, state.started.bundle
         if missing := sorted(tools_needed(state, history) - context.config.catalog.specs.keys()):
@@ -162,6 +163,9 @@ class LocalEngine:
                 code="missing_tools",
             )
         may_plan = not (state.ended or state.stopping)
+        if asks_a_model(state) and not context.bundles.planners(bundle).has_model:
+            message = f"Run {state.id} has a step that asks a model, and none is set."
+            raise InputError(message, "Set one, then resume it.", code="no_model_for_chat")
         if may_plan:
             sub_planners = [
                 delegation.planners[-1]
@@ -179,11 +183,14 @@ class LocalEngine:
         return self._launch(started, driver, [started, e.Resumed(self._context.setup(started.bundle))])
 
     def _driver(self, run: str, history: History, committer: GroupCommitter, deps: Any) -> Driver:
+        def planners() -> PlannerSet:
+            return self._context.bundles.planners(self.active[run].driver.machine.state.started.bundle)
+
         async def ask_planner(command: AskPlanner) -> e.Decided:
-            bundle = self.active[run].driver.machine.state.started.bundle
-            return await self._context.bundles.planners(bundle).ask(command)
+            return await planners().ask(command)
 
         world = self.world(run, committer.journal)
+        world.find_ask_tool = lambda: planners().ask_tool
         return Driver(
             history,
             world,

@@ -40,7 +40,7 @@ class InflightCalls:
         if command.watch or command.undoes:
             return None
         try:
-            tool = self._caller.world.catalog[command.call.intent.tool]
+            tool = self._caller.world.tool(command.call.intent.tool)
             if tool.spec.timeout < _SHORT_TIMEOUT or (only_sync and tool._handler.is_async):
                 return None
             return self._caller.attempt(command)

@@ -11,6 +11,7 @@ from planrail.core.commands import Prepare, total_key, totals_ticket
 from planrail.core.events import Prepared
 from planrail.errors import ToolFailed, describe
 from planrail.journal.journal import Journal
+from planrail.plans.definitions import ASK
 from planrail.plans.facts import Atom, Fact, match_placeholders
 from planrail.runtime.files.snapshots import Snapshot, take_snapshots
 from planrail.runtime.files.versions import Versioner
@@ -19,6 +20,7 @@ from planrail.runtime.local.locks import Locks
 from planrail.runtime.secrets import Secrets
 from planrail.tools.catalog import Catalog
 from planrail.tools.resources import PathIndex, display, scheme_of
+from planrail.tools.tool import Tool
 
 PROBE_TIMEOUT = 300
 
@@ -30,6 +32,7 @@ class World:
         """`check` finds the function of a rule, by the rule's number and the function's name."""
         self.check = check
         self.run, self.catalog, self.journal, self.secrets = run, catalog, journal, secrets
+        self.find_ask_tool: Callable[[], Tool[..., Any]] | None = None  # a run's driver has one
         self.locks = Locks(run, journal)
         self._looks: dict[tuple[str, ...], asyncio.Future[dict[str, str]]] = {}  # not yet started
         self._under_way: dict[tuple[str, ...], asyncio.Future[dict[str, str]]] = {}
@@ -37,6 +40,9 @@ class World:
         self._unindexed: set[str] = set()  # the resources whose real paths are not yet in `_readers`
         self._readers: dict[str, set[str]] = {}  # by real path, the resources that were read there
         self._read_paths = PathIndex()
+
+    def tool(self, name: str) -> Tool[..., Any]:
+        return self.find_ask_tool() if name == ASK and self.find_ask_tool else self.catalog[name]
 
     async def prepare(self, command: Prepare) -> Prepared:
         wait = command.lock_wait

@@ -134,7 +134,7 @@ class ToolExecutor:
 
     def attempt(self, command: StartCall) -> Attempt:
         intent, undone = command.call.intent, command.undoes
-        tool = self.world.catalog[intent.tool]
+        tool = self.world.tool(intent.tool)
         handler = tool._compensate if undone else tool._handler
         if handler is None:
             assert undone
@@ -160,7 +160,8 @@ class ToolExecutor:
 
     def context_of(self, call: Call, meter: Meter | None = None) -> StepContext:
         intent = call.intent
-        key = values.digest([self.world.run, call.task.key, call.task.generation, intent.digest])
+        first = call.repeats or call
+        key = values.digest([first.run or self.world.run, first.task.key, first.task.generation, intent.digest])
         return self._context_for(call.task.key, intent.tool, key, intent.attempt, meter, call.requested)
 
     def _context_for(

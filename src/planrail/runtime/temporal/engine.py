@@ -96,7 +96,7 @@ class TemporalEngine:
         await self.try_to_flush_wakeups(run)
         return True
 
-    async def wait_for_cancellation(self, run: str, timeout: float) -> RunState:
+    async def consume_inbox(self, run: str, timeout: float) -> RunState:
         await self.try_to_flush_wakeups(run)
         return await self._follow(run, self._journal.read(run).turns, None, timeout)
 

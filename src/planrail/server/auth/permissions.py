@@ -15,8 +15,9 @@ START = "runs:start"
 CONTROL = "runs:control"
 ANSWER = "requests:answer"
 ASSERT = "facts:assert"
+SEND = "events:send"
 ADMIN = "admin"
-PERMISSIONS = (READ, START, CONTROL, ANSWER, ASSERT, ADMIN)
+PERMISSIONS = (READ, START, CONTROL, ANSWER, ASSERT, SEND, ADMIN)
 
 
 @dataclass(frozen=True)

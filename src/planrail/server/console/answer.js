@@ -77,6 +77,8 @@ export function answerForm(request, refusal, onAnswered) {
       return send("answer", { answer: text.value.trim() });
     };
     [box, buttons] = [field("Your answer", text), [button("button.primary", "Send answer", answer), may("requests:answer") && reject]];
+  } else if (request.kind === "event") {
+    buttons = [reject, h("span.muted", "It goes on by itself when the event comes. Rejecting it fails the step.")];
   } else if (request.kind === "unknown_outcome") {
     const result = h("textarea.code", { rows: 2, spellcheck: "false" });
     const happened = () => send("resolve", { happened: true, result: result.value.trim() ? parsed(result.value, "The result") : null });
@@ -109,8 +111,12 @@ export async function approveTogether(run, onAnswered) {
   const isMine = (it) => it.details.topic === "call" && it.approvers === 1 && !whyNot(it);
   const shown = (await get(`runs/${run}`)).requests.filter(isMine).slice(0, MOST_TOGETHER);
   if (!shown.length) return toast("None of these can be approved together.");
-  const line = (it) => h("li", h("strong", it.step), call(it.tool, it.arguments), h("p.muted.small", [it.message, ...it.changes].join(" ")));
-  const [first, ...also] = shown.map((it) => it.id);
+  const ticks = new Map(shown.map((it) => [it.id, h("input", { type: "checkbox", checked: true, "aria-label": `Approve ${it.step}` })]));
+  const line = (it) => h("li", h("label.line", ticks.get(it.id), h("strong", it.step)), call(it.tool, it.arguments), h("p.muted.small", [it.message, ...it.changes].join(" ")));
+  async function send(verb, isTicked) {
+    const [first, ...also] = [...ticks].filter(([, tick]) => tick.checked === isTicked).map(([id]) => id);
+    if (first) await post(`requests/${first}/${verb}`, { also });
+  }
   const list = h("ul.plain.scroll", { tabindex: 0, autofocus: true }, shown.map(line));
-  dialog(`Approve ${plural(shown.length, "call")}?`, list, "Approve them all", () => post(`requests/${first}/approve`, { also }).finally(onAnswered));
+  dialog(`Approve ${plural(shown.length, "call")}?`, [h("p.muted", "A call that you untick is rejected."), list], "Approve those ticked", () => send("approve", true).then(() => send("reject", false)).finally(onAnswered));
 }

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { badge, duration, empty, json, long, plural, section, value, when, words } from "./parts.js";
 
 const MOST_LINES = 2000;
-const RULES = ["when", "depends_on", "after", "for_each", "poll", "optional", "success_criteria", "achieve"];
+const RULES = ["when", "depends_on", "after", "compute", "ask", "returns", "wait", "for_each", "max_items", "on_item_failure", "repeat", "output", "poll", "optional", "success_criteria", "achieve"];
 const LIMITS = {
   max_steps: "Tool calls",
   max_decisions: "Planner decisions",
@@ -16,6 +16,8 @@ const LIMITS = {
   max_seconds: "Working time",
 };
 
+const pathOf = (key) => key.replace(/\[\d+\]/g, "");
+const isPartOf = (key, id) => key && `${pathOf(key)}/`.startsWith(id.replace(/\/?$/, "/"));
 const pairs = (entries) => h("dl.arguments", entries.map(([name, it]) => [h("dt", h("code", name)), h("dd", value(it))]));
 
 export function story(events, onSelect) {
@@ -24,7 +26,7 @@ export function story(events, onSelect) {
     h(
       "li",
       h("time.muted", { title: new Date(event.at * 1000).toLocaleString() }, new Date(event.at * 1000).toLocaleTimeString("en-GB")),
-      h("span", { class: `tone-${event.tone}` }, onSelect && event.step && [h("button.link", { "data-key": event.id, onclick: () => onSelect(event.step.split("[")[0]) }, event.step), " "], event.lines.join("\n")),
+      h("span", { class: `tone-${event.tone}` }, onSelect && event.step && [h("button.link", { "data-key": event.id, onclick: () => onSelect(pathOf(event.step)) }, event.step), " "], event.lines.join("\n")),
     );
   if (!told.length) return h("p.muted", "Nothing yet.");
   return [told.length > MOST_LINES && h("p.muted", `The last ${MOST_LINES.toLocaleString("en")} of ${plural(told.length, "event")}.`), h("ol.story", told.slice(-MOST_LINES).map(line))];
@@ -36,16 +38,17 @@ export function stepDetail(step, events, onClose) {
   const rules = RULES.filter((name) => name in definition).map((name) => [name, definition[name]]);
   return [
     h("div.heading", h("h2.line", step.id, badge(step.state)), h("button.quiet", { "data-key": "close", "aria-label": "Close the step", onclick: onClose }, "✕")),
-    h("p.line", h("code", step.tool ?? definition.goal), step.attempts > 1 && h("span.muted", plural(step.attempts, "attempt")), step.labels.map((label) => h("span.badge.outline.risk-high", label))),
+    h("p.line", h("code", step.tool ?? definition.goal ?? ["compute", "wait", "plan", "steps"].find((kind) => kind in definition)), step.attempts > 1 && h("span.muted", plural(step.attempts, "attempt")), step.labels.map((label) => h("span.badge.outline.risk-high", label))),
     definition.description && h("p.muted", definition.description),
     step.error && h("div.notice.bad", step.error),
+    step.note && h("div.notice.warn", step.note),
     step.waived && h("div.notice.warn", `Watch-only: it would be ${step.waived}.`),
     given.length > 0 && section(step.arguments ? "Arguments" : "Arguments, as planned", pairs(given)),
     step.result !== null && section("Result", long(step.result)),
     step.diff && section("What it changed", h("pre", { tabindex: 0 }, step.diff.split("\n").map((line) => h("span.diff", { class: { "+": "added", "-": "removed" }[line[0]] }, line)))),
     items && section(plural(items.length, "item"), h("p.line", [...Map.groupBy(items, (item) => item.state)].map(([state, same]) => h("span", `${same.length} `, badge(state))))),
     rules.length > 0 && section("In the plan", pairs(rules)),
-    section("Story", story(events.filter((event) => event.step?.split("[")[0] === step.id))),
+    section("Story", story(events.filter((event) => isPartOf(event.step, step.id)))),
   ];
 }
 

@@ -11,6 +11,7 @@ const KINDS = {
   clarification: "Question",
   unknown_outcome: "Unknown outcome",
   review: "Review",
+  event: "Event",
 };
 
 export const words = (name) => STATE_WORDS[name] ?? name.replaceAll("_", " ");

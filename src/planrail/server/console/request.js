@@ -10,7 +10,7 @@ const CLOSED = { granted: "Approved", used: "Approved, and the call was made", e
 function argumentTable(request) {
   const rows = Object.entries(request.arguments ?? {}).map(([name, given]) => {
     const source = request.sources[name];
-    const tone = /planner|the agent|untrusted|sensitive/.test(source) ? "doubtful" : "muted";
+    const tone = /planner|the agent|the model|untrusted|sensitive/.test(source) ? "doubtful" : "muted";
     return [h("dt", h("code", name)), h("dd", value(given), source && h("span.source", { class: tone }, source.startsWith("written") ? source : `from ${source}`))];
   });
   return rows.length ? h("dl.arguments", rows) : h("p.muted", "It takes no arguments.");
@@ -50,7 +50,7 @@ function body(request) {
     "div.stack",
     request.changes.length > 0 && notice("warn", h("strong", "Changed since the last request"), h("ul", request.changes.map((text) => h("li", text)))),
     tool && section(details.undo ? "The call to be undone" : "The exact call", request.description && h("p.muted", request.description.trim().split("\n")[0]), argumentTable(request)),
-    details.calls && section("Risky calls", h("ul.plain", details.calls.map((it) => h("li", h("p.line", h("strong", it.step), riskBadge(it.risk)), call(it.tool, it.arguments), h("p.muted.small", it.when && ["If ", h("code", it.when), ". "], it.asks_again ? "It will ask for its own approval." : "It runs on this approval, unless it goes stale or uses labelled data."))))),
+    details.calls && section("Risky calls", h("ul.plain", details.calls.map((it) => h("li", h("p.line", h("strong", it.step), riskBadge(it.risk)), call(it.tool, it.arguments), h("p.muted.small", it.when && ["If ", h("code", it.when), ". "], it.repeats && `It is made ${it.repeats}. `, it.asks_again ? "It will ask for its own approval." : "It runs on this approval, unless it goes stale or uses labelled data."))))),
     notes(request).length > 0 && h("p", notes(request).join(" ")),
   );
   const more = request.more_evidence > 0 && h("p.muted", `and ${plural(request.more_evidence, "earlier step")}`);

@@ -5,7 +5,7 @@ import { follow, get, may, post, session } from "./api.js";
 import { budget, stepDetail, story, versions } from "./details.js";
 import { fill, h, redraw, toast } from "./dom.js";
 import { graphView } from "./graph.js";
-import { badge, diagnostics, dialog, empty, field, long, notice, plural, problem, section, when, words } from "./parts.js";
+import { badge, diagnostics, dialog, empty, field, long, notice, plural, problem, runLink, section, when, words } from "./parts.js";
 import { requestCard } from "./request.js";
 import { timeline } from "./timeline.js";
 
@@ -37,7 +37,7 @@ function rollbackBadge(run) {
 }
 
 function heading(run, refresh) {
-  const { nodes } = run.graph;
+  const nodes = run.graph.nodes.filter((node) => !node.id.includes("/"));
   const progress = nodes.length > 0 && ` · ${nodes.filter((node) => node.state === "succeeded").length} of ${plural(nodes.length, run.conversation ? "call" : "step")} succeeded`;
   const about = h("p.muted", `${run.id} · ${run.bundle ? `bundle ${run.bundle} · ` : ""}started by ${run.requester} `, when(run.created), progress);
   return [h("div.stack.tight", h("h1.line", h("span", run.goal || "(no goal stated)"), badge(run.conversation && run.state === "pending" ? "idle" : run.state), rollbackBadge(run)), about), h("div.actions", controls(run, refresh))];
@@ -49,6 +49,9 @@ const outcome = (run) => [
   run.detail && notice("bad", h("strong", run.reason ? `Failed: ${words(run.reason)}` : "Stopping"), h("p", run.detail)),
   diagnostics(run.diagnostics.filter((it) => it.severity === "error")),
   run.open_risks.length > 0 && !run.requests.length && notice("warn", h("strong", "Left open"), h("ul", run.open_risks.slice(0, 50).map((text) => h("li", text)))),
+  run.failed_items.length > 0 && notice("warn", h("strong", `It went on without ${plural(run.failed_items.length, "item")}`), h("ul.scroll", run.failed_items.map((text) => h("li", text)))),
+  run.retries && h("p.muted", "It took over run ", runLink(run.retries, run.retries), "."),
+  run.retried_as && notice("warn", "Run ", runLink(run.retried_as, run.retried_as), " has taken over what it did."),
   run.output !== null && !run.rolled_back && h("div.card", section("Output", long(run.output))),
 ];
 
@@ -59,7 +62,7 @@ function stepList(onSelect) {
   function update(latest) {
     nodes = latest;
     const shown = nodes.filter((it) => `${it.id} ${it.tool} ${words(it.state)}`.toLowerCase().includes(search.value.trim().toLowerCase()));
-    const row = (it) => h("li", h("button.link", { "data-key": it.id, onclick: () => onSelect(it.id) }, it.id), h("code.muted", it.tool ?? it.goal), it.waived && h("span.badge.outline.risk-high", "would be stopped"), badge(it.state));
+    const row = (it) => h("li", h("button.link", { "data-key": it.id, onclick: () => onSelect(it.id) }, it.id), h("code.muted", it.does ?? it.tool), it.waived && h("span.badge.outline.risk-high", "would be stopped"), badge(it.state));
     redraw(list, shown, () => (shown.length ? shown.map(row) : h("li.muted", "No step matches.")));
   }
   return { element: h("div.stack", search, list), update };
@@ -136,7 +139,7 @@ export async function runPage(page, signal, id) {
   async function draw() {
     document.title = `${run.goal || run.id} · Planrail`;
     redraw(top, [run.state, run.goal, run.can_roll_back, run.is_undoing, run.rolled_back, run.open_risks.length, run.graph.nodes.map((node) => node.state)], () => heading(run, refresh));
-    redraw(news, [run.problem, run.detail, run.reason, run.diagnostics, run.open_risks, run.requests.length, run.output, run.rolled_back, run.watch_only && run.graph.nodes.length], () => outcome(run));
+    redraw(news, [run.problem, run.detail, run.reason, run.diagnostics, run.open_risks, run.failed_items, run.retried_as, run.requests.length, run.output, run.rolled_back, run.watch_only && run.graph.nodes.length], () => outcome(run));
     await Promise.all([drawPanel(), drawSide(), drawRequests()]);
   }
 

@@ -8,6 +8,7 @@ from fastapi import Header, Query, Request, Response
 
 from planrail.core.view import RunStatus
 from planrail.journal.records import RunSummary
+from planrail.plans.definitions import is_part_of
 from planrail.runtime.events import EventFeed
 from planrail.runtime.replay import replay
 from planrail.server import overview
@@ -17,7 +18,7 @@ from planrail.server.middleware import json_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
 from planrail.server.routes.streams import EVENT_STREAM, event_stream
 from planrail.server.schemas import responses
-from planrail.server.schemas.requests import Amendment, Submission
+from planrail.server.schemas.requests import Amendment, OutsideEvent, Submission
 
 routes = router("runs")
 
@@ -102,7 +103,7 @@ async def get_log(
 ) -> Response:
     """The events so far, oldest first."""
     events = map(event_json, EventFeed(cursor or 0).read(service.history(caller, id).turns))
-    wanted = (it for it in events if step is None or step in (it["step"], (it["step"] or "").split("[")[0]))
+    wanted = (it for it in events if step is None or is_part_of(it["step"], step))
     found = list(islice(wanted, limit + 1))
     return json_response(page(found[:limit], found[limit - 1]["id"] if len(found) > limit else None))
 
@@ -120,7 +121,7 @@ async def get_versions(service: Served, caller: Who, id: str) -> Response:
     return json_response(page(overview.versions(service.history(caller, id)), None))
 
 
-@routes.get("/runs/{id}/steps/{step}", response_model=_Object)
+@routes.get("/runs/{id}/steps/{step:path}", response_model=_Object)
 async def get_step(service: Served, caller: Who, id: str, step: str) -> Response:
     return json_response(overview.step_detail(service.state(service.find(caller, id).id), step))
 
@@ -148,6 +149,21 @@ async def resume_run(service: Served, caller: Who, id: str) -> Response:
 async def roll_back_run(service: Served, caller: Who, id: str) -> Response:
     """Start to undo what an ended run did."""
     return json_response(await service.rollback(caller, id))
+
+
+@routes.post(
+    "/runs/{id}/retry", response_model=responses.Run, status_code=201, responses={200: {"model": responses.Run}}
+)
+async def retry_run(service: Served, caller: Who, id: str) -> Response:
+    """Start a run that takes over what a failed one did, and does the rest. A repeat gets that same run."""
+    retry, is_new = await service.retry(caller, id)
+    return json_response(service.shown(retry), 201 if is_new else 200)
+
+
+@routes.post("/events", response_model=responses.Delivery)
+async def send_event(service: Served, caller: Who, body: OutsideEvent) -> Response:
+    """Give an event to each of the tenant's open runs that waits for it, or comes to."""
+    return json_response({"waiting": await service.signal(caller, body)})
 
 
 @routes.post("/runs/{id}/amend", response_model=responses.Run)

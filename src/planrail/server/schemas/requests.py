@@ -32,6 +32,12 @@ class Submission(_Body):
 Key = Annotated[str | None, Field(min_length=1, max_length=255)]
 
 
+class OutsideEvent(_Body):
+    name: str = Field(min_length=1, max_length=500)
+    data: Any = Field(default=None, description="The result of each step that waits for it.")
+    key: Key = Field(default=None, description="Events of one name count once if they share it, or else their data.")
+
+
 class Call(_Body):
     tool: Name
     arguments: dict[str, Any] = Field(default_factory=dict, description="Literal: ${…} means nothing in them.")

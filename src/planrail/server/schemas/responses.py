@@ -53,6 +53,10 @@ class Preview(BaseModel):
     estimate: Estimate
 
 
+class Delivery(BaseModel):
+    waiting: int  # the runs that were waiting for the event. Its sender may have no right to their ids
+
+
 class Event(BaseModel):
     id: int
     at: float

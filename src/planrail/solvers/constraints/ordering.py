@@ -79,8 +79,8 @@ def schedule_plan(
             raise InputError(f'There is a limit on "{pattern}", but no tool matches.', suggest(pattern, specs))
 
     def task(node: Node) -> dict[str, Any]:
-        if (spec := specs.get(node.step.tool or "")) is None or node.step.for_each is not None:
-            hint = "Only single calls of loaded tools can be scheduled: no open step, and no for_each."
+        if (spec := specs.get(node.step.tool or "")) is None or node.loops:
+            hint = "Only single calls of loaded tools can be scheduled: no other kind of step, and no loop."
             raise InputError(f'How long step "{node.id}" takes is not known.', hint)
         uses = [pattern for pattern in limits if fnmatchcase(spec.name, pattern)]
         return {"id": node.id, "duration": max(math.ceil(spec.duration), 1), "after": list(node.follows), "uses": uses}

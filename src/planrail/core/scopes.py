@@ -1,0 +1,64 @@
+"""What a name means to a task. A body sees the steps outside it, and a sub-plan sees only its own."""
+
+from collections import ChainMap
+from collections.abc import Container, Iterator, Mapping
+from typing import Any
+
+from planrail.core.state import Task
+from planrail.core.state.task import PlanState
+
+
+def inside(task: Task) -> Task:
+    """A stand-in for a step of the task's body, to see its names from there."""
+    return Task("", "", 0, scope=task, definition={})
+
+
+def steps_at(plan: PlanState, at: Task | None) -> Mapping[str, Task]:
+    if at is None or at.scope is None:
+        return plan.steps
+    own = at.scope.body or {}
+    return own if at.scope.is_sub_plan else ChainMap(own, steps_at(plan, at.scope))  # type: ignore[arg-type]
+
+
+def item_at(at: Task | None) -> Task | None:
+    """The item or round that `${item}` stands for."""
+    while at and at.index is None:
+        at = None if at.scope and at.scope.is_sub_plan else at.scope
+    return at
+
+
+def sub_plan_at(at: Task | None) -> Task | None:
+    """The task whose arguments `${inputs}` stands for, unless those are the run's."""
+    scope = at.scope if at else None
+    while scope and not scope.is_sub_plan:
+        scope = scope.scope
+    return scope
+
+
+def lineage(task: Task) -> list[Task]:
+    """A task and those whose bodies it is in, outermost first."""
+    chain = [task]
+    while scope := chain[-1].scope:
+        chain.append(scope)
+    return chain[::-1]
+
+
+class States(Mapping[str, Any]):
+    def __init__(self, steps: Mapping[str, Task], hidden: Container[str] = ()) -> None:
+        self.steps, self.hidden = steps, hidden
+
+    def __getitem__(self, id: str) -> Any:
+        return self.steps[id].state
+
+    def __iter__(self) -> Iterator[str]:
+        return (id for id in self.steps if id in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+class Results(States):
+    def __getitem__(self, id: str) -> Any:
+        if self.steps[id].state != "succeeded" or id in self.hidden:
+            raise KeyError(id)
+        return self.steps[id].result

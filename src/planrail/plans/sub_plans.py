@@ -1,0 +1,62 @@
+"""Writes saved plans into the steps that name them, so that a run holds their content and never reads them again."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from planrail import values
+from planrail.documents.files import Document
+from planrail.errors import InputError
+from planrail.plans.document import MAX_STEPS, Plan, all_steps, read_plan
+
+# Takes a name, and the place of the plan that names it. Gives the plan and its place, or None if there is no such plan.
+Finder = Callable[[str, str | None], tuple[Any, str] | None]
+
+
+def in_files(name: str, named_in: str | None) -> tuple[Any, str]:
+    """A path starts from the folder of the file that names it."""
+    path = os.path.join(os.path.dirname(named_in or ""), name)
+    return read_plan(path).value, path
+
+
+def with_sub_plans(document: Any, place: str | None = None, find: Finder = in_files) -> Any:
+    """The document may be malformed: the check reports that, and any name that `find` does not know."""
+    if isinstance(document, Plan):
+        if not any(isinstance(step.plan, str) for step in all_steps(document.steps)):
+            return document
+        document = document.to_dict()
+    return _Inliner(find).holder(document, [place] if place else [], 0)
+
+
+def read_with_sub_plans(path: str | os.PathLike[str]) -> Document:
+    file = read_plan(path)
+    return replace(file, value=with_sub_plans(file.value, file.name))
+
+
+class _Inliner:
+    def __init__(self, find: Finder) -> None:
+        self._find, self._steps_added = find, 0
+
+    def holder(self, holder: Any, trail: list[str], depth: int) -> Any:
+        """Of a plan, or of a step with a body."""
+        if not (isinstance(holder, dict) and isinstance(steps := holder.get("steps"), list)):
+            return holder
+        if depth * 3 > values.MAX_DEPTH:
+            raise InputError(f"The plan's steps are nested more than {depth - 1} deep.", "Flatten some.")
+        return {**holder, "steps": [self._step(step, trail, depth + 1) for step in steps]}
+
+    def _step(self, step: Any, trail: list[str], depth: int) -> Any:
+        if not isinstance(step, dict) or (plan := step.get("plan")) is None:
+            return self.holder(step, trail, depth)
+        if isinstance(plan, str):
+            if (found := self._find(plan, trail[-1] if trail else None)) is None:
+                return step
+            plan, place = found
+            if os.path.realpath(place) in map(os.path.realpath, trail):
+                raise InputError(f"A plan includes itself: {' -> '.join([*trail, place])}.", "Use repeat for a loop.")
+            trail = [*trail, place]
+        self._steps_added += len(plan["steps"]) if isinstance(plan, dict) and isinstance(plan.get("steps"), list) else 0
+        if self._steps_added > MAX_STEPS:
+            raise InputError(f"The sub-plans have more than {MAX_STEPS:,} steps in all.", "Use for_each.")
+        return {**step, "plan": self.holder(plan, trail, depth)}
