@@ -10,7 +10,7 @@ from simulation.turns.ledger import wishes_in
 from simulation.turns.tools import SPECS
 
 _NOT_MADE = re.compile(
-    r"was not called|Not made yet|not been made|was not made\.|Nothing in this reply|not carried out|"
+    r"was not called|Not made yet|not been made|was not made\.|Nothing was carried out|not carried out|"
     r"[Nn]othing of it has run|nothing was run"
 )
 _MAY_HAVE = re.compile(r"may (or may not )?have taken effect|[Tt]ook effect|still under way")
@@ -36,11 +36,15 @@ def _parsed(text):
         return None
 
 
+def _notes(entry):
+    return [note if isinstance(note, str) else "\n".join(note) for note in entry.get("notes", ())]
+
+
 def reports_in(entries, start):
     """Gives each wish that those entries speak of, with their words."""
     calls = {call.id: call for entry in entries for call in calls_of(entry)}
     for entry in entries[start:]:
-        steps = [_parsed(line) for note in entry.get("notes", ()) for line in note.splitlines() if line[:2] == '{"']
+        steps = [_parsed(line) for note in _notes(entry) for line in note.splitlines() if line[:2] == '{"']
         if entry["role"] == "tool":
             call = calls[entry["id"]]
             if call.name not in SPECS and isinstance(entry.get("result"), list):
@@ -71,11 +75,11 @@ class Hearing:
 
     def heard(self, entries, start):
         for wish, words in reports_in(entries, start):
-            if "Nothing in this reply" not in words:
+            if "Nothing was carried out" not in words:
                 self.reports.setdefault(wish, []).append(words)
         for entry in entries[start:]:
             self.text += all_text_of(entry)
-            for note in entry.get("notes") or [entry.get("note", "")]:
+            for note in _notes(entry) or [entry.get("note", "")]:
                 if "nothing of it has run" in note.lower() and not entry.get("replaces_earlier"):
                     self.awaits_a_plan = _PROMISE in note
                 elif note.startswith("The plan"):

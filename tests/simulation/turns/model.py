@@ -18,6 +18,7 @@ _OWN = ["submit_plan"] * 4 + ["achieve", "wait_until", "read_result", "ask_user"
 class RandomModel:
     def __init__(self, history):
         self._history, self._random, self._numbers = history, history.random, count(1)
+        self.is_small = self._random.random() < 0.1
         names = sorted(SPECS)
         self._tools = [*self._random.sample(names, 2), *self._random.sample(names[:1] + names[4:], 1), "send", "ship"]
         self._earlier = []  # replies that it may give again
