@@ -134,6 +134,36 @@ def test_the_model_hears_of_the_applications_calls_and_of_a_rollback(open_runtim
     assert "had it undone" in model.told and "booking-a" not in model.told
 
 
+def test_the_model_hears_how_a_call_of_the_applications_ends_and_is_not_asked_to_make_it(open_runtime):
+    chat = (runtime := open_runtime(model := Talker(*["Yes."] * 5))).conversation("c")
+    first, second = (chat.call("refund", {"amount": amount}, key=str(amount)).request for amount in (1, 2))
+    runtime.approve(first.id, by="ann")
+    chat.send("Hello")
+    assert model.told.count("Not made yet") == 2 and "repeat" not in model.told
+    chat.call("refund", {"amount": 1}, key="1")
+    assert chat.resume().number == 1
+    chat.send("And now?")
+    assert '{"amount":1},"state":"succeeded"' in model.told and '"amount":2' not in model.told
+    runtime.reject(second.id, by="ann", comment="Too much")
+    chat.send("And the other?")
+    assert "Too much" in model.told and '"amount":1' not in model.told
+    chat.send("Thanks")
+    assert "refund" not in model.told
+
+
+def test_a_call_that_gets_an_earlier_result_by_its_once_key_has_not_taken_effect(open_runtime, kit):
+    kit.add(tool(lambda order: "paid", name="pay_once", risk="medium", once="pay:{order}"))
+    model = Talker(*[call("pay_once", order="a")] * 2, "Paid.")
+    turn = open_runtime(model).conversation("c").send("Pay")
+    assert [(it.result, it.took_effect) for it in turn.calls] == [("paid", True), ("paid", False)]
+
+
+def test_a_turns_requests_come_in_the_order_of_its_calls(open_runtime):
+    model = Talker([part for amount in range(8) for part in call("refund", amount=amount)])
+    turn = open_runtime(model, budget={"max_parallel": 8}).conversation("c").send("Refund")
+    assert [request.arguments["amount"] for request in turn.requests] == [*range(8)]
+
+
 def test_a_key_gives_the_first_turn_back(open_runtime):
     chat = open_runtime(Talker("One.", "Two.")).conversation("c")
     assert [chat.send("Hi", key=key).reply for key in ("a", "b", "a")] == ["One.", "Two.", "One."]

@@ -155,6 +155,7 @@ class ChatNews:
     others: tuple[str, ...]  # steps: the application's own calls, and earlier ones that have moved on
     open_plans: tuple[str, ...]  # how each stands
     withheld: Literal["all", "files"] | None  # of the results that were new in a request that the provider refused
+    awaits_a_repeat: bool  # a call of the agent's is made only if it asks again
 
 
 @dataclass(frozen=True)

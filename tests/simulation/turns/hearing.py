@@ -14,6 +14,7 @@ _NOT_MADE = re.compile(
     r"[Nn]othing of it has run|nothing was run"
 )
 _MAY_HAVE = re.compile(r"may (or may not )?have taken effect|[Tt]ook effect|still under way")
+_HAS_SUCCEEDED = re.compile(r'"succeeded"|It succeeded\.')
 _PROMISE = "will be told"
 
 
@@ -70,7 +71,7 @@ class Hearing:
             if self._ledger.asks[wish] == 1 and _NOT_MADE.search(words) and not _MAY_HAVE.search(words):
                 require(not made, "the model is not told that an effect was not made", (wish, words))
             if wish[0] in SPECS and SPECS[wish[0]].has_side_effects and not SPECS[wish[0]].once:
-                says_done = '"state": "succeeded"' in words or re.search(r"^<receipt", words, re.MULTILINE)
+                says_done = _HAS_SUCCEEDED.search(words) or re.search(r"^<receipt", words, re.MULTILINE)
                 require(made or not says_done, "the model is not told of an effect that was not made", (wish, words))
 
     def heard(self, entries, start):
@@ -88,7 +89,7 @@ class Hearing:
     def at_rest(self):
         for effect in self._ledger.standing():
             words = " ".join(self.reports.get(effect.wish, ()))
-            is_known = effect.receipt in self.text or _MAY_HAVE.search(words) or '"succeeded"' in words
+            is_known = effect.receipt in self.text or _MAY_HAVE.search(words) or _HAS_SUCCEEDED.search(words)
             require(is_known or (SPECS[effect.tool].idempotent and "<receipt" in words), "the model hears of each effect", effect)
         for wish, reports in self.reports.items():
             is_open = _PROMISE in reports[-1] and "nothing of it" not in reports[-1]

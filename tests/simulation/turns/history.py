@@ -169,7 +169,8 @@ class AgentHistory(Chronicle):
 
 class TurnHistory(AgentHistory):
     def __init__(self, seed):
-        super().__init__(seed, {"call": 1, "lift": 0.4, "roll_back": 0.4, "send_again": 0.5})
+        self._calls = []  # the application's
+        super().__init__(seed, {"call": 1.5, "lift": 0.4, "roll_back": 0.4, "send_again": 0.5})
 
     def _in_the_chat(self, what, work):
         async def do(runtime):
@@ -214,12 +215,16 @@ class TurnHistory(AgentHistory):
         return self._in_the_chat("resumes", lambda chat: chat.resume())
 
     def _call(self):
-        name, arguments = self.model.some_call()
-        self.drew("the application calls")
-        self.judge.by_the_application.add(wish := (name, arguments["tag"]))
-        self.judge.ledger.asks[wish] += 1
-        key = self.model.tag()
-        return self._in_the_chat(f"calls {wish}", lambda chat: chat.call(name, arguments, key=key))
+        if self._calls and self.random.random() < 0.5:
+            self.drew("the application repeats a call")
+            name, arguments, key = self.random.choice(self._calls[-2:])
+        else:
+            self.drew("the application calls")
+            (name, arguments), key = self.model.some_call(), self.model.tag()
+            self._calls.append((name, arguments, key))
+            self.judge.by_the_application.add(wish := (name, arguments["tag"]))
+            self.judge.ledger.asks[wish] += 1
+        return self._in_the_chat(f"calls {name} {arguments}", lambda chat: chat.call(name, arguments, key=key))
 
     def _lift(self):
         if self.rejected:

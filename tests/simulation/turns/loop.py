@@ -7,8 +7,10 @@ import signal
 import threading
 import time
 from contextvars import ContextVar
+from types import SimpleNamespace
 from unittest.mock import patch
 
+from planrail.planners.builtin import solver_support
 from planrail.runtime.local import thread_pool
 from simulation.judge.complaints import require
 
@@ -41,6 +43,10 @@ def _task(loop, coroutine, context=None):
     return task
 
 
+def _at_once(target, **_):
+    return SimpleNamespace(start=target)
+
+
 @contextlib.contextmanager
 def _watchdog():
     """For a task that spins without ever giving way."""
@@ -62,6 +68,7 @@ def run(coroutine, clock, on_error):
         patch.object(time, "time", lambda: clock.now),
         patch.object(time, "monotonic", lambda: clock.elapsed),
         patch.object(thread_pool, "submit", lambda job: job()),
+        patch.object(solver_support, "threading", SimpleNamespace(Thread=_at_once)),
         contextlib.closing(asyncio.SelectorEventLoop(_Selector(clock))) as loop,
     ):
         loop.set_task_factory(_task)

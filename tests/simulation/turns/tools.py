@@ -11,7 +11,7 @@ FORBIDDEN, UNTRUSTED = "forbidden", "UNTRUSTED"
 LARGEST_RESULT = 400
 
 
-async def _call(context: StepContext, tag: str, value: Any = None, doc: str = "a", amount: int = 10) -> Any:
+async def _call(context: StepContext, tag: str = "", value: Any = None, doc: str = "a", amount: int = 10) -> Any:
     process = PROCESS.get()
     history, random, spec = process.history, process.history.random, SPECS[context.tool]
     await asyncio.sleep(random.choice([0, 0, 0, 0.02, 0.3]))

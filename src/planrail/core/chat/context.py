@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from planrail import values
-from planrail.core.chat.progress import chat_of, plan_request, standing
+from planrail.core.chat.progress import chat_of, new_calls_of_the_application, plan_request, standing
 from planrail.core.conversation import outcome
 from planrail.core.events import PlannerAsked
 from planrail.core.planner_api import ChatNews, PlannerContext, StepView
 from planrail.core.planning.context import shared_context
-from planrail.core.state import ENDED, RunState, Task
+from planrail.core.state import ENDED, NOT_BEGUN, RunState, Task
 from planrail.core.state.chat import UserMessage, Work
 from planrail.core.state.planning import PLAN_OUTLASTED_ITS_TURN, LastDecision
 from planrail.core.turn import TurnContext
@@ -24,8 +24,7 @@ def context_for_chat(turn: TurnContext, asked: PlannerAsked) -> PlannerContext:
     assert current
     own = list(chat.work.tasks.values()) if chat.work else []
     moved = [it for it, left in chat.left_open.items() if left.told != standing(state, it)]
-    new = islice(reversed(state.plan.steps.values()), len(state.plan.steps) - chat.steps_told)
-    applications = [task for task in new if task not in chat.own_tasks][::-1]
+    applications = [*(task for task in chat.unfinished if task.state in ENDED), *new_calls_of_the_application(state)]
     candidates = (*applications[-_MOST_OTHERS:], *moved, *chat.untold)
     others = [task for task in dict.fromkeys(it for it in candidates if isinstance(it, Task)) if task not in own]
     notes = [it for it in chat.untold if isinstance(it, str)]
@@ -50,6 +49,7 @@ def context_for_chat(turn: TurnContext, asked: PlannerAsked) -> PlannerContext:
             f"A plan that you submitted: {_approval(state, it)}" for it in chat.left_open if isinstance(it, str)
         ),
         withheld=chat.withheld,
+        awaits_a_repeat=any(task.state == "pending" and task in chat.own_tasks for task in (*own, *others)),
     )
     return shared_context(turn, asked, state.setup["offered"])._with(
         goal=current.started.text or "",
@@ -91,6 +91,9 @@ def view_of(state: RunState, task: Task) -> StepView:
     asked, call = state.plan.definitions[task.key], task.call
     if task.state in ENDED:
         note = outcome.message_of(state, task, is_repeat=call is not None and call.task is not task)
+    elif task.state in NOT_BEGUN and task not in chat_of(state).own_tasks:
+        why = "it waits for a person" if task.state == "waiting_human" else "that is up to the application"
+        note = f"The application asked for it. Not made yet: {why}. Leave it. If it is made, you will hear."
     else:
         note = _unfinished(task)
     return StepView(
@@ -99,7 +102,7 @@ def view_of(state: RunState, task: Task) -> StepView:
         arguments=call.requested_arguments if call else asked["arguments"],
         result=task.result,
         error=task.error,
-        took_effect=any(attempt.is_in_effect for attempt in task.calls),
+        took_effect=task.took_effect,
         in_doubt=any(attempt.effect == "maybe" for attempt in task.calls),
         note=note,
     )

@@ -1,5 +1,7 @@
 """How a conversation's turns stand. It only reads the state, so the fold and the journal's index can use it."""
 
+from itertools import islice
+
 from planrail.core.state import ENDED, RequestState, RunState, Task
 from planrail.core.state.chat import Chat, ChatTurn, Standing, Work
 
@@ -20,6 +22,13 @@ def standing(state: RunState, subject: Task | str) -> Standing:
         request = plan_request(state, subject)
         return "waiting" if request and request.status == "open" else "answered"
     return "waiting" if subject.state in ("waiting_human", "unknown", "running") else "answered"
+
+
+def new_calls_of_the_application(state: RunState) -> list[Task]:
+    """Those that the agent has yet to hear of, oldest first."""
+    chat = chat_of(state)
+    new = islice(reversed(state.plan.steps.values()), len(state.plan.steps) - chat.steps_told)
+    return [task for task in new if task not in chat.own_tasks][::-1]
 
 
 def is_done(state: RunState, work: Work) -> bool:

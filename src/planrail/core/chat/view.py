@@ -23,7 +23,7 @@ class TurnCall:
     state: StepState
     result: Any
     error: str | None
-    took_effect: bool  # it changed something, and that has not been undone
+    took_effect: bool  # it changed something, and that has not been undone. Not so if it got an earlier one's result
     in_doubt: bool  # it may have
 
 
@@ -75,6 +75,6 @@ def _call(state: RunState, task: Task) -> TurnCall:
         state=task.state,
         result=values.copy(task.result),
         error=task.error,
-        took_effect=any(call.is_in_effect for call in task.calls),
+        took_effect=task.took_effect,
         in_doubt=any(call.effect == "maybe" for call in task.calls),
     )

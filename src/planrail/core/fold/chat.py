@@ -4,7 +4,7 @@ from copy import deepcopy
 
 from planrail import values
 from planrail.core import events as e
-from planrail.core.chat.progress import chat_of, is_done, standing
+from planrail.core.chat.progress import chat_of, is_done, new_calls_of_the_application, standing
 from planrail.core.fold.shared import new_conversation_task, on
 from planrail.core.state import ENDED, RunState, Task
 from planrail.core.state.chat import Chat, ChatTurn, LeftOpen, Telling, UserMessage, Work
@@ -92,7 +92,9 @@ def note_question(state: RunState) -> None:
         current.outcomes[mark] = current.outcomes.get(mark, 0) + 1
     current.work = None
     standings = {subject: standing(state, subject) for subject in chat.left_open}
-    chat.telling = Telling(len(chat.untold), len(state.plan.steps), standings)
+    others = (*chat.unfinished, *new_calls_of_the_application(state))
+    unfinished = [task for task in others if task.state not in ENDED and task not in chat.own_tasks]
+    chat.telling = Telling(len(chat.untold), len(state.plan.steps), standings, unfinished)
 
 
 def outcome_marks(state: RunState, work: Work | None) -> dict[str, str]:
@@ -124,6 +126,7 @@ def note_told(state: RunState) -> None:
             state.conversation.stop_waiting(task)
     del chat.untold[: chat.telling.untold]
     chat.work, chat.steps_told, chat.withheld = None, chat.telling.steps, None
+    chat.unfinished = chat.telling.unfinished
 
 
 def _accept(state: RunState, work: Work, last: LastDecision) -> None:

@@ -84,6 +84,11 @@ class Task:
             return False
         return spec.idempotent and not (spec.has_side_effects and spec.can_undo)
 
+    @property
+    def took_effect(self) -> bool:
+        """By a call of its own that has not been undone, and not by one whose result it was given."""
+        return any(call.is_in_effect and call.task is self for call in self.calls)
+
     def lasting_calls(self) -> list[Call]:
         """The step's calls that took effect and cannot safely be made again."""
         return [call for call in self.calls if call.is_in_effect and call.reusable and not call.intent.idempotent]

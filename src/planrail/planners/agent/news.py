@@ -143,7 +143,7 @@ class News:
                 if report.pop("files", None):
                     report["note"] = f"{report.get('note', '')} Its files cannot be shown here.".strip()
             self._notes.append([heading, "\n".join(map(values.dumps, reports))])
-            if any(steps[id].state == "pending" for id in shown) and self._context._news:
+            if self._context._news and self._context._news.awaits_a_repeat:
                 self._notes.append(_AFTER_AN_ANSWER)
 
     # All else

@@ -71,7 +71,7 @@ class CallGroup:
 
     def _collect(self, done: set[asyncio.Task[CallOutcome]]) -> list[tuple[int, CallOutcome]]:
         ended = []
-        for task in done:
+        for task in [task for task in self._running if task in done]:  # so that requests are listed in a fixed order
             (number, asked), outcome = self._running.pop(task), task.result()
             if outcome.request:
                 self._waiting[number] = asked, outcome.request.id
