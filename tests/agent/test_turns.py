@@ -151,6 +151,17 @@ def test_the_model_hears_how_a_call_of_the_applications_ends_and_is_not_asked_to
     assert "refund" not in model.told
 
 
+def test_the_model_hears_that_the_application_made_a_call_that_it_had_left(open_runtime, kit):
+    model = Talker(call("refund", amount=5), "It waits.", "I leave it.", "Oh.")
+    chat = (runtime := open_runtime(model)).conversation("c")
+    (request,) = chat.send("Refund").requests
+    chat.send("Any news?")
+    runtime.approve(request.id, by="ann")
+    assert chat.resume().reply == "I leave it." and chat.call("refund", {"amount": 5}).state == "succeeded"
+    chat.send("And now?")
+    assert '"state":"succeeded"' in model.told and kit.of("refund") == [5]
+
+
 def test_a_call_that_gets_an_earlier_result_by_its_once_key_has_not_taken_effect(open_runtime, kit):
     kit.add(tool(lambda order: "paid", name="pay_once", risk="medium", once="pay:{order}"))
     model = Talker(*[call("pay_once", order="a")] * 2, "Paid.")

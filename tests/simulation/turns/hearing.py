@@ -54,8 +54,8 @@ def reports_in(entries, start):
                 yield from ((it, all_text_of(entry)) for it in wishes_in(call.name, _parsed(call.arguments)))
         for step in steps:
             if isinstance(step, dict) and "tool" in step:
-                for part in step.get("items") or [step]:
-                    yield (step["tool"], (part.get("arguments") or {}).get("tag")), json.dumps(part)
+                for part in step.get("items") or [step] * ("arguments" in step):
+                    yield (step["tool"], part.get("arguments", {}).get("tag")), json.dumps(part)
 
 
 class Hearing:

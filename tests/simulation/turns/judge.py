@@ -24,6 +24,7 @@ class Judge:
         self.by_the_application = set()  # wishes
         self._replies = {}  # by mark: the request's entries, and the wishes
         self._last, self._last_mark = [], None  # of the latest that was recorded
+        self._entries, self._answered = [], 0  # the stored history, and how much of it has a reply or a summary
         self._wanted, self._labelled = set(), set()  # wishes: of this turn; first made after an untrusted result
         self._spent, self._allowed = Counter(), {}
 
@@ -68,13 +69,11 @@ class Judge:
         self.has_begun = True
         for event in turn.events:
             if type(event) is e.Decided:
+                self._note_what_was_summarised(event.messages or [])
                 text = json.dumps(e.encode(event))
                 for mark in dict.fromkeys(re.findall(r"\[r\d+\]", text)):
                     if mark in self._replies:
                         self._recorded(mark)
-                for entry in event.messages or ():  # what a broken reply or a compaction followed
-                    if entry["role"] != "assistant":
-                        self.hearing.text += all_text_of(entry)
             elif type(event) is e.ChatTurnStarted:
                 self.keys.add(event.key)
                 self._wanted, self._spent, self._allowed = set(), Counter(), {}
@@ -88,6 +87,15 @@ class Judge:
                 self._started(event)
         apply_turn(self.state, turn)
         require(not (broken := violations(self.state)), "the core keeps its invariants", broken)
+
+    def _note_what_was_summarised(self, added):
+        """What was new at a compaction reached the model in the request for a summary."""
+        for entry in added:
+            if entry.get("replaces_earlier"):
+                self.hearing.heard(self._entries, self._answered)
+            self._entries.append(entry)
+            if entry["role"] == "assistant" or entry.get("replaces_earlier"):
+                self._answered = len(self._entries)
 
     def _spend(self, limit):
         self._spent[limit] += 1
@@ -144,7 +152,8 @@ class Judge:
                 require(effect.wish in self.by_the_application, "a turn lists what was done", effect)
             elif not SPECS[effect.tool].idempotent:
                 require(call.took_effect or call.in_doubt, "a turn lists what was done", effect)
-                require(content(call.tool, call.arguments) == content(effect.tool, effect.arguments), "a turn lists what was done", effect)
+                is_as_made = content(call.tool, call.arguments) == content(effect.tool, effect.arguments)
+                require(is_as_made, "a turn lists what was done", effect)
         for call in calls.values():
             is_true = not call.took_effect or self.ledger.receipt_of(call.step)
             require(is_true or SPECS[call.tool].idempotent, "a turn lists only what was done", call)

@@ -35,4 +35,6 @@ def _what_happened(history, request):
     if opened.topic == "once":
         made = (it for it in ledger.standing() if f"{it.tool}:{it.arguments['doc']}" == opened.details["key"])
         return next((effect.receipt for effect in made), None)
-    return ledger.receipt_of(history.judge.state.calls.all[opened.call].task.key)
+    call = history.judge.state.calls.all[opened.call]
+    receipt = ledger.receipt_of(call.task.key)
+    return receipt if call.intent.undoes is None else None if receipt else "undone"

@@ -24,7 +24,8 @@ def context_for_chat(turn: TurnContext, asked: PlannerAsked) -> PlannerContext:
     assert current
     own = list(chat.work.tasks.values()) if chat.work else []
     moved = [it for it, left in chat.left_open.items() if left.told != standing(state, it)]
-    applications = [*(task for task in chat.unfinished if task.state in ENDED), *new_calls_of_the_application(state)]
+    moved += [task for task, told in chat.unfinished.items() if task.state != told]
+    applications = new_calls_of_the_application(state)
     candidates = (*applications[-_MOST_OTHERS:], *moved, *chat.untold)
     others = [task for task in dict.fromkeys(it for it in candidates if isinstance(it, Task)) if task not in own]
     notes = [it for it in chat.untold if isinstance(it, str)]

@@ -92,8 +92,8 @@ def note_question(state: RunState) -> None:
         current.outcomes[mark] = current.outcomes.get(mark, 0) + 1
     current.work = None
     standings = {subject: standing(state, subject) for subject in chat.left_open}
-    others = (*chat.unfinished, *new_calls_of_the_application(state))
-    unfinished = [task for task in others if task.state not in ENDED and task not in chat.own_tasks]
+    others = (*chat.unfinished, *new_calls_of_the_application(state), *(it for it in standings if isinstance(it, Task)))
+    unfinished = {it: it.state for it in others if it.state not in ENDED and standings.get(it) != "waiting"}
     chat.telling = Telling(len(chat.untold), len(state.plan.steps), standings, unfinished)
 
 
