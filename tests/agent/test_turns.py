@@ -139,7 +139,7 @@ def test_the_model_hears_how_a_call_of_the_applications_ends_and_is_not_asked_to
     first, second = (chat.call("refund", {"amount": amount}, key=str(amount)).request for amount in (1, 2))
     runtime.approve(first.id, by="ann")
     chat.send("Hello")
-    assert model.told.count("Not made yet") == 2 and "repeat" not in model.told
+    assert model.told.count("not been made yet") == 2 and "repeat" not in model.told
     chat.call("refund", {"amount": 1}, key="1")
     assert chat.resume().number == 1
     chat.send("And now?")
@@ -160,6 +160,29 @@ def test_the_model_hears_that_the_application_made_a_call_that_it_had_left(open_
     assert chat.resume().reply == "I leave it." and chat.call("refund", {"amount": 5}).state == "succeeded"
     chat.send("And now?")
     assert '"state":"succeeded"' in model.told and kit.of("refund") == [5]
+
+
+def test_a_call_that_broke_off_and_awaits_a_retry_is_not_said_to_be_unmade():
+    async def main():
+        began, model = asyncio.Event(), Talker("I see.")
+
+        @tool(risk="medium", idempotent=True, retries=1)
+        async def put() -> None:
+            if began.is_set():
+                await asyncio.sleep(5)
+            began.set()
+            raise ConnectionError
+
+        async with Runtime([put], store=STORE, model=model) as runtime:
+            chat = await runtime.conversation("c")
+            calling = asyncio.create_task(chat.call("put", {}))
+            await began.wait()
+            await asyncio.sleep(0.01)
+            await chat.send("Is it there?")
+            calling.cancel()
+        assert "have taken effect" in model.told and "not been made" not in model.told
+
+    asyncio.run(main())
 
 
 def test_a_call_that_gets_an_earlier_result_by_its_once_key_has_not_taken_effect(open_runtime, kit):

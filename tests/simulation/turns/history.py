@@ -21,6 +21,7 @@ from simulation.turns.tools import DOCS, FORBIDDEN, LARGEST_RESULT
 RUNS_EVERY = 4
 _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 _LONGEST = 150  # moves in which all must come to rest, once there is no more trouble
+_TOO_LATE = 0.051  # seconds before a run ends, for an amendment: docs/runs.md states that limit
 _UPSETS = {"change_the_world": 1, "crash": 0.5, "wait_long": 0.4, "interrupt": 0.5, "cancel": 0.07}
 _LIMITS = {"max_steps": 3, "max_decisions": 4, "max_replans": 1, "max_tokens": 9000, "max_seconds": 1}
 
@@ -129,6 +130,8 @@ class AgentHistory(Chronicle):
             if self._work:
                 _, waiting = await asyncio.wait(self._work, timeout=5)
                 self._work = [task for task in self._work if task in waiting]
+            if self.judge.state.calls.running:  # one that its caller has left needs time to end
+                await asyncio.sleep(0.5)
             await asyncio.wait([going := self._go_on()], timeout=5)
             self._work += [going] * (not going.done())
             if self.complaint or (await self._answer() is False and not self._work and self._is_at_rest()):
@@ -256,7 +259,7 @@ class TurnHistory(AgentHistory):
 
 class RunHistory(AgentHistory):
     def __init__(self, seed):
-        self._amendments = []
+        self._amendments = {}  # with their times
         super().__init__(seed, {})
 
     def _speak(self):
@@ -270,7 +273,7 @@ class RunHistory(AgentHistory):
             await runtime.amend(self.run, **{what: text}, by="rae")
             self.drew("an amendment")
             if what == "constraint":  # a goal may be replaced before it is read
-                self._amendments.append(text)
+                self._amendments[text] = self.clock.now
 
         return self._start(f"amends the {what}: {text}", amend)
 
@@ -286,5 +289,6 @@ class RunHistory(AgentHistory):
         await self._come_to_rest()
         self.drew(f"a run has {self.judge.state.ended.state}")
         if self.judge.state.ended.state == "succeeded":
-            self.judge.require_heard(self._amendments)
+            in_time = [text for text, at in self._amendments.items() if at < self.judge.ended_at - _TOO_LATE]
+            self.judge.require_heard(in_time)
             self.judge.hearing.at_rest()

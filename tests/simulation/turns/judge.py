@@ -9,6 +9,7 @@ from planrail.core.fold import apply_turn
 from planrail.core.invariants import violations
 from planrail.core.machine import StateMachine
 from planrail.models.base import all_text_of
+from planrail.models.history import in_use
 from simulation.judge.complaints import require
 from simulation.turns.hearing import Hearing, require_well_formed
 from simulation.turns.ledger import Ledger, content, wishes_in
@@ -19,7 +20,7 @@ class Judge:
     def __init__(self, history):
         self._history, self.ledger = history, Ledger()
         self.state, self.hearing = StateMachine().state, Hearing(self.ledger)
-        self.has_begun, self.keys = False, set()
+        self.has_begun, self.ended_at, self.keys = False, None, set()
         self.excused = set()  # messages that the provider refused
         self.by_the_application = set()  # wishes
         self._replies = {}  # by mark: the request's entries, and the wishes
@@ -45,7 +46,8 @@ class Judge:
             require(reply.startswith(self._last_mark), "a recorded reply is not asked for again", self._last_mark)
         said = [entry["text"] for entry in entries if entry.get("text")]
         require(len(said) == len(set(said)), "a message is given once", said)
-        self.hearing.check(entries, start)
+        stored = _shown(in_use(self._entries))  # those were checked when they were first sent, and are now the past
+        self.hearing.check(entries, len(stored) if entries[: len(stored)] == stored else start)
 
     def refused(self, request):
         self.excused.update(entry.get("text") for entry in request.history)
@@ -80,6 +82,8 @@ class Judge:
             elif type(event) is e.ChatTurnEnded:
                 self._wanted = set()
                 self._history.drew(f"a turn ends: {event.reason or event.state}")
+            elif type(event) is e.RunEnded:
+                self.ended_at = turn.at
             elif type(event) is e.BudgetRaised:
                 self._allowed |= event.limits
                 self._history.drew("a limit is raised")

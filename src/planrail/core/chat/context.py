@@ -24,7 +24,7 @@ def context_for_chat(turn: TurnContext, asked: PlannerAsked) -> PlannerContext:
     assert current
     own = list(chat.work.tasks.values()) if chat.work else []
     moved = [it for it, left in chat.left_open.items() if left.told != standing(state, it)]
-    moved += [task for task, told in chat.unfinished.items() if task.state != told]
+    moved += [task for task, told in chat.unfinished.items() if (task.state, task.attempts) != told]
     applications = new_calls_of_the_application(state)
     candidates = (*applications[-_MOST_OTHERS:], *moved, *chat.untold)
     others = [task for task in dict.fromkeys(it for it in candidates if isinstance(it, Task)) if task not in own]
@@ -90,11 +90,14 @@ def _approval(state: RunState, digest: str) -> str:
 def view_of(state: RunState, task: Task) -> StepView:
     """Its values are the state's own. Only the built-in agent plans a turn, and it changes none."""
     asked, call = state.plan.definitions[task.key], task.call
+    is_in_doubt = any(attempt.effect == "maybe" for attempt in task.calls)
     if task.state in ENDED:
         note = outcome.message_of(state, task, is_repeat=call is not None and call.task is not task)
     elif task.state in NOT_BEGUN and task not in chat_of(state).own_tasks:
-        why = "it waits for a person" if task.state == "waiting_human" else "that is up to the application"
-        note = f"The application asked for it. Not made yet: {why}. Leave it. If it is made, you will hear."
+        how = "It broke off, and may have taken effect." if is_in_doubt else "It has not been made yet."
+        note = f"The application asked for it. {how} Leave it to the application. You will hear of any change."
+    elif task.state == "pending" and is_in_doubt:
+        note = "It broke off, and may have taken effect. Unless the user has called it off, repeat your call exactly."
     else:
         note = _unfinished(task)
     return StepView(
@@ -104,7 +107,7 @@ def view_of(state: RunState, task: Task) -> StepView:
         result=task.result,
         error=task.error,
         took_effect=task.took_effect,
-        in_doubt=any(attempt.effect == "maybe" for attempt in task.calls),
+        in_doubt=is_in_doubt,
         note=note,
     )
 

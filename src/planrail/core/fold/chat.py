@@ -93,7 +93,9 @@ def note_question(state: RunState) -> None:
     current.work = None
     standings = {subject: standing(state, subject) for subject in chat.left_open}
     others = (*chat.unfinished, *new_calls_of_the_application(state), *(it for it in standings if isinstance(it, Task)))
-    unfinished = {it: it.state for it in others if it.state not in ENDED and standings.get(it) != "waiting"}
+    unfinished = {
+        task: (task.state, task.attempts) for task in others if task.state not in ENDED and standings.get(task) != "waiting"
+    }
     chat.telling = Telling(len(chat.untold), len(state.plan.steps), standings, unfinished)
 
 

@@ -59,7 +59,7 @@ class Telling(NamedTuple):
     untold: int
     steps: int
     standings: dict[Task | str, Standing]
-    unfinished: dict[Task, str]
+    unfinished: dict[Task, tuple[str, int]]
 
 
 @dataclass(slots=True, eq=False)
@@ -72,8 +72,8 @@ class Chat:
     work: Work | None = None  # that of its last decision
     untold: list[UserMessage | Task | str] = field(default_factory=list)  # a task was undone; text is a note
     steps_told: int = 0
-    # Calls that only the application can move on, by the state that it heard of. A change in one starts no turn.
-    unfinished: dict[Task, str] = field(default_factory=dict)
+    # Calls that only the application can move on, with the state and attempts that it heard of. They start no turn.
+    unfinished: dict[Task, tuple[str, int]] = field(default_factory=dict)
     left_open: dict[Task | str, LeftOpen] = field(default_factory=dict)  # text is a plan's digest
     withheld: Literal["all", "files"] | None = None  # of those, since the provider refused them
     telling: Telling | None = None
