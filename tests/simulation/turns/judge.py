@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 from planrail.core import events as e
+from planrail.core.chat.progress import is_only_polling
 from planrail.core.fold import apply_turn
 from planrail.core.invariants import violations
 from planrail.core.machine import StateMachine
@@ -13,6 +14,7 @@ from planrail.models.history import in_use
 from simulation.judge.complaints import require
 from simulation.turns.hearing import Hearing, require_well_formed
 from simulation.turns.ledger import Ledger, content, wishes_in
+from simulation.turns.plans import Plans
 from simulation.turns.tools import FORBIDDEN, SPECS, UNTRUSTED
 
 
@@ -20,6 +22,7 @@ class Judge:
     def __init__(self, history):
         self._history, self.ledger = history, Ledger()
         self.state, self.hearing = StateMachine().state, Hearing(self.ledger)
+        self._plans = Plans(self.ledger)
         self.has_begun, self.ended_at, self.keys = False, None, set()
         self.excused = set()  # messages that the provider refused
         self.by_the_application = set()  # wishes
@@ -54,6 +57,9 @@ class Judge:
 
     def replied(self, request, mark, calls):
         self._replies[mark] = _shown(request.history), [it for call in calls for it in wishes_in(*call)]
+        for name, arguments in calls:
+            if name == "submit_plan":
+                self._plans.submitted(mark, arguments["steps"])
 
     def _recorded(self, mark):
         entries, wishes = self._replies.pop(mark)
@@ -82,6 +88,10 @@ class Judge:
             elif type(event) is e.ChatTurnEnded:
                 self._wanted = set()
                 self._history.drew(f"a turn ends: {event.reason or event.state}")
+            elif type(event) is e.ChatTurnAbandoned and is_only_polling(self.state.conversation.chat.open):
+                self._history.drew("a message ends a wait")
+            elif type(event) is e.ChatPlanEnded:
+                self._history.drew(f"a turn's plan {'runs to its end' if event.succeeded else 'stops early'}")
             elif type(event) is e.RunEnded:
                 self.ended_at = turn.at
             elif type(event) is e.BudgetRaised:
@@ -90,6 +100,7 @@ class Judge:
             elif type(event) is e.CallStarted and event.undoes is None:
                 self._started(event)
         apply_turn(self.state, turn)
+        self._plans.committed(self.state, turn)
         require(not (broken := violations(self.state)), "the core keeps its invariants", broken)
 
     def _note_what_was_summarised(self, added):
