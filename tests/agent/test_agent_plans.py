@@ -81,6 +81,15 @@ def test_a_plan_stops_at_its_first_failure_and_the_agent_goes_on(host, kit):
     assert all(words in model.news(1)[0] for words in ("stopped early", "booking-a", "fail failed: no"))
 
 
+@pytest.mark.parametrize("rejected", [0, 1])
+def test_a_step_that_was_approved_does_not_begin_once_another_was_rejected(open_runtime, kit, rejected):
+    steps = [step("a", "echo", value=5), step("b", "refund", amount="${a}"), step("c", "mail", to="x${a}")]
+    waiting = (agent := InATurn(open_runtime(Talker(submit(*steps), "No.")))).begin()
+    agent.runtime.reject(waiting.requests[rejected].id, by="ann")
+    agent.runtime.approve(waiting.requests[1 - rejected].id, by="ann")
+    assert (agent.go_on(waiting).state, kit.names) == ("succeeded", ["echo"])
+
+
 def test_each_item_of_a_list_is_told(host, kit):
     model = Talker(submit({**step("a", "book", room="${item}"), "for_each": ["a", "b"]}), "Both.")
     assert host(model).begin().state == "succeeded" and "booking-a" in model.told and "booking-b" in model.told

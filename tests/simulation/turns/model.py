@@ -104,7 +104,7 @@ class RandomModel:
             name, arguments = self._call()
             step = {"id": f"s{number}", "tool": name, "arguments": arguments}
             earlier, tag = random.choice(steps)["id"] if steps else None, arguments["tag"]
-            match random.choice(["", "depends_on", "depends_on", "a reference", "for_each", "when"]):
+            match random.choice(["", "depends_on", "depends_on", "a reference", "a reference", "for_each", "when"]):
                 case "depends_on" if earlier:
                     step["depends_on"] = [earlier]
                 case "a reference" if earlier:

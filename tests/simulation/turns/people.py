@@ -6,9 +6,14 @@ from simulation.turns.tools import FORBIDDEN
 async def answer(history, runtime):
     """Returns whether there was anything to answer."""
     random, requests = history.random, (await runtime.get(history.run)).requests
-    if not requests:
-        return False
-    request, ledger = random.choice(requests), history.judge.ledger
+    for request in random.sample(requests, min(random.choice([1, 1, 3]), len(requests))):
+        if request.id in history.judge.state.requests.open or not history.judge.state.conversation:
+            await _answer(history, runtime, request)
+    return bool(requests)
+
+
+async def _answer(history, runtime, request):
+    random, ledger = history.random, history.judge.ledger
     if request.kind == "unknown_outcome":
         receipt = _what_happened(history, request)
         history.drew(f"a person says it {'happened' if receipt else 'did not happen'}")
@@ -27,7 +32,6 @@ async def answer(history, runtime):
         history.drew(f"an answer to a request for {request.kind}")
         ledger.approved(request, edits)  # first, since the process may die just after its commit
         await runtime.approve(request.id, by="ann", edits=edits)
-    return True
 
 
 def _what_happened(history, request):

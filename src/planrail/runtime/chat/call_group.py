@@ -5,6 +5,7 @@ import time
 from typing import TYPE_CHECKING, Self
 
 from planrail.core.conversation.outcome import CallOutcome
+from planrail.core.state import ENDED
 from planrail.runtime.conversations.call import Asked, CallInProgress
 
 if TYPE_CHECKING:
@@ -19,8 +20,10 @@ class CallGroup:
     def __init__(self, conversation: "Conversation") -> None:
         self._conversation, self._log = conversation, conversation._engine.log(conversation.run)
         self._slots = asyncio.Semaphore(self._log.machine.context.config.budget.max_parallel)
+        self._queued: dict[int, Asked] = {}
         self._running: dict[asyncio.Task[CallOutcome], tuple[int, Asked]] = {}
         self._waiting: dict[int, tuple[Asked, str]] = {}
+        self._tasks: dict[int, str | None] = {}  # each call's, where that is known
         self._is_stopping = False
 
     async def __aenter__(self) -> Self:
@@ -33,14 +36,27 @@ class CallGroup:
 
     @property
     def is_running(self) -> bool:
-        return bool(self._running)
+        return bool(self._running or self._queued)
 
     @property
     def waits_for(self) -> list[str]:
         return list(dict.fromkeys(request for _, request in self._waiting.values()))
 
     def add(self, number: int, asked: Asked) -> None:
-        self._running[asyncio.create_task(self._call(asked))] = number, asked
+        self._queued[number] = asked
+        self._tasks.setdefault(number, asked.task)
+
+    def _start_queued(self) -> None:
+        """Outcomes that the journal has already are given first, since one of them may stop the plan."""
+        numbers = [*self._queued, *(number for number, _ in self._running.values())] if self._queued else []
+        known = {number for number in numbers if self._has_ended(number)}
+        for number in [number for number in self._queued if number in known or not known]:
+            asked = self._queued.pop(number)
+            self._running[asyncio.create_task(self._call(asked))] = number, asked
+
+    def _has_ended(self, number: int) -> bool:
+        task = self._log.state.plan.tasks.get(self._tasks[number] or "")
+        return task is not None and task.state in ENDED
 
     async def _call(self, asked: Asked) -> CallOutcome:
         async with self._slots:
@@ -51,12 +67,13 @@ class CallGroup:
         return outcome
 
     async def finish_those_begun(self) -> None:
-        self._is_stopping, self._waiting = True, {}
+        self._is_stopping, self._queued, self._waiting = True, {}, {}
         await asyncio.gather(*self._running)
 
     async def ended(self, until: float | None = None) -> list[tuple[int, CallOutcome]]:
         """Waits for some to end, or until that time. Returns none at once if only people are left to wait for."""
-        while self._running or until is not None:
+        while self.is_running or until is not None:
+            self._start_queued()
             left = None if until is None else max(until - time.time(), 0)
             timeout = min(_LOOK_SECONDS, left if left is not None else _LOOK_SECONDS) if self._waiting else left
             if self._running:
@@ -74,8 +91,9 @@ class CallGroup:
         for task in [task for task in self._running if task in done]:  # so that requests are listed in a fixed order
             (number, asked), outcome = self._running.pop(task), task.result()
             if outcome.request:
-                self._waiting[number] = asked, outcome.request.id
+                self._waiting[number], self._tasks[number] = (asked, outcome.request.id), outcome.step
             else:
+                del self._tasks[number]
                 ended.append((number, outcome))
         return sorted(ended, key=lambda pair: pair[0])
 
