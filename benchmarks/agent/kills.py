@@ -121,7 +121,12 @@ class Provider(BaseHTTPRequestHandler):
         mark, text = f"reply-{secrets.token_hex(4)}", json.dumps(request["messages"])
         ticket.record("request", mark, place, [text.count(it) for it in MESSAGES], RECEIPT.findall(text))
         calls = [
-            {"index": n, "id": f"{mark}-{n}", "type": "function", "function": {"name": name, "arguments": json.dumps(it)}}
+            {
+                "index": n,
+                "id": f"{mark}-{n}",
+                "type": "function",
+                "function": {"name": name, "arguments": json.dumps(it)},
+            }
             for n, (name, it) in enumerate(script(dict(ticket.ledger("order")))[place])
         ]
         pieces = self._pieces(mark, calls, streams=bool(request.get("stream")))

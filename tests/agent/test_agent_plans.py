@@ -90,6 +90,13 @@ def test_a_step_that_was_approved_does_not_begin_once_another_was_rejected(open_
     assert (agent.go_on(waiting).state, kit.names) == ("succeeded", ["echo"])
 
 
+def test_a_step_does_not_begin_beside_one_that_the_gate_has_just_refused(open_runtime, kit):
+    steps = [step("a", "echo", value=600), step("b", "refund", amount="${a}"), step("c", "note", text="x${a}")]
+    rule = {"tool": "refund", "when": "arguments.amount > 500", "effect": "deny"}
+    turn = InATurn(open_runtime(Talker(submit(*steps), "No."), policy={"rules": [rule]})).begin()
+    assert (turn.state, kit.names) == ("succeeded", ["echo"])
+
+
 def test_each_item_of_a_list_is_told(host, kit):
     model = Talker(submit({**step("a", "book", room="${item}"), "for_each": ["a", "b"]}), "Both.")
     assert host(model).begin().state == "succeeded" and "booking-a" in model.told and "booking-b" in model.told

@@ -13,7 +13,7 @@ _NOT_MADE = re.compile(
     r"was not called|Not made yet|not been made|was not made\.|Nothing was carried out|not carried out|"
     r"[Nn]othing of it has run|nothing was run"
 )
-_MAY_HAVE = re.compile(r"may (or may not )?have taken effect|[Tt]ook effect|still under way")
+_MAY_HAVE = re.compile(r'may (or may not )?have taken effect|[Tt]ook effect|still under way|"state": "unknown"')
 _HAS_SUCCEEDED = re.compile(r'"succeeded"|It succeeded\.')
 _PROMISE = "will be told"
 
@@ -90,7 +90,11 @@ class Hearing:
         for effect in self._ledger.standing():
             words = " ".join(self.reports.get(effect.wish, ()))
             is_known = effect.receipt in self.text or _MAY_HAVE.search(words) or _HAS_SUCCEEDED.search(words)
-            require(is_known or (SPECS[effect.tool].idempotent and "<receipt" in words), "the model hears of each effect", effect)
+            require(
+                is_known or (SPECS[effect.tool].idempotent and "<receipt" in words),
+                "the model hears of each effect",
+                effect,
+            )
         for wish, reports in self.reports.items():
             is_open = _PROMISE in reports[-1] and "nothing of it" not in reports[-1]
             require(not is_open, "the model hears of all that was left open", wish)

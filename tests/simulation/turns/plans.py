@@ -31,6 +31,8 @@ class Plans:
                 intent = state.calls.all[event.call].intent
                 self._succeeded.add((intent.tool, intent.arguments.get("tag")))
             elif type(event) is e.TaskEnded and event.state == "failed":
+                if event.failure == "rejected" and not state.conversation:  # a run ends, once its other branches have
+                    continue
                 asked = state.plan.definitions.get(event.task)
                 if asked and (wish := (asked["tool"], asked.get("arguments", {}).get("tag"))) in self._whole_steps:
                     self._failed.add(self._plan_of[wish])

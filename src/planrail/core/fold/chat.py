@@ -94,7 +94,9 @@ def note_question(state: RunState) -> None:
     standings = {subject: standing(state, subject) for subject in chat.left_open}
     others = (*chat.unfinished, *new_calls_of_the_application(state), *(it for it in standings if isinstance(it, Task)))
     unfinished = {
-        task: (task.state, task.attempts) for task in others if task.state not in ENDED and standings.get(task) != "waiting"
+        task: (task.state, task.attempts)
+        for task in others
+        if task.state not in ENDED and standings.get(task) != "waiting"
     }
     chat.telling = Telling(len(chat.untold), len(state.plan.steps), standings, unfinished)
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from planrail.core.conversation.outcome import CallOutcome
@@ -23,7 +25,8 @@ class CallGroup:
         self._queued: dict[int, Asked] = {}
         self._running: dict[asyncio.Task[CallOutcome], tuple[int, Asked]] = {}
         self._waiting: dict[int, tuple[Asked, str]] = {}
-        self._tasks: dict[int, str | None] = {}  # each call's, where that is known
+        self._calls: dict[int, CallInProgress] = {}  # the latest try of each whose outcome has yet to be given
+        self._held: set[int] = set()
         self._is_stopping = False
 
     async def __aenter__(self) -> Self:
@@ -44,25 +47,34 @@ class CallGroup:
 
     def add(self, number: int, asked: Asked) -> None:
         self._queued[number] = asked
-        self._tasks.setdefault(number, asked.task)
 
     def _start_queued(self) -> None:
         """Outcomes that the journal has already are given first, since one of them may stop the plan."""
-        numbers = [*self._queued, *(number for number, _ in self._running.values())] if self._queued else []
-        known = {number for number in numbers if self._has_ended(number)}
+        calls = [*self._queued.items(), *self._running.values()] if self._queued else []
+        known = {number for number, asked in calls if self._state_of(number, asked.task) in ENDED}
         for number in [number for number in self._queued if number in known or not known]:
             asked = self._queued.pop(number)
-            self._running[asyncio.create_task(self._call(asked))] = number, asked
+            self._running[asyncio.create_task(self._call(number, asked))] = number, asked
 
-    def _has_ended(self, number: int) -> bool:
-        task = self._log.state.plan.tasks.get(self._tasks[number] or "")
-        return task is not None and task.state in ENDED
+    def _state_of(self, number: int, key: str | None = None) -> str | None:
+        call = self._calls.get(number)
+        task = self._log.state.plan.tasks.get(call.task.key if call and call.task else key or "")
+        return task.state if task else None
 
-    async def _call(self, asked: Asked) -> CallOutcome:
+    def _may_begin(self, number: int) -> bool:
+        """A plan's step is held back while the plan has yet to hear of a failure."""
+        if self._is_stopping or any(self._state_of(other) == "failed" for other in self._calls):
+            self._held.add(number)
+        return number not in self._held
+
+    async def _call(self, number: int, asked: Asked) -> CallOutcome:
+        if asked.plan_step is not None:
+            asked = replace(asked, may_begin=partial(self._may_begin, number))
         async with self._slots:
             if self._is_stopping:
                 return CallOutcome("failed", self._log.run)
-            outcome = await CallInProgress(self._conversation, asked).outcome()
+            call = self._calls[number] = CallInProgress(self._conversation, asked)
+            outcome = await call.outcome()
         assert outcome
         return outcome
 
@@ -90,10 +102,13 @@ class CallGroup:
         ended = []
         for task in [task for task in self._running if task in done]:  # so that requests are listed in a fixed order
             (number, asked), outcome = self._running.pop(task), task.result()
-            if outcome.request:
-                self._waiting[number], self._tasks[number] = (asked, outcome.request.id), outcome.step
+            if number in self._held:
+                self._held.remove(number)
+                self.add(number, asked)
+            elif outcome.request:
+                self._waiting[number] = asked, outcome.request.id
             else:
-                del self._tasks[number]
+                self._calls.pop(number, None)
                 ended.append((number, outcome))
         return sorted(ended, key=lambda pair: pair[0])
 
@@ -101,6 +116,6 @@ class CallGroup:
         if self._waiting:
             has_messages = self._log.refresh()
             for number, (asked, request) in list(self._waiting.items()):
-                if has_messages or request not in self._log.state.requests.open:
+                if has_messages or request not in self._log.state.requests.open or self._state_of(number) in ENDED:
                     del self._waiting[number]
                     self.add(number, asked)

@@ -46,6 +46,7 @@ class Asked:
     decision: int | None = None  # that asked for it. It is made only while that decision stands
     task: str | None = None  # if it has one already
     plan_step: str | None = None
+    may_begin: Callable[[], bool] | None = None  # if not, its outcome names no step, and it can be asked for again
 
 
 class CallInProgress:
@@ -145,6 +146,9 @@ class CallInProgress:
             is_over = task is not None and task.state in ENDED and not _is_uncollected(state, task)
             if is_over or state.stopping or (task and task.state in ("running", "unknown")):
                 self.task, self._task = task, task.key if task else None
+                return None
+            if asked.may_begin and not (task and (task.attempts or task.state in ENDED)) and not asked.may_begin():
+                self.task = None
                 return None
             before = len(state.requests.all)
             if opening:
