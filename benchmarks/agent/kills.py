@@ -362,7 +362,7 @@ def new_ticket(name: str, chance: random.Random) -> Ticket:
 
 
 def usual_time() -> float:
-    """Of a conversation that nobody kills. The first is held here, so that all that it imports is loaded before a fork."""
+    """Of a conversation that nobody kills. The first is held here, to load all its imports before a fork."""
     asyncio.run(converse(new_ticket("warm", random.Random(0)), lambda: None, lambda: None))
     gc.collect()
     gc.freeze()  # or each child's collector copies the whole heap
