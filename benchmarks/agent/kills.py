@@ -135,7 +135,7 @@ class Provider(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(sum(map(len, pieces))))
         self.end_headers()
         for number, piece in enumerate(pieces, 1):
-            time.sleep(0.02 / len(pieces))
+            time.sleep(0.04 / len(pieces))
             if number == len(pieces):
                 ticket.record("finished", mark)
             self.wfile.write(piece)
@@ -165,9 +165,9 @@ class Provider(BaseHTTPRequestHandler):
 def tools_for(ticket: Ticket) -> list:
     async def act(name: str, order: str, amount: int) -> str:
         ticket.record("tool began")
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(0.025)
         ticket.record("effect", name, order, amount, receipt := f"receipt-{secrets.token_hex(4)}")
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(0.025)
         ticket.record("tool ended")
         return receipt
 
