@@ -227,7 +227,10 @@ def _output(state: stored.RunState) -> Any:
 
 
 def _diagnostics(state: stored.RunState, own: _Own) -> list[Diagnostic]:
-    stored_form = state.planning.refusals[-1]["diagnostics"] if state.planning.refusals else state.plan.warnings
+    latest = state.conversation.chat.turns[-1] if state.conversation and state.conversation.chat.turns else None
+    has_replied = latest and latest.ended and latest.ended.state == "succeeded"  # so what was refused is past
+    refusals = [] if has_replied else state.planning.refusals
+    stored_form = refusals[-1]["diagnostics"] if refusals else state.plan.warnings
     return [Diagnostic._from_dict(data) for data in own(stored_form)]
 
 
