@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from chat_provider import MODEL, Pause, call
 from hosting import in_a_process
-from support import STORE, cli, finish, history, save, until
+from support import STORE, cli, finish, history, save, start, until
 from test_cluster import TEMPORAL, TOOLS, Fleet, ledger
 
 from planrail import BlockingRuntime
@@ -113,3 +113,28 @@ def test_a_call_on_a_queue_is_made_once_whichever_worker_is_killed(fleet, chat, 
     assert ledger("did", "a") == [other.pid if victim == "caller" else far.pid]
     assert (turn.calls[-1].took_effect, len(provider.requests)) == (True, 2)
     assert ledger("looked", "a") == ([other.pid] if victim == "caller" else [])
+
+
+def test_a_killed_service_with_no_workers_goes_on_with_its_turn_when_it_starts_again(fleet, provider):
+    provider.will_say(["Half", pause := Pause()], "Whole.")
+    with in_a_process() as site:
+        asked = {"json": {"text": "Hello"}, "headers": {"accept": "text/event-stream"}}
+        with site.admin.stream("POST", "conversations/c/messages", **asked):
+            until(pause.reached.is_set)
+            site.process.kill()
+    with in_a_process() as site:
+        assert until(lambda: site.admin.read("conversations/c")["turns"][0]["reply"]) == "Whole."
+    pause.set()
+
+
+def test_a_chat_is_rolled_back_on_its_calls_queues_though_workers_are_killed(fleet, provider):
+    driver, far = fleet.worker(), fleet.worker("--queue", "far")
+    provider.will_say(call("there", name="a"), "Done.", "Hello.")
+    run = cli("chat", "Do it", "--conversation", "c", "--temporal", TEMPORAL, "--json").json["run"]
+    far.kill()
+    rollback = start("rollback", run)
+    until(lambda: 'waits on the queue "far"' in cli("status", run).out)
+    driver.kill()
+    _, far = fleet.worker(), fleet.worker("--queue", "far")
+    assert (finish(rollback).status, ledger("undid", "a")) == (0, [far.pid])
+    assert cli("chat", "Hello", "--conversation", "c", "--temporal", TEMPORAL, "--json").json["reply"] == "Hello."

@@ -5,8 +5,8 @@ import json
 
 import pytest
 from chat_provider import MODEL, Pause, call
-from hosting import in_a_process, in_a_thread, other_server, refusal
-from support import STORE, save, until
+from hosting import in_a_thread, other_server, refusal
+from support import until
 
 MAIL = call("mail", to="ann@example.com")
 STREAM = {"accept": "text/event-stream"}
@@ -174,16 +174,4 @@ def test_a_shutdown_ends_a_stream_with_an_error_and_the_next_service_goes_on(kit
         assert list(events)[-1]["error"]["code"] == "unavailable"
         assert replied(site.admin) == "Whole."
     reader.close()
-    pause.set()
-
-
-def test_a_killed_service_goes_on_with_its_turn_when_it_starts_again(provider):
-    save({"model": MODEL, "store": STORE}, "planrail.yaml")
-    provider.will_say(["Half", pause := Pause()], "Whole.")
-    with in_a_process() as site:
-        first(events := streamed(site.admin, text="Hello"), "text.delta")
-        site.process.kill()
-        events.close()
-    with in_a_process() as site:
-        assert replied(site.admin) == "Whole."
     pause.set()

@@ -33,7 +33,7 @@ def handle(options: Namespace, out: Output) -> int:
             abandoned = (
                 bool(is_under_way) and not journal.is_driven(run.id) and journal.index.host_of(run.id) != WORKERS
             )
-        problem = journal.index.problem_of(run.id) if state.is_unfinished or run.requests else None
+        problem = journal.index.problem_of(run.id) if is_under_way or state.is_unfinished or run.requests else None
         awaited = journal.locks.awaited_by(run.id) if is_under_way and not abandoned else []
     if not out.as_json:
         about = f"plan version {run.plan_version}" + (f", bundle {run.bundle}" if run.bundle else "")

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import logging
+import math
 import os
 import time
 from collections.abc import Callable, Coroutine, Iterable, Sequence
@@ -34,6 +36,9 @@ if TYPE_CHECKING:
     from planrail.runtime.temporal.remote_calls import Dispatcher
 
 T = TypeVar("T")
+_WARN_AFTER_SECONDS = 4
+
+logger = logging.getLogger("planrail")
 
 
 class ConversationEngine:
@@ -43,6 +48,7 @@ class ConversationEngine:
         self._logs: WeakValueDictionary[str, ConversationLog] = WeakValueDictionary()
         self._recent: dict[str, ConversationLog] = {}  # keeps those alive, the least recently used first
         self._calls: dict[asyncio.Task[Any], asyncio.Future[None]] = {}  # in flight, each with its stop
+        self._settling: dict[str, asyncio.Task[None]] = {}
         self._configured: Catalog | None = None
         self.is_closing = self.has_workers = False
         self.closings = 0
@@ -193,8 +199,11 @@ class ConversationEngine:
 
     async def _settle(self, log: ConversationLog, deps: Any) -> None:
         self._look_again(log)
-        self._restore_tools(log.state)
         session = Session(self, log, deps)
+        if not self.dispatcher and self._needs_a_queue(log.state):
+            await self._leave_to_workers(log, session)
+            return
+        self._restore_tools(log.state)
         try:
             while call := session.to_reconcile():
                 await session.reconcile(call)
@@ -202,6 +211,44 @@ class ConversationEngine:
                 await self._undo(log, session)
         finally:
             session.release()
+
+    def _needs_a_queue(self, state: RunState) -> bool:
+        """Whether a call that the workers made on a queue is to be undone or reconciled, which is done there too."""
+        calls = [*(state.calls.all[id] for id in state.undo.queue), *state.calls.unknown.values()]
+        queued = {data["name"] for data in state.setup.get("tools", ()) if data.get("queue")}
+        return any(call.intent.tool in queued for call in calls) and self.keeps_going(state, WORKERS)
+
+    def settle_as_worker(self, run: str) -> asyncio.Task[None] | None:
+        """Does what another process has left to the workers, if anything."""
+        log = self.log(run)
+
+        async def settle() -> None:
+            try:
+                with log.writing():
+                    self._journal.take(run, force=True)  # only its driver can send a call to a queue
+                await Session(self, log, None).settle_calls_left_behind()
+                await self._settle(log, None)
+            finally:
+                self._journal.release(run)
+                del self._settling[run]
+
+        if run not in self._settling and log.exists and self._needs_a_queue(log.state) and not _is_settled(log.state):
+            self._settling[run] = self.track(settle(), asyncio.get_running_loop().create_future())
+        return self._settling.get(run)
+
+    async def _leave_to_workers(self, log: ConversationLog, session: Session) -> None:
+        if _is_settled(log.state):
+            return
+        self._journal.index.wake_conversation(log.run)
+        if self.chat.flush_wakeups:
+            await self.chat.flush_wakeups(log.run)
+        warn_at = time.monotonic() + _WARN_AFTER_SECONDS
+        while not (_is_settled(log.state) or session.is_closed):
+            if await log.until(_is_settled, time.monotonic() + 0.5):
+                self._look_again(log)
+            if time.monotonic() > warn_at and not self._journal.is_driven(log.run):
+                logger.warning(f"Run {log.run} waits for a worker. All is recorded, and it goes on when one takes it.")
+                warn_at = math.inf
 
     def keeps_going(self, state: RunState, host: str | None) -> bool:
         """Whether the conversation's latest turn is that host's to drive."""
@@ -279,6 +326,12 @@ class ConversationEngine:
             await log.until(lambda state: state.ended is not None, time.monotonic() + timeout)
             self._look_again(log)
         return self._journal.read(run).state()
+
+
+def _is_settled(state: RunState) -> bool:
+    """Whether what is left to undo or to find out, if anything, waits for a person."""
+    calls = [*state.calls.unknown.values()] or [state.calls.all[id] for id in state.undo.queue[-1:]]
+    return all(call.request and call.request.id in state.requests.open for call in calls)
 
 
 def _stop(stop: asyncio.Future[None]) -> None:

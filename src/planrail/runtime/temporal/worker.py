@@ -175,11 +175,14 @@ class Worker:
         return DriveResult(min(waits, default=None), is_asleep=sleep_seconds is not None)
 
     async def _drive_turn(self, run: str) -> DriveResult:
-        if (task := self._coordinator.conversations.drive_for(WORKERS, run)) is None:
-            return DriveResult()
-        self._journal.index.set_problem(run, None)
-        await _with_heartbeat(task)
-        return DriveResult(0 if self._journal.index.has_work(run) else None)
+        conversations = self._coordinator.conversations
+        if turn := conversations.drive_for(WORKERS, run):
+            self._journal.index.set_problem(run, None)
+            await _with_heartbeat(turn)
+        if settling := not self._closing.is_set() and conversations.settle_as_worker(run):
+            await _with_heartbeat(settling)
+        is_cut_short = self._closing.is_set()
+        return DriveResult(0 if is_cut_short or ((turn or settling) and self._journal.index.has_work(run)) else None)
 
     def _check_compatible(self, state: RunState, history: History) -> bool:
         """Refuses a run that was checked against other tools. Returns False for a cancellation, which needs none."""
