@@ -57,7 +57,7 @@ def handle(options: Namespace, out: Output) -> int:
                 elif turns:
                     turns.append(take_turn(options, out, runtime, chat))
         finally:
-            if turns or earlier or _is_stored(store, chat.run):
+            if _is_stored(store, chat.run) and runtime.get(chat.run).reason != "cancelled":
                 out.line(("dim", f"To go on: {_command_to_go_on(options, id)}"))
     shown = [turn.to_dict() for turn in turns]
     out.document(shown[0] if options.message is not None else shown)
@@ -98,12 +98,31 @@ def _messages(options: Namespace, out: Output) -> Iterator[str]:
     if options.message is not None:
         yield options.message
     elif not out.can_ask:
-        yield from (line.rstrip("\r\n").removeprefix("\ufeff") for line in sys.stdin or () if line.strip())
+        yield from filter(str.strip, _piped_lines())
     else:
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401  it gives input() editing and history
         out.line(("dim", "Enter alone looks for answers to open requests. Ctrl-D ends."))
-        with contextlib.suppress(EOFError):
-            while True:
-                yield input("> ")
+        while (text := _typed_line(out)) is not None:
+            yield text
+
+
+def _typed_line(out: Output) -> str | None:
+    try:
+        return input("> ")
+    except EOFError:
         out.line()
+        return None
+    except KeyboardInterrupt:
+        out.line()
+        raise
+
+
+def _piped_lines() -> Iterator[str]:
+    """As UTF-8, whatever the locale."""
+    for number, line in enumerate(sys.stdin.buffer if sys.stdin else (), 1):
+        try:
+            text = line.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError(f"Line {number} of the input is not UTF-8.", "Convert it, and send the rest.") from None
+        yield text.rstrip("\r\n")
