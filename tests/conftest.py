@@ -2,6 +2,7 @@ import contextlib
 import functools
 import gc
 import os
+import shutil
 import signal
 import sys
 
@@ -120,3 +121,13 @@ def provider(monkeypatch):
 
     with providing(monkeypatch) as made:
         yield made
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        # Loopback is the only address that resolves, so the browser's own background traffic goes nowhere.
+        only_loopback = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=only_loopback)

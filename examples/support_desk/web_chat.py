@@ -7,8 +7,10 @@ Nobody signs in here, so any visitor can ask about any order. In a real shop, gi
 
 import argparse
 import contextlib
+import hashlib
 import json
 import os
+import re
 import secrets
 import socket
 from collections.abc import AsyncIterator
@@ -19,11 +21,12 @@ import uvicorn
 from fastapi import Body, Cookie, FastAPI
 from fastapi.responses import FileResponse, StreamingResponse
 
-from planrail import Conversation, PlanrailError, Project, TextEvent, TurnEnded
+from planrail import Conversation, PlanrailError, Project, TextEvent, Turn, TurnEnded
 from planrail.server import create_app
 
 HERE = Path(__file__).parent
-Visitor = Annotated[str, Cookie(pattern="^[0-9a-f]{32}$")]
+SECRET = "^[0-9a-f]{32}$"
+Visitor = Annotated[str, Cookie(pattern=SECRET)]
 
 
 def build(project: Project) -> FastAPI:
@@ -38,22 +41,20 @@ def build(project: Project) -> FastAPI:
     app.mount("/staff", staff)
 
     async def conversation_of(visitor: str) -> Conversation:
-        return await runtime.conversation(f"web-{visitor}", principal="web-chat")
+        id = hashlib.sha256(visitor.encode()).hexdigest()[:24]  # the staff see the id, so it is not the cookie itself
+        return await runtime.conversation(f"web-{id}", principal="web-chat")
 
     @app.get("/")
-    async def page(visitor: Annotated[str | None, Cookie()] = None) -> FileResponse:
+    async def page(visitor: Annotated[str, Cookie()] = "") -> FileResponse:
         response = FileResponse(HERE / "web_chat.html")
-        if visitor is None:
+        if not re.match(SECRET, visitor):
             response.set_cookie("visitor", secrets.token_hex(16), httponly=True, samesite="strict")
         return response
 
     @app.get("/history")
     async def history(visitor: Visitor) -> list[dict[str, object]]:
         turns = await (await conversation_of(visitor)).turns()
-        return [
-            {"text": turn.text, "reply": turn.reply, "waits": bool(turn.requests), "state": turn.state}
-            for turn in turns
-        ]
+        return [for_the_customer(turn) for turn in turns]
 
     @app.post("/messages")
     async def messages(
@@ -65,19 +66,19 @@ def build(project: Project) -> FastAPI:
     return app
 
 
+def for_the_customer(turn: Turn) -> dict[str, object]:
+    """The agent's words and how the turn stands. Calls and their results stay with the staff."""
+    shown = {name: getattr(turn, name) for name in ("number", "text", "reply", "state", "reason")}
+    return shown | {"waits": bool(turn.requests)}
+
+
 async def lines(chat: Conversation, text: str | None) -> AsyncIterator[str]:
-    """The customer gets the agent's words and how the turn stands. Calls and their results stay with the staff."""
     try:
         async for event in chat.stream(text, wait=20 if text is None else 0):
             if isinstance(event, TextEvent):
                 shown: dict[str, object] = {"type": event.type, "text": event.text}
             elif isinstance(event, TurnEnded):
-                shown = {
-                    "type": event.type,
-                    "state": event.turn.state,
-                    "waits": bool(event.turn.requests),
-                    "reason": event.turn.reason,
-                }
+                shown = {"type": event.type} | for_the_customer(event.turn)
             else:
                 shown = {"type": "progress"}
             yield json.dumps(shown) + "\n"

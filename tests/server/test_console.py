@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from hosting import ADMIN_TOKEN, in_a_process, mounted
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import EXAMPLES, FINISH, STORE, Script, cli_here, patch, plan, propose, step
 
 from planrail import BlockingRuntime, ToolFailed, tool
@@ -15,14 +15,6 @@ from planrail import BlockingRuntime, ToolFailed, tool
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=30_000)
 LOOKS = {"light": (1280, 860, "light"), "dark": (1280, 860, "dark"), "phone": (375, 740, "light")}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        # Loopback is the only address that resolves, so the browser's own background traffic goes nowhere.
-        only_loopback = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=only_loopback)
 
 
 @pytest.fixture
