@@ -128,6 +128,20 @@ def test_a_cancelled_conversation_takes_no_approval_and_no_message(provider):
     assert "has been cancelled" in refused.err
 
 
+def test_another_model_shadows_each_turn_and_is_replayed_against_them(provider):
+    save({"tools": ["till.py"], "store": "runs.db", "model": MODEL}, "planrail.yaml")
+    other = ["--planner", "agent", "--model", "openai-chat:other"]
+    Path("suite.py").write_text("from planrail.evaluation import Case\ncases = [Case('c', 'Hi', list, bool)]")
+    assert cli_here("bundle", "create", "v2", *other, "--suite", "suite.py").status == 0
+    cli_here("rollout", "shadow", "v2")
+    provider.will_say("Hello.", "Good day.", "No.", PAY, "Good day.", PAY)
+    run, _ = (cli_here("chat", text, "--conversation", "c", "--json").json["run"] for text in ("Hello", "Pay 5"))
+    report = cli_here("rollout", "report", "v2", "--json").json
+    found = cli_here("replay", run, "--against", "v2", "--json").json
+    assert (report["decisions"], report["same"], found["differs_at"], paid()) == (2, 1, 2, "")
+    assert [request["model"] for request in provider.requests] == ["talker", "other"] * 2 + ["other"] * 2
+
+
 def test_on_a_terminal_a_request_is_asked_in_place_and_again_on_enter(provider, monkeypatch):
     provider.will_say(PAY, "It is paid.")
     prompts, lines = [], ["Pay 5", "", "", "y"]

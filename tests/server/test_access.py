@@ -18,6 +18,7 @@ from planrail.server.auth.permissions import PERMISSIONS
 PAY = step("pay", "refund", amount=1)
 ANYONE = "any token"
 READERS = {"runs:read", "runs:control", "requests:answer"}
+TURNS = ("POST /conversations/{id}/messages", "POST /conversations/{id}/resume")
 # For each route, the permissions of which one is enough besides admin, and a body that it takes.
 ROUTES = {
     "GET /me": (ANYONE, None),
@@ -96,9 +97,9 @@ def test_every_route_wants_its_permission_and_no_more(site, kit):
     assert kit.calls == []
     for route, (enough, _) in ROUTES.items():
         for permission in ["runs:start"] if enough == ANYONE else enough or ["admin"]:
-            assert attempt(site.person("ann", permission, *["facts:assert"] * route.endswith("messages")), route, ids)[
-                0
-            ] in (200, 201, 204, 409, 422), route
+            # This conversation has an outside agent's calls, so speaking for its user takes more.
+            more = ["facts:assert"] if route in (*TURNS, "POST /conversations/{id}/user-messages") else []
+            assert attempt(site.person("ann", permission, *more), route, ids)[0] in (200, 201, 204, 409, 422), route
 
 
 def test_another_tenants_administrator_finds_nothing_on_any_route(site, kit):
@@ -106,7 +107,8 @@ def test_another_tenants_administrator_finds_nothing_on_any_route(site, kit):
     for route in ROUTES:
         status, said = attempt(stranger, route, ids)
         if route.startswith("POST /conversations"):  # ids are per tenant, so this begins the stranger's own
-            assert status in (200, 204) and site.admin.read("conversations/ticket-42")["run"].encode() not in said
+            assert status in ((422,) if route in TURNS else (200, 204)), route  # it has no model, and so no turn
+            assert site.admin.read("conversations/ticket-42")["run"].encode() not in said
         elif "{id}" in route:
             assert (status, json.loads(said)["error"]["message"][:11]) == (404, "There is no"), route
         else:

@@ -12,7 +12,7 @@ from planrail.cli.ui.turns import show_turn
 from planrail.core.chat.view import Turn
 from planrail.errors import InputError
 from planrail.journal.index import WORKERS
-from planrail.runtime.blocking import BlockingConversation, BlockingRuntime
+from planrail.runtime.blocking import BlockingConversation, BlockingRuntime, as_blocking_conversation
 from planrail.runtime.chat.engine import can_go_on
 from planrail.runtime.conversations.conversation import reopened
 from planrail.runtime.runtime import coordinator_of
@@ -63,4 +63,4 @@ def chat_to_resume(runtime: BlockingRuntime, run: str) -> BlockingConversation |
         return None
     if not engine.keeps_going(state, WORKERS) and (why := engine.chat.why_not_here(state, None)):
         raise InputError(f"The turn cannot go on here: {why}.", "Resume it where it was started.")
-    return BlockingConversation(reopened(engine, state, None), runtime._call)
+    return as_blocking_conversation(runtime, reopened(engine, state, None))

@@ -253,6 +253,11 @@ def as_blocking(runtime: Runtime) -> BlockingRuntime:
     return blocking
 
 
+def as_blocking_conversation(blocking: BlockingRuntime, opened: Conversation) -> BlockingConversation:
+    """For the command line, which finds a conversation by its run."""
+    return BlockingConversation(opened, blocking._call)
+
+
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
     with asyncio.Runner(loop_factory=lambda: loop) as runner:
         while True:
