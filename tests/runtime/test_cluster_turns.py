@@ -1,5 +1,6 @@
 """Turns that worker processes drive, on real Temporal and PostgreSQL."""
 
+import contextlib
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ from hosting import in_a_process
 from support import STORE, cli, finish, history, save, start, until
 from test_cluster import TEMPORAL, TOOLS, Fleet, ledger
 
-from planrail import BlockingRuntime
+from planrail import BlockingRuntime, Refused
 from planrail.runtime.replay import replay
 from planrail.tools.adapters.python import load_tools
 
@@ -138,3 +139,20 @@ def test_a_chat_is_rolled_back_on_its_calls_queues_though_workers_are_killed(fle
     _, far = fleet.worker(), fleet.worker("--queue", "far")
     assert (finish(rollback).status, ledger("undid", "a")) == (0, [far.pid])
     assert cli("chat", "Hello", "--conversation", "c", "--temporal", TEMPORAL, "--json").json["reply"] == "Hello."
+
+
+def test_an_undo_that_fails_on_its_queue_waits_for_a_person_and_is_tried_there_again(fleet, chat, provider):
+    _, far = fleet.worker(), fleet.worker("--queue", "far")
+    provider.will_say(call("there", name="a"), "Done.")
+    run = chat.send("Do it").run
+    Path("ledger").unlink()
+    Path("ledger").mkdir()  # so the hook cannot write to it
+    (request,) = fleet.runtime.rollback(run).requests
+    Path("ledger").rmdir()
+
+    def resolved():
+        with contextlib.suppress(Refused):  # its worker frees the call's lock just after it reports
+            return fleet.runtime.resolve(request.id, happened=False, by="ann")
+
+    until(resolved)
+    assert (fleet.runtime.resume(run).open_risks, ledger("undid", "a")) == ([], [far.pid])
