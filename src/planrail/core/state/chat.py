@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from planrail.core.events import ChatPlanEnded, ChatTurnEnded, ChatTurnStarted, Json, Stopping
 from planrail.core.state.task import Task
+from planrail.core.state.transitions import TaskState
 from planrail.core.state.usage import Usage
 
 Standing = Literal["waiting", "answered"]
@@ -59,7 +60,7 @@ class Telling(NamedTuple):
     untold: int
     steps: int
     standings: dict[Task | str, Standing]
-    unfinished: dict[Task, tuple[str, int]]
+    unfinished: dict[Task, tuple[TaskState, int]]
 
 
 @dataclass(slots=True, eq=False)
@@ -73,7 +74,7 @@ class Chat:
     untold: list[UserMessage | Task | str] = field(default_factory=list)  # a task was undone; text is a note
     steps_told: int = 0
     # Calls that only the application can move on, with the state and attempts that it heard of. They start no turn.
-    unfinished: dict[Task, tuple[str, int]] = field(default_factory=dict)
+    unfinished: dict[Task, tuple[TaskState, int]] = field(default_factory=dict)
     left_open: dict[Task | str, LeftOpen] = field(default_factory=dict)  # text is a plan's digest
     withheld: Literal["all", "files"] | None = None  # of those, since the provider refused them
     telling: Telling | None = None
