@@ -2,6 +2,7 @@ import contextlib
 import functools
 import gc
 import os
+import shutil
 import signal
 import sys
 
@@ -55,7 +56,7 @@ def workdir(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "OLLAMA_")):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "OLLAMA_", "GOOGLE_", "GEMINI_", "AWS_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"])
     return tmp_path
@@ -120,3 +121,13 @@ def provider(monkeypatch):
 
     with providing(monkeypatch) as made:
         yield made
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        # Loopback is the only address that resolves, so the browser's own background traffic goes nowhere.
+        only_loopback = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=only_loopback)

@@ -10,10 +10,11 @@ from simulation.turns.ledger import wishes_in
 from simulation.turns.tools import SPECS
 
 _NOT_MADE = re.compile(
-    r"was not called|Not made yet|not been made|was not made\.|Nothing in this reply|not carried out|"
+    r"was not called|Not made yet|not been made|was not made\.|Nothing was carried out|not carried out|"
     r"[Nn]othing of it has run|nothing was run"
 )
-_MAY_HAVE = re.compile(r"may (or may not )?have taken effect|[Tt]ook effect|still under way")
+_MAY_HAVE = re.compile(r'may (or may not )?have taken effect|[Tt]ook effect|still under way|"state": "unknown"')
+_HAS_SUCCEEDED = re.compile(r'"succeeded"|It succeeded\.')
 _PROMISE = "will be told"
 
 
@@ -36,11 +37,15 @@ def _parsed(text):
         return None
 
 
+def _notes(entry):
+    return [note if isinstance(note, str) else "\n".join(note) for note in entry.get("notes", ())]
+
+
 def reports_in(entries, start):
     """Gives each wish that those entries speak of, with their words."""
     calls = {call.id: call for entry in entries for call in calls_of(entry)}
     for entry in entries[start:]:
-        steps = [_parsed(line) for note in entry.get("notes", ()) for line in note.splitlines() if line[:2] == '{"']
+        steps = [_parsed(line) for note in _notes(entry) for line in note.splitlines() if line[:2] == '{"']
         if entry["role"] == "tool":
             call = calls[entry["id"]]
             if call.name not in SPECS and isinstance(entry.get("result"), list):
@@ -49,8 +54,8 @@ def reports_in(entries, start):
                 yield from ((it, all_text_of(entry)) for it in wishes_in(call.name, _parsed(call.arguments)))
         for step in steps:
             if isinstance(step, dict) and "tool" in step:
-                for part in step.get("items") or [step]:
-                    yield (step["tool"], (part.get("arguments") or {}).get("tag")), json.dumps(part)
+                for part in step.get("items") or [step] * ("arguments" in step):
+                    yield (step["tool"], part.get("arguments", {}).get("tag")), json.dumps(part)
 
 
 class Hearing:
@@ -66,16 +71,16 @@ class Hearing:
             if self._ledger.asks[wish] == 1 and _NOT_MADE.search(words) and not _MAY_HAVE.search(words):
                 require(not made, "the model is not told that an effect was not made", (wish, words))
             if wish[0] in SPECS and SPECS[wish[0]].has_side_effects and not SPECS[wish[0]].once:
-                says_done = '"state": "succeeded"' in words or re.search(r"^<receipt", words, re.MULTILINE)
+                says_done = _HAS_SUCCEEDED.search(words) or re.search(r"^<receipt", words, re.MULTILINE)
                 require(made or not says_done, "the model is not told of an effect that was not made", (wish, words))
 
     def heard(self, entries, start):
         for wish, words in reports_in(entries, start):
-            if "Nothing in this reply" not in words:
+            if "Nothing was carried out" not in words:
                 self.reports.setdefault(wish, []).append(words)
         for entry in entries[start:]:
             self.text += all_text_of(entry)
-            for note in entry.get("notes") or [entry.get("note", "")]:
+            for note in _notes(entry) or [entry.get("note", "")]:
                 if "nothing of it has run" in note.lower() and not entry.get("replaces_earlier"):
                     self.awaits_a_plan = _PROMISE in note
                 elif note.startswith("The plan"):
@@ -84,7 +89,7 @@ class Hearing:
     def at_rest(self):
         for effect in self._ledger.standing():
             words = " ".join(self.reports.get(effect.wish, ()))
-            is_known = effect.receipt in self.text or _MAY_HAVE.search(words) or '"succeeded"' in words
+            is_known = effect.receipt in self.text or _MAY_HAVE.search(words) or _HAS_SUCCEEDED.search(words)
             require(
                 is_known or (SPECS[effect.tool].idempotent and "<receipt" in words),
                 "the model hears of each effect",

@@ -5,13 +5,16 @@ import re
 from collections import Counter
 
 from planrail.core import events as e
+from planrail.core.chat.progress import is_only_polling
 from planrail.core.fold import apply_turn
 from planrail.core.invariants import violations
 from planrail.core.machine import StateMachine
 from planrail.models.base import all_text_of
+from planrail.models.history import in_use
 from simulation.judge.complaints import require
 from simulation.turns.hearing import Hearing, require_well_formed
 from simulation.turns.ledger import Ledger, content, wishes_in
+from simulation.turns.plans import Plans
 from simulation.turns.tools import FORBIDDEN, SPECS, UNTRUSTED
 
 
@@ -19,11 +22,13 @@ class Judge:
     def __init__(self, history):
         self._history, self.ledger = history, Ledger()
         self.state, self.hearing = StateMachine().state, Hearing(self.ledger)
-        self.has_begun, self.keys = False, set()
+        self._plans = Plans(self.ledger)
+        self.has_begun, self.ended_at, self.keys = False, None, set()
         self.excused = set()  # messages that the provider refused
         self.by_the_application = set()  # wishes
         self._replies = {}  # by mark: the request's entries, and the wishes
         self._last, self._last_mark = [], None  # of the latest that was recorded
+        self._entries, self._answered = [], 0  # the stored history, and how much of it has a reply or a summary
         self._wanted, self._labelled = set(), set()  # wishes: of this turn; first made after an untrusted result
         self._spent, self._allowed = Counter(), {}
 
@@ -44,13 +49,17 @@ class Judge:
             require(reply.startswith(self._last_mark), "a recorded reply is not asked for again", self._last_mark)
         said = [entry["text"] for entry in entries if entry.get("text")]
         require(len(said) == len(set(said)), "a message is given once", said)
-        self.hearing.check(entries, start)
+        stored = _shown(in_use(self._entries))  # those were checked when they were first sent, and are now the past
+        self.hearing.check(entries, len(stored) if entries[: len(stored)] == stored else start)
 
     def refused(self, request):
         self.excused.update(entry.get("text") for entry in request.history)
 
     def replied(self, request, mark, calls):
         self._replies[mark] = _shown(request.history), [it for call in calls for it in wishes_in(*call)]
+        for name, arguments in calls:
+            if name == "submit_plan":
+                self._plans.submitted(mark, arguments["steps"])
 
     def _recorded(self, mark):
         entries, wishes = self._replies.pop(mark)
@@ -68,26 +77,40 @@ class Judge:
         self.has_begun = True
         for event in turn.events:
             if type(event) is e.Decided:
+                self._note_what_was_summarised(event.messages or [])
                 text = json.dumps(e.encode(event))
                 for mark in dict.fromkeys(re.findall(r"\[r\d+\]", text)):
                     if mark in self._replies:
                         self._recorded(mark)
-                for entry in event.messages or ():  # what a broken reply or a compaction followed
-                    if entry["role"] != "assistant":
-                        self.hearing.text += all_text_of(entry)
             elif type(event) is e.ChatTurnStarted:
                 self.keys.add(event.key)
                 self._wanted, self._spent, self._allowed = set(), Counter(), {}
             elif type(event) is e.ChatTurnEnded:
                 self._wanted = set()
                 self._history.drew(f"a turn ends: {event.reason or event.state}")
+            elif type(event) is e.ChatTurnAbandoned and is_only_polling(self.state.conversation.chat.open):
+                self._history.drew("a message ends a wait")
+            elif type(event) is e.ChatPlanEnded:
+                self._history.drew(f"a turn's plan {'runs to its end' if event.succeeded else 'stops early'}")
+            elif type(event) is e.RunEnded:
+                self.ended_at = turn.at
             elif type(event) is e.BudgetRaised:
                 self._allowed |= event.limits
                 self._history.drew("a limit is raised")
             elif type(event) is e.CallStarted and event.undoes is None:
                 self._started(event)
         apply_turn(self.state, turn)
+        self._plans.committed(self.state, turn)
         require(not (broken := violations(self.state)), "the core keeps its invariants", broken)
+
+    def _note_what_was_summarised(self, added):
+        """What was new at a compaction reached the model in the request for a summary."""
+        for entry in added:
+            if entry.get("replaces_earlier"):
+                self.hearing.heard(self._entries, self._answered)
+            self._entries.append(entry)
+            if entry["role"] == "assistant" or entry.get("replaces_earlier"):
+                self._answered = len(self._entries)
 
     def _spend(self, limit):
         self._spent[limit] += 1
@@ -144,11 +167,8 @@ class Judge:
                 require(effect.wish in self.by_the_application, "a turn lists what was done", effect)
             elif not SPECS[effect.tool].idempotent:
                 require(call.took_effect or call.in_doubt, "a turn lists what was done", effect)
-                require(
-                    content(call.tool, call.arguments) == content(effect.tool, effect.arguments),
-                    "a turn lists what was done",
-                    effect,
-                )
+                is_as_made = content(call.tool, call.arguments) == content(effect.tool, effect.arguments)
+                require(is_as_made, "a turn lists what was done", effect)
         for call in calls.values():
             is_true = not call.took_effect or self.ledger.receipt_of(call.step)
             require(is_true or SPECS[call.tool].idempotent, "a turn lists only what was done", call)

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from planrail import values
-from planrail.core.chat.progress import chat_of, plan_request, standing
+from planrail.core.chat.progress import chat_of, new_calls_of_the_application, plan_request, standing
 from planrail.core.conversation import outcome
 from planrail.core.events import PlannerAsked
 from planrail.core.planner_api import ChatNews, PlannerContext, StepView
 from planrail.core.planning.context import shared_context
-from planrail.core.state import ENDED, RunState, Task
+from planrail.core.state import ENDED, NOT_BEGUN, RunState, Task
 from planrail.core.state.chat import UserMessage, Work
 from planrail.core.state.planning import PLAN_OUTLASTED_ITS_TURN, LastDecision
 from planrail.core.turn import TurnContext
@@ -24,8 +24,8 @@ def context_for_chat(turn: TurnContext, asked: PlannerAsked) -> PlannerContext:
     assert current
     own = list(chat.work.tasks.values()) if chat.work else []
     moved = [it for it, left in chat.left_open.items() if left.told != standing(state, it)]
-    new = islice(reversed(state.plan.steps.values()), len(state.plan.steps) - chat.steps_told)
-    applications = [task for task in new if task not in chat.own_tasks][::-1]
+    moved += [task for task, told in chat.unfinished.items() if (task.state, task.attempts) != told]
+    applications = new_calls_of_the_application(state)
     candidates = (*applications[-_MOST_OTHERS:], *moved, *chat.untold)
     others = [task for task in dict.fromkeys(it for it in candidates if isinstance(it, Task)) if task not in own]
     notes = [it for it in chat.untold if isinstance(it, str)]
@@ -50,6 +50,7 @@ def context_for_chat(turn: TurnContext, asked: PlannerAsked) -> PlannerContext:
             f"A plan that you submitted: {_approval(state, it)}" for it in chat.left_open if isinstance(it, str)
         ),
         withheld=chat.withheld,
+        awaits_a_repeat=any(task.state == "pending" and task in chat.own_tasks for task in (*own, *others)),
     )
     return shared_context(turn, asked, state.setup["offered"])._with(
         goal=current.started.text or "",
@@ -89,8 +90,14 @@ def _approval(state: RunState, digest: str) -> str:
 def view_of(state: RunState, task: Task) -> StepView:
     """Its values are the state's own. Only the built-in agent plans a turn, and it changes none."""
     asked, call = state.plan.definitions[task.key], task.call
+    is_in_doubt = any(attempt.effect == "maybe" for attempt in task.calls)
     if task.state in ENDED:
         note = outcome.message_of(state, task, is_repeat=call is not None and call.task is not task)
+    elif task.state in NOT_BEGUN and task not in chat_of(state).own_tasks:
+        how = "It broke off, and may have taken effect." if is_in_doubt else "It has not been made yet."
+        note = f"The application asked for it. {how} Leave it to the application. You will hear of any change."
+    elif task.state == "pending" and is_in_doubt:
+        note = "It broke off, and may have taken effect. Unless the user has called it off, repeat your call exactly."
     else:
         note = _unfinished(task)
     return StepView(
@@ -99,8 +106,8 @@ def view_of(state: RunState, task: Task) -> StepView:
         arguments=call.requested_arguments if call else asked["arguments"],
         result=task.result,
         error=task.error,
-        took_effect=any(attempt.is_in_effect for attempt in task.calls),
-        in_doubt=any(attempt.effect == "maybe" for attempt in task.calls),
+        took_effect=task.took_effect,
+        in_doubt=is_in_doubt,
         note=note,
     )
 
