@@ -38,6 +38,9 @@ _STEP_FIELDS = [
     "locked",
     "version",
     "description",
+    "repeat",
+    "max_items",
+    "on_item_failure",
 ]
 
 
@@ -85,7 +88,7 @@ class Host:
         def operate(*args, **kwargs):
             with BlockingRuntime(self.tools, **self.options) as runtime:
                 run = getattr(runtime, method)(*args, **kwargs)
-            if method in ("run", "resume", "cancel", "rollback"):
+            if method in ("run", "resume", "cancel", "rollback", "retry"):
                 assert replay(history(run.id, self.options["store"]).turns)["identical"]
                 assert "fault in Planrail" not in (run.detail or "")
             return run

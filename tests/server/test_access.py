@@ -34,7 +34,8 @@ ROUTES = {
         f"GET /runs/{{id}}/{part}": (READERS, None)
         for part in ("events", "log", "overview", "versions", "steps/{step}", "replay")
     },
-    **{f"POST /runs/{{id}}/{verb}": ({"runs:control"}, None) for verb in ("cancel", "resume", "rollback")},
+    **{f"POST /runs/{{id}}/{verb}": ({"runs:control"}, None) for verb in ("cancel", "resume", "rollback", "retry")},
+    "POST /events": ({"events:send"}, {"name": "ci"}),
     "POST /runs/{id}/amend": ({"runs:control"}, {"budget": {"max_steps": 5}}),
     "POST /requests/{id}/approve": ({"requests:answer"}, None),
     "POST /requests/{id}/reject": ({"requests:answer"}, None),
@@ -58,7 +59,7 @@ def attempt(client, route, ids, **more):
     method, path = route.split()
     path = path.format(id=ids.get(path.split("/")[1]), step="pay")
     with client.stream(method, path, json=ROUTES[route][1], **more) as reply:
-        return reply.status_code, b"" if route.endswith("events") and reply.is_success else reply.read()
+        return reply.status_code, b"" if route.endswith("}/events") and reply.is_success else reply.read()
 
 
 def things(site):

@@ -258,7 +258,7 @@ def test_many_approvals_are_reviewed_together_and_a_long_argument_stays_in_bound
     button(page, "Review them together…").click()
     expect(page.locator("dialog li")).to_have_count(6)
     look(page, "together")
-    button(page, "Approve them all").click()
+    button(page, "Approve those ticked").click()
     state(page).to_contain_text("succeeded")
     assert len(kit.of("mail")) == 6
 

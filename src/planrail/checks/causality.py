@@ -31,7 +31,7 @@ class Causality:
             for call in structure.calls
             if call.spec.effects
         ]
-        for node, facts in (*effects, *((self.graph.nodes[id], facts) for id, facts in structure.promises.items())):
+        for node, facts in (*effects, *((flat.nodes[path], facts) for path, facts in structure.promises.items())):
             for fact in facts:
                 if fact not in self.achievers:
                     self.made[fact.atom[0], fact.holds].append(fact)

@@ -103,7 +103,7 @@ class Structure:
             scope.check_condition(node.when, (*node.place, "when"))
         if node.step.goal is not None:
             scope.value(node.output, (*node.place, "output"))
-            self.promises[node.id] = scope.facts(node.promises, (*node.place, "achieve"))
+            self.promises[node.path] = scope.facts(node.promises, (*node.place, "achieve"))
         if not node.loops:
             return self._check_once(scope, node, None)
         items = self._rounds(scope, node) if node.step.repeat else self._items(scope, node)
@@ -250,7 +250,7 @@ class Structure:
             offered, wanted = of_value(later[name]), Schema.of(declared[name])
             if why := offered.misfit(wanted):
                 report("wrong_type", (*place, name), f'The input "{name}" {why}.', "Refer to a value that fits.")
-            elif offered is ANYTHING:
+            if why or offered is ANYTHING:
                 inputs[name] = Unknown(str(later[name]), wanted)
         return inputs
 

@@ -8,8 +8,8 @@ from planrail.cli.chatting import chat_to_resume, take_turn
 from planrail.cli.options import acting_person
 from planrail.cli.store import store_flag, store_of
 from planrail.cli.ui import prompts
+from planrail.cli.ui.diagnostics import show_diagnostics
 from planrail.cli.ui.output import Output
-from planrail.cli.ui.preview import show_diagnostics
 from planrail.cli.ui.progress import Progress
 from planrail.cli.ui.summary import show_ending, show_steps
 from planrail.cli.workspace import overrides_of

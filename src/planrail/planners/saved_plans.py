@@ -49,7 +49,9 @@ class SavedPlan:
     @property
     def signature(self) -> str | None:
         """For a model, if a step can name it: only a file has a name."""
-        return None if self.source.startswith('"') else f"{self.source}({', '.join(self.plan.inputs)}): {self.plan.goal}"
+        return (
+            None if self.source.startswith('"') else f"{self.source}({', '.join(self.plan.inputs)}): {self.plan.goal}"
+        )
 
     def fitted(self, context: PlannerContext) -> dict[str, Any] | None:
         """Returns the plan with its inputs written in, if it does all that the context asks."""

@@ -79,20 +79,22 @@ class Condition:
 
 
 def compile_condition(text: str, variables: tuple[str, ...]) -> Condition:
-    condition = compile_expression(text, variables)
+    condition = compile_expression(text, variables, is_test=True)
     if condition.kind not in ("BOOL", "DYN"):
         raise ConditionError(f"it gives {condition.kind.lower()}, not true or false")
     return condition
 
 
 @lru_cache(maxsize=4096)
-def compile_expression(text: str, variables: tuple[str, ...]) -> Condition:
+def compile_expression(text: str, variables: tuple[str, ...], *, is_test: bool = False) -> Condition:
     if len(text) > MAX_LENGTH or "\0" in text:
         raise ConditionError(f"it is longer than {MAX_LENGTH:,} characters, or holds a NUL")
     kind, tree = library.checked_kind(text, variables), syntax.parse(text)
     reads = [Path(*path) for path in syntax.paths_in(tree, frozenset(variables))]
     # How each is used is told from the text round it.
     uses = [(use, path) for use in _USE.finditer(text) if use["root"] in variables and (path := _path_of(use)) in reads]
+    if not is_test and syntax.as_path(tree):  # a value that stands alone may be of any type
+        uses = []
     scalars = frozenset(
         str(path.segments[0])
         for use, path in uses

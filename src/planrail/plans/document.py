@@ -271,7 +271,8 @@ def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
 
 
 def plan_schema() -> dict[str, Any]:
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Plan.model_json_schema()}
+    definitions = Plan.model_json_schema()["$defs"]  # a plan may hold another, so it is among them
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **definitions["Plan"], "$defs": definitions}
 
 
 def read_plan(path: str | os.PathLike[str]) -> Document:

@@ -62,7 +62,7 @@ def with_results(plan: dict[str, Any], earlier: Container[str], lookup: Callable
     def is_earlier(id: Any) -> bool:
         return isinstance(id, str) and id not in own and id in earlier
 
-    def name(root: str, key: str) -> str | None:
+    def in_cel(root: str, key: str) -> str | None:
         return (
             f"(dyn({values.dumps(lookup(Reference((Path(key),))))}))" if root == "steps" and is_earlier(key) else None
         )

@@ -141,7 +141,7 @@ class _Predictor:
     def _variables(self) -> dict[str, Any]:
         states = {id: _STATES[outcome] for id, outcome in self._outcomes.items() if outcome in _STATES}
         results = {id: result for id, result in self._known.items() if states.get(id) == "succeeded"}
-        given = {
+        given: dict[str, Any] = {
             name: self._known[name]
             for name in ("inputs", "item")
             if name in self._known and is_known(self._known[name])

@@ -12,8 +12,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from planrail.planners.llm import plan_language
 from planrail.errors import PlanrailError
+from planrail.planners.llm import plan_language
 from planrail.server.auth.permissions import Caller
 from planrail.server.errors import as_api_error
 from planrail.server.overview import abridged, step_detail

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from planrail.checks.plan import check
 from planrail.cli import options as shared
+from planrail.cli.ui.diagnostics import show_diagnostics
 from planrail.cli.ui.output import Output
-from planrail.cli.ui.preview import show_diagnostics, show_preview
+from planrail.cli.ui.preview import show_preview
 from planrail.cli.workspace import load_workspace, situation_of
 from planrail.errors import InputError
 from planrail.plans.definitions import tools_in

@@ -32,6 +32,11 @@ def handle(options: Namespace, out: Output) -> int:
     archived = f", after writing them to {options.archive}" if done and options.archive else ""
     out.line(f"{'Would delete' if options.dry_run else 'Deleted'} {count(len(done), 'run')}{archived}.")
     if kept:
-        out.line(("yellow", f"Kept, since they have not ended or a call's outcome is open: {listed(kept)}"))
+        out.line(
+            (
+                "yellow",
+                f"Kept, since they have not ended, have a call in doubt, or retry a run that is kept: {listed(kept)}",
+            )
+        )
     out.document({"deleted": done, "kept": kept, "dry_run": options.dry_run})
     return 1 if kept and options.runs else 0

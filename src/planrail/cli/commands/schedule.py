@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from planrail.checks.plan import check
 from planrail.cli import options as shared
 from planrail.cli.options import pairs, require_plan_format
+from planrail.cli.ui.diagnostics import show_diagnostics
 from planrail.cli.ui.output import Output
-from planrail.cli.ui.preview import show_diagnostics
 from planrail.cli.ui.solutions import STATUS_STYLES, exit_status
 from planrail.cli.workspace import load_workspace, situation_of
 from planrail.errors import InputError

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from planrail.cli import options as shared
 from planrail.cli.store import open_journal, store_flag
+from planrail.cli.ui.diagnostics import show_diagnostics
 from planrail.cli.ui.output import Output
-from planrail.cli.ui.preview import show_diagnostics
 from planrail.cli.ui.summary import show_ending, show_steps
 from planrail.core.chat.progress import chat_of, has_work
 from planrail.core.view import view

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from planrail.checks.plan import located
 from planrail.checks.report import Report
+from planrail.cli.ui.diagnostics import show_diagnostics
 from planrail.cli.ui.output import Output
-from planrail.cli.ui.preview import show_diagnostics
 from planrail.documents.files import Document
 from planrail.text import brief, call_text, listed
 

@@ -1,10 +1,9 @@
 """Shows a checked plan before it runs: what will be read, what will change, and who must approve."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from planrail import values
-from planrail.checks.report import CallPreview, Diagnostic, Report
+from planrail.checks.report import CallPreview, Report
 from planrail.cli.ui.output import Output, Piece
 from planrail.plans.definitions import ASK
 from planrail.plans.document import Plan, Step
@@ -12,17 +11,7 @@ from planrail.plans.flat_graph import flattened
 from planrail.plans.graph import Graph
 from planrail.text import brief, call_text, count, listed, shorten, width
 
-MAX_SHOWN = 200  # steps that only read, and diagnostics; every change is always shown
-
-
-def show_diagnostics(out: Output, diagnostics: Iterable[Diagnostic]) -> None:
-    found = list(diagnostics)
-    for diagnostic in found[:MAX_SHOWN]:
-        head, _, rest = str(diagnostic).partition("\n")
-        out.line(("red" if diagnostic.severity == "error" else "yellow", head))
-        out.lines(rest + "\n")
-    if len(found) > MAX_SHOWN:
-        out.line(f"… and {len(found) - MAX_SHOWN:,} more; --json lists them all.")
+MAX_SHOWN = 200  # steps that only read; every change is always shown
 
 
 def show_preview(out: Output, plan: dict[str, Any], report: Report, *, mark_unsourced: bool) -> None:

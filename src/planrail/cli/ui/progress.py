@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from planrail.checks.plan import check
+from planrail.cli.ui.diagnostics import show_diagnostics
 from planrail.cli.ui.output import Output
-from planrail.cli.ui.preview import show_diagnostics, show_preview
+from planrail.cli.ui.preview import show_preview
 from planrail.core import events as e
 from planrail.core.log_lines import format_event
 from planrail.core.state import RunState

@@ -18,7 +18,7 @@ def item_key(item: object) -> str:
 def _items_listed(state: RunState, event: e.ItemsListed) -> None:
     step = state.plan.tasks[event.step]
     if step.items is None:  # one that has been reopened has them
-        step.items, step.item_keys = [], event.keys
+        step.items, step.item_keys = [], None if event.keys is None else list(event.keys)
         earlier, kept = _earlier_items(step), _kept_paths(step)
         for key in event.keys or [""] * event.count:
             _add_item(state, step, earlier[key].popleft() if earlier.get(key) else None, kept)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from planrail.plans.definitions import walk
 from planrail import values
 from planrail.core.planner_api import PlannerContext
 from planrail.errors import InputError
@@ -12,6 +11,7 @@ from planrail.planners import decisions
 from planrail.planners.agent import results
 from planrail.planners.agent.toolbox import LOOKUPS, Toolbox, is_wrapped
 from planrail.planners.llm import tool_calling
+from planrail.plans.definitions import walk
 from planrail.plans.references import escape
 from planrail.plans.rewrite import with_free_ids
 from planrail.tools.schemas import Schema

@@ -97,7 +97,9 @@ _OWN: dict[Own, tuple[str, dict[str, Any]]] = {
 class Toolbox:
     """The same tools give the same functions in the same order, since a provider's cache starts with them."""
 
-    def __init__(self, context: PlannerContext, shown: Sequence[str] | None, *, plans: bool, is_small: bool, step: dict[str, Any]) -> None:
+    def __init__(
+        self, context: PlannerContext, shown: Sequence[str] | None, *, plans: bool, is_small: bool, step: dict[str, Any]
+    ) -> None:
         """`shown` names the tools to list, or is None for all. `step` is the schema of a plan's step."""
         self.step_fields, self._step = list(step["properties"]), step
         specs, self.is_small = {spec.name: spec for spec in context.tools}, is_small

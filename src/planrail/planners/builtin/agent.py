@@ -67,7 +67,13 @@ class AgentPlanner:
         )
 
     def _toolbox(self, context: PlannerContext, transcript: Transcript) -> Toolbox:
-        return Toolbox(context, transcript.memo.get("tools"), plans=not self._on_words, is_small=self.deps.is_small)
+        return Toolbox(
+            context,
+            transcript.memo.get("tools"),
+            plans=not self._on_words,
+            is_small=self.deps.is_small,
+            step=self.deps.step_schema(context),
+        )
 
     async def _ask(self, context: PlannerContext, transcript: Transcript, toolbox: Toolbox) -> Decision:
         system = system_prompt(self.deps.settings.instructions, toolbox.names, is_conversation=bool(context._news))

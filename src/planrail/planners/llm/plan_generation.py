@@ -48,7 +48,9 @@ def request_for(context: PlannerContext, task: str, step: dict[str, Any] | None 
     """With no schema of a `step`, it teaches only what a small model can use."""
     fields = f"\nA step's fields:\n{plan_language.as_lines(step)}\n" if step else ""
     return [
-        Message("system", f"{_INSTRUCTIONS}{fields}\nTools:\n" + "\n".join(map(prompts.tool_entry, context.relevant_tools))),
+        Message(
+            "system", f"{_INSTRUCTIONS}{fields}\nTools:\n" + "\n".join(map(prompts.tool_entry, context.relevant_tools))
+        ),
         Message("user", f"{prompts.situation(context)}\n{task}".rstrip()),
         *prompts.repair_exchange(context, _REPAIR),
     ]

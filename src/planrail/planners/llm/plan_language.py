@@ -32,12 +32,12 @@ FIELDS: dict[str, dict[str, Any]] = {
     "max_parallel": {"type": "integer", "description": "With for_each: 1 does the items one at a time, in order."},
     "on_item_failure": {
         "enum": ["fail", "stop", "continue"],
-        "description": "With for_each. fail, the default: the other items go on, and then the step fails. stop: no more "
-        "start. continue: the step succeeds, and its result lists only the items that did.",
+        "description": "With for_each. fail, the default: the other items go on, and then the step fails. stop: no "
+        "more start. continue: the step succeeds, and its result lists only the items that did.",
     },
     "repeat": _object(
         'For paging. "${item}" is start in the first round. next is CEL over that round\'s result, such as '
-        '"result.next_page", and gives the next item, or null to end. The step\'s result lists every round\'s. Needing '
+        "\"result.next_page\", and gives the next item, or null to end. The step's result lists every round's. Needing "
         "more than max rounds fails it.",
         ["next", "max"],
         start={},
@@ -49,7 +49,7 @@ FIELDS: dict[str, dict[str, Any]] = {
         ["every", "for"],
         **{"every": _NUMBER, "for": _NUMBER},
     ),
-    "success_criteria": _IDS | {"description": 'CEL that the result must meet, such as "result.state == \'done\'".'},
+    "success_criteria": _IDS | {"description": "CEL that the result must meet, such as \"result.state == 'done'\"."},
     "compute": _text(
         "In place of a tool: a CEL expression over steps, inputs, item and now, with no ${ }. Its value is the result. "
         "It has filter, map, flatten, sortBy, slice, distinct, size, sum, timestamp(text) and duration('720h'), as in "
