@@ -159,6 +159,31 @@ def approving(size: int) -> float:
     return cpu_seconds(approve_each)
 
 
+def three_steps_each(size: int, *, flat: bool) -> dict:
+    """The same calls, as a body under `for_each` or written out."""
+
+    def chain(prefix: str, value: object) -> list[dict]:
+        values = [value, f"${{{prefix}0}}", f"${{{prefix}1}}"]
+        return [{"id": f"{prefix}{n}", "tool": "write", "arguments": {"value": it}} for n, it in enumerate(values)]
+
+    if flat:
+        return {"steps": [step for item in range(size) for step in chain(f"i{item}s", item)]}
+    return {"steps": [{"id": "all", "for_each": list(range(size)), "steps": chain("s", "${item}"), "output": "${s2}"}]}
+
+
+def seconds_and_megabytes(plan: dict, steps: int) -> tuple[float, float]:
+    took = seconds(lambda: operate(lambda runtime: runtime.run(plan=plan), budget={"max_steps": steps}))
+    return took, megabytes_so_far()
+
+
+def with_a_body(size: int) -> tuple[float, float]:
+    return seconds_and_megabytes(three_steps_each(size, flat=False), 3 * size)
+
+
+def written_out(size: int) -> tuple[float, float]:
+    return seconds_and_megabytes(three_steps_each(size, flat=True), 3 * size)
+
+
 def checking(size: int) -> float:
     plan, reports = staged_plan(size), []
     took = seconds(lambda: reports.append(check(plan, [stage], facts=["done(n0)"], achieve=[f"done(n{size})"])))
@@ -182,6 +207,10 @@ def stored_bytes(size: int) -> int:
 
 def peak_megabytes(size: int) -> float:
     stored_bytes(size)
+    return megabytes_so_far()
+
+
+def megabytes_so_far() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 

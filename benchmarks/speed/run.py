@@ -114,6 +114,19 @@ def shapes(rounds: int) -> None:
     table(["CPU µs for each", "N", "At N", "At ten times N", "Ratio"], *rows)
 
 
+def bodies(rounds: int) -> None:
+    titles, sizes = {"with_a_body": "A body under `for_each`", "written_out": "A flat plan"}, (1000, 10_000)
+    samples = defaultdict(list)
+    for name, size in [(name, size) for size in sizes for name in titles] * rounds:
+        samples[name, size].append(json.loads(python("growth.py", name, size)))
+    rows = []
+    for name, title in titles.items():
+        each = [median(took for took, _ in samples[name, size]) / (3 * size) * 1e6 for size in sizes]
+        peak = max(megabytes for _, megabytes in samples[name, sizes[-1]])
+        rows.append([title, *(f"{it:,.0f}" for it in each), f"{peak:.0f}"])
+    table(["Three steps for each item", "µs a step, 1,000 items", "µs a step, 10,000 items", "Peak MB"], *rows)
+
+
 def fast_paths(rounds: int) -> None:
     switches, samples = ("nothing", "sync chain", "late watcher"), defaultdict(list)
     for switch in switches * rounds:
@@ -157,12 +170,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", metavar="FILE.svg")
-    parser.add_argument("--only", choices=["compare", "grow", "shapes", "fast-paths", "start-up", "order"])
+    parser.add_argument("--only", choices=["compare", "grow", "shapes", "bodies", "fast-paths", "start-up", "order"])
     options = parser.parse_args()
     parts = {
         "compare": lambda: compare(options.rounds, options.chart),
         "grow": lambda: grow(options.rounds),
         "shapes": lambda: shapes(options.rounds),
+        "bodies": lambda: bodies(options.rounds),
         "fast-paths": lambda: fast_paths(options.rounds),
         "start-up": lambda: start_up(options.rounds),
         "order": order,
