@@ -152,3 +152,96 @@ def test_the_preview_bounds_each_loop_and_knows_its_labels():
 def test_a_drawing_shows_bodies():
     save(plan(each([1], {"id": "a", "compute": "1"}, {"id": "b", "wait": {"seconds": 1}, "after": ["a"]})))
     assert cli_here("graph", "plan.json", "--json").json["groups"] == [["each/"], ["each/a"], ["each/b"], ["each"]]
+
+
+def each(items, *steps, **fields):
+    return {"id": "each", "for_each": items, "steps": list(steps), **fields}
+
+
+def severities(report):
+    return [(it.severity, it.code) for it in report.diagnostics]
+
+
+OWNED = [{"owner": {"id": 1}}, {"owner": None}]
+
+
+def test_a_step_is_not_checked_for_an_item_that_skips_it():
+    guarded = step("c", "close", id="${item.owner.id}", when="item.owner != null")
+    report = check(plan(each(OWNED, guarded, step("d", "close", id="${item.owner.id}", depends_on=["c"]))), [close])
+    assert (codes(report), [call.arguments for call in report.calls]) == ([], [{"id": 1}] * 2)
+    misspelt = step("c", "close", id="${item.owner.di}", when="item.owner != null")
+    assert severities(check(plan(each(OWNED, misspelt)), [close])) == [("error", "unknown_field")]
+
+
+def test_an_odd_item_is_only_a_warning_where_the_plan_goes_on_past_it():
+    body = step("c", "close", id="${item.owner.id}")
+    assert severities(check(plan(each(OWNED, body)), [close])) == [("error", "unknown_field")]
+    lenient = each(OWNED, body, on_item_failure="continue")
+    assert severities(check(plan(lenient), [close])) == [("warning", "unknown_field")]
+
+
+def test_a_filter_may_guard_a_field_that_is_null_in_every_item():
+    owned = {"id": "c", "compute": "inputs.rows.filter(r, r.owner != null && r.owner.id == 1)"}
+    assert check(plan(owned), [], inputs={"rows": OWNED[1:]}).ok
+
+
+def test_the_first_round_is_checked_with_its_item():
+    rounds = step("c", "close", id="${item}", repeat={"start": "one", "next": "null", "max": 2})
+    assert codes(check(plan(rounds), [close])) == ["wrong_type"]
+
+
+def test_the_budget_counts_a_list_too_long_to_check_item_by_item_and_timers_in_turn():
+    body = [step(f"c{n}", "close", id="${item}") for n in range(101)]
+    report = check(plan(each(list(range(1000)), *body)), [close], budget=Budget(max_steps=500, max_parallel=10**6))
+    assert (severities(report), report.estimate.calls) == ([("error", "over_budget")], 101_000)
+    timers = {"id": "w", "for_each": [1, 2], "wait": {"seconds": 50}}
+    assert check(plan(timers), [], budget=Budget(max_seconds=60)).ok
+    assert not check(plan(timers | {"max_parallel": 1}), [], budget=Budget(max_seconds=60)).ok
+
+
+@pytest.mark.parametrize(
+    "text", ["[1]" + ".map(a, [a, a, a])" * 14, "lists.range(9000).all(x, " + "&&".join(["x+x>=0"] * 1000) + ")"]
+)
+def test_the_limit_on_operations_counts_small_lists_and_long_tests(text, monkeypatch):
+    monkeypatch.setattr("planrail.plans.cel.functions.MAX_WORK", 20_000)
+    (fault,) = check(plan({"id": "c", "compute": text}), []).diagnostics
+    assert "operations" in fault.message
+
+
+@pytest.mark.parametrize("lenient", [{"optional": True}, {"for_each": [1], "on_item_failure": "continue"}])
+def test_a_sub_plan_that_undoes_itself_cannot_be_gone_past(lenient):
+    saga = {"id": "s", "plan": plan(step("c", "close", id=1), on_failure="compensate")}
+    assert check(plan(saga, on_failure="compensate"), [close]).ok
+    assert codes(check(plan(saga | lenient, on_failure="compensate"), [close])) == ["bad_field"]
+
+
+@tool(risk="medium", effects=["open({db})"])
+def connect(db: object) -> None: ...
+
+
+@tool(risk="medium", preconditions=["open({db})"], effects=["not open({db})"])
+def use_up(db: object) -> None: ...
+
+
+@pytest.mark.parametrize("items", [["a", "b"], "${rows.rows}"])
+def test_one_item_may_not_take_away_a_fact_that_another_needs(items):
+    def is_valid(*body, **fields):
+        steps = [step("rows", "page"), each(items, *body, **fields)]
+        return check(plan(*steps), [page, connect, use_up], facts=["open(main)"]).ok
+
+    def again(db):
+        return step("c", "connect", db=db), step("u", "use_up", db=db, depends_on=["c"])
+
+    assert not is_valid(step("u", "use_up", db="main"), max_parallel=1)
+    assert not is_valid(*again("main"))
+    assert is_valid(*again("main"), max_parallel=1)
+    assert is_valid(*again("${item}"))
+
+
+def test_a_fact_from_an_item_that_may_be_gone_past_is_not_certain():
+    def is_valid(later):
+        first = each(["a"], step("c", "connect", db="${item}"), on_item_failure="continue", output="${item}")
+        return check(plan(first, later), [connect, use_up]).ok
+
+    assert not is_valid(step("u", "use_up", db="a", depends_on=["each"]))
+    assert is_valid(step("u", "use_up", db="${item}", for_each="${each}"))

@@ -17,7 +17,10 @@ def estimate(
     """`graph` is the flat one. Passing a limit is an error if certain, and a warning if only possible."""
     budget = situation.budget
     calls = [call for call in structure.calls if call.node.root.id not in situation.begun]
-    counts = Counter(call.node.path for call in calls)
+    timers = {id: n for id, n in structure.timers.items() if id.partition("/")[0] not in situation.begun}
+    counts = Counter(timers)
+    for call in calls:
+        counts[call.node.path] += call.at_least or 1
     is_timed = previews or budget.max_seconds is not None
     most = _totals(structure, graph, situation, counts, is_timed)
     if (
@@ -26,9 +29,10 @@ def estimate(
         and most.calls + situation.spent.get("max_steps", 0) <= budget.max_steps
     ):
         return list(_against_limits(graph, situation, most, most)), most
-    certain = Counter(
-        call.node.path for call in calls if not (skips[graph.nodes[call.node.path].rank] or call.stands_for_many)
-    )
+    certain: Counter[str] = Counter()
+    for id, number in (*timers.items(), *((call.node.path, call.at_least) for call in calls)):
+        if number and not skips[graph.nodes[id].rank]:
+            certain[id] += number
     least = most if certain == counts else _totals(structure, graph, situation, certain, is_timed)
     return list(_against_limits(graph, situation, least, most)), most
 
@@ -44,24 +48,28 @@ def _at_once(node: Node | None) -> float:
 def _totals(
     structure: Structure, graph: Graph, situation: Situation, counts: dict[str, int], is_timed: bool
 ) -> Estimate:
+    """`counts` has how many times each step calls, or waits for a timer."""
     specs = {id: spec for id in counts if (spec := spec_named(situation.specs, graph.nodes[id].tool))}
-    slots = situation.budget.max_parallel
+    slots, calls = situation.budget.max_parallel, {id: counts[id] for id in specs}
 
     def seconds(node: Node) -> float:
         if node.id not in counts:
-            return (node.step.wait and node.id.partition("/")[0] not in situation.begun and node.step.wait.seconds) or 0
-        return math.ceil(counts[node.id] / min(_at_once(structure.graph.at(node.id)), slots)) * specs[node.id].duration
+            return 0
+        at_once = _at_once(structure.graph.at(node.id))
+        if node.step.wait:
+            return max(math.ceil(counts[node.id] / at_once), 1) * (node.step.wait.seconds or 0)
+        return math.ceil(counts[node.id] / min(at_once, slots)) * specs[node.id].duration
 
     def width(id: str) -> int:
-        number = counts.get(id, 0)
+        number = calls.get(id, 0)
         return int(min(number, _at_once(structure.graph.at(id)))) if number > 1 else number
 
     # With no estimates, the critical path is the longest chain.
     path = graph.critical_path(lambda node: seconds(node) + 1e-6) if is_timed else []
-    work = sum(specs[id].duration * number for id, number in counts.items()) if is_timed else 0
+    work = sum(specs[id].duration * number for id, number in calls.items()) if is_timed else 0
     return Estimate(
-        calls=sum(counts.values()),
-        cost=round(sum(specs[id].cost * number for id, number in counts.items()), 9),
+        calls=sum(calls.values()),
+        cost=round(sum(specs[id].cost * number for id, number in calls.items()), 9),
         seconds=round(max(sum(seconds(graph.nodes[id]) for id in path), work / slots), 6),
         width=max((sum(map(width, group)) for group in graph.groups()), default=0),
         critical_path=[id for id in path if not id.endswith("/")],

@@ -49,9 +49,18 @@ def _of_another_kind(graph: Graph, node: Node, situation: Situation) -> Iterator
     elif step.plan and step.plan.on_failure == "compensate" and graph.plan.on_failure != "compensate":
         message = "The sub-plan undoes its effects if it fails, and this run would keep them."
         yield at(node, "bad_field", message, "Write on_failure: compensate in the outermost plan.", "plan")
+    elif step.plan and step.plan.on_failure == "compensate" and (lenient := _lets_a_failure_pass(node)):
+        message = f'The sub-plan undoes its effects if it fails, and "{lenient.id}" would go on with them in place.'
+        yield at(node, "bad_field", message, "Remove optional and on_item_failure: continue there.", "plan")
     if step.goal is None and any(holds and it.if_false == "ask" for it, holds in node.assumptions) and step.ask is None:
         message = "Only a call can test an assumption whose if_false is ask."
         yield at(node, "bad_field", message, "Let a call test it, or write if_false: stop.")
+
+
+def _lets_a_failure_pass(node: Node | None) -> Node | None:
+    while node and not (node.step.optional or node.step.on_item_failure == "continue"):
+        node = node.owner
+    return node
 
 
 def _usable(situation: Situation) -> list[str]:

@@ -8,9 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
+from planrail.checks.facts_across_items import FactsAcrossItems
 from planrail.checks.report import Diagnostic
 from planrail.checks.situation import Situation, at
 from planrail.checks.structure import Structure
+from planrail.plans.definitions import is_part_of
 from planrail.plans.facts import Atom, Fact, match_placeholders, may_equal, parse_fact
 from planrail.plans.graph import Graph, Node
 
@@ -38,11 +40,12 @@ class Causality:
                 self.achievers[fact] |= 1 << node.rank
 
     def diagnostics(self) -> Iterator[Diagnostic]:
+        across_items = FactsAcrossItems(self.structure.calls)
         for call in self.structure.calls:
             if call.node.root.id in self.situation.begun:
                 continue
             for fact in call.spec.needs(call.arguments):
-                if problem := self._problem(fact, self.graph.nodes[call.node.path]):
+                if problem := self._problem(fact, self.graph.nodes[call.node.path]) or across_items.problem(fact, call):
                     yield at(
                         call.node, "unmet_precondition", f"{call.spec.name} needs {fact}; {problem[0]}.", problem[1]
                     )
@@ -81,7 +84,9 @@ class Causality:
         deleters = self.achievers.get(fact.negated(), 0)
         if deleters and node:
             deleters &= ~(self.descendants[node.rank] | 1 << node.rank)
-        given, threats = self._support(self.achievers.get(fact, 0) & before, deleters, skip_mask)
+        # A fact with terms that are not yet known may be about just those items that succeeded.
+        sure = before & ~self._may_fail_unheeded(node) if fact.is_known else before
+        given, threats = self._support(self.achievers.get(fact, 0) & sure, deleters, skip_mask)
         if (given or at_start) and not threats:
             return None
         # Terms that are not yet known may turn out equal. Then it is for the gate to say.
@@ -90,7 +95,7 @@ class Causality:
             if may_equal(fact.atom, other.atom):
                 possible |= self.achievers[other]
         at_start = at_start or any(may_equal(fact.atom, atom) for atom in self._starting(fact))
-        given, threats = self._support(possible & before, deleters, skip_mask)
+        given, threats = self._support(possible & sure, deleters, skip_mask)
         if (given or at_start) and not threats:
             return None
         if node:
@@ -100,6 +105,18 @@ class Causality:
             if given or at_start
             else self._lacking(fact, possible, before, node)
         )
+
+    @cached_property
+    def _lenient_loops(self) -> dict[str, int]:
+        """By the path of each step with `on_item_failure: continue`: it and the steps inside it."""
+        paths = [it.id for it in self.graph.order if it.step.on_item_failure == "continue" and not it.id.endswith("/")]
+        return {path: sum(1 << it.rank for it in self.graph.order if is_part_of(it.id, path)) for path in paths}
+
+    def _may_fail_unheeded(self, node: Node | None) -> int:
+        mask = 0
+        for path, steps in self._lenient_loops.items():
+            mask |= 0 if node and is_part_of(node.id, path) else steps
+        return mask
 
     def _starting(self, fact: Fact) -> list[Atom]:
         return self.starting_atoms.get(fact.atom[0], []) if fact.holds and not fact.is_known else []
@@ -129,6 +146,8 @@ class Causality:
     def _lacking(self, fact: Fact, achievers: int, before: int, node: Node | None) -> tuple[str, str]:
         if achievers & before:
             achiever = self._last(achievers & before)
+            if self._may_fail_unheeded(node) >> self.graph.nodes[achiever].rank & 1:
+                return f'"{achiever}" gives it, but the run goes on if that fails', "Remove on_item_failure: continue."
             hint = (
                 f"Add depends_on: [{achiever}], so that both are skipped together."
                 if node

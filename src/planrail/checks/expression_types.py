@@ -3,7 +3,7 @@
 Where it cannot tell, it allows.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from planrail.checks.arguments import ANYTHING
@@ -11,7 +11,7 @@ from planrail.checks.derived_schemas import either, list_of, object_of, of_type,
 from planrail.plans.cel.evaluation import program_of
 from planrail.plans.cel.functions import Work
 from planrail.plans.cel.library import ConditionError
-from planrail.plans.cel.syntax import Call, Constant, Macro, Name, Select, Tree
+from planrail.plans.cel.syntax import Call, Constant, Macro, Name, Select, Tree, parts_of
 from planrail.text import suggest
 from planrail.tools.schemas import Schema
 
@@ -38,7 +38,7 @@ class Finding(NamedTuple):
 class Inference:
     def __init__(self, tree: Tree, names: Names) -> None:
         self.findings: list[Finding] = []
-        self._tested = {part.field for part in _parts(tree) if type(part) is Select and part.only_tests}
+        self._tested = {part.field for part in parts_of(tree) if type(part) is Select and part.only_tests}
         self.schema = self._of(tree, names)
 
     def _of(self, tree: Tree, names: Names) -> Schema:
@@ -56,7 +56,7 @@ class Inference:
                 return self._of_call(tree, [self._of(argument, names) for argument in tree.arguments])
 
     def _field(self, whole: Schema, field: str, operand: Tree) -> Schema:
-        if (child := whole.child(field)) or field in self._tested:
+        if (child := whole.child(field)) or field in self._tested or whole.types == {"null"}:  # a test may guard it
             return child or ANYTHING
         hint = "Pick an item, or use map." if whole.types == {"array"} else suggest(field, whole.fields)
         self.findings.append(
@@ -69,7 +69,7 @@ class Inference:
         if tree.name == "bind":
             return self._of(tree.body, {**names, tree.variable: over})
         each = [*filter(None, [over.child(0)]), *([of_type("string")] if "object" in over.types else [])]
-        if not each and "array" not in over.types:
+        if not each and "array" not in over.types and over.types != {"null"}:
             problem = f"{_named(tree.over)} is {over.describe()}, and not a list"
             self.findings.append(Finding("wrong_type", problem, "Go through a list."))
         inner = {**names, tree.variable: either(each)}
@@ -138,14 +138,3 @@ def _named(tree: Tree) -> str:
     if type(tree) is Select:
         return f"{_named(tree.operand)}.{tree.field}"
     return tree.name if type(tree) is Name else "a value"
-
-
-def _parts(tree: Tree | None) -> Iterator[Tree]:
-    if tree is None:
-        return
-    yield tree
-    if type(tree) is Select:
-        yield from _parts(tree.operand)
-    elif type(tree) is Call or type(tree) is Macro:
-        for part in tree.arguments if type(tree) is Call else (tree.over, tree.test, tree.body):  # type: ignore[union-attr]
-            yield from _parts(part)

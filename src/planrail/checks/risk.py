@@ -9,7 +9,7 @@ from planrail.checks.label_flow import LabelFlow
 from planrail.checks.report import CallPreview, Diagnostic
 from planrail.checks.situation import ExpectedCall, Situation, at
 from planrail.checks.structure import Structure
-from planrail.plans.graph import Node
+from planrail.plans.graph import Graph, Node, paths_in
 from planrail.plans.references import Text, is_known, spelled
 from planrail.policy.labels import Label
 from planrail.policy.verdicts import Verdict, as_enforced, judge, stricter
@@ -40,7 +40,15 @@ def assess(structure: Structure, situation: Situation, *, previews: bool) -> tup
             denials[node] = at(node, "permission_denied", f"{spec.name} is denied: {verdict.reason}.", hint)
         if previews:
             calls.append(
-                _preview(call, verdict, labels, situation.folder, stated, _repeats(call, structure, situation))
+                _preview(
+                    structure.graph,
+                    call,
+                    verdict,
+                    labels,
+                    situation.folder,
+                    stated,
+                    _repeats(call, structure, situation),
+                )
             )
     return list(denials.values()), calls
 
@@ -81,7 +89,13 @@ def _repeats(call: ExpectedCall, structure: Structure, situation: Situation) -> 
 
 
 def _preview(
-    call: ExpectedCall, verdict: Verdict, labels: list[Label], folder: str, stated: str, repeats: str | None
+    graph: Graph,
+    call: ExpectedCall,
+    verdict: Verdict,
+    labels: list[Label],
+    folder: str,
+    stated: str,
+    repeats: str | None,
 ) -> CallPreview:
     spec = call.spec
     reads, writes = spec.resources(call.arguments, folder)
@@ -100,9 +114,25 @@ def _preview(
         undecided=list(verdict.undecided),
         reversible=not spec.has_side_effects or spec.can_undo,
         sensitive=spec.sensitive or any(label == "sensitive" for label, _ in labels),
-        unsourced=[name for name, part in call.node.arguments.items() if risky and not is_stated(part, stated)],
+        unsourced=[
+            name for name in call.node.arguments if risky and not is_stated(_as_written(call, name, graph), stated)
+        ],
         repeats=repeats,
     )
+
+
+def _as_written(call: ExpectedCall, name: str, graph: Graph) -> Any:
+    """An argument's template or, where a `compute` or a sub-plan's input may hide a literal, its value."""
+    template = call.node.arguments[name]
+    for path in paths_in(template):
+        if path.root == "inputs" and any(level.node.step.plan for level in call.inside):
+            return [template, call.arguments.get(name)]
+        for level in reversed(call.position):
+            if source := graph.holding(level.node).nodes.get(path.root):
+                if source.kind == "compute":
+                    return [template, call.arguments.get(name)]
+                break
+    return template
 
 
 def is_stated(template: Any, stated: str) -> bool:

@@ -41,6 +41,13 @@ class Findings:
         severity: Any = "error" if is_error else "warning"
         self.diagnostics.append(Diagnostic(code, message, hint, self._step_at(place), severity, path=place))
 
+    def take_back(self, kept: int) -> list[Diagnostic]:
+        """Removes and returns those after the first so many."""
+        later = self.diagnostics[kept:]
+        del self.diagnostics[kept:]
+        self.errors -= sum(it.severity == "error" for it in later)
+        return later
+
     def _step_at(self, place: Place) -> str | None:
         ids: list[str] = []
         holder: Any = self._graph.plan
@@ -65,6 +72,8 @@ class Scope:
     prefix: str = ""  # of its steps' keys
     position: Position = ()
     stands_for_many: bool = False  # it is one of a number of runs that is not yet known
+    at_least: int = 1  # runs that it stands for
+    skipped: set[str] = field(default_factory=set)  # steps of a body that are known not to run for this item
     inputs_read: set[str] = field(default_factory=set)
 
     def with_item(self, item: Any) -> "Scope":

@@ -64,6 +64,7 @@ class ExpectedCall:
     stands_for_many: bool = False  # one of a list whose items are not yet known
     inside: Position = ()  # the steps whose bodies it is in
     index: int | str | None = None
+    at_least: int = 1  # calls that it stands for: none, if its list may be empty
 
     @property
     def position(self) -> Position:

@@ -1,6 +1,10 @@
 """Structure: ids, arguments, and references typed against the result schema of the step that they name."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from planrail.checks.arguments import (
@@ -17,7 +21,9 @@ from planrail.checks.scope import Findings, Scope
 from planrail.checks.situation import ExpectedCall, Level, Situation, scope_of
 from planrail.documents.files import Place
 from planrail.errors import InputError
-from planrail.plans.conditions import ConditionError
+from planrail.plans.cel.functions import MAX_WORK, Work
+from planrail.plans.conditions import Condition, ConditionError
+from planrail.plans.document import all_steps
 from planrail.plans.facts import Fact
 from planrail.plans.graph import Graph, Node
 from planrail.plans.references import TooLarge, Unknown, is_known, references
@@ -26,6 +32,7 @@ from planrail.tools.schemas import Schema
 from planrail.tools.spec import ToolSpec, spec_named
 
 _MOST_INNER_STEPS = 100_000  # past this, the items of a known list are checked as one
+_NOT_WORKED_OUT = Unknown("a value")
 
 
 class Structure:
@@ -39,7 +46,8 @@ class Structure:
         self.promises: dict[str, list[Fact]] = {}
         self.inner_goals: list[tuple[Node, Fact]] = []  # of sub-plans, with the steps that run them
         self.most_items: dict[str, int] = {}  # by the path of a for_each, where its list is known or its schema says
-        self._room = _MOST_INNER_STEPS
+        self.timers: Counter[str] = Counter()  # by path: how many times each is waited for
+        self._room, self._work_left = _MOST_INNER_STEPS, MAX_WORK
         self.inputs, input_faults = bind_inputs(graph.plan.inputs, situation.inputs)
         for fault in (*graph.faults, *input_faults):
             if fault.code != "missing_input" or situation.about_to_run:
@@ -59,15 +67,11 @@ class Structure:
                 scope.results[node.id] = self._check_step(scope, node)
             elif spec := spec_named(situation.specs, node.step.tool):
                 scope.results[node.id] = Unknown(f"${{{node.id}}}", list_of(spec.gives) if node.loops else spec.gives)
-        calls, promises, goals = (
-            len(self.calls),
-            dict(self.promises) if graph.shadowed else self.promises,
-            len(self.inner_goals),
-        )
-        for node in graph.shadowed:  # it takes no part in the other checks
-            self._check_step(scope, node)
-        del self.calls[calls:], self.inner_goals[goals:]
-        self.promises = promises
+        for node in graph.shadowed:
+            promises = dict(self.promises)
+            with self._only_for_faults():
+                self._check_step(scope, node)
+            self.promises = promises
 
     def _check_ending(self, scope: Scope) -> list[Fact]:
         """Returns the plan's goals."""
@@ -101,30 +105,88 @@ class Structure:
         """Returns its result, which is an Unknown unless it is computed from what is known."""
         if node.when:
             scope.check_condition(node.when, (*node.place, "when"))
+        if node.owner and self._is_skipped(scope, node):
+            scope.skipped.add(node.id)
+            return Unknown(f"${{{scope.prefix}{node.id}}}")
         if node.step.goal is not None:
             scope.value(node.output, (*node.place, "output"))
             self.promises[node.path] = scope.facts(node.promises, (*node.place, "achieve"))
         if not node.loops:
             return self._check_once(scope, node, None)
-        items = self._rounds(scope, node) if node.step.repeat else self._items(scope, node)
-        calls, errors, results = len(self.calls), self._findings.errors, []
-        # An empty list makes no call, but its step is still checked once.
-        for index, item in enumerate(items or [Unknown("${item}")]) if type(items) is list else [("*", items)]:
-            results.append(result := self._check_once(scope.with_item(item), node, index))
-            if self._findings.errors > errors:
-                break
-        if node.next:
-            scope.with_item(items).check_expression(
-                node.next, (*node.place, "repeat", "next"), {"result": of_value(result)}
-            )
-        if items == []:
-            del self.calls[calls:]
+        results = self._check_rounds(scope, node) if node.step.repeat else self._check_items(scope, node)
         return Unknown(f"${{{scope.prefix}{node.id}}}", list_of(of_values(results)))
 
-    def _rounds(self, scope: Scope, node: Node) -> Unknown:
-        """Stands for the item of every round. What `next` gives may be of another type than the first."""
-        scope.value(node.start, (*node.place, "repeat", "start"))
-        return Unknown(f"${{{scope.prefix}item of {node.id}[*]}}")
+    def _is_skipped(self, scope: Scope, node: Node) -> bool:
+        try:
+            return not scope.skipped.isdisjoint(node.needs) or (
+                node.when is not None and self._known_value(scope, node.when) is False
+            )
+        except ConditionError:
+            return False
+
+    def _known_value(self, scope: Scope, expression: Condition) -> Any:
+        """An Unknown if it reads one, or if the check has worked out as much as one expression may."""
+        if self._work_left <= 0 or (known := scope.known_variables(expression)) is None:
+            return _NOT_WORKED_OUT
+        work = Work()
+        try:
+            return expression.json(known, work)
+        finally:
+            self._work_left -= work.spent
+
+    @contextmanager
+    def _only_for_faults(self) -> Iterator[None]:
+        """What is checked meanwhile takes no part in the other checks."""
+        calls, goals, timers = len(self.calls), len(self.inner_goals), self.timers.copy()
+        yield
+        del self.calls[calls:], self.inner_goals[goals:]
+        self.timers = timers
+
+    def _has_room_for(self, node: Node, times: int) -> bool:
+        self._room -= times * max(len(list(all_steps([node.step]))) - 1, 1)
+        return self._room >= 0
+
+    def _check_rounds(self, scope: Scope, node: Node) -> list[Any]:
+        """The first round's item is known. What `next` gives may be of another type."""
+        errors, start = self._findings.errors, scope.value(node.start, (*node.place, "repeat", "start"))
+        if self._has_room_for(node, 1):
+            with self._only_for_faults():
+                self._check_once(scope.with_item(start), node, 0)
+        any_round = replace(scope, item=Unknown(f"${{{scope.prefix}item of {node.id}[*]}}"), at_least=0)
+        kept, is_faulty = len(self.diagnostics), self._findings.errors > errors
+        result = self._check_once(any_round, node, "*")
+        if is_faulty:  # it would be said twice
+            self._findings.take_back(kept)
+        if node.next:
+            any_round.check_expression(node.next, (*node.place, "repeat", "next"), {"result": of_value(result)})
+        return [result]
+
+    def _check_items(self, scope: Scope, node: Node) -> list[Any]:
+        items = self._items(scope, node)
+        if type(items) is not list:
+            return [self._check_once(replace(scope, item=items, at_least=0), node, "*")]
+        if not items:  # it makes no call, but its step is still checked once
+            with self._only_for_faults():
+                return [self._check_once(scope.with_item(Unknown("${item}")), node, 0)]
+        any_item = cache(lambda: Unknown(f"${{{scope.prefix}item of {node.id}[*]}}", of_values(items)))
+        if (node.step.tool is None or node.owner) and not self._has_room_for(node, len(items)):
+            return [self._check_once(replace(scope, item=any_item(), at_least=scope.at_least * len(items)), node, "*")]
+        # An odd item is no fault of a plan that has provided for one.
+        inner = all_steps(node.step.steps or ())
+        is_provided_for = node.step.on_item_failure == "continue" or any(step.when or step.optional for step in inner)
+        errors, results, odd = self._findings.errors, [], []
+        for index, item in enumerate(items):
+            kept, calls = len(self.diagnostics), len(self.calls)
+            result = self._check_once(scope.with_item(item), node, index)
+            if self._findings.errors > errors and is_provided_for:
+                odd.append(self._findings.take_back(kept))
+                del self.calls[calls:]
+                result = self._check_once(scope.with_item(any_item()), node, index)
+            results.append(result)
+            if self._findings.errors > errors:
+                return results
+        self.diagnostics += [replace(it, severity="warning") for found in odd[:1] for it in found]
+        return results
 
     def _items(self, scope: Scope, node: Node) -> list[Any] | Unknown:
         """Returns the items of a for_each, or one Unknown that stands for all of them."""
@@ -136,10 +198,7 @@ class Structure:
                 self._findings.report("over_budget", place, message, "Shorten the list, or raise max_items.")
             if scope.graph.owner is None:
                 self.most_items[node.id] = len(listed)
-            if node.step.tool is not None and node.owner is None:
-                return listed
-            self._room -= len(listed) * (len(node.body.nodes) if node.body else 1)
-            return listed if self._room >= 0 else Unknown(f"${{{scope.prefix}item of {node.id}[*]}}", of_values(listed))
+            return listed
         if type(listed) is Unknown and "array" in schema_of(listed).types:
             schema = schema_of(listed)
             if len(schema.branches) == 1 and type(schema.get("maxItems")) is int:
@@ -167,6 +226,8 @@ class Structure:
         elif node.expression:
             schema, result = self._check_compute(scope, node)
         else:
+            if node.step.wait and node.step.wait.seconds:
+                self.timers[node.path] += max(scope.at_least, 1)
             scope.value(node.arguments, (*node.place, *(("wait",) if node.step.wait else ("arguments",))))
         if node.criteria or node.assumptions:
             own = {"result": schema} | ({"arguments": spec.takes} if spec else {})
@@ -195,7 +256,9 @@ class Structure:
         for fault in argument_faults(arguments, spec):
             self._findings.report(fault.code, (*place, *fault.place), fault.message, fault.hint)
         self.calls.append(
-            ExpectedCall(node, spec, arguments, scope.stands_for_many or index == "*", scope.position, index)
+            ExpectedCall(
+                node, spec, arguments, scope.stands_for_many or index == "*", scope.position, index, scope.at_least
+            )
         )
 
     def _check_compute(self, scope: Scope, node: Node) -> tuple[Schema, list[Any]]:
@@ -203,10 +266,9 @@ class Structure:
         assert node.expression
         place, errors = (*node.place, "compute"), self._findings.errors
         schema = scope.check_expression(node.expression, place, {})
-        if self._findings.errors > errors or (known := scope.known_variables(node.expression)) is None:
-            return schema, []
         try:
-            return schema, [node.expression.json(known)]
+            value = self._known_value(scope, node.expression) if self._findings.errors == errors else _NOT_WORKED_OUT
+            return schema, [] if value is _NOT_WORKED_OUT else [value]
         except ConditionError as error:
             if not (node.when or node.needs or node.owner or node.loops or node.step.optional):  # so it is sure to fail
                 message = f"`{shorten(node.expression.text)}` has no value: {error}."
@@ -217,7 +279,7 @@ class Structure:
         assert node.body
         inner = Scope(self._findings, node.body, scope.inputs, prefix=f"{key}/")
         inner.position = (*scope.position, Level(scope_of(scope.position), node, index))
-        inner.stands_for_many = scope.stands_for_many or index == "*"
+        inner.stands_for_many, inner.at_least = scope.stands_for_many or index == "*", scope.at_least
         if node.step.plan is None:
             inner.outer, inner.item, inner.inputs_read = scope, scope.item, scope.inputs_read
         else:

@@ -30,6 +30,9 @@ from planrail.core.planning import proposed_plans, triggers
 from planrail.core.state import RunState
 from planrail.core.turn import TurnContext
 
+# Operations. The rest waits for the next turn, so that a cancellation or the time limit can come between.
+_COMPUTED_IN_A_TURN = 200_000
+
 
 class StateMachine:
     def __init__(self, state: RunState | None = None, known_tools: KnownTools | None = None) -> None:
@@ -79,7 +82,7 @@ class StateMachine:
         if is_new_driver:
             self.context = TurnContext(self.context.state, self.context.known_tools)
         turn = self.context
-        turn.now, turn.events, turn.commands = at, [], []
+        turn.now, turn.events, turn.commands, turn.computed = at, [], [], 0
         if at < turn.state.updated and turn.queues.timers:  # the clock was set back, and the timers follow it
             turn.queues_dirty = True
         begin_turn(turn.state, at, observations[0])
@@ -215,6 +218,8 @@ def _is_on_hold(turn: TurnContext) -> bool:
 
 
 def _next_timer(turn: TurnContext) -> float | None:
+    if turn.computed >= _COMPUTED_IN_A_TURN and turn.queues.activatable and not (turn.state.paused or turn.state.ended):
+        return turn.now
     return turn.queues.timers[0][0] if turn.queues.timers and not _is_on_hold(turn) else None
 
 
@@ -243,22 +248,29 @@ def _advance_once(turn: TurnContext, may_dispatch: bool) -> bool:
     queues, planning = turn.queues, state.planning
     if queues.deadlines:
         waits.time_out(turn)
-    while queues.activatable and not turn.queues_dirty:
+    while queues.activatable and not turn.queues_dirty and turn.computed < _COMPUTED_IN_A_TURN:
         steps.activate(turn, queues.activatable.popleft())
     if turn.queues_dirty:
         return True
+    if queues.activatable:
+        _keep_the_time_limit(turn)
+        return turn.queues_dirty
     if state.stopping:
         completion.finish_stopping(turn)
     elif planning.planners or planning.delegations or planning.proposal or queues.failed or not queues.blockers:
         triggers.advance(turn)
-    if (left := seconds_left(turn)) is not None and left <= 0 and not turn.queues_dirty:
-        on_limit_reached(turn, "max_seconds")
+    _keep_the_time_limit(turn)
 
     calls_before = len(state.calls.all)
     if may_dispatch:
         _dispatch_ready(turn)
     starts = len(state.calls.all) - calls_before  # nothing follows from a call's start
     return len(turn.events) - starts > events_before or turn.queues_dirty or bool(queues.activatable)
+
+
+def _keep_the_time_limit(turn: TurnContext) -> None:
+    if (left := seconds_left(turn)) is not None and left <= 0 and not turn.queues_dirty:
+        on_limit_reached(turn, "max_seconds")
 
 
 def _dispatch_ready(turn: TurnContext) -> None:

@@ -34,6 +34,7 @@ class TurnContext:
         self.now = 0.0
         self.fixed_time: float | None = None  # what expressions take for `now`, in a machine that is not stored
         self.events: list[Event] = []  # of this turn
+        self.computed = 0  # operations of `compute` steps in this turn
         self.commands: list[Command] = []
         self.queues, self.indexes = Queues(), Indexes()
         self.queues_dirty = True  # they must be rebuilt before they are read

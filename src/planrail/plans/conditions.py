@@ -47,6 +47,10 @@ class Condition:
             return None
         return list(dict.fromkeys(str(path.segments[0]) for path in paths))
 
+    @property
+    def constants(self) -> list[Any]:
+        return [part.value for part in syntax.parts_of(self.tree) if type(part) is syntax.Constant]
+
     def uses(self, root: str) -> bool:
         return any(path.root == root for path in self.reads)
 
@@ -56,14 +60,16 @@ class Condition:
             raise ConditionError(f"it gives {brief(value, 40)}, not true or false")
         return value
 
-    def value(self, variables: Mapping[str, Any]) -> Any:
+    def value(self, variables: Mapping[str, Any], work: Work | None = None) -> Any:
         roots = {path.root for path in self.reads}
         if missing := roots - variables.keys():
             raise ConditionError(f"there is no {min(missing)} here")
-        return self.program({root: self._needed(root, variables[root]) for root in roots}, Work())
+        return self.program({root: self._needed(root, variables[root]) for root in roots}, work or Work())
 
-    def json(self, variables: Mapping[str, Any]) -> Any:
-        return as_json(Work(), self.value(variables))
+    def json(self, variables: Mapping[str, Any], work: Work | None = None) -> Any:
+        work = work or Work()
+        work.spend(len(self.text) // 20)
+        return as_json(work, self.value(variables, work))
 
     def _needed(self, root: str, value: Any) -> Any:
         if not isinstance(value, Mapping) or (type(value) is dict and root != "inputs"):
@@ -98,7 +104,9 @@ def compile_expression(text: str, variables: tuple[str, ...], *, is_test: bool =
     scalars = frozenset(
         str(path.segments[0])
         for use, path in uses
-        if path.root == "inputs" and len(path.segments) == 1 and _used_as_scalar(text[: use.start()], text[use.end() :])
+        if path.root == "inputs"
+        and len(path.segments) == 1
+        and _used_as_scalar(text[: use.start()], text[use.end() :], is_test)
     )
     taken_as = []
     for use, path in uses:
@@ -141,6 +149,10 @@ def _key(selector: tuple[str, str]) -> str | int:
     return str(library.call(index, None))
 
 
-def _used_as_scalar(before: str, after: str) -> bool:
-    compared = re.match(rf"\s*{_COMPARED}\s*{_SCALAR}", after) or re.search(rf"{_SCALAR}\s*{_COMPARED}\s*$", before)
-    return bool(compared) or _is_used_as_boolean(before, after)
+def _used_as_scalar(before: str, after: str, is_test: bool) -> bool:
+    # The 1 of `line1` is no number. Released conditions may count on its being one, after anything but an input.
+    name = r"inputs\s*\.\s*\w+" if is_test else r"\b(?!true\b|false\b)[A-Za-z_]\w*"
+    follows_one = re.search(rf"{_SCALAR}\s*{_COMPARED}\s*$", before) and not re.search(
+        rf"{name}\s*{_COMPARED}\s*$", before
+    )
+    return bool(follows_one or re.match(rf"\s*{_COMPARED}\s*{_SCALAR}", after)) or _is_used_as_boolean(before, after)

@@ -343,6 +343,16 @@ class Graph:
         """These steps and all their descendants."""
         return _reach([self.nodes[id] for id in ids], lambda node: node.followers)
 
+    def computes_behind(self, node: Node) -> list[Node]:
+        """The `compute` steps whose values reach this one with no other kind of step between."""
+        found, seen = [node], {node.id}
+        for each in found:
+            for id in each.sources:
+                if id not in seen and self.nodes[id].kind == "compute":
+                    seen.add(id)
+                    found.append(self.nodes[id])
+        return found[1:]
+
     def critical_path(self, weight: Callable[[Node], float]) -> list[str]:
         ahead = remaining_work(self.order, weight)
         path: list[str] = []

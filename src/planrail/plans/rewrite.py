@@ -11,7 +11,9 @@ from planrail.plans.facts import parse_fact
 from planrail.plans.references import BadReference, Path, Reference, Text, escape, parse
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-_CEL_NAME = re.compile(rf"{_STRING}|(?<![\w.])(steps|states|inputs)(?:\.(\w+)|\[({_STRING})\])")
+_CEL_NAME = re.compile(
+    rf"{_STRING}|(?<![\w.])(?:(steps|states|inputs)(?:\.(\w+)|\[({_STRING})\])|has\(\s*inputs\.(\w+)\s*\))"
+)
 _ID_FIELDS = ("id", "depends_on", "after", "parts", "verified_by", "needed_by")
 _CEL_FIELDS = ("when", "success_criteria", "holds", "compute", "next")
 _TEMPLATE_FIELDS = ("arguments", "for_each", "output", "goal", "ask", "start", "event")
@@ -49,7 +51,7 @@ def with_inputs(plan: dict[str, Any], inputs: Mapping[str, Any]) -> dict[str, An
         return path.follow(dict(inputs)) if is_given else found
 
     def name(root: str, key: str) -> str | None:
-        return f"({values.dumps(inputs[key])})" if root == "inputs" and key in inputs else None
+        return f"(dyn({values.dumps(inputs[key])}))" if root == "inputs" and key in inputs else None
 
     return _rewritten(plan, reference, name, {})
 
@@ -84,6 +86,8 @@ def _rewritten(
     """A sub-plan sees nothing outside it, and so stays as it is."""
 
     def in_cel(found: re.Match[str]) -> str:
+        if found[4]:
+            return "true" if name("inputs", found[4]) else found[0]
         return (found[1] and name(found[1], found[2] or found[3][1:-1])) or found[0]
 
     def in_fact(text: str) -> str:

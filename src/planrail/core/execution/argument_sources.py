@@ -39,6 +39,7 @@ def _outdated_basis(turn: TurnContext, step: Task) -> str | None:
     node = graph.nodes[step.key]
     nodes = [node, *(inner for body in (node.body.with_bodies() if node.body else ()) for inner in body.order)]
     written = [[each.arguments if each.step.ask is None else None, each.for_each] for each in nodes]
+    written += [each.expression.constants for each in (*nodes, *graph.computes_behind(node)) if each.expression]
     stated = " ".join([*_said(state).values(), *state.objective.inputs])
     if not _holds_a_boolean(written) and is_stated(written, stated):
         return None
@@ -80,6 +81,8 @@ def sources(turn: TurnContext, task: Task, arguments: dict[str, Any]) -> dict[st
         step = scopes.steps_at(state.plan, at)[path.root]
         marks = sorted({label for label, _ in step.labels})
         marks += ["written by the model"] if "ask" in state.plan.definition_of(step) else []
+        is_a_literal = turn.node_of(step).expression and not turn.node_of(step).data
+        marks += ["written by the planner"] if is_a_literal and state.plan.steps[step.root].proposed else []
         return f"{path} ({', '.join(marks)})" if marks else str(path)
 
     def origins(template: Any, at: Task = task) -> list[str]:

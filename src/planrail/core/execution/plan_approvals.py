@@ -62,7 +62,10 @@ def was_shown(turn: TurnContext, call: ResolvedCall) -> bool:
 
 
 def _digest_of_step(turn: TurnContext, path: str, tool: str) -> str:
-    return values.digest([path, tool, turn.state.plan.definitions[path.partition("/")[0]]])
+    """With the `compute` steps behind its arguments, since the approver was shown their values."""
+    node = turn.graph.nodes[path.partition("/")[0]]
+    definitions = [turn.state.plan.definitions[it.id] for it in (node, *turn.graph.computes_behind(node))]
+    return values.digest([path, tool, *definitions])
 
 
 def covering(turn: TurnContext, call: ResolvedCall, verdict: Verdict) -> str | None:

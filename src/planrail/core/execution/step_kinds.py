@@ -15,6 +15,7 @@ from planrail.core.execution.scheduler import end_task, fail, park, queue_body, 
 from planrail.core.execution.verification import end_with_value
 from planrail.core.state import Task
 from planrail.core.turn import TurnContext
+from planrail.plans.cel.functions import Work
 from planrail.plans.conditions import ConditionError
 from planrail.plans.graph import Node, NodeKind, paths_in
 from planrail.plans.references import build
@@ -32,14 +33,15 @@ def _begin_call(turn: TurnContext, node: Node, task: Task) -> None:
 
 def _compute(turn: TurnContext, node: Node, task: Task) -> None:
     assert node.expression
-    labels = argument_labels(turn, task)
+    labels, work = argument_labels(turn, task), Work()
     try:
-        value = node.expression.json(turn.variables(task))
+        value = node.expression.json(turn.variables(task), work)
     except ConditionError as error:
         message = f"`{shorten(node.expression.text)}` cannot be evaluated: {error}"
         fail(turn, task, "invalid", message, labels=labels or None)
     else:
         end_with_value(turn, task, value, labels)
+    turn.computed += work.spent
 
 
 def _begin_body(turn: TurnContext, node: Node, task: Task) -> None:

@@ -168,7 +168,7 @@ def visible_labels(turn: TurnContext) -> list[Label]:
     """Those on all that a planner has been or is now shown: results, and the errors and facts of unfinished steps."""
     state, changed = turn.state, _changed_steps(turn)
     groups = [state.planning.labels_seen, *(step.labels for step in changed)]
-    for task in (task for step in changed for task in (step.units() if step.body is None else step.inside())):
+    for task in (task for step in changed for task in (step, *step.inside())):
         if (call := task.call) is None:
             groups.append(task.labels)
         elif (task.error or task.state in ENDED) and (spec := turn.config.spec(call.intent.tool)):

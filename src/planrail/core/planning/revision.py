@@ -9,7 +9,7 @@ from planrail.core.execution.compensation import can_undo
 from planrail.core.state import ENDED, NOT_BEGUN, Call, Task
 from planrail.core.turn import TurnContext
 from planrail.plans.definitions import label_of
-from planrail.plans.document import Plan, Step
+from planrail.plans.document import Plan, Step, all_steps
 from planrail.plans.graph import Graph
 from planrail.plans.references import Reference, fill
 from planrail.text import brief
@@ -77,7 +77,7 @@ def revise(turn: TurnContext, proposed: Plan, remove: list[str] | None) -> Revis
             or (id in changes and incoming[id] != step and not _only_its_parts_differ(step, incoming[id]))
             or (id in behind and tasks[id].state not in NOT_BEGUN)
         )
-        if step.locked and touched:
+        if touched and any(inner.locked for inner in all_steps([step])):
             faults.append(
                 Diagnostic("locked_step", "This step is locked, and the revision changes it.", "Leave it as it is.", id)
             )

@@ -43,7 +43,7 @@ _OWN: dict[Own, tuple[str, dict[str, Any]]] = {
     ),
     "submit_plan": (
         "Run several calls as one plan. It is checked whole before any step runs, the calls that need approval get "
-        "it together, and no step begins once one has failed. You get each step's result. Use it for two or more "
+        "it together, and a step that fails stops it. You get each step's result. Use it for two or more "
         "risky calls, or for work on many items; make a single call directly. "
         "Steps run at the same time, unless one refers to another or lists it in "
         "depends_on. Look values up first where you can: a risky call whose arguments come from another step needs "

@@ -7,9 +7,12 @@ from planrail.core.planner_api import PlannerContext
 from planrail.planners import decisions
 from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm.plan_generation import last_result, write_plan
+from planrail.plans.document import Step
 from planrail.plans.graph import Graph
 from planrail.plans.rewrite import with_free_ids
 from planrail.text import count
+
+_WORK = {"tool", "arguments", "for_each", "repeat", "compute", "ask", "steps", "plan", "wait"}
 
 
 class RollingPlanner:
@@ -28,13 +31,8 @@ class RollingPlanner:
         plan = decision["plan"]
         # A model that writes finished steps again means those steps. Under a finished id, another call is a new step.
         done = [step for step in decisions.own_steps(context) if context.steps[step.id].state == "succeeded"]
-        calls = {step.id: (step.tool, step.arguments) for step in done}
-        steps = [
-            step
-            for step in plan["steps"]
-            if not isinstance(step, dict)
-            or calls.get(str(step.get("id"))) != (step.get("tool"), step.get("arguments", {}))
-        ]
+        work = {step.id: _work_of(step) for step in done}
+        steps = [step for step in plan["steps"] if not _is_among(step, work)]
         if not steps and not decisions.own_succeeded_steps(context):
             return decisions.decline("No tool fits: the model planned no step")
         if not steps:
@@ -44,6 +42,19 @@ class RollingPlanner:
         if later := len(plan["steps"]) - len(first["steps"]):
             decision = {**decision, "reason_summary": f"left {count(later, 'step')} to be planned in a later window"}
         return {**decision, "plan": first}
+
+
+def _work_of(step: Step) -> dict[str, Any]:
+    return step.model_dump(include=_WORK)
+
+
+def _is_among(step: Any, work: dict[str, dict[str, Any]]) -> bool:
+    if not isinstance(step, dict) or (id := str(step.get("id"))) not in work:
+        return False
+    try:
+        return _work_of(Step.model_validate({"id": id} | {key: step[key] for key in _WORK & step.keys()})) == work[id]
+    except ValueError:
+        return False
 
 
 def _first_window(plan: dict[str, Any], window: int) -> dict[str, Any]:

@@ -21,7 +21,7 @@ FIELDS: dict[str, dict[str, Any]] = {
         "type": "object",
         "additionalProperties": True,
         "description": '"${id}" is the result of the step id, and "${id.field}" a part of it. It is a path, never an '
-        "expression.",
+        'expression. It may stand inside text: "Closed ${total} issues".',
     },
     "depends_on": _IDS | {"description": "Steps that must succeed first."},
     "when": _text(
@@ -33,12 +33,13 @@ FIELDS: dict[str, dict[str, Any]] = {
     "on_item_failure": {
         "enum": ["fail", "stop", "continue"],
         "description": "With for_each. fail, the default: the other items go on, and then the step fails. stop: no "
-        "more start. continue: the step succeeds, and its result lists only the items that did.",
+        "more start. continue: the step succeeds, and its result lists only the items that did. The others are "
+        "reported apart, with their errors.",
     },
     "repeat": _object(
         'For paging. "${item}" is start in the first round. next is CEL over that round\'s result, such as '
         "\"result.next_page\", and gives the next item, or null to end. The step's result lists every round's. Needing "
-        "more than max rounds fails it.",
+        "more than max rounds fails it. Guard a field that may be absent: has(result.next) ? result.next : null.",
         ["next", "max"],
         start={},
         next={"type": "string"},
@@ -52,7 +53,8 @@ FIELDS: dict[str, dict[str, Any]] = {
     "success_criteria": _IDS | {"description": "CEL that the result must meet, such as \"result.state == 'done'\"."},
     "compute": _text(
         "In place of a tool: a CEL expression over steps, inputs, item and now, with no ${ }. Its value is the result. "
-        "It has filter, map, flatten, sortBy, slice, distinct, size, sum, timestamp(text) and duration('720h'), as in "
+        "It has all of standard CEL, and flatten(), sortBy(x, key), slice(start, end), which may end past the list, "
+        "distinct(), join(text), sum(list), math.round(n), timestamp(text) and duration('720h'), as in "
         "steps.pages.map(p, p.rows).flatten().filter(r, r.total > 100). / of two integers drops the remainder."
     ),
     "steps": {
@@ -69,7 +71,7 @@ FIELDS: dict[str, dict[str, Any]] = {
     "returns": {"type": "object", "additionalProperties": True, "description": "With ask: its answer's JSON Schema."},
     "wait": _object(
         "In place of a tool: wait some seconds, or for an event with a timeout in seconds. The event's data is the "
-        "result. Name only an event that the user has named.",
+        "result, and a time-out fails the step. Name only an event that the user has named.",
         [],
         seconds=_NUMBER,
         event={"type": "string"},

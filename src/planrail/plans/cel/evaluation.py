@@ -6,10 +6,11 @@ from typing import Any
 from planrail.plans.cel import library
 from planrail.plans.cel.functions import FUNCTIONS, TooMuchWork, Work, from_library, index, misfit, sorted_by
 from planrail.plans.cel.library import ConditionError
-from planrail.plans.cel.syntax import Call, Constant, Macro, Name, Select, Tree, as_path
+from planrail.plans.cel.syntax import Call, Constant, Macro, Name, Select, Tree, as_path, parts_of
 
 Variables = dict[str, Any]
 Program = Callable[[Variables, Work], Any]
+_PARTS_FOR_ONE = 5  # of a macro's body, that count as one operation
 
 
 def program_of(tree: Tree, names: frozenset[str]) -> Program:
@@ -97,6 +98,8 @@ def _macro(tree: Macro, names: frozenset[str]) -> Program:
     if name == "bind":
         return lambda variables, work: body(variables | {variable: over(variables, work)}, work)
 
+    cost = 1 + sum(1 for part in (tree.test, tree.body) if part for _ in parts_of(part)) // _PARTS_FOR_ONE
+
     def rounds(items: Any, variables: Variables) -> Iterator[Variables]:
         inner = dict(variables)
         for inner[variable] in items:
@@ -105,7 +108,7 @@ def _macro(tree: Macro, names: frozenset[str]) -> Program:
     def run(variables: Variables, work: Work) -> Any:
         if type(items := over(variables, work)) not in (list, dict):
             raise misfit(name, items)
-        work.spend(len(items))
+        work.spend(len(items) * cost)
         each = rounds(items, variables)
         if name in ("all", "exists"):
             return _decided(name == "exists", ((body, inner) for inner in each), work)

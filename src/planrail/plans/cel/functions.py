@@ -17,6 +17,9 @@ MAX_WORK = 2_000_000
 _CHARACTERS_FOR_ONE = 100  # characters, or items that are only copied or compared as text, that count as one operation
 _LIBRARY_CALL = 10
 _NUMBERS = (int, float)
+_TIMES = (datetime, timedelta)
+_TAKE_DOUBLES = [f"math.{name}" for name in ("round", "floor", "ceil", "trunc", "isNaN", "isInf", "isFinite")]
+_TAKE_INTEGERS = ("timestamp", "substring", "charAt", "indexOf", "lastIndexOf", "split", "replace")
 _KINDS = {
     bool: "bool", int: "int", float: "double", str: "string", bytes: "bytes", list: "list", dict: "map",
     type(None): "null", datetime: "timestamp", timedelta: "duration",
@@ -39,6 +42,10 @@ class Work:
 
     def __init__(self) -> None:
         self.left = MAX_WORK
+
+    @property
+    def spent(self) -> int:
+        return MAX_WORK - self.left
 
     def spend(self, operations: int) -> None:
         self.left -= operations
@@ -123,7 +130,7 @@ def _arithmetic(symbol: str, operate: Callable[[Any, Any], Any]) -> Callable[...
             raise ConditionError("it divides by zero") from None
         except OverflowError:
             raise ConditionError(f"the result of {symbol} is out of range") from None
-        if type(value) is int and not -(2**63) <= value < 2**64:
+        if type(value) is int and not -(2**63) <= value < (2**63 if max(first, second) < 2**63 else 2**64):
             raise ConditionError(f"the result of {symbol} is an integer of more than 64 bits")
         return value
 
@@ -276,6 +283,7 @@ def _read_time(function: str, text: str) -> Any:
 def from_library(work: Work, function: str, arguments: list[Any], is_method: bool = False) -> Any:
     work.spend(_LIBRARY_CALL)
     _require_fit(work, arguments, function)
+    arguments = [_as_wanted(function, value) for value in arguments]
     if function in ("replace", "join") and type(arguments[0]) in (str, list):  # the result may be far larger
         pieces = (
             arguments[0].count(arguments[1]) if type(arguments[0]) is type(arguments[-1]) is str else len(arguments[0])
@@ -283,6 +291,17 @@ def from_library(work: Work, function: str, arguments: list[Any], is_method: boo
         added = max((len(it) for it in arguments[1:] if type(it) is str), default=0)
         work.spend(pieces * added // _CHARACTERS_FOR_ONE)
     return library.call(function, arguments, is_method=is_method)
+
+
+def _as_wanted(function: str, value: Any) -> Any:
+    """JSON does not tell 2 from 2.0, and the library takes no times inside a list."""
+    if type(value) is int and function in _TAKE_DOUBLES:
+        return float(value)
+    if type(value) is float and function in _TAKE_INTEGERS and value.is_integer() and abs(value) < 2**63:
+        return int(value)
+    if type(value) is list and function == "format":
+        return [library.time_as_text(it) if type(it) in _TIMES else _as_wanted(function, it) for it in value]
+    return value
 
 
 def _require_fit(work: Work, value: Any, function: str) -> None:
@@ -303,7 +322,7 @@ def _require_fit(work: Work, value: Any, function: str) -> None:
 def as_json(work: Work, value: Any, depth: int = 0) -> Any:
     kind = type(value)
     if kind is list or kind is dict:
-        work.spend(len(value) // 4)
+        work.spend(1 + len(value) // 4)
         if depth >= values.MAX_DEPTH:
             raise ConditionError(f"its value is nested more than {values.MAX_DEPTH} deep")
         if kind is list:

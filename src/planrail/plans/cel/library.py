@@ -9,8 +9,11 @@ from planrail.text import shorten
 
 _READERS = {datetime: "timestamp", timedelta: "duration"}  # the library takes no times as variables of any type
 _NUMBER = r"(?:int|uint|double)"
-_MIXES_NUMBERS = re.compile(
+# The library's check refuses to mix integers with doubles, or to choose between a value and null.
+_ALLOWED_HERE = re.compile(
     rf"overload for '(?:_(?:[-+*/%]|[<>=!]=?)_|_\?_:_)' applied to '\((?:bool, )?{_NUMBER}, {_NUMBER}\)'"
+    rf"|overload for '@in' applied to '\({_NUMBER}, list\({_NUMBER}\)\)'"
+    r"|overload for '_\?_:_' applied to '\((?:bool|dyn), (?:null(?:_type)?, .*|.*, null(?:_type)?)\)'"
 )
 
 
@@ -45,7 +48,7 @@ def checked_kind(text: str, variables: tuple[str, ...]) -> str:
         return str(_environment(variables).compile(text).return_type().name())
     except RuntimeError as error:
         faults = [line for line in str(error).split("\n") if "ERROR: <input>" in line] or [str(error)]
-        if fault := next((line for line in faults if not _MIXES_NUMBERS.search(line)), None):
+        if fault := next((line for line in faults if not _ALLOWED_HERE.search(line)), None):
             raise ConditionError(_plain_words(fault)) from None
         return "DYN"
 

@@ -163,6 +163,19 @@ def as_path(tree: Tree) -> tuple[str, tuple[str | int, ...]] | None:
     return path and (path[0], (*path[1], key))
 
 
+def parts_of(tree: Tree) -> Iterator[Tree]:
+    """The tree, and each one inside it."""
+    left = [tree]
+    while left:
+        yield (part := left.pop())
+        if type(part) is Select:
+            left.append(part.operand)
+        elif type(part) is Call:
+            left += part.arguments
+        elif type(part) is Macro:
+            left += filter(None, (part.over, part.test, part.body))
+
+
 def paths_in(tree: Tree, variables: frozenset[str]) -> Iterator[tuple[str, tuple[str | int, ...]]]:
     """Each use of one of these variables, as far as its keys are fixed."""
     if path := as_path(tree):
