@@ -35,6 +35,7 @@ def test_an_archive_opens_as_a_store_that_can_only_be_read(host, kit):
     assert (
         "it is an archive" in cli_here("approve", waiting.requests[0].id, "--as", "ann", "--store", "old/runs.db").err
     )
+    assert "it is an archive" in cli_here("signal", "ci", "--store", "old/runs.db").err
     assert "is there already" in do("archive", "old/runs.db").err
     assert kit.names == ["echo"]
 

@@ -263,7 +263,11 @@ def test_a_sealed_store_opens_whole_and_is_not_upgraded(store):
     host = Host(write.TOOLS, store=store)
     finished = host.get(host.runs()[-1].id)
     assert finished.output == "https://api.example"
-    for attempt in (lambda: host.run(achieve=["deployed(api)"]), lambda: host.rollback(finished.id)):
+    for attempt in (
+        lambda: host.run(achieve=["deployed(api)"]),
+        lambda: host.rollback(finished.id),
+        lambda: host.signal("ci"),
+    ):
         with pytest.raises(StoreError, match=r"it is an archive|have moved to postgresql://elsewhere"):
             attempt()
     assert (format_of(store), host.get(finished.id)) == (1, finished)

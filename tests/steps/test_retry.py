@@ -143,9 +143,11 @@ def test_only_a_failed_run_can_be_retried_and_a_refusal_changes_nothing(host, ki
     assert host.get(failed.id).retried_as is None
 
 
-def test_a_retry_outlives_the_run_that_it_took_over_and_not_the_reverse(host, kit, broken):
+def test_a_run_and_its_retries_are_pruned_together(host, kit, broken):
     first = host.run(plan=plan(step("e", "echo", value="x" * 999), step("g", "gate", depends_on=["e"]), output="${e}"))
     second = host.retry(first.id)
     for run in (second, first):
-        cli_here("prune", run.id, "--store", STORE)
-    assert [run.id for run in host.runs()] == [second.id] and host.get(second.id).output == "x" * 999
+        for more in (["--dry-run"], []):
+            assert cli_here("prune", run.id, "--store", STORE, "--json", *more).json["kept"] == [run.id]
+    assert host.get(second.id).output == "x" * 999
+    assert cli_here("prune", second.id, first.id, "--store", STORE).status == 0 and host.runs() == []

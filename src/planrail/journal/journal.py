@@ -18,6 +18,7 @@ from planrail.journal import signals, totals
 from planrail.journal.blob_store import PendingBlobs, once_holder, release_blobs, run_holder, unpacker
 from planrail.journal.db import open_database
 from planrail.journal.db.base import AWAY_SECONDS, MAY_BE_RUNNING, Database, Liveness, Session
+from planrail.journal.db.sqlite_seal import refuse_if_sealed
 from planrail.journal.index import CONVERSATION, WORKERS, Index
 from planrail.journal.locks import LockTable, indexable
 from planrail.journal.outbox import Outbox, has_ending, queue_deliveries
@@ -243,7 +244,9 @@ class Journal:
 
         In PostgreSQL it takes two transactions, since a commit locks its run first and the events second.
         """
-        with contextlib.nullcontext() if self.is_remote else self._db.transaction():
+        with contextlib.nullcontext() if self.is_remote else self._db.transaction() as lite:
+            if lite:
+                refuse_if_sealed(lite)
             waiting = signals.keep(self._db, tenant, name, data, key, by, time.time())
             with self._db.transaction():
                 for run, message in waiting:

@@ -4,14 +4,14 @@ Every query here goes by an index, so that the cost follows what is deleted and 
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from planrail.journal import signals, totals
 from planrail.journal.blob_store import delete_released_blobs, release_blobs, run_holder
 from planrail.journal.db.base import Session
 from planrail.journal.journal import Journal
-from planrail.journal.records import retried_by
+from planrail.journal.records import retried_by, retry_id
 from planrail.journal.rollouts import WINDOW
 
 # In one transaction, during which other writers may have to wait.
@@ -50,35 +50,47 @@ def is_settled(journal: Journal, run: str) -> bool:
     return bool(state.ended) and not state.requests.open
 
 
+def whole_families(journal: Journal, runs: Iterable[str]) -> list[list[str]]:
+    """Each run with its retries, where all are among `runs`.
+
+    They go together. A key gives its run's id again, and that run must not find an earlier one's retry. And a retry can
+    take the events that came since the first run began.
+    """
+    chosen, families = dict.fromkeys(runs), []
+    for run in chosen:
+        if (earlier := retried_by(run)) and journal.index.run(earlier):
+            continue
+        family = [run]
+        while journal.index.run(later := retry_id(family[-1])):
+            family.append(later)
+        if all(member in chosen for member in family):
+            families.append(family)
+    return families
+
+
 def prune(journal: Journal, runs: Mapping[str, int]) -> list[str]:
     """`runs` are settled ones, each with its last turn then. One that has changed or is being driven is kept.
 
     A run's `once` keys stay, or the effects that they guard could be repeated.
     """
     journal._db.upgrade()  # even a sealed store, since only the current format says who holds each blob
-    deleted, ids = [], list(runs)
-    for start in range(0, len(ids), _RUNS_AT_ONCE):
-        batch = ids[start : start + _RUNS_AT_ONCE]
+    deleted, families = [], whole_families(journal, runs)
+    for start in range(0, len(families), _RUNS_AT_ONCE):
+        batch = families[start : start + _RUNS_AT_ONCE]
         with journal._db.transaction() as db:
             _overwrite_what_is_deleted(journal, db)
-            journal._db.hold_runs(batch, is_slow=True)
-            for run in batch:
-                if _is_unchanged(db, run, runs[run]) and not (
-                    journal.is_driven(run) or _is_a_needed_retry(journal, run)
-                ):
-                    _delete_run(journal, db, run)
-                    deleted.append(run)
+            journal._db.hold_runs([run for family in batch for run in family], is_slow=True)
+            for family in batch:
+                if all(_is_unchanged(db, run, runs[run]) and not journal.is_driven(run) for run in family):
+                    for run in family:
+                        _delete_run(journal, db, run)
+                    deleted += family
     with journal._db.transaction() as db:
         _overwrite_what_is_deleted(journal, db)
         signals.delete_old(db)
     _delete_old_outcomes(journal)
     _delete_unused_blobs(journal)
     return deleted
-
-
-def _is_a_needed_retry(journal: Journal, run: str) -> bool:
-    """While the run that it took over is here, retrying that one again must find it."""
-    return (earlier := retried_by(run)) is not None and journal.index.run(earlier) is not None
 
 
 def _is_unchanged(db: Session, run: str, last_turn: int) -> bool:

@@ -23,7 +23,8 @@ def handle(options: Namespace, out: Output) -> int:
         raise InputError("Say which runs to delete.", "Name them, or pass --older-than DAYS.")
     with open_journal(options) as journal:
         chosen = selected_runs(options, journal)
-        done = [run for run in chosen if prune.is_settled(journal, run)]
+        settled = [run for run in chosen if prune.is_settled(journal, run)]
+        done = [run for family in prune.whole_families(journal, settled) for run in family]
         if done and not options.dry_run:
             if options.archive:
                 write_archive(journal, done, Path(options.archive))
@@ -32,11 +33,7 @@ def handle(options: Namespace, out: Output) -> int:
     archived = f", after writing them to {options.archive}" if done and options.archive else ""
     out.line(f"{'Would delete' if options.dry_run else 'Deleted'} {count(len(done), 'run')}{archived}.")
     if kept:
-        out.line(
-            (
-                "yellow",
-                f"Kept, since they have not ended, have a call in doubt, or retry a run that is kept: {listed(kept)}",
-            )
-        )
+        why = "they have not ended, have a call in doubt, or a retry ties them to a run that stays"
+        out.line(("yellow", f"Kept, since {why}: {listed(kept)}"))
     out.document({"deleted": done, "kept": kept, "dry_run": options.dry_run})
     return 1 if kept and options.runs else 0

@@ -1,5 +1,7 @@
 """Seals a SQLite store that is an archive or was copied away, so that no run in it can start or continue."""
 
+import sqlite3
+
 from planrail.journal.db.base import Session
 
 MOVED, ARCHIVED = "its runs have moved to ", "it is an archive"
@@ -9,6 +11,12 @@ def seal(db: Session, reason: str) -> None:
     quoted = reason.replace("'", "''")
     for table in ("turns", "mail"):
         db.execute(f"CREATE TRIGGER moved_{table} BEFORE INSERT ON {table} BEGIN SELECT RAISE(ABORT, '{quoted}'); END")
+
+
+def refuse_if_sealed(db: Session) -> None:
+    """For a write to a table that the seal does not cover. It fails as the others do."""
+    if reason := seal_reason(db):
+        raise sqlite3.IntegrityError(reason)
 
 
 def seal_reason(db: Session) -> str | None:
