@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from chat_provider import MODEL
 from hosting import in_a_process
 from support import ROOT, STORE, cli, finish, history, plan, save, start, states, step, until
 
@@ -379,3 +380,82 @@ def test_a_handle_follows_a_run_that_workers_drive_and_deps_cannot_reach_them(fl
     assert [event.type for event in handle.events()][-3:] == ["step.started", "step.ended", "run.ended"]
     assert fleet.runtime.run(plan=document, key="k") == handle.result()
     assert (handle.result().state, ledger("began", "a")) == ("succeeded", [worker.pid])
+
+
+def event_wait(id="w", timeout=600, **fields):
+    return {"id": id, "wait": {"event": "ci", "timeout": timeout}, **fields}
+
+
+def resting(fleet, id):
+    return fleet.until(id, lambda run: run.state == "waiting_human")
+
+
+def test_a_body_spans_queues_and_a_retry_does_only_what_is_left(fleet):
+    near, far = fleet.worker(), fleet.worker("--queue", "far")
+    body = [step("g", "gated", name="${item}"), step("t", "there", name="far-${item}", depends_on=["g"])]
+    id = fleet.submit({"id": "each", "for_each": ["a", "b"], "steps": body, "output": ["${g}", "${t}"]})
+    yes, no = resting(fleet, id).requests
+    fleet.runtime.approve(yes.id, by="ann")
+    fleet.runtime.reject(no.id, by="ann")
+    fleet.ended(id, "failed")
+    retry = cli("retry", id, "--json").json
+    assert [it["step"] for it in retry["requests"]] == ["each[1]/g"]
+    fleet.runtime.approve(retry["requests"][0]["id"], by="ann")
+    assert fleet.ended(retry["id"]).steps["each"].result == [[near.pid, far.pid]] * 2
+    assert fleet.runtime.rollback(retry["id"]).open_risks == []
+    for what in ("did", "undid"):
+        assert [ledger(what, name) for name in ("a", "b", "far-a", "far-b")] == [[near.pid]] * 2 + [[far.pid]] * 2
+
+
+def test_a_retry_keeps_the_runs_own_policy_and_works_over_http(fleet):
+    fleet.worker()
+    policy = {"rules": [{"tool": "here", "effect": "require_approval"}]}
+    with BlockingRuntime(load_tools(TOOLS), store=STORE, temporal=TEMPORAL, policy=policy) as runtime:
+        run = runtime.run(plan=plan(step("a", "here", name="a"))).to_dict()
+    with in_a_process("--temporal", TEMPORAL) as site:
+        for retry in (lambda id: cli("retry", id, "--json").json, lambda id: site.admin.ok("POST", f"runs/{id}/retry")):
+            site.admin.respond(run, "reject")
+            run = site.admin.settled(retry(site.admin.settled(run, "failed")["id"]))
+            assert (run["state"], ledger("did", "a")) == ("waiting_human", [])
+        site.admin.respond(run)
+    assert fleet.ended(run["id"]).id.endswith("r2")
+
+
+def test_a_worker_asks_its_own_model(fleet, provider):
+    provider.will_say("one", '{"n": 2}')
+    fleet.worker("--model", MODEL)
+    counted = {"id": "b", "ask": "Count ${a}", "returns": {"type": "object", "required": ["n"]}}
+    run = fleet.ended(fleet.submit({"id": "a", "ask": "Say one"}, counted))
+    assert (run.steps["b"].result, run.usage["model_calls"]) == ({"n": 2}, 2)
+
+
+def test_an_event_sent_while_every_worker_is_down_reaches_its_run(fleet):
+    first = fleet.worker()
+    resting(fleet, id := fleet.submit(event_wait(), event_wait("next", depends_on=["w"])))
+    first.terminate()
+    first.wait(60)
+    assert "resume" not in cli("signal", "ci", "--data", "1").out
+    fleet.worker()
+    fleet.until(id, lambda run: [it.step for it in run.requests] == ["next"])
+    with in_a_process("--temporal", TEMPORAL) as site:
+        assert site.admin.ok("POST", "events", {"name": "ci", "data": 2}) == {"waiting": 1}
+    assert [it.result for it in fleet.ended(id).steps.values()] == [1, 2]
+
+
+def test_workers_end_a_timer_and_time_a_wait_out_by_themselves(fleet):
+    fleet.worker()
+    timer = fleet.submit({"id": "s", "wait": {"seconds": 2.1}}, step("a", "here", name="a", depends_on=["s"]))
+    alone = fleet.submit(event_wait(timeout=0.5))
+    beside_a_timer = fleet.submit(event_wait(timeout=0.5), {"id": "s", "wait": {"seconds": 600}})
+    assert "did not come within" in fleet.ended(alone, "failed").detail
+    fleet.until(beside_a_timer, lambda run: run.steps["w"].state == "failed")
+    fleet.ended(timer)
+
+
+def test_an_event_or_a_cancellation_cuts_into_a_sleep(fleet):
+    fleet.worker()
+    id = fleet.submit(event_wait(), {"id": "s", "wait": {"seconds": 600}})
+    fleet.until(id, lambda run: run.requests)
+    assert fleet.runtime.signal("ci", 1) == [id]
+    fleet.until(id, lambda run: run.steps["w"].state == "succeeded")
+    assert fleet.runtime.cancel(id).reason == "cancelled"

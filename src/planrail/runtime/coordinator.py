@@ -95,6 +95,10 @@ class Coordinator:
             return self.conversations
         return self.temporal if self.temporal.owns(run) else self.engine
 
+    def first_engine(self, started: e.RunStarted) -> Engine:
+        """The engine that is to start a run. The retry of a run of the workers' stays with them."""
+        return self.temporal if started.retries and self.temporal.owns(started.retries) else self.engine
+
     def start_event(self, request: RunRequest) -> e.RunStarted:
         return start_event(
             request.with_defaults(self.defaults) if self.defaults else request, self.context, self.origin
@@ -106,7 +110,7 @@ class Coordinator:
             if active := self.local.active.get(started.run):
                 await active.first_commit()
             elif not self.journal.index.run(started.run):
-                await self.engine.start(started, deps)
+                await self.first_engine(started).start(started, deps)
                 return True
         require_same_request(self.cache.get(started.run).state.started, started)
         return False
@@ -116,7 +120,7 @@ class Coordinator:
         run = started.run
         if run not in self.local.active and not self.journal.index.run(run):
             with contextlib.suppress(RunBusy):
-                return await self.engine.run(started, deps)
+                return await self.first_engine(started).run(started, deps)
         await self.start(started, deps)
         while self.journal.index.has_work(run):
             try:

@@ -21,8 +21,8 @@ async def retry_event(coordinator: Coordinator, run: str, by: Who, deps: Any) ->
     history = journal.read(run)
     if not (state := history.state()).retried_as:
         admit(state, e.RetryRequested("", ""), journal.locks.is_held)
-        coordinator.engine.check_deps(deps)
-        if coordinator.engine is coordinator.local:  # what is missing is refused before the failed run is given up
+        (engine := coordinator.next_engine(run)).check_deps(deps)
+        if engine is coordinator.local:  # what is missing is refused before the failed run is given up
             machine = StateMachine()
             machine.handle([_start_of(history)], state.updated)
             coordinator.local.changed_setup(machine.state, History([], []))
@@ -30,6 +30,8 @@ async def retry_event(coordinator: Coordinator, run: str, by: Who, deps: Any) ->
     if journal.inbox(run):
         await coordinator.current_engine(run).consume_inbox(run, _SECONDS_TO_TAKE_OVER)
     if not fold((history := journal.read(run)).turns).retried_as:
+        if coordinator.temporal.owns(run):
+            raise RunBusy(f"No worker has taken up run {run} yet.", "Start one, and retry it again.")
         raise RunBusy(f"Another process is driving run {run}.", "Retry it again in a moment.")
     return _start_of(history)
 

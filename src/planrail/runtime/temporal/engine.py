@@ -60,8 +60,13 @@ class TemporalEngine:
 
     async def start(self, started: e.RunStarted, deps: Any) -> None:
         self.check_deps(deps)
-        setup, machine = self._context.setup(started.bundle), StateMachine()
-        await (await self.connection()).require_answer()
+        if started.retries and not (self._address and self._context.config.catalog):
+            setup = self._journal.read(started.retries).state().setup  # as with an answer, only the store is needed
+        else:
+            setup = self._context.setup(started.bundle)
+        if not (started.retries and self.owns(started.retries)):
+            await (await self.connection()).require_answer()
+        machine = StateMachine()
         turn, _ = machine.handle([started, e.Resumed(setup), e.Submitted()], time.time())
         summary = RunRow.of(machine.state)._replace(unfinished=True)
         self._journal.commit([Batch(started.run, 0, [turn], summary, host=WORKERS, release=True)])
