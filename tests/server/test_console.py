@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from support import EXAMPLES, FINISH, STORE, Script, cli_here, patch, plan, propose, step
 
 from planrail import BlockingRuntime, ToolFailed, tool
+from planrail.testing import ScriptedModel
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=30_000)
@@ -318,3 +319,46 @@ def test_a_conversation_is_approved_followed_and_marked_when_only_watched(visit,
     expect(page.get_by_text("It would have denied or held 1 call.")).to_be_visible()
     page.goto(f"{site.url}/#/runs")
     expect(page.get_by_text("watch only")).to_be_visible()
+
+
+def test_some_of_a_batch_are_ticked_and_the_rest_are_retried(visit, serve, kit):
+    site = serve(model=ScriptedModel("Hello"))
+    body = [step("tell", "mail", to="${item}", body="${text}"), step("log", "note", text="${tell}")]
+    run = site.admin.run({"id": "text", "ask": "Greet"}, {"id": "each", "for_each": list("abc"), "steps": body})
+    page = visit(site, at=f"runs/{run['id']}")
+    expect(page.locator(".node")).to_contain_text(["text", "each", "tell", "log", "each"])
+    button(page, "Review them together…").click()
+    expect(page.locator("dialog li .doubtful")).to_contain_text(["the model"] * 3)
+    page.get_by_label("Approve each[1]/tell").uncheck()
+    look(page, "batch")
+    button(page, "Approve those ticked").click()
+    state(page).to_contain_text("failed")
+    assert sorted(kit.of("mail")) == ["a", "c"]
+    page.locator(".node", has_text="tell").click()
+    expect(page.get_by_label("Step", exact=True)).to_contain_text(re.compile(r"3 items.*each\[1\]/tell failed"))
+    look(page, "body")
+
+    button(page, "Retry…").click()
+    button(page, "Retry").click()
+    expect(page.get_by_text("It took over run")).to_be_visible()
+    button(page, "Approve").click()
+    state(page).to_contain_text("succeeded")
+    look(page, "retried")
+    assert sorted(kit.of("mail")) == ["a", "b", "c"]
+    page.get_by_role("link", name=run["id"], exact=True).click()
+    expect(page.get_by_text("has taken over what it did")).to_be_visible()
+    expect(button(page, "Retry…")).to_have_count(0)
+
+
+def test_a_wait_for_an_event_can_only_be_rejected_and_goes_when_it_comes(visit, site):
+    waits = {"id": "each", "for_each": list("abcd"), "wait": {"event": "ci:${item}", "timeout": 600}}
+    run = site.admin.run(waits, step("e", "echo"), step("m", "mail", to="a", depends_on=["e"]))
+    page = visit(site, at=f"runs/{run['id']}")
+    button(page, "Approve").click()  # it is not hidden behind the waits, though it came after them
+    expect(page.locator(".request").first).to_contain_text('waits for the event "ci:a"')
+    expect(page.get_by_role("button", name=re.compile("Approve|together"))).to_have_count(0)
+    look(page, "event")
+    for name in "abcd":
+        site.admin.ok("POST", "events", {"name": f"ci:{name}"})
+    state(page).to_contain_text("succeeded")
+    expect(page.locator(".request")).to_have_count(0)

@@ -133,9 +133,16 @@ class PlannerSet:
 
         return tool(ask, risk="low", timeout=ASK_SPEC.timeout)
 
+    @property
+    def saved_names(self) -> list[str]:
+        return [it.source for it in self._shared.saved if it.signature]
+
     def find_saved_plan(self, name: str, _: str | None = None) -> tuple[Any, str] | None:
         """For those who must not name any file that this process can read: planners, and the service's callers."""
-        return next(((it.plan.to_dict(), name) for it in self._shared.saved if it.source == name), None)
+        found = [it.plan.to_dict() for it in self._shared.saved if it.source == name]
+        if any(it != found[0] for it in found):
+            raise InputError(f"Several files under planning.plans are named {name}.", "Rename all but one.")
+        return (found[0], name) if found else None
 
     def remembers(self, name: str | None) -> bool:
         return (self._defined[name].over(self._common) if name in self._defined else self._common).memory

@@ -7,9 +7,11 @@ from typing import Any
 
 from planrail import values
 from planrail.core import events as e
+from planrail.core.admission import admit
 from planrail.core.state import RunState
 from planrail.core.turn import TurnContext
 from planrail.core.view import StepStatus, joint_state, plain, step_view, tasks_by_path, view
+from planrail.errors import Refused
 from planrail.journal.records import History
 from planrail.plans.definitions import is_part_of
 from planrail.plans.flat_graph import flattened, what_it_does
@@ -91,13 +93,14 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         "planner": state.planning.planner,
         "bundle": run.bundle,
         "created": state.created,
-        "requests": [{"id": request.id, "approved_by": request.approved_by} for request in run.requests],
+        "requests": [{"id": it.id, "approved_by": it.approved_by, "topic": it.details["topic"]} for it in run.requests],
         "diagnostics": [diagnostic.to_dict() for diagnostic in run.diagnostics],
         "can_roll_back": bool(
             (state.ended or state.conversation)
             and not (state.undo.queue or state.retried_as)
             and any(spec and spec.can_undo for spec in in_effect)
         ),
+        "can_retry": _can_retry(state),
         "is_undoing": bool((state.ended or state.conversation) and state.undo.queue),
         "graph": graph,
         "timeline": spans[:MAX_SPANS],
@@ -108,6 +111,14 @@ def overview(history: History, state: RunState) -> dict[str, Any]:
         },
         "usage": run.usage,
     }
+
+
+def _can_retry(state: RunState) -> bool:
+    try:
+        admit(state, e.RetryRequested("", ""), lambda _: False)
+    except Refused:
+        return False
+    return not state.retried_as
 
 
 def timeline(history: History, state: RunState) -> list[dict[str, Any]]:

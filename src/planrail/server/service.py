@@ -36,12 +36,12 @@ from planrail.server.auth.permissions import ASSERT, CONTROL, READ, SEND, START,
 from planrail.server.errors import ApiError, not_found
 from planrail.server.overview import drawn
 from planrail.server.schemas.requests import Amendment, OutsideEvent, Submission
-from planrail.text import brief
+from planrail.text import brief, suggest
 
 ELSEWHERE = "This run was started with other tools or settings, so it goes on only where it was started."
 FIRST_TOKEN_VARIABLE = "PLANRAIL_TOKEN"
 STRONG_TOKEN_LENGTH = 20
-_RUN_ID = re.compile(r"[0-9a-f]{1,40}")
+_RUN_ID = re.compile(r"[0-9a-f]{1,40}(r[0-9]{1,9})?")
 
 
 class Service:
@@ -129,9 +129,12 @@ class Service:
         """A step may name a plan that the configuration has saved, and no other file."""
 
         def find(name: str, _: str | None) -> tuple[Any, str]:
-            if found := self.coordinator.bundles.configured.find_saved_plan(name):
+            planners = self.coordinator.bundles.configured
+            if found := planners.find_saved_plan(name):
                 return found
-            hint = "Name one of those under planning.plans, or write the plan itself in the step."
+            hint = suggest(
+                name, planners.saved_names, "Add it to planning.plans, or write the plan itself in the step."
+            )
             raise InputError(f"There is no saved plan {brief(name)}.", hint)
 
         file = _document_of(given)

@@ -2,7 +2,7 @@
 
 import { get, may, parse, post, session } from "./api.js";
 import { h, toast } from "./dom.js";
-import { attempt, call, dialog, field, json, plural } from "./parts.js";
+import { attempt, call, dialog, field, isDoubtful, json, plural } from "./parts.js";
 import { signInAgain } from "./signin.js";
 
 const SAID = { approve: "Approved.", reject: "Rejected.", answer: "Answered.", resolve: "Recorded." };
@@ -112,7 +112,9 @@ export async function approveTogether(run, onAnswered) {
   const shown = (await get(`runs/${run}`)).requests.filter(isMine).slice(0, MOST_TOGETHER);
   if (!shown.length) return toast("None of these can be approved together.");
   const ticks = new Map(shown.map((it) => [it.id, h("input", { type: "checkbox", checked: true, "aria-label": `Approve ${it.step}` })]));
-  const line = (it) => h("li", h("label.line", ticks.get(it.id), h("strong", it.step)), call(it.tool, it.arguments), h("p.muted.small", [it.message, ...it.changes].join(" ")));
+  const notes = (it) => [it.summary, it.message, it.details.reversible === false && "It cannot be undone.", ...it.changes];
+  const doubts = (it) => Object.entries(it.sources).map(([name, source]) => isDoubtful(source) && h("p.source.doubtful", `${name}: ${source}`));
+  const line = (it) => h("li", h("label.line", ticks.get(it.id), h("strong", it.step)), call(it.tool, it.arguments), h("p.muted.small", notes(it).filter(Boolean).join(" ")), doubts(it));
   async function send(verb, isTicked) {
     const [first, ...also] = [...ticks].filter(([, tick]) => tick.checked === isTicked).map(([id]) => id);
     if (first) await post(`requests/${first}/${verb}`, { also });

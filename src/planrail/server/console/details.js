@@ -20,13 +20,13 @@ const pathOf = (key) => key.replace(/\[\d+\]/g, "");
 const isPartOf = (key, id) => key && `${pathOf(key)}/`.startsWith(id.replace(/\/?$/, "/"));
 const pairs = (entries) => h("dl.arguments", entries.map(([name, it]) => [h("dt", h("code", name)), h("dd", value(it))]));
 
-export function story(events, onSelect) {
+export function story(events, onSelect, step) {
   const told = events.filter((event) => event.lines.length);
   const line = (event) =>
     h(
       "li",
       h("time.muted", { title: new Date(event.at * 1000).toLocaleString() }, new Date(event.at * 1000).toLocaleTimeString("en-GB")),
-      h("span", { class: `tone-${event.tone}` }, onSelect && event.step && [h("button.link", { "data-key": event.id, onclick: () => onSelect(pathOf(event.step)) }, event.step), " "], event.lines.join("\n")),
+      h("span", { class: `tone-${event.tone}` }, onSelect && event.step && [h("button.link", { "data-key": event.id, onclick: () => onSelect(pathOf(event.step)) }, event.step), " "], step && event.step !== step && h("strong", `${event.step} `), event.lines.join("\n")),
     );
   if (!told.length) return h("p.muted", "Nothing yet.");
   return [told.length > MOST_LINES && h("p.muted", `The last ${MOST_LINES.toLocaleString("en")} of ${plural(told.length, "event")}.`), h("ol.story", told.slice(-MOST_LINES).map(line))];
@@ -48,7 +48,7 @@ export function stepDetail(step, events, onClose) {
     step.diff && section("What it changed", h("pre", { tabindex: 0 }, step.diff.split("\n").map((line) => h("span.diff", { class: { "+": "added", "-": "removed" }[line[0]] }, line)))),
     items && section(plural(items.length, "item"), h("p.line", [...Map.groupBy(items, (item) => item.state)].map(([state, same]) => h("span", `${same.length} `, badge(state))))),
     rules.length > 0 && section("In the plan", pairs(rules)),
-    section("Story", story(events.filter((event) => isPartOf(event.step, step.id)))),
+    section("Story", story(events.filter((event) => isPartOf(event.step, step.id)), null, step.id)),
   ];
 }
 

@@ -71,6 +71,9 @@ export function diagnostics(found) {
   return [shown, found.length > 100 && h("p.muted", `and ${found.length - 100} more`)];
 }
 
+// Whether an argument's source is one that an approver should look at twice.
+export const isDoubtful = (source) => /planner|the agent|the model|untrusted|sensitive/.test(source);
+
 export const call = (tool, given) =>
   h("code.call", h("b", tool), `(${Object.entries(given ?? {}).map(([name, it]) => `${name}=${JSON.stringify(it)}`).join(", ")})`);
 

@@ -3,14 +3,14 @@
 import { answerForm } from "./answer.js";
 import { every, get } from "./api.js";
 import { fill, h, redraw } from "./dom.js";
-import { badge, call, kindName, notice, plural, riskBadge, runLink, section, value, when } from "./parts.js";
+import { badge, call, isDoubtful, kindName, notice, plural, riskBadge, runLink, section, value, when } from "./parts.js";
 
 const CLOSED = { granted: "Approved", used: "Approved, and the call was made", edited: "Edited, so it is asked afresh" };
 
 function argumentTable(request) {
   const rows = Object.entries(request.arguments ?? {}).map(([name, given]) => {
     const source = request.sources[name];
-    const tone = /planner|the agent|the model|untrusted|sensitive/.test(source) ? "doubtful" : "muted";
+    const tone = isDoubtful(source) ? "doubtful" : "muted";
     return [h("dt", h("code", name)), h("dd", value(given), source && h("span.source", { class: tone }, source.startsWith("written") ? source : `from ${source}`))];
   });
   return rows.length ? h("dl.arguments", rows) : h("p.muted", "It takes no arguments.");

@@ -19,6 +19,7 @@ function controls(run, refresh) {
   const hasEnded = ["succeeded", "failed"].includes(run.state);
   const order = (verb, body) => post(`runs/${run.id}/${verb}`, body).then(() => (dispatchEvent(new Event("planrail-changed")), refresh()));
   const button = (text, act) => h("button", { "data-key": text, onclick: act }, text);
+  const retry = async () => (location.hash = `#/runs/${(await post(`runs/${run.id}/retry`)).id}`);
   const amend = () => {
     const text = h("textarea", { rows: 2, required: true });
     dialog("Add a constraint", field("What the planner must now keep to", text), "Add it", () => order("amend", { constraint: text.value }));
@@ -27,6 +28,7 @@ function controls(run, refresh) {
     maySteer && run.state === "pending" && !run.conversation && button("Resume", () => order("resume").catch((error) => toast(error.message))),
     isOwn && maySteer && !hasEnded && run.planner && session.me.has_model && button("Add a constraint…", amend),
     maySteer && !hasEnded && button("Cancel run…", () => dialog("Cancel this run?", h("p", "Nothing new starts. What it has done stays done."), "Cancel the run", () => order("cancel"), "danger")),
+    maySteer && run.can_retry && button("Retry…", () => dialog("Retry this run?", h("p", "A new run keeps what has succeeded, and does the rest. It asks afresh for approvals."), "Retry", retry)),
     may("runs:control") && run.can_roll_back && button("Roll back…", () => dialog("Roll this run back?", h("p", "Each call that took effect is undone, latest first, where its tool can be. Risky ones need approval."), "Roll back", () => order("rollback"), "danger")),
   ];
 }
@@ -122,7 +124,8 @@ export async function runPage(page, signal, id) {
 
   // A card that is no longer open goes, and a new one comes at the end. Its buttons sleep at first, so that a click meant for the old one does nothing.
   async function drawRequests() {
-    const wanted = run.requests.slice(0, MOST_CARDS).map((request) => request.id);
+    const isEvent = (request) => request.topic === "event"; // it needs nobody, so it must not hide a request that does
+    const wanted = run.requests.toSorted((one, other) => isEvent(one) - isEvent(other)).slice(0, MOST_CARDS).map((request) => request.id);
     const hasShifted = [...cards.keys()].some((request) => !wanted.includes(request));
     for (const [request, card] of cards) if (!wanted.includes(request)) card.element.remove(), cards.delete(request);
     if (hasShifted) (open.inert = true), setTimeout(() => (open.inert = false), 800);
@@ -133,12 +136,13 @@ export async function runPage(page, signal, id) {
     }
     const rest = run.requests.length - MOST_CARDS;
     const together = () => approveTogether(id, refresh).catch((error) => toast(error.message));
-    redraw(more, rest, () => rest > 0 && [`${plural(rest, "more request")} will follow these.`, may("requests:answer") && h("button", { onclick: together }, "Review them together…")]);
+    const isBatch = may("requests:answer") && run.requests.filter((request) => request.topic === "call").length > 1;
+    redraw(more, [rest, isBatch], () => [rest > 0 && `${plural(rest, "more request")} will follow these.`, isBatch && h("button", { onclick: together }, "Review them together…")]);
   }
 
   async function draw() {
     document.title = `${run.goal || run.id} · Planrail`;
-    redraw(top, [run.state, run.goal, run.can_roll_back, run.is_undoing, run.rolled_back, run.open_risks.length, run.graph.nodes.map((node) => node.state)], () => heading(run, refresh));
+    redraw(top, [run.state, run.goal, run.can_retry, run.can_roll_back, run.is_undoing, run.rolled_back, run.open_risks.length, run.graph.nodes.map((node) => node.state)], () => heading(run, refresh));
     redraw(news, [run.problem, run.detail, run.reason, run.diagnostics, run.open_risks, run.failed_items, run.retried_as, run.requests.length, run.output, run.rolled_back, run.watch_only && run.graph.nodes.length], () => outcome(run));
     await Promise.all([drawPanel(), drawSide(), drawRequests()]);
   }

@@ -50,7 +50,10 @@ async def start_run(
     request: Request, service: Served, caller: Who, body: Submission, idempotency_key: _Key = None
 ) -> Response:
     """Answers once the run is on disk. The run goes on from there."""
-    id, is_new = await service.start(caller, body, idempotency_key)
+    return _started(request, service, *await service.start(caller, body, idempotency_key))
+
+
+def _started(request: Request, service: Served, id: str, is_new: bool) -> Response:
     location = f"{quote(request.scope.get('root_path', ''))}/v1/runs/{id}"
     return json_response(service.shown(id), 201 if is_new else 200, {"Location": location})
 
@@ -154,10 +157,9 @@ async def roll_back_run(service: Served, caller: Who, id: str) -> Response:
 @routes.post(
     "/runs/{id}/retry", response_model=responses.Run, status_code=201, responses={200: {"model": responses.Run}}
 )
-async def retry_run(service: Served, caller: Who, id: str) -> Response:
+async def retry_run(request: Request, service: Served, caller: Who, id: str) -> Response:
     """Start a run that takes over what a failed one did, and does the rest. A repeat gets that same run."""
-    retry, is_new = await service.retry(caller, id)
-    return json_response(service.shown(retry), 201 if is_new else 200)
+    return _started(request, service, *await service.retry(caller, id))
 
 
 @routes.post("/events", response_model=responses.Delivery)
