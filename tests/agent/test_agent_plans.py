@@ -266,3 +266,20 @@ def test_amending_a_given_plan_does_not_drop_it(open_runtime, kit):
     runtime = open_runtime(Talker(json.dumps({"steps": TWO})), planner="auto")
     runtime.amend((run := runtime.run(plan={"goal": "Go", "steps": TWO})).id, constraint="Be careful")
     assert [it.tool for it in runtime.resume(run.id).requests] == ["refund"]
+
+
+def test_a_plan_with_a_body_is_approved_once_and_goes_past_a_failed_item(host, kit):
+    body = [step("b", "build", source="${item}"), step("m", "mail", to="${item}", depends_on=["b"])]
+    each = {"id": "each", "for_each": "${names}", "steps": body, "output": "${m}", "on_item_failure": "continue"}
+    names = {"id": "names", "compute": '["app", "gone"].map(name, name + ".txt")'}
+    waiting = (agent := host(model := Talker(submit(names, each), "Done."))).begin()
+    assert [it["arguments"]["to"] for it in waiting.requests[0].details["calls"]] == ["app.txt", "gone.txt"]
+    assert (agent.approved(waiting).state, kit.of("mail")) == ("succeeded", ["app.txt"])
+    assert "sent to app.txt" in model.told and "gone.txt" in model.told
+
+
+@pytest.mark.parametrize("inner", [{"ask": "Hello"}, {"wait": {"seconds": 1}}, {"plan": "other.yaml"}])
+def test_a_turn_refuses_what_is_only_for_runs_even_in_a_body(open_runtime, kit, inner):
+    each = {"id": "each", "for_each": [1], "steps": [step("n", "note", text=1), {"id": "x", **inner}]}
+    assert open_runtime(model := Talker(submit(each), "Sorry.")).conversation("c").send("Go").state == "succeeded"
+    assert f'A step has no "{next(iter(inner))}"' in model.told and kit.calls == []

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support import cli, start, until
+from support import cli, plan, save, start, step, until
 
 
 class Terminal:
@@ -90,3 +90,18 @@ def test_a_live_line_names_what_is_running_and_ctrl_c_leaves_the_run_resumable()
     assert cli("log", run).out.count("  interrupted\n") == 1
     Path("open").touch()
     assert cli("resume", run).status == 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "paid", "status"), [(["y"], "abc", 0), (["n"], "", 1), ([""], "", 3), (["one", "y", "n", "y"], "ac", 1)]
+)
+def test_the_items_of_a_list_are_asked_together(keys, paid, status):
+    with open("tools.py", "a") as file:
+        file.write("\n@tool(risk='high')\ndef pay(to: str) -> None:\n    Path(f'paid-{to}').touch()\n")
+    each = {"id": "each", "for_each": list("abc"), "max_parallel": 1, "steps": [step("pay", "pay", to="${item}")]}
+    terminal = Terminal("run", "--plan", save(plan(each)), "--as", "ann")
+    terminal.expect('to = "c"')
+    terminal.answer("Approve these 3 calls as ann?", keys[0])
+    for key in keys[1:]:
+        terminal.answer("Approve as ann?", key)
+    assert (terminal.status(), "".join(sorted(it.name[-1] for it in Path().glob("paid-*")))) == (status, paid)

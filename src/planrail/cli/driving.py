@@ -6,7 +6,7 @@ from collections.abc import Callable
 from planrail.checks.plan import located
 from planrail.cli.chatting import chat_to_resume, take_turn
 from planrail.cli.options import acting_person
-from planrail.cli.store import store_flag, store_of
+from planrail.cli.store import store_flag, store_of, tenant_of
 from planrail.cli.ui import prompts
 from planrail.cli.ui.diagnostics import show_diagnostics
 from planrail.cli.ui.output import Output
@@ -110,7 +110,7 @@ def report(options: Namespace, out: Output, run: Run, file: Document | None = No
         out.line()
         show_steps(out, run)
     out.line()
-    show_ending(out, run, store_flag(options))
+    show_ending(out, run, store_flag(options), tenant_of(options, run))
     out.document(run.to_dict())
     if run.conversation is not None and not (run.requests or run.state in EXIT_STATUSES):
         return 0

@@ -13,8 +13,10 @@ from planrail.journal.db.base import without_password
 from planrail.journal.journal import Journal
 from planrail.journal.records import History
 from planrail.project.discovery import find_store, import_from_beside, read_config
+from planrail.tools.context import DEFAULT_TENANT
 
 if TYPE_CHECKING:
+    from planrail.core.view import Run
     from planrail.rollout.state import Rollout
 
 
@@ -36,6 +38,14 @@ def open_journal(options: Namespace) -> contextlib.AbstractContextManager[Journa
 def read_run(options: Namespace, run: str) -> History:
     with open_journal(options) as journal:
         return journal.read(run)
+
+
+def tenant_of(options: Namespace, run: "Run") -> str:
+    """The store is read only for a run that waits for an event, since no other's report names its tenant."""
+    if not any(request.kind == "event" for request in run.requests):
+        return DEFAULT_TENANT
+    with open_journal(options) as journal:
+        return summary.tenant if (summary := journal.index.run(run.id)) else DEFAULT_TENANT
 
 
 def read_planned_run(options: Namespace, run: str) -> History:

@@ -37,7 +37,10 @@ def handle(options: Namespace, out: Output) -> int:
         sender = Principal(shared.acting_person(options), tenant=options.tenant)
         runs = runtime.signal(options.name, data, key=options.key, by=sender)
         unattended = [run for run in runs if not (journal.index.host_of(run) or journal.is_driven(run))]
-    out.line(f"Recorded. {count(len(runs), 'run')} waited for it." if runs else "Recorded. No run waits for it yet.")
+    if runs:
+        out.line(f"Recorded. {count(len(runs), 'run')} waited for it.")
+    else:
+        out.line("Recorded. No run waits for it now. One that has already started gets it if it comes to wait.")
     for run in unattended:
         out.line(("cyan", f"  planrail resume {run}{store_flag(options)}"))
     out.document({"runs": runs})

@@ -1,11 +1,12 @@
 """`planrail status`: shows a run. It only reads the journal, and loads no tools."""
 
+import time
 from argparse import ArgumentParser, Namespace
 
 from planrail.cli import options as shared
-from planrail.cli.store import open_journal, store_flag
+from planrail.cli.store import open_journal, store_flag, tenant_of
 from planrail.cli.ui.diagnostics import show_diagnostics
-from planrail.cli.ui.output import Output
+from planrail.cli.ui.output import Output, local_time
 from planrail.cli.ui.summary import show_ending, show_steps
 from planrail.core.chat.progress import chat_of, has_work
 from planrail.core.view import view
@@ -44,9 +45,12 @@ def handle(options: Namespace, out: Output) -> int:
         show_steps(out, run)
         out.line()
         show_diagnostics(out, [diagnostic for diagnostic in run.diagnostics if diagnostic.severity == "error"])
-        show_ending(out, run, store_flag(options))
+        show_ending(out, run, store_flag(options), tenant_of(options, run))
         if state.conversation and latest and latest.ended and latest.ended.state == "failed":
             out.line(("red", f"  Its latest turn failed ({latest.ended.reason}): {latest.ended.detail}"))
+    resting = [it for it in state.plan.tasks.values() if it.state == "pending" and it.not_before > time.time()]
+    if first := min(resting, key=lambda task: task.not_before, default=None):
+        out.line(("dim", f'Step "{first.key}" waits until {local_time(first.not_before)}.'))
     if problem:
         out.line(("yellow", problem))
     if awaited:

@@ -91,7 +91,14 @@ def _take_answer(runtime: BlockingRuntime, request: Request, person: str) -> boo
 
 
 def _choose(question: str, letters: str) -> str:
-    words = {"": "", **{word: word[0] for word in ("y", "yes", "n", "no", "e", "edit", "o") if word[0] in letters}}
+    words = {
+        "": "",
+        **{
+            word: word[0]
+            for word in ("y", "yes", "n", "no", "e", "edit", "o", "one", "one by one")
+            if word[0] in letters
+        },
+    }
     while (said := input(f"{question} (Enter: later): ").strip().lower()) not in words:
         pass
     return words[said]

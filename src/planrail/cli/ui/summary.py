@@ -2,12 +2,15 @@
 
 import json
 import shlex
+from collections.abc import Iterator
 
-from planrail.cli.ui.output import Output, Piece, state_piece
+from planrail.cli.ui.output import Output, Piece, local_time, state_piece
 from planrail.core.view import Request, Run, StepStatus
 from planrail.text import brief, call_text, count, listed, shorten
+from planrail.tools.context import DEFAULT_TENANT
 
 _MAX_STEPS = 60
+_MAX_PARTS = 10  # under each step
 
 
 def show_steps(out: Output, run: Run) -> None:
@@ -20,7 +23,23 @@ def show_steps(out: Output, run: Run) -> None:
             for id, step in steps.items()
             if step.waived or step.state not in ("succeeded", "pending", "skipped", "cancelled")
         }
-    out.table([[("bold", id), state_piece(step.state), _outcome(step)] for id, step in steps.items()], "  ")
+    rows: list[list[Piece]] = []
+    for id, step in steps.items():
+        rows.append([("bold", id), state_piece(step.state), _outcome(step)])
+        parts = list(_notable_parts(id, step))
+        rows += [[f"  {key}", state_piece(part.state), _outcome(part)] for key, part in parts[:_MAX_PARTS]]
+        if more := len(parts[_MAX_PARTS:]):
+            rows.append([("dim", f"  … and {more:,} more"), "", ""])
+    out.table(rows, "  ")
+
+
+def _notable_parts(key: str, step: StepStatus) -> Iterator[tuple[str, StepStatus]]:
+    """The innermost items and steps of a step that have failed or are under way."""
+    parts = {f"{key}[{index}]": item for index, item in enumerate(step.items or ())}
+    parts |= {f"{key}/{id}": inner for id, inner in (step.steps or {}).items()}
+    for name, part in parts.items():
+        if part.state in ("failed", "unknown", "running", "waiting_human"):
+            yield from list(_notable_parts(name, part)) or [(name, part)]
 
 
 def _outcome(step: StepStatus) -> Piece:
@@ -35,8 +54,8 @@ def _count_waived(step: StepStatus) -> int:
     return bool(step.waived) + sum(map(_count_waived, step.items or (step.steps or {}).values()))
 
 
-def show_ending(out: Output, run: Run, flag: str) -> None:
-    """`flag` is what a printed command needs in order to find the store."""
+def show_ending(out: Output, run: Run, flag: str, tenant: str = DEFAULT_TENANT) -> None:
+    """`flag` is what a printed command needs in order to find the store. An event must also name the `tenant`."""
     if not run.rolled_back:
         undone = ""
     elif run.requests:
@@ -73,7 +92,8 @@ def show_ending(out: Output, run: Run, flag: str) -> None:
     if run.output is not None and not (out.as_json or run.rolled_back):
         show_value(out, run.output)
     for request in run.requests:
-        show_open_request(out, request, flag)
+        names_tenant = request.kind == "event" and tenant != DEFAULT_TENANT
+        show_open_request(out, request, f" --tenant {shlex.quote(tenant)}{flag}" if names_tenant else flag)
     if len(calls := [it.id for it in run.requests if it.details["topic"] == "call"]) > 1:
         out.line()
         out.line(("dim", "All of those calls at once:"))
@@ -123,6 +143,7 @@ def show_request(out: Output, request: Request) -> None:
         request.details.get("reversible") is False and "It cannot be undone.",
         request.details.get("undone_on_failure")
         and f"{'It' if request.tool else 'What can be undone'} will be undone if the run fails.",
+        request.kind == "event" and request.expires_at and f"Its time is up at {local_time(request.expires_at)}.",
         request.roles and f"Needs the role {' and '.join(request.roles)}.",
         request.approvers > 1
         and f"Needs {request.approvers} approvers; so far: {listed(request.approved_by) or 'none'}.",
