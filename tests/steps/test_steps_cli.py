@@ -19,6 +19,10 @@ def look(name: str) -> str:
         raise ToolFailed(f"{name} is locked")
     return name.upper()
 
+@tool(risk="medium", once="ticket:{name}", on_repeat="skip")
+def ticket(name: str, text: str) -> str:
+    return text
+
 @tool(risk="high")
 def pay(name: str) -> None:
     with open("ledger", "a") as file:
@@ -62,6 +66,14 @@ def test_status_names_each_failure_inside_a_step(failed):
     rows = [line.split(maxsplit=2) for line in cli_here("status", failed).out.splitlines() if line.startswith("    ")]
     assert [row[:2] for row in rows] == [["each[1]/tell/look", "failed"], ["each[2]/pay", "failed"]]
     assert rows[0][2] == "b is locked"
+
+
+def test_status_tells_of_a_call_that_an_earlier_night_made():
+    for night in ("monday", "tuesday"):
+        body = [step("t", "ticket", name="${item}", text=night)]
+        save(plan({"id": "each", "for_each": ["a"], "steps": body, "output": "${t}"}, output="${each}"))
+        run = cli_here("run", "--plan", "plan.json", "--key", night, "--json").json
+    assert run["output"] == ["monday"] and "it was not made" in cli_here("status", run["id"]).out
 
 
 def test_the_log_of_a_step_in_a_body(failed):

@@ -42,7 +42,7 @@ async def answer(model: Model, prompt: str, returns: dict[str, Any], meter: Mete
 
 
 def _wrapped(returns: dict[str, Any]) -> dict[str, Any]:
-    shared = {name: returns[name] for name in ("$defs", "definitions") if name in returns}
+    shared: dict[str, Any] = {name: returns[name] for name in ("$defs", "definitions") if name in returns}
     inner = {name: part for name, part in returns.items() if name not in shared}
     return {**shared, "type": "object", "properties": {"answer": inner}, "required": ["answer"]}
 

@@ -26,7 +26,7 @@ def show_steps(out: Output, run: Run) -> None:
     rows: list[list[Piece]] = []
     for id, step in steps.items():
         rows.append([("bold", id), state_piece(step.state), _outcome(step)])
-        parts = list(_notable_parts(id, step))
+        parts = sorted(_notable_parts(id, step), key=lambda found: found[1].state == "succeeded")
         rows += [[f"  {key}", state_piece(part.state), _outcome(part)] for key, part in parts[:_MAX_PARTS]]
         if more := len(parts[_MAX_PARTS:]):
             rows.append([("dim", f"  … and {more:,} more"), "", ""])
@@ -34,12 +34,14 @@ def show_steps(out: Output, run: Run) -> None:
 
 
 def _notable_parts(key: str, step: StepStatus) -> Iterator[tuple[str, StepStatus]]:
-    """The innermost items and steps of a step that have failed or are under way."""
+    """The innermost items and steps of a step that have failed, are under way or have a note."""
     parts = {f"{key}[{index}]": item for index, item in enumerate(step.items or ())}
     parts |= {f"{key}/{id}": inner for id, inner in (step.steps or {}).items()}
     for name, part in parts.items():
-        if part.state in ("failed", "unknown", "running", "waiting_human"):
-            yield from list(_notable_parts(name, part)) or [(name, part)]
+        if inside := list(_notable_parts(name, part)):
+            yield from inside
+        elif part.note or part.state in ("failed", "unknown", "running", "waiting_human"):
+            yield name, part
 
 
 def _outcome(step: StepStatus) -> Piece:
