@@ -245,3 +245,11 @@ def test_a_fact_from_an_item_that_may_be_gone_past_is_not_certain():
 
     assert not is_valid(step("u", "use_up", db="a", depends_on=["each"]))
     assert is_valid(step("u", "use_up", db="${item}", for_each="${each}"))
+
+
+def test_a_fault_in_a_sub_plan_is_shown_in_its_own_file(workdir):
+    (workdir / "inner.yaml").write_text("steps:\n  - {id: a, compute: '1'}\n  - {id: b, compute: steps.c}\n")
+    shown = cli_here("check", save(plan({"id": "s", "plan": "inner.yaml"})))
+    assert 'inner.yaml:3, step "s/b"' in shown.out + shown.err
+    missing = cli_here("check", save(plan({"id": "s", "plan": "gone.yaml"})))
+    assert 'In step "s" of plan.json' in missing.err and "gone.yaml" in missing.err

@@ -3,8 +3,8 @@
 import codecs
 import json
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,7 @@ class Document:
     name: str
     text: str
     value: Any
+    included: Mapping[Place, "Document"] = field(default_factory=dict)  # other files, by where their content now stands
 
     def line(self, place: Sequence[str | int]) -> int | None:
         """The line of the value at this place, or of the nearest thing around it."""
@@ -38,6 +39,9 @@ class Document:
         return None
 
     def where(self, place: Sequence[str | int]) -> str:
+        for length in range(len(place) - 1, 0, -1):
+            if inner := self.included.get(tuple(place[:length])):
+                return inner.where(place[length:])
         line = self.line(place)
         return f"{self.name}:{line}" if line else self.name
 

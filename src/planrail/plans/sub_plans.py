@@ -6,18 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 from planrail import values
-from planrail.documents.files import Document
+from planrail.documents.files import Document, Place
 from planrail.errors import InputError
 from planrail.plans.document import MAX_STEPS, Plan, all_steps, read_plan
+from planrail.text import brief
 
-# Takes a name, and the place of the plan that names it. Gives the plan and its place, or None if there is no such plan.
+# Takes a name, and the place of the plan that names it. Gives the plan, or its file, and its place, or else None.
 Finder = Callable[[str, str | None], tuple[Any, str] | None]
 
 
 def in_files(name: str, named_in: str | None) -> tuple[Any, str]:
     """A path starts from the folder of the file that names it."""
     path = os.path.join(os.path.dirname(named_in or ""), name)
-    return read_plan(path).value, path
+    return read_plan(path), path
 
 
 def with_sub_plans(document: Any, place: str | None = None, find: Finder = in_files) -> Any:
@@ -26,37 +27,48 @@ def with_sub_plans(document: Any, place: str | None = None, find: Finder = in_fi
         if not any(isinstance(step.plan, str) for step in all_steps(document.steps)):
             return document
         document = document.to_dict()
-    return _Inliner(find).holder(document, [place] if place else [], 0)
+    return _Inliner(find).holder(document, [place] if place else [], (), 0)
 
 
 def read_with_sub_plans(path: str | os.PathLike[str]) -> Document:
-    file = read_plan(path)
-    return replace(file, value=with_sub_plans(file.value, file.name))
+    file, inliner = read_plan(path), _Inliner(in_files)
+    return replace(file, value=inliner.holder(file.value, [file.name], (), 0), included=inliner.files)
 
 
 class _Inliner:
     def __init__(self, find: Finder) -> None:
         self._find, self._steps_added = find, 0
+        self.files: dict[Place, Document] = {}
 
-    def holder(self, holder: Any, trail: list[str], depth: int) -> Any:
+    def holder(self, holder: Any, trail: list[str], at: Place, depth: int) -> Any:
         """Of a plan, or of a step with a body."""
         if not (isinstance(holder, dict) and isinstance(steps := holder.get("steps"), list)):
             return holder
         if depth * 3 > values.MAX_DEPTH:
             raise InputError(f"The plan's steps are nested more than {depth - 1} deep.", "Flatten some.")
-        return {**holder, "steps": [self._step(step, trail, depth + 1) for step in steps]}
+        return {
+            **holder,
+            "steps": [self._step(step, trail, (*at, "steps", n), depth + 1) for n, step in enumerate(steps)],
+        }
 
-    def _step(self, step: Any, trail: list[str], depth: int) -> Any:
+    def _step(self, step: Any, trail: list[str], at: Place, depth: int) -> Any:
         if not isinstance(step, dict) or (plan := step.get("plan")) is None:
-            return self.holder(step, trail, depth)
+            return self.holder(step, trail, at, depth)
         if isinstance(plan, str):
-            if (found := self._find(plan, trail[-1] if trail else None)) is None:
+            try:
+                found = self._find(plan, trail[-1] if trail else None)
+            except InputError as error:
+                where = f" of {trail[-1]}" if trail else ""
+                raise InputError(f"In step {brief(step.get('id'))}{where}: {error.message}", error.hint) from None
+            if found is None:
                 return step
             plan, place = found
+            if isinstance(plan, Document):
+                self.files[(*at, "plan")], plan = plan, plan.value
             if os.path.realpath(place) in map(os.path.realpath, trail):
                 raise InputError(f"A plan includes itself: {' -> '.join([*trail, place])}.", "Use repeat for a loop.")
             trail = [*trail, place]
         self._steps_added += len(plan["steps"]) if isinstance(plan, dict) and isinstance(plan.get("steps"), list) else 0
         if self._steps_added > MAX_STEPS:
             raise InputError(f"The sub-plans have more than {MAX_STEPS:,} steps in all.", "Use for_each.")
-        return {**step, "plan": self.holder(plan, trail, depth)}
+        return {**step, "plan": self.holder(plan, trail, (*at, "plan"), depth)}

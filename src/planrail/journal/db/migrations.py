@@ -36,14 +36,14 @@ MIGRATIONS = [
         postgres=Schema(
             tables=(
                 'blob_refs (holder TEXT COLLATE "C", blob TEXT COLLATE "C", PRIMARY KEY (holder, blob))',
-                'totals (series TEXT COLLATE "C" PRIMARY KEY, sums TEXT NOT NULL)',
-                'total_entries (series TEXT COLLATE "C", run TEXT, call INTEGER, at DOUBLE PRECISION NOT NULL, '
-                "amount TEXT NOT NULL, PRIMARY KEY (run, call, series))",
-                'signals (name TEXT COLLATE "C", id TEXT, at DOUBLE PRECISION NOT NULL, record TEXT NOT NULL, '
-                "PRIMARY KEY (name, id))",
-                'signal_waits (name TEXT COLLATE "C", request TEXT, run TEXT NOT NULL, taken TEXT NOT NULL, '
-                "PRIMARY KEY (name, request))",
-                "drafts (run TEXT PRIMARY KEY, draft TEXT NOT NULL)",
+                'totals (series TEXT COLLATE "C" PRIMARY KEY, sums TEXT COLLATE "C" NOT NULL)',
+                'total_entries (series TEXT COLLATE "C", run TEXT COLLATE "C", call INTEGER, '
+                'at DOUBLE PRECISION NOT NULL, amount TEXT COLLATE "C" NOT NULL, PRIMARY KEY (run, call, series))',
+                'signals (name TEXT COLLATE "C", id TEXT COLLATE "C", at DOUBLE PRECISION NOT NULL, '
+                'record TEXT COLLATE "C" NOT NULL, PRIMARY KEY (name, id))',
+                'signal_waits (name TEXT COLLATE "C", request TEXT COLLATE "C", run TEXT COLLATE "C" NOT NULL, '
+                'taken TEXT COLLATE "C" NOT NULL, PRIMARY KEY (name, request))',
+                'drafts (run TEXT COLLATE "C" PRIMARY KEY, draft TEXT COLLATE "C" NOT NULL)',
             ),
             indexes=_INDEXES_OF_FORMAT_2,
         ),
