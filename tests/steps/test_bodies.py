@@ -288,3 +288,9 @@ def test_a_dry_run_goes_into_bodies(host):
     ]
     predicted = host.dry_run(plan=plan(*steps, achieve=["booked(b)"]))
     assert predicted.ok and predicted.facts == ["booked(a)", "booked(b)"]
+
+
+def test_calls_at_different_depths_can_be_ready_together(host, kit):
+    inner = each([1, 2], step("deep", "note", text="${item}"), id="inner")
+    run = host.steps(each(["a"], step("shallow", "note", text="${item}"), inner))
+    assert (run.state, sorted(map(str, kit.of("note")))) == ("succeeded", ["1", "2", "a"])

@@ -109,3 +109,11 @@ def test_a_person_can_only_call_a_wait_off(host):
 def test_a_bad_event_is_refused(kit, name, data):
     with pytest.raises(InputError):
         Host(kit, secrets={"KEY": "hunter22"}).signal(name, data)
+
+
+def test_each_item_remembers_the_event_that_it_has_taken(host):
+    body = [wait("one"), wait("two", depends_on=["one"])]
+    run = host.steps({"id": "each", "for_each": [1, 2], "steps": body, "output": "${two}"}, output="${each}")
+    for data in ("first", "second"):
+        host.signal("ci", data)
+    assert host.resume(run.id).output == ["second", "second"]

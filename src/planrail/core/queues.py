@@ -13,7 +13,7 @@ from planrail.plans.graph import Node
 from planrail.tools.resources import PathIndex
 
 # The negated priority and the rank of the plan's step, the place within that step, and the task's key.
-ReadyEntry = tuple[float, int, Any, str]
+ReadyEntry = tuple[float, int, tuple[int, ...], str]
 
 
 class Watchlist:

@@ -43,6 +43,11 @@ def lineage(task: Task) -> list[Task]:
     return chain[::-1]
 
 
+def places(task: Task) -> list[str]:
+    """The plan as a whole, each task whose body it is in, and the task itself."""
+    return ["", *(each.key for each in lineage(task))]
+
+
 class States(Mapping[str, Any]):
     def __init__(self, steps: Mapping[str, Task], hidden: Container[str] = ()) -> None:
         self.steps, self.hidden = steps, hidden

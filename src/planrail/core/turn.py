@@ -115,10 +115,9 @@ class TurnContext:
     def ready_entry(self, task: Task) -> ReadyEntry:
         """Earlier items go first, so that a body is finished for some before it is begun for all."""
         if task.scope is None:
-            return -self.queues.priority[task.step], self.graph.nodes[task.step].rank, task.index or 0, task.key
+            return -self.queues.priority[task.step], self.graph.nodes[task.step].rank, (task.index or 0,), task.key
         priority, rank, outer, _ = self.ready_entry(task.scope)
-        within = (outer, self.node_of(task).rank, task.index or 0)
-        return priority, rank, within, task.key
+        return priority, rank, (*outer, self.node_of(task).rank, task.index or 0), task.key
 
     def abandons(self, task: Task) -> bool:
         """Whether the run is stopping in a way that leaves this out."""

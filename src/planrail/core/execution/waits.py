@@ -2,6 +2,7 @@
 
 import heapq
 
+from planrail.core import scopes
 from planrail.core.events import RequestClosed, Signalled
 from planrail.core.execution.labels import argument_labels
 from planrail.core.execution.order import comes_before
@@ -36,8 +37,8 @@ def _wait_for_event(turn: TurnContext, task: Task, name: str, timeout: float) ->
         error = f"an event's name has 1 to {MAX_EVENT_NAME} characters, and {brief(name)} does not"
         fail(turn, task, "invalid", error, labels=argument_labels(turn, task) or None)
         return
-    takers = state.requests.events_taken.get(name, {})
-    taken = [id for (id, _), key in takers.items() if _has_taken_before(turn, key, task)]
+    takers = (it for place in scopes.places(task) for it in state.requests.events_taken.get((name, place), {}).items())
+    taken = list(dict.fromkeys(id for (id, _), key in takers if _has_taken_before(turn, key, task)))
     details = {"event": name, "since": state.first_created, "taken": taken}
     turn.open_request(
         "event", f"It waits for the event {brief(name, 200)}.", task=task.key, ttl=timeout, details=details

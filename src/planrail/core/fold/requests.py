@@ -1,6 +1,7 @@
 """Events about requests, and what people answer."""
 
 from planrail.core import events as e
+from planrail.core import scopes
 from planrail.core.fold import conversation
 from planrail.core.fold.effects import settle_unknown
 from planrail.core.fold.shared import (
@@ -69,7 +70,8 @@ def _signalled(state: RunState, event: e.Signalled) -> None:
     if (request := state.requests.open.get(event.request)) and not request.expired(event.at):
         close_request(state, request, f"answered by an event from {event.by}")
         task, name = state.plan.tasks[request.opened.task or ""], (request.opened.details or {})["event"]
-        state.requests.events_taken.setdefault(name, {})[event.id, task.path] = task.key
+        for place in scopes.places(task):  # items take the same event, and each must remember that it has
+            state.requests.events_taken.setdefault((name, place), {})[event.id, task.path] = task.key
 
 
 def _rejected(state: RunState, request: RequestState, event: e.Answered) -> None:

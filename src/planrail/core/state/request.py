@@ -55,5 +55,6 @@ class Requests:
     rejected_calls: dict[str, str] = field(default_factory=dict)  # why, by content key
     rejected_tools: dict[str, int] = field(default_factory=dict)  # the plan's version at the first rejection
     plan_approval: RequestState | None = None
-    events_taken: dict[str, dict[tuple[str, str], str]] = field(default_factory=dict)  # name; id and path; a task's key
+    # By an event's name and a place (see `scopes.places`), then by its id and a wait's path: a task there that took it
+    events_taken: dict[tuple[str, str], dict[tuple[str, str], str]] = field(default_factory=dict)
     approved_steps: set[str] = field(default_factory=set)  # digests of the risky steps that a plan approval has shown
