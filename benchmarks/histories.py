@@ -1,8 +1,8 @@
 """Holds seeded histories of the simulation in tests/simulation to the rules, and tallies the judge's complaints.
 
 python benchmarks/histories.py [--histories 100000] [--first 0] [--processes 2] [--keep FILE]
-python benchmarks/histories.py --conversations | --turns | --extras [those options]
-python benchmarks/histories.py [--conversations | --turns] --show SEED
+python benchmarks/histories.py --conversations | --turns | --steps | --extras [those options]
+python benchmarks/histories.py [--conversations | --turns | --steps] --show SEED
 """
 
 import argparse
@@ -20,10 +20,11 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from simulation.conversations.history import ConversationHistory
 from simulation.history import EXTRAS_EVERY, History, has_extras
+from simulation.steps.history import StepHistory
 from simulation.turns.history import history_of
 
 BATCH = 250
-KINDS = {"plans": History, "conversations": ConversationHistory, "turns": history_of}
+KINDS = {"plans": History, "conversations": ConversationHistory, "turns": history_of, "steps": StepHistory}
 
 
 def search(kind: str, seeds: range) -> dict:
@@ -88,11 +89,12 @@ def main() -> None:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--conversations", action="store_true", help="histories of conversations, not of plans")
     which.add_argument("--turns", action="store_true", help="histories of the agent, on the real runtime")
+    which.add_argument("--steps", action="store_true", help="plans with every kind of step, on the real runtime")
     which.add_argument("--extras", action="store_true", help="only plans under limits, checks and accept_untrusted")
     options = parser.parse_args()
     if options.histories < 1 or options.processes < 1:
         parser.error("--histories and --processes must be at least 1")
-    kind = "conversations" if options.conversations else "turns" if options.turns else "plans"
+    kind = next((name for name in ("conversations", "turns", "steps") if getattr(options, name)), "plans")
     if options.show is not None:
         sys.exit(show(kind, options.show))
     seeds = range(options.first, options.first + options.histories)

@@ -190,6 +190,7 @@ class History(Chronicle):
 
 
 _LEFT_OUT = ("event", "setup", "digest", "principal", "sources", "failed_plan", "warnings", "decision", "diff")
+_LEFT_OUT += ("inherited",)  # a retry's earlier turns have been shown
 
 
 def _is_over(shell):

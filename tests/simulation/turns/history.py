@@ -16,7 +16,7 @@ from simulation.turns import loop, people
 from simulation.turns.judge import Judge
 from simulation.turns.model import RandomModel
 from simulation.turns.process import Process
-from simulation.turns.tools import DOCS, FORBIDDEN, LARGEST_RESULT
+from simulation.turns.tools import CATALOG, DOCS, FORBIDDEN, LARGEST_RESULT
 
 RUNS_EVERY = 4
 _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -58,11 +58,14 @@ class AgentHistory(Chronicle):
         self._all, self._work = [], []
         super().__init__(seed, None, _UPSETS | upsets)
 
-    def _unfold(self):
+    def _set_up(self):
         random = self.random
         self.settings, self.mortality = _random_settings(random), random.choice([0, 0, 0.01, 0.03])
         self.note("world", self.settings)
-        self.judge, self.model = Judge(self), RandomModel(self)
+        self.catalog, self.judge, self.model = CATALOG, Judge(self), RandomModel(self)
+
+    def _unfold(self):
+        self._set_up()
         with tempfile.TemporaryDirectory(dir=_IN_MEMORY) as folder:
             self.path = Path(folder, "runs.db")
             self.path.write_bytes(_empty_store())
@@ -71,6 +74,9 @@ class AgentHistory(Chronicle):
             finally:
                 for process in self._all:
                     process.close()
+
+    def committed(self, run, turn):
+        self.judged(self.judge.committed, turn)
 
     def judged(self, look, *what):
         """The product would catch a complaint that was raised through it."""

@@ -8,7 +8,6 @@ from planrail import Runtime
 from planrail.errors import InputError, Refused, RunBusy
 from planrail.runtime.runtime import coordinator_of
 from simulation.turns.loop import PROCESS, Killed
-from simulation.turns.tools import CATALOG
 
 _ORDINARY = ("run_ended", "no_turn")
 
@@ -16,14 +15,14 @@ _ORDINARY = ("run_ended", "no_turn")
 class Process:
     def __init__(self, history, name):
         self.history, self.name, self.is_dead, self.tasks = history, name, False, {}
-        self.runtime = Runtime(CATALOG, store=history.path, model=history.model, **history.settings)
+        self.runtime = Runtime(history.catalog, store=history.path, model=history.model, **history.settings)
         journal = coordinator_of(self.runtime).journal
         self._db, self._uncommitted = journal._db, []
         self._transaction, self._write = self._db._transaction, journal._write
         self._db._transaction, journal._write = self._mortal_transaction, self._watched_write
 
     def _watched_write(self, db, batches, *rest):
-        self._uncommitted += [turn for batch in batches for turn in batch.turns]
+        self._uncommitted += [(batch.run, turn) for batch in batches for turn in batch.turns]
         self._write(db, batches, *rest)
 
     @contextlib.contextmanager
@@ -34,9 +33,9 @@ class Process:
             yield db
             if self._uncommitted:
                 self.may_die("before a commit")
-        for turn in self._uncommitted:
+        for run, turn in self._uncommitted:
             self.history.note(self.name, turn)
-            self.history.judged(self.history.judge.committed, turn)
+            self.history.committed(run, turn)
         if self._uncommitted:
             self.may_die("after a commit")
 

@@ -1,0 +1,68 @@
+"""Holds what a run says of its steps against the ledger: nothing that it calls done is lost, and nothing is left out."""
+
+from simulation.judge.complaints import require
+from simulation.steps.tools import SPECS
+
+
+def require_true(ledger, run):
+    _of_steps(ledger, run.plan["steps"], run.steps, "", run.state == "succeeded")
+
+
+def _of_steps(ledger, steps, statuses, place, has_succeeded):
+    by_id = {step["id"]: step for step in steps}
+    for step in steps:
+        status, where = statuses[step["id"]], f"{step['id']}@{place}"
+        if has_succeeded and status.state != "succeeded":
+            is_excused = step.get("optional") or _lacks_a_result(step, status, statuses)
+            require(is_excused, "a success leaves no step out", [where, status.state, status.error])
+        if status.state != "succeeded":
+            continue
+        if "for_each" in step or "repeat" in step:
+            _of_items(ledger, step, status, place, statuses)
+        else:
+            _of_one(ledger, step, status, place)
+        for id in step.get("depends_on", ()):
+            both = [*_events_of(by_id[id], statuses[id]), *_events_of(step, status)]
+            if "for_each" not in step and "for_each" not in by_id[id]:
+                require(len(both) == len(set(both)), "an event counts once", [where, both])
+
+
+def _lacks_a_result(step, status, statuses):
+    """An optional step's failure skips those that follow it."""
+    return status.state == "skipped" and any(it.state == "failed" for it in statuses.values())
+
+
+def _events_of(step, status):
+    return [it.result for it in status.items or [status]] if step.get("wait", {}).get("event") else []
+
+
+def _of_items(ledger, step, status, place, statuses):
+    where, items = f"{step['id']}@{place}", step.get("for_each")
+    if items is None:
+        places, taken = [f"{place}.0", f"{place}.1"], _events_of(step, status)
+        require(len(taken) == len(set(taken)), "an event counts once", [where, taken])
+    elif isinstance(items, list):
+        places = [f"{place}.{item[-1]}" for item in items]
+    else:
+        places = statuses[items[2:-1]].result
+        require(places in ledger.listings[f"{items[2:-1]}@{place}"], "a list is one that was given", where)
+    require(len(status.items or ()) == len(places), "a loop does each of its items", [where, places])
+    for item, inner in zip(status.items or (), places, strict=True):
+        if item.state == "succeeded":
+            _of_one(ledger, step, item, inner)
+        else:
+            is_excused = item.state == "failed" and step.get("on_item_failure") == "continue"
+            require(is_excused, "a success leaves no item out", [where, inner, item.state])
+
+
+def _of_one(ledger, step, status, place):
+    tag, tool = f"{step['id']}@{place}", step.get("tool")
+    if body := step.get("plan", step).get("steps"):
+        _of_steps(ledger, body, status.steps, place, has_succeeded=True)
+    elif name := step.get("wait", {}).get("event"):
+        require(status.result in ledger.events[name], "a wait ends with an event that was sent", tag)
+    elif tool == "greet":
+        made = [it.arguments["doc"] for it in ledger.standing() if it.spec.name == tool]
+        require(step["arguments"]["doc"] in made, "no effect is lost", tag)
+    elif tool and SPECS[tool].has_side_effects:
+        require(status.result in [it.receipt for it in ledger.standing(tag)], "no effect is lost", [tag, status.result])
