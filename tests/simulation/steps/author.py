@@ -50,7 +50,7 @@ class Author:
     def plan(self):
         steps = self._steps(Scope(None), self._random.randint(2, 4))
         plan = {"goal": "A goal", "steps": steps}
-        return plan | ({"on_failure": "compensate"} if self._random.random() < 0.25 else {})
+        return plan | ({"on_failure": "compensate"} if self._random.random() < 0.3 else {})
 
     def _add(self, steps, **fields):
         steps.append(step := {"id": f"s{next(self._numbers)}", **fields})
@@ -58,7 +58,7 @@ class Author:
         return step
 
     def _steps(self, scope, how_many, steps=None):
-        random, steps, last = self._random, steps or [], None
+        random, steps, last, is_certain = self._random, steps or [], None, False
         for _ in range(how_many):
             kinds = {k: w for k, w in self._kinds.items() if scope.depth < _DEEPEST or k not in ("body", "plan")}
             (kind,) = random.choices(list(kinds), list(kinds.values()))
@@ -69,12 +69,14 @@ class Author:
             step |= getattr(self, f"_{kind}")(step["id"], inner)
             self._history.drew(kind)
             if last and random.random() < 0.7:
-                step["depends_on"] = [last]
-            last = step["id"]
+                step["depends_on" if is_certain and random.random() < 0.9 else "after"] = [last]
+            last, is_certain = step["id"], False
             if kind in ("effect", "read", "fetch") and random.random() < 0.08:
                 step["optional"] = True
+            elif scope.place and random.random() < 0.08:
+                step["when"] = f"!{scope.expression}.endsWith('y')"
             else:
-                scope = scope._replace(values=(*scope.values, last))
+                scope, is_certain = scope._replace(values=(*scope.values, last)), True
         return steps
 
     def _loop(self, steps, scope, *, is_rounds):
@@ -154,17 +156,30 @@ class Author:
         if context.plan is None:
             return {"decision": "give_up" if context.refusals else "plan", "plan": history.plan, "reason": "Refused."}
         if not context.failed_steps:
-            return {"decision": "finish"}
+            return self._redefine() if random.random() < history.trouble * 2 else {"decision": "finish"}
         if len(context.refusals) > 1 or random.random() < history.trouble / 2:
             return {"decision": "give_up", "reason": "It is too hard."}
         steps = []
         for id in context.failed_steps:
             first = self._add(steps, tool="read")
             first["arguments"] = {"tag": f"{first['id']}@", "doc": random.choice(DOCS)}
-            steps.append(step := copy.deepcopy(self.steps[id]))
+            steps.append(step := copy.deepcopy(self._as_it_stands(id)))
             step["depends_on"] = [*step.get("depends_on", ()), first["id"]]
-            if "steps" in step and random.random() < 0.3:
-                history.drew("a planner changes a body")
-                self._add(step["steps"], compute="1")
+            if not context.refusals and random.random() < 0.3:
+                self._change(step)
         history.drew("a planner tries a step again")
         return {"decision": "patch", "upsert": steps}
+
+    def _as_it_stands(self, id):
+        return self._history.judge.state.plan.definitions[id]
+
+    def _redefine(self):
+        self._change(step := copy.deepcopy(self._as_it_stands(self._random.choice(self._history.plan["steps"])["id"])))
+        return {"decision": "patch", "upsert": [step]}
+
+    def _change(self, step):
+        self._history.drew("a planner redefines a step")
+        if body := step.get("plan", step).get("steps"):
+            self._add(body, compute="1")
+        elif "tool" in step:
+            step["arguments"]["amount"] = next(self._numbers) + 100

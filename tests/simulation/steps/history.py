@@ -12,12 +12,14 @@ from simulation.steps.judge import Judge
 from simulation.steps.tools import CATALOG, DOCS, UNTRUSTED, EchoingModel
 from simulation.turns.history import AgentHistory
 
-_UPSETS = {"change_the_world": 2, "signal": 1.5, "roll_back": 0.2, "cancel": 0.2, "interrupt": 0.3}
+_UPSETS = {"change_the_world": 1, "signal": 1.5, "roll_back": 0.4, "cancel": 0.2}
 _AMPLE = 1000  # steps
 _MOST_RETRIES = 4  # once there is no more trouble
 
 
 class StepHistory(AgentHistory):
+    MOVES = (15, 40, 70)
+
     def __init__(self, seed):
         self._delivered = set()  # events whose sender was answered
         super().__init__(seed, _UPSETS)
@@ -26,7 +28,7 @@ class StepHistory(AgentHistory):
         random = self.random
         self.catalog, self.judge, self.model = CATALOG, Judge(self), EchoingModel(self)
         self.mortality, self.author = random.choice([0, 0, 0.01, 0.03]), Author(self)
-        self.plan = self.author.plan()
+        self.plan, self.frailty = self.author.plan(), random.choice([0.2, 0.6, 1.2])  # of tools
         budget = {"max_steps": random.choice([_AMPLE] * 7 + [12]), "on_exhausted": "fail", "max_seconds": 10**6}
         self.settings = {"budget": budget, "policy": {"approval_ttl": random.choice([20, 10**4, 10**4])}}
         self.note("world", self.settings)
@@ -64,18 +66,27 @@ class StepHistory(AgentHistory):
             run = self.run
             return self._drive("retries", lambda runtime: runtime.retry(run, by="ann"))
 
+    def _has_succeeded(self):
+        """Then there is nothing to draw until the trouble is over."""
+        return not self.is_settling and self.judge.state.ended and self.judge.state.ended.state == "succeeded"
+
     def _go_on(self):
-        return self._drive("resumes", lambda runtime: runtime.resume(self.run))
+        return not self._has_succeeded() and self._drive("resumes", lambda runtime: runtime.resume(self.run))
 
     def _answer(self):
-        return self._start("a person looks", lambda runtime: people.answer(self, runtime))
+        return not self._has_succeeded() and self._start("a person looks", lambda runtime: people.answer(self, runtime))
 
     def _roll_back(self):
         if (ended := self.judge.state.ended) and ended.state == "failed":
             return self._drive("rolls back", lambda runtime: runtime.rollback(self.run, by="ann"))
 
+    def may_change_the_world(self, weight):
+        """Just when it matters: during a call, or while a person thinks."""
+        if "change_the_world" in self._upsets and self.random.random() < self.trouble * weight:
+            self._change_the_world()
+
     def _change_the_world(self):
-        ledger, doc = self.judge.ledger, self.random.choice(DOCS)
+        ledger, doc = self.judge.ledger, self.random.choice(self.judge.ledger.docs_read[-4:] or DOCS)
         ledger.changes[doc].append(self.clock.elapsed)
         ledger.lists[doc] = self.random.sample("xyz", self.random.choice([1, 2, 2, 3]))
         self.note("world", f"{doc} changes, and lists {ledger.lists[doc]}")

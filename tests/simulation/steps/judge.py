@@ -22,6 +22,7 @@ class Judge:
         self._running, self._made = [], Counter()  # calls; by run
         self._intents = {}  # by tag: how many effects there had been when its latest was stored
         self._attempts = {}  # by tag: its latest call
+        self._done = set()  # the tags of calls that a step has succeeded with
         self._undoes_all = False
 
     @property
@@ -33,9 +34,13 @@ class Judge:
         apply_turn(state, turn)
         require(not (broken := violations(state)), "the core keeps its invariants", broken)
         for event in turn.events:
+            if type(event) is e.TaskEnded and event.state == "succeeded" and event.call is not None:
+                given = state.calls.all[event.call].intent.arguments
+                self._done.add(given.get("tag") or given["prompt"].rpartition(" ")[2])
             match event:
                 case e.RunStarted():
                     self.state = state
+                    self.ledger.is_undoing = False
                     self.ledger.approvals.clear()
                     self.ledger.rejections.clear()
                     drew(("a run", "a retry", "a retry of a retry")[min(len(self.states), 3) - 1])
@@ -71,6 +76,7 @@ class Judge:
         self._attempts[call.tag] = call
         require(not rivals, "two calls do not write to one resource at once", [call.tag, *rivals])
         self._require_room(call)
+        self.require_not_done(call.tag)
         if call.spec.has_side_effects:
             self._require_leave(call)
             self._require_fresh(call)
@@ -79,6 +85,15 @@ class Judge:
     def ends(self, call):
         if call in self._running:
             self._running.remove(call)
+
+    def require_not_done(self, tag):
+        """Reads, asks and idempotent calls too, unless something has given cause to make them again."""
+        has_cause = any(self.ledger.changes.values()) or self._history.features & {
+            "an undo",
+            "a planner redefines a step",
+            "a planner tries a step again",
+        }
+        require(has_cause or tag not in self._done, "a retry or a restart does only the rest", tag)
 
     def _require_room(self, call):
         history = self._history
@@ -151,6 +166,7 @@ class Judge:
         ledger = self.ledger
         found = [call for call in ledger.standing(tag) if call.receipt == receipt]
         require(found, "an undo undoes an effect that stands", [tag, receipt])
+        ledger.is_undoing = ledger.is_undoing or self._undoes_all
         found[0].is_undone, number = True, ledger.effects.index(found[0])
         self._history.note("world", f"{receipt} is undone")
         for other in ledger.standing():

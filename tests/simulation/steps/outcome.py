@@ -13,10 +13,15 @@ def _of_steps(ledger, steps, statuses, place, has_succeeded):
     for step in steps:
         status, where = statuses[step["id"]], f"{step['id']}@{place}"
         if has_succeeded and status.state != "succeeded":
-            is_excused = step.get("optional") or _lacks_a_result(step, status, statuses)
+            is_excused = (
+                step.get("optional")
+                or _was_undone(ledger, status)
+                or _is_skipped_rightly(step, status, statuses, place)
+            )
             require(is_excused, "a success leaves no step out", [where, status.state, status.error])
         if status.state != "succeeded":
             continue
+        require(not ("when" in step and place.endswith("y")), "a step whose condition is false is skipped", where)
         if "for_each" in step or "repeat" in step:
             _of_items(ledger, step, status, place, statuses)
         else:
@@ -27,9 +32,15 @@ def _of_steps(ledger, steps, statuses, place, has_succeeded):
                 require(len(both) == len(set(both)), "an event counts once", [where, both])
 
 
-def _lacks_a_result(step, status, statuses):
-    """An optional step's failure skips those that follow it."""
-    return status.state == "skipped" and any(it.state == "failed" for it in statuses.values())
+def _was_undone(ledger, status):
+    return status.state == "compensated" and ledger.is_undoing
+
+
+def _is_skipped_rightly(step, status, statuses, place):
+    """By its condition, or for want of a step that was skipped or was optional."""
+    if "when" in step and place.endswith("y"):
+        return status.state == "skipped"
+    return status.state == "skipped" and any(statuses[id].state != "succeeded" for id in step.get("depends_on", ()))
 
 
 def _events_of(step, status):
@@ -51,7 +62,9 @@ def _of_items(ledger, step, status, place, statuses):
         if item.state == "succeeded":
             _of_one(ledger, step, item, inner)
         else:
-            is_excused = item.state == "failed" and step.get("on_item_failure") == "continue"
+            is_excused = _was_undone(ledger, item) or (
+                item.state == "failed" and step.get("on_item_failure") == "continue"
+            )
             require(is_excused, "a success leaves no item out", [where, inner, item.state])
 
 

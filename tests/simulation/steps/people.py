@@ -7,6 +7,8 @@ async def answer(history, runtime):
     """Returns whether there was anything to answer."""
     random, run = history.random, await runtime.get(history.run)
     requests = [it for it in run.requests if it.kind != "event" or random.random() < history.trouble / 5]
+    if requests:
+        history.may_change_the_world(1)
     batch = [it for it in requests if it.kind == "approval" and not it.details.get("undo")]
     if len(batch) > 1 and random.random() < 0.7:
         history.drew("a batch is answered")

@@ -27,7 +27,8 @@ async def _call(context: StepContext, tag: str, value: Any = None, doc: str = "a
     try:
         await asyncio.sleep(random.choice([0, 0, 0, 0.02, 0.3]))
         process.may_die("before an effect", 2)
-        if fault := random.choice(_FAULTS) if random.random() < history.trouble * 0.5 else "":
+        history.may_change_the_world(0.15)
+        if fault := random.choice(_FAULTS) if random.random() < history.trouble * history.frailty else "":
             history.drew(f"a tool {fault}")
         if not fault or fault.endswith("acting"):
             result = _act(history, call)
@@ -44,6 +45,8 @@ def _act(history, call):
     ledger, doc = history.judge.ledger, call.arguments["doc"]
     if call.spec.has_side_effects:
         return history.judged(history.judge.acts, call)
+    if call.spec.reads:
+        ledger.docs_read.append(doc)
     if call.spec.name == "names":
         return ledger.listed(call.tag, [f"{call.place}.{name}" for name in ledger.lists[doc]])
     return UNTRUSTED if call.spec.untrusted else f"<{doc}{ledger.version_of(doc)}>"
@@ -99,6 +102,7 @@ class EchoingModel:
     async def complete(self, messages, schema=None, max_tokens=None):
         history, process = self._history, PROCESS.get()
         process.must_live()
+        history.judged(history.judge.require_not_done, messages[1].text.rpartition(" ")[2])
         await asyncio.sleep(history.random.choice([0, 0.1]))
         process.may_die("while the model is asked", 2)
         if history.random.random() < history.trouble / 3:

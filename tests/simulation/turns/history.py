@@ -53,6 +53,8 @@ def _random_settings(random):
 class AgentHistory(Chronicle):
     """What a conversation and a run have in common."""
 
+    MOVES = (12, 25, 40)  # while there is trouble
+
     def __init__(self, seed, upsets):
         self.versions, self.messages, self.rejected, self.is_settling = Counter(), [], [], False
         self._all, self._work = [], []
@@ -100,7 +102,7 @@ class AgentHistory(Chronicle):
         random = self.random
         self._at_once, moves = random.choice([1, 2, 2]), {"speak": 2, "answer": 5, "go_on": 4} | self._upsets
         try:
-            for name in random.choices(list(moves), list(moves.values()), k=random.choice([12, 25, 40])):
+            for name in random.choices(list(moves), list(moves.values()), k=random.choice(self.MOVES)):
                 self._work = [task for task in self._work if not task.done()]
                 if not self.complaint and (task := getattr(self, f"_{name if self.run else 'speak'}")()):
                     self._work.append(task)
