@@ -1,5 +1,7 @@
 """A retry takes over what a failed run did."""
 
+from pathlib import Path
+
 import pytest
 from support import FINISH, STORE, Host, Script, cli_here, plan, propose, states, step
 
@@ -149,3 +151,22 @@ def test_a_retry_outlives_the_run_that_it_took_over_and_not_the_reverse(host, ki
     for run in (second, first):
         cli_here("prune", run.id, "--store", STORE)
     assert [run.id for run in host.runs()] == [second.id] and host.get(second.id).output == "x" * 999
+
+
+def test_a_stale_list_whose_source_fails_is_finished_by_the_retry(host, kit):
+    def names() -> list[str]:
+        if not (listed := Path("list").read_text().split()):
+            raise ToolFailed("it is empty")
+        return listed
+
+    kit.add(tool(names, risk="low", reads=["file:list"]))
+    Path("list").write_text("x y")
+    body = [step("names", "names"), step("m", "mail", to="${item}", for_each="${names}")]
+    run = host.steps({"id": "once", "steps": body})
+    run = host.approved(run)
+    Path("list").write_text("")
+    run = host.approved(run)
+    assert (run.state, kit.of("mail")) == ("failed", ["x"])
+    Path("list").write_text("x z")
+    run = host.approved(host.approved(host.retry(run.id)))
+    assert (run.state, kit.of("mail")) == ("succeeded", ["x", "z"])

@@ -18,7 +18,7 @@ _MOST_RETRIES = 4  # once there is no more trouble
 
 
 class StepHistory(AgentHistory):
-    MOVES = (15, 40, 70)
+    MOVES = (15, 30, 50)
 
     def __init__(self, seed):
         self._delivered = set()  # events whose sender was answered

@@ -41,6 +41,9 @@ def _begin_step(turn: TurnContext, node: Node, step: Task) -> None:
         if steps[id].state != "succeeded":
             lacking = id
             break
+    if lacking and _awaits_another_try(turn, step):
+        end_task(turn, TaskEnded(step.key, "skipped", error=f'"{lacking}" did not succeed'))
+        return
     if step.went_stale and not (lacking and turn.state.stopping) and _held_for_review(turn, node, step):
         return
     if step.stale_answer == "keep" and node.kind == "call" and not node.loops and step.lasting_calls():
@@ -49,6 +52,14 @@ def _begin_step(turn: TurnContext, node: Node, step: Task) -> None:
         _skip(turn, node, step, f'"{lacking}" did not succeed')
     elif not ((node.when or turn.state.plan.whole_of) and _ended_by_a_condition(turn, node, step)):
         (loops.begin if node.loops else step_kinds.begin)(turn, node, step)
+
+
+def _awaits_another_try(turn: TurnContext, step: Task) -> bool:
+    """Its body, or the retry that it is in, is going to fail. Kept calls must not pass for all its work next time."""
+    if step.scope is None:
+        return step.is_reopened and turn.state.stopping is not None
+    beside = turn.state.plan.beside(step).values()
+    return step.went_stale and any(it.state == "failed" and not turn.node_of(it).step.optional for it in beside)
 
 
 def _ended_by_a_condition(turn: TurnContext, node: Node, step: Task) -> bool:
