@@ -43,12 +43,13 @@ class Author:
         self._history, self._random, self._numbers = history, history.random, count(1)
         random = self._random
         self._kinds = {name: weight for name, weight in _KINDS.items() if name == "effect" or random.random() < 0.8}
+        self._kinds[random.choice(["read", "event", "ask", "body"])] = 7  # so that each is at times met often
         self._effects = random.sample(_EFFECTS, random.choice([2, 4, 8]))
         self._has_debit = False  # two steps that write one resource would need an order
         self.steps = {}  # by id, as last written
 
     def plan(self):
-        steps = self._steps(Scope(None), self._random.randint(2, 4))
+        steps = self._steps(Scope(None), self._random.choice([1, 2, 2, 3]))
         plan = {"goal": "A goal", "steps": steps}
         return plan | ({"on_failure": "compensate"} if self._random.random() < 0.3 else {})
 
@@ -132,7 +133,7 @@ class Author:
         return {"wait": {"event": name, "timeout": self._random.choice([25, 5000]), "trusted": EVENTS[name]}}
 
     def _inside(self, steps, scope):
-        steps = self._steps(scope, self._random.randint(1, 3), steps)
+        steps = self._steps(scope, self._random.choice([1, 2, 2, 3]), steps)
         return {"steps": steps, "output": f"${{{self._random.choice(steps[-2:])['id']}}}"}
 
     def _body(self, id, scope):

@@ -23,6 +23,7 @@ class Judge:
         self._intents = {}  # by tag: how many effects there had been when its latest was stored
         self._attempts = {}  # by tag: its latest call
         self._done = set()  # the tags of calls that a step has succeeded with
+        self._timers = {}  # by task: when it began
         self._undoes_all = False
 
     @property
@@ -50,6 +51,11 @@ class Judge:
                 case e.UndoQueued(calls=[_, *_]):
                     self._undoes_all = event.cause != "revision"
                     drew(f"an undo after a {event.cause}")
+                case e.TaskDeferred(why="wait"):
+                    self._timers[event.task] = turn.at
+                case e.TaskEnded(state="succeeded") if event.task in self._timers:
+                    waited, id = turn.at - self._timers.pop(event.task), re.findall(r"s\d+", event.task)[-1]
+                    require(waited + 1e-6 >= self._history.author.steps[id]["wait"]["seconds"], "a timer lasts", id)
                 case e.Signalled():
                     self.taken.add(event.data)
                 case e.WentStale():
@@ -81,6 +87,7 @@ class Judge:
             self._require_leave(call)
             self._require_fresh(call)
             self._require_its_turn(call)
+            self._require_its_own_value(call)
 
     def ends(self, call):
         if call in self._running:
@@ -132,6 +139,16 @@ class Judge:
         for id in steps[call.step].get("depends_on", ()):
             if steps[id].get("tool") in ("put", "note", "book", "debit", "credit", "ship") and not _loops(steps[id]):
                 require(self.ledger.standing(f"{id}@{place}"), "a call follows the effects that it needs", call.tag)
+
+    def _require_its_own_value(self, call):
+        """One that another effect gave comes from the same item, and has not been undone."""
+        steps = self._history.author.steps
+        source = steps.get(steps[call.step]["arguments"]["value"][2:-1], {})
+        if source.get("tool") in ("note", "book", "debit", "credit", "ship") and not _loops(source):
+            near = [it for it in self.ledger.standing() if it.step == source["id"] and call.place.startswith(it.place)]
+            require(
+                call.arguments["value"] in [it.receipt for it in near], "a call gets its own item's value", call.tag
+            )
 
     def acts(self, call):
         ledger, what = self.ledger, content(call.arguments)

@@ -27,9 +27,8 @@ def _of_steps(ledger, steps, statuses, place, has_succeeded):
         else:
             _of_one(ledger, step, status, place)
         for id in step.get("depends_on", ()):
-            both = [*_events_of(by_id[id], statuses[id]), *_events_of(step, status)]
-            if "for_each" not in step and "for_each" not in by_id[id]:
-                require(len(both) == len(set(both)), "an event counts once", [where, both])
+            both = _events_in(by_id[id], statuses[id]) & _events_in(step, status)
+            require(not both, "an event counts once", [where, both])
 
 
 def _was_undone(ledger, status):
@@ -43,14 +42,20 @@ def _is_skipped_rightly(step, status, statuses, place):
     return status.state == "skipped" and any(statuses[id].state != "succeeded" for id in step.get("depends_on", ()))
 
 
-def _events_of(step, status):
-    return [it.result for it in status.items or [status]] if step.get("wait", {}).get("event") else []
+def _events_in(step, status):
+    if status.state != "succeeded":
+        return set()
+    if status.items is not None:
+        return set().union(*(_events_in(step, item) for item in status.items))
+    if status.steps:
+        return set().union(*(_events_in(it, status.steps[it["id"]]) for it in step.get("plan", step)["steps"]))
+    return {status.result} if step.get("wait", {}).get("event") else set()
 
 
 def _of_items(ledger, step, status, place, statuses):
     where, items = f"{step['id']}@{place}", step.get("for_each")
     if items is None:
-        places, taken = [f"{place}.0", f"{place}.1"], _events_of(step, status)
+        places, taken = [f"{place}.0", f"{place}.1"], [it for item in status.items for it in _events_in(step, item)]
         require(len(taken) == len(set(taken)), "an event counts once", [where, taken])
     elif isinstance(items, list):
         places = [f"{place}.{item[-1]}" for item in items]
