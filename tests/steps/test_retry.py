@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import FINISH, STORE, Host, Script, cli_here, plan, propose, states, step
+from support import FINISH, STORE, Host, Script, cli_here, patch, plan, propose, states, step
 
 from planrail import InputError, Refused, StepContext, ToolFailed, tool
 from planrail.testing import ScriptedModel
@@ -170,3 +170,51 @@ def test_a_stale_list_whose_source_fails_is_finished_by_the_retry(host, kit):
     Path("list").write_text("x z")
     run = host.approved(host.approved(host.retry(run.id)))
     assert (run.state, kit.of("mail")) == ("succeeded", ["x", "z"])
+
+
+def test_an_effect_whose_undo_was_given_up_is_not_repeated(host, kit, broken):
+    def hold(room: str) -> None:
+        if room == "a" and broken and broken.pop():
+            raise ToolFailed("it is taken")
+        kit.calls.append(("hold", room))
+
+    def release(result, room):
+        raise ToolFailed("it is stuck")
+
+    kit.add(tool(hold, risk="medium", compensate=release))
+    run = host.steps(step("h", "hold", room="${item}", for_each=["a", "b"]), on_failure="compensate")
+    host.reject(run.requests[0].id, by="ann")
+    assert (host.retry(host.resume(run.id).id).state, kit.of("hold")) == ("succeeded", ["b", "a"])
+
+
+@pytest.mark.parametrize(("happened", "booked"), [(True, ["a", "a"]), (False, ["a"])])
+def test_an_undo_in_doubt_is_settled_before_the_retry_goes_on(host, kit, broken, happened, booked):
+    def unbook(result, room):
+        raise ConnectionError
+
+    kit.change("book", compensate=unbook)
+    steps = [
+        step("a", "book", room="a"),
+        step("g", "gate", depends_on=["a"]),
+        step("n", "note", text="${a}", depends_on=["g"]),
+    ]
+    run = host.retry(host.cancel(host.steps(*steps, on_failure="compensate").id).id)
+    assert kit.of("note") == []
+    host.resolve(run.requests[0].id, happened=happened)
+    assert (host.resume(run.id).state, kit.of("book"), len(kit.of("note"))) == ("succeeded", booked, 1)
+
+
+def test_a_retry_finishes_the_undo_that_a_revision_needed(kit, broken):
+    stuck = [1]
+
+    def unbook(result, room):
+        if stuck and stuck.pop():
+            raise ToolFailed("it is stuck")
+        kit.calls.append(("unbook", room))
+
+    kit.change("book", compensate=unbook)
+    planned = Host(
+        kit, planner=Script(propose(step("a", "book", room="a")), patch(step("a", "book", room="b")), FINISH)
+    )
+    run = planned.retry(planned.cancel(planned.run("Go").id).id)
+    assert (run.state, kit.calls) == ("succeeded", [("book", "a"), ("unbook", "a"), ("book", "b")])

@@ -211,7 +211,7 @@ def _is_on_hold(turn: TurnContext) -> bool:
     state = turn.state
     if state.paused or state.ended or state.planning.proposal or state.planning.amending or state.undo.queue:
         return True
-    return turn.on_hold
+    return turn.on_hold or retry.doubts_an_earlier_undo(state)
 
 
 def _next_timer(turn: TurnContext) -> float | None:

@@ -51,7 +51,7 @@ class Author:
     def plan(self):
         steps = self._steps(Scope(None), self._random.choice([1, 2, 2, 3]))
         plan = {"goal": "A goal", "steps": steps}
-        return plan | ({"on_failure": "compensate"} if self._random.random() < 0.3 else {})
+        return plan | ({"on_failure": "compensate"} if self._random.random() < 0.4 else {})
 
     def _add(self, steps, **fields):
         steps.append(step := {"id": f"s{next(self._numbers)}", **fields})

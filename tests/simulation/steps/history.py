@@ -124,7 +124,7 @@ class StepHistory(AgentHistory):
         if run.failed_items:
             self.drew("a list goes on without an item")
         undoes = run.state == "failed" and run.reason != "cancelled" and self.plan.get("on_failure")
-        if run.rolled_back or undoes:
+        if (run.rolled_back or undoes) and not self.judge.ledger.was_given_up:
             left = [call.tag for call in self.judge.ledger.standing() if call.spec.can_compensate]
             require(not left, "an undo leaves no effect that it can undo", left)
         return run

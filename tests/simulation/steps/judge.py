@@ -41,7 +41,7 @@ class Judge:
             match event:
                 case e.RunStarted():
                     self.state = state
-                    self.ledger.is_undoing = False
+                    self.ledger.is_undoing = self.ledger.was_given_up = False
                     self.ledger.approvals.clear()
                     self.ledger.rejections.clear()
                     drew(("a run", "a retry", "a retry of a retry")[min(len(self.states), 3) - 1])
@@ -64,9 +64,11 @@ class Judge:
                     drew("a repeat is skipped")
                 case e.TaskEnded(failure="timeout") if "did not come" in event.error:
                     drew("a wait times out")
+                case e.ProposalRefused() if not state.plan.version:
+                    faults = {it["code"] for it in event.diagnostics if it["severity"] == "error"} - {"over_budget"}
+                    require(not faults, "the author's plans pass the check", faults)
                 case e.Stopping():
                     require("fault in Planrail" not in event.detail, "nothing raises", event.detail)
-                    require(event.reason != "invalid_plan", "the author's plans pass the check", event.detail)
                     drew(f"a run stops: {event.reason}")
 
     # Calls

@@ -40,7 +40,7 @@ class Ledger:
         self.changes = defaultdict(list)  # by doc: when
         self.listings = defaultdict(list)  # by tag: each list that it was given
         self.effects, self.docs_read = [], []
-        self.is_undoing = False  # in the latest run
+        self.is_undoing = self.was_given_up = False  # in the latest run
         self.events = defaultdict(list)  # by name: the data of each
         self.approvals, self.rejections = Counter(), set()  # by content, in the latest run
         self.kept, self.to_redo = set(), set()  # the tags of calls that a review showed

@@ -28,7 +28,12 @@ async def answer(history, runtime):
 
 async def _answer(history, runtime, request):
     random, ledger = history.random, history.judge.ledger
-    if request.kind == "unknown_outcome":
+    if (request.kind == "unknown_outcome" or request.details.get("undo")) and random.random() < history.trouble / 2:
+        history.drew("a person gives up on a call in doubt, or on an undo")
+        ledger.was_given_up = True
+        can_reject = request.kind != "unknown_outcome"
+        await (runtime.reject(request.id, by="ann") if can_reject else runtime.cancel(history.run, by="ann"))
+    elif request.kind == "unknown_outcome":
         receipt = _what_happened(history, request)
         history.drew(f"a person says it {'happened' if receipt else 'did not happen'}")
         await runtime.resolve(request.id, happened=bool(receipt), result=receipt, by="ann")

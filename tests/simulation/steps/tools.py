@@ -67,7 +67,9 @@ async def _undo(result, tag, **_):
         raise ToolFailed("it cannot be undone now")
     history.drew("an undo")
     history.judged(history.judge.undoes, tag, result)
-    process.may_die("after an undo")
+    process.may_die("after an undo", 3)
+    if history.random.random() < history.trouble / 2:
+        raise ConnectionError("it breaks off after undoing")
 
 
 @resource("doc")

@@ -6,7 +6,7 @@ from typing import Any
 from planrail.core import principals
 from planrail.core.commands import LOCK_WAIT, Prepare, StartCall, call_lock, once_lock
 from planrail.core.events import CallStarted, Prepared, RequestClosed, UndoCause, UndoEnded, UndoQueued
-from planrail.core.execution import once
+from planrail.core.execution import once, retry
 from planrail.core.execution.approvals import why_insufficient
 from planrail.core.execution.contention import affected_by
 from planrail.core.execution.policy import evaluate_policy
@@ -176,6 +176,8 @@ def undo_ended(turn: TurnContext, undo: Call, outcome: str) -> None:
     call = turn.state.calls.all[undo.intent.undoes or 0]
     if outcome in ("returned", "unstorable"):
         mark_undone(turn, call)
+        if undo.run in turn.state.earlier_runs:
+            retry.redo_what_is_undone(turn)
     elif outcome != "unstarted" and call.id in turn.state.undo.queue[-1:]:
         _ask_after_failure(turn, call, undo.error)
 

@@ -1,6 +1,7 @@
 """A retry takes a failed run over, and does what is left."""
 
-from planrail.core.events import RequestClosed, RetryRequested, StepsReopened, WentStale
+from planrail.core.events import RequestClosed, RetryRequested, StepsReopened, UndoQueued, WentStale
+from planrail.core.state import RunState
 from planrail.core.turn import TurnContext
 
 
@@ -16,8 +17,7 @@ def reopen_unfinished(turn: TurnContext) -> None:
     plan = turn.state.plan
     if not plan.version:
         return
-    undone = [id for id, step in plan.steps.items() if any(it.state == "compensated" for it in (step, *step.inside()))]
-    stale = turn.graph.downstream(undone)
+    stale = _resting_on_what_is_undone(turn)
     unfinished = [
         id
         for id, step in plan.steps.items()
@@ -26,5 +26,29 @@ def reopen_unfinished(turn: TurnContext) -> None:
         and not (step.state == "failed" and plan.definitions[id].get("optional"))
     ]
     turn.emit(StepsReopened(unfinished))
+    _redo(turn, stale)
+    if owed := {call.id for call in turn.state.calls.superseded if call.may_be_in_effect}:
+        turn.emit(UndoQueued(sorted(owed), "revision"))
+
+
+def doubts_an_earlier_undo(state: RunState) -> bool:
+    """Until that is settled, nobody knows which steps are done."""
+    return bool(state.earlier_runs) and any(call.intent.undoes is not None for call in state.calls.unknown.values())
+
+
+def redo_what_is_undone(turn: TurnContext) -> None:
+    if not (turn.state.stopping or turn.state.ended):
+        _redo(turn, _resting_on_what_is_undone(turn))
+
+
+def _resting_on_what_is_undone(turn: TurnContext) -> set[str]:
+    steps = turn.state.plan.steps
+    return turn.graph.downstream(
+        [id for id, step in steps.items() if any(it.state == "compensated" for it in (step, *step.inside()))]
+    )
+
+
+def _redo(turn: TurnContext, stale: set[str]) -> None:
     if stale:
         turn.emit(WentStale([node.id for node in turn.graph.order if node.id in stale], []))
+        turn.queues_dirty = True

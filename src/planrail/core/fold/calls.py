@@ -216,8 +216,12 @@ def _note_for_loops(state: RunState, task: Task, call: Call, event: e.TaskEnded)
 @on(e.UndoQueued)
 def _undo_queued(state: RunState, event: e.UndoQueued) -> None:
     state.undo.queue, state.undo.cause = sorted(event.calls), event.cause
-    for id in event.calls:
-        state.calls.all[id].reusable = False
+    for call in (state.calls.all[id] for id in event.calls):
+        if event.cause == "revision":
+            state.calls.superseded.append(call)
+        elif call.reusable:
+            state.calls.set_aside.append(call)
+        call.reusable = False
 
 
 @on(e.UndoEnded)

@@ -15,6 +15,8 @@ def begin_retry(state: RunState, started: e.RunStarted, at: float) -> None:
     state.cancelled, state.paused, state.phase = False, True, "pending"
     state.usage, state.loops, state.undo, state.raised_limits = Usage(), LoopRecord(), Undo(), {}
     state.calls.to_recount.clear()
+    while state.calls.set_aside:  # what was not undone after all must not be done a second time
+        state.calls.set_aside.pop().reusable = True
     state.resources.refreshes, state.resources.refreshes_inside = 0, {}
 
     requests = state.requests

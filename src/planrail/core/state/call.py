@@ -113,6 +113,9 @@ class CallLog:
     stragglers: dict[str, set[int]] = field(default_factory=dict)  # by digest: given up on, and not heard from since
     by_once_key: dict[str, list[Call]] = field(default_factory=dict)
     writers: list[Call] = field(default_factory=list)  # in the order that they ended
+    # Queued to be undone. A retry must know, since the undo may have been given up:
+    superseded: list[Call] = field(default_factory=list)  # by a revision
+    set_aside: list[Call] = field(default_factory=list)  # by a failure or a rollback, and reusable until then
     last_effect: int = -1  # the id of the latest call with side effects
     to_recount: list[Call] = field(default_factory=list)  # those under a limit whose state has changed in this turn
 
