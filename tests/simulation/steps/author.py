@@ -20,6 +20,13 @@ _KINDS = {
     "body": 6,
     "plan": 1.5,
 }
+# Some faults show only where a few kinds meet, so a history has more of some.
+THEMES = {
+    "anything": {},
+    "events": {"event": 7},
+    "labels": {"compute": 6, "ask": 4, "plan": 3},
+    "stale work": {"read": 5, "body": 9},
+}
 _DEEPEST = 2
 
 
@@ -43,13 +50,18 @@ class Author:
         self._history, self._random, self._numbers = history, history.random, count(1)
         random = self._random
         self._kinds = {name: weight for name, weight in _KINDS.items() if name == "effect" or random.random() < 0.8}
-        self._kinds[random.choice(["read", "event", "ask", "body"])] = 7  # so that each is at times met often
+        self._kinds |= THEMES[history.theme]
         self._effects = random.sample(_EFFECTS, random.choice([2, 4, 8]))
         self._has_debit = False  # two steps that write one resource would need an order
         self.steps = {}  # by id, as last written
 
     def plan(self):
-        steps = self._steps(Scope(None), self._random.choice([1, 2, 2, 3]))
+        steps, scope, how_many = [], Scope(None), self._random.choice([1, 2, 2, 3])
+        if tool := {"labels": "fetch", "stale work": "read"}.get(self._history.theme):
+            first = self._add(steps)
+            first |= self._call(tool, first["id"], scope)
+            scope, how_many = scope._replace(values=(first["id"],)), how_many + (tool == "fetch")
+        self._steps(scope, how_many, steps)
         plan = {"goal": "A goal", "steps": steps}
         return plan | ({"on_failure": "compensate"} if self._random.random() < 0.4 else {})
 
@@ -88,7 +100,7 @@ class Author:
             self._history.drew("repeat")
             following = f"string(item).endsWith('.0') ? dyn({scope.expression} + '.1') : null"
             return {"repeat": {"start": f"{scope.text}.0", "next": following, "max": 2}}, inner
-        if random.random() < 0.5:
+        if random.random() < (0.8 if self._history.theme == "stale work" else 0.4):
             names = self._add(steps, tool="names")
             names["arguments"] = {"tag": f"{names['id']}@{scope.text}", "doc": random.choice(DOCS)}
             items = f"${{{names['id']}}}"
@@ -100,8 +112,8 @@ class Author:
         return fields, inner._replace(is_parallel=scope.is_parallel or fields.get("max_parallel") != 1)
 
     def _value(self, scope):
-        values = scope.values[-3:]
-        return f"${{{self._random.choice(values)}}}" if values and self._random.random() < 0.7 else "plain"
+        values = scope.values[-self._random.choice([1, 1, 3]) :]
+        return f"${{{self._random.choice(values)}}}" if values and self._random.random() < 0.8 else "plain"
 
     def _call(self, tool, id, scope):
         arguments = {"tag": f"{id}@{scope.text}", "value": self._value(scope), "doc": self._random.choice(DOCS)}

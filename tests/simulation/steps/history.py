@@ -7,7 +7,7 @@ from planrail.journal.journal import Journal
 from planrail.runtime.replay import replay
 from simulation.judge.complaints import require
 from simulation.steps import outcome, people
-from simulation.steps.author import EVENTS, Author
+from simulation.steps.author import EVENTS, THEMES, Author
 from simulation.steps.judge import Judge
 from simulation.steps.tools import CATALOG, DOCS, UNTRUSTED, EchoingModel
 from simulation.turns.history import AgentHistory
@@ -26,6 +26,7 @@ class StepHistory(AgentHistory):
 
     def _set_up(self):
         random = self.random
+        self.theme = random.choice([*THEMES, "stale work"])
         self.catalog, self.judge, self.model = CATALOG, Judge(self), EchoingModel(self)
         self.mortality, self.author = random.choice([0, 0, 0.01, 0.03]), Author(self)
         self.plan, self.frailty = self.author.plan(), random.choice([0.2, 0.6, 1.2])  # of tools
@@ -82,7 +83,8 @@ class StepHistory(AgentHistory):
 
     def may_change_the_world(self, weight):
         """Just when it matters: during a call, or while a person thinks."""
-        if "change_the_world" in self._upsets and self.random.random() < self.trouble * weight:
+        weight *= 2 if self.theme == "stale work" else "change_the_world" in self._upsets
+        if self.random.random() < self.trouble * weight:
             self._change_the_world()
 
     def _change_the_world(self):
