@@ -294,3 +294,14 @@ def test_calls_at_different_depths_can_be_ready_together(host, kit):
     inner = each([1, 2], step("deep", "note", text="${item}"), id="inner")
     run = host.steps(each(["a"], step("shallow", "note", text="${item}"), inner))
     assert (run.state, sorted(map(str, kit.of("note")))) == ("succeeded", ["1", "2", "a"])
+
+
+def test_an_item_that_leaves_the_list_and_comes_back_keeps_its_call(host, kit):
+    kit.add(tool(lambda: Path("list").read_text().split(), name="names", risk="low", reads=["file:list"]))
+    body = [{"id": "t", "compute": "item + string(size(steps.names))"}, step("n", "note", text="${t}")]
+    Path("list").write_text("x")
+    run = host.steps(step("names", "names"), each("${names}", *body), step("mail", "mail", to="z", depends_on=["each"]))
+    for listed in ("y", "y x"):
+        Path("list").write_text(listed)
+        run = host.approved(host.approved(run))
+    assert (host.approved(run).state, kit.of("note")) == ("succeeded", ["x1", "y1"])

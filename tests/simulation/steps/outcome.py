@@ -1,4 +1,4 @@
-"""Holds what a run says of its steps against the ledger: nothing that it calls done is lost, and nothing is left out."""
+"""Holds what a run says of its steps against the ledger: no effect is lost, and no step or item is left out."""
 
 from simulation.judge.complaints import require
 from simulation.steps.tools import SPECS

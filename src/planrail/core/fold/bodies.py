@@ -1,6 +1,6 @@
 """Events that give a step its items, rounds or body, and the putting of new tasks in the place of old ones."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 
 from planrail import values
 from planrail.core import events as e
@@ -40,10 +40,16 @@ def _round_added(state: RunState, event: e.RoundAdded) -> None:
 
 
 def _earlier_items(step: Task) -> dict[str, deque[Task]]:
+    """The latest of each. It may be from long before: an item can come back, and a round may not have been reached."""
     found: dict[str, deque[Task]] = defaultdict(deque)
-    if step.earlier:
-        for key, item in zip(step.earlier.item_keys or (), step.earlier.items or (), strict=False):
-            found[key].append(item)
+    earlier = step.earlier
+    while earlier:
+        seen: Counter[str] = Counter()
+        for key, item in zip(earlier.item_keys or (), earlier.items or (), strict=False):
+            seen[key] += 1
+            if seen[key] > len(found[key]):
+                found[key].append(item)
+        earlier = earlier.earlier
     return found
 
 
