@@ -16,7 +16,7 @@ from simulation.turns import loop, people
 from simulation.turns.judge import Judge
 from simulation.turns.model import RandomModel
 from simulation.turns.process import Process
-from simulation.turns.tools import DOCS, FORBIDDEN, LARGEST_RESULT
+from simulation.turns.tools import CATALOG, DOCS, FORBIDDEN, LARGEST_RESULT
 
 RUNS_EVERY = 4
 _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -53,16 +53,21 @@ def _random_settings(random):
 class AgentHistory(Chronicle):
     """What a conversation and a run have in common."""
 
+    MOVES = (12, 25, 40)  # while there is trouble
+
     def __init__(self, seed, upsets):
         self.versions, self.messages, self.rejected, self.is_settling = Counter(), [], [], False
         self._all, self._work = [], []
         super().__init__(seed, None, _UPSETS | upsets)
 
-    def _unfold(self):
+    def _set_up(self):
         random = self.random
         self.settings, self.mortality = _random_settings(random), random.choice([0, 0, 0.01, 0.03])
         self.note("world", self.settings)
-        self.judge, self.model = Judge(self), RandomModel(self)
+        self.catalog, self.judge, self.model = CATALOG, Judge(self), RandomModel(self)
+
+    def _unfold(self):
+        self._set_up()
         with tempfile.TemporaryDirectory(dir=_IN_MEMORY) as folder:
             self.path = Path(folder, "runs.db")
             self.path.write_bytes(_empty_store())
@@ -71,6 +76,9 @@ class AgentHistory(Chronicle):
             finally:
                 for process in self._all:
                     process.close()
+
+    def committed(self, run, turn):
+        self.judged(self.judge.committed, turn)
 
     def judged(self, look, *what):
         """The product would catch a complaint that was raised through it."""
@@ -94,7 +102,7 @@ class AgentHistory(Chronicle):
         random = self.random
         self._at_once, moves = random.choice([1, 2, 2]), {"speak": 2, "answer": 5, "go_on": 4} | self._upsets
         try:
-            for name in random.choices(list(moves), list(moves.values()), k=random.choice([12, 25, 40])):
+            for name in random.choices(list(moves), list(moves.values()), k=random.choice(self.MOVES)):
                 self._work = [task for task in self._work if not task.done()]
                 if not self.complaint and (task := getattr(self, f"_{name if self.run else 'speak'}")()):
                     self._work.append(task)
