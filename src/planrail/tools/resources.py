@@ -1,7 +1,7 @@
 """Resource names, `scheme:name`, and when two of them touch the same thing."""
 
 import os.path
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 
 PATH_SCHEMES = ("file", "git")
@@ -20,18 +20,18 @@ def normalise(resource: str, folder: str) -> str:
     return f"{scheme}:{os.path.normpath(os.path.join(folder, path))}{mark}{ref}"
 
 
-def lineage(resource: str) -> Iterator[str]:
-    """Yields the resource, then each folder that holds it. A repository counts as its folder."""
+@lru_cache(maxsize=2**14)
+def lineage(resource: str) -> tuple[str, ...]:
+    """The resource, then each folder that holds it. A repository counts as its folder."""
     scheme, _, path = resource.partition(":")
     if scheme not in PATH_SCHEMES:
-        yield resource
-        return
+        return (resource,)
     if scheme == "git":
         path = path.partition("#")[0]
-    yield f"file:{path}"
-    while (parent := os.path.dirname(path)) != path:
-        yield f"file:{parent}"
-        path = parent
+    paths = [path]
+    while (parent := os.path.dirname(paths[-1])) != paths[-1]:
+        paths.append(parent)
+    return tuple(f"file:{path}" for path in paths)
 
 
 def first_overlap(these: Iterable[str], those: Iterable[str]) -> str | None:
@@ -50,7 +50,7 @@ def first_overlap(these: Iterable[str], those: Iterable[str]) -> str | None:
 def _as_folder(resource: str) -> str:
     """Spells a resource so that it holds another exactly when it is a prefix of that one."""
     is_path = scheme_of(resource) in PATH_SCHEMES
-    return next(lineage(resource)).rstrip(os.sep) + os.sep if is_path else f"{len(resource)} {resource}"
+    return lineage(resource)[0].rstrip(os.sep) + os.sep if is_path else f"{len(resource)} {resource}"
 
 
 class PathIndex:
@@ -69,7 +69,7 @@ class PathIndex:
             self._inside.setdefault(folder, []).append(resource)
 
     def overlapping(self, resource: str) -> list[str]:
-        places = list(lineage(resource))
+        places = lineage(resource)
         return [*self._inside.get(places[0], ()), *(found for place in places for found in self._at.get(place, ()))]
 
 
