@@ -8,6 +8,10 @@ if TYPE_CHECKING:
     from planrail.checks.plan import check as check
     from planrail.checks.report import Diagnostic as Diagnostic
     from planrail.checks.report import Report as Report
+    from planrail.compiler.in_a_plan import ask as ask
+    from planrail.compiler.in_a_plan import plan_options as plan_options
+    from planrail.compiler.in_a_plan import run_plan as run_plan
+    from planrail.compiler.in_a_plan import wait as wait
     from planrail.core.chat.view import Turn as Turn
     from planrail.core.chat.view import TurnCall as TurnCall
     from planrail.core.conversation.outcome import CallOutcome as CallOutcome
@@ -57,6 +61,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "checks.plan": ["check"],
     "checks.report": ["Diagnostic", "Report"],
+    "compiler.in_a_plan": ["ask", "plan_options", "run_plan", "wait"],
     "core.chat.view": ["Turn", "TurnCall"],
     "runtime.chat.events": ["TextEvent", "TurnEnded"],
     "core.conversation.outcome": ["CallOutcome"],

@@ -86,6 +86,11 @@ def install_hint(extra: str) -> str:
     return f'Add the extra where Planrail is installed: pip install "planrail[{extra}]"'
 
 
+def class_names(kind: type[BaseException]) -> list[str]:
+    """What an `except` may name to catch it, its own name first."""
+    return [base.__name__ for base in kind.__mro__ if issubclass(base, BaseException)]
+
+
 def describe(error: BaseException) -> str:
     """One line for an exception, looking through the groups that task libraries wrap it in."""
     while isinstance(error, BaseExceptionGroup):

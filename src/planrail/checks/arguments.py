@@ -8,7 +8,7 @@ from planrail import values
 from planrail.documents.files import Place
 from planrail.documents.shapes import Fault
 from planrail.errors import InputError
-from planrail.plans.references import Reference, Text, Unknown, fill, is_known, limited, spelled
+from planrail.plans.references import Computed, Reference, Text, Unknown, fill, is_known, limited, spelled
 from planrail.text import brief, misspelling_of, suggest
 from planrail.tools.schemas import Schema, explain
 from planrail.tools.spec import ToolSpec
@@ -30,6 +30,8 @@ def build_arguments(template: dict[str, Any], spec: ToolSpec, lookup: Callable[[
     for name, part in template.items():
         if type(part) is Reference and name in fields:  # it only passes on what is already stored
             value = lookup(part)
+        elif type(part) is Computed:  # it has limits of its own
+            value = part.value(lookup)
         elif type(part) in (Reference, Text, dict, list):
             counted = counted or limited(lookup)  # one size limit for all the arguments
             value = fill(part, counted)

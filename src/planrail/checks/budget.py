@@ -57,7 +57,9 @@ def _totals(
             return 0
         at_once = _at_once(structure.graph.at(node.id))
         if node.step.wait:
-            return max(math.ceil(counts[node.id] / at_once), 1) * (node.step.wait.seconds or 0)
+            return max(math.ceil(counts[node.id] / at_once), 1) * (
+                0 if isinstance(length := node.step.wait.seconds, str) else length or 0
+            )
         return math.ceil(counts[node.id] / min(at_once, slots)) * specs[node.id].duration
 
     def width(id: str) -> int:

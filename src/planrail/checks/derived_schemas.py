@@ -21,8 +21,8 @@ class _Derived(Schema):
         return self.find(key)
 
 
-def _derived(types: Iterable[str], names: Iterable[str], find: Callable[[Key], Schema | None]) -> Schema:
-    return _Derived({"type": sorted(types), "properties": {name: {} for name in names}}, {}, find=cache(find))
+def _derived(types: Iterable[str], names: Iterable[str], find: Callable[[Key], Schema | None], **more: Any) -> Schema:
+    return _Derived({"type": sorted(types), "properties": {name: {} for name in names}, **more}, {}, find=cache(find))
 
 
 @cache
@@ -34,8 +34,23 @@ def list_of(item: Schema) -> Schema:
     return _derived(["array"], (), lambda key: item if isinstance(key, int) else None)
 
 
-def object_of(fields: Mapping[str, Schema]) -> Schema:
-    return _derived(["object"], fields, lambda key: fields.get(key) if isinstance(key, str) else None)
+def tuple_of(items: Sequence[Schema]) -> Schema:
+    """An index that it does not have, such as -1, stands for any of its items."""
+
+    def find(key: Key) -> Schema | None:
+        return None if isinstance(key, str) else items[key] if 0 <= key < len(items) else either(items)
+
+    return _derived(["array"], (), find)
+
+
+def object_of(fields: Mapping[str, Schema], *, is_record: bool = False) -> Schema:
+    """A record has a class, and so a title."""
+    title = {"title": "a record"} if is_record else {}
+    return _derived(["object"], fields, lambda key: fields.get(key) if isinstance(key, str) else None, **title)
+
+
+def mapping_of(value: Schema) -> Schema:
+    return _derived(["object"], (), lambda key: value if isinstance(key, str) else None)
 
 
 def either(choices: Sequence[Schema]) -> Schema:

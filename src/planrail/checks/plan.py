@@ -15,14 +15,15 @@ from planrail.checks.fields import read_leniently
 from planrail.checks.report import Diagnostic, Estimate, Report
 from planrail.checks.risk import assess
 from planrail.checks.situation import Situation
+from planrail.checks.source_lines import at_its_source
 from planrail.checks.structure import Structure
+from planrail.compiler.plan_files import read_plan_file, with_plan_files
 from planrail.documents.files import Document
 from planrail.errors import InputError
-from planrail.plans.document import Plan, read_plan
+from planrail.plans.document import Plan
 from planrail.plans.facts import Atom, Fact, parse_fact
 from planrail.plans.flat_graph import flattened
 from planrail.plans.graph import Graph
-from planrail.plans.sub_plans import with_sub_plans
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
 from planrail.tools.catalog import Catalog, Entry
@@ -46,10 +47,10 @@ def check(
     """Check a plan, a plan document or a plan file. No tool or probe is called."""
     catalog = tools if isinstance(tools, Catalog) else Catalog(tools)
     policy = policy or Policy()
-    source = read_plan(plan) if isinstance(plan, str | os.PathLike) else plan
+    source = read_plan_file(plan, lambda: catalog) if isinstance(plan, str | os.PathLike) else plan
     file = source if isinstance(source, Document) else None
     document = file.value if file else dict(source) if isinstance(source, Mapping) else source
-    parsed, diagnostics = read_leniently(with_sub_plans(document, file.name if file else None))
+    parsed, diagnostics = read_leniently(with_plan_files(document, file.name if file else None, lambda: catalog))
     for idle in policy._idle_rules(catalog.specs):
         diagnostics.append(Diagnostic("idle_rule", idle, "Correct its name, or load the tool.", severity="warning"))
     report = Report(diagnostics)
@@ -86,6 +87,8 @@ def examine(graph: Graph, situation: Situation, found: Iterable[Diagnostic] = ()
         diagnostics += Causality(structure, flat, situation, to_start, to_succeed).diagnostics()
         diagnostics += write_conflicts(graph, flat, structure.calls, situation, to_start)
         diagnostics += [*over_budget, *dependencies.unused_results(graph, situation)]
+    if any(steps.plan.source_lines for steps in graph.with_bodies()):
+        diagnostics = [at_its_source(diagnostic, graph) for diagnostic in diagnostics]
     return Report(sorted(dict.fromkeys(diagnostics), key=_reading_order), calls, totals)
 
 
@@ -95,7 +98,7 @@ def _reading_order(diagnostic: Diagnostic) -> tuple[bool, float]:
 
 
 def located(diagnostics: Iterable[Diagnostic], file: Document) -> list[Diagnostic]:
-    return [d if d.code == "idle_rule" else replace(d, location=file.where(d.path)) for d in diagnostics]
+    return [d if d.code == "idle_rule" or d.source else replace(d, location=file.where(d.path)) for d in diagnostics]
 
 
 def parse_facts(texts: Iterable[str]) -> list[Fact]:

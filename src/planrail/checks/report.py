@@ -15,14 +15,17 @@ class Diagnostic:
     severity: Literal["error", "warning"] = "error"
     path: tuple[str | int, ...] = ()  # the place in the plan document
     location: str | None = None  # file and line, where the plan came from a file
+    source: str | None = field(default=None, kw_only=True)  # that line, if the plan was compiled from Python
 
     def __str__(self) -> str:
         place = ", ".join(filter(None, [self.location, self.step and f'step "{self.step}"']))
         lines = [f"{self.severity}[{self.code}] {place}".strip(), f"  {self.message}", f"  {self.hint}"]
+        if self.source:
+            lines.insert(1, f"  | {self.source}")
         return "\n".join(printable(line) for line in lines if line.strip())
 
     def to_dict(self) -> dict[str, Any]:
-        return {**asdict(self), "path": list(self.path)}
+        return {name: it for name, it in asdict(self).items() if it or name != "source"} | {"path": list(self.path)}
 
     @classmethod
     def _from_dict(cls, data: dict[str, Any]) -> "Diagnostic":

@@ -10,7 +10,7 @@ from planrail.checks.report import CallPreview, Diagnostic
 from planrail.checks.situation import ExpectedCall, Situation, at
 from planrail.checks.structure import Structure
 from planrail.plans.graph import Graph, Node, paths_in
-from planrail.plans.references import Text, is_known, spelled
+from planrail.plans.references import Computed, Text, is_known, spelled
 from planrail.policy.labels import Label
 from planrail.policy.verdicts import Verdict, as_enforced, judge, stricter
 from planrail.tools.resources import display
@@ -144,6 +144,8 @@ def _literals(template: Any) -> Iterator[str | float]:
     if isinstance(template, dict | list):
         for part in template.values() if isinstance(template, dict) else template:
             yield from _literals(part)
+    elif isinstance(template, Computed):
+        yield from _literals([it.strip() if isinstance(it, str) else it for it in template.expression.constants])
     elif isinstance(template, Text):
         yield from (part.strip() for part in template.parts if isinstance(part, str))
     elif isinstance(template, str | int | float) and not isinstance(template, bool):

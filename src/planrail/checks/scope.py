@@ -10,10 +10,12 @@ from planrail.checks.expression_types import Inference
 from planrail.checks.report import Diagnostic
 from planrail.checks.situation import Position
 from planrail.documents.files import Place
+from planrail.plans.cel.functions import MAX_WORK, Work
 from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.facts import Fact
 from planrail.plans.graph import Graph
 from planrail.plans.references import (
+    Computed,
     MissingValue,
     Path,
     Reference,
@@ -23,6 +25,7 @@ from planrail.plans.references import (
     is_known,
     join,
     references,
+    with_computed,
 )
 from planrail.text import shorten, suggest
 from planrail.tools.schemas import Schema
@@ -35,6 +38,7 @@ class Findings:
         self._graph = graph
         self.diagnostics: list[Diagnostic] = []
         self.errors = 0
+        self.work_left = MAX_WORK  # for all the values that the check works out
 
     def report(self, code: str, place: Place, message: str, hint: str, *, is_error: bool = True) -> None:
         self.errors += is_error
@@ -98,10 +102,36 @@ class Scope:
 
     def value(self, template: Any, place: Place) -> Any:
         try:
-            return build(template, self.lookup(template, place))
+            return build(self.without_python(template, place), self.lookup(template, place))
         except TooLarge as error:
             self.report_size(error, place)
             return Unknown("a value that is too large")
+
+    def without_python(self, template: Any, place: Place) -> Any:
+        """With each Python expression's value, or an Unknown of its type."""
+
+        def compute(part: Computed) -> Any:
+            errors = self.findings.errors
+            schema = self.check_expression(part.expression, (*place, *_within(template, part)), {})
+            if self.findings.errors == errors and self.findings.work_left > 0 and self.known_variables(part.expression):
+                work = Work()
+                try:
+                    return part.expression.argument(self._known, work)
+                except ConditionError:  # its step may never be reached, or the plan may catch it
+                    pass
+                finally:
+                    self.findings.work_left -= work.spent
+            return Unknown(f"{part}{f' in {self.prefix}' if self.prefix else ''}", schema)
+
+        return with_computed(template, compute)
+
+    def _known(self, path: Path) -> Any:
+        if path.root == "inputs":
+            return path.follow(self.inputs)
+        return self.item if path.root == "item" else None if self._is_skipped(path.root) else self.result(path.root)
+
+    def _is_skipped(self, id: str) -> bool:
+        return self.outer._is_skipped(id) if self.outer and id not in self.graph.nodes else id in self.skipped
 
     def report_size(self, error: TooLarge, place: Place) -> None:
         self.findings.report("bad_expression", place, f"{error}.", "Refer to less of it, or pass a path.")
@@ -207,6 +237,8 @@ class Scope:
         self, expression: Condition, place: Place, own: dict[str, Schema], *, is_strict: bool = True
     ) -> Schema:
         """Returns the schema of its value."""
+        if expression.tree is None:
+            return self._check_python(expression, place, own)
         errors = self.findings.errors
         for path in expression.reads:
             if type(value := self._read(expression, path, place, own)) is Unknown:
@@ -224,6 +256,23 @@ class Scope:
         for code, problem, hint in inference.findings:
             is_error = is_strict and code != "whole_division"
             self.findings.report(code, place, f"In `{shorten(expression.text)}`, {problem}.", hint, is_error=is_error)
+        return inference.schema
+
+    def _check_python(self, expression: Any, place: Place, own: dict[str, Schema]) -> Schema:
+        from planrail.checks.python_types import Inference
+
+        found: dict[str, dict[str, Schema]] = {"steps": {}, "inputs": {}}
+        for path in expression.reads:
+            name = str(path.segments[0]) if path.segments else ""
+            if path.root == "inputs":
+                found["inputs"][name] = of_value(self._follow(Path("inputs", (name,)), place))
+            elif path.root == "item":
+                own = own | {"item": of_value(self._follow(Path("item"), place))}
+            elif path.root in ("steps", "states", "errors"):
+                found["steps"][name] = of_value(self._follow(Path(name), place))
+        inference = Inference(expression.module, own | {root: object_of(it) for root, it in found.items()})
+        for code, problem, hint in inference.findings:
+            self.findings.report(code, place, f"{problem}.", hint)
         return inference.schema
 
     def _read(self, expression: Condition, path: Path, place: Place, own: dict[str, Schema]) -> Any:
@@ -249,8 +298,9 @@ class Scope:
 
     def known_variables(self, expression: Condition) -> dict[str, Any] | None:
         """All that the expression reads, if that is known before the run."""
+        result = self.result if expression.tree else lambda id: self._known(Path(id))
         known = {
-            "steps": {id: self.result(id) for id in expression.names("steps") or ()},
+            "steps": {id: result(id) for id in expression.names("steps") or ()},
             "inputs": {
                 name: self.inputs[name] for name in expression.names("inputs") or self.inputs if name in self.inputs
             },
@@ -260,7 +310,7 @@ class Scope:
         return known if all(root in known and is_known(known[root]) for root in roots) else None
 
 
-def _within(template: Any, reference: Reference) -> Place:
+def _within(template: Any, reference: Reference | Computed) -> Place:
     """Finds where in a template the reference first appears."""
     if type(template) not in (dict, list):
         return ()

@@ -21,11 +21,12 @@ from planrail.checks.scope import Findings, Scope
 from planrail.checks.situation import ExpectedCall, Level, Situation, scope_of
 from planrail.documents.files import Place
 from planrail.errors import InputError
-from planrail.plans.cel.functions import MAX_WORK, Work
+from planrail.plans.cel.functions import Work
 from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.document import all_steps
 from planrail.plans.facts import Fact
 from planrail.plans.graph import Graph, Node
+from planrail.plans.python.failures import Raised
 from planrail.plans.references import TooLarge, Unknown, is_known, references
 from planrail.text import brief, count, shorten, suggest
 from planrail.tools.schemas import Schema
@@ -47,7 +48,7 @@ class Structure:
         self.inner_goals: list[tuple[Node, Fact]] = []  # of sub-plans, with the steps that run them
         self.most_items: dict[str, int] = {}  # by the path of a for_each, where its list is known or its schema says
         self.timers: Counter[str] = Counter()  # by path: how many times each is waited for
-        self._room, self._work_left = _MOST_INNER_STEPS, MAX_WORK
+        self._room = _MOST_INNER_STEPS
         self.inputs, input_faults = bind_inputs(graph.plan.inputs, situation.inputs)
         for fault in (*graph.faults, *input_faults):
             if fault.code != "missing_input" or situation.about_to_run:
@@ -86,8 +87,8 @@ class Structure:
                 message = f'Steps {nodes[step.id].index + 1} and {index + 1} both have the id "{step.id}".'
                 place = (*graph.place, "steps", index, "id")
                 self._findings.report("duplicate_id", place, message, "Give each step its own id.")
-            if step.depends_on or step.after or step.parts:
-                for option in ("depends_on", "after", "parts"):
+            if step.depends_on or step.after or step.follows or step.parts:
+                for option in ("depends_on", "after", "follows", "parts"):
                     self._check_ids(scope, getattr(step, option) or (), (*graph.place, "steps", index, option))
         for index, assumption in enumerate(graph.plan.assumptions):
             self._check_ids(scope, [assumption.verified_by], (*graph.place, "assumptions", index, "verified_by"))
@@ -105,7 +106,7 @@ class Structure:
         """Returns its result, which is an Unknown unless it is computed from what is known."""
         if node.when:
             scope.check_condition(node.when, (*node.place, "when"))
-        if node.owner and self._is_skipped(scope, node):
+        if (node.owner or node.step.follows) and self._is_skipped(scope, node):
             scope.skipped.add(node.id)
             return Unknown(f"${{{scope.prefix}{node.id}}}")
         if node.step.goal is not None:
@@ -126,13 +127,13 @@ class Structure:
 
     def _known_value(self, scope: Scope, expression: Condition) -> Any:
         """An Unknown if it reads one, or if the check has worked out as much as one expression may."""
-        if self._work_left <= 0 or (known := scope.known_variables(expression)) is None:
+        if self._findings.work_left <= 0 or (known := scope.known_variables(expression)) is None:
             return _NOT_WORKED_OUT
         work = Work()
         try:
             return expression.json(known, work)
         finally:
-            self._work_left -= work.spent
+            self._findings.work_left -= work.spent
 
     @contextmanager
     def _only_for_faults(self) -> Iterator[None]:
@@ -249,7 +250,8 @@ class Structure:
     def _check_call(self, scope: Scope, node: Node, spec: ToolSpec, index: int | str | None) -> None:
         place = (*node.place, "arguments" if node.step.ask is None else "ask")
         try:
-            arguments = build_arguments(node.arguments, spec, scope.lookup(node.arguments, place))
+            templates = scope.without_python(node.arguments, place)
+            arguments = build_arguments(templates, spec, scope.lookup(node.arguments, place))
         except TooLarge as error:
             scope.report_size(error, place)
             return
@@ -270,7 +272,8 @@ class Structure:
             value = self._known_value(scope, node.expression) if self._findings.errors == errors else _NOT_WORKED_OUT
             return schema, [] if value is _NOT_WORKED_OUT else [value]
         except ConditionError as error:
-            if not (node.when or node.needs or node.owner or node.loops or node.step.optional):  # so it is sure to fail
+            may_not_run = node.when or node.needs or node.owner or node.loops or node.step.follows
+            if not (may_not_run or node.step.optional or isinstance(error, Raised)):  # so it is sure to fail
                 message = f"`{shorten(node.expression.text)}` has no value: {error}."
                 self._findings.report("bad_expression", place, message, "Correct it, or the inputs.")
             return schema, []

@@ -247,6 +247,7 @@ class CallEnded(Observation):
     usage: Json | None = None  # of models, by a reasoning tool
     retry_after: float | None = None  # seconds, as the other side asked
     envelope: Any = None  # what another framework needs, besides the result, to give the same reply again
+    raised: list[str] | None = None  # the class of the tool's exception, and its bases
 
 
 @dataclass(slots=True)
@@ -489,6 +490,7 @@ class TaskEnded(Event):
     reused: bool = False
     adopted: bool = False  # under a `once` key, whatever has changed since the call read it
     note: str | None = None  # on how it succeeded
+    raised: list[str] | None = None  # by a Python expression: the exception's class, and its bases
 
 
 @dataclass(slots=True)

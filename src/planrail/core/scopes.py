@@ -1,11 +1,14 @@
 """What a name means to a task. A body sees the steps outside it, and a sub-plan sees only its own."""
 
+import re
 from collections import ChainMap
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from planrail.core.state import Task
 from planrail.core.state.task import PlanState
+from planrail.errors import ToolFailed, class_names
+from planrail.plans.python.failures import Caught, Unsupported
 
 
 def inside(task: Task) -> Task:
@@ -67,3 +70,20 @@ class Results(States):
         if self.steps[id].state != "succeeded" or id in self.hidden:
             raise KeyError(id)
         return self.steps[id].result
+
+
+class Errors(States):
+    """What `except` gets of each step that failed. Any other has None."""
+
+    def __getitem__(self, id: str) -> Caught | None:
+        if (task := self.steps[id]).state != "failed":
+            return None
+        task = next((it for it in reversed(list(task.inside())) if it.state == "failed" and it.raised), task)
+        said = task.error or ""
+        if task.raised:
+            own = re.sub(rf"^{re.escape(task.raised[0])}(: |$| (?=\())", "", said)
+            has_place = task.call is not None and task.call.outcome == "error"
+            return Caught(task.raised, re.sub(r" ?\([^()]+\.py:\d+\)$", "", own) if has_place else own)
+        if task.failure in ("invalid", "denied"):  # Python would have raised nothing here, so nothing catches it
+            raise Unsupported(said)
+        return Caught(class_names(TimeoutError if task.failure == "timeout" else ToolFailed), said)

@@ -19,13 +19,9 @@ from planrail.core.state import RunState, Task
 from planrail.core.topics import TOPICS
 from planrail.plans.document import Plan, Step
 from planrail.plans.graph import Graph, Node
-from planrail.plans.references import MissingValue, Reference, build, fill, is_known, limited
+from planrail.plans.references import Computed, MissingValue, NoAlternative, Reference, build, fill, is_known, limited
 
 _UNPLANNED = Node(Step.model_construct(id=""), "", "call", 0)
-
-
-class NoAlternative(LookupError):
-    """None of the steps that a reference names has succeeded."""
 
 
 class TurnContext:
@@ -162,6 +158,7 @@ class TurnContext:
     def variables(self, at: Task | None = None, **more: Any) -> dict[str, Any]:
         steps = scopes.steps_at(self.state.plan, at)
         known = {"inputs": self._inputs_at(at), "steps": scopes.Results(steps), "states": scopes.States(steps)}
+        known["errors"] = scopes.Errors(steps)
         if scopes.item_at(at):
             known["item"] = self._item_at(at)
         return {**known, "now": datetime.fromtimestamp(self.fixed_time or self.now, UTC), **more}
@@ -181,7 +178,10 @@ class TurnContext:
 
     def arguments_of(self, task: Task) -> dict[str, Any]:
         """Of a sub-plan or a wait. A call's go by its tool's schema."""
-        return dict(fill(self.node_of(task).arguments, limited(partial(self.lookup, at=task))))
+        lookup = partial(self.lookup, at=task)
+        counted = limited(lookup)
+        templates = self.node_of(task).arguments.items()
+        return {name: fill(part, lookup if type(part) is Computed else counted) for name, part in templates}
 
     def _inputs_at(self, at: Task | None) -> dict[str, Any]:
         if (task := scopes.sub_plan_at(at)) is None:

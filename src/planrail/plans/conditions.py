@@ -15,6 +15,7 @@ from planrail.plans.references import Path
 from planrail.text import brief, listed
 
 MAX_LENGTH = 10_000
+PYTHON = "py:"  # starts an expression that is Python, and could start none that is CEL
 
 WHEN = ("inputs", "steps", "states", "item", "now")
 CRITERIA = (*WHEN, "result", "arguments")
@@ -36,7 +37,7 @@ class Condition:
     reads: tuple[Path, ...]
     scalar_inputs: frozenset[str]  # inputs that the expression treats as numbers or booleans
     taken_as: tuple[tuple[Path, str], ...]  # values that stand alone or face a literal, and the JSON type implied
-    tree: syntax.Tree
+    tree: syntax.Tree | None  # if it is CEL
     program: Program
     kind: str  # of its value, in CEL's words
 
@@ -49,6 +50,7 @@ class Condition:
 
     @property
     def constants(self) -> list[Any]:
+        assert self.tree
         return [part.value for part in syntax.parts_of(self.tree) if type(part) is syntax.Constant]
 
     def uses(self, root: str) -> bool:
@@ -93,6 +95,10 @@ def compile_condition(text: str, variables: tuple[str, ...]) -> Condition:
 
 @lru_cache(maxsize=4096)
 def compile_expression(text: str, variables: tuple[str, ...], *, is_test: bool = False) -> Condition:
+    if text.startswith(PYTHON) and "states" in variables:  # so in a plan, and not in a tool's or a policy's own
+        from planrail.plans.python.expression import compile_python
+
+        return compile_python(text, variables)
     if len(text) > MAX_LENGTH or "\0" in text:
         raise ConditionError(f"it is longer than {MAX_LENGTH:,} characters, or holds a NUL")
     kind, tree = library.checked_kind(text, variables), syntax.parse(text)

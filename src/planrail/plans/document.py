@@ -3,10 +3,18 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    GetPydanticSchema,
+    PlainSerializer,
+    WrapValidator,
+    model_validator,
+)
 
 from planrail import values
 from planrail.documents.files import Document, read_document
@@ -15,8 +23,11 @@ from planrail.errors import InputError
 from planrail.plans.references import NAME
 from planrail.text import listed, printable, shorten
 
+if TYPE_CHECKING:
+    from planrail.tools.catalog import Catalog, Entry
+
 MAX_STEPS = 100_000
-_LONGEST_WAIT = 10 * 365 * 86_400
+LONGEST_WAIT = 10 * 365 * 86_400
 _ID = re.compile(NAME)
 _LEFT_OUT: tuple[Any, ...] = (None, [], {})
 
@@ -50,6 +61,28 @@ Json = Annotated[Any, AfterValidator(_storable)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
+def _seconds_or_reference(value: Any, handler: Any) -> Any:
+    return value if isinstance(value, str) and value.startswith("${") else handler(value)
+
+
+WaitSeconds = Annotated[
+    float | str,
+    GetPydanticSchema(lambda _, handler: handler(Annotated[Seconds, Field(le=LONGEST_WAIT)])),
+    WrapValidator(_seconds_or_reference, float | str),
+    PlainSerializer(lambda value: value),
+]
+
+
+class SourceLine(Shape):
+    """Where a step of a compiled plan was written."""
+
+    at: str = Field(description="The file and the line.")
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.at}: {self.text}"
+
+
 class Poll(Shape):
     """Repeat an idempotent step until its criteria hold."""
 
@@ -68,11 +101,9 @@ class Repeat(Shape):
 class Wait(Shape):
     """Wait for some time, or for an event."""
 
-    seconds: Seconds | None = Field(default=None, le=_LONGEST_WAIT)
+    seconds: WaitSeconds | None = Field(default=None, description="A number, or a reference to one.")
     event: str | None = Field(default=None, min_length=1, description="Its name, which may hold references.")
-    timeout: Seconds | None = Field(
-        default=None, le=_LONGEST_WAIT, description="Seconds after which the wait for an event fails."
-    )
+    timeout: WaitSeconds | None = Field(default=None, description="Seconds after which the wait for an event fails.")
     trusted: bool = Field(default=False, description="The event's data is not labelled untrusted.")
 
     @model_validator(mode="after")
@@ -124,10 +155,17 @@ class Step(Shape):
     description: str | None = Field(default=None, description="Why the step is there.")
     depends_on: Names = Field(default_factory=list, description="Run only if these steps succeeded.")
     after: Names = Field(default_factory=list, description="Run once these steps have ended, in whatever way.")
+    follows: Names = Field(
+        default_factory=list, description="Run once these steps have succeeded or been skipped, and not if one fails."
+    )
     when: Expression | None = Field(
         default=None, description="CEL over inputs, steps, states, item and now; false skips the step."
     )
     optional: bool = Field(default=False, description="This step's failure does not fail the run.")
+    handled: bool = Field(
+        default=False,
+        description="With optional: other steps deal with its failure, so max_failures does not count it.",
+    )
     for_each: Json = Field(
         default=None, description="A list, or a reference to one: the step is done for each ${item}."
     )
@@ -187,6 +225,8 @@ class Step(Shape):
             )
         if self.planner is None and (self.budget or self.partial):
             raise ValueError(f'"{"budget" if self.budget else "partial"}" needs "planner". Name one, or remove it.')
+        if self.handled and not self.optional:
+            raise ValueError('"handled" needs "optional". Add that, or remove it.')
         if self.max_parallel and self.for_each is None:
             raise ValueError('"max_parallel" needs "for_each". Remove it, or set it in the budget.')
         return self
@@ -226,6 +266,25 @@ class Plan(Shape):
     partial: bool = Field(
         default=False, description="More steps will follow, so the goal is checked only at the finish."
     )
+    source_lines: dict[str, SourceLine] = Field(
+        default_factory=dict, description="In a plan compiled from Python: the line of each step, by its path."
+    )
+
+    @classmethod
+    def from_python(
+        cls,
+        source: Callable[..., Any] | str | os.PathLike[str],
+        tools: "Catalog | Iterable[Entry]",
+        *,
+        previous: "Plan | None" = None,
+    ) -> Self:
+        """Compile a function, its source text or a file's path. The source is parsed, and never executed.
+
+        A statement that `previous` has too keeps its step's id. What cannot be compiled raises InputError.
+        """
+        from planrail.compiler.loading import compiled_document
+
+        return validated(cls, compiled_document(source, tools, previous), "The compiled plan")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -275,7 +334,14 @@ def plan_schema() -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **definitions["Plan"], "$defs": definitions}
 
 
+def is_python_file(path: str | os.PathLike[str]) -> bool:
+    """`tidy.py`, or `tidy.py:function`."""
+    return re.search(r"\.py(:\w+)?$", os.fspath(path), re.IGNORECASE) is not None
+
+
 def read_plan(path: str | os.PathLike[str]) -> Document:
+    if is_python_file(path):
+        raise InputError(f"{os.fspath(path)} is Python, so it needs its tools.", "Use Plan.from_python(path, tools).")
     document = read_document(path)
     if not isinstance(document.value, dict):
         found = "is empty" if document.value is None else "does not hold a plan"

@@ -13,7 +13,7 @@ from planrail.errors import InputError
 from planrail.plans import conditions, references
 from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.definitions import ASK
-from planrail.plans.document import Assumption, Plan, Step
+from planrail.plans.document import Assumption, Plan, SourceLine, Step
 from planrail.plans.facts import Fact, parse_fact
 from planrail.plans.references import Path, Reference, Text
 from planrail.text import shorten
@@ -152,6 +152,15 @@ class Graph:
     def at(self, path: str) -> Node:
         return self.nodes.get(path) or self.inner[path]
 
+    def source_line(self, path: str) -> SourceLine | None:
+        """Of the step at this path, if it was compiled. A sub-plan has its own."""
+        owner = self.inner[path].owner if path in self.inner else None
+        while owner and owner.step.plan is None:
+            owner = owner.owner
+        if owner and owner.body:
+            return owner.body.plan.source_lines.get(path.removeprefix(f"{owner.path}/"))
+        return self.plan.source_lines.get(path)
+
     def holding(self, node: Node) -> "Graph":
         """This graph, or the body that the step is in."""
         return node.owner.body if node.owner and node.owner.body else self
@@ -205,8 +214,11 @@ class Graph:
                 "prompt": self._text(step.ask, (*place, "ask")),
                 "returns": step.returns or {"type": "string"},
             }
-        elif step.wait and step.wait.event is not None:
-            node.arguments = {"event": self._text(step.wait.event, (*place, "wait", "event"))}
+        elif wait := step.wait:
+            name = "seconds" if wait.event is None else "timeout"
+            node.arguments = {name: self._template(wait.seconds or wait.timeout, (*place, "wait", name))}
+            if wait.event is not None:
+                node.arguments["event"] = self._text(wait.event, (*place, "wait", "event"))
         node.expression = self._condition(step.compute, conditions.WHEN, (*place, "compute"), is_test=False)
 
     def _text(self, text: str, place: Place) -> Any:
@@ -233,6 +245,7 @@ class Graph:
                 raise ConditionError("it does not say which step it reads")
         except ConditionError as error:
             hint = f'Write CEL over {", ".join(variables)}, with no ${{ }}: steps.build.size > 0, or steps["my-id"].ok.'
+            hint = "Compile the plan again from its source." if text.startswith(conditions.PYTHON) else hint
             self.faults.append(Fault("bad_expression", place, f"`{shorten(text)}` cannot be used: {error}.", hint))
             return None
         return condition
@@ -251,20 +264,21 @@ class Graph:
 
     def _link(self, node: Node) -> None:
         step = node.step
-        if step.depends_on or step.after or step.parts:
+        if step.depends_on or step.after or step.follows or step.parts:
             self._add(node, step.depends_on, needed=True)
-            self._add(node, [*step.after, *(step.parts or ())], needed=False)
+            self._add(node, [*step.after, *step.follows, *(step.parts or ())], needed=False)
         is_open = step.goal is not None
         given = [node.output, *_terms(node.promises)] if is_open else list(node.arguments.values())
         listing = [node.for_each, node.start] if node.loops else []
         for reference in references.references([*given, *listing]):
-            self._add(node, [path.root for path in reference.paths], needed=not is_open and len(reference.paths) == 1)
+            is_needed = not is_open and type(reference) is Reference and len(reference.paths) == 1
+            self._add(node, [path.root for path in reference.paths], needed=is_needed)
         node.data = paths_in([*given, node.expression] if node.expression else given) or ()
         node.item_data = paths_in([*listing, node.next]) if listing else ()
         sources = [path.root for path in (*node.data, *node.item_data)]
         for condition in filter(None, (*node.conditions(), node.expression, node.next)):
-            self._add(node, condition.names("steps") or (), needed=True)
-            self._add(node, condition.names("states") or (), needed=False)
+            self._add(node, condition.names("steps") or (), needed=condition.tree is not None)
+            self._add(node, [*(condition.names("states") or ()), *(condition.names("errors") or ())], needed=False)
         if node.body and step.plan is None:
             for id, needed in node.body.outer_steps.items():
                 self._add(node, [id], needed=needed)
@@ -385,8 +399,8 @@ def paths_in(template: Any) -> list[Path]:
     """What a template reads. A list of templates may hold expressions too, whose `steps.a` is given as `a`."""
     found = [path for reference in references.references(template) for path in reference.paths]
     for part in template if type(template) is list else ():
-        for path in part.reads if type(part) is Condition else ():
-            if path.root == "steps":
+        for path in part.reads if isinstance(part, Condition) else ():
+            if path.root in ("steps", "errors"):
                 found.append(Path(str(path.segments[0]), path.segments[1:]))
             elif path.root in ("inputs", "item"):
                 found.append(path)

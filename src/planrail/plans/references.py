@@ -5,11 +5,15 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from planrail.text import listed, shorten
 from planrail.values import MAX_VALUE_BYTES, as_text, type_names
 
+if TYPE_CHECKING:
+    from planrail.plans.python.expression import PythonExpression
+
+COMPUTED = "${py:"
 # Any script, but no ASCII punctuation apart from "_" and "-", so that an id is safe wherever it is shown.
 NAME = r"[^\s\x00-\x2c./:-@\[-^`{-\x9f]+"
 _SEGMENT = rf"""\.({NAME})|\[(-?\d{{1,9}})\]|\[("(?:[^"\\]|\\.)*")\]"""
@@ -26,6 +30,22 @@ class BadReference(ValueError):
 
 class MissingValue(LookupError):
     """A path that leads nowhere in the value that it was applied to."""
+
+
+class NotComputed(MissingValue):
+    """A Python expression that raised, or that could not be evaluated."""
+
+    def __init__(self, message: str, raised: list[str] | None) -> None:
+        super().__init__(message)
+        self.raised = raised
+
+
+def raised_in(error: MissingValue) -> list[str] | None:
+    return error.raised if isinstance(error, NotComputed) else None
+
+
+class NoAlternative(LookupError):
+    """None of the steps that a reference names has succeeded."""
 
 
 class TooLarge(MissingValue):
@@ -76,6 +96,49 @@ class Reference:
         return "${" + " ?? ".join(map(str, self.paths)) + "}"
 
 
+class _NotKnownYet(BaseException):
+    """No `except` in the expression may catch it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Computed:
+    """A whole value written `${py: …}`."""
+
+    expression: "PythonExpression"
+
+    def __str__(self) -> str:
+        return f"${{{self.expression.text}}}"
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        """All that it reads, as references would name it."""
+        reads = self.expression.reads
+        return tuple(Path(str(it.segments[0]), it.segments[1:]) if it.root == "steps" else it for it in reads)
+
+    def value(self, lookup: Callable[[Reference], Any]) -> Any:
+        from planrail.plans.cel.functions import Work
+        from planrail.plans.cel.library import ConditionError
+        from planrail.plans.python.failures import Raised, Unsupported
+
+        def find(path: Path) -> Any:
+            try:
+                found = lookup(Reference((path,)))
+            except NoAlternative:
+                return None
+            except MissingValue as error:
+                raise Unsupported(str(error)) from None
+            if type(found) is Unknown:
+                raise _NotKnownYet
+            return found
+
+        try:
+            return self.expression.argument(find, Work())
+        except _NotKnownYet:
+            return Unknown(str(self))
+        except ConditionError as error:
+            raise NotComputed(str(error), list(error.caught.types) if isinstance(error, Raised) else None) from None
+
+
 @dataclass(frozen=True, slots=True)
 class Text:
     parts: tuple[str | Reference, ...]
@@ -104,7 +167,9 @@ def parse(value: Any) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _parse_text(text: str) -> str | Reference | Text:
+def _parse_text(text: str) -> str | Reference | Computed | Text:
+    if text.startswith(COMPUTED) and text.endswith("}"):
+        return _parse_computed(text)
     if plain := _PLAIN_REFERENCE.fullmatch(text):
         root, *names = plain[1].split(".")
         return Reference((Path(root, tuple(names)),))
@@ -127,6 +192,16 @@ def _parse_text(text: str) -> str | Reference | Text:
     return parts[0] if len(parts) == 1 else Text(tuple(parts))
 
 
+def _parse_computed(text: str) -> Computed:
+    from planrail.plans.cel.library import ConditionError
+    from planrail.plans.python.expression import compile_python
+
+    try:
+        return Computed(compile_python(text[2:-1], ("inputs", "steps", "item")))
+    except ConditionError as error:
+        raise BadReference(f"{shorten(text, 60)} cannot be used: {error}") from None
+
+
 def _parse_path(text: str) -> Path:
     root = re.split(r"[.\[]", text, maxsplit=1)[0]
     try:
@@ -136,16 +211,16 @@ def _parse_path(text: str) -> Path:
         raise BadReference(f"${{{shorten(text, 60)}}} has a badly quoted key") from None
 
 
-def references(template: Any) -> Iterator[Reference]:
+def references(template: Any) -> Iterator[Reference | Computed]:
     kind = type(template)
-    if kind is Reference:
+    if kind is Reference or kind is Computed:
         yield template
     elif kind is Text or kind is list or kind is dict:
         parts = template.parts if kind is Text else template
         for part in parts.values() if kind is dict else parts:
             if type(part) is Reference:
                 yield part
-            elif type(part) in (Text, list, dict):
+            elif type(part) in (Computed, Text, list, dict):
                 yield from references(part)
 
 
@@ -160,7 +235,17 @@ def fill(template: Any, lookup: Callable[[Reference], Any]) -> Any:
         return [fill(item, lookup) for item in template]
     if kind is Text:
         return join([part if isinstance(part, str) else lookup(part) for part in template.parts])
-    return template
+    return template.value(lookup) if kind is Computed else template
+
+
+def with_computed(template: Any, compute: Callable[[Computed], Any]) -> Any:
+    """The template, with a value in the place of each Python expression."""
+    kind = type(template)
+    if kind is dict:
+        return {key: with_computed(item, compute) for key, item in template.items()}
+    if kind is list:
+        return [with_computed(item, compute) for item in template]
+    return compute(template) if kind is Computed else template
 
 
 def limited(lookup: Callable[[Reference], Any]) -> Callable[[Reference], Any]:
@@ -187,7 +272,7 @@ def limited(lookup: Callable[[Reference], Any]) -> Callable[[Reference], Any]:
 
 def build(template: Any, lookup: Callable[[Reference], Any]) -> Any:
     """Like `fill`, within the size limit. A lone reference only passes on what is already stored."""
-    return lookup(template) if type(template) is Reference else fill(template, limited(lookup))
+    return fill(template, lookup if type(template) in (Reference, Computed) else limited(lookup))
 
 
 def join(parts: list[Any]) -> str | Unknown:

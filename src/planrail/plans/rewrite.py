@@ -6,17 +6,18 @@ from collections.abc import Callable, Collection, Container, Mapping
 from typing import Any
 
 from planrail import values
+from planrail.plans.conditions import PYTHON
 from planrail.plans.definitions import walk
 from planrail.plans.facts import parse_fact
-from planrail.plans.references import BadReference, Path, Reference, Text, escape, parse
+from planrail.plans.references import BadReference, Computed, Path, Reference, Text, escape, parse
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _CEL_NAME = re.compile(
     rf"{_STRING}|(?<![\w.])(?:(steps|states|inputs)(?:\.(\w+)|\[({_STRING})\])|has\(\s*inputs\.(\w+)\s*\))"
 )
-_ID_FIELDS = ("id", "depends_on", "after", "parts", "verified_by", "needed_by")
+_ID_FIELDS = ("id", "depends_on", "after", "follows", "parts", "verified_by", "needed_by")
 _CEL_FIELDS = ("when", "success_criteria", "holds", "compute", "next")
-_TEMPLATE_FIELDS = ("arguments", "for_each", "output", "goal", "ask", "start", "event")
+_TEMPLATE_FIELDS = ("arguments", "for_each", "output", "goal", "ask", "start", "event", "seconds", "timeout")
 
 
 def with_free_ids(plan: dict[str, Any], taken: Collection[str], keep: Collection[str] = ()) -> dict[str, Any]:
@@ -71,7 +72,7 @@ def with_results(plan: dict[str, Any], earlier: Container[str], lookup: Callable
 
     written = _rewritten(plan, lambda found: lookup(found) if is_earlier(found.paths[0].root) else found, in_cel, {})
     for step in (step for step in written["steps"] if isinstance(step, dict)):
-        for name in ("depends_on", "after"):
+        for name in ("depends_on", "after", "follows"):
             if isinstance(step.get(name), list):
                 step[name] = [id for id in step[name] if not is_earlier(id)]
     return written
@@ -103,7 +104,9 @@ def _rewritten(
         if key in _ID_FIELDS:
             return _each(value, lambda id: ids.get(id, id))
         if key in _CEL_FIELDS:
-            return _each(value, lambda text: _CEL_NAME.sub(in_cel, text))
+            return _each(value, lambda text: _in_python(text, reference) or _CEL_NAME.sub(in_cel, text))
+        if key == "source_lines" and isinstance(value, dict):
+            return {re.sub("^[^/]*", lambda id: ids.get(id[0], id[0]), path): it for path, it in value.items()}
         try:
             if key == "achieve":
                 return _each(value, in_fact)
@@ -141,6 +144,15 @@ def _with_its_body(
     )
 
 
+def _in_python(text: str, reference: Callable[[Reference], Any]) -> str | None:
+    """None if the text is not Python."""
+    if not text.startswith(PYTHON):
+        return None
+    from planrail.plans.python.writing import with_reads_replaced
+
+    return with_reads_replaced(text, reference)
+
+
 def _each(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, list):
         return [_each(item, change) for item in value]
@@ -156,6 +168,8 @@ def _in_template(value: Any, reference: Callable[[Reference], Any]) -> Any:
         template = parse(value)
     except BadReference:
         return value
+    if isinstance(template, Computed):
+        return f"${{{_in_python(template.expression.text, reference)}}}"
     if isinstance(template, Reference):
         new = reference(template)
         return str(new) if isinstance(new, Reference) else escape(new)

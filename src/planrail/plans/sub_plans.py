@@ -3,22 +3,28 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from planrail import values
 from planrail.documents.files import Document, Place
 from planrail.errors import InputError
-from planrail.plans.document import MAX_STEPS, Plan, all_steps, read_plan
+from planrail.plans.document import MAX_STEPS, Plan, all_steps, is_python_file, read_plan
 from planrail.text import brief
 
 # Takes a name, and the place of the plan that names it. Gives the plan, or its file, and its place, or else None.
 Finder = Callable[[str, str | None], tuple[Any, str] | None]
+Compiler = Callable[[str], Document]  # of a Python file, by its path
 
 
-def in_files(name: str, named_in: str | None) -> tuple[Any, str]:
+def _read(path: str | os.PathLike[str], compile: Compiler | None) -> Document:
+    return compile(os.fspath(path)) if compile and is_python_file(path) else read_plan(path)
+
+
+def in_files(name: str, named_in: str | None, compile: Compiler | None = None) -> tuple[Any, str]:
     """A path starts from the folder of the file that names it."""
     path = os.path.join(os.path.dirname(named_in or ""), name)
-    return read_plan(path), path
+    return _read(path, compile), path
 
 
 def with_sub_plans(document: Any, place: str | None = None, find: Finder = in_files) -> Any:
@@ -30,8 +36,8 @@ def with_sub_plans(document: Any, place: str | None = None, find: Finder = in_fi
     return _Inliner(find).holder(document, [place] if place else [], (), 0)
 
 
-def read_with_sub_plans(path: str | os.PathLike[str]) -> Document:
-    file, inliner = read_plan(path), _Inliner(in_files)
+def read_with_sub_plans(path: str | os.PathLike[str], compile: Compiler | None = None) -> Document:
+    file, inliner = _read(path, compile), _Inliner(partial(in_files, compile=compile))
     return replace(file, value=inliner.holder(file.value, [file.name], (), 0), included=inliner.files)
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from planrail import values
 from planrail.checks.plan import ANONYMOUS, PlanSource, parse_facts, starting_atoms
+from planrail.compiler.plan_files import read_plan_file, with_plan_files
 from planrail.core import events as e
 from planrail.core.planner_api import as_document
 from planrail.errors import InputError
 from planrail.planners.builtin.routing import SOLVE_IT, states_a_problem
-from planrail.plans.sub_plans import read_with_sub_plans, with_sub_plans
 from planrail.runtime.configuration import Who
 from planrail.runtime.engine import EngineContext
 
@@ -54,9 +54,9 @@ def start_event(request: RunRequest, context: EngineContext, origin: e.Json | No
             )
         goal = ", ".join(achieve) or SOLVE_IT
     if isinstance(plan, str | os.PathLike):
-        document = read_with_sub_plans(plan).value
+        document = read_plan_file(plan, lambda: context.config.catalog).value
     else:
-        document = with_sub_plans(as_document(plan))
+        document = with_plan_files(as_document(plan), None, lambda: context.config.catalog)
     given = {"goal": goal, "plan": document, "inputs": inputs or None, "facts": facts or None}
     for name, value in given.items():
         given[name] = values.to_json(value, f"The run's {name}")

@@ -12,11 +12,23 @@ from planrail.core.execution.criteria import first_unmet
 from planrail.core.planner_api import OutOfBudget
 from planrail.core.state import RunState
 from planrail.core.view import view
+from planrail.errors import ToolFailed, class_names
 from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.document import Plan
 from planrail.plans.facts import Fact
 from planrail.plans.graph import Graph, Node
-from planrail.plans.references import MissingValue, Reference, Unknown, build, is_known, join, spelled
+from planrail.plans.python.failures import Caught
+from planrail.plans.references import (
+    Computed,
+    MissingValue,
+    Reference,
+    Unknown,
+    build,
+    is_known,
+    join,
+    spelled,
+    with_computed,
+)
 from planrail.search.simulation import Prediction, SimulatedState, Simulator
 from planrail.tools.spec import ToolSpec
 
@@ -75,6 +87,7 @@ class _Predictor:
         self._known: dict[str, Any] = {"inputs": dict(inputs)}  # and each result that has been predicted
         self._outcomes: dict[str, str] = {}
         self._guessed: set[str] = set()
+        self._not_got_past: set[str] = set()  # required steps that fail, and those that follow one
         self._steps: list[Prediction] = []
         self._uncertainty = ""  # of the step whose body this is
 
@@ -89,6 +102,8 @@ class _Predictor:
             if node.step.on_item_failure == "continue" and "fails" in found:
                 found = {"uncertain"}
             self._outcomes[node.id] = next((o for o in ("fails", "skipped", "uncertain") if o in found), "succeeds")
+            if "fails" in found and not node.step.optional:
+                self._not_got_past.add(node.id)
 
     async def predict_all(self, graph: Graph, goals: Collection[Fact]) -> DryRun:
         await self._predict_steps(graph)
@@ -132,6 +147,19 @@ class _Predictor:
                 return Unknown(str(reference))
         raise MissingValue(f"{reference} has no value")
 
+    def _without_python(self, template: Any) -> Any:
+        def compute(part: Computed) -> Any:
+            if not self._can_evaluate(part.expression):
+                return Unknown(str(part))
+            variables = self._variables()
+            known = {**variables["steps"], **{name: variables.get(name) for name in ("inputs", "item")}}
+            return part.value(lambda reference: reference.paths[0].follow(known.get(reference.paths[0].root)))
+
+        return with_computed(template, compute)
+
+    def _build(self, template: Any) -> Any:
+        return build(self._without_python(template), self._lookup)
+
     def _filled(self, fact: Fact) -> Fact:
         try:
             return fact.with_terms(lambda term: join([build(term, self._lookup)]))
@@ -146,17 +174,25 @@ class _Predictor:
             for name in ("inputs", "item")
             if name in self._known and is_known(self._known[name])
         }
-        return {**given, "steps": results, "states": states, "now": datetime.now(UTC)}
+        errors = {id: Caught(class_names(ToolFailed), "") for id, state in states.items() if state == "failed"}
+        return {**given, "steps": results, "states": states, "errors": errors, "now": datetime.now(UTC)}
 
     def _can_evaluate(self, condition: Condition) -> bool:
         known = self._variables()
         if any(condition.uses(root) and root not in known for root in ("inputs", "item")):
             return False
+        if condition.tree is None:  # it reads a step that did not succeed as None
+            ended = {*known["steps"], *(id for id, state in known["states"].items() if state != "succeeded")}
+            others = (*(condition.names("states") or ()), *(condition.names("errors") or ()))
+            return ended.issuperset(condition.names("steps") or ()) and all(id in known["states"] for id in others)
         return all(name in known[root] for root in ("steps", "states") for name in condition.names(root) or ())
 
     async def _predict(self, node: Node) -> list[Prediction]:
         step = node.step
         bare = Prediction(node.path, node.tool, {})
+        if step.follows and (failed := [id for id in node.follows if id in self._not_got_past]):
+            self._not_got_past.add(node.id)
+            return [replace(bare, outcome="skipped", why=f'the plan would not get past "{failed[0]}"')]
         if lacking := [id for id in node.needs if self._outcomes[id] in ("fails", "skipped")]:
             return [replace(bare, outcome="skipped", why=f'"{lacking[0]}" would not succeed')]
         uncertainty = next(
@@ -171,9 +207,9 @@ class _Predictor:
             facts = self._state.facts - {f.atom for f in promised} | {f.atom for f in promised if f.holds}
             self._state = replace(self._state, facts=facts)
             return [replace(bare, outcome="uncertain", why=f"a planner expands it: {step.goal}")]
-        items = build(node.for_each, self._lookup) if step.for_each is not None else [self._known.get("item", _NO_ITEM)]
+        items = self._build(node.for_each) if step.for_each is not None else [self._known.get("item", _NO_ITEM)]
         if step.repeat:
-            uncertainty, items = f"in up to {step.repeat.max} rounds", [build(node.start, self._lookup)]
+            uncertainty, items = f"in up to {step.repeat.max} rounds", [self._build(node.start)]
         elif type(items) is Unknown:
             uncertainty, items = f"once for each of {items}", [_NO_ITEM]
         elif not isinstance(items, list):
@@ -214,7 +250,7 @@ class _Predictor:
             inner._known = {id: value for id, value in self._known.items() if id not in body.nodes}
             inner._outcomes = {id: outcome for id, outcome in self._outcomes.items() if id not in body.nodes}
         else:
-            given = build(node.arguments, self._lookup)
+            given = self._build(node.arguments)
             declared = {name: schema for name, schema in body.plan.inputs.items() if is_known(given.get(name))}
             inner._known["inputs"] = bind_inputs(declared, given)[0]
         await inner._predict_steps(body)
@@ -229,7 +265,7 @@ class _Predictor:
         return [*inner._steps, own]
 
     async def _call(self, node: Node, spec: ToolSpec, uncertainty: str) -> Prediction:
-        arguments = build_arguments(node.arguments, spec, self._lookup)
+        arguments = build_arguments(self._without_python(node.arguments), spec, self._lookup)
         before = self._state
         self._state = await self._state.after(node.path, spec, arguments, self._simulator)
         call = self._state.calls[-1]

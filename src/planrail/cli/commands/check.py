@@ -10,10 +10,10 @@ from planrail.cli.ui.diagnostics import show_diagnostics
 from planrail.cli.ui.output import Output
 from planrail.cli.ui.preview import show_preview
 from planrail.cli.workspace import load_workspace, situation_of
+from planrail.compiler.plan_files import read_plan_file
 from planrail.errors import InputError
 from planrail.plans.definitions import tools_in
 from planrail.plans.document import Plan
-from planrail.plans.sub_plans import read_with_sub_plans
 from planrail.text import count
 
 _DOCUMENTS = (".yaml", ".yml", ".json")
@@ -29,8 +29,8 @@ def add_options(parser: ArgumentParser) -> None:
 def handle(options: Namespace, out: Output) -> int:
     if options.more or options.plan.lower().endswith(".pddl"):
         return _check_pddl([options.plan, *options.more], out)
-    file = read_with_sub_plans(options.plan)
     workspace = load_workspace(options)
+    file = read_plan_file(options.plan, workspace.catalog)
     if tools_in(file.value.get("steps")):
         workspace.require_tools()
     report = check(

@@ -10,10 +10,10 @@ from planrail.cli.store import store_of
 from planrail.cli.ui.dry_run import show_dry_run
 from planrail.cli.ui.output import Output
 from planrail.cli.workspace import load_workspace, situation_of
+from planrail.compiler.plan_files import read_plan_file
 from planrail.errors import InputError
 from planrail.planners.builtin.routing import states_a_problem
 from planrail.plans.definitions import tools_in
-from planrail.plans.sub_plans import read_with_sub_plans
 from planrail.runtime.blocking import as_blocking
 
 
@@ -24,16 +24,16 @@ def add_options(parser: ArgumentParser) -> None:
     shared.add_planner(parser)
     shared.add_bundle(parser)
     shared.add_temporal(parser)
-    parser.add_argument("--plan", metavar="FILE", help="run this plan")
+    parser.add_argument("--plan", metavar="FILE", help="run this plan, in Python, YAML or JSON")
     parser.add_argument("--key", metavar="KEY", help="an idempotency key: a repeat gets the first run, and starts none")
     parser.add_argument("--dry-run", action="store_true", help="predict each step, and call no tool")
 
 
 def handle(options: Namespace, out: Output) -> int:
-    if (options.goal or "").lower().endswith((".yaml", ".yml", ".json")) and os.path.isfile(options.goal):
+    if (options.goal or "").lower().endswith((".yaml", ".yml", ".json", ".py")) and os.path.isfile(options.goal):
         raise InputError(f"{options.goal} is a file, not a goal.", f"Write: planrail run --plan {options.goal}")
-    file = read_with_sub_plans(options.plan) if options.plan else None
     workspace = load_workspace(options)
+    file = read_plan_file(options.plan, workspace.catalog) if options.plan else None
     situation = situation_of(options, workspace)
     has_problem = states_a_problem(situation["inputs"])
     if not (file or options.goal or situation["achieve"] or has_problem):

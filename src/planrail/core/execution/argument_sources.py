@@ -8,7 +8,7 @@ from planrail.core import scopes
 from planrail.core.state import RunState, Task
 from planrail.core.turn import TurnContext
 from planrail.plans.graph import paths_in
-from planrail.plans.references import Path
+from planrail.plans.references import Computed, Path
 from planrail.text import brief
 
 UNSOURCED = "written by the planner; in neither the goal nor the inputs"
@@ -55,7 +55,7 @@ def _holds_a_boolean(template: Any) -> bool:
     """No text can be shown to state one."""
     if isinstance(template, dict | list):
         return any(map(_holds_a_boolean, template.values() if isinstance(template, dict) else template))
-    return isinstance(template, bool)
+    return _holds_a_boolean(template.expression.constants) if type(template) is Computed else type(template) is bool
 
 
 def sources(turn: TurnContext, task: Task, arguments: dict[str, Any]) -> dict[str, str]:

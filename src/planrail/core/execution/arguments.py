@@ -12,9 +12,9 @@ from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.execution.scheduler import end_task, fail
 from planrail.core.queues import ResourceClaim
 from planrail.core.state import Call, Task
-from planrail.core.turn import NoAlternative, TurnContext
+from planrail.core.turn import TurnContext
 from planrail.plans.facts import Fact, fill_placeholders
-from planrail.plans.references import MissingValue
+from planrail.plans.references import MissingValue, NoAlternative, raised_in
 from planrail.policy.labels import Label
 from planrail.tools.spec import ToolSpec
 
@@ -34,7 +34,7 @@ def resolve(turn: TurnContext, task: Task, answer: Resolved | None) -> ResolvedC
         end_task(turn, TaskEnded(task.key, "skipped", error=str(error)))
         return None
     except MissingValue as error:
-        fail(turn, task, "invalid", str(error), labels=labels or None)
+        fail(turn, task, "invalid", str(error), labels=labels or None, raised=raised_in(error))
         return None
     return complete(turn, task, spec, unedited, labels, answer)
 

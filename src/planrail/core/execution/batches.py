@@ -10,8 +10,8 @@ from planrail.core.execution.gate_outcomes import Blocked
 from planrail.core.execution.rejections import rejection_of
 from planrail.core.queues import BusyResource
 from planrail.core.state import Task
-from planrail.core.turn import NoAlternative, TurnContext
-from planrail.plans.references import MissingValue
+from planrail.core.turn import TurnContext
+from planrail.plans.references import MissingValue, NoAlternative
 
 
 def ask_for_the_rest(turn: TurnContext, task: Task) -> None:

@@ -7,10 +7,10 @@ from planrail.core.execution import loops, step_kinds
 from planrail.core.execution.labels import argument_labels, labels_in
 from planrail.core.execution.scheduler import end_task, fail, park
 from planrail.core.state import ENDED, Call, Task
-from planrail.core.turn import NoAlternative, TurnContext
+from planrail.core.turn import TurnContext
 from planrail.plans.conditions import Condition, ConditionError
 from planrail.plans.graph import Node, paths_in
-from planrail.plans.references import MissingValue
+from planrail.plans.references import MissingValue, NoAlternative, raised_in
 from planrail.policy.labels import merge_labels
 
 
@@ -32,11 +32,14 @@ def activate(turn: TurnContext, task: Task) -> None:
         else:
             _skip(turn, node, task, str(error))
     except MissingValue as error:
-        fail(turn, task, "invalid", str(error), labels=argument_labels(turn, task) or None)
+        fail(turn, task, "invalid", str(error), labels=argument_labels(turn, task) or None, raised=raised_in(error))
 
 
 def _begin_step(turn: TurnContext, node: Node, step: Task) -> None:
     steps, lacking = turn.state.plan.beside(step), None
+    if node.step.follows and any(_breaks_the_sequence(turn, steps[id]) for id in node.follows):
+        end_task(turn, TaskEnded(step.key, "cancelled", error="an earlier step had failed"))
+        return
     for id in node.needs:
         if steps[id].state != "succeeded":
             lacking = id
@@ -52,6 +55,10 @@ def _begin_step(turn: TurnContext, node: Node, step: Task) -> None:
         _skip(turn, node, step, f'"{lacking}" did not succeed')
     elif not ((node.when or turn.state.plan.whole_of) and _ended_by_a_condition(turn, node, step)):
         (loops.begin if node.loops else step_kinds.begin)(turn, node, step)
+
+
+def _breaks_the_sequence(turn: TurnContext, earlier: Task) -> bool:
+    return earlier.state == "cancelled" or (earlier.state == "failed" and not turn.node_of(earlier).step.optional)
 
 
 def _awaits_another_try(turn: TurnContext, step: Task) -> bool:
@@ -72,7 +79,7 @@ def _ended_by_a_condition(turn: TurnContext, node: Node, step: Task) -> bool:
             fail(turn, step, "invalid", f"`{when.text}` cannot be evaluated: {error}", labels=labels)
             return True
         if not holds:
-            _skip(turn, node, step, f"`{when.text}` is false")
+            _skip(turn, node, step, f"`{when.text}` is false" if when.tree else "its branch was not taken")
             return True
     return False
 

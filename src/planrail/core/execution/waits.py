@@ -10,21 +10,29 @@ from planrail.core.execution.scheduler import fail
 from planrail.core.execution.verification import defer, end_with_value
 from planrail.core.state import Task
 from planrail.core.turn import TurnContext
+from planrail.plans.document import LONGEST_WAIT
 from planrail.plans.graph import Node
 from planrail.policy.labels import merge_labels
 from planrail.text import brief
 from planrail.tools.schemas import Schema
+from planrail.values import as_text
 
 MAX_EVENT_NAME = 500
+_AT_ONCE = 0.001  # since 0 would mean no timer at all
 
 
 def begin(turn: TurnContext, node: Node, task: Task) -> None:
     wait = node.step.wait
     assert wait
-    if wait.timeout:
-        _wait_for_event(turn, task, turn.arguments_of(task)["event"], wait.timeout)
+    given = turn.arguments_of(task)
+    seconds = given["timeout" if wait.event else "seconds"]
+    if type(seconds) not in (int, float) or not 0 <= seconds <= LONGEST_WAIT:
+        error = f"a wait lasts from 0 seconds to ten years, and not {brief(seconds)}"
+        fail(turn, task, "invalid", error, labels=argument_labels(turn, task) or None)
+    elif wait.event:
+        _wait_for_event(turn, task, as_text(given["event"]), seconds or _AT_ONCE)
     elif not task.not_before:
-        defer(turn, task, "wait", wait.seconds or 0)
+        defer(turn, task, "wait", seconds or _AT_ONCE)
     elif task.not_before > turn.now:
         turn.make_ready(task)
     else:

@@ -99,7 +99,7 @@ def _call_ended(state: RunState, event: e.CallEnded) -> None:
 
 def _end_open_call(state: RunState, call: Call, event: e.CallEnded) -> None:
     intent, returned = call.intent, event.outcome in ("returned", "unstorable")
-    call.outcome, call.error = event.outcome, event.error
+    call.outcome, call.error, call.raised = event.outcome, event.error, event.raised
     call.was_cut_off |= event.late or event.outcome in e.CUT_OFF
     state.calls.running.pop(call.id, None)
     can_be_repeated = intent.undoes is None and (intent.idempotent or not intent.side_effects)
@@ -156,7 +156,7 @@ def _task_ended(state: RunState, event: e.TaskEnded) -> None:
         withdraw_request(state, task)
     set_task_state(state, task, event.state)
     task.error, task.failure, task.result, task.note = event.error, event.failure, event.result, event.note
-    task.labels, task.ended_in = event.labels or NO_LABELS, state.plan.version
+    task.labels, task.ended_in, task.raised = event.labels or NO_LABELS, state.plan.version, event.raised
     for holds, *atom in event.effects or ():
         state.facts.report(task, tuple(atom), holds)
     if task.items is not None and event.state == "succeeded":
@@ -171,7 +171,7 @@ def _task_ended(state: RunState, event: e.TaskEnded) -> None:
 
 def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> None:
     step, tool, failures = state.plan.step_of(task), call.intent.tool, state.usage.failures
-    task.call, task.result = call, call.result
+    task.call, task.result, task.raised = call, call.result, call.raised
     call.passed = call.passed or event.state == "succeeded"
     if event.reused:
         call.reused_by += (task.written_in,)

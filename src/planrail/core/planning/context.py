@@ -18,7 +18,7 @@ from planrail.core.state import ENDED, Call, Task
 from planrail.core.turn import TurnContext
 from planrail.plans.document import Plan, StepBudget
 from planrail.plans.facts import Atom, Fact
-from planrail.plans.references import MissingValue, Unknown, build, fill, join
+from planrail.plans.references import MissingValue, Unknown, build, fill, join, with_computed
 from planrail.policy.labels import Label, merge_labels, result_labels
 from planrail.tools.spec import ToolSpec
 
@@ -113,7 +113,7 @@ def _term(turn: TurnContext, term: Any) -> str | Unknown:
     try:
         return join([build(term, turn.lookup_or_null)])
     except MissingValue:
-        return join([fill(term, str)])
+        return join([fill(with_computed(term, str), str)])
 
 
 def _changed_steps(turn: TurnContext) -> list[Task]:

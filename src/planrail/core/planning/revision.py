@@ -11,7 +11,7 @@ from planrail.core.turn import TurnContext
 from planrail.plans.definitions import label_of
 from planrail.plans.document import Plan, Step, all_steps
 from planrail.plans.graph import Graph
-from planrail.plans.references import Reference, fill
+from planrail.plans.references import Reference, fill, with_computed
 from planrail.text import brief
 
 _CALL_FIELDS = {"tool", "version", "arguments", "for_each", "goal", "planner"}
@@ -61,7 +61,9 @@ def revise(turn: TurnContext, proposed: Plan, remove: list[str] | None) -> Revis
     kept = [_without_parts(incoming[id] if id in changes else step, gone) for id, step in old.items() if id not in gone]
     upsert += [step for step in kept if step.id not in changes and step is not old[step.id]]
     added = [step for step in proposed.steps if step.id not in old or incoming[step.id] is not step]
-    graph = Graph(proposed.model_copy(update={"steps": [*kept, *added]}))
+    staying = old.keys() - gone - incoming.keys()
+    lines = {path: it for path, it in turn.graph.plan.source_lines.items() if path.partition("/")[0] in staying}
+    graph = Graph(proposed.model_copy(update={"steps": [*kept, *added], "source_lines": lines | proposed.source_lines}))
 
     roots = [id for id, how in changes.items() if how != "excused"]
     superseded = _parts_of_redefined_steps(turn, incoming, changes)
@@ -159,6 +161,8 @@ def _change(turn: TurnContext, old: Step, new: Step) -> str | None:
         return "redefined"
     if task.state == "failed" and not old.optional:
         return "excused" if new == old.model_copy(update={"optional": True}) else "retried"
+    if task.state in ENDED and new == old.model_copy(update={"follows": new.follows}):
+        return None  # a statement has been put in or taken out before it
     is_listed_again = old.parts is not None and new.parts is None and new.when == old.when
     if task.state in ("succeeded", "running", "unknown") or new == old or is_listed_again:
         return None  # the call is made or under way, so how it was ordered no longer matters
@@ -246,6 +250,7 @@ def fingerprint(graph: Graph) -> str:
             include={*_OTHER_KINDS, "repeat", "max_items", "on_item_failure"}, exclude_defaults=True
         ):
             settings.append(others)
+        templates = with_computed([node.arguments, node.for_each], str)
         order = sorted(marks[id] for id in node.follows)
-        marks[node.id] = values.digest([settings, fill([node.arguments, node.for_each], by_content), order])
+        marks[node.id] = values.digest([settings, fill(templates, by_content), order])
     return values.digest(sorted(set(marks.values())))

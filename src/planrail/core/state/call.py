@@ -37,6 +37,7 @@ class Call:
     result: Any = None
     has_no_result: bool = False  # a person said that it happened, and gave none
     error: str | None = None
+    raised: list[str] | None = None
     changes: dict[str, list[str]] | None = None  # each resource's version before it, and after
     diff: str | None = None
     envelope: Any = None

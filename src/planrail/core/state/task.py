@@ -54,6 +54,7 @@ class Task:
     error: str | None = None
     note: str | None = None  # on how it succeeded
     failure: str | None = None  # the kind of error, such as "criteria" or "denied"
+    raised: list[str] | None = None  # the class of its own exception or its call's, and the bases
     labels: list[Any] = field(default_factory=lambda: NO_LABELS)
     ended_in: int = 0  # the version of the plan at that time
     # Its attempts:
@@ -166,8 +167,9 @@ class PlanState:
             yield self.tasks[task.step]
 
     def goes_on_without(self, task: Task) -> bool:
-        """Whether it is, or is inside, an item whose failure its list can do without."""
-        return any(self.definition_of(it).get("on_item_failure") == "continue" for it in self.holding(task))
+        """Whether it is, or is inside, a step or item whose failure the plan has provided for."""
+        definitions = map(self.definition_of, self.holding(task))
+        return any(it.get("on_item_failure") == "continue" or it.get("handled") for it in definitions)
 
     def document(self) -> Json:
         return {**self.header, "steps": list(self.definitions.values())}

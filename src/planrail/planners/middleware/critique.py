@@ -99,8 +99,13 @@ def by_rules(context: PlannerContext, plan: Plan) -> Iterator[Finding]:
             include={"tool", "arguments", "goal", "for_each", "when", "compute", "ask", "steps", "plan", "repeat"}
         )
         first = step.id if step.wait else seen.setdefault(values.digest(does), step.id)
-        looks_again = spec is not None and not spec.has_side_effects and has_effects and (step.depends_on or step.after)
-        if first != step.id and not looks_again:
+        looks_again = (
+            spec is not None
+            and not spec.has_side_effects
+            and has_effects
+            and (step.depends_on or step.after or step.follows)
+        )
+        if first != step.id and not (looks_again or (step.compute and step.id in plan.source_lines)):
             yield "overlap", f'"{first}" and "{step.id}" do the same thing.'
         if step.goal and step.goal.casefold() == context.goal.casefold() and len(plan.steps) > 1:
             yield "too_coarse", f'"{step.id}" only restates the whole goal.'

@@ -16,7 +16,7 @@ from planrail.core.commands import Prepare, Resolve, StartCall, call_lock
 from planrail.core.events import CallEnded, CallStarted, Outcome, Prepared, Resolved
 from planrail.core.planner_api import Meter
 from planrail.core.state import Call
-from planrail.errors import RetryableError, ToolFailed
+from planrail.errors import RetryableError, ToolFailed, class_names
 from planrail.runtime.local import describe, rule_checks, threads, write_tracking
 from planrail.runtime.local.probes import World
 from planrail.tools.context import Principal, StepContext
@@ -223,7 +223,8 @@ class ToolExecutor:
             kind = _kind_of(error, tool)
             after = error._after if isinstance(error, RetryableError) else None
             where = _where(error, tool) if kind == "error" else ""
-            return CallEnded(id, kind, error=self.world.redacted_error(error) + where, late=late, retry_after=after)
+            said, raised = self.world.redacted_error(error) + where, class_names(type(error))
+            return CallEnded(id, kind, error=said, late=late, retry_after=after, raised=raised)
         try:
             stored = None if attempt.command.undoes else self.world.secrets.scrub(tool._dump(result))
         except (Exception, SystemExit, BaseExceptionGroup) as fault:  # a serializer is user code too

@@ -1,0 +1,48 @@
+"""The ways in which a Python expression has no value."""
+
+import builtins
+import decimal
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from planrail import errors
+from planrail.plans.cel.library import ConditionError
+
+EXCEPTIONS: dict[str, type[BaseException]] = {
+    **{name: it for name, it in vars(builtins).items() if isinstance(it, type) and issubclass(it, BaseException)},
+    "InvalidOperation": decimal.InvalidOperation,
+    "JSONDecodeError": json.JSONDecodeError,
+    "ToolFailed": errors.ToolFailed,
+    "RetryableError": errors.RetryableError,
+}
+
+
+@dataclass(frozen=True)
+class Caught:
+    """An exception as a value: the name of its class, then of that one's bases, and its text."""
+
+    types: Sequence[str]
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class Raised(ConditionError):
+    """What `except` can catch."""
+
+    def __init__(self, caught: Caught) -> None:
+        super().__init__(f"{caught.types[0]}: {caught.message}" if caught.message else caught.types[0])
+        self.caught = caught
+
+
+class Unsupported(ConditionError):
+    """Python would have gone on, so nothing catches it."""
+
+
+def as_raised(error: Exception) -> Raised:
+    return Raised(Caught(errors.class_names(type(error)), str(error)))
