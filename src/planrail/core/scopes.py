@@ -3,12 +3,26 @@
 import re
 from collections import ChainMap
 from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from planrail.core.state import Task
 from planrail.core.state.task import PlanState
 from planrail.errors import ToolFailed, class_names
 from planrail.plans.python.failures import Caught, Unsupported
+
+_SEEN_AHEAD: ContextVar[tuple[Task, dict[str, Task]] | None] = ContextVar("seen_ahead", default=None)
+
+
+@contextmanager
+def seeing(item: Task, steps: dict[str, Task]) -> Iterator[None]:
+    """Meanwhile, names in the item's body stand for these steps. The state is not changed."""
+    token = _SEEN_AHEAD.set((item, steps))
+    try:
+        yield
+    finally:
+        _SEEN_AHEAD.reset(token)
 
 
 def inside(task: Task) -> Task:
@@ -19,7 +33,8 @@ def inside(task: Task) -> Task:
 def steps_at(plan: PlanState, at: Task | None) -> Mapping[str, Task]:
     if at is None or at.scope is None:
         return plan.steps
-    own = at.scope.body or {}
+    ahead = _SEEN_AHEAD.get()
+    own = ahead[1] if ahead and ahead[0] is at.scope else at.scope.body or {}
     return own if at.scope.is_sub_plan else ChainMap(own, steps_at(plan, at.scope))  # type: ignore[arg-type]
 
 

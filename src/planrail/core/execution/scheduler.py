@@ -188,7 +188,16 @@ def start(turn: TurnContext, task: Task) -> None:
 
 
 def fail(turn: TurnContext, task: Task, failure: str, error: str, **fields: Any) -> None:
-    end_task(turn, TaskEnded(task.key, "failed", error=error, failure=failure, **fields))
+    """A call that was rejected ahead of its turn fails in its turn, if that comes: the rejection sticks to it."""
+    if not (failure == "rejected" and _is_ahead_of_its_turn(turn, task)):
+        end_task(turn, TaskEnded(task.key, "failed", error=error, failure=failure, **fields))
+
+
+def _is_ahead_of_its_turn(turn: TurnContext, task: Task) -> bool:
+    if task.scope is None or task.index is not None:
+        return False
+    beside = turn.state.plan.beside(task)
+    return task.scope.state in NOT_BEGUN or any(beside[id].state not in ENDED for id in turn.node_of(task).follows)
 
 
 def end_task(turn: TurnContext, event: TaskEnded) -> None:
