@@ -1,8 +1,8 @@
 """Holds seeded histories of the simulation in tests/simulation to the rules, and tallies the judge's complaints.
 
 python benchmarks/histories.py [--histories 100000] [--first 0] [--processes 2] [--keep FILE]
-python benchmarks/histories.py --conversations | --turns | --steps | --extras [those options]
-python benchmarks/histories.py [--conversations | --turns | --steps] --show SEED
+python benchmarks/histories.py --conversations | --turns | --steps | --compiled | --extras [those options]
+python benchmarks/histories.py [--conversations | --turns | --steps | --compiled] --show SEED
 """
 
 import argparse
@@ -18,13 +18,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+from simulation.compiled.history import CompiledHistory
 from simulation.conversations.history import ConversationHistory
 from simulation.history import EXTRAS_EVERY, History, has_extras
 from simulation.steps.history import StepHistory
 from simulation.turns.history import history_of
 
 BATCH = 250
-KINDS = {"plans": History, "conversations": ConversationHistory, "turns": history_of, "steps": StepHistory}
+KINDS = {"plans": History, "conversations": ConversationHistory, "turns": history_of, "steps": StepHistory, "compiled": CompiledHistory}
 
 
 def search(kind: str, seeds: range) -> dict:
@@ -90,11 +91,12 @@ def main() -> None:
     which.add_argument("--conversations", action="store_true", help="histories of conversations, not of plans")
     which.add_argument("--turns", action="store_true", help="histories of the agent, on the real runtime")
     which.add_argument("--steps", action="store_true", help="plans with every kind of step, on the real runtime")
+    which.add_argument("--compiled", action="store_true", help="plans compiled from Python, held to CPython")
     which.add_argument("--extras", action="store_true", help="only plans under limits, checks and accept_untrusted")
     options = parser.parse_args()
     if options.histories < 1 or options.processes < 1:
         parser.error("--histories and --processes must be at least 1")
-    kind = next((name for name in ("conversations", "turns", "steps") if getattr(options, name)), "plans")
+    kind = next((name for name in ("conversations", "turns", "steps", "compiled") if getattr(options, name)), "plans")
     if options.show is not None:
         sys.exit(show(kind, options.show))
     seeds = range(options.first, options.first + options.histories)

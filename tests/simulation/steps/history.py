@@ -19,6 +19,7 @@ _MOST_RETRIES = 4  # once there is no more trouble
 
 class StepHistory(AgentHistory):
     MOVES = (15, 30, 50)
+    THEMES, AUTHOR, JUDGE = (*THEMES, "stale work"), Author, Judge
 
     def __init__(self, seed):
         self._delivered = set()  # events whose sender was answered
@@ -26,9 +27,9 @@ class StepHistory(AgentHistory):
 
     def _set_up(self):
         random = self.random
-        self.theme = random.choice([*THEMES, "stale work"])
-        self.catalog, self.judge, self.model = CATALOG, Judge(self), EchoingModel(self)
-        self.mortality, self.author = random.choice([0, 0, 0.01, 0.03]), Author(self)
+        self.theme = random.choice(self.THEMES)
+        self.catalog, self.judge, self.model = CATALOG, self.JUDGE(self), EchoingModel(self)
+        self.mortality, self.author = random.choice([0, 0, 0.01, 0.03]), self.AUTHOR(self)
         self.plan, self.frailty = self.author.plan(), random.choice([0.2, 0.6, 1.2])  # of tools
         budget = {"max_steps": random.choice([_AMPLE] * 7 + [12]), "on_exhausted": "fail", "max_seconds": 10**6}
         self.settings = {"budget": budget, "policy": {"approval_ttl": random.choice([20, 10**4, 10**4])}}
@@ -122,7 +123,7 @@ class StepHistory(AgentHistory):
         await self._come_to_rest()
         run = view(self.judge.state)
         if run.plan and not run.rolled_back:
-            outcome.require_true(self.judge.ledger, run)
+            self._require_true(run)
         if run.failed_items:
             self.drew("a list goes on without an item")
         undoes = run.state == "failed" and run.reason != "cancelled" and self.plan.get("on_failure")
@@ -130,6 +131,12 @@ class StepHistory(AgentHistory):
             left = [call.tag for call in self.judge.ledger.standing() if call.spec.can_compensate]
             require(not left, "an undo leaves no effect that it can undo", left)
         return run
+
+    def _require_true(self, run):
+        outcome.require_true(self.judge.ledger, run)
+
+    def _require_success(self, run):
+        require(run.state == "succeeded", "with no more trouble, a retry succeeds", run.detail)
 
     async def _settle(self):
         if not self.run:
@@ -139,8 +146,8 @@ class StepHistory(AgentHistory):
             if run.state == "failed" and not self.complaint:
                 await self._speak()
                 run = await self._rest_and_judge()
-        is_ample = self.settings["budget"]["max_steps"] == _AMPLE
-        require(run.state == "succeeded" or not is_ample, "with no more trouble, a retry succeeds", run.detail)
+        if self.settings["budget"]["max_steps"] == _AMPLE:
+            self._require_success(run)
         if run.state == "succeeded" and self.random.random() < 0.3:
             await self._drive("rolls back", lambda runtime: runtime.rollback(self.run, by="ann"))
             await self._rest_and_judge()

@@ -54,8 +54,8 @@ class Judge:
                 case e.TaskDeferred(why="wait"):
                     self._timers[event.task] = turn.at
                 case e.TaskEnded(state="succeeded") if event.task in self._timers:
-                    waited, id = turn.at - self._timers.pop(event.task), re.findall(r"s\d+", event.task)[-1]
-                    require(waited + 1e-6 >= self._history.author.steps[id]["wait"]["seconds"], "a timer lasts", id)
+                    waited, id = turn.at - self._timers.pop(event.task), event.task.rpartition("/")[2].partition("[")[0]
+                    require(waited + 1e-6 >= self._written(id)["wait"]["seconds"], "a timer lasts", id)
                 case e.Signalled():
                     self.taken.add(event.data)
                 case e.WentStale():
@@ -70,6 +70,9 @@ class Judge:
                 case e.Stopping():
                     require("fault in Planrail" not in event.detail, "nothing raises", event.detail)
                     drew(f"a run stops: {event.reason}")
+
+    def _written(self, id):
+        return self._history.author.steps[id]
 
     # Calls
 
@@ -110,7 +113,7 @@ class Judge:
         self._made[self.state and self.state.id] += call.spec.has_side_effects or not history.has_crashed
         made = self._made[self.state and self.state.id]
         require(made <= history.settings["budget"]["max_steps"], "a run keeps to its budget", made)
-        if most := history.author.steps[call.step].get("max_parallel"):
+        if most := self._written(call.step).get("max_parallel"):
             outer = call.place.rpartition(".")[0]
             items = {it.tag for it in self._running if (it.step, it.place.rpartition(".")[0]) == (call.step, outer)}
             require(len(items) <= most or self._may_be_left_running(), "a list keeps to its max_parallel", items)
@@ -171,7 +174,7 @@ class Judge:
         """A plain list of calls tells its items by their arguments, so one with another value is a new item."""
         ledger = self.ledger
         is_new = all(it.arguments["value"] != call.arguments["value"] for it in earlier)
-        is_new_item = is_new and _loops(self._history.author.steps[call.step]) and call.tag in ledger.kept
+        is_new_item = is_new and _loops(self._written(call.step)) and call.tag in ledger.kept
         require(is_new_item or call.tag in ledger.to_redo, "an effect is repeated only if a person says so", call.tag)
         ledger.to_redo.discard(call.tag)
 
