@@ -32,13 +32,14 @@ def _tag_of(task):
 
 
 def execute(source, state, rejected):
-    ended = {_tag_of(it): it for it in state.plan.tasks.values() if it.state in ("succeeded", "failed")}
+    ends = ("succeeded", "failed", *["compensated"] * bool(state.ended))
+    ended = {_tag_of(it): it for it in state.plan.tasks.values() if it.state in ends}
     done = Execution()
 
     def outcome(arguments, is_effect=False):
         if done.end == "waits":  # in a `finally`
             raise _NoOutcome
-        if (task := ended.get(arguments["tag"])) and task.state == "succeeded":
+        if (task := ended.get(arguments["tag"])) and task.state != "failed" and not task.failure:
             done.effects += [(arguments["tag"], task.result)] * is_effect
             return task.result
         if task or content(arguments) in rejected:

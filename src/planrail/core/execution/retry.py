@@ -1,7 +1,7 @@
 """A retry takes a failed run over, and does what is left."""
 
 from planrail.core.events import RequestClosed, RetryRequested, StepsReopened, UndoQueued, WentStale
-from planrail.core.state import RunState
+from planrail.core.state import RunState, Task
 from planrail.core.turn import TurnContext
 
 
@@ -25,10 +25,38 @@ def reopen_unfinished(turn: TurnContext) -> None:
         and step.state != "succeeded"
         and not (step.state == "failed" and plan.definitions[id].get("optional"))
     ]
-    turn.emit(StepsReopened(unfinished))
+    turn.emit(StepsReopened([*dict.fromkeys([*_caught_in_vain(turn, stale), *unfinished])]))
     _redo(turn, stale)
     if owed := {call.id for call in turn.state.calls.superseded if call.may_be_in_effect}:
         turn.emit(UndoQueued(sorted(owed), "revision"))
+
+
+def _caught_in_vain(turn: TurnContext, stale: set[str]) -> list[str]:
+    """The calls whose failure was caught and then failed the run after all, each with the steps after it.
+
+    Not once a handler or `finally` has acted: it may have taken away what the call needs, such as a lock.
+    """
+    plan, keys = turn.state.plan, list[str]()
+    for task in plan.tasks.values():
+        if task.state != "failed" or task.root in stale or plan.goes_on_without(task):
+            continue
+        if (node := turn.node_of(task)).kind != "compute":
+            continue
+        graph, beside, behind = turn.graph.holding(node), plan.beside(task), {node.id}
+        for each in reversed(graph.order):
+            if each.id not in behind:
+                continue
+            behind.update(each.needs, each.sources)
+            if each.step.handled and each.kind != "compute" and beside[each.id].state == "failed":
+                later = graph.downstream([each.id])
+                if not any(_has_acted(turn, beside[id]) for id in later - {each.id}):
+                    keys += [beside[it.id].key for it in graph.order if it.id in later]
+    return keys
+
+
+def _has_acted(turn: TurnContext, step: Task) -> bool:
+    has_waited = turn.node_of(step).kind == "wait" and step.state == "succeeded"
+    return has_waited or bool(step.items or step.body) or any(call.may_be_in_effect for call in step.calls)
 
 
 def doubts_an_earlier_undo(state: RunState) -> bool:

@@ -49,12 +49,18 @@ def _begin_step(turn: TurnContext, node: Node, step: Task) -> None:
         return
     if step.went_stale and not (lacking and turn.state.stopping) and _held_for_review(turn, node, step):
         return
-    if step.stale_answer == "keep" and node.kind == "call" and not node.loops and step.lasting_calls():
+    if _keeps_its_calls(turn, node, step) and not node.loops:
         turn.make_ready(step)
     elif lacking:
         _skip(turn, node, step, f'"{lacking}" did not succeed')
     elif not ((node.when or turn.state.plan.whole_of) and _ended_by_a_condition(turn, node, step)):
         (loops.begin if node.loops else step_kinds.begin)(turn, node, step)
+
+
+def _keeps_its_calls(turn: TurnContext, node: Node, step: Task) -> bool:
+    """Whatever its condition now says. Not in a compiled plan, where a step's success means that its branch is taken."""
+    is_kept = step.stale_answer == "keep" and node.kind == "call" and bool(step.lasting_calls())
+    return is_kept and turn.graph.source_line(node.path) is None
 
 
 def _breaks_the_sequence(turn: TurnContext, earlier: Task) -> bool:
@@ -97,7 +103,8 @@ def _follows_all_it_reads(node: Node, when: Condition) -> bool:
 
 def _skip(turn: TurnContext, node: Node, step: Task, why: str) -> None:
     """A stale list whose calls a person has kept succeeds with their results instead."""
-    if step.stale_answer == "keep" and node.kind == "call" and (calls := step.lasting_calls()):
+    if _keeps_its_calls(turn, node, step):
+        calls = step.lasting_calls()
         labels = merge_labels(*(task.labels for call in calls for task in call.holders)) or None
         results = [call.result for call in calls]
         end_task(turn, TaskEnded(step.key, "succeeded", result=results, labels=labels, reused=True))

@@ -161,5 +161,5 @@ def _went_stale(state: RunState, event: e.WentStale) -> None:
 @on(e.StepsReopened)
 def _steps_reopened(state: RunState, event: e.StepsReopened) -> None:
     state.plan.version += 1
-    for id in event.steps:
-        bodies.reopen(state, state.plan.steps[id], is_retry=True)
+    for key in event.steps:
+        bodies.reopen(state, state.plan.tasks[key], is_retry=True)

@@ -41,7 +41,8 @@ def revise(turn: TurnContext, proposed: Plan, remove: list[str] | None) -> Revis
     if not turn.state.plan.version:
         return Revision(Graph(proposed), proposed.steps)
     tasks, old = turn.state.plan.steps, {id: node.step for id, node in turn.graph.nodes.items()}
-    proposed = proposed.model_copy(update={"steps": [_reopened(turn, step) for step in proposed.steps]})
+    steps = _in_sequence(turn, [_reopened(turn, step) for step in proposed.steps])
+    proposed = proposed.model_copy(update={"steps": steps})
     incoming = {step.id: step for step in reversed(proposed.steps)}
     faults = [
         Diagnostic("unknown_dependency", f'remove names "{id}", which is not a step.', "Name a step of the plan.")
@@ -65,9 +66,11 @@ def revise(turn: TurnContext, proposed: Plan, remove: list[str] | None) -> Revis
     lines = {path: it for path, it in turn.graph.plan.source_lines.items() if path.partition("/")[0] in staying}
     graph = Graph(proposed.model_copy(update={"steps": [*kept, *added], "source_lines": lines | proposed.source_lines}))
 
-    roots = [id for id, how in changes.items() if how != "excused"]
+    roots = [id for id, how in changes.items() if how not in ("excused", "reordered")]
     superseded = _parts_of_redefined_steps(turn, incoming, changes)
-    changed = [*roots, *(id for id in superseded if id not in gone)]
+    # What has finished after an unfinished statement did so before that was put in, and owes it nothing.
+    changed = [id for id in roots if id not in graph.plan.source_lines or _has_begun(turn, old[id])]
+    changed += [id for id in superseded if id not in gone]
     followers = [follower.id for id in changed for follower in graph.nodes[id].followers]
     behind = graph.downstream(id for id in followers if id not in superseded) - superseded.keys()
     reset = [id for id in old if id not in gone and (id in behind or changes.get(id) == "redefined")]
@@ -91,6 +94,29 @@ def revise(turn: TurnContext, proposed: Plan, remove: list[str] | None) -> Revis
             )
     _account_for_effects(turn, revision, superseded)
     return revision
+
+
+def _in_sequence(turn: TurnContext, steps: list[Step]) -> list[Step]:
+    """A statement may be put in before one that has run. Those after both must then follow it themselves."""
+    if not any(step.follows for step in steps):
+        return steps
+    old, ordered = turn.graph.nodes, []
+    still_before: dict[str, list[str]] = {}  # by step that has run
+    for step in steps:
+        own = [*step.follows, *step.depends_on]
+        further = [id for each in own for id in still_before.get(each, ()) if id not in own]
+        before = old[step.id].step if step.id in old else None
+        if before and _has_begun(turn, before) and _what_it_does(before) == _what_it_does(step):
+            still_before[step.id] = [id for id in dict.fromkeys([*own, *further]) if id not in still_before]
+        elif further and step.follows:
+            step = step.model_copy(update={"follows": [*dict.fromkeys([*step.follows, *further])]})
+        ordered.append(step)
+    return ordered
+
+
+def _has_begun(turn: TurnContext, step: Step) -> bool:
+    """And is not to be tried again."""
+    return _is_finished(turn, step) or turn.state.plan.steps[step.id].state in ("running", "unknown")
 
 
 def _reopened(turn: TurnContext, step: Step) -> Step:
@@ -161,8 +187,9 @@ def _change(turn: TurnContext, old: Step, new: Step) -> str | None:
         return "redefined"
     if task.state == "failed" and not old.optional:
         return "excused" if new == old.model_copy(update={"optional": True}) else "retried"
-    if task.state in ENDED and new == old.model_copy(update={"follows": new.follows}):
-        return None  # a statement has been put in or taken out before it
+    is_at_rest = task.state in ENDED or (task.state == "pending" and not (task.attempts or task.not_before))
+    if is_at_rest and new == old.model_copy(update={"follows": new.follows}):
+        return None if new == old else "reordered"  # a statement has been put in or taken out before it
     is_listed_again = old.parts is not None and new.parts is None and new.when == old.when
     if task.state in ("succeeded", "running", "unknown") or new == old or is_listed_again:
         return None  # the call is made or under way, so how it was ordered no longer matters
