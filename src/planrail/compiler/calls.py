@@ -30,6 +30,8 @@ from planrail.tools.spec import ToolSpec
 if TYPE_CHECKING:
     from planrail.compiler.resolution import Resolver
 
+_LOGGING = {f"logging.{level}" for level in ("debug", "info", "warning", "error", "exception", "critical")}
+
 
 class Calls:
     def __init__(self, resolver: "Resolver") -> None:
@@ -141,6 +143,9 @@ class Calls:
         step.settings |= {"trusted": True} if trusted.value else {}
         return step
 
+    def _logged(self, purpose: str, text: ast.expr, node: ast.Call, scope: Scope) -> StepCall:
+        return StepCall("log", purpose, ["text"], [text], self._resolver.line_of(node, scope), has_effects=False)
+
     def _saved_plan(self, node: ast.Call, scope: Scope) -> StepCall:
         match node.args:
             case [ast.Constant(str(path))] if path:
@@ -172,12 +177,14 @@ class Calls:
                 raise self._refusal(
                     f"The default of {key} is made once and shared, in Python.", "Use None, and test for it."
                 )
-        return ast.Call(Helper(self._definition(it, names)), [resolved[key] for key in names], [])
+        return ast.Call(
+            Helper(self._definition(it, names), nodes.yields(definition.body)), [resolved[key] for key in names], []
+        )
 
     def _definition(self, it: Written, names: list[str]) -> ast.FunctionDef:
         if it not in self._helpers:
             self._helpers[it], inside_a_step, self._inside_a_step = None, self._inside_a_step, 0
-            scope, body = self._resolver.function(it)
+            scope, body = self._resolver.function(it, may_yield=nodes.yields(getattr(it.node, "body", ())))
             parameters = nodes.parameter_list(scope.variables[key] for key in names)
             definition = ast.FunctionDef(name=it.name, args=parameters, body=body, decorator_list=[])
             self._helpers[it], self._inside_a_step = (definition, nodes.size_of(definition)), inside_a_step
@@ -244,6 +251,16 @@ class Calls:
                 return nodes.method(name("now"), "astimezone", resolver.expression(zone, scope))
             case (("time.time" | "time.monotonic"), [], []):
                 return nodes.method(name("now"), "timestamp")
+            case "builtins.print", given, [] | [ast.keyword("sep")]:
+                between = resolver.expression(node.keywords[0].value, scope) if node.keywords else ast.Constant(" ")
+                self._require_plain(node)
+                texts: list[ast.expr] = [call("str", it) for it in resolver.expressions(given, scope)]
+                return self._logged("print", nodes.method(between, "join", ast.List(texts, ast.Load())), node, scope)
+            case _, [message, *given], [] if dotted in _LOGGING:
+                text, parts = call("str", resolver.expression(message, scope)), resolver.expressions(given, scope)
+                filled = ast.BinOp(text, ast.Mod(), ast.Tuple([call("printable", it) for it in parts], ast.Load()))
+                self._require_plain(node)
+                return self._logged(last_name(node), filled if parts else text, node, scope)
             case "typing.cast", [_, value], []:
                 return resolver.expression(value, scope)
             case "collections.defaultdict", [ast.Name(factory)], [] if factory in stored.FACTORIES:

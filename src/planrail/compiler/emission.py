@@ -162,6 +162,10 @@ class Emitter:
     def _call(self, statement: Call, path: Path) -> Path:
         step = statement.call
         given = [self.filled(it, path) for it in step.given]
+        if step.kind == "log":  # the run's log shows each step's result
+            self.run(step.name, [ast.Expr(given[0])], path)
+            path.variables |= {statement.target: Value(ast.Constant(None))} if statement.target else {}
+            return path
         arguments = dict(zip(step.keys, map(self.template, given), strict=True))
         returns = {"returns": step.settings["returns"]} if "returns" in step.settings else {}
         fields: dict[str, Any]

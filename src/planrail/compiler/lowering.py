@@ -9,6 +9,7 @@ from typing import Any
 
 from planrail import values
 from planrail.compiler import nodes, subset
+from planrail.compiler.generators import Merged
 from planrail.compiler.nodes import Helper, StepCall, assign, makes_steps
 from planrail.compiler.source import Lines
 from planrail.compiler.statements import Block, Call, Exit, Finally, Function, If, Loop, Raise, Statement, Try
@@ -16,8 +17,6 @@ from planrail.plans.python.methods import CHANGE_IN_PLACE
 from planrail.plans.python.writing import call, name, rebuilt, with_children
 
 MAX_LOOPS = 8
-_TAKE_ALL_ITEMS = {"list", "tuple", "set", "sorted", "min", "max", "dict", "Counter", ".join", ".extend", ".update"}
-_TAKE_ALL_ITEMS |= {f"statistics.{it}" for it in ("mean", "fmean", "median")}
 _SQUARE = "Put it in square brackets, to make a list first."
 
 
@@ -103,6 +102,8 @@ class Lowering:
             case ast.If(test, body, otherwise):
                 test = self._test(test)
                 self._out.append(If(line, test, self._statements(body), self._statements(otherwise)))
+            case ast.For(_, ast.Call(Helper(definition, True), given)):
+                self._over_a_generator(node, definition, self._in_order(given))
             case ast.For() | ast.While():
                 self._loop(node)
             case ast.Try():
@@ -155,6 +156,13 @@ class Lowering:
                 self._statement(statement)
         self._loops -= 1
         self._out.append(Loop(line, over, targets, body, self._statements(node.orelse)))
+
+    def _over_a_generator(self, loop: ast.For, definition: ast.FunctionDef, given: list[ast.expr]) -> None:
+        if loop.orelse:
+            raise self._lines.refusal(self._line, "A loop over a generator cannot have an else.", "Set a flag.")
+        body, loop = self._with_arguments(definition, given), rebuilt(loop, lineno=self._line)
+        for statement in Merged(body, loop, self._temporary("stop", loop)).statements:
+            self._statement(statement)
 
     def _source(self, over: ast.expr) -> ast.expr:
         lazy = [over]
@@ -251,6 +259,9 @@ class Lowering:
                     node, own := self._temporary(node.name.rpartition(".")[2] if node.kind != "plan" else "plan", node)
                 )
                 return name(own)
+            case ast.Call(Helper(_, True)):
+                each = ast.comprehension(ast.Name("_yielded", ast.Store()), node, [], 0)
+                return self._comprehension(ast.ListComp(name("_yielded"), [each]))
             case ast.Call(Helper(definition), given) if makes_steps(definition):
                 return self._inlined(definition, self._in_order(given))
             case ast.IfExp(test, then, otherwise) if makes_steps(then) or makes_steps(otherwise):
@@ -296,12 +307,16 @@ class Lowering:
         lowered = iter(self._in_order([it for it in ast.iter_child_nodes(node) if isinstance(it, ast.expr)]))
         return with_children(node, lambda it: next(lowered) if isinstance(it, ast.expr) else it)  # type: ignore[no-any-return]
 
-    def _inlined(self, definition: ast.FunctionDef, given: list[ast.expr]) -> ast.expr:
+    def _with_arguments(self, definition: ast.FunctionDef, given: list[ast.expr]) -> list[ast.stmt]:
+        """Assigns its parameters, and returns its body, with variables that no other call of it has."""
         names = {it: self._temporary(it, definition) for it in sorted(nodes.own_names(definition))}
         for parameter, value in zip(definition.args.args, given, strict=True):
             self._block(assign(names[parameter.arg], value))
-        result = self._temporary(definition.name, definition)
-        self._out.append(self.function([nodes.renamed(it, names) for it in definition.body], result))
+        return [nodes.renamed(it, names) for it in definition.body]
+
+    def _inlined(self, definition: ast.FunctionDef, given: list[ast.expr]) -> ast.expr:
+        body, result = self._with_arguments(definition, given), self._temporary(definition.name, definition)
+        self._out.append(self.function(body, result))
         return name(result)
 
     def _as_loops(self, node: nodes.Comprehension, innermost: Callable[[Any], ast.stmt]) -> ast.stmt:
@@ -335,7 +350,7 @@ class Lowering:
     def _used_up(self, node: ast.Call, items: ast.GeneratorExp) -> ast.expr:
         """A call whose first argument is a generator that makes calls. Some stop before its end."""
         function, rest = subset.called(node), node.args[1:]
-        if function in _TAKE_ALL_ITEMS:
+        if function in subset.TAKE_ALL_ITEMS:
             return self._value(rebuilt(node, args=[ast.ListComp(items.elt, items.generators), *rest]))
         own, end = self._temporary(function or "value", node), None
         if (
@@ -365,7 +380,8 @@ class Lowering:
 
 def _makes_steps_for_each(node: nodes.Comprehension) -> bool:
     first, *rest = node.generators
-    return makes_steps(rebuilt(node, generators=[rebuilt(first, iter=ast.Constant(None)), *rest]))
+    later = rebuilt(node, generators=[rebuilt(first, iter=ast.Constant(None)), *rest])
+    return nodes.calls_a_generator(first.iter) or makes_steps(later)
 
 
 def _changed_through(node: ast.AST) -> str | None:

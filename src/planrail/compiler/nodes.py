@@ -17,11 +17,11 @@ Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 @dataclass(eq=False)
 class StepCall(ast.expr):
-    """A call that is a step: of a tool, the model or a saved plan, or a wait."""
+    """A call that is a step: of a tool, the model or a saved plan, a wait, or a line for the log."""
 
     _fields: ClassVar[Any] = ("given",)
 
-    kind: Literal["tool", "ask", "wait", "plan"]
+    kind: Literal["tool", "ask", "wait", "plan", "log"]
     name: str
     keys: list[str]
     given: list[ast.expr]  # one for each key, in the order that they are evaluated
@@ -39,10 +39,24 @@ class Helper(ast.expr):
     _fields: ClassVar[Any] = ("definition",)
 
     definition: ast.FunctionDef
+    is_a_generator: bool = False
+
+
+def calls_a_generator(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and isinstance(node.func, Helper) and node.func.is_a_generator
 
 
 def makes_steps(node: ast.AST) -> bool:
-    return any(type(part) is StepCall for part in ast.walk(node))
+    """A generator need not, but it too must be taken apart."""
+    return any(type(part) is StepCall or calls_a_generator(part) for part in ast.walk(node))
+
+
+def yields(statements: Iterable[ast.AST]) -> bool:
+    """Not counting the functions that they call."""
+    left = list(statements)
+    for node in left:
+        left += () if isinstance(node, Helper | ast.FunctionDef) else ast.iter_child_nodes(node)
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in left)
 
 
 def _targets(node: ast.AST) -> set[str]:

@@ -5,6 +5,8 @@ What comes out has only variables, the functions of `plans.python`, and the node
 
 import ast
 import enum
+import logging
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +30,7 @@ from planrail.errors import InputError
 from planrail.plans.cel.functions import Work
 from planrail.plans.conditions import ConditionError
 from planrail.plans.python import stored, syntax
+from planrail.plans.python.patterns import Pattern
 from planrail.plans.python.writing import call, literal, name, rebuilt, with_children
 from planrail.text import misspelling_of
 
@@ -41,6 +44,7 @@ class Scope:
     caught: str | None = None  # the variable with the exception that is being handled
     is_async: bool = False
     loops: int = 0
+    may_yield: bool = False
 
     def variable(self, name: str) -> str | None:
         return self.variables.get(name) or (self.outer.variable(name) if self.outer else None)
@@ -99,7 +103,7 @@ class Resolver:
         except UnusableType as error:
             raise self.refusal(str(error), error.hint) from None
 
-    def function(self, it: Written) -> tuple[Scope, list[ast.stmt]]:
+    def function(self, it: Written, *, may_yield: bool = False) -> tuple[Scope, list[ast.stmt]]:
         definition = it.node
         assert isinstance(definition, Definition)
         arguments = definition.args
@@ -107,6 +111,7 @@ class Resolver:
             raise self.refusal(f"{it.name} takes *args or **kwargs.", "Name its parameters.")
         scope = Scope(it.module, self.closures.get(it), is_async=isinstance(definition, ast.AsyncFunctionDef))
         scope.declare({each.arg for each in parameters_of(definition)} | nodes.assigned_in(definition.body))
+        scope.may_yield = may_yield
         return scope, self.statements(definition.body, scope)
 
     # Statements
@@ -116,10 +121,28 @@ class Resolver:
         for statement in statements:
             self.enter(statement, scope.module)
             own_line = self.line
-            if resolved := self._nested(self._statement, statement, scope):
-                found.append(rebuilt(resolved, lineno=own_line))
+            for part in self._without_count(statement, scope):
+                if resolved := self._nested(self._statement, part, scope):
+                    found.append(rebuilt(resolved, lineno=own_line))
         self.line = line
         return found or [ast.Pass(lineno=line)]
+
+    def _without_count(self, loop: ast.stmt, scope: Scope) -> list[ast.stmt]:
+        """`for n in count()` has no list to go through, and so becomes a `while`."""
+        if not (isinstance(loop, ast.For) and isinstance(loop.iter, ast.Call)):
+            return [loop]
+        if self.meaning_of(loop.iter.func, scope) != Imported("itertools.count"):
+            return [loop]
+        given = dict(zip(("start", "step"), loop.iter.args, strict=False)) | {
+            it.arg: it.value for it in loop.iter.keywords
+        }
+        if not isinstance(step := given.get("step", ast.Constant(1)), ast.Constant):
+            raise self.refusal("The step of count() must be written out.", "Or write a while loop.")
+        own = f"_next_{self._depth:04}"
+        scope.variables[own] = own
+        counting = [ast.Assign([loop.target], name(own)), nodes.assign(own, ast.BinOp(name(own), ast.Add(), step))]
+        body = [*(ast.copy_location(it, loop) for it in counting), *loop.body]
+        return [nodes.assign(own, given.get("start", ast.Constant(0))), ast.While(ast.Constant(True), body, [])]
 
     def _nested(self, resolve: Any, node: Any, scope: Scope) -> Any:
         """A function's depth adds to that of the call."""
@@ -151,6 +174,10 @@ class Resolver:
                 error = call("exception", ast.Constant("AssertionError"), *self.expressions([message], scope))
                 failed = ast.UnaryOp(ast.Not(), self.expression(test, scope))
                 return ast.If(failed, [ast.Raise(error, None, lineno=self.line)], [])
+            case ast.Expr(ast.Yield(value) | ast.YieldFrom(value) as given) if scope.may_yield:
+                return ast.Expr(self._nested(self._yielded, given, scope))
+            case ast.Return(ast.expr()) if scope.may_yield:
+                raise self.refusal("A generator cannot return a value in a plan.", "Write return alone.")
             case ast.Raise(error):
                 return ast.Raise(self._raised(error, scope), None)
             case ast.Try():
@@ -164,6 +191,9 @@ class Resolver:
             case _:
                 return self._part(node, scope)  # type: ignore[no-any-return]
         return None
+
+    def _yielded(self, node: ast.Yield | ast.YieldFrom, scope: Scope) -> ast.expr:
+        return rebuilt(node, value=node.value and self.expression(node.value, scope))
 
     def _import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
         for own, (module, member) in imports_in(node).items():
@@ -181,6 +211,8 @@ class Resolver:
         return rebuilt(node, **head, body=body, orelse=self.statements(node.orelse, scope) if node.orelse else [])
 
     def _try(self, node: ast.Try, scope: Scope) -> ast.Try:
+        if scope.may_yield and (nodes.yields([node]) or any(isinstance(it, ast.Return) for it in ast.walk(node))):
+            raise self.refusal("A generator cannot yield or return inside a try.", "Put only the call in the try.")
         body, handlers, outer = self.statements(node.body, scope), [], scope.caught
         for handler in node.handlers:
             self.line = line = self.lines.add(
@@ -282,11 +314,18 @@ class Resolver:
         owner = self.meaning_of(node.value, scope) if isinstance(node, ast.Attribute) else None
         if isinstance(owner, Written) and isinstance(owner.node, ast.ClassDef):
             owner = Live(self.type_named(node.value, scope.module))  # type: ignore[attr-defined]
+        if self._is_a_logger(owner):
+            return Imported(f"logging.{last_name(node)}")
         if owner is None or (isinstance(owner, Live) and self._as_literal(owner.value) is not None):
             return None
         if isinstance(owner, Imported) and (owner.dotted in subset.VALUES or owner.dotted in subset.NUMBERS):
             return None
         return self.program.member(owner, last_name(node))
+
+    def _is_a_logger(self, meaning: Meaning) -> bool:
+        if isinstance(meaning, Written) and isinstance(made := getattr(meaning.node, "value", None), ast.Call):
+            return last_name(made) == "getLogger"
+        return isinstance(meaning, Live) and isinstance(meaning.value, logging.Logger)
 
     def _outer_value(self, node: ast.Name | ast.Attribute, scope: Scope) -> ast.expr | None:
         meaning, text = self.meaning_of(node, scope), _text_of(node)
@@ -325,8 +364,10 @@ class Resolver:
         return self.refusal(f'"{own}" is not defined.', f'Did you mean "{meant}"?' if meant else "Make it a parameter.")
 
     def _as_literal(self, value: Any) -> ast.expr | None:
+        if isinstance(value, re.Pattern) and isinstance(value.pattern, str):
+            value = Pattern(value.pattern, value.flags & ~re.UNICODE.value)
         try:
-            form, shape = stored.split(Work(), value)
+            form, shape = stored.split(Work(), int(value) if isinstance(value, re.RegexFlag) else value)
         except (ConditionError, AttributeError):
             return None
         if isinstance(value, enum.Enum) and type(value.value) not in (str, int):

@@ -1,17 +1,20 @@
 """What a plan has of Python's library, and for what it lacks, a way to write it."""
 
 import ast
+import math
 from collections.abc import Iterable
 
+from planrail.compiler import nodes
 from planrail.compiler.nodes import Helper
 from planrail.plans.python.functions import CONSTANTS, LIBRARY
+from planrail.plans.python.patterns import FLAGS
 from planrail.plans.python.syntax import function_name
 
 _HOMES = {
     "datetime": ("datetime", "date", "timedelta", "timezone"),
     "decimal": ("Decimal",),
     "collections": ("Counter",),
-    "": ("math", "statistics", "json"),
+    "": ("math", "statistics", "json", "re"),
 }
 
 
@@ -22,7 +25,7 @@ def _dotted(name: str) -> str:
 
 FUNCTIONS = {_dotted(name): name for name in LIBRARY}
 VALUES = {f"decimal.{name}": name for name in CONSTANTS} | {"datetime.UTC": "UTC", "datetime.timezone.utc": "UTC"}
-NUMBERS = {"math.inf": float("inf"), "math.pi": 3.141592653589793}
+NUMBERS = {"math.inf": float("inf"), "math.pi": math.pi} | {f"re.{name}": it for name, it in FLAGS.items()}
 IMPORTABLE = {
     "datetime",
     "decimal",
@@ -34,12 +37,20 @@ IMPORTABLE = {
     "operator",
     "typing",
     "planrail",
+    "re",
+    "itertools",
+    "logging",
 }
 
 IN_A_TOOL = "Do that in a tool, and call the tool here."
 _AWARE = "It would depend on the machine's time zone. Write datetime.now(UTC), or datetime.now(UTC).date()."
 _FOR_NAMES = {
-    "builtins.print": "Return what you want to see. The log already has each call and its result.",
+    "builtins.print": "Give it only the values, and sep if you want one.",
+    "itertools.count": "It can stand only as `for n in count(start)`.",
+    "itertools.cycle": "Pick by position: items[n % len(items)], with n from enumerate() or a counter.",
+    "itertools.chain": "Add the lists, or write [x for xs in lists for x in xs].",
+    "itertools.groupby": "Fill a dict, with groups.setdefault(key, []).append(x).",
+    "itertools.islice": "Take a slice of a list.",
     "builtins.input": "Take it as a parameter, or wait for it with wait(event=…, timeout=…).",
     "builtins.getattr": 'Write value.field, or value.get("field") for a dict.',
     "builtins.hasattr": 'Write "field" in value.',
@@ -55,8 +66,8 @@ _FOR_NAMES = {
     "asyncio": "Write a plain loop. Reads that do not depend on each other run in parallel by themselves.",
     "itertools": "Write a loop or a comprehension: [xs[i : i + n] for i in range(0, len(xs), n)] makes batches.",
     "functools": "Write a loop.",
-    "re": f"Use text's own methods, such as split, partition, startswith and `in`. Or: {IN_A_TOOL.lower()}",
-    "logging": "Leave it out. The log already has each call and its result.",
+    "re": "A plan has search, match, fullmatch, findall, finditer, split, sub, compile and escape.",
+    "logging": "A plan has info(), warning() and the like, with no keywords. They go to the run's own log.",
     "random": "A plan must go the same way when it is resumed. Draw the value in a tool.",
     "uuid": "A plan must go the same way when it is resumed. Make the id in a tool.",
 }
@@ -68,14 +79,16 @@ _FOR_SYNTAX: dict[type, tuple[str, str]] = {
     ast.Global: ("global", "Return the value, and assign it where it is needed."),
     ast.Nonlocal: ("nonlocal", "Return the value, and assign it where it is needed."),
     ast.ClassDef: ("a class inside a function", "Move it to the top of the file."),
-    ast.Yield: ("yield", "Append to a list, and return that."),
-    ast.YieldFrom: ("yield", "Extend a list, and return that."),
+    ast.Yield: ("yield here", "Put it on a line of its own, outside any try, in a function that the plan calls."),
+    ast.YieldFrom: ("yield here", "Put it on a line of its own, outside any try, in a function that the plan calls."),
     ast.Lambda: ("a lambda here", "Write a def. A lambda can be a key, or go to map() or filter()."),
     ast.TryStar: ("except*", "Write except."),
     ast.LShift: ("<<", "Multiply by a power of 2."),
     ast.RShift: (">>", "Divide by a power of 2, with //."),
 }
-_LAZY = {"zip", "enumerate", "reversed", "iter", ".items", ".keys", ".values"}
+_LAZY = {"zip", "enumerate", "reversed", "iter", ".items", ".keys", ".values", "re.finditer", ".finditer"}
+TAKE_ALL_ITEMS = {"list", "tuple", "set", "sorted", "min", "max", "dict", "Counter", ".join", ".extend", ".update"}
+TAKE_ALL_ITEMS |= {f"statistics.{it}" for it in ("mean", "fmean", "median")}
 _KEEP_WHAT_THEY_GET = {
     ".append",
     ".add",
@@ -108,19 +121,20 @@ def called(node: ast.AST) -> str:
 
 def is_lazy(node: ast.AST) -> bool:
     """Whether it gives an iterator or a view, and not a value that could be stored."""
-    return isinstance(node, ast.GeneratorExp) or called(node) in _LAZY
+    return isinstance(node, ast.GeneratorExp) or nodes.calls_a_generator(node) or called(node) in _LAZY
 
 
 def keeps_an_iterator(node: ast.AST) -> bool:
     """Whether one of its own parts is lazy, and is not used up there and then."""
     used: Iterable[ast.AST] = ()
     match node:
-        case ast.For(_, source) | ast.comprehension(_, source) | ast.Starred(source):
+        case ast.For(_, source) | ast.comprehension(_, source) | ast.Starred(source) | ast.YieldFrom(source):
             used = [source]
         case ast.Assign([ast.Tuple() | ast.List()], source) | ast.AugAssign(_, _, source):
             used = [source]
         case ast.Call(target, given) if not isinstance(target, Helper) and called(node) not in _KEEP_WHAT_THEY_GET:
-            used = given
+            takes_all = called(node) in (*TAKE_ALL_ITEMS, "sum")
+            used = [it for it in given if takes_all or not nodes.calls_a_generator(it)]
         case ast.BinOp() | ast.Compare() | ast.Attribute():
-            return False
+            return any(map(nodes.calls_a_generator, ast.iter_child_nodes(node)))
     return any(is_lazy(part) and part not in used for part in ast.iter_child_nodes(node))

@@ -40,7 +40,8 @@ _PASS_ON |= {
     "statistics.fmean",
     "statistics.median",
 }
-_METHODS_THAT_GIVE_MORE = {".items", ".keys", ".partition", ".rpartition", ".most_common", ".update", ".setdefault"}
+_METHODS_THAT_GIVE_MORE = {".groups", ".group", ".span", ".search", ".match", ".fullmatch", ".findall", ".finditer"}
+_METHODS_THAT_GIVE_MORE |= {".items", ".keys", ".partition", ".rpartition", ".most_common", ".update", ".setdefault"}
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import builtins
 import decimal
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ EXCEPTIONS: dict[str, type[BaseException]] = {
     **{name: it for name, it in vars(builtins).items() if isinstance(it, type) and issubclass(it, BaseException)},
     "InvalidOperation": decimal.InvalidOperation,
     "JSONDecodeError": json.JSONDecodeError,
+    "error": re.error,
     "ToolFailed": errors.ToolFailed,
     "RetryableError": errors.RetryableError,
 }

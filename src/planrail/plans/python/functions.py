@@ -3,6 +3,7 @@
 import decimal
 import json
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, date, datetime, timedelta, timezone
@@ -14,7 +15,7 @@ from typing import Any
 from planrail import values
 from planrail.errors import class_names
 from planrail.plans.cel.functions import Work
-from planrail.plans.python import operations, stored
+from planrail.plans.python import operations, patterns, stored
 from planrail.plans.python.failures import EXCEPTIONS, Caught, Raised, Unsupported
 from planrail.plans.python.operations import CHARACTERS_FOR_ONE, iterate, weigh
 
@@ -239,6 +240,9 @@ LIBRARY: dict[str, Function] = {
     "zip": _zip,
     "iter": iterate,
     "next": _next,
+    **{f"re.{name}": partial(patterns.apply, name) for name in patterns.APPLICATIONS},
+    "re.compile": patterns.compiled,
+    "re.escape": _direct(re.escape),
     "json.dumps": _json_text,
     "json.loads": _from_json,
     "datetime.fromisoformat": _direct(datetime.fromisoformat),
@@ -255,6 +259,7 @@ OWN: dict[str, Function] = {
     "each": lambda work, items: [stored.dump(work, item) for item in iterate(work, items)],
     "copy": _copy,
     "member": _member,
+    "printable": lambda work, it: operations.as_repr(work, it) if isinstance(it, operations.CONTAINERS) else it,
     "record": lambda work, fields: fields,
     "optional": _field_or_none,
     "unset": lambda work: stored.UNSET,

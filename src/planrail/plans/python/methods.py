@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from planrail.plans.cel.functions import Work
-from planrail.plans.python import operations, stored
+from planrail.plans.python import operations, patterns, stored
 from planrail.plans.python.failures import Caught, Unsupported
 from planrail.plans.python.functions import counted_items, key_of, pairs_of
 from planrail.plans.python.operations import CHARACTERS_FOR_ONE, iterate, weigh
@@ -33,6 +33,8 @@ _BY_TYPE: tuple[tuple[type, frozenset[str]], ...] = (
     (set, _OF_SETS | _names("add discard remove update clear copy")),
     (tuple, _names("index count")),
     (operations.VIEWS[0], _names("isdisjoint")),
+    (patterns.Pattern, frozenset(patterns.APPLICATIONS)),
+    (patterns.Match, frozenset(patterns.OF_A_MATCH)),
     (float, _names("is_integer")),
     (datetime, _names("date timestamp astimezone")),
     (date, _OF_DATES),
@@ -57,6 +59,8 @@ def call_method(work: Work, owner: Any, name: str, given: list[Any], named: dict
     work.spend(1)
     if isinstance(owner, str):
         return _of_text(work, owner, name, given, named)
+    if isinstance(owner, patterns.Pattern):
+        return patterns.apply(name, work, owner, *given, **named)
     if name in ("model_dump", "model_dump_json"):
         return _of_a_record(work, owner, name, given, named)
     if isinstance(owner, date):

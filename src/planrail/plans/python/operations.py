@@ -21,6 +21,7 @@ MAX_BITS = 4096
 _WIDEST_FORMAT = 10_000
 VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 CONTAINERS: tuple[type, ...] = (list, tuple, set, dict, *VIEWS)
+_SIZED: tuple[type, ...] = (str, *CONTAINERS)
 _PRINTABLE = (str, int, float, type(None), date, timedelta, timezone, Decimal, enum.Enum, range)
 
 ARITHMETIC: dict[type, tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]] = {
@@ -113,7 +114,7 @@ def compare(work: Work, kind: type, left: Any, right: Any) -> Any:
         return (left is right) == (kind is ast.Is)
     if kind is ast.In or kind is ast.NotIn:
         return contains(work, right, left) == (kind is ast.In)
-    if isinstance(left, (str, *CONTAINERS)) and isinstance(right, (str, *CONTAINERS)):
+    if isinstance(left, _SIZED) and isinstance(right, _SIZED):
         weigh(work, min(left, right, key=operator.length_hint))
     return _COMPARISONS[kind](left, right)
 
@@ -130,8 +131,8 @@ def pay_for_search(work: Work, container: Any, value: Any) -> None:
     weigh(work, value)
     if isinstance(container, str):
         work.spend(len(container) // (CHARACTERS_FOR_ONE * 20))
-    elif isinstance(container, list | tuple | range | VIEWS[1]):  # type: ignore[misc]
-        work.spend(len(container) * (1 + before - work.left) // CHARACTERS_FOR_ONE)
+    elif isinstance(container, list | tuple | range | VIEWS[1]):
+        work.spend(operator.length_hint(container) * (1 + before - work.left) // CHARACTERS_FOR_ONE)
 
 
 # Text

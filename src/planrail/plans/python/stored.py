@@ -2,7 +2,8 @@
 
 A shape says what plain JSON stands for. It is null where the JSON is the value itself, and otherwise one of:
 
-    "datetime", "date", "timedelta", "timezone", "decimal", "float", "range", "error", "unset", "opaque"
+    "datetime", "date", "timedelta", "timezone", "decimal", "float", "range", "error", "unset", "opaque",
+    "pattern", "match"
     {field: shape}                       an object, some of whose fields have a shape
     ["list" | "tuple" | "set", shape…]   with one shape for all its items, or one for each
     ["object", key shape, shape]         an object whose keys are text, or the text of an "int" or another shape
@@ -23,6 +24,7 @@ from typing import Any, NoReturn
 from planrail import values
 from planrail.plans.cel.functions import Work
 from planrail.plans.python.failures import Caught, Unsupported
+from planrail.plans.python.patterns import Match, Pattern
 
 Shape = Any
 MARK = "$python"
@@ -151,6 +153,8 @@ def _split_leaf(work: Work, value: Any, is_for_a_step: bool) -> tuple[Any, Shape
         return value.utcoffset(None).total_seconds(), "timezone"
     if kind is Caught:
         return {"types": list(value.types), "message": _storable(work, value.message)}, "error"
+    if kind is Pattern or kind is Match:
+        return as_it_is(work, vars(value)), kind.__name__.lower()
     if value is UNSET:
         return "unset", "unset"
     raise Unsupported(f"a value of the type {kind.__name__} cannot be kept for a later step; put list() round it")
@@ -189,6 +193,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "error": lambda form: Caught([str(name) for name in form["types"]] or ["Exception"], str(form["message"])),
     "unset": lambda _: UNSET,
     "opaque": Opaque,
+    "pattern": lambda form: Pattern(str(form["text"]), int(form["flags"])),
+    "match": lambda form: Match(**form),
 }
 
 # Each item of a loop may read one large value, and rebuilding it each time would cost the square of its size.
