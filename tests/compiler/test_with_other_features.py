@@ -115,10 +115,9 @@ def test_a_retry_does_only_the_rest_and_keeps_a_caught_failure(host, kit, broken
 
 
 @pytest.mark.parametrize("handler", ["except KeyError: pass", "except ToolFailed: raise ValueError('no')"])
-@pytest.mark.parametrize("loop", ["if name := 'b':", "for name in ['b']:"])
+@pytest.mark.parametrize("loop", ["name = 'b'\nif name:", "for name in ['b']:"])
 def test_a_retry_makes_a_call_again_whose_failure_was_caught_in_vain(host, kit, broken, loop, handler):
     broken.add("b")
-    loop = loop.replace("if name := 'b':", "name = 'b'\nif name:")
     run = run_source(host, f"send('a')\n{loop}\n    try: send(name)\n    {handler}\nsend('c')")
     assert (run.state, kit.of("send")) == ("failed", ["a"])
     broken.clear()
@@ -333,7 +332,7 @@ class Editor:
         self.tools, self.sources, self.on_failure, self.refusals = tools, list(sources), on_failure, []
 
     def next_step(self, context):
-        self.refusals += [it["code"] for refusal in context.refusals for it in refusal.diagnostics]
+        self.refusals += [it.code for refusal in context.refusals for it in refusal.diagnostics]
         if context.plan and not context.failed_steps:
             return FINISH
         if not self.sources:

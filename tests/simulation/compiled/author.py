@@ -11,7 +11,7 @@ _EFFECTS = ["put", "note", "book", "book", "debit", "credit", "ship", "ship"]
 _SIMPLE = {"effect": 8, "read": 2, "fetch": 0.7, "ask": 0.7, "timer": 0.3, "event": 0.5, "assign": 2, "add": 2}
 _COMPOUND = {"if": 3, "exit": 2, "for": 3.5, "while": 1, "try": 3}
 THEMES = {"anything": {}, "batches": {"for": 12, "assign": 4}, "stale work": {"read": 5, "if": 7}, "errors": {"try": 9}}
-_DEEPEST = 3
+_DEEPEST, _MOST_VERSIONS = 3, 4
 _START = ['last = "first"', "seen = []", "total = 0"]
 
 
@@ -148,7 +148,9 @@ class Author:
         return [f"{number} = 0", *start, f"    {number} += 1", *self._body(inner)], scope
 
     def _try(self, scope):
-        random, lines = self._random, ["try:", *self._body(scope, (1, 2, 2, 3))]
+        random, (call, inner) = self._random, self._random.choice([self._effect, self._effect, self._read])(scope)
+        before, after = self._body(scope, (0, 0, 1)), self._body(inner, (0, 1, 1, 2))
+        lines = ["try:", *before, *_indented(call), *after]
         if has_handler := random.random() < 0.8:
             lines += [f"except {random.choice(['Exception', 'Exception', 'ToolFailed'])}:", *self._body(scope, (1,))]
             lines += [random.choice([self._way_out(scope), "    raise"])] * (random.random() < 0.3)
@@ -163,7 +165,7 @@ class Author:
     async def next_step(self, context):
         history, random = self._history, self._random
         PROCESS.get().may_die("while planning")
-        if context.refusals or (context.plan and context.failed_steps and random.random() < 0.2):
+        if context.refusals or (context.failed_steps and (random.random() < 0.2 or len(self.sources) > _MOST_VERSIONS)):
             return {"decision": "give_up", "reason": "It is too hard."}
         if context.plan is None:
             return {"decision": "plan", "plan": history.plan}

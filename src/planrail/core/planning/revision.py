@@ -16,6 +16,8 @@ from planrail.text import brief
 
 _CALL_FIELDS = {"tool", "version", "arguments", "for_each", "goal", "planner"}
 _OTHER_KINDS = {"compute", "ask", "returns", "steps", "plan", "wait"}
+_ADD_NEW_STEPS = "Leave this step and those before it as they are, and add new steps."
+_WRITE_ANOTHER_LOOP = "Put in its place a loop over the items that are left, whose variable has another name."
 
 
 @dataclass
@@ -221,8 +223,13 @@ def _account_for_effects(turn: TurnContext, revision: Revision, superseded: dict
             revision.undo.append(call)
         else:
             message = f"The revision reruns this step, but {call.intent.tool} took effect and cannot be undone."
-            hint = "Leave this step and those before it as they are, and add new steps."
+            hint = _WRITE_ANOTHER_LOOP if _is_a_failed_loop(turn, id) else _ADD_NEW_STEPS
             revision.faults.append(Diagnostic("irreversible", message, hint, id))
+
+
+def _is_a_failed_loop(turn: TurnContext, id: str) -> bool:
+    """Of a compiled plan, where a `for` takes its id from its variable."""
+    return id in turn.graph.plan.source_lines and id.startswith("for_") and turn.state.plan.steps[id].state == "failed"
 
 
 def _still_has(turn: TurnContext, holder: Task, call: Call) -> bool:
