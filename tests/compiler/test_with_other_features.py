@@ -263,6 +263,14 @@ def test_a_kept_call_leads_on_only_if_its_branch_is_still_taken(host, kit, text,
     assert (run.state, kit.of("note"), kit.of("refund")) == ("succeeded", ["small"], refunds)
 
 
+def test_a_finally_that_is_reached_another_way_does_not_act_twice_unasked(host, kit):
+    run = run_source(host, "try:\n    if build('app.txt').size > 2: return\nfinally:\n    note('tidy')\n    refund(1)")
+    Path("app.txt").write_text("longer")
+    while run.requests:
+        run = approve_all(host, run)
+    assert (run.state, kit.of("note"), kit.of("refund")) == ("succeeded", ["tidy"], [1])
+
+
 # Policy
 
 

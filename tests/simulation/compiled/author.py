@@ -12,6 +12,7 @@ _SIMPLE = {"effect": 8, "read": 2, "fetch": 0.7, "ask": 0.7, "timer": 0.3, "even
 _COMPOUND = {"if": 3, "exit": 2, "for": 3.5, "while": 1, "try": 3}
 THEMES = {"anything": {}, "batches": {"for": 12, "assign": 4}, "stale work": {"read": 5, "if": 7}, "errors": {"try": 9}}
 _DEEPEST, _MOST_VERSIONS = 3, 4
+_MOST_STATEMENTS = 14  # after these, only simple ones
 _START = ['last = "first"', "seen = []", "total = 0"]
 
 
@@ -20,7 +21,7 @@ class Scope(NamedTuple):
     values: tuple[str, ...] = ()  # the variables that surely hold text
     depth: int = 0
     loops: int = 0
-    may_leave: bool = True  # not in `finally`
+    in_finally: bool = False
 
 
 def _indented(lines):
@@ -37,6 +38,7 @@ class Author:
         self._effects += ["ship", "credit"] * 2 * (history.theme == "batches")
         self._options = ['@plan_options(on_failure="compensate")'] * (random.random() < 0.3)
         self._carries = random.random() < (0.15 if history.theme == "batches" else 0.6)  # a loop reads what it adds to
+        self._written, self.in_finally = 0, set()  # statements; the numbers of calls
         self.sources, self._statements = {}, {}  # by the plan's goal, which is the function's name
 
     def plan(self):
@@ -54,10 +56,14 @@ class Author:
         return Plan.from_python(source, CATALOG, previous=previous).to_dict()
 
     def _block(self, scope, how_many):
-        kinds = {name: it for name, it in self._kinds.items() if name in _SIMPLE or scope.depth < _DEEPEST}
+        self._written += how_many
+        deepest = _DEEPEST if self._written <= _MOST_STATEMENTS else 0
+        kinds = {name: it for name, it in self._kinds.items() if name in _SIMPLE or scope.depth < deepest}
         kinds = {name: it / (1 + scope.depth * (name in _COMPOUND)) for name, it in kinds.items()}
         if scope.loops > 1:
             kinds |= {"for": 0, "while": 0}
+        if scope.in_finally:
+            kinds |= {"try": 0, "exit": 0}
         statements = []
         for kind in self._random.choices(list(kinds), list(kinds.values()), k=how_many):
             self._history.drew(kind)
@@ -82,7 +88,9 @@ class Author:
         return self._random.choice(tests)
 
     def _tag(self, scope):
-        return f"s{next(self._numbers)}@{scope.place}"
+        id = f"s{next(self._numbers)}"
+        self.in_finally |= {id} if scope.in_finally else set()
+        return f"{id}@{scope.place}"
 
     def _call(self, tool, scope):
         return f'{tool}(f"{self._tag(scope)}", {self._value(scope)}, doc="{self._random.choice(DOCS)}")'
@@ -124,7 +132,7 @@ class Author:
 
     def _way_out(self, scope):
         ways = ["return [last, seen, total]", 'raise ValueError("no")', *["continue"] * 5 * bool(scope.loops)]
-        way = self._random.choice(ways + ["break"] * 2 * bool(scope.loops) if scope.may_leave else ["pass"])
+        way = self._random.choice(ways + ["break"] * 2 * bool(scope.loops))
         self._history.drew(way.split()[0])
         return f"    {way}"
 
@@ -138,7 +146,11 @@ class Author:
         else:
             items = f"""[{", ".join(f'f"{scope.place}.{name}"' for name in "xyz"[: 3 - scope.loops])}]"""
         inner = scope._replace(place=f"{{{item}}}", values=(*scope.values, item), loops=scope.loops + 1)
-        return [f"for {item} in {items}:", *self._body(inner, (1, 2, 3, 4))], scope
+        first = []
+        if self._history.theme == "batches":
+            first, inner = self._assign(inner)
+            first = _indented([f"if {self._test(inner)}:", "    continue"] * random.randint(0, 1) + first)
+        return [f"for {item} in {items}:", *first, *self._body(inner, (1, 2, 3, 4))], scope
 
     def _while(self, scope):
         number = f"n{next(self._numbers)}"
@@ -157,7 +169,7 @@ class Author:
             lines += ["else:", *self._body(scope, (1,))] if random.random() < 0.2 else []
         if not has_handler or random.random() < 0.2:
             self._history.drew("finally")
-            lines += ["finally:", *self._body(scope._replace(may_leave=False), (1,))]
+            lines += ["finally:", *self._body(scope._replace(in_finally=True), (1,))]
         return lines, scope
 
     # As a planner

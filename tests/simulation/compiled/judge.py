@@ -55,6 +55,17 @@ class SourceJudge(Judge):
     def _require_its_own_value(self, call):
         """CPython has said what it is."""
 
+    def require_not_done(self, tag):
+        """A retry reads again after a caught failure that it tries again."""
+        if tag in self._intents or not {"try", "a retry"} <= self._history.features:
+            super().require_not_done(tag)
+
+    def _require_a_reason_to_repeat(self, call, earlier):
+        """After stale work, a `finally` that is reached another way and has other arguments makes another call."""
+        is_new = all(it.arguments["value"] != call.arguments["value"] for it in earlier)
+        if not (is_new and call.step in self._history.author.in_finally and any(self.ledger.changes.values())):
+            super()._require_a_reason_to_repeat(call, earlier)
+
     def _require_standing(self, done):
         for tag, receipt in done.effects:
             require(receipt in [it.receipt for it in self.ledger.standing(tag)], "no effect is lost", tag)

@@ -40,7 +40,7 @@ def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) 
         return False
     earlier = _reusable(turn, call, step, equal)
     if earlier is None:
-        return False
+        return step.went_stale and _was_made_on_another_branch(turn, call, equal)
     is_kept = "keep" in (task.on_change, step.stale_answer)
     if not is_kept and (doubt := _why_it_may_be_meant(turn, call, earlier)):
         if not (call.is_lasting or adds_to(earlier, call)):
@@ -55,6 +55,22 @@ def try_reuse(turn: TurnContext, call: ResolvedCall, compared: Prepared | None) 
     else:
         _reuse_if_unchanged(turn, call, earlier, expected, compared.versions or {})
     return True
+
+
+def _was_made_on_another_branch(turn: TurnContext, call: ResolvedCall, equal: list[Call]) -> bool:
+    """A compiled `finally` has steps for each way out of its `try`, and stale work may leave by another this time."""
+    task, plan = call.task, turn.state.plan
+    if turn.graph.source_line(task.path) is None:
+        return False
+    for other in reversed(equal):
+        is_left_over = other.reusable and not (other.serves(task.path) or plan.holders_of(other))
+        if is_left_over and other.is_in_effect and adds_to(other, call):
+            if task.on_change == "keep":
+                verification.verify(turn, task, other, reused=True)
+            else:
+                _ask_whether_to_repeat(turn, task, other, "the plan now comes to it another way")
+            return True
+    return False
 
 
 def equal_calls(turn: TurnContext, call: ResolvedCall) -> list[Call]:
