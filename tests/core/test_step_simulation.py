@@ -5,7 +5,7 @@ from simulation.steps.history import StepHistory
 
 from planrail.core.execution import staleness
 
-SAMPLE = 24
+SEEDS = [*range(24), 45]
 FEATURES = [
     "a loop in a body",
     "repeat",
@@ -40,11 +40,11 @@ FEATURES = [
 @pytest.fixture(scope="module")
 def sample():
     """By seed: the complaint, and the features."""
-    return [(history.complaint, history.features) for history in map(StepHistory, range(SAMPLE))]
+    return [(history.complaint, history.features) for history in map(StepHistory, SEEDS)]
 
 
 def test_no_history_breaks_a_rule(sample):
-    assert {seed: complaint.rule for seed, (complaint, _) in enumerate(sample) if complaint} == {}
+    assert {seed: complaint.rule for seed, (complaint, _) in zip(SEEDS, sample, strict=True) if complaint} == {}
 
 
 def test_the_sample_draws_every_feature(sample):
