@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
+from planrail.checks.dependencies import opposite
 from planrail.checks.facts_across_items import FactsAcrossItems
 from planrail.checks.report import Diagnostic
 from planrail.checks.situation import Situation, at
@@ -83,7 +84,7 @@ class Causality:
             at_start = True  # no probe has been asked yet
         deleters = self.achievers.get(fact.negated(), 0)
         if deleters and node:
-            deleters &= ~(self.descendants[node.rank] | 1 << node.rank)
+            deleters &= ~(self.descendants[node.rank] | 1 << node.rank | self._in_other_branches(node, deleters))
         # A fact with terms that are not yet known may be about just those items that succeeded.
         sure = before & ~self._may_fail_unheeded(node) if fact.is_known else before
         given, threats = self._support(self.achievers.get(fact, 0) & sure, deleters, skip_mask)
@@ -124,14 +125,34 @@ class Causality:
     def _support(self, achievers: int, deleters: int, skip_mask: int) -> tuple[bool, int]:
         """Returns whether one of `achievers` is sure to have run, and the `deleters` that none is sure to follow."""
         given = False
+        in_branches: dict[int, int] = {}  # by the causes that may skip one: the steps that it follows
         while achievers and (deleters or not given):
             rank = achievers.bit_length() - 1
             achievers ^= 1 << rank
-            if not self.to_succeed[rank] & ~skip_mask:
+            causes, before = self.to_succeed[rank] & ~skip_mask, self.graph.ancestors[rank]
+            # The two branches of an `if` count as one step outside it. The innermost test has the highest bit.
+            while causes and (other := causes ^ (last := 1 << causes.bit_length() - 1) | opposite(last)) in in_branches:
+                causes, before = causes ^ last, self._followed_in_both(before, in_branches[other], last, deleters)
+            if causes:
+                in_branches.setdefault(causes, before)
+            else:
                 given = True
-                deleters &= ~self.graph.ancestors[rank]
-                achievers &= ~self.graph.ancestors[rank]
+                deleters &= ~before
+                achievers &= ~before
         return given, deleters
+
+    def _followed_in_both(self, one: int, other: int, cause: int, deleters: int) -> int:
+        """Of the steps that the one in each branch follows. A deleter inside a branch need only precede its own."""
+        in_one = {rank for rank in _ranks(deleters) if self.to_start[rank] & cause}
+        in_the_other = {rank for rank in _ranks(deleters) if self.to_start[rank] & opposite(cause)}
+        ones, others = (sum(1 << rank for rank in ranks) for ranks in (in_one, in_the_other))
+        return one & other & ~(ones | others) | one & ones | other & others
+
+    def _in_other_branches(self, node: Node, steps: int) -> int:
+        """Of these steps. What another round of a loop does is for `FactsAcrossItems`."""
+        excluded = opposite(self.to_start[node.rank]) if self.structure.graph.plan.source_lines else 0
+        others = (self.graph.order[rank] for rank in (_ranks(steps) if excluded else ()))
+        return sum(1 << it.rank for it in others if self.to_start[it.rank] & excluded)
 
     def _last(self, mask: int) -> str:
         return self.graph.order[mask.bit_length() - 1].id
@@ -169,3 +190,9 @@ class Causality:
         if fact.atom[0] in self.situation.probed:
             return "no step gives it, and a probe finds that it does not hold", hint
         return "no step gives it, and it does not hold at the start", f"{hint} If it does hold, state it with --fact."
+
+
+def _ranks(mask: int) -> Iterator[int]:
+    while mask:
+        mask ^= 1 << (rank := mask.bit_length() - 1)
+        yield rank

@@ -1,5 +1,6 @@
 """Dependencies: cycles, what may be skipped, and results that nothing uses."""
 
+import re
 from collections.abc import Iterator
 
 from planrail.checks.report import Diagnostic
@@ -7,6 +8,8 @@ from planrail.checks.situation import Situation, at
 from planrail.checks.structure import used_steps
 from planrail.plans.graph import Graph
 from planrail.text import shorten
+
+_ONE_TEST = re.compile(r"py: not steps(\.\w+|\['[^']*'])")
 
 
 def cycles(graph: Graph) -> Iterator[Diagnostic]:
@@ -20,12 +23,13 @@ def skip_causes(graph: Graph, situation: Situation) -> tuple[list[int], list[int
     """Returns, by rank, bit masks of the causes that stop a step from starting, and from succeeding.
 
     A cause is a `when` being false or an optional step failing. If one step's causes are all among another's, then the
-    second never runs without the first.
+    second never runs without the first. Bits come in pairs, for the two branches of a compiled `if`: see `opposite`.
     """
-    bits: dict[tuple[str, str], int] = {}
+    pairs: dict[tuple[str, str], int] = {}
 
-    def bit(*cause: str) -> int:
-        return 1 << bits.setdefault((cause[0], cause[1]), len(bits))
+    def bit(kind: str, cause: str) -> int:
+        tested = cause.replace("py: not steps", "py: steps") if _ONE_TEST.fullmatch(cause) else cause
+        return 1 << 2 * pairs.setdefault((kind, tested), len(pairs)) + (tested != cause)
 
     to_start: list[int] = []
     to_succeed: list[int] = []
@@ -42,6 +46,12 @@ def skip_causes(graph: Graph, situation: Situation) -> tuple[list[int], list[int
             mask |= bit("fails", node.id)
         to_succeed.append(mask)
     return to_start, to_succeed
+
+
+def opposite(causes: int) -> int:
+    """Those that hold just when these do not. A step with one of them never runs together with a step with these."""
+    first_of_each = ((4 << causes.bit_length() // 2 * 2) - 1) // 3
+    return (causes & first_of_each) << 1 | causes >> 1 & first_of_each
 
 
 def unused_results(graph: Graph, situation: Situation) -> Iterator[Diagnostic]:

@@ -51,6 +51,7 @@ class CallPreview:
     sensitive: bool
     unsourced: list[str]  # arguments whose literal value is in neither the goal nor the inputs
     repeats: str | None = field(default=None, kw_only=True)  # how often, if it stands for a number that is not known
+    source: str | None = field(default=None, kw_only=True)  # its line, in a plan compiled from Python
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,7 @@ def _preview(
             name for name in call.node.arguments if risky and not is_stated(_as_written(call, name, graph), stated)
         ],
         repeats=repeats,
+        source=str(line) if (line := graph.source_line(call.node.path)) else None,
     )
 
 

@@ -1,5 +1,6 @@
 """What names stand for at one place in a plan, as far as the check can know, and the faults in using them."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -78,6 +79,7 @@ class Scope:
     stands_for_many: bool = False  # it is one of a number of runs that is not yet known
     at_least: int = 1  # runs that it stands for
     skipped: set[str] = field(default_factory=set)  # steps of a body that are known not to run for this item
+    uncertain: set[str] = field(default_factory=set)  # steps in sequence that may or may not run
     inputs_read: set[str] = field(default_factory=set)
 
     def with_item(self, item: Any) -> "Scope":
@@ -121,17 +123,27 @@ class Scope:
                     pass
                 finally:
                     self.findings.work_left -= work.spent
-            return Unknown(f"{part}{f' in {self.prefix}' if self.prefix else ''}", schema)
+            spelling = re.sub(r"^py: |\bsteps\.", "", part.expression.text)
+            return Unknown(f"${{{self.prefix}{spelling}}}", schema)
 
         return with_computed(template, compute)
 
     def _known(self, path: Path) -> Any:
         if path.root == "inputs":
             return path.follow(self.inputs)
-        return self.item if path.root == "item" else None if self._is_skipped(path.root) else self.result(path.root)
+        if path.root == "item":
+            return self.item
+        if self.outer and path.root not in self.graph.nodes:
+            return self.outer._known(path)
+        result = None if path.root in self.skipped else self.result(path.root)
+        # Which branch was taken is read from a test's result, which is None if the test was never reached.
+        return Unknown(f"${{{path}}}") if path.root in self.uncertain and type(result) is bool else result
 
-    def _is_skipped(self, id: str) -> bool:
-        return self.outer._is_skipped(id) if self.outer and id not in self.graph.nodes else id in self.skipped
+    @property
+    def may_not_run(self) -> bool:
+        """Whether this body is that of a step which may not."""
+        owner = self.graph.owner
+        return bool(self.outer and owner and (owner.id in self.outer.uncertain or self.outer.may_not_run))
 
     def report_size(self, error: TooLarge, place: Place) -> None:
         self.findings.report("bad_expression", place, f"{error}.", "Refer to less of it, or pass a path.")
@@ -296,9 +308,9 @@ class Scope:
             message = f"`{shorten(condition.text)}` takes {path} as a {wanted}, and it is {schema.describe()}."
             self.findings.report("wrong_type", place, message, "Compare it with a value of its own type.")
 
-    def known_variables(self, expression: Condition) -> dict[str, Any] | None:
+    def known_variables(self, expression: Condition, *, is_a_condition: bool = False) -> dict[str, Any] | None:
         """All that the expression reads, if that is known before the run."""
-        result = self.result if expression.tree else lambda id: self._known(Path(id))
+        result = self.result if expression.tree or is_a_condition else lambda id: self._known(Path(id))
         known = {
             "steps": {id: result(id) for id in expression.names("steps") or ()},
             "inputs": {

@@ -26,7 +26,7 @@ def at_its_source(diagnostic: Diagnostic, graph: Graph) -> Diagnostic:
         hint = re.sub(pattern, remedy, hint)
     message = diagnostic.message
     if diagnostic.code == "wrong_type":
-        message = re.sub(r"(?s)\$\{.*}(?: in \S+/)? (is|has) ", r"it \1 ", message)
+        message = re.sub(r"(?s)\$\{.*} (is|has) ", r"it \1 ", message)
     elif diagnostic.code == "unknown_field":
         message = re.sub(r"^\$\{[^}]*}: ", "", message)
     return replace(diagnostic, message=message, hint=hint.strip(), location=line.at, source=line.text)

@@ -109,6 +109,8 @@ class Structure:
         if (node.owner or node.step.follows) and self._is_skipped(scope, node):
             scope.skipped.add(node.id)
             return Unknown(f"${{{scope.prefix}{node.id}}}")
+        if node.step.follows and not self._is_sure_to_run(scope, node):
+            scope.uncertain.add(node.id)
         if node.step.goal is not None:
             scope.value(node.output, (*node.place, "output"))
             self.promises[node.path] = scope.facts(node.promises, (*node.place, "achieve"))
@@ -120,14 +122,23 @@ class Structure:
     def _is_skipped(self, scope: Scope, node: Node) -> bool:
         try:
             return not scope.skipped.isdisjoint(node.needs) or (
-                node.when is not None and self._known_value(scope, node.when) is False
+                node.when is not None and self._known_value(scope, node.when, is_a_condition=True) is False
             )
         except ConditionError:
             return False
 
-    def _known_value(self, scope: Scope, expression: Condition) -> Any:
+    def _is_sure_to_run(self, scope: Scope, node: Node) -> bool:
+        if any(id in scope.uncertain or scope.graph.nodes[id].step.optional for id in node.needs):
+            return False
+        try:
+            return node.when is None or self._known_value(scope, node.when, is_a_condition=True) is True
+        except ConditionError:
+            return False
+
+    def _known_value(self, scope: Scope, expression: Condition, *, is_a_condition: bool = False) -> Any:
         """An Unknown if it reads one, or if the check has worked out as much as one expression may."""
-        if self._findings.work_left <= 0 or (known := scope.known_variables(expression)) is None:
+        known = scope.known_variables(expression, is_a_condition=is_a_condition)
+        if self._findings.work_left <= 0 or known is None:
             return _NOT_WORKED_OUT
         work = Work()
         try:
@@ -255,8 +266,12 @@ class Structure:
         except TooLarge as error:
             scope.report_size(error, place)
             return
+        may_not_run = node.id in scope.uncertain or scope.may_not_run
         for fault in argument_faults(arguments, spec):
-            self._findings.report(fault.code, (*place, *fault.place), fault.message, fault.hint)
+            # As in `if found and note:`, its condition may be what keeps a None from it.
+            may_be_guarded = may_not_run and fault.place and arguments.get(str(fault.place[0]), 0) is None
+            is_error = not (may_be_guarded and node.arguments.get(fault.place[0]) is not None)
+            self._findings.report(fault.code, (*place, *fault.place), fault.message, fault.hint, is_error=is_error)
         self.calls.append(
             ExpectedCall(
                 node, spec, arguments, scope.stands_for_many or index == "*", scope.position, index, scope.at_least

@@ -16,6 +16,7 @@ from planrail.compiler.statements import Block, Call, Exit, ExitKind, Finally, F
 from planrail.compiler.step_ids import StepIds
 from planrail.compiler.values import UNSET, Value, mentions, result_of
 from planrail.plans.conditions import NEXT, ConditionError, compile_expression
+from planrail.plans.definitions import PRINTS
 from planrail.plans.python.writing import call, dict_of, field, name
 
 _LARGEST_VALUE = 60  # nodes that are written again wherever a variable is read
@@ -164,6 +165,7 @@ class Emitter:
         given = [self.filled(it, path) for it in step.given]
         if step.kind == "log":  # the run's log shows each step's result
             self.run(step.name, [ast.Expr(given[0])], path)
+            self.sequence.steps[-1]["description"] = PRINTS
             path.variables |= {statement.target: Value(ast.Constant(None))} if statement.target else {}
             return path
         arguments = dict(zip(step.keys, map(self.template, given), strict=True))
@@ -233,6 +235,13 @@ class Emitter:
     def _needs_no_step(self, statement: ast.stmt, path: Path) -> bool:
         """Gives a variable a value that cannot fail, if that is all that the statement does."""
         match statement:
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(parts) as every) if _cannot_fail(every, path):
+                names = [it.id for it in targets if isinstance(it, ast.Name)]
+                given = [self.filled(part, path) for part in parts]
+                if not len(names) == len(targets) == len(parts) or sum(map(nodes.size_of, given)) > _LARGEST_VALUE:
+                    return False
+                path.variables |= dict(zip(names, map(Value, given), strict=True))
+                return True
             case ast.Assign([ast.Name(target)], value) if _cannot_fail(value, path):
                 found = self.filled(value, path)
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(target), "append"), [value], [])) if _cannot_fail(

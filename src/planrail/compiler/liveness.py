@@ -78,8 +78,13 @@ class Uses:
                 self.assigned.add(statement.result)
 
     def _after_either(self, branches: list[tuple[list[Statement], set[str]]]) -> None:
-        ends = [assigned for body, assigned in branches if not (body and isinstance(body[-1], Exit | Raise))]
+        ends = [assigned for body, assigned in branches if not _never_ends(body)]
         self.assigned = set.intersection(*ends) if ends else self.assigned
+
+
+def _never_ends(body: list[Statement]) -> bool:
+    last = body[-1] if body else None
+    return all(map(_never_ends, last.bodies())) if isinstance(last, If) else isinstance(last, Exit | Raise)
 
 
 def uses_of(statements: list[ast.stmt] | list[Statement], *assigned: str) -> Uses:

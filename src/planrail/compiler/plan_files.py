@@ -1,6 +1,7 @@
 """Reads plan files in any language. The compiler is loaded, and the tools are asked for, only for Python."""
 
 import os
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -26,3 +27,8 @@ def _compiler(catalog: Callable[[], Catalog]) -> Compiler:
         return compile_file(path, tools_of(catalog()))
 
     return compile
+
+
+def is_python(text: str) -> bool:
+    """No plan in YAML or JSON has a line that starts so."""
+    return re.search(r"(?m)^\ufeff?(async +)?def +\w+ *\(", text) is not None

@@ -47,7 +47,11 @@ def format_event(state: RunState, event: e.Event) -> list[Line]:
             return _decision(event)
         case e.ProposalRefused():
             errors = [d for d in map(Diagnostic._from_dict, event.diagnostics) if d.severity == "error"]
-            return [Line("warning", d.step, f"refused [{d.code}] {d.message}") for d in errors[:10]]
+            places = [f"{d.location}: " if d.source else "" for d in errors[:10]]
+            return [
+                Line("warning", d.step, f"refused [{d.code}] {at}{d.message}")
+                for at, d in zip(places, errors, strict=False)
+            ]
         case e.ProposalTaken(planner=planner) if planner:
             return [Line("detail", None, f"handed to the planner {planner}")]
         case e.PlanAccepted():
@@ -59,7 +63,9 @@ def format_event(state: RunState, event: e.Event) -> list[Line]:
             again = f" (attempt {event.attempt})" if event.attempt > 1 else ""
             verb = "calling" if event.undoes is None else "undoing"
             waived = [Line("warning", event.task, f"watch-only: it would be {event.waived}")] if event.waived else []
-            return [*waived, Line("progress", event.task, f"{verb} {call_text(event.tool, event.arguments)}{again}")]
+            at = f" at {source.partition(': ')[0]}" if (source := _source_of(state, event.task)) else ""
+            text = f"{verb} {call_text(event.tool, event.arguments)}{again}{at}"
+            return [*waived, Line("progress", event.task, text)]
         case e.CallEnded() | e.Reconciled():
             return _call_lines(state, event)
         case e.CallReopened():
@@ -95,6 +101,8 @@ def format_event(state: RunState, event: e.Event) -> list[Line]:
                     f"what they rest on was undone or has changed, so these are stale: {listed(event.steps)}",
                 )
             ]
+        case e.TaskEnded(state="skipped" | "cancelled") if _is_a_compiled_compute(state, event.task):
+            return []
         case e.TaskEnded():
             result = event.result if event.call is None else state.calls.all[event.call].result
             text = f"{event.state} (an earlier result)" if event.reused else event.state
@@ -105,6 +113,8 @@ def format_event(state: RunState, event: e.Event) -> list[Line]:
                 text += f": {shorten(said, 500)}"
             elif result is not None:
                 text += f": {brief(result, 100)}"
+            if (event.state == "failed" or event.call is None) and (source := _source_of(state, event.task)):
+                text += f"  [{shorten(source, 120)}]"
             return [Line(_STATE_LEVELS.get(event.state, "detail"), event.task, text)]
         case e.FactsObserved():
             return [Line("detail", None, f"a probe finds {listed(event.facts)}")]
@@ -137,6 +147,15 @@ def format_event(state: RunState, event: e.Event) -> list[Line]:
                 )
             ]
     return [Line(level, None, text) for level, text in _run_lines(event)]
+
+
+def _source_of(state: RunState, key: str) -> str | None:
+    task = state.plan.tasks.get(key)
+    return state.plan.source_of(task) if task else None
+
+
+def _is_a_compiled_compute(state: RunState, key: str) -> bool:
+    return _source_of(state, key) is not None and "compute" in state.plan.definition_of(state.plan.tasks[key])
 
 
 def _check_line(number: str, answer: dict[str, str]) -> str:

@@ -97,6 +97,10 @@ class TurnContext:
             earlier = self.state.plan.tasks[fields["task"]].request
             if earlier and earlier.status == "open":  # a task waits for one request at a time
                 self.emit(RequestClosed(earlier.id, "void: another question must be answered first"))
+        if (task := self.state.plan.tasks.get(fields.get("task") or "")) and (
+            source := self.state.plan.source_of(task)
+        ):
+            fields["details"] = {**(fields.get("details") or {}), "source": source}
         self.emit(RequestOpened(id, rules.kind, topic, message, **fields))
         self.queues_dirty |= rules.stops_calls
 

@@ -64,6 +64,7 @@ class StepStatus:
     waived: str | None = field(default=None, kw_only=True)  # what a watch-only policy would have done
     steps: "dict[str, StepStatus] | None" = field(default=None, kw_only=True)  # of its body or sub-plan
     note: str | None = field(default=None, kw_only=True)  # on how it succeeded, such as without some items
+    source: str | None = field(default=None, kw_only=True)  # its line, in a plan compiled from Python
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Run:
     rolled_back: bool  # someone has asked for that; `open_risks` lists what is still in effect
     conversation: str | None = field(default=None, kw_only=True)  # its id, if the run is one
     watch_only: bool = field(default=False, kw_only=True)  # its policy stops nothing
-    failed_items: list[str] = field(default_factory=list, kw_only=True)  # that `on_item_failure: continue` went past
+    failed_items: list[str] = field(default_factory=list, kw_only=True)  # that the plan provided for, and went past
     retries: str | None = field(default=None, kw_only=True)  # the failed run that it took over
     retried_as: str | None = field(default=None, kw_only=True)
 
@@ -281,8 +282,14 @@ def _shown_state(task: stored.Task) -> TaskState:
 
 def _failed_items(state: stored.RunState, _: _Own) -> list[str]:
     plan = state.plan
-    failed = (task for task in plan.tasks.values() if task.state == "failed" and task.index is not None)
-    return [f"{it.key}: {it.error}" for it in failed if plan.definition_of(it).get("on_item_failure") == "continue"]
+
+    def was_passed(task: stored.Task) -> bool:
+        definition = plan.definition_of(task)
+        if task.index is not None:
+            return definition.get("on_item_failure") == "continue"
+        return bool(definition.get("handled")) and "compute" not in definition
+
+    return [f"{it.key}: {it.error}" for it in plan.tasks.values() if it.state == "failed" and was_passed(it)]
 
 
 # The fields of a Run that grow with the run.
@@ -315,6 +322,7 @@ def step_view(run: stored.RunState, task: stored.Task, own: _Own = lambda value:
         waived=call.intent.waived if call else None,
         steps=steps,
         note=task.note,
+        source=run.plan.source_of(task),
     )
 
 

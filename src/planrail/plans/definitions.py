@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 ASK = "planrail.ask"  # the tool that an `ask` step calls
+PRINTS = "It writes a line to the log."  # the description of a compiled print()
 
 
 def body_of(step: dict[str, Any]) -> list[Any] | None:

@@ -1,6 +1,7 @@
 """A plan compiled for the check and the scheduler: templates parsed, and every dependency made explicit."""
 
 import heapq
+import re
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -160,6 +161,21 @@ class Graph:
         if owner and owner.body:
             return owner.body.plan.source_lines.get(path.removeprefix(f"{owner.path}/"))
         return self.plan.source_lines.get(path)
+
+    def condition_of(self, path: str, step: Step) -> str | None:
+        """Its `when`, in the source's own words if it was compiled."""
+        if not (step.when and step.when.startswith(conditions.PYTHON) and step.depends_on):
+            return step.when
+        test, is_met = step.depends_on[0], not step.when.startswith(f"{conditions.PYTHON} not ")
+        line = self.source_line("/".join([*path.split("/")[:-1], test]))
+        if line is None or test.startswith("has_next"):  # which only says that the loop has another item
+            return None if line else step.when
+        if line.text.startswith("except"):
+            return f"the `{line.text}` at {line.at} {'applies' if is_met else 'does not apply'}"
+        if not (test.startswith("if_") and (written := re.fullmatch(r"(?:if|while) (.*):", line.text))):
+            return f"the plan goes on from {line.at}"
+        denied = re.fullmatch(r"not (\S+)", written[1])
+        return written[1] if is_met else denied[1] if denied else f"not ({written[1]})"
 
     def holding(self, node: Node) -> "Graph":
         """This graph, or the body that the step is in."""

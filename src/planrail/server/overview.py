@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from planrail import values
@@ -34,7 +35,7 @@ def drawn(graph: Graph, specs: Mapping[str, ToolSpec], took: Mapping[str, float]
     def seconds(node: Node) -> float:
         return (took or {}).get(node.id, getattr(specs.get(node.step.tool or ""), "duration", 0)) + 1e-6
 
-    graph = flattened(graph)
+    whole, graph = graph, flattened(graph)
     nodes = [
         {
             "id": node.id,
@@ -45,6 +46,7 @@ def drawn(graph: Graph, specs: Mapping[str, ToolSpec], took: Mapping[str, float]
             "follows": list(node.follows),
             "needs": list(node.needs),
         }
+        | ({"source": line.model_dump()} if (line := whole.source_line(node.id.rstrip("/"))) else {})
         for node in graph.order
     ]
     return {"nodes": nodes, "groups": graph.groups(), "critical_path": graph.critical_path(seconds)}
@@ -214,6 +216,8 @@ def step_detail(state: RunState, id: str) -> dict[str, Any]:
         )
         items = [step_view(state, task) for task in tasks]
         shown = StepStatus(joint_state(tasks), node.tool, None, None, None, 0, None, items)
+        line = TurnContext(state).graph.source_line(path)
+        shown = replace(shown, source=str(line) if line else None)
     else:
         raise not_found("step", id)
     labels = sorted({label for task in tasks for label, _ in task.labels})

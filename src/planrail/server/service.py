@@ -11,6 +11,7 @@ from typing import Any, Self
 from planrail import values
 from planrail.checks.plan import check
 from planrail.checks.report import Report
+from planrail.compiler.plan_files import is_python
 from planrail.core.chat.progress import has_work
 from planrail.core.config import DEFAULT_POLICY, RunConfig
 from planrail.core.events import RunStarted
@@ -37,6 +38,7 @@ from planrail.server.errors import ApiError, not_found
 from planrail.server.overview import drawn
 from planrail.server.schemas.requests import Amendment, OutsideEvent, Submission
 from planrail.text import brief, suggest
+from planrail.tools.catalog import Catalog
 
 ELSEWHERE = "This run was started with other tools or settings, so it goes on only where it was started."
 FIRST_TOKEN_VARIABLE = "PLANRAIL_TOKEN"
@@ -103,6 +105,9 @@ class Service:
         judged = [(spec, as_enforced(policy, judge(policy, spec, caller.principal, {}))) for spec in specs]
         return [{"risk": s.risk, **s.to_dict(), "approvers": v.approvers} for s, v in judged if not v.denied]
 
+    def _callable_by(self, caller: Caller) -> Catalog:
+        return Catalog(self.runtime.catalog[tool["name"]] for tool in self.tools(caller))
+
     # Starting
 
     async def start(self, caller: Caller, given: Submission, key: str | None = None) -> tuple[str, bool]:
@@ -113,7 +118,7 @@ class Service:
         return started.run, await self.supervisor.start(started)
 
     def _start_event(self, caller: Caller, given: Submission, key: str | None = None) -> RunStarted:
-        file = self._plan_of(given)
+        file = self._plan_of(caller, given)
         request = RunRequest(
             goal=given.goal, plan=file.value if file else None, key=key, **self._situation(caller, given)
         )
@@ -125,7 +130,7 @@ class Service:
             }
         return started
 
-    def _plan_of(self, given: Submission) -> Document | None:
+    def _plan_of(self, caller: Caller, given: Submission) -> Document | None:
         """A step may name a plan that the configuration has saved, and no other file."""
 
         def find(name: str, _: str | None) -> tuple[Any, str]:
@@ -137,7 +142,7 @@ class Service:
             )
             raise InputError(f"There is no saved plan {brief(name)}.", hint)
 
-        file = _document_of(given)
+        file = _document_of(given, lambda: self._callable_by(caller))
         return file and replace(file, value=with_sub_plans(file.value, find=find))
 
     def _situation(self, caller: Caller, given: Submission) -> dict[str, Any]:
@@ -171,7 +176,7 @@ class Service:
 
     async def preview(self, caller: Caller, given: Submission) -> dict[str, Any]:
         """Checks a plan, or makes one and checks it. No tool is called, and nothing is stored."""
-        runtime, situation, file = self.runtime, self._situation(caller, given), self._plan_of(given)
+        runtime, situation, file = self.runtime, self._situation(caller, given), self._plan_of(caller, given)
         with self.counted(caller):
             if file is None:
                 run = view(await self.coordinator.local.plan(self._start_event(caller, given)))
@@ -191,7 +196,7 @@ class Service:
         return report.to_dict() | {"detail": None, "plan": file.value, "graph": graph}
 
     async def dry_run(self, caller: Caller, given: Submission) -> dict[str, Any]:
-        situation, file = self._situation(caller, given), self._plan_of(given)
+        situation, file = self._situation(caller, given), self._plan_of(caller, given)
         with self.counted(caller):
             return (await self.runtime.dry_run(given.goal, plan=file.value if file else None, **situation)).to_dict()
 
@@ -262,9 +267,13 @@ def require_no_looser(changes: Mapping[str, Any], most: Mapping[str, Any]) -> No
             raise ApiError(403, f"That would loosen {name}, which no request can do.", "Change the configuration.")
 
 
-def _document_of(given: Submission) -> Document | None:
+def _document_of(given: Submission, catalog: Callable[[], Catalog]) -> Document | None:
     if given.plan_text is None:
         return None if given.plan is None else Document("plan", "", given.plan)
+    if is_python(given.plan_text):
+        from planrail.compiler.loading import compile_text, tools_of
+
+        return Document("plan", "", compile_text(given.plan_text, tools_of(catalog())))
     file = parse_document(given.plan_text, "plan")
     if not isinstance(file.value, dict):
         raise InputError("The text does not hold a plan.", 'A plan is a mapping with "goal" and a list of "steps".')

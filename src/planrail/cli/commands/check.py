@@ -2,6 +2,7 @@
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from planrail.checks.plan import check
@@ -30,12 +31,13 @@ def handle(options: Namespace, out: Output) -> int:
     if options.more or options.plan.lower().endswith(".pddl"):
         return _check_pddl([options.plan, *options.more], out)
     workspace = load_workspace(options)
-    file = read_plan_file(options.plan, workspace.catalog)
+    catalog = cache(workspace.catalog)
+    file = read_plan_file(options.plan, catalog)
     if tools_in(file.value.get("steps")):
         workspace.require_tools()
     report = check(
         file,
-        workspace.catalog(),
+        catalog(),
         policy=workspace.config.policy,
         budget=workspace.config.budget,
         **situation_of(options, workspace),

@@ -2,14 +2,17 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from functools import cache
 from pathlib import Path
 
 from planrail.cli import options as shared
 from planrail.cli.store import read_planned_run
 from planrail.cli.ui.output import Output, Piece, state_piece
 from planrail.cli.workspace import load_workspace
+from planrail.compiler.plan_files import read_plan_file
 from planrail.core.events import Decided
 from planrail.core.view import joint_state, tasks_by_path
+from planrail.documents.shapes import validated
 from planrail.errors import InputError
 from planrail.plans.document import Plan
 from planrail.plans.flat_graph import flattened
@@ -67,12 +70,13 @@ def _draw_search(options: Namespace, out: Output, form: str) -> int:
 
 def _load(options: Namespace) -> Drawing:
     if os.path.isfile(options.subject) or "." in options.subject:
-        graph = Graph(Plan.load(options.subject))
+        catalog = cache(load_workspace(options).catalog)
+        graph = Graph(validated(Plan, read_plan_file(options.subject, catalog)))
         if cycle := next((cycle for steps in graph.with_bodies() for cycle in steps.cycles()), None):
             raise InputError(
                 f"The plan has a cycle: {' -> '.join([*cycle, cycle[0]])}.", f"See: planrail check {options.subject}"
             )
-        return Drawing(graph, {}, dict(load_workspace(options).catalog().specs))
+        return Drawing(graph, {}, dict(catalog().specs))
     state = read_planned_run(options, options.subject).state()
     specs = {data["name"]: ToolSpec.from_dict(data) for data in state.setup.get("tools", ())}
     graph, tasks = flattened(Graph(Plan.model_validate(state.plan.document()))), tasks_by_path(state)

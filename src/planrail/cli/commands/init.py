@@ -10,7 +10,7 @@ from planrail.errors import Refused
 from planrail.plans.document import plan_schema
 from planrail.text import listed
 
-_NAMES = ("tools.py", "planrail.yaml", "plan.yaml", "notes.md")
+_NAMES = ("tools.py", "planrail.yaml", "publish_page.py", "plan.yaml", "notes.md")
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def handle(options: Namespace, out: Output) -> int:
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
     out.line(f"Wrote {listed(files)}. Try:")
-    commands = ["planrail tools", 'planrail run --achieve "published(notes)"', "planrail run --plan plan.yaml"]
+    commands = ["planrail tools", 'planrail run --achieve "published(notes)"', "planrail run --plan publish_page.py"]
     if options.folder != ".":
         commands.insert(0, f"cd {folder}")
     for command in commands:

@@ -2,6 +2,7 @@
 
 import os
 from argparse import ArgumentParser, Namespace
+from functools import cache
 
 from planrail.checks.plan import check
 from planrail.cli import options as shared
@@ -33,7 +34,8 @@ def handle(options: Namespace, out: Output) -> int:
     if (options.goal or "").lower().endswith((".yaml", ".yml", ".json", ".py")) and os.path.isfile(options.goal):
         raise InputError(f"{options.goal} is a file, not a goal.", f"Write: planrail run --plan {options.goal}")
     workspace = load_workspace(options)
-    file = read_plan_file(options.plan, workspace.catalog) if options.plan else None
+    catalog = cache(workspace.catalog)
+    file = read_plan_file(options.plan, catalog) if options.plan else None
     situation = situation_of(options, workspace)
     has_problem = states_a_problem(situation["inputs"])
     if not (file or options.goal or situation["achieve"] or has_problem):

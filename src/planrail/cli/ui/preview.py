@@ -6,9 +6,9 @@ from planrail import values
 from planrail.checks.report import CallPreview, Report
 from planrail.cli.ui.output import Output, Piece
 from planrail.plans.definitions import ASK
-from planrail.plans.document import Plan, Step
+from planrail.plans.document import Plan, SourceLine, Step
 from planrail.plans.flat_graph import flattened
-from planrail.plans.graph import Graph
+from planrail.plans.graph import Graph, Node
 from planrail.text import brief, call_text, count, listed, shorten, width
 
 MAX_SHOWN = 200  # steps that only read; every change is always shown
@@ -18,10 +18,15 @@ def show_preview(out: Output, plan: dict[str, Any], report: Report, *, mark_unso
     calls: dict[str, list[CallPreview]] = {}
     for call in report.calls:
         calls.setdefault(call.step, []).append(call)
-    nodes = [
-        node for node in flattened(Graph(Plan.model_validate(plan))).order if not node.body or node.id.endswith("/")
-    ]
-    labels = {node.id: "  " * node.id.rstrip("/").count("/") + node.id.rstrip("/").rpartition("/")[2] for node in nodes}
+    graph = Graph(Plan.model_validate(plan))
+    nodes = [node for node in flattened(graph).order if not node.body or node.id.endswith("/")]
+    lines = {node.id: line for node in nodes if (line := graph.source_line(node.id.rstrip("/")))}
+    nodes = _in_the_source(nodes, lines) if lines else nodes
+    labels = {
+        node.id: "  " * (path := node.id.rstrip("/")).count("/")
+        + (lines[node.id].at if node.id in lines else path.rpartition("/")[2])
+        for node in nodes
+    }
     column = min(max(map(width, labels.values()), default=0), 30)
     out.line(("bold", f"Plan: {plan.get('goal') or '(no goal stated)'}"))
     out.line()
@@ -32,6 +37,10 @@ def show_preview(out: Output, plan: dict[str, Any], report: Report, *, mark_unso
             hidden += 1
             continue
         label = f"{labels[node.id]}{' ' * (column - width(labels[node.id]))}  "
+        if line := lines.get(node.id):
+            condition = graph.condition_of(node.id.rstrip("/"), step)
+            _show_compiled(out, label, column, line, step.model_copy(update={"when": condition}), group, mark_unsourced)
+            continue
         if not group:
             verb, about = _with_no_call(step)
             out.line(("dim", f"  {verb:<8}"), label, shorten(about, 200))
@@ -50,6 +59,37 @@ def show_preview(out: Output, plan: dict[str, Any], report: Report, *, mark_unso
     out.line(("bold", _summary(report)))
 
 
+def _in_the_source(nodes: list[Node], lines: dict[str, SourceLine]) -> list[Node]:
+    """Leaves out a `compute` whose line another step shows."""
+    shown = {lines[node.id] for node in nodes if node.id in lines and node.step.compute is None}
+    kept = []
+    for node in nodes:
+        if node.step.compute is None or node.id not in lines or lines[node.id] not in shown:
+            kept.append(node)
+            shown |= {lines[node.id]} if node.id in lines else set()
+    return kept
+
+
+def _show_compiled(
+    out: Output, label: str, column: int, line: SourceLine, step: Step, calls: list[CallPreview], mark_unsourced: bool
+) -> None:
+    if not calls:
+        is_a_call = step.tool is not None or step.ask is not None
+        out.line(("dim", f"  {'none' if is_a_call else '':<8}"), ("dim", label), line.text)
+        if is_a_call:
+            out.line(" " * (column + 12), ("dim", "not reached with these inputs"))
+        return
+    out.line(_mark(calls[0]), ("bold", label), line.text)
+    in_words = step.model_copy(update={"optional": False})
+    notes: list[Piece] = []
+    for call in calls:
+        if call.known and call.risk != "low" and call.arguments:
+            notes.append(("bold", call_text(call.tool, call.arguments)))
+        notes += [note for note in _notes(call, in_words, mark_unsourced) if note not in notes]
+    for note in notes:
+        out.line(" " * (column + 12), note)
+
+
 def _mark(call: CallPreview) -> Piece:
     verb = "ask   " if call.tool == ASK else "read  " if call.risk == "low" else "change"
     if call.approvers:
@@ -64,10 +104,8 @@ def _with_no_call(step: Step) -> tuple[str, str]:
         return "compute", " ".join(step.compute.split())
     if step.wait:
         wait = step.wait
-        return (
-            "wait",
-            f"{wait.seconds:g} s" if wait.seconds else f"for the event {wait.event}, up to {wait.timeout:g} s",
-        )
+        length = f"{values.as_text(wait.seconds or wait.timeout)} s"
+        return "wait", f"for the event {wait.event}, up to {length}" if wait.event else length
     if isinstance(step.plan, Plan):
         return "plan", step.plan.goal
     return ("none", "its list is empty") if step.steps is None else ("steps", "")

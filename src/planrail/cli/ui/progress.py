@@ -11,6 +11,7 @@ from planrail.cli.ui.preview import show_preview
 from planrail.core import events as e
 from planrail.core.log_lines import format_event
 from planrail.core.state import RunState
+from planrail.plans.definitions import PRINTS
 from planrail.policy.budget import Budget
 from planrail.policy.rules import Policy
 from planrail.runtime.blocking import BlockingRuntime
@@ -70,6 +71,8 @@ class Progress:
             return self._planning_only
         if isinstance(event, e.ProposalRefused):
             return state.planning.planner is None
+        if isinstance(event, e.TaskEnded) and event.call is None and event.state != "failed":
+            return _is_only_for_the_log(state, event)
         return isinstance(event, _IN_THE_SUMMARY)
 
     def _preview(self, state: RunState, plan: dict[str, Any]) -> None:
@@ -91,3 +94,11 @@ class Progress:
             self._out, {"goal": state.objective.goal, **plan}, report, mark_unsourced=state.started.plan is None
         )
         self._out.line()
+
+
+def _is_only_for_the_log(state: RunState, event: e.TaskEnded) -> bool:
+    """Of a compiled plan, progress shows the calls and what it prints, and not each test and assignment."""
+    task = state.plan.tasks.get(event.task)
+    if task is None or state.plan.source_of(task) is None:
+        return False
+    return event.state != "succeeded" or state.plan.definition_of(task).get("description") != PRINTS

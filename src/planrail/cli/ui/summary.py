@@ -25,7 +25,10 @@ def show_steps(out: Output, run: Run) -> None:
         }
     rows: list[list[Piece]] = []
     for id, step in steps.items():
-        rows.append([("bold", id), state_piece(step.state), _outcome(step)])
+        if step.source and step.tool is None and step.items is None and step.state in ("skipped", "cancelled"):
+            continue
+        place = f" ({step.source.partition(': ')[0]})" if step.source else ""
+        rows.append([("bold", f"{id}{place}"), state_piece(step.state), _outcome(step)])
         parts = sorted(_notable_parts(id, step), key=lambda found: found[1].state == "succeeded")
         rows += [[f"  {key}", state_piece(part.state), _outcome(part)] for key, part in parts[:_MAX_PARTS]]
         if more := len(parts[_MAX_PARTS:]):
@@ -80,7 +83,7 @@ def show_ending(out: Output, run: Run, flag: str, tenant: str = DEFAULT_TENANT) 
     for risk in run.open_risks[:_MAX_STEPS]:
         out.line(("yellow", f"  {risk}"))
     if run.failed_items:
-        out.line(("yellow", f"  It went on without {count(len(run.failed_items), 'item')}:"))
+        out.line(("yellow", f"  It went on after {count(len(run.failed_items), 'failure')}:"))
         for item in run.failed_items[:_MAX_STEPS]:
             out.line(("yellow", f"    {shorten(item, 300)}"))
         if more := len(run.failed_items[_MAX_STEPS:]):
@@ -124,6 +127,8 @@ def show_request(out: Output, request: Request) -> None:
     if request.summary:
         out.line(("bold", f"  {request.summary}"))
     out.line(f"  {request.message}")
+    if source := request.details.get("source"):
+        out.line(("dim", f"  {source}"))
     if request.tool:
         for name, value in (request.arguments or {}).items():
             source = request.sources.get(name, "")
@@ -136,6 +141,8 @@ def show_request(out: Output, request: Request) -> None:
                 f"    {name} = {json.dumps(value, ensure_ascii=False)}", (style, f"  <- {source}" if source else "")
             )
     for call in request.details.get("calls", ()):
+        if source := call.get("source"):
+            out.line(("dim", f"    {source}"))
         out.line(
             f"    {call['step']}: {call_text(call['tool'], call['arguments'], most=10**9)}",
             ("dim", f"  {'; '.join(filter(None, [call.get('risk'), call.get('repeats')]))}"),

@@ -45,8 +45,11 @@ def submission(
         is_conditional = not is_run_here and any(it.when for it in (node, *ancestors(node)))
         asks_again = is_labelled or call.approvers > int(call.known and not is_conditional)
         shown = {"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk}
-        listing.append(shown | {"when": node.step.when, "asks_again": asks_again, "known": call.known})
+        listing.append(
+            shown | {"when": graph.condition_of(call.step, node.step), "asks_again": asks_again, "known": call.known}
+        )
         listing[-1] |= {"repeats": call.repeats} if call.repeats else {}
+        listing[-1] |= {"source": call.source} if call.source else {}
         if call.approvers and not asks_again:
             covered.append((node, mark_of(call.tool, call.arguments)))
     covered.sort(key=lambda pair: pair[0].rank)

@@ -20,7 +20,16 @@ from planrail.tools.schemas import Schema
 def failure(turn: TurnContext, within: str | None = None) -> str:
     """The first failure that is yet to be repaired, as a sentence."""
     failed = (step for step in turn.queues.failed if within is None or within in turn.state.plan.enclosing(step.key))
-    return next((f'Step "{step.key}" failed: {(step.error or "").rstrip(".")}.' for step in failed), "")
+    if (step := next(failed, None)) is None:
+        return ""
+    plan = turn.state.plan
+    causes = [
+        it
+        for it in step.inside()
+        if it.state == "failed" and not (it.body or it.items or turn.node_of(it).step.optional)
+    ]
+    source = plan.source_of(causes[0] if causes else step)
+    return f'Step "{step.key}" failed: {(step.error or "").rstrip(".")}.' + (f" At {source}" if source else "")
 
 
 def is_idle(turn: TurnContext) -> bool:

@@ -34,7 +34,9 @@ def request_plan_approval(turn: TurnContext, calls: list[CallPreview], purpose: 
             covers.setdefault(call.step, []).append(call_digest(call.tool, spec.version, call.arguments))
     listing = [
         {"step": call.step, "tool": call.tool, "arguments": call.arguments, "risk": call.risk}
-        | {"when": turn.graph.at(call.step).step.when, "asks_again": call.approvers > int(call.known)}
+        | {"when": turn.graph.condition_of(call.step, turn.graph.at(call.step).step)}
+        | {"asks_again": call.approvers > int(call.known)}
+        | ({"source": call.source} if call.source else {})
         | ({"repeats": call.repeats} if call.repeats and state.started.asks_ahead else {})
         for call in risky
     ]

@@ -154,6 +154,16 @@ class PlanState:
     def definition_of(self, task: Task) -> Json:
         return task.definition or self.definitions[task.step]
 
+    def source_of(self, task: Task) -> str | None:
+        """Its place and text in the Python that the plan was compiled from, if it was."""
+        holder, path, scope = self.header, task.path, task.scope
+        while scope and not scope.is_sub_plan:
+            scope = scope.scope
+        if scope:
+            holder, path = self.definition_of(scope)["plan"], path.removeprefix(f"{scope.path}/")
+        line = holder.get("source_lines", {}).get(path)
+        return f"{line['at']}: {line['text']}" if line else None
+
     def beside(self, task: Task) -> dict[str, Task]:
         """The steps of the body that it is in, or of the plan, by id."""
         return self.steps if task.scope is None else task.scope.body or {}

@@ -1,10 +1,10 @@
 // The parts of a run's page that are plain lists: a step, the story, plan versions and the budget.
 
 import { h } from "./dom.js";
-import { badge, duration, empty, json, long, plural, section, value, when, words } from "./parts.js";
+import { badge, duration, empty, json, long, plural, section, sourceLine, value, when, words } from "./parts.js";
 
 const MOST_LINES = 2000;
-const RULES = ["when", "depends_on", "after", "compute", "ask", "returns", "wait", "for_each", "max_items", "on_item_failure", "repeat", "output", "poll", "optional", "success_criteria", "achieve"];
+const RULES = ["when", "depends_on", "after", "follows", "compute", "ask", "returns", "wait", "for_each", "max_items", "on_item_failure", "repeat", "output", "poll", "optional", "success_criteria", "achieve"];
 const LIMITS = {
   max_steps: "Tool calls",
   max_decisions: "Planner decisions",
@@ -39,6 +39,7 @@ export function stepDetail(step, events, onClose) {
   return [
     h("div.heading", h("h2.line", step.id, badge(step.state)), h("button.quiet", { "data-key": "close", "aria-label": "Close the step", onclick: onClose }, "✕")),
     h("p.line", h("code", step.tool ?? definition.goal ?? ["compute", "wait", "plan", "steps"].find((kind) => kind in definition)), step.attempts > 1 && h("span.muted", plural(step.attempts, "attempt")), step.labels.map((label) => h("span.badge.outline.risk-high", label))),
+    sourceLine(step.source),
     definition.description && h("p.muted", definition.description),
     step.error && h("div.notice.bad", step.error),
     step.note && h("div.notice.warn", step.note),

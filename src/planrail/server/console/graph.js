@@ -89,7 +89,7 @@ export function graphView(onSelect) {
     if (isNew) (shape = next), draw(graph);
     for (const node of graph.nodes) {
       const [box, state] = [boxes.get(node.id), node.state ?? "pending"];
-      const about = [node.tool !== node.id && (node.does ?? node.tool), node.items?.join("/"), node.risk && node.risk !== "low" && `${node.risk} risk`].filter(Boolean).join(" · ");
+      const about = [node.source?.at, node.tool !== node.id && !(node.source && !node.tool) && (node.does ?? node.tool), node.items?.join("/"), node.risk && node.risk !== "low" && `${node.risk} risk`].filter(Boolean).join(" · ");
       box.className = `node is-${state}`;
       box.setAttribute("aria-pressed", node.id === selected);
       if (box.title === (box.title = [node.id, about, node.state && words(state)].filter(Boolean).join(", "))) continue;

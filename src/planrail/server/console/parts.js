@@ -64,6 +64,7 @@ export function diagnostics(found) {
     notice(
       it.severity === "error" ? "bad" : "warn",
       h("p.small", h("code", it.code), it.location && ` · ${it.location}`, it.step && ` · step ${it.step}`),
+      sourceLine(it.source),
       h("strong", it.message),
       h("p", it.hint),
     ),
@@ -110,3 +111,6 @@ export function dialog(title, body, verb, act, tone = "primary") {
     box.showModal();
   });
 }
+
+// Where a step of a plan in Python was written.
+export const sourceLine = (source) => source && h("p.muted.small.source-line", h("code.call", source));

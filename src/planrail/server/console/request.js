@@ -3,7 +3,7 @@
 import { answerForm } from "./answer.js";
 import { every, get } from "./api.js";
 import { fill, h, redraw } from "./dom.js";
-import { badge, call, isDoubtful, kindName, notice, plural, riskBadge, runLink, section, value, when } from "./parts.js";
+import { badge, call, isDoubtful, kindName, notice, plural, riskBadge, runLink, section, sourceLine, value, when } from "./parts.js";
 
 const CLOSED = { granted: "Approved", used: "Approved, and the call was made", edited: "Edited, so it is asked afresh" };
 
@@ -50,7 +50,7 @@ function body(request) {
     "div.stack",
     request.changes.length > 0 && notice("warn", h("strong", "Changed since the last request"), h("ul", request.changes.map((text) => h("li", text)))),
     tool && section(details.undo ? "The call to be undone" : "The exact call", request.description && h("p.muted", request.description.trim().split("\n")[0]), argumentTable(request)),
-    details.calls && section("Risky calls", h("ul.plain", details.calls.map((it) => h("li", h("p.line", h("strong", it.step), riskBadge(it.risk)), call(it.tool, it.arguments), h("p.muted.small", it.when && ["If ", h("code", it.when), ". "], it.repeats && `It is made ${it.repeats}. `, it.asks_again ? "It will ask for its own approval." : "It runs on this approval, unless it goes stale or uses labelled data."))))),
+    details.calls && section("Risky calls", h("ul.plain", details.calls.map((it) => h("li", h("p.line", h("strong", it.step), riskBadge(it.risk)), sourceLine(it.source), call(it.tool, it.arguments), h("p.muted.small", it.when && ["If ", h("code", it.when), ". "], it.repeats && `It is made ${it.repeats}. `, it.asks_again ? "It will ask for its own approval." : "It runs on this approval, unless it goes stale or uses labelled data."))))),
     notes(request).length > 0 && h("p", notes(request).join(" ")),
   );
   const more = request.more_evidence > 0 && h("p.muted", `and ${plural(request.more_evidence, "earlier step")}`);
@@ -61,6 +61,7 @@ function body(request) {
       h("h2.line", title, riskBadge(request.risk)),
       request.summary && h("p", h("strong", request.summary)),
       h("p", request.message.replace(/ Approve to [^.]*\.$/, "")), // the buttons say that
+      sourceLine(details.source),
     ),
     request.status !== "open" && closed(request),
     h("div.columns", main, request.evidence.length > 0 && section("Evidence upstream", h("ul.plain.evidence", { tabindex: 0 }, request.evidence.map(evidence)), more)),

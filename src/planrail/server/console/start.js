@@ -3,7 +3,7 @@
 import { get, may, post, session } from "./api.js";
 import { fill, h } from "./dom.js";
 import { graphView } from "./graph.js";
-import { attempt, call, diagnostics, field, notice, plural, riskBadge, section } from "./parts.js";
+import { attempt, call, diagnostics, field, notice, plural, riskBadge, section, sourceLine } from "./parts.js";
 
 const lines = (box) => box.value.split("\n").map((line) => line.trim()).filter(Boolean);
 const area = (rows, placeholder) => h("textarea.code", { rows, placeholder, spellcheck: "false" });
@@ -39,7 +39,7 @@ function plannedCall(it, isWrittenByPlanner) {
     it.writes.length > 0 && `Writes ${it.writes.join(", ")}.`,
   ];
   const made = isWrittenByPlanner && it.unsourced.length > 0 && h("p.doubtful.small", `In neither the goal nor the inputs: ${it.unsourced.join(", ")}.`);
-  return h("li", h("p.line", h("strong", it.step), riskBadge(it.risk)), call(it.tool, it.arguments), h("p.muted.small", notes.filter(Boolean).join(" ")), made);
+  return h("li", h("p.line", h("strong", it.step), riskBadge(it.risk)), sourceLine(it.source), call(it.tool, it.arguments), h("p.muted.small", notes.filter(Boolean).join(" ")), made);
 }
 
 export async function startPage(page, signal) {
@@ -92,7 +92,7 @@ export async function startPage(page, signal) {
     session.me.has_model && field("Goal", goal, "In words. A model plans it."),
     field("Facts to achieve", achieve, "One on each line, as the tools' effects spell them."),
     field("Inputs", inputs, "One name=value on each line."),
-    h("details", h("summary", "Give a plan", may("facts:assert") && ", or starting facts"), h("div.stack", field("Plan", plan, "YAML or JSON."), may("facts:assert") && field("Starting facts", facts, "One on each line. They are taken on your word."))),
+    h("details", h("summary", "Give a plan", may("facts:assert") && ", or starting facts"), h("div.stack", field("Plan", plan, "A Python function, YAML or JSON."), may("facts:assert") && field("Starting facts", facts, "One on each line. They are taken on your word."))),
     refusal,
     h("div.actions", h("button.primary", "Preview the plan"), h("button", { type: "button", onclick: () => attempt(form, refusal, () => start(asked(), "asked")) }, "Start")),
   );

@@ -1,4 +1,4 @@
-"""What a request may carry. No field names a file, code, a source of tools, a planner, a model or a policy."""
+"""What a request may carry. No field names a file, code to run, a source of tools, a planner, a model or a policy."""
 
 from typing import Annotated, Any, Self
 
@@ -17,7 +17,7 @@ class _Body(Shape):
 class Submission(_Body):
     goal: str | None = Field(default=None, description="The goal in words. With no plan, it needs a model.")
     plan: dict[str, Any] | None = Field(default=None, description="A plan document.")
-    plan_text: str | None = Field(default=None, description="In place of `plan`: a plan as YAML or JSON text.")
+    plan_text: str | None = Field(default=None, description="In place of `plan`: a plan as Python, YAML or JSON text.")
     inputs: dict[str, Any] = Field(default_factory=dict)
     facts: list[str] = Field(default_factory=list, description="Facts that hold at the start. Needs facts:assert.")
     achieve: list[str] = Field(default_factory=list, description="Facts that must hold at the end.")
