@@ -50,7 +50,7 @@ def test_the_tutorial_goes_as_it_says():
     for language, text in re.findall(r"^```(\w+)\n(.*?)^```", text_of("tutorial.md"), re.MULTILINE | re.DOTALL):
         if language != "console":
             with open(text.split("\n")[0].split()[-1], "a", encoding="utf-8") as file:
-                file.write(f"\n{text}")
+                file.write(f"\n{text}" if file.tell() else text)
         for command, *expected in (part.splitlines() for part in f"\n{text}".split("\n$ ")[1:]):
             done = subprocess.run(command.replace("RUN", run), shell=True, capture_output=True, text=True)
             run = [run, *re.findall(r"^Run (\w+):", done.stdout, re.MULTILINE)][-1]

@@ -51,7 +51,7 @@ const outcome = (run) => [
   run.detail && notice("bad", h("strong", run.reason ? `Failed: ${words(run.reason)}` : "Stopping"), h("p", run.detail)),
   diagnostics(run.diagnostics.filter((it) => it.severity === "error")),
   run.open_risks.length > 0 && !run.requests.length && notice("warn", h("strong", "Left open"), h("ul", run.open_risks.slice(0, 50).map((text) => h("li", text)))),
-  run.failed_items.length > 0 && notice("warn", h("strong", `It went on without ${plural(run.failed_items.length, "item")}`), h("ul.scroll", run.failed_items.map((text) => h("li", text)))),
+  run.failed_items.length > 0 && notice("warn", h("strong", `It went on after ${plural(run.failed_items.length, "failure")}`), h("ul.scroll", run.failed_items.map((text) => h("li", text)))),
   run.retries && h("p.muted", "It took over run ", runLink(run.retries, run.retries), "."),
   run.retried_as && notice("warn", "Run ", runLink(run.retried_as, run.retried_as), " has taken over what it did."),
   run.output !== null && !run.rolled_back && h("div.card", section("Output", long(run.output))),
