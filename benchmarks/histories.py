@@ -25,7 +25,13 @@ from simulation.steps.history import StepHistory
 from simulation.turns.history import history_of
 
 BATCH = 250
-KINDS = {"plans": History, "conversations": ConversationHistory, "turns": history_of, "steps": StepHistory, "compiled": CompiledHistory}
+KINDS = {
+    "plans": History,
+    "conversations": ConversationHistory,
+    "turns": history_of,
+    "steps": StepHistory,
+    "compiled": CompiledHistory,
+}
 
 
 def search(kind: str, seeds: range) -> dict:

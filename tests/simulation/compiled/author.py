@@ -97,7 +97,9 @@ class Author:
 
     def _kept(self, expression, scope):
         name = "last" if self._random.random() < 0.2 else f"v{next(self._numbers)}"
-        return [f"{name} = {expression}"], scope._replace(values=(*scope.values, name) if name != "last" else scope.values)
+        return [f"{name} = {expression}"], scope._replace(
+            values=(*scope.values, name) if name != "last" else scope.values
+        )
 
     # Statements
 

@@ -10,9 +10,16 @@ from simulation.steps.tools import UNTRUSTED
 class CompiledHistory(StepHistory):
     THEMES, AUTHOR, JUDGE = tuple(THEMES), Author, SourceJudge
 
+    def _set_up(self):
+        super()._set_up()
+        if self.theme == "errors":
+            self.frailty = 0.4 / self.trouble
+
     def _signal(self, name=None):
         """Each wait has an event of its own."""
-        awaited = sorted({(it.opened.details or {}).get("event") for it in self.judge.state.requests.open.values()} - {None})
+        awaited = sorted(
+            {(it.opened.details or {}).get("event") for it in self.judge.state.requests.open.values()} - {None}
+        )
         if name := name or next(iter(awaited), None):
             return self._start(f"signals {name}", lambda runtime: runtime.signal(name, UNTRUSTED))
 
