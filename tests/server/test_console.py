@@ -362,3 +362,23 @@ def test_a_wait_for_an_event_can_only_be_rejected_and_goes_when_it_comes(visit, 
         site.admin.ok("POST", "events", {"name": f"ci:{name}"})
     state(page).to_contain_text("succeeded")
     expect(page.locator(".request")).to_have_count(0)
+
+
+def test_a_plan_in_python_shows_its_lines_from_the_preview_to_the_step(visit, site, kit):
+    page = visit(site, at="new")
+    page.get_by_text("Give a plan").click()
+    source = "def greet():\n    for to in echo(['a']):\n        if to != '<b>':\n            mail(to, bdy='Hello')"
+    page.get_by_placeholder("steps:").fill(source)
+    button(page, "Preview the plan").click()
+    expect(page.get_by_label("Preview")).to_contain_text(re.compile(r"line 4.*mail\(to, bdy='Hello'\).*body"))
+    page.get_by_placeholder("steps:").fill(source.replace("bdy", "body"))
+    button(page, "Preview the plan").click()
+    expect(page.locator(".source-line")).to_have_text("line 4: mail(to, body='Hello')")
+    button(page, "Run this plan").click()
+    expect(page.locator(".request .source-line")).to_have_text("line 4: mail(to, body='Hello')")
+    look(page, "python")
+    button(page, "Approve").click()
+    state(page).to_contain_text("succeeded")
+    page.locator(".node", has_text="line 3").click()
+    expect(page.get_by_label("Step", exact=True)).to_contain_text("line 3: if to != '<b>':")
+    assert kit.of("mail") == ["a"]

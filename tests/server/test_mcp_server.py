@@ -81,6 +81,7 @@ def test_a_long_result_is_cut_short_and_a_service_finishes_what_a_closed_client_
         assert (await call("submit_goal"))["steps"]["rows"]["state"] == "succeeded"
         run = await call("submit_plan", plan=plan(step("r", "rows"), output="done"))
         assert len(str(run)) < 5000 and len((await call("get_step", id=run["id"], step="r"))["result"]) == 20_000
+        assert (await call("submit_plan", plan="def count():\n    return len(rows())"))["output"] == 20_000
         polling = step("r", "ready", poll={"every": 0.05, "for": 600}, success_criteria=["result"])
         return await call("submit_plan", plan=plan(polling), wait_seconds=0)
 
