@@ -104,6 +104,11 @@ class Lowering:
                 self._out.append(If(line, test, self._statements(body), self._statements(otherwise)))
             case ast.For(_, ast.Call(Helper(definition, True), given)):
                 self._over_a_generator(node, definition, self._in_order(given))
+            case ast.For(_, ast.GeneratorExp(_, [_]) as items):
+                self._over_an_expression(node, items)
+            case ast.If(ast.Constant(True), body, []):
+                for statement in body:
+                    self._statement(statement)
             case ast.For() | ast.While():
                 self._loop(node)
             case ast.Try():
@@ -164,11 +169,19 @@ class Lowering:
         for statement in Merged(body, loop, self._temporary("stop", loop)).statements:
             self._statement(statement)
 
+    def _over_an_expression(self, loop: ast.For, items: ast.GeneratorExp) -> None:
+        """Each item is worked out in its own round, as in Python."""
+
+        def one_round(it: Any) -> ast.stmt:
+            return ast.If(ast.Constant(True), [ast.Assign([loop.target], it.elt, lineno=self._line), *loop.body], [])
+
+        self._statement(rebuilt(self._as_loops(items, one_round), orelse=loop.orelse))
+
     def _source(self, over: ast.expr) -> ast.expr:
-        lazy = [over]
+        lazy, hint = [over], "Make a list first, with a comprehension in square brackets."
         for part in lazy:
-            if isinstance(part, ast.GeneratorExp):
-                raise self._lines.refusal(self._line, "A loop that makes calls cannot go over a generator.", _SQUARE)
+            if isinstance(part, ast.GeneratorExp) or subset.called(part) == "itertools.groupby":
+                raise self._lines.refusal(self._line, "A loop that makes calls cannot go over this generator.", hint)
             lazy += part.args if isinstance(part, ast.Call) and subset.is_lazy(part) else []
         over = self._value(over)
         return self._stored(call("list", over), "items") if self._has_an_order(over) else over

@@ -180,6 +180,11 @@ class Resolver:
                 raise self.refusal("A generator cannot return a value in a plan.", "Write return alone.")
             case ast.Raise(error):
                 return ast.Raise(self._raised(error, scope), None)
+            case ast.With([ast.withitem(ast.Call(target, [_, *_] as caught, []), None)], body) if self.meaning_of(
+                target, scope
+            ) == Imported("contextlib.suppress"):
+                handler = ast.ExceptHandler(ast.Tuple(caught, ast.Load()), None, [ast.Pass(lineno=node.lineno)])
+                return self._try(ast.Try(body, [ast.copy_location(handler, node)], [], []), scope)
             case ast.Try():
                 return self._try(node, scope)
             case ast.If() | ast.For() | ast.While():

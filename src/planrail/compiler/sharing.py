@@ -408,6 +408,11 @@ class Sharing:
                     if {*every[1:], *named} - {*_SCALARS} and arguments[1:]
                     else [_NUMBER]
                 )
+            case "itertools.chain" | "itertools.from_iterable":
+                return _holding("list", _parts(every if name.endswith("chain") else _parts(every)))
+            case _ if name.startswith("itertools."):
+                items = _parts(every)
+                return _holding("list", _holding("tuple", [*items, *_holding("list", items)]))
             case "record":
                 return every
             case "defaultdict":

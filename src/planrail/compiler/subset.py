@@ -8,13 +8,14 @@ from planrail.compiler import nodes
 from planrail.compiler.nodes import Helper
 from planrail.plans.python.functions import CONSTANTS, LIBRARY
 from planrail.plans.python.patterns import FLAGS
+from planrail.plans.python.standard_library import LAZY
 from planrail.plans.python.syntax import function_name
 
 _HOMES = {
     "datetime": ("datetime", "date", "timedelta", "timezone"),
     "decimal": ("Decimal",),
     "collections": ("Counter",),
-    "": ("math", "statistics", "json", "re"),
+    "": ("math", "statistics", "json", "re", "itertools", "textwrap", "fnmatch"),
 }
 
 
@@ -23,7 +24,7 @@ def _dotted(name: str) -> str:
     return f"{home}.{name}".lstrip(".")
 
 
-FUNCTIONS = {_dotted(name): name for name in LIBRARY}
+FUNCTIONS = {_dotted(name): name for name in LIBRARY} | {"itertools.chain.from_iterable": "itertools.from_iterable"}
 VALUES = {f"decimal.{name}": name for name in CONSTANTS} | {"datetime.UTC": "UTC", "datetime.timezone.utc": "UTC"}
 NUMBERS = {"math.inf": float("inf"), "math.pi": math.pi} | {f"re.{name}": it for name, it in FLAGS.items()}
 IMPORTABLE = {
@@ -40,6 +41,9 @@ IMPORTABLE = {
     "re",
     "itertools",
     "logging",
+    "textwrap",
+    "fnmatch",
+    "contextlib",
 }
 
 IN_A_TOOL = "Do that in a tool, and call the tool here."
@@ -48,8 +52,6 @@ _FOR_NAMES = {
     "builtins.print": "Give it only the values, and sep if you want one.",
     "itertools.count": "It can stand only as `for n in count(start)`.",
     "itertools.cycle": "Pick by position: items[n % len(items)], with n from enumerate() or a counter.",
-    "itertools.chain": "Add the lists, or write [x for xs in lists for x in xs].",
-    "itertools.groupby": "Fill a dict, with groups.setdefault(key, []).append(x).",
     "itertools.islice": "Take a slice of a list.",
     "builtins.input": "Take it as a parameter, or wait for it with wait(event=…, timeout=…).",
     "builtins.getattr": 'Write value.field, or value.get("field") for a dict.',
@@ -65,6 +67,9 @@ _FOR_NAMES = {
     "collections.OrderedDict": "Use a dict, which keeps its order.",
     "asyncio": "Write a plain loop. Reads that do not depend on each other run in parallel by themselves.",
     "itertools": "Write a loop or a comprehension: [xs[i : i + n] for i in range(0, len(xs), n)] makes batches.",
+    "io": "Build a list of lines, and join them.",
+    "csv": "Join each row's fields yourself. Or: do that in a tool.",
+    "graphlib": "Write a loop that takes those whose needs are done. Or: do that in a tool.",
     "functools": "Write a loop.",
     "re": "A plan has search, match, fullmatch, findall, finditer, split, sub, compile and escape.",
     "logging": "A plan has info(), warning() and the like, with no keywords. They go to the run's own log.",
@@ -86,7 +91,7 @@ _FOR_SYNTAX: dict[type, tuple[str, str]] = {
     ast.LShift: ("<<", "Multiply by a power of 2."),
     ast.RShift: (">>", "Divide by a power of 2, with //."),
 }
-_LAZY = {"zip", "enumerate", "reversed", "iter", ".items", ".keys", ".values", "re.finditer", ".finditer"}
+_LAZY = {"zip", "enumerate", "reversed", "iter", ".items", ".keys", ".values", "re.finditer", ".finditer", *LAZY}
 TAKE_ALL_ITEMS = {"list", "tuple", "set", "sorted", "min", "max", "dict", "Counter", ".join", ".extend", ".update"}
 TAKE_ALL_ITEMS |= {f"statistics.{it}" for it in ("mean", "fmean", "median")}
 _KEEP_WHAT_THEY_GET = {

@@ -34,7 +34,7 @@ def _add_steps(flat: Graph, graph: Graph, entry: str | None) -> None:
         _add(flat, replace(node, id=entry_of(node), owner=None), [*within, *needs], follows)
         if node.body:
             _add_steps(flat, node.body, entry_of(node))
-            step = node.step.model_copy(update={"optional": False})  # the entry stands for that
+            step = node.step.model_copy(update={"optional": False, "follows": []})  # the entry stands for that
             end = replace(node, id=node.path, owner=None, step=step, when=None)
             _add(flat, end, [entry_of(node)], [inner.path for inner in node.body.order])
 

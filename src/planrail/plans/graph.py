@@ -75,6 +75,11 @@ class Node:
         return self.step.max_parallel == 1 or self.step.repeat is not None
 
     @property
+    def stopped_by(self) -> dict[str, None]:
+        """The steps whose failure keeps it from running."""
+        return self.follows if self.step.follows else self.needs
+
+    @property
     def path(self) -> str:
         """Its id, after those of the steps that it is inside."""
         return self.id if self.owner is None else f"{self.owner.path}/{self.id}"

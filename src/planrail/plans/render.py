@@ -45,7 +45,7 @@ class Drawing:
         self.on_path = set(self.critical)
         self.path_edges = set(pairwise(self.critical))
         # From, to, and whether the later step needs the earlier one to succeed.
-        self.edges = [(id, node.id, id in node.needs) for node in self.graph.order for id in node.follows]
+        self.edges = [(id, node.id, id in node.stopped_by) for node in self.graph.order for id in node.follows]
 
     def caption(self, id: str) -> str:
         step = (node := self.graph.nodes[id]).step

@@ -44,7 +44,7 @@ def drawn(graph: Graph, specs: Mapping[str, ToolSpec], took: Mapping[str, float]
             "goal": node.step.goal,
             "risk": getattr(specs.get(node.step.tool or ""), "risk", None),
             "follows": list(node.follows),
-            "needs": list(node.needs),
+            "needs": list(node.stopped_by),
         }
         | ({"source": line.model_dump()} if (line := whole.source_line(node.id.rstrip("/"))) else {})
         for node in graph.order

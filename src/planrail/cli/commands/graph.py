@@ -89,7 +89,7 @@ def _show_text(out: Output, drawing: Drawing) -> None:
         for place, id in enumerate(group):
             bracket = "─" if len(group) == 1 else "┬" if place == 0 else "└" if place == len(group) - 1 else "├"
             node = drawing.graph.nodes[id]
-            waits = listed(other if other in node.needs else f"({other})" for other in node.follows)
+            waits = listed(other if other in node.stopped_by else f"({other})" for other in node.follows)
             row: list[Piece] = [
                 ("dim", f"{'' if place else number:>3} {bracket}"),
                 ("bold", f"{'*' if id in drawing.on_path else ' '} {id}"),

@@ -15,7 +15,7 @@ from typing import Any
 from planrail import values
 from planrail.errors import class_names
 from planrail.plans.cel.functions import Work
-from planrail.plans.python import operations, patterns, stored
+from planrail.plans.python import operations, patterns, standard_library, stored
 from planrail.plans.python.failures import EXCEPTIONS, Caught, Raised, Unsupported
 from planrail.plans.python.operations import CHARACTERS_FOR_ONE, iterate, weigh
 
@@ -241,6 +241,8 @@ LIBRARY: dict[str, Function] = {
     "iter": iterate,
     "next": _next,
     **{f"re.{name}": partial(patterns.apply, name) for name in patterns.APPLICATIONS},
+    **standard_library.LAZY,
+    **standard_library.OF_TEXT,
     "re.compile": patterns.compiled,
     "re.escape": _direct(re.escape),
     "json.dumps": _json_text,
