@@ -18,6 +18,7 @@ from planrail.tools.spec import ToolSpec
 from planrail.tools.tool import Tool
 
 OF_PLANRAIL = ("ask", "wait", "run_plan", "plan_options", "ToolFailed", "RetryableError")
+STUBS_MARK = "_PLANRAIL_STUBS"  # a module that sets it has only stubs, which stand for the tools of their names
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -100,6 +101,8 @@ class Program:
             return spec
         if isinstance(value, Tool):
             return Imported(value.name)
+        if isinstance(value, FunctionType) and STUBS_MARK in value.__globals__:
+            return Imported(value.__qualname__)
         if isinstance(value, ModuleType):
             is_known = value.__name__.partition(".")[0] in (*sys.stdlib_module_names, "planrail")
             return Imported(value.__name__) if is_known else RunModule(self, vars(value))
@@ -158,7 +161,8 @@ class RunModule(Module):
 class ParsedModule(Module):
     def __init__(self, program: Program, text: str, file: str | None) -> None:
         super().__init__(program)
-        self.file, self.tree = file, source.parse(text, file)
+        self._has_stubs = file is not None and f"\n{STUBS_MARK} = True" in text
+        self.file, self.tree = file, source.parse(text, file, limit=source.MAX_SOURCE * (50 if self._has_stubs else 1))
         source.require_shallow(self.tree, file)
         self.written: dict[str, Written] = {}
         self.not_understood: list[ast.stmt] = []  # these would act when the module is imported
@@ -190,6 +194,8 @@ class ParsedModule(Module):
 
     def own(self, name: str) -> Meaning | None:
         if written := self.written.get(name):
+            if self._has_stubs and (isinstance(written.node, Definition) or self.program.tools.starts_a_name(name)):
+                return Imported(name)
             is_a_tool = isinstance(written.node, Definition) and written.node.decorator_list
             if spec := is_a_tool and self.program.tools.named(name):
                 return spec

@@ -1,6 +1,6 @@
 """The settings, models and saved plans that a built-in planner depends on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,7 @@ from planrail.core.planner_api import Meter, PlannerContext, Role
 from planrail.errors import ModelError
 from planrail.journal.memories import Memories
 from planrail.models.base import Message, Model, Reply, ask
+from planrail.planners.llm import python_plans
 from planrail.planners.llm.plan_language import step_schema
 from planrail.planners.saved_plans import SavedPlan
 from planrail.planners.settings import Planning
@@ -21,7 +22,7 @@ class PlannerDeps:
     name: str  # the planner's own
     settings: Planning
     models: Mapping[Role, Model]
-    saved: Sequence[SavedPlan] = ()
+    saved: Collection[SavedPlan] = ()
     workers: Mapping[str, str] = field(default_factory=dict)  # the descriptions of sub-planners, by name
     memories: Memories | None = None
 
@@ -42,8 +43,15 @@ class PlannerDeps:
     def result_size(self) -> int | None:
         return self.settings.max_result_characters or (None if self.is_small else RESULT_CHARACTERS)
 
+    @property
+    def _saved_signatures(self) -> list[str]:
+        return [it.signature for it in self.saved if it.signature]
+
     def step_schema(self, context: PlannerContext) -> dict[str, Any]:
-        return step_schema(in_a_run=context._news is None, saved=[*filter(None, (it.signature for it in self.saved))])
+        return step_schema(in_a_run=context._news is None, saved=self._saved_signatures)
+
+    def python_guide(self, context: PlannerContext) -> str:
+        return python_plans.guide(in_a_run=context._news is None, saved=self._saved_signatures)
 
     async def context_tokens(self) -> int | None:
         window = getattr(self.model("execution"), "context_tokens", None)

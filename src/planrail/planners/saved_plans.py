@@ -1,11 +1,15 @@
 """Saved plans, and whether one fits a goal. A goal such as "Refund the {item}" has a placeholder for each input."""
 
+import contextlib
 import os
 import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from planrail import values
+from planrail.compiler.plan_files import read_plan_file, with_plan_files
 from planrail.core.planner_api import PlannerContext, as_document
 from planrail.documents.shapes import validated
 from planrail.errors import InputError
@@ -13,8 +17,8 @@ from planrail.plans.document import Plan, all_steps
 from planrail.plans.facts import parse_fact
 from planrail.plans.references import MissingValue
 from planrail.plans.rewrite import with_inputs
-from planrail.plans.sub_plans import with_sub_plans
 from planrail.text import misspelling_of, suggest
+from planrail.tools.catalog import Catalog
 from planrail.tools.schemas import Schema
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -30,11 +34,11 @@ class SavedPlan:
     plan: Plan
 
     @classmethod
-    def load(cls, given: Any) -> "SavedPlan":
+    def load(cls, given: Any, catalog: Callable[[], Catalog]) -> "SavedPlan":
         if isinstance(given, str | os.PathLike):
-            saved = cls(os.path.basename(given), Plan.load(given))
+            saved = cls(os.path.basename(given), validated(Plan, read_plan_file(given, catalog)))
         else:
-            plan = validated(Plan, with_sub_plans(as_document(given)), "A saved plan")
+            plan = validated(Plan, with_plan_files(as_document(given), None, catalog), "A saved plan")
             saved = cls(f'"{plan.goal}"', plan)
         if not (saved.plan.goal or saved.plan.achieve):
             raise InputError(f"The saved plan {saved.source} has no goal, so it can fit none.", 'Add "goal".')
@@ -99,6 +103,40 @@ class SavedPlan:
     def _placeholder_pattern(self, name: str) -> str:
         choices = [re.escape(values.as_text(choice)) for choice in self.plan.inputs[name].get("enum", ()) if choice]
         return f"({'|'.join([*choices, _ONE_VALUE])})"
+
+
+class _NoToolsYet(Exception):
+    pass
+
+
+class SavedPlans:
+    """Read at once, so that a fault is found early. One in Python may have to wait for the MCP servers' tools."""
+
+    def __init__(self, given: Sequence[Any], catalog: Callable[[], Catalog]) -> None:
+        self._given, self._catalog = given, catalog
+        self._early: dict[int, SavedPlan] = {}
+        for number, plan in enumerate(given):
+            with contextlib.suppress(_NoToolsYet):
+                self._early[number] = SavedPlan.load(plan, self._catalog_so_far)
+
+    def _catalog_so_far(self) -> Catalog:
+        try:
+            return self._catalog()
+        except InputError:
+            raise _NoToolsYet from None
+
+    @cached_property
+    def _all(self) -> list[SavedPlan]:
+        return [self._early.get(n) or SavedPlan.load(plan, self._catalog) for n, plan in enumerate(self._given)]
+
+    def __iter__(self) -> Iterator[SavedPlan]:
+        return iter(self._all)
+
+    def __len__(self) -> int:
+        return len(self._given)
+
+    def __contains__(self, plan: object) -> bool:
+        return plan in self._all
 
 
 def _wording(text: str) -> str:

@@ -71,6 +71,7 @@ class Planning(Shape):
     memory: bool = False
     max_tools: int = Field(default=40, ge=1)
     native_tools: bool = True
+    plan_language: Literal["json", "python"] | None = None  # if unset, each planner has its own
     profile: Literal["auto", "small", "capable"] = "auto"
     max_result_characters: int | None = Field(default=None, ge=200)
     context_tokens: int | None = Field(default=None, ge=1000)

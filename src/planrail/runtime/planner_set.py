@@ -25,13 +25,14 @@ from planrail.planners.builtin.function import PolicyPlanner
 from planrail.planners.builtin.state_machine import MachinePlanner
 from planrail.planners.deps import PlannerDeps
 from planrail.planners.middleware.pipeline import Equipped, NextStep, refuse_false_success
-from planrail.planners.saved_plans import SavedPlan
+from planrail.planners.saved_plans import SavedPlans
 from planrail.planners.settings import Definition, ModelChoice, Planning
 from planrail.plans.sub_plans import with_sub_plans
 from planrail.rollout.provenance import basis_of
 from planrail.runtime.local import threads
 from planrail.runtime.secrets import Secrets
 from planrail.text import suggest
+from planrail.tools.catalog import Catalog
 from planrail.tools.context import StepContext
 from planrail.tools.spec import ASK_SPEC, ToolSpec
 from planrail.tools.tool import Tool, tool
@@ -49,7 +50,10 @@ class PlannerSet:
         secrets: Secrets,
         memories: Memories,
         bundle: str | None = None,
+        *,
+        catalog: Callable[[], Catalog] = lambda: Catalog(()),
     ) -> None:
+        self._catalog = catalog  # for saved plans in Python
         self._secrets, self._memories, self._bundle = secrets, memories, bundle
         self._bases: dict[str, Json] = {}
         self._common = validated(Planning, settings, "planning") if settings else Planning.model_construct()
@@ -104,6 +108,9 @@ class PlannerSet:
         return self._bases[name]
 
     def check_workers(self, tools: Collection[str]) -> None:
+        """And the saved plans that had to wait for these tools."""
+        for deps in (self._shared, *(planner.deps for planner in self._made.values())):
+            list(deps.saved)
         for name, patterns in self.workers.items():
             if patterns and tools and not any(fnmatchcase(tool, each) for tool in tools for each in patterns):
                 raise InputError(f'No tool matches the tools of the planner "{name}".', suggest(patterns[0], tools))
@@ -194,7 +201,7 @@ class PlannerSet:
             self._require_name(settings.milestone_planner)
         workers = {name: given.description for name, given in self._defined.items() if given.description}
         workers.pop(name, None)
-        saved = [SavedPlan.load(plan) for plan in settings.plans]
+        saved = SavedPlans(settings.plans, self._catalog)
         return PlannerDeps(name, settings, models, saved, workers, self._memories if settings.memory else None)
 
     def _planner(self, name: str) -> Equipped:

@@ -66,7 +66,15 @@ class Runtime:
         config = Configuration(tools, mcp, tool_options, policy, budget, secrets)
 
         def make_router(journal: Journal) -> BundleRouter:
-            configured = PlannerSet(planner, planners or {}, model, planning, config.secrets, Memories(journal))
+            configured = PlannerSet(
+                planner,
+                planners or {},
+                model,
+                planning,
+                config.secrets,
+                Memories(journal),
+                catalog=lambda: config.catalog,
+            )
             follows_rollout = not (planner or model or planners or planning)
             return BundleRouter(journal, configured, config.secrets, bundle, follows_rollout=follows_rollout)
 

@@ -9,16 +9,20 @@ from planrail.cli.workspace import load_workspace
 from planrail.policy.rules import Policy
 from planrail.policy.verdicts import as_enforced, judge
 from planrail.text import shorten
+from planrail.tools.catalog import Catalog
 
 
 def add_options(parser: ArgumentParser) -> None:
     shared.add_tools(parser)
     shared.add_requester(parser)
+    parser.add_argument("--stubs", action="store_true", help="print a typed module that a plan in Python can import")
 
 
 def handle(options: Namespace, out: Output) -> int:
     workspace = load_workspace(options)
     workspace.require_tools()
+    if options.stubs:
+        return _print_stubs(workspace.catalog(), out)
     policy = workspace.config.policy or Policy()
     listing = []
     for spec in workspace.catalog().specs.values():
@@ -46,4 +50,15 @@ def handle(options: Namespace, out: Output) -> int:
         for note in filter(None, [shorten(spec.description.strip().split("\n")[0], 110), "; ".join(facts)]):
             out.line(("dim", f"    {note}"))
     out.document(listing)
+    return 0
+
+
+def _print_stubs(catalog: Catalog, out: Output) -> int:
+    from planrail.compiler.loading import tools_of
+    from planrail.compiler.stubs import as_a_module
+
+    text = as_a_module(tools_of(catalog))
+    if not out.as_json:
+        out.lines(text.rstrip())
+    out.document({"stubs": text})
     return 0
