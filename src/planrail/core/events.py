@@ -180,6 +180,7 @@ class ChatPlanEnded(Observation):
     decision: int
     detail: str  # in words for the planner
     succeeded: bool = False
+    outcome: Json | None = None  # of a plan in Python: what it returned, or where it stopped
 
 
 @dataclass(slots=True)

@@ -144,6 +144,9 @@ class StepView:
     in_doubt: bool = field(default=False, kw_only=True)  # a call of it may have changed something
     note: str | None = field(default=None, kw_only=True)  # what else a model should hear, such as an approver's edit
     items: "tuple[StepView, ...] | None" = field(default=None, kw_only=True)  # of a for_each that has not succeeded
+    # For `agent`: the calls inside it, however deep, and the path and the error of the step at which it failed.
+    _calls: "tuple[StepView, ...] | None" = field(default=None, kw_only=True, repr=False, compare=False)
+    _failure: tuple[str, str] | None = field(default=None, kw_only=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,7 @@ class ChatNews:
     open_plans: tuple[str, ...]  # how each stands
     withheld: Literal["all", "files"] | None  # of the results that were new in a request that the provider refused
     awaits_a_repeat: bool  # a call of the agent's is made only if it asks again
+    plan_outcome: dict[str, Any] | None = None  # of a plan in Python: what it returned, or where it stopped
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ def context_for_chat(turn: TurnContext, asked: PlannerAsked) -> PlannerContext:
         ),
         withheld=chat.withheld,
         awaits_a_repeat=any(task.state == "pending" and task in chat.own_tasks for task in (*own, *others)),
+        plan_outcome=chat.work.plan_ended.outcome if chat.work and chat.work.plan_ended else None,
     )
     return shared_context(turn, asked, state.setup["offered"])._with(
         goal=current.started.text or "",

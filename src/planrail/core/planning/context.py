@@ -1,6 +1,7 @@
 """What a planner is shown. The parts that grow with the run are built only if the planner reads them."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from itertools import islice
@@ -14,6 +15,7 @@ from planrail.core.events import Json, PlannerAsked
 from planrail.core.execution import subplans
 from planrail.core.lazy import Deferred, LazyDict
 from planrail.core.planner_api import Meter, PlannerContext, Refusal, StepView
+from planrail.core.planning.failure_place import first_failure
 from planrail.core.state import ENDED, Call, Task
 from planrail.core.turn import TurnContext
 from planrail.plans.document import Plan, StepBudget
@@ -136,7 +138,17 @@ def _step_views(turn: TurnContext) -> LazyDict:
 
 def _view(turn: TurnContext, step: Task) -> Deferred[StepView]:
     """Each context gets its own copies of the values."""
-    return Deferred(partial(_copy_of, _view_of(turn, step)))
+    return Deferred(partial(_copy_of, _with_what_is_inside(turn, step)))
+
+
+def _with_what_is_inside(turn: TurnContext, step: Task) -> StepView:
+    view, plan = _view_of(turn, step), turn.state.plan
+    if failed := first_failure(turn.state, step):
+        view = replace(view, _failure=(failed.path, failed.error or ""))
+    if step.items is None and step.body is None:
+        return view
+    inside = (it for it in step.inside() if it.items is None and (it.call or it.state == "failed"))
+    return replace(view, _calls=tuple(_view_of(turn, it) for it in inside if "tool" in plan.definition_of(it)))
 
 
 def _view_of(turn: TurnContext, task: Task) -> StepView:

@@ -7,11 +7,11 @@ from planrail import values
 from planrail.core.planner_api import ChatNews, PlannerContext
 from planrail.core.state.planning import PLAN_HAS_RUN, PLAN_OUTLASTED_ITS_TURN, LastDecision
 from planrail.models.history import Entry, ModelCall
-from planrail.planners.agent import results
+from planrail.planners.agent import plan_reports, results
 from planrail.planners.agent.proposals import arguments_of
 from planrail.planners.agent.toolbox import LOOKUPS, Toolbox
 from planrail.planners.agent.transcript import Transcript
-from planrail.planners.llm import tool_retrieval
+from planrail.planners.llm import prompts, tool_retrieval
 from planrail.text import listed
 
 _UNDER_WAY = ("running", "unknown")
@@ -28,12 +28,14 @@ class News:
         self._last = LastDecision("refused") if transcript.is_revising else context._last
         self._untold = list(self._last.steps) if self._last else []
         self._notes: list[str | list[str]] = []
+        self._returning: str | None = None  # if its last reply was a plan in Python, the step with the result
 
     def tell(self, answer: dict[str, Any] | None = None) -> None:
         """`answer` is for the one unanswered call, where the agent has it already."""
         context, transcript, calls = self._context, self._transcript, self._transcript.unanswered
         is_first = not transcript.entries
         earlier = self._memo.pop("open", [])
+        self._note_an_earlier_plan()
         self._answer(calls, answer)
         if not calls and self._is_refused:
             self._notes.append(f"Your last reply was not accepted. {self._faults()}")
@@ -57,12 +59,18 @@ class News:
 
     def _faults(self) -> str:
         errors = [it for it in self._context.diagnostics if it.severity == "error"][:20]
-        return "\n".join(f"{f'Step {it.step}: ' if it.step else ''}{it.message} {it.hint}".rstrip() for it in errors)
+        return "\n".join(
+            prompts.at_its_line(it)
+            if it.source
+            else f"{f'Step {it.step}: ' if it.step else ''}{it.message} {it.hint}".rstrip()
+            for it in errors
+        )
 
     # Its own calls
 
     def _answer(self, calls: list[ModelCall], answer: dict[str, Any] | None) -> None:
         own = self._memo.pop("own", {})
+        self._returning = self._memo.pop("returning", None)
         wanted = len(calls) - len(own)
         steps = self._untold if self._last and self._last.kind == "calls" and len(self._untold) == wanted else []
         for place, call in enumerate(calls):
@@ -102,6 +110,8 @@ class News:
         if kind == "ask_user" and len(context.answers) > self._memo.get("answers", 0):
             self._memo["answers"] = len(context.answers)
             return {"result": context.answers[-1][1]}
+        if self._returning and last and last.kind == "plan":
+            return self._of_a_function(last, self._returning)
         if kind and last and last.kind == "plan":
             return self._of_a_wait(last) if kind == "wait_until" and len(self._untold) == 1 else self._of_a_plan(last)
         return {"result": "It was not carried out, since the work was interrupted first.", "failed": True}
@@ -131,6 +141,21 @@ class News:
             remark = PLAN_HAS_RUN if is_whole else "The plan stopped early. No more of its steps will begin."
         attached = [file for step in steps for file in step.pop("files", ())]
         return {"note": remark, **({"result": steps} if steps else {}), **({"files": attached} if attached else {})}
+
+    def _of_a_function(self, last: LastDecision, returning: str) -> dict[str, Any]:
+        ids, self._untold = self._untold, []
+        if self._context._news:
+            return plan_reports.of_a_turn(self._context, self._toolbox, ids, last.remark or "")
+        if plan_reports.is_under_way(self._context, ids):
+            self._memo["open_plan"] = [ids, returning]
+        return plan_reports.of_a_run(self._context, self._toolbox, ids, returning)
+
+    def _note_an_earlier_plan(self) -> None:
+        """One in Python that had calls under way when it was reported."""
+        ids, returning = self._memo.get("open_plan", ([], ""))
+        if ids and not plan_reports.is_under_way(self._context, ids):
+            report = plan_reports.of_a_run(self._context, self._toolbox, self._memo.pop("open_plan")[0], returning)
+            self._notes.append(["Your plan's calls have now ended. In all:", values.dumps(report["result"])])
 
     def _step(self, id: str) -> dict[str, Any]:
         return results.of_step(self._context, self._reported(id), self._toolbox.name_of(self._context.steps[id].tool))

@@ -5,12 +5,13 @@ from typing import Any
 from planrail import values
 from planrail.core.planner_api import PlannerContext
 from planrail.errors import InputError
+from planrail.models.base import Reply
 from planrail.models.history import ModelCall
 from planrail.models.replies import UnreadableReply
 from planrail.planners import decisions
 from planrail.planners.agent import results
 from planrail.planners.agent.toolbox import LOOKUPS, Toolbox, is_wrapped
-from planrail.planners.llm import tool_calling
+from planrail.planners.llm import python_plans, tool_calling
 from planrail.plans.definitions import walk
 from planrail.plans.references import escape
 from planrail.plans.rewrite import with_free_ids
@@ -73,6 +74,8 @@ def _for_own_function(
             }
             poll = {"every": arguments["every_seconds"], "for": arguments["for_seconds"]}
             return planning(context, toolbox, "", [step | {"poll": poll, "success_criteria": [arguments["condition"]]}])
+    if "code" in arguments or (toolbox.takes_python and "steps" not in arguments):
+        return _for_code(context, arguments)
     if not (isinstance(arguments.get("steps"), list) and arguments["steps"]) or arguments.keys() - {"goal", "steps"}:
         raise UnreadableReply('A plan has a "goal" and a list of "steps", and nothing else.')
     if strays := {name for step in walk(arguments["steps"]) for name in step} - {*toolbox.step_fields}:
@@ -80,11 +83,29 @@ def _for_own_function(
     return planning(context, toolbox, values.as_text(arguments.get("goal", "")), arguments["steps"])
 
 
+def _for_code(context: PlannerContext, arguments: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(code := arguments.get("code"), str) or arguments.keys() - {"goal", "code"}:
+        raise UnreadableReply('A plan has a "goal" and its "code" as text, and nothing else.')
+    if code.lstrip().startswith("```"):
+        code = python_plans.source_in(Reply(code))[0] or code
+    # In a conversation the ids are the plan's own, so that the same code is the same plan to an approver.
+    taken = set(context.steps) if context._news is None else ()
+    compiled = python_plans.compiled(context, code, taken=taken, with_last_step=True)
+    if compiled.keys() & {"on_failure", "achieve"}:
+        raise UnreadableReply("A plan of yours has no options. Remove @plan_options.")
+    goal = values.as_text(arguments.get("goal", ""))
+    return _decision(context, goal, steps=compiled["steps"], source_lines=compiled["source_lines"])
+
+
 def planning(context: PlannerContext, toolbox: Toolbox, goal: str, steps: list[Any]) -> dict[str, Any]:
     named = values.copy(steps)
     for step in (step for step in walk(named) if "tool" in step):
         step["tool"] = toolbox.tool_named(step["tool"])
-    plan = {"goal": goal, "steps": named}
+    return _decision(context, goal, steps=named)
+
+
+def _decision(context: PlannerContext, goal: str, **parts: Any) -> dict[str, Any]:
+    plan = {"goal": goal, **parts}
     if context._news is None:  # in a run, it adds to the steps so far
         plan = with_free_ids({**plan, "goal": context.goal, "partial": True}, context.steps)
     return {"decision": "plan", "plan": plan, "approve_once": True, "reason_summary": goal or None}

@@ -17,7 +17,7 @@ def of_call(context: PlannerContext, id: str) -> dict[str, Any]:
     """The fields of a tool's entry in the history."""
     step = context.steps[id]
     if step.state != "succeeded":
-        return {"result": _trouble(context, step), "failed": step.state in ("failed", "cancelled")}
+        return {"result": trouble(context, step), "failed": step.state in ("failed", "cancelled")}
     withheld = context._news.withheld if context._news else None
     if withheld == "all":
         return {
@@ -39,26 +39,26 @@ def of_call(context: PlannerContext, id: str) -> dict[str, Any]:
 def of_step(context: PlannerContext, id: str, name: str) -> dict[str, Any]:
     """For a call that the model did not make by itself, so it says which call it is. `name` is the tool's."""
     step = context.steps[id]
-    report: dict[str, Any] = {**({"tool": name} if name else {}), **_arguments(step), "state": step.state}
+    report: dict[str, Any] = {**({"tool": name} if name else {}), **arguments_of(step), "state": step.state}
     if step.state == "succeeded":
         shown = of_call(context, id)
         report |= {field: shown[field] for field in ("result", "note", "files") if field in shown}
     else:
-        report["note"] = _trouble(context, step)
+        report["note"] = trouble(context, step)
     if step.items:
         report["items"] = [
-            {**_arguments(it), "state": it.state, **({"error": it.error} if it.error else {})}
+            {**arguments_of(it), "state": it.state, **({"error": it.error} if it.error else {})}
             | ({"took_effect": True} if it.took_effect and it.state != "succeeded" else {})
             for it in step.items
         ]
     return report
 
 
-def _arguments(step: StepView) -> dict[str, Any]:
+def arguments_of(step: StepView) -> dict[str, Any]:
     return {} if step.arguments is None else {"arguments": truncation.cut(step.arguments)}
 
 
-def _trouble(context: PlannerContext, step: StepView) -> str:
+def trouble(context: PlannerContext, step: StepView) -> str:
     """A conversation words this itself, as it does for any other agent."""
     if context._news:
         return step.note or step.state

@@ -92,15 +92,36 @@ _OWN: dict[Own, tuple[str, dict[str, Any]]] = {
         _object(["reason"], reason=_text("For the user: why, and what was and was not done.")),
     ),
 }
+_PLAN_IN_PYTHON = """\
+Run a Python function, def plan(), that calls the tools. The calls that need approval get it together where their \
+arguments are known, and an exception that is not caught stops it. You get only what it returns, and which calls with \
+side effects were made. Use it for two or more risky calls, for work on many items, or to filter large results; make \
+a single call directly. The tools need no import, and have the same parameters as when you call them yourself.
+"""
+_CODE = _object(
+    ["goal", "code"],
+    goal=_OWN["submit_plan"][1]["properties"]["goal"],
+    code=_text("The source. The function has a parameter only for an input of the run that it uses."),
+)
 
 
 class Toolbox:
     """The same tools give the same functions in the same order, since a provider's cache starts with them."""
 
     def __init__(
-        self, context: PlannerContext, shown: Sequence[str] | None, *, plans: bool, is_small: bool, step: dict[str, Any]
+        self,
+        context: PlannerContext,
+        shown: Sequence[str] | None,
+        *,
+        plans: bool,
+        is_small: bool,
+        step: dict[str, Any],
+        guide: str | None,
     ) -> None:
-        """`shown` names the tools to list, or is None for all. `step` is the schema of a plan's step."""
+        """`shown` names the tools to list, or is None for all. `step` is the schema of a plan's step.
+
+        With a `guide` to the subset, plans are asked for in Python.
+        """
         self.step_fields, self._step = list(step["properties"]), step
         specs, self.is_small = {spec.name: spec for spec in context.tools}, is_small
         self._aliases = provider_names(list(specs))
@@ -108,7 +129,7 @@ class Toolbox:
         listed_specs = list(specs.values()) if shown is None else [specs[name] for name in shown if name in specs]
         plans = plans and not is_small
         wanted: dict[Own, bool] = {
-            "submit_plan": plans and any(spec.has_side_effects for spec in specs.values()),
+            "submit_plan": plans and any(guide or spec.has_side_effects for spec in specs.values()),
             "achieve": plans and any(spec.effects for spec in specs.values()),
             "wait_until": not is_small and not all(spec.has_side_effects for spec in specs.values()),
             "read_result": bool(specs) and not is_small,
@@ -119,10 +140,16 @@ class Toolbox:
         }
         self.names: dict[str, str] = {kind: decisions.free_id(kind, self._tools) for kind, on in wanted.items() if on}
         self._kinds: dict[str, Any] = {name: kind for kind, name in self.names.items()}
+        self._guide = guide if wanted["submit_plan"] else None
+        self._classes, self._results = _result_types(listed_specs) if self._guide else ("", {})
         self.functions = [
             self._function(spec, with_returns=wanted["submit_plan"] or wanted["wait_until"]) for spec in listed_specs
         ]
         self.functions += [self._own_function(kind, context) for kind, on in wanted.items() if on]
+
+    @property
+    def takes_python(self) -> bool:
+        return self._guide is not None
 
     def kind_of(self, name: str) -> Own | None:
         kind: Own | None = self._kinds.get(name)
@@ -137,7 +164,9 @@ class Toolbox:
 
     def _function(self, spec: ToolSpec, *, with_returns: bool) -> Function:
         lines = [spec.description.strip()]
-        if with_returns and spec.returns and (spec.gives.fields or "array" in spec.gives.types):
+        if spec.name in self._results:
+            lines.append(self._in_a_plan(spec))
+        elif with_returns and spec.returns and (spec.gives.fields or "array" in spec.gives.types):
             lines.append(f"Returns {prompts.type_of(spec.gives)}.")
         if spec.preconditions:
             lines.append(f"It can be called only while this holds: {', '.join(spec.preconditions)}.")
@@ -148,20 +177,40 @@ class Toolbox:
         parameters = {"type": "object", "properties": {}, **tool_calling.without_titles(spec.parameters)}
         return Function(self._aliases[spec.name], "\n".join(filter(None, lines)), parameters)
 
+    def _in_a_plan(self, spec: ToolSpec) -> str:
+        from planrail.compiler.callable_tools import dotted_name
+
+        name, result = dotted_name(spec.name), self._results[spec.name]
+        said = [f"Returns {result}."] * (result != "Any") + [f"In a plan: {name}()."] * (
+            name != self._aliases[spec.name]
+        )
+        return " ".join(said)
+
     def _own_function(self, kind: Own, context: PlannerContext) -> Function:
         if kind == "final_answer":
             return Function(self.names[kind], "Give your final answer.", _as_parameters(context.output_schema or {}))
         description, parameters = _OWN[kind]
         if kind == "submit_plan":
             risky = [self._aliases[spec.name] for spec in context.tools if spec.risk in ("high", "critical")]
+            which = f"The risky tools: {listed(risky, 40)}." if risky else ""
+            if self._guide:
+                classes = self._classes and f"The records that tools return:\n{self._classes}"
+                description = "\n".join(filter(None, [_PLAN_IN_PYTHON + self._guide, which, classes]))
+                return Function(self.names[kind], description, _CODE)
             steps = {"type": "array", "items": self._step}
             parameters = parameters | {"properties": parameters["properties"] | {"steps": steps}}
-            description += f" The risky tools: {listed(risky, 40)}." if risky else ""
+            description = f"{description} {which}".rstrip()
         elif kind == "achieve":
             made = (Fact(parse_fact(effect).atom) for spec in context.tools for effect in spec.effects)
             facts = listed(dict.fromkeys(map(str, made)), 60)
             description += f" The facts that tools change, with a value for each {{name}}: {facts}."
         return Function(self.names[kind], description, parameters)
+
+
+def _result_types(specs: list[ToolSpec]) -> tuple[str, dict[str, str]]:
+    from planrail.compiler.stubs import results_for_a_model
+
+    return results_for_a_model(specs)
 
 
 def is_wrapped(schema: dict[str, Any]) -> bool:

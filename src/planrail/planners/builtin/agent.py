@@ -73,6 +73,7 @@ class AgentPlanner:
             plans=not self._on_words,
             is_small=self.deps.is_small,
             step=self.deps.step_schema(context),
+            guide=None if self.deps.settings.plan_language == "json" else self.deps.python_guide(context),
         )
 
     async def _ask(self, context: PlannerContext, transcript: Transcript, toolbox: Toolbox) -> Decision:
@@ -121,6 +122,8 @@ class AgentPlanner:
             transcript.memo["looked"] = [*looked, mark := values.digest(written)[:8]]
             if looked.count(mark) >= 2:  # refused again, it is a loop
                 return _unreadable("You have looked this up twice, and it would give the same again.", written)
+        if "source_lines" in decision.get("plan", ()):
+            transcript.memo["returning"] = decision["plan"]["steps"][-1]["id"]
         if decision["decision"] != "achieve":
             return decision
         from planrail.planners.builtin.solver import facts_to_probe

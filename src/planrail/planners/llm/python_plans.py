@@ -22,10 +22,10 @@ built-ins and methods of str, list and dict. Import nothing but datetime, math, 
 collections. There is no re, print, open, with, match or recursion.
 - Results are plain JSON, so a time is text: use datetime.fromisoformat(), and datetime.now(UTC) for the present. \
 Format a record's fields, never a whole record.
-- Return only what the user needs, such as a count or a few fields, and not whole results.
-- A loop's risky calls are approved as one batch if their arguments depend only on the loop's item. So read and \
-filter first, and then loop over the list."""
+- Return only what the user needs, such as a count or a few fields, and not whole results."""
 _IN_A_RUN = """
+- A loop's risky calls are approved as one batch if their arguments depend only on the loop's item. So read and \
+filter first, and then loop over the list.
 - ask(prompt) gives the text of a model that has no tools and sees only the prompt, and ask(prompt, returns=bool) \
 another type. To keep one batch, make its answers in a comprehension first, and loop over zip(items, answers).
 - wait(seconds=30) waits. wait(event="name", timeout=600) gives an event's data: name only one that the user \

@@ -12,12 +12,15 @@ from planrail.core import commands as c
 from planrail.core import events as e
 from planrail.core.conversation.outcome import CallOutcome
 from planrail.core.machine import StateMachine
+from planrail.core.planning.failure_place import first_failure
+from planrail.core.scopes import Errors
 from planrail.core.state import ENDED, Call, RunState, Task
-from planrail.core.state.planning import PLAN_HAS_RUN
+from planrail.core.state.planning import PLAN_HAS_RUN, PLAN_STOPPED
 from planrail.plans.definitions import tools_in
+from planrail.plans.python.failures import Caught, Unsupported
 from planrail.runtime.chat.call_group import CallGroup
 from planrail.runtime.conversations.call import Asked
-from planrail.text import listed
+from planrail.text import listed, shorten
 
 if TYPE_CHECKING:
     from planrail.runtime.conversations.conversation import Conversation
@@ -25,9 +28,14 @@ if TYPE_CHECKING:
 _UNLIMITED = 10**9
 
 
+def _as_caught(task: Task) -> Caught | None:
+    return Errors({task.key: task})[task.key]
+
+
 class PlanRunner:
     def __init__(self, conversation: "Conversation", command: c.RunPlan) -> None:
         self._conversation, self._decision, self._plan = conversation, command.decision, command.plan
+        self._is_compiled = "source_lines" in self._plan  # from Python, and its last step has the function's result
         self._log = conversation._engine.log(conversation.run)
         self._machine = StateMachine()
         self._machine.context.fixed_time = command.now
@@ -57,6 +65,9 @@ class PlanRunner:
                 if not all(self._is_final(outcome) for _, outcome in ended):
                     await group.finish_those_begun()
                     return []
+                if refused := self._never_caught(ended):
+                    await group.finish_those_begun()
+                    return self._stopped(machine.state.calls.all[refused[0]].task, refused[1])
                 observations = [self._as_event(id, outcome, began) for id, outcome in ended] or [e.Woke()]
                 self._now = max(self._now, 0 if ended else wake_at or 0)
 
@@ -98,15 +109,41 @@ class PlanRunner:
         task = self._log.state.plan.tasks.get(outcome.step or "")
         return task is not None and task.state in ENDED and task.state != "cancelled"
 
+    def _never_caught(self, ended: list[tuple[int, CallOutcome]]) -> tuple[int, str] | None:
+        """As in a run, some failures stop a plan in Python whatever `except` says, such as a denial."""
+        for id, outcome in ended if self._is_compiled else ():
+            task = self._log.state.plan.tasks[outcome.step or ""]
+            try:
+                _as_caught(task)
+            except Unsupported as error:
+                return id, str(error)
+        return None
+
     def _as_event(self, id: int, outcome: CallOutcome, began: float) -> e.CallEnded:
-        call = self._log.state.plan.tasks[outcome.step or ""].call
+        task = self._log.state.plan.tasks[outcome.step or ""]
+        call = task.call
         self._now = max(self._now, call.at if call and outcome.replayed and call.at < began else time.time())
         if outcome.state == "succeeded":
             return e.CallEnded(id, "returned", outcome.result)
+        if self._is_compiled and (caught := _as_caught(task)):
+            return e.CallEnded(id, "failed", error=caught.message, raised=list(caught.types))
         return e.CallEnded(id, "failed", error=f"its call {'was ' if outcome.state != 'failed' else ''}{outcome.state}")
+
+    def _stopped(self, task: Task, error: str) -> e.ChatPlanEnded:
+        """The error may be a tool's own text, so it stays out of the runtime's words."""
+        line = self._plan["source_lines"].get(task.path)
+        place = {"at": line["at"], "code": line["text"]} if line else {}
+        outcome = {"stopped": place | {"error": shorten(error, 2000)}}
+        return e.ChatPlanEnded(self._decision, PLAN_STOPPED, outcome=outcome)
 
     def _ending(self) -> e.ChatPlanEnded:
         state = self._machine.state
+        if self._is_compiled and state.stopping is None:
+            returned = state.plan.steps[self._plan["steps"][-1]["id"]].result
+            return e.ChatPlanEnded(self._decision, PLAN_HAS_RUN, succeeded=True, outcome={"returned": returned})
+        failures = (first_failure(state, step) for step in state.plan.steps.values())
+        if self._is_compiled and (failed := next(filter(None, failures), None)):
+            return self._stopped(failed, failed.error or "")
         skipped = [f"{id} ({step.error})" for id, step in state.plan.steps.items() if step.state == "skipped"]
         if state.stopping is None:
             detail = f"{PLAN_HAS_RUN} Skipped: {listed(skipped, 50)}." if skipped else PLAN_HAS_RUN
