@@ -70,9 +70,10 @@ class Host:
         with self._runtime() as runtime:
             return runtime.conversation("c").send("Go") if self.is_a_turn else runtime.run("Go")
 
-    def answer(self, waiting, how="approve"):
+    def answer(self, waiting, *hows):
         with self._runtime() as runtime:
-            getattr(runtime, how)(waiting.requests[0].id, by="ann")
+            for request, own in zip(waiting.requests, hows or ["approve"], strict=False):
+                getattr(runtime, own)(request.id, by="ann")
             return runtime.conversation("c").resume() if self.is_a_turn else runtime.resume(waiting.id)
 
 
@@ -138,6 +139,24 @@ def test_risky_calls_with_known_arguments_are_approved_together(host):
     assert (host.answer(waiting).state, host.calls) == ("succeeded", [("mail", "a"), ("mail", "b")])
 
 
+LOOP = submit("for row in rows()[2:5]:", "    mail(to=f'u{row.number}')", "    mark(number=row.number)", "return 'all'")
+
+
+def test_a_loops_calls_are_asked_about_together_and_made_in_order(host):
+    waiting = host.begin(LOOP, "Done.")
+    assert [it.arguments["to"] for it in waiting.requests] == ["u3", "u4", "u5"] and host.calls == ["rows"]
+    waiting = host.answer(waiting, "approve")
+    assert (len(waiting.requests), host.calls[1:]) == (2, [("mail", "u3"), ("mark", 3)])
+    assert host.answer(waiting, "approve", "approve").state == "succeeded"
+    assert host.calls[3:] == [("mail", "u4"), ("mark", 4), ("mail", "u5"), ("mark", 5)]
+    assert '{"calls_with_side_effects":{"mail":3,"mark":3},"returned":"all"}' in host.model.told
+
+
+def test_an_approved_call_is_not_made_once_an_earlier_item_has_stopped_the_loop(host):
+    ended = host.answer(host.begin(LOOP, "Stopped."), "approve", "reject", "approve")
+    assert (ended.requests, host.calls[1:]) == ([], [("mail", "u3"), ("mark", 3)])
+
+
 def test_a_rejection_stops_it(host):
     plan = submit("mail(to=str(look(key='a')))", "notes.add(text='sent')")
     host.answer(host.begin(plan, "It was rejected."), "reject")
@@ -157,7 +176,9 @@ def test_outside_text_adds_no_call_and_keeps_its_label(host):
     assert "eve" not in repr([message.parts for message in host.model.requests[-1]]).replace("ever", "")
 
 
-@pytest.mark.parametrize(("fault", "told"), [("print(1)", "Return what"), ("mark(number='x')", "| mark(number='x')")])
+@pytest.mark.parametrize(
+    ("fault", "told"), [("input(1)", "Take it as a parameter"), ("mark(number='x')", "| mark(number='x')")]
+)
 def test_a_fault_is_told_with_its_line_and_nothing_runs(host, fault, told):
     assert host.begin(submit("mark(number=1)", fault), submit("return mark(number=3)"), "Done.").state == "succeeded"
     assert host.calls == [("mark", 3)]
@@ -184,3 +205,32 @@ def test_python_is_offered_for_tools_that_only_read(host, language, is_offered):
     host.tools, host.options = host.tools[:1], {"planning": {"plan_language": language}}
     host.begin("Hello.")
     assert ("submit_plan" in host.model.tools) == is_offered
+
+
+@pytest.mark.parametrize(
+    ("lines", "returned"),
+    [
+        (["return 1 + 1"], "2"),
+        (["mark(number=1)"], "null"),
+        (["if look(key='a'):", "    return 'early'", "return mark(number=2)"], '"early"'),
+        (["n = 0", "for k in 'bcdefa':", "  try: look(key=k)", "  except KeyError: n += 1", "return n"], "5"),
+    ],
+)
+def test_the_functions_result_is_told(host, lines, returned):
+    assert host.begin(submit(*lines), "Done.").state == "succeeded"
+    assert f'"returned":{returned}' in host.model.told
+
+
+def test_a_read_after_a_write_is_made_again(host):
+    host.begin(submit("rows()", "mark(number=1)", "rows()", "mark(number=3)", "return len(rows())"), "Done.")
+    assert host.calls == ["rows", ("mark", 1), "rows", ("mark", 3), "rows"] and '"returned":40' in host.model.told
+
+
+def test_an_exception_of_its_own_stops_it(host):
+    host.begin(submit("if look(key='a'):", "    raise ValueError('too many')", "mark(number=1)"), "It failed.")
+    assert host.calls == [] and "too many" in host.model.told and '"at":"line 3"' in host.model.told
+
+
+def test_a_large_return_value_is_cut(host):
+    host.begin(submit("return rows()"), "Done.")
+    assert "only its start follows" in host.model.told and len(host.model.told) < 5000

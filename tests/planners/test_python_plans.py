@@ -6,7 +6,9 @@ import pytest
 from pydantic import BaseModel
 
 from planrail import BlockingRuntime, InputError, ToolFailed, tool
+from planrail.planners.saved_plans import SavedPlans
 from planrail.testing import ScriptedModel
+from planrail.tools.catalog import Catalog
 
 PYTHON = {"plan_language": "python"}
 SOURCE = """def plan():
@@ -80,7 +82,7 @@ def test_parameters_are_the_runs_inputs_or_their_defaults(run):
 @pytest.mark.parametrize(
     ("fault", "told"),
     [
-        ("print(order)", ["line 3: ", "| print(order)", "Return what you want to see"]),
+        ("input(order)", ["line 3: ", "| input(order)", "Take it as a parameter"]),
         ("mail(to=order.totl)", ["line 3: ", "| mail(to=order.totl)", '"total"']),
     ],
 )
@@ -91,7 +93,7 @@ def test_a_refusal_goes_back_with_its_line(run, fault, told):
     assert run.calls == [("find", 7), ("charge", 14), ("mail", "a")]
 
 
-@pytest.mark.parametrize("fault", ["print(1)", "charge(amount='x')"])
+@pytest.mark.parametrize("fault", ["input(1)", "charge(amount='x')"])
 def test_a_repair_may_not_drop_an_action(run, fault):
     run(f"{SOURCE.replace('    return', f'    {fault}; return')}", "def plan():\n    return find(number=7)", SOURCE)
     assert "The repair drops charge" in run.sent(2) and run.calls == [("find", 7), ("charge", 14)]
@@ -134,3 +136,17 @@ def test_a_saved_plan_that_does_not_compile_is_refused_at_the_start(run):
     Path("bad.py").write_text("def bad():\n    chrage(amount=1)")
     with pytest.raises(InputError, match=r"bad\.py:2"):
         run(planning={"plans": ["bad.py"]})
+
+
+def test_a_saved_plan_waits_for_tools_that_are_not_there_yet(tmp_path):
+    (path := tmp_path / "one.py").write_text("def one():\n    return later()")
+    catalogs = []
+
+    def catalog():
+        if not catalogs:
+            raise InputError("The MCP servers are not running.")
+        return catalogs[0]
+
+    saved = SavedPlans([path], catalog)
+    catalogs.append(Catalog([tool(lambda: 1, name="later")]))
+    assert [it.plan.steps[0].tool for it in saved] == ["later"]

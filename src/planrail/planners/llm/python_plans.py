@@ -18,14 +18,14 @@ _GUIDE = """\
 - The function is compiled to a plan, and checked whole before any call is made. Call tools by keyword. Read a \
 result's fields as attributes, and pass a record as a dict.
 - It can have assignment, if, for, while, try/except, comprehensions, f-strings, helper functions, and the usual \
-built-ins and methods of str, list and dict. Import nothing but datetime, math, statistics, json, decimal and \
-collections. There is no re, print, open, with, match or recursion.
+built-ins and methods of str, list and dict. Import nothing but datetime, math, statistics, json, re, decimal and \
+collections. There is no open, with, match or recursion, and you do not see what it prints.
 - Results are plain JSON, so a time is text: use datetime.fromisoformat(), and datetime.now(UTC) for the present. \
 Format a record's fields, never a whole record.
-- Return only what the user needs, such as a count or a few fields, and not whole results."""
-_IN_A_RUN = """
+- Return only what the user needs, such as a count or a few fields, and not whole results.
 - A loop's risky calls are approved as one batch if their arguments depend only on the loop's item. So read and \
-filter first, and then loop over the list.
+filter first, and then loop over the list."""
+_IN_A_RUN = """
 - ask(prompt) gives the text of a model that has no tools and sees only the prompt, and ask(prompt, returns=bool) \
 another type. To keep one batch, make its answers in a comprehension first, and loop over zip(items, answers).
 - wait(seconds=30) waits. wait(event="name", timeout=600) gives an event's data: name only one that the user \

@@ -45,6 +45,11 @@ class CallGroup:
     def waits_for(self) -> list[str]:
         return list(dict.fromkeys(request for _, request in self._waiting.values()))
 
+    @property
+    def requests(self) -> dict[int, str]:
+        """Of the calls that wait, by their numbers."""
+        return {number: request for number, (_, request) in self._waiting.items()}
+
     def add(self, number: int, asked: Asked) -> None:
         self._queued[number] = asked
 

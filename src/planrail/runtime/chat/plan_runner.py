@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from planrail.core import commands as c
 from planrail.core import events as e
+from planrail.core.chat import later_calls
 from planrail.core.conversation.outcome import CallOutcome
 from planrail.core.machine import StateMachine
 from planrail.core.planning.failure_place import first_failure
@@ -19,7 +20,7 @@ from planrail.core.state.planning import PLAN_HAS_RUN, PLAN_STOPPED
 from planrail.plans.definitions import tools_in
 from planrail.plans.python.failures import Caught, Unsupported
 from planrail.runtime.chat.call_group import CallGroup
-from planrail.runtime.conversations.call import Asked
+from planrail.runtime.conversations.call import Asked, CallInProgress
 from planrail.text import listed, shorten
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ class PlanRunner:
                 wake_at = machine.wake_at
                 ended = await group.ended(wake_at)
                 if not (ended or wake_at):
+                    await self._ask_ahead(group.requests if self._is_compiled else {})
                     return group.waits_for
                 if not all(self._is_final(outcome) for _, outcome in ended):
                     await group.finish_those_begun()
@@ -104,6 +106,19 @@ class PlanRunner:
             plan_step=intent.task,
             task=task.key if task else None,
         )
+
+    async def _ask_ahead(self, waiting: dict[int, str]) -> None:
+        """Opens the requests of a loop's later items. Each is still made in its turn, and passes the gate then."""
+        for id, request in waiting.items():
+            call = self._machine.state.calls.all[id]
+            spec = self._log.machine.context.config.specs[call.intent.tool]
+            # A precondition may not hold until the item's turn, and the call would be refused for that now.
+            if spec.preconditions or self._log.state.requests.all[request].opened.topic != "call":
+                continue
+            for task, arguments in list(later_calls.like(self._machine.context, call)):
+                if self._recorded(key := self._key(task.key, 1)) is None:
+                    asked = Asked(spec.name, arguments, key, holds=True, decision=self._decision, plan_step=task.key)
+                    await CallInProgress(self._conversation, asked).outcome()
 
     def _is_final(self, outcome: CallOutcome) -> bool:
         task = self._log.state.plan.tasks.get(outcome.step or "")
