@@ -149,7 +149,7 @@ def _title_of(schema: Schema) -> str:
 def _content_of(schema: Schema) -> list[str]:
     """Its fields and all that they refer to, so that a record is known again in another tool's schema."""
     own = [[it["properties"], it.get("required")] for it in schema.branches if "properties" in it]
-    texts, seen = [values.dumps(own)], set()
+    texts, seen = [values.dumps(own)], set[str]()
     for text in texts:
         for pointer in _REFERENCE.findall(text):
             if pointer not in seen and len(seen) < _MAX_REFERENCES:

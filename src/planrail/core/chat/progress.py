@@ -38,6 +38,19 @@ def is_done(state: RunState, work: Work) -> bool:
     return work.plan_ended is not None or (request is not None and request.status == "rejected")
 
 
+def is_handled(state: RunState, task: Task) -> bool:
+    """Whether the call is in a `try` of the open turn's plan, which then deals with its failure."""
+    current = state.conversation.chat.open if state.conversation else None
+    if not (current and current.work and current.work.plan and "source_lines" in current.work.plan):
+        return False
+    key, part = next((key for key, it in reversed(current.work.tasks.items()) if it is task), ""), current.work.plan
+    for name in key.split("/"):
+        part = next((step for step in part.get("steps", ()) if step["id"] == name.partition("[")[0]), {})
+        if part.get("handled"):
+            return True
+    return False
+
+
 def is_only_polling(turn: ChatTurn) -> bool:
     """Whether it is between two looks at something that it waits for, and has nothing to do after that."""
     work = turn.work

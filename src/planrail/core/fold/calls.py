@@ -3,6 +3,7 @@
 from planrail import values
 from planrail.core import events as e
 from planrail.core.call_equality import keys_of
+from planrail.core.chat.progress import is_handled
 from planrail.core.fold import bodies, conversation, effects
 from planrail.core.fold.shared import (
     close_request,
@@ -181,7 +182,7 @@ def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> N
                 holder.calls.append(call)
     elif event.state == "succeeded":
         failures[tool] = 0
-    elif event.state != "cancelled" and not state.plan.goes_on_without(task):
+    elif event.state != "cancelled" and not (state.plan.goes_on_without(task) or is_handled(state, task)):
         failures[tool] = failures.get(tool, 0) + 1
     is_kept = step.stale_answer == "keep" or task.on_change == "keep" or event.adopted
     if call.intent.versions and not is_kept:
