@@ -53,7 +53,7 @@ SPECS = [
         preconditions=("tested({number})",),
     ),
     ToolSpec("github.list", record("", odd=ODD, **{"class": TEXT}), ODD | {"title": HOSTILE}, HOSTILE),
-    ToolSpec("send-mail", record("to", to=TEXT)),
+    ToolSpec("send-mail", record("to", to=TEXT), record("", id={"type": ["integer", "null"]})),
 ]
 PLAN = """\
 from stubs import Pull, github, send_mail
@@ -67,8 +67,7 @@ def merge_all(repo: str) -> int:
     pulls = [it for it in github.list_pulls(repo) if it.state == "open" and it.body is not None]
     for pull in pulls:
         github.pulls.merge(number=pull.number, note={"text": title(pull)})
-    send_mail(to="team")
-    return len(pulls)
+    return send_mail(to="team").id + len(pulls)
 """
 
 

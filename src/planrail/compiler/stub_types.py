@@ -111,9 +111,13 @@ class StubTypes:
 
     def _class(self, name: str, schema: Schema, shape: dict[str, Shape], depth: int) -> str:
         lines, fields = [], list(schema.fields.items())
+        # An OpenAPI reply is such a record. `| Any` allows None, and spares a plan from testing every field for it.
+        promises_nothing = not schema.required and all("null" in field.types for _, field in fields)
         for key, field in fields[:MAX_FIELDS]:
             kind = self.of(field, key, shape.get(key), is_given=False, depth=depth)
-            if key not in schema.required and not kind.endswith("| None") and kind != self.known("Any"):
+            if promises_nothing and kind.endswith(" | None"):
+                kind = kind.removesuffix(" | None") + f" | {self.known('Any')}" * self._is_a_module
+            elif key not in schema.required and not kind.endswith("| None") and kind != self.known("Any"):
                 kind += " | None"
             remark = remark_on(field, is_text=not shape.get(key))
             line = f"{key}: {kind}" if is_a_name(key) else f"# [{shorten(key, 100)!r}]: {kind}"
@@ -123,7 +127,7 @@ class StubTypes:
             lines.append(f"def __getattr__(self, name: {text}) -> {anything}: ...  # it has more fields")
         if not all(map(is_a_name, schema.fields)):
             lines.append(f"def __getitem__(self, key: {text}) -> {anything}: ...")
-        return "\n    ".join([f"class {name}:", *lines])
+        return "\n    ".join([f"class {name}:" + "  # any field may be None" * promises_nothing, *lines])
 
     def _typed_dict(self, name: str, schema: Schema, shape: dict[str, Shape], depth: int) -> str:
         kinds = {key: self.of(field, key, is_given=True, depth=depth) for key, field in schema.fields.items()}
