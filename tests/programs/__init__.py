@@ -1,0 +1,1 @@
+"""Seeded Python programs, each run by CPython and as a plan, and the fuzzing of the compiler."""

@@ -1,0 +1,207 @@
+"""Draws a program from a seed. A variable's name gives its kind, so most programs make sense."""
+
+import re
+from random import Random
+
+from programs import forms
+
+INPUTS = {"int0": 2, "ints0": [3, 1, 2], "str0": "a,b"}
+_KINDS = [*forms.LEAVES, *["int"] * 6, *["ints"] * 4, "str", "str", "dict", "item", "items"]
+_TESTS = [*["bool"] * 8, "int", "str", "ints", "maybe", "dict", "float", "set", "money"]
+_COPIES = dict.fromkeys(("ints", "strs", "dict", "table", "set", "counter"), "{}.copy()")
+_SLOT = re.compile(r"(\$\$|\$|&|@)([a-z]+)")
+
+
+def program_of(seed):
+    return _Drawing(seed).program()
+
+
+def expression_of(seed):
+    """With no variable of a program's."""
+    drawing = _Drawing(seed)
+    drawing.calls, drawing.bound, drawing.seen = 0, [], set()
+    return drawing._of("any", 3)
+
+
+def _indented(lines):
+    return [f"    {line}" for line in lines]
+
+
+class _Drawing:
+    def __init__(self, seed):
+        random = self.random = Random(seed)
+        # Each program leans its own way, so that rare forms meet.
+        self.calls, self.errors = random.choice([0.1, 0.25, 0.4]), random.choice([0, 0.01, 0.05])
+        self.changes, self.depth = random.choice([0, 0, 0.08]), random.choice([1, 1, 2, 2, 3])
+        self.kinds = random.choice([_KINDS, ["int", "ints", *random.sample(_KINDS, 3)], ["int", "ints", "grid"]])
+        self.shares = self.chance(0.25)  # a change to a list that two variables share is often refused
+        self.bound, self.seen, self.helpers = list(INPUTS), set(INPUTS), []
+        self.left, self.names, self.returns = 0, 0, "any"
+        self.loops = self.tries = self.in_text = self.in_a_comprehension = 0
+
+    def chance(self, share):
+        return self.random.random() < share
+
+    def program(self):
+        lines = [line for number in range(self.random.choice([0, 0, 0, 1, 2])) for line in self._helper(number)]
+        self.bound, self.seen, self.returns = list(INPUTS), set(INPUTS), "any"
+        self.left = self.random.randint(2, 12)
+        body = [line for _ in range(self.random.randint(1, 3)) for line in self._assignment()]
+        while self.left > 0:
+            body += self._statement(3)
+        shown = [self._shown(it) for it in dict.fromkeys(self.bound) if self.chance(0.7)]
+        body.append(f"return [{', '.join(shown)}]" if self.chance(0.8) else f"return {self._of('any', self.depth)}")
+        head = "def plan(int0: int, ints0: list[int], str0: str):"
+        return forms.HEADER + "\n".join([*lines, head, *_indented(body), ""])
+
+    def _helper(self, number):
+        taken, self.returns = self.random.sample(self.kinds, 2), self.random.choice(self.kinds)
+        self.bound = [f"{kind}{place}" for place, kind in enumerate(taken)]
+        head, self.seen, self.left = f"def helper{number}({', '.join(self.bound)}):", set(self.bound), 3
+        body = [line for _ in range(self.random.randint(0, 2)) for line in self._statement(2)]
+        body.append(f"return {self._of(self.returns, self.depth)}")
+        self.helpers.append((self.returns, f"helper{number}(${taken[0]}, ${taken[1]})"))
+        return [head, *_indented(body)]
+
+    # Expressions
+
+    def _shown(self, variable):
+        return f"sorted({variable})" if variable.startswith("set") else variable
+
+    def _variables(self, kind):
+        among = sorted(self.seen) if self.chance(0.02) else self.bound
+        return [it for it in among if it.rstrip("0123456789") == kind]
+
+    def _of(self, kind, depth):
+        random = self.random
+        if kind == "any":
+            kind = random.choice(self.kinds)
+            return f"sorted({self._of(kind, depth)})" if kind == "set" else self._of(kind, depth)
+        kind = random.choice(_TESTS) if kind == "test" else kind
+        if depth <= 0 or self.chance(0.25):
+            if (variables := self._variables(kind)) and self.chance(0.8):
+                return random.choice(variables[-3:] if self.chance(0.5) else variables)
+            if depth < 0 or kind not in forms.CALLS or not self.chance(self.calls):
+                return random.choice(forms.LEAVES[kind])
+            return self._filled(random.choice(forms.CALLS[kind]), depth)
+        choices = [
+            ([form for gives, form in self.helpers if gives == kind], 0.3),
+            (forms.MAY_RAISE.get(kind), 0.3 if self.tries else self.errors),
+            (forms.CHANGING.get(kind), 0 if self.in_a_comprehension else self.changes),
+            (forms.CALLS.get(kind), self.calls),
+            ([f"(${kind} if $test else ${kind})"], 0.08),
+        ]
+        among = next((some for some, share in choices if some and self.chance(share)), forms.PURE[kind])
+        return self._filled(random.choice(among), depth) or self._of(kind, depth)
+
+    def _filled(self, form, depth, own=None):
+        """None if the form cannot stand here."""
+        is_text, slots = form.startswith('f"'), _SLOT.findall(form)
+        if (is_text and self.in_text) or any(mark == "&" and not self._has(kind) for mark, kind in slots):
+            return None
+        binds = own is None and "@" in form
+        own = {} if own is None else own
+        for mark, kind in slots:
+            if mark == "@" and kind not in own:
+                self.names += 1
+                own[kind] = f"{kind}{self.random.randrange(3) if self.chance(0.2) else self.names + 2}"
+
+        def fill(slot):
+            mark, kind = slot.groups()
+            if mark in "@&":
+                return own[kind] if mark == "@" else self.random.choice(self._variables(kind))
+            outside, self.bound = self.bound, self.bound + [*own.values()] * 2 * (mark == "$$")
+            found, self.bound = self._of(kind, depth - 1), outside
+            return f"({found})" if found[0].isdigit() and form[slot.end() :][:1] == "." else found
+
+        self.in_text, self.in_a_comprehension = self.in_text + is_text, self.in_a_comprehension + binds
+        text = _SLOT.sub(fill, form)
+        self.in_text, self.in_a_comprehension = self.in_text - is_text, self.in_a_comprehension - binds
+        return text
+
+    def _has(self, kind):
+        return any(it.rstrip("0123456789") == kind for it in self.bound)
+
+    # Statements
+
+    def _bind(self, *variables):
+        self.bound = [*self.bound, *variables]
+        self.seen.update(variables)
+
+    def _assignment(self):
+        kind = self.random.choice(self.kinds)
+        value = self._of(kind, self.depth if self.chance(0.7) else 0)
+        if value in self.seen and kind in _COPIES and not self.shares:
+            value = _COPIES[kind].format(value)
+        self._bind(variable := f"{kind}{self.random.randrange(3)}")
+        return [f"{variable} = {value}"]
+
+    def _statement(self, nesting):
+        self.left -= 1
+        kinds = [self._assignment, self._simple, self._simple]
+        if nesting and self.left > 0 and self.chance(0.45):
+            return self.random.choice([self._if, self._if, self._for, self._for, self._try, self._while])(nesting - 1)
+        return self.random.choice(kinds)()
+
+    def _simple(self):
+        may_raise = self.chance(0.4 if self.tries else self.errors * 2)
+        among = forms.STATEMENTS_THAT_MAY_RAISE if may_raise else forms.STATEMENTS
+        among = [form for _, form in self.helpers] if self.helpers and self.chance(0.15) else among
+        line = self._filled(self.random.choice(among), self.depth + self.chance(0.5))
+        return [line] if line else self._simple()
+
+    def _block(self, nesting, *own, leaves=0.0):
+        outside = self.bound
+        self._bind(*own)
+        lines = [line for _ in range(self.random.choice([1, 1, 2, 3])) for line in self._statement(nesting)]
+        if self.chance(leaves):
+            ways = [f"return ${self.returns}", *["break", "continue"] * 2 * bool(self.loops)]
+            ways += [self.random.choice(forms.RAISES)] * bool(self.tries or self.chance(self.errors * 10))
+            lines = [*lines[: len(lines) * self.chance(0.6)], self._filled(self.random.choice(ways), self.depth)]
+        self.bound = outside
+        return _indented(lines)
+
+    def _if(self, nesting):
+        lines = []
+        for word in ["if", *["elif"] * self.random.choice([0, 0, 0, 1, 2])]:
+            lines += [f"{word} {self._of('test', self.depth)}:", *self._block(nesting, leaves=0.35)]
+        return lines + (["else:", *self._block(nesting, leaves=0.15)] if self.chance(0.4) else [])
+
+    def _rounds(self, nesting, *own):
+        self.loops += 1
+        lines = self._block(nesting, *own, leaves=0.04)
+        self.loops -= 1
+        return lines + (["else:", *self._block(nesting, leaves=0.2)] if self.chance(0.15) else [])
+
+    def _for(self, nesting):
+        head = self._filled(self.random.choice(forms.LOOPS), self.depth, own := {})
+        return [f"for {head}:", *self._rounds(nesting, *own.values())]
+
+    def _while(self, nesting):
+        self.names += 1
+        turn, test = f"turn{self.names}", self._of("test", self.depth)
+        lines = self.random.choice(
+            [
+                [f"{turn} = 0", f"while {turn} < 3:", f"    {turn} += 1"],
+                [f"{turn} = 0", f"while {turn} < 3 and {test}:", f"    {turn} += 1"],
+                [f"{turn} = 0", "while True:", f"    {turn} += 1", f"    if {turn} > 2 or {test}:", "        break"],
+                [f"{turn} = 0", f"while {turn} is not None:", f"    {turn} = search({turn}).after"],
+                [f"{turn} = [1, 2]", f"while {turn}:", f"    save({turn}.pop())"],
+            ]
+        )
+        return [*lines, *self._rounds(nesting)]
+
+    def _try(self, nesting):
+        self.tries += 1
+        lines = ["try:", *self._block(nesting, leaves=0.15)]
+        self.tries -= 1
+        handlers = self.random.choice([0, 1, 1, 1, 1, 2])
+        for _ in range(handlers):
+            caught, self.names = self.random.choice(forms.CAUGHT), self.names + 1
+            error = f"error{self.names}"
+            uses = [f"send(str({error}))", f'send(f"{{type({error}).__name__}}: {{{error}}}")']
+            lines += [f"except {caught} as {error}:", f"    {self.random.choice(uses)}"] if self.chance(0.4) else []
+            lines += [] if error in lines[-1] else [f"except {caught}:"]
+            lines += self._block(nesting, leaves=0.25) + ["    raise"] * self.chance(0.08)
+        lines += ["else:", *self._block(nesting, leaves=0.15)] if handlers and self.chance(0.25) else []
+        return lines + (["finally:", *self._block(nesting, leaves=0.08)] if not handlers or self.chance(0.2) else [])
