@@ -36,6 +36,7 @@ class _Drawing:
         self.kinds = random.choice([_KINDS, ["int", "ints", *random.sample(_KINDS, 3)], ["int", "ints", "grid"]])
         self.shares = self.chance(0.25)  # a change to a list that two variables share is often refused
         self.bound, self.seen, self.helpers = list(INPUTS), set(INPUTS), []
+        self.unsure, self.generators, self.yields = random.choice([0, 0.02, 0.2]), [], False
         self.left, self.names, self.returns = 0, 0, "any"
         self.loops = self.tries = self.in_text = self.in_a_comprehension = 0
 
@@ -47,21 +48,49 @@ class _Drawing:
         self.bound, self.seen, self.returns = list(INPUTS), set(INPUTS), "any"
         self.left = self.random.randint(2, 12)
         body = [line for _ in range(self.random.randint(1, 3)) for line in self._assignment()]
+        body += self._inner_function() if self.chance(0.15) else []
         while self.left > 0:
             body += self._statement(3)
         shown = [self._shown(it) for it in dict.fromkeys(self.bound) if self.chance(0.7)]
         body.append(f"return [{', '.join(shown)}]" if self.chance(0.8) else f"return {self._of('any', self.depth)}")
         head = "def plan(int0: int, ints0: list[int], str0: str):"
-        return forms.HEADER + "\n".join([*lines, head, *_indented(body), ""])
+        text = "\n".join([*lines, head, *_indented(body), ""])
+        if self.chance(0.15):
+            for old, new in zip(sorted(self.seen - {*INPUTS}), self.random.sample(forms.AWKWARD_NAMES, 4), strict=False):
+                text = re.sub(rf"\b{old}\b", new, text)
+        return forms.HEADER + text
+
+    def _inner_function(self):
+        """It reads the plan's variables as they are when it is called."""
+        kind, outside, changes = self.random.choice(self.kinds), self.bound, self.changes
+        self.bound, self.changes = [*outside, "int1"], 0
+        lines = ["def inner(int1):", f"    return {self._of(kind, self.depth)}"]
+        self.bound, self.changes = outside, changes
+        self.helpers.append((kind, "inner($int)"))
+        return lines
 
     def _helper(self, number):
         taken, self.returns = self.random.sample(self.kinds, 2), self.random.choice(self.kinds)
         self.bound = [f"{kind}{place}" for place, kind in enumerate(taken)]
         head, self.seen, self.left = f"def helper{number}({', '.join(self.bound)}):", set(self.bound), 3
+        if self.chance(0.35):
+            return [head, *_indented(self._generator(f"helper{number}(${taken[0]}, ${taken[1]})"))]
         body = [line for _ in range(self.random.randint(0, 2)) for line in self._statement(2)]
         body.append(f"return {self._of(self.returns, self.depth)}")
         self.helpers.append((self.returns, f"helper{number}(${taken[0]}, ${taken[1]})"))
         return [head, *_indented(body)]
+
+    def _generator(self, call):
+        self.yields, self.left = True, 6
+        body = [*self.random.choice([self._for, self._while, self._if])(2), self._yield()]
+        self.yields = False
+        self.generators.append(call)
+        uses = forms.USES_OF_A_GENERATOR.items()
+        self.helpers += [(kind, self.random.choice(some).format(call)) for kind, some in uses]
+        return body
+
+    def _yield(self):
+        return self._filled("yield $int" if self.chance(0.8) else "yield from $ints[:3]", self.depth)
 
     # Expressions
 
@@ -69,7 +98,7 @@ class _Drawing:
         return f"sorted({variable})" if variable.startswith("set") else variable
 
     def _variables(self, kind):
-        among = sorted(self.seen) if self.chance(0.02) else self.bound
+        among = sorted(self.seen) if self.chance(self.unsure) else self.bound
         return [it for it in among if it.rstrip("0123456789") == kind]
 
     def _of(self, kind, depth):
@@ -138,9 +167,12 @@ class _Drawing:
 
     def _statement(self, nesting):
         self.left -= 1
+        if self.yields and self.chance(0.4):
+            return [self._yield()]
         kinds = [self._assignment, self._simple, self._simple]
         if nesting and self.left > 0 and self.chance(0.45):
-            return self.random.choice([self._if, self._if, self._for, self._for, self._try, self._while])(nesting - 1)
+            kinds = [self._if, self._if, self._for, self._for, self._while, *[self._try] * (not self.yields)]
+            return self.random.choice(kinds)(nesting - 1)
         return self.random.choice(kinds)()
 
     def _simple(self):
@@ -155,7 +187,7 @@ class _Drawing:
         self._bind(*own)
         lines = [line for _ in range(self.random.choice([1, 1, 2, 3])) for line in self._statement(nesting)]
         if self.chance(leaves):
-            ways = [f"return ${self.returns}", *["break", "continue"] * 2 * bool(self.loops)]
+            ways = ["return" if self.yields else f"return ${self.returns}", *["break", "continue"] * 2 * bool(self.loops)]
             ways += [self.random.choice(forms.RAISES)] * bool(self.tries or self.chance(self.errors * 10))
             lines = [*lines[: len(lines) * self.chance(0.6)], self._filled(self.random.choice(ways), self.depth)]
         self.bound = outside
@@ -174,7 +206,8 @@ class _Drawing:
         return lines + (["else:", *self._block(nesting, leaves=0.2)] if self.chance(0.15) else [])
 
     def _for(self, nesting):
-        head = self._filled(self.random.choice(forms.LOOPS), self.depth, own := {})
+        among = [f"@int in {it}" for it in self.generators] if self.generators and self.chance(0.6) else forms.LOOPS
+        head = self._filled(self.random.choice(among), self.depth, own := {})
         return [f"for {head}:", *self._rounds(nesting, *own.values())]
 
     def _while(self, nesting):
@@ -186,6 +219,7 @@ class _Drawing:
                 [f"{turn} = 0", f"while {turn} < 3 and {test}:", f"    {turn} += 1"],
                 [f"{turn} = 0", "while True:", f"    {turn} += 1", f"    if {turn} > 2 or {test}:", "        break"],
                 [f"{turn} = 0", f"while {turn} is not None:", f"    {turn} = search({turn}).after"],
+                [f"for {turn} in itertools.count(1):", f"    if {turn} > 2 or {test}:", "        break"],
                 [f"{turn} = [1, 2]", f"while {turn}:", f"    save({turn}.pop())"],
             ]
         )

@@ -14,7 +14,7 @@ def _by_kind(**texts):
 
 
 HEADER = """\
-import enum, json, math, statistics
+import enum, itertools, json, logging, math, re, statistics
 from collections import Counter, defaultdict
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal, ROUND_HALF_UP
@@ -25,6 +25,7 @@ class Color(enum.Enum):
     BLUE = 'blue'
 LIMIT = 3
 NAMES = ['b', 'a']
+WORD = re.compile('(?P<head>[a-z])([a-z]*)', re.I)
 """
 
 LEAVES = _by_kind(
@@ -60,6 +61,7 @@ PURE = _by_kind(
     sum($$int for @int in $ints) ; sum(1 for @item in $items if $$test) ; ($ints + [$int])[-1] ; $counter[$str]
     next(($$int for @int in $ints if $$test), 0) ; max(($$int for @str in $strs), default=0) ; int($money)
     max($ints + [0], key=lambda @int: -@int) ; sum(map(len, $grid)) ; ($bool + 1) ; $row.get('none', $int)
+    len(re.findall('[0-9]', $str)) ; sum(found.end() for found in WORD.finditer($str))
     """,
     float="""
     ($int / 4) ; ($float + $float) ; ($float - $int) ; ($float * 1.5) ; ($float // 2) ; ($float % 1.5) ; float($int)
@@ -75,6 +77,7 @@ PURE = _by_kind(
     ($item.owner or $str) ; $color.value ; $color.name ; $time.isoformat() ; $time.strftime('%Y-%m') ; $str.zfill(3)
     ', '.join($$str for @int in $ints) ; json.dumps($dict) ; $table.get($int, $str) ; $str.partition(',')[2]
     min($strs, key=len, default='') ; str($time.date()) ; $str.removeprefix('a') ; str($table)
+    re.sub('[aeiou]+', '<>', $str) ; WORD.search($str + 'q')['head'] ; re.escape($str)
     """,
     bool="""
     ($int < $int) ; ($int == $int) ; ($int != $int) ; ($int >= $float) ; ($str <= $str) ; ($int <= $int < 4)
@@ -83,6 +86,7 @@ PURE = _by_kind(
     all($$test for @item in $items) ; $str.startswith($str) ; $item.done ; ($color == $color) ; ($time < $time)
     ($color is Color.RED) ; ($money > $int) ; ($ints == $ints) ; ($pair < $pair) ; ($set <= $set) ; ($item == $item)
     isinstance($maybe, int) ; ($int in $table) ; ($ints == tuple($ints)) ; ($color == 'red') ; ($item.owner is None)
+    bool(re.fullmatch('-?[0-9]+', $str)) ; (WORD.match($str) is None)
     """,
     ints="""
     [$int, $int] ; [$int] ; ($ints + $ints)[:4] ; $ints[1:] ; $ints[::-1] ; $ints[-2:] ; $ints[:$int] ; sorted($ints)
@@ -96,6 +100,7 @@ PURE = _by_kind(
     [$str, $str] ; $str.split(',')[:4] ; $str.split()[:4] ; $item.tags ; sorted($strs) ; list($dict) ; $strs[:2]
     [$$str for @int in $ints] ; [$$str for @str in $strs if $$test] ; list(map(str, $ints)) ; sorted(set($strs))
     [$$str for @int, @str in zip($ints, $strs)] ; list(dict.fromkeys($strs)) ; [$$str for @item in $items]
+    re.split('[ ,]', $str)[:4] ; list(WORD.search($str + 'q').groups())
     """,
     dict="""
     {$str: $int} ; {'a': $int, 'b': $int} ; {**$dict, $str: $int} ; ($dict | $dict) ; dict(zip($strs, $ints))
@@ -141,7 +146,7 @@ MAY_RAISE = _by_kind(
     max($ints) ; ($maybe + 1) ; $ints.index($int) ; next(@int for @int in $ints if $$test) ; $ints[-1]
     """,
     float="($int / $int) ; math.sqrt($float) ; float($str)",
-    str="$str[$int] ; $strs[0] ; $table[$int] ; $item.owner.upper()",
+    str="$str[$int] ; $strs[0] ; $table[$int] ; $item.owner.upper() ; WORD.match($str).group(2)",
     bool="($maybe > $int)",
     ints="$grid[0] ; $groups[$str]",
     item="$items[0] ; $items[-1]",
@@ -166,6 +171,7 @@ STATEMENTS = parted("""
     &groups.setdefault($str, []).append($int) ; &row['id'] = $int ; &row['parts'].append($int) ; &item.number = $int
     &item.tags.append($str) ; &int, &str = $pair ; &int, &int = $int, $int ; &int = &int = $int ; &ints.clear()
     &row['id'] += $int ; &grid.append($ints) ; &int, *&ints = [$int] + $ints[:3]
+    print($int, $str) ; logging.info('%s and %d', $ints, $int) ; $test and save($any)
 """)
 STATEMENTS_THAT_MAY_RAISE = parted("""
     reserve($int) ; reserve($int) ; risky($int) ; &int = risky($int) ; &ints.append(risky($int)) ; &ints[$int] = $int
@@ -177,6 +183,13 @@ CAUGHT = parted("""
     Exception ; Exception ; Exception ; ToolFailed ; ToolFailed ; ValueError ; LookupError ; ArithmeticError
     (KeyError, ValueError) ; (ToolFailed, TypeError, AssertionError) ; NameError
 """)
+USES_OF_A_GENERATOR = _by_kind(
+    ints="list({}) ; sorted({}) ; [$$int for @int in {} if $$test] ; [*{}]",
+    int="sum({}) ; max({}, default=0) ; next((@int for @int in {} if $$test), 0)",
+    bool="any($$test for @int in {})",
+)
+# Names that a plan's expressions, or the compiler, have a use for.
+AWKWARD_NAMES = parted("item ; steps ; inputs ; result ; errors ; now ; copy ; load ; _result ; _part ; _total ; _index")
 LOOPS = parted("""
     @int in $ints ; @int in $ints ; @int in range(3) ; @int in range($int % 4) ; @str in $strs ; @item in $items
     @item in $items ; @int, @str in enumerate($strs) ; @str, @int in $dict.items() ; @int, @str in zip($ints, $strs)

@@ -66,7 +66,7 @@ def in_cpython(text, inputs):
 
 def as_a_plan(plan: Plan, inputs, seed=0, most_turns=100_000):
     CALLS.clear()
-    random, machine, now = Random(seed), StateMachine(known_tools=_KNOWN), 0.0
+    random, machine, now = Random(seed), StateMachine(None, _KNOWN), 0.0
     started = e.RunStarted("run", "", Principal("someone").to_dict(), plan=plan.to_dict(), inputs=inputs)
     observations, running = [started, e.Resumed({"tools": _KNOWN.recorded})], []
     for _ in range(most_turns):
