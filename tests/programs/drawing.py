@@ -9,6 +9,7 @@ INPUTS = {"int0": 2, "ints0": [3, 1, 2], "str0": "a,b"}
 _KINDS = [*forms.LEAVES, *["int"] * 6, *["ints"] * 4, "str", "str", "dict", "item", "items"]
 _TESTS = [*["bool"] * 8, "int", "str", "ints", "maybe", "dict", "float", "set", "money"]
 _COPIES = dict.fromkeys(("ints", "strs", "dict", "table", "set", "counter"), "{}.copy()")
+_CALL = re.compile(r"(save|send|keep|charge|count|reserve|risky|print|info)\(")
 _SLOT = re.compile(r"(\$\$|\$|&|@)([a-z]+)")
 
 
@@ -172,7 +173,9 @@ class _Drawing:
         kinds = [self._assignment, self._simple, self._simple]
         if nesting and self.left > 0 and self.chance(0.45):
             kinds = [self._if, self._if, self._for, self._for, self._while, *[self._try] * (not self.yields)]
-            return self.random.choice(kinds)(nesting - 1)
+            calls, self.calls = self.calls, 0 if self.chance(0.2) else self.calls  # with none, it is one step
+            lines, self.calls = self.random.choice(kinds)(nesting - 1), calls
+            return lines
         return self.random.choice(kinds)()
 
     def _simple(self):
@@ -180,6 +183,7 @@ class _Drawing:
         among = forms.STATEMENTS_THAT_MAY_RAISE if may_raise else forms.STATEMENTS
         among = [form for _, form in self.helpers] if self.helpers and self.chance(0.15) else among
         line = self._filled(self.random.choice(among), self.depth + self.chance(0.5))
+        line = line if self.calls or not _CALL.search(line or "") else None
         return [line] if line else self._simple()
 
     def _block(self, nesting, *own, leaves=0.0):
@@ -234,6 +238,7 @@ class _Drawing:
             caught, self.names = self.random.choice(forms.CAUGHT), self.names + 1
             error = f"error{self.names}"
             uses = [f"send(str({error}))", f'send(f"{{type({error}).__name__}}: {{{error}}}")']
+            uses = uses if self.calls else [f"str0 = str({error})"]
             lines += [f"except {caught} as {error}:", f"    {self.random.choice(uses)}"] if self.chance(0.4) else []
             lines += [] if error in lines[-1] else [f"except {caught}:"]
             lines += self._block(nesting, leaves=0.25) + ["    raise"] * self.chance(0.08)

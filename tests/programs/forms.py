@@ -172,6 +172,7 @@ STATEMENTS = parted("""
     &item.tags.append($str) ; &int, &str = $pair ; &int, &int = $int, $int ; &int = &int = $int ; &ints.clear()
     &row['id'] += $int ; &grid.append($ints) ; &int, *&ints = [$int] + $ints[:3]
     print($int, $str) ; logging.info('%s and %d', $ints, $int) ; $test and save($any)
+    &ints.extend(@int for @int in $ints[:3] if @int not in &ints) ; &strs += re.findall('[a-c]', $str)[:2]
 """)
 STATEMENTS_THAT_MAY_RAISE = parted("""
     reserve($int) ; reserve($int) ; risky($int) ; &int = risky($int) ; &ints.append(risky($int)) ; &ints[$int] = $int
@@ -195,5 +196,5 @@ LOOPS = parted("""
     @item in $items ; @int, @str in enumerate($strs) ; @str, @int in $dict.items() ; @int, @str in zip($ints, $strs)
     @ints in $grid ; @str in $dict ; @int in sorted($set) ; @int, @str in [$pair, $pair] ; @int in reversed($ints)
     @int, @item in enumerate($items, 1) ; @str, @ints in $groups.items() ; @row in [$row, $row] ; @str in $str[:3]
-    @pair in $table.items() ; @int in ($int, $int)
+    @pair in $table.items() ; @int, @str in zip($ints[:2], $strs, strict=True) ; @int in ($int, $int)
 """)

@@ -5,6 +5,7 @@ import sys
 import warnings
 from dataclasses import dataclass, field
 from random import Random
+from types import SimpleNamespace
 
 from planrail import Plan, Principal, ToolFailed
 from planrail.core import commands as c
@@ -47,10 +48,11 @@ def in_cpython(text, inputs):
     tree = ast.parse(text)
     for loop in (it for it in ast.walk(tree) if isinstance(it, ast.For | ast.While)):
         loop.body[:0] = ast.parse("_each_round()").body
-    names = {tool.name: tool for tool in tools.TOOLS} | {"_each_round": each_round}
+    names = {tool.name: tool for tool in tools.TOOLS} | {"_each_round": each_round, "print": lambda *_: None}
     with warnings.catch_warnings(action="ignore"):
         exec(compile(tree, "program", "exec"), names)
     names["Color"] = tools.Color  # which the program only repeats, since text can import nothing
+    names["logging"] = SimpleNamespace(info=names["print"])
     CALLS.clear()
     ending = Ending(CALLS.reads, CALLS.writes)
     try:

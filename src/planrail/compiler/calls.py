@@ -167,11 +167,15 @@ class Calls:
         names = [parameter.arg for parameter in parameters_of(definition)]
         given = self._bound(node, names[: len(names) - len(definition.args.kwonlyargs)], known=names)
         resolved = {key: resolver.expression(value, scope) for key, value in given.items()}
-        if list(given) != [key for key in names if key in given] and any(map(nodes.makes_steps, resolved.values())):
-            raise self._refusal("These arguments make calls, and are not in the parameters' order.", "Put them so.")
+        has_an_order = any(nodes.makes_steps(it) or nodes.changes_something(it) for it in resolved.values())
+        if has_an_order and list(given) != [key for key in names if key in given]:
+            problem = "These arguments make calls or changes, and are not in the parameters' order."
+            raise self._refusal(problem, "Put them so.")
         defaults = {key: value for key, value in defaults_of(definition).items() if key not in given}
         self._require(node, given | defaults, names)
         for key, default in defaults.items():
+            if it in resolver.closures and nodes.read_in(default) & resolver.closures[it].variables.keys():
+                raise self._refusal(f"The default of {key} reads a variable.", "Pass it in each call.")
             resolved[key] = resolver.expression(default, Scope(it.module))
             if nodes.makes_steps(resolved[key]) or isinstance(default, ast.List | ast.Dict | ast.Set):
                 raise self._refusal(
@@ -254,13 +258,12 @@ class Calls:
             case "builtins.print", given, [] | [ast.keyword("sep")]:
                 between = resolver.expression(node.keywords[0].value, scope) if node.keywords else ast.Constant(" ")
                 self._require_plain(node)
-                texts: list[ast.expr] = [call("str", it) for it in resolver.expressions(given, scope)]
+                texts: list[ast.expr] = [call("printable", it) for it in resolver.expressions(given, scope)]
                 return self._logged("print", nodes.method(between, "join", ast.List(texts, ast.Load())), node, scope)
-            case _, [message, *given], [] if dotted in _LOGGING:
-                text, parts = call("str", resolver.expression(message, scope)), resolver.expressions(given, scope)
-                filled = ast.BinOp(text, ast.Mod(), ast.Tuple([call("printable", it) for it in parts], ast.Load()))
+            case _, [_, *_], [] if dotted in _LOGGING:
                 self._require_plain(node)
-                return self._logged(last_name(node), filled if parts else text, node, scope)
+                text = call("log_line", *resolver.expressions(node.args, scope))
+                return self._logged(last_name(node), text, node, scope)
             case "typing.cast", [_, value], []:
                 return resolver.expression(value, scope)
             case "collections.defaultdict", [ast.Name(factory)], [] if factory in stored.FACTORIES:

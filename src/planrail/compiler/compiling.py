@@ -99,12 +99,16 @@ class _Compilation:
             scope.variables[own]: values.Value(values.with_shape(field(name("inputs"), own), shape))
             for own, shape in shapes.items()
         }
-        self._statements: list[Statement] = [Lowering(lines, body, self._line).function(body, _RESULT)]
+        self._statements: list[Statement] = [Lowering(lines, body, self._inputs, self._line).function(body, _RESULT)]
         mark_live(self._statements, frozenset([_RESULT]), {})
         schemas = {own: Schema.of(schema) for own, schema in self._header["inputs"].items()}
         given = {scope.variables[own]: sharing.given(schemas[own], shape) for own, shape in shapes.items()}
         sharing.Sharing(lines, given).follow(self._statements)
-        results = {id(it.gives): it.gives for part in body for it in ast.walk(part) if isinstance(it, nodes.StepCall)}
+        parts = [it for part in body for it in ast.walk(part)]
+        named = [*shapes.values(), *(getattr(it, key, None) for it in parts for key in ("shape", "id"))]
+        constants = [it.value for it in parts if isinstance(it, ast.Constant)]
+        self._has_decimals = "decimal" in constants or "decimal" in str(named).lower()
+        results = {id(it.gives): it.gives for it in parts if isinstance(it, nodes.StepCall)}
         self._optional = {
             it for schema in (*results.values(), *schemas.values()) if schema for it in optional_fields(schema)
         }
@@ -149,7 +153,7 @@ class _Compilation:
             raise resolver.refusal(f"This must be a constant, and {error}.", hint) from None
 
     def document(self, ids: StepIds, with_last_step: bool) -> dict[str, Any]:
-        emitter = Emitter(self._lines, ids, self._optional)
+        emitter = Emitter(self._lines, ids, self._optional, has_decimals=self._has_decimals)
         end = emitter.emit(self._statements, Path(None, dict(self._inputs))) or Path(None, {})
         emitter.line = self._line
         result = emitter.filled(name(_RESULT), end) if _RESULT in end.variables else ast.Constant(None)

@@ -12,7 +12,7 @@ from planrail.compiler.liveness import uses_of
 from planrail.compiler.lowering import plain_name
 from planrail.compiler.sequence import Sequence
 from planrail.compiler.source import Lines
-from planrail.compiler.statements import Block, Call, Exit, ExitKind, Finally, Function, If, Loop, Raise, Statement, Try
+from planrail.compiler.statements import Block, Call, Exit, ExitKind, Finally, Forget, Function, If, Loop, Raise, Statement, Try
 from planrail.compiler.step_ids import StepIds
 from planrail.compiler.values import UNSET, Value, mentions, result_of
 from planrail.plans.conditions import NEXT, ConditionError, compile_expression
@@ -58,7 +58,8 @@ class Path:
 
 
 class Emitter:
-    def __init__(self, lines: Lines, ids: StepIds, optional_fields: set[str]) -> None:
+    def __init__(self, lines: Lines, ids: StepIds, optional_fields: set[str], *, has_decimals: bool) -> None:
+        self.has_decimals = has_decimals
         self.lines, self.line, self.ids, self._optional = lines, 0, ids, optional_fields
         self.sequence = Sequence()
         self.exits: list[tuple[ExitKind, Path]] = []  # that have yet to reach where they lead
@@ -73,6 +74,7 @@ class Emitter:
         by_kind: dict[type, Any] = {
             Block: self._block,
             Call: self._call,
+            Forget: self._forget,
             Raise: self._raise,
             Exit: self._exit,
             If: self._if,
@@ -226,9 +228,10 @@ class Emitter:
         id = self.run(plain_name(min(kept or own, default="check")), [*body, ast.Expr(last)], path)
         for it in own:
             path.variables.pop(it, None)
+        caught = {it.name for part in statements for it in ast.walk(part) if isinstance(it, ast.ExceptHandler)}
         for it in kept:
             stored = field(result_of(id), it) if kept[1:] else result_of(id)
-            may_be_unset = it not in uses.assigned and start.variables[it].may_be_unset
+            may_be_unset = it in caught or (it not in uses.assigned and start.variables[it].may_be_unset)
             path.variables[it] = Value(stored if is_json else call("load", stored), may_be_unset)
         return path
 
@@ -258,6 +261,10 @@ class Emitter:
             return False
         path.variables[target] = Value(found)
         return True
+
+    def _forget(self, statement: Forget, path: Path) -> Path:
+        path.variables |= dict.fromkeys(statement.names, UNSET)
+        return path
 
     def _raise(self, statement: Raise, path: Path) -> None:
         self.run("raise", [ast.Raise(self.filled(statement.error, path), None)], path)
@@ -343,7 +350,7 @@ class Emitter:
         for path in paths:
             value = path.variables.get(variable, UNSET)
             choices.setdefault(ast.dump(value.expression), (value, []))[1].append(path)
-        self.lines.spend(self.line, len(paths))
+        self.lines.spend(self.line, len(paths) * (2 + max(map(len, choices)) // 50))
         *others, (last, _) = choices.values()
         chosen = last.expression
         for number, (value, taking) in enumerate(reversed(others), 1):

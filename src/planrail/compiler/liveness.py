@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 
 from planrail.compiler import nodes
-from planrail.compiler.statements import Block, Call, Exit, Finally, Function, If, Loop, Raise, Statement, Try, walk
+from planrail.compiler.statements import Block, Call, Exit, Finally, Forget, Function, If, Loop, Raise, Statement, Try, walk
 
 Names = frozenset[str]
 
@@ -61,6 +61,8 @@ class Uses:
         match statement:
             case Call(target=str(target)):
                 self.assigned.add(target)
+            case Forget(names=names):
+                self.assigned |= names
             case If(body=body, otherwise=otherwise):
                 self._after_either([(body, self.branch(body)), (otherwise, self.branch(otherwise))])
             case Loop():
@@ -100,6 +102,7 @@ def changed_by(statements: list[Statement]) -> set[str]:
         if isinstance(statement, Block):
             found |= nodes.assigned_in(statement.statements) | statement.changes
         found |= {statement.target} if isinstance(statement, Call) and statement.target else set()
+        found |= statement.names if isinstance(statement, Forget) else set()
         found |= set(statement.targets) if isinstance(statement, Loop) else set()
     return found
 
@@ -120,6 +123,8 @@ def _live_before(statement: Statement, after: Names, exits: dict[str, Names]) ->
     match statement:
         case Call():
             return after - {statement.target} | own
+        case Forget():
+            return after - statement.names
         case Exit():
             return exits[statement.kind]
         case If():

@@ -13,7 +13,7 @@ from planrail.compiler.emission import Emitter, Guard, Path
 from planrail.compiler.liveness import changed_by, uses_of
 from planrail.compiler.lowering import plain_name
 from planrail.compiler.sequence import Sequence
-from planrail.compiler.statements import Exit, ExitKind, Function, Loop, Statement, walk
+from planrail.compiler.statements import Call, Exit, ExitKind, Function, Loop, Statement, walk
 from planrail.compiler.values import UNSET, Value, mentions, result_of
 from planrail.plans.document import MAX_STEPS
 from planrail.plans.python.writing import call, dict_of, field, name, with_children
@@ -94,7 +94,21 @@ class _LoopEmitter:
         }
         usable = (it for it in sorted(variables - targets) if not self._path.variables.get(it, UNSET).may_be_unset)
         found = {it: kinds[it] for it in usable if 0 < uses[it] == additions[it]}
+        mixed = self._may_mix_numbers(parts)
+        found = {it: kind for it, kind in found.items() if kind != "number" or it not in mixed}
         return {it: "list" if it in self._emitter.collected else kind for it, kind in found.items()}
+
+    def _may_mix_numbers(self, parts: list[ast.AST]) -> set[str]:
+        """A float and a Decimal cannot be added. Where it would show, that must fail in its own round."""
+        emitter, inside = self._emitter, walk(self._loop.body)
+        shows = emitter.error or any(isinstance(it, Call) and it.call.has_effects for it in inside)
+        return {
+            it.target.id
+            for part in (parts if emitter.has_decimals and shows else ())
+            for it in ast.walk(part)
+            if isinstance(it, ast.AugAssign) and isinstance(it.target, ast.Name)
+            if type(getattr(it.value, "value", None)) is not int and subset.called(it.value) != "len"
+        } - emitter.collected.keys()
 
     def emit(self) -> Path | None:
         emitter, loop, path = self._emitter, self._loop, self._path

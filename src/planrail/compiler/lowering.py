@@ -3,16 +3,17 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from planrail import values
 from planrail.compiler import nodes, subset
 from planrail.compiler.generators import Merged
+from planrail.compiler.liveness import uses_of
 from planrail.compiler.nodes import Helper, StepCall, assign, makes_steps
 from planrail.compiler.source import Lines
-from planrail.compiler.statements import Block, Call, Exit, Finally, Function, If, Loop, Raise, Statement, Try
+from planrail.compiler.statements import Block, Call, Exit, Finally, Forget, Function, If, Loop, Raise, Statement, Try
 from planrail.plans.python.methods import CHANGE_IN_PLACE
 from planrail.plans.python.writing import call, name, rebuilt, with_children
 
@@ -35,7 +36,8 @@ def _leaves(node: ast.AST, *, in_a_loop: bool = False) -> bool:
 
 
 class Lowering:
-    def __init__(self, lines: Lines, program: list[ast.stmt], line: int) -> None:
+    def __init__(self, lines: Lines, program: list[ast.stmt], parameters: Iterable[str], line: int) -> None:
+        self._unsure = uses_of(program, *parameters).read  # variables that may be read before they have a value
         self._lines, self._line = lines, line
         self._out: list[Statement] = []
         self._result, self._tries, self._loops = "", 0, 0
@@ -80,7 +82,17 @@ class Lowering:
                     joined = [it for block in self._out[start:] if isinstance(block, Block) for it in block.statements]
                     self._out[start:] = [Block(earlier.line, [*joined, statement])]
                     return
-        self._out.append(Block(self._line, [statement]))
+        self._add(statement)
+
+    def _add(self, statement: ast.stmt) -> None:
+        """A step that fails leaves nothing. So where a handler could see its first changes, it keeps its exception."""
+        if not (self._tries and _may_fail_midway(statement)):
+            self._out.append(Block(self._line, [statement]))
+            return
+        error, caught = self._temporary("error", statement), self._temporary("caught", statement)
+        attempt = ast.Try([statement], [ast.ExceptHandler(None, caught, [assign(error, name(caught))])], [], [])
+        self._out.append(Block(self._line, [assign(error, ast.Constant(None)), attempt]))
+        self._out.append(If(self._line, name(error), [Raise(self._line, name(error))], []))
 
     def _statement(self, node: ast.stmt) -> None:
         self._line = line = getattr(node, "lineno", 0) or self._line
@@ -116,14 +128,25 @@ class Lowering:
                 self._with_a_value(node)
 
     def _with_a_value(self, node: Any) -> None:
+        match node:
+            case ast.Assign([ast.Subscript(owner, key) as target], value) if makes_steps(target):
+                value, owner, key = self._in_order([value, owner, key])
+                node = rebuilt(node, targets=[rebuilt(target, value=owner, slice=key)], value=value)
+            case ast.AugAssign(ast.Subscript(owner, key) as target) if makes_steps(target):
+                owner, key = self._in_order([owner, key])
+                node = rebuilt(node, target=rebuilt(target, value=owner, slice=key))
+            case ast.Delete([ast.Subscript(owner, key) as target]):
+                owner, key = self._in_order([owner, key])
+                return self._block(rebuilt(node, targets=[rebuilt(target, value=owner, slice=key)]))
         targets = getattr(node, "targets", None) or ([node.target] if isinstance(node, ast.AugAssign) else [])
         if any(map(makes_steps, targets)):
             raise self._lines.refusal(
                 self._line, "A call cannot stand in what is assigned to.", "Give its result a name."
             )
-        is_into_a_part = isinstance(node, ast.AugAssign) and not isinstance(node.target, ast.Name)
-        if is_into_a_part and isinstance(self._kept(rebuilt(node.target, ctx=ast.Load()), [node.value]), ast.Name):
-            raise self._lines.refusal(self._line, "This line both changes and calls.", "Make the call first.")
+        if isinstance(node, ast.AugAssign) and makes_steps(node.value):
+            old = rebuilt(node.target, ctx=ast.Load())
+            if self._kept(old, [node.value]) is not old:
+                raise self._lines.refusal(self._line, "This line both changes and calls.", "Make the call first.")
         value = self._value(node.value)
         if not (isinstance(node, ast.Expr) and isinstance(value, ast.Name)):
             self._block(rebuilt(node, value=value))
@@ -141,6 +164,7 @@ class Lowering:
     def _loop(self, node: ast.For | ast.While) -> None:
         line, over, targets, first = self._line, None, [], []
         if isinstance(node, ast.For):
+            node = self._without_strict(node)
             over = self._source(node.iter)
             if (targets := _names_of_parts(node.target, over)) == []:
                 targets = [self._temporary("item", node)]
@@ -164,12 +188,26 @@ class Lowering:
         for statement in Merged(body, loop, self._temporary("stop", loop)).statements:
             self._statement(statement)
 
-    def _source(self, over: ast.expr) -> ast.expr:
+    def _without_strict(self, loop: ast.For) -> ast.For:
+        """zip(strict=True) raises only after the rounds that it has items for."""
+        match loop.iter:
+            case ast.Call(ast.Name("zip"), given, [_]) as whole if ast.Starred not in map(type, given):
+                for part in given:
+                    self._require_no_generator(part)
+                whole = rebuilt(whole, args=[self._stored(self._value(it), "items") for it in given])
+                check = ast.Expr(call("len", call("list", whole)), lineno=self._line)
+                return rebuilt(loop, iter=rebuilt(whole, keywords=[]), orelse=[check, *loop.orelse])
+        return loop
+
+    def _require_no_generator(self, over: ast.expr) -> None:
         lazy = [over]
         for part in lazy:
             if isinstance(part, ast.GeneratorExp):
                 raise self._lines.refusal(self._line, "A loop that makes calls cannot go over a generator.", _SQUARE)
             lazy += part.args if isinstance(part, ast.Call) and subset.is_lazy(part) else []
+
+    def _source(self, over: ast.expr) -> ast.expr:
+        self._require_no_generator(over)
         over = self._value(over)
         return self._stored(call("list", over), "items") if self._has_an_order(over) else over
 
@@ -188,6 +226,7 @@ class Lowering:
         handler: list[Statement] = [Raise(first, name(error))]
         for it in reversed(node.handlers):
             own = self._statements([assign(it.name or "", name(error), it.lineno), *it.body])
+            own += [] if own and isinstance(own[-1], Exit | Raise) else [Forget(it.lineno, frozenset([it.name or ""]))]
             test = call("isinstance", name(error), *it.type.elts) if isinstance(it.type, ast.List) else None
             handler = [If(it.lineno, test, own, handler)] if test else own
         self._out.append(Try(line, body, error, handler, self._statements(node.orelse), first))
@@ -196,12 +235,10 @@ class Lowering:
 
     def _has_an_order(self, node: ast.expr) -> bool:
         """Whether it matters when it is evaluated, and how often."""
-        for part in ast.walk(node):
-            if isinstance(part, ast.NamedExpr) or getattr(part, "id", None) == "now" or _changed_through(part):
-                return True
-            if subset.called(part)[1:] in CHANGE_IN_PLACE or (self._has_defaultdicts and _may_add_a_key(part)):
-                return True
-        return False
+        return nodes.changes_something(node) or any(
+            getattr(part, "id", None) == "now" or (self._has_defaultdicts and _may_add_a_key(part))
+            for part in ast.walk(node)
+        )
 
     def _stored(self, value: ast.expr, purpose: str = "value") -> ast.expr:
         if isinstance(value, ast.Constant):
@@ -209,7 +246,7 @@ class Lowering:
         if subset.is_lazy(value):
             value = call("list", value)
         own = self._temporary(purpose, value)
-        self._out.append(Block(self._line, [assign(own, value)]))
+        self._add(assign(own, value))
         return name(own)
 
     def _settled(self, value: ast.expr) -> ast.expr:
@@ -233,9 +270,11 @@ class Lowering:
         if isinstance(value, ast.Slice):
             return with_children(value, lambda it: self._kept(it, later))
         if isinstance(value, ast.Name) and value.id not in nodes.assigned_in(later):
+            if value.id in self._unsure:
+                self._out.append(Block(self._line, [ast.Expr(value)]))
             return value
         inside = [part for it in later for part in ast.walk(it)]
-        is_changed = any(isinstance(it, ast.NamedExpr) or _changed_through(it) for it in inside)
+        is_changed = any(map(nodes.changes_something, later))
         is_repeatable = subset.called(value) == ".setdefault" or isinstance(value, ast.Subscript)
         rest = list(ast.iter_child_nodes(value)) if is_repeatable else [value]
         if is_changed or any(
@@ -310,6 +349,10 @@ class Lowering:
     def _with_arguments(self, definition: ast.FunctionDef, given: list[ast.expr]) -> list[ast.stmt]:
         """Assigns its parameters, and returns its body, with variables that no other call of it has."""
         names = {it: self._temporary(it, definition) for it in sorted(nodes.own_names(definition))}
+        unsure = uses_of(definition.body, *(it.arg for it in definition.args.args)).read
+        if forgotten := frozenset(names[it] for it in unsure if it in names):  # or a loop's last round would show
+            self._unsure |= forgotten
+            self._out.append(Forget(self._line, forgotten))
         for parameter, value in zip(definition.args.args, given, strict=True):
             self._block(assign(names[parameter.arg], value))
         return [nodes.renamed(it, names) for it in definition.body]
@@ -350,6 +393,10 @@ class Lowering:
     def _used_up(self, node: ast.Call, items: ast.GeneratorExp) -> ast.expr:
         """A call whose first argument is a generator that makes calls. Some stop before its end."""
         function, rest = subset.called(node), node.args[1:]
+        if function in (".extend", ".update") and nodes.read_in(node.func) & nodes.read_in(items):
+            raise self._lines.refusal(self._line, "This generator reads what it is being added to.", "Write a loop.")
+        if function == "set" and not (rest or node.keywords):
+            return self._value(ast.SetComp(items.elt, items.generators))
         if function in subset.TAKE_ALL_ITEMS:
             return self._value(rebuilt(node, args=[ast.ListComp(items.elt, items.generators), *rest]))
         own, end = self._temporary(function or "value", node), None
@@ -382,6 +429,23 @@ def _makes_steps_for_each(node: nodes.Comprehension) -> bool:
     first, *rest = node.generators
     later = rebuilt(node, generators=[rebuilt(first, iter=ast.Constant(None)), *rest])
     return nodes.calls_a_generator(first.iter) or makes_steps(later)
+
+
+def _may_fail_midway(statement: ast.stmt) -> bool:
+    """Whether it may change something, and then raise."""
+    match statement:
+        case ast.Assign(targets, value) if targets[1:] or isinstance(targets[0], ast.Tuple | ast.List):
+            places = [it for target in targets for it in getattr(target, "elts", [target])]
+            return nodes.changes_something(value) or not all(isinstance(it, ast.Name) for it in places)
+        case ast.Delete([_, _, *_]):
+            return True
+        case ast.Expr(ast.Call(ast.Attribute(owner, method), given)) if method in CHANGE_IN_PLACE:
+            parts = [owner, *given]
+        case ast.Assign([target], value) | ast.AugAssign(target, _, value):
+            parts = [value, *(it for it in ast.iter_child_nodes(target) if isinstance(it, ast.expr))]
+        case _:
+            return nodes.changes_something(statement) and not isinstance(statement, ast.Delete)
+    return any(nodes.changes_something(it) or isinstance(it, ast.GeneratorExp) for it in parts)
 
 
 def _changed_through(node: ast.AST) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from planrail.plans.conditions import NEXT
 from planrail.plans.python.functions import CONSTANTS, FUNCTIONS
+from planrail.plans.python.methods import CHANGE_IN_PLACE
 from planrail.plans.python.stored import Shape
 from planrail.plans.python.writing import rebuilt, with_children
 from planrail.tools.schemas import Schema
@@ -49,6 +50,19 @@ def calls_a_generator(node: ast.AST) -> bool:
 def makes_steps(node: ast.AST) -> bool:
     """A generator need not, but it too must be taken apart."""
     return any(type(part) is StepCall or calls_a_generator(part) for part in ast.walk(node))
+
+
+def changes_something(node: ast.AST) -> bool:
+    """Whether the expression, or a function that it calls, may assign a variable or change a value in place."""
+    for part in ast.walk(node):
+        match part:
+            case ast.NamedExpr() | ast.AugAssign():
+                return True
+            case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store()):
+                return True
+            case ast.Call(ast.Attribute(_, name)) if name in CHANGE_IN_PLACE:
+                return True
+    return False
 
 
 def yields(statements: Iterable[ast.AST]) -> bool:

@@ -136,7 +136,8 @@ class Resolver:
         given = dict(zip(("start", "step"), loop.iter.args, strict=False)) | {
             it.arg: it.value for it in loop.iter.keywords
         }
-        if not isinstance(step := given.get("step", ast.Constant(1)), ast.Constant):
+        step = given.get("step", ast.Constant(1))
+        if not isinstance(step.operand if isinstance(step, ast.UnaryOp) else step, ast.Constant):
             raise self.refusal("The step of count() must be written out.", "Or write a while loop.")
         own = f"_next_{self._depth:04}"
         scope.variables[own] = own
@@ -268,6 +269,11 @@ class Resolver:
                 raise self.refusal(
                     f"A plan keeps only an exception's class and text, and not {part}.", f"Use str({own})."
                 )
+            case ast.FormattedValue(ast.Name(own), 114) | ast.Call(ast.Name("repr"), [ast.Name(own)]) if (
+                caught := self._caught(scope)
+            ) and scope.variable(own) == caught:
+                hint = f'Write f"{{type({own}).__name__}}: {{{own}}}".'
+                raise self.refusal("A plan keeps only an exception's class and text, and not its repr.", hint)
             case ast.Name() | ast.Attribute() if (outer := self._outer_value(node, scope)) is not None:
                 return outer
             case ast.Await(ast.Call() as inner):

@@ -16,7 +16,7 @@ from planrail.compiler.liveness import uses_of
 from planrail.compiler.lowering import plain_name
 from planrail.compiler.nodes import Helper
 from planrail.compiler.source import Lines
-from planrail.compiler.statements import Block, Call, If, Loop, Statement
+from planrail.compiler.statements import Block, Call, Exit, Finally, Function, If, Loop, Raise, Statement, walk
 from planrail.plans.python.methods import CHANGE_IN_PLACE
 from planrail.plans.python.stored import Shape
 from planrail.tools.schemas import Schema
@@ -101,9 +101,10 @@ def _key_in(node: ast.expr) -> Any:
 
 class Sharing:
     def __init__(self, lines: Lines, inputs: dict[str, Things]) -> None:
-        self._lines, self._line = lines, 0
+        self._lines, self._line, self._result = lines, 0, ""
         self._variables = dict(inputs)
         self._changed: set[Thing] = set()  # by the block that is being followed
+        self._may_have_changed: set[Thing] = set()  # if they turn out to be lists
         self._regions: list[dict[str, Things]] = []
         self._returned: list[Things] = [[]]
         self._iterated: list[tuple[Things, int]] = []
@@ -119,13 +120,33 @@ class Sharing:
             if isinstance(statement, Call) and statement.target:
                 self._set(statement.target, given(statement.call.gives, statement.call.shape))
             elif isinstance(statement, If):
-                self._either([lambda body=body: self.follow(body) for body in statement.bodies()])
+                self._branches(statement)
             elif isinstance(statement, Loop):
                 self._loop(statement, found[0] if found else [])
             else:
-                for body in statement.bodies():
-                    with self._left_anywhere():
-                        self.follow(body)
+                self._bodies(statement)
+
+    def _branches(self, statement: If) -> None:
+        """One that leaves has no bearing on what comes next."""
+        going_on, start = [], self._variables
+        for body in statement.bodies():
+            if body and isinstance(body[-1], Exit | Raise):
+                self._variables = dict(start)
+                self.follow(body)
+            else:
+                going_on.append(lambda body=body: self.follow(body))
+        self._variables = start
+        self._either(going_on or [lambda: None])
+
+    def _bodies(self, statement: Statement) -> None:
+        outer = self._result
+        self._result = statement.result if isinstance(statement, Function) else outer
+        for body in statement.bodies():
+            with self._left_anywhere():
+                self.follow(body)
+        if isinstance(statement, Finally) and any(getattr(it, "kind", "") == "return" for it in walk(statement.body)):
+            self._read(self._result)  # `finally` may have changed what is being returned
+        self._result = outer
 
     def _loop(self, loop: Loop, over: Things) -> None:
         kinds = {name: {it.kind for it in things} for name, things in self._variables.items()}
@@ -152,8 +173,12 @@ class Sharing:
         assigned = nodes.assigned_in(block.statements)
         needed = uses.read | (assigned - uses.assigned) & block.live_after
         before = {name: self._reach(self._variables[name]) for name in sorted(needed) if name in self._variables}
-        self._changed = set()
+        self._changed, self._may_have_changed = set(), set()
         self._run(block.statements)
+        for thing in self._may_have_changed - self._changed:  # it is copied, if nothing else could see the change
+            names = (needed | block.live_after) & self._variables.keys()
+            holders = {name for name in names if thing in (before.get(name) or self._reach(self._variables[name]))}
+            block.changes.update(holders & before.keys() & assigned if len(holders) == 1 else ())
         if not (changed := self._changed - {*_SCALARS}):
             return
         self._line = block.line
@@ -178,7 +203,7 @@ class Sharing:
         found, left = Counter(things), list(things)
         while left:
             inside = [it for some in left.pop().parts.values() for it in some]
-            self._lines.spend(self._line, 1 + len(inside) // 4)
+            self._lines.spend(self._line, 2 + len(inside) // 2)
             left += [it for it in _distinct(inside) if it not in found]
             found.update(inside)
         for thing in [it for it, ways in found.items() if ways > 1 and not it.is_many]:
@@ -285,6 +310,7 @@ class Sharing:
         is_for_a_container = any(it.kind in _CONTAINERS for it in operand)
         changed = [it for it in old if it.kind in _CONTAINERS or (it.kind == "unknown" and is_for_a_container)]
         self._put(changed, _parts(operand))
+        self._may_have_changed.update(it for it in old if it.kind == "unknown")
         if isinstance(target, ast.Name):
             tuples = _holding("tuple", _parts([*old, *operand])) if any(it.kind == "tuple" for it in old) else []
             self._set(target.id, [*old, *tuples])
@@ -405,7 +431,7 @@ class Sharing:
             case "sum":
                 return (
                     _holding("list", _parts([*_parts(every), *every, *named]))
-                    if {*every[1:], *named} - {*_SCALARS} and arguments[1:]
+                    if {*named, *(it for start in arguments[1:] for it in start)} - {*_SCALARS}
                     else [_NUMBER]
                 )
             case "record":
@@ -417,6 +443,8 @@ class Sharing:
                 return _holding("defaultdict", [Thing(kind, is_many=True) if kind else _OTHER])
             case "Counter":
                 return _holding("counter", [_NUMBER])
+            case "re.findall" | "re.split":
+                return _holding("list", [_OTHER])
             case "json.loads" | "typed":
                 return given(None)
         return [_NUMBER if name in _GIVE_NUMBERS else _TEXT if name in ("str", "format") else _OTHER]
@@ -448,6 +476,8 @@ class Sharing:
             return [_holding(it.kind, _parts([it]))[0] for it in owners]
         if name in ("values", "keys") or "split" in name:
             return _holding("list", _parts(owners) if name == "values" else [_TEXT])
+        if name in ("findall", "groupdict"):
+            return _holding("list" if name == "findall" else "dict", [_OTHER])
         if name in ("union", "intersection", "difference", "symmetric_difference"):
             return _holding("set", [_OTHER])
         return [_TEXT if name in ("join", "format", "strip", "lower", "upper") else _OTHER]

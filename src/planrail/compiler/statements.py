@@ -45,6 +45,13 @@ class Call(Statement):
 
 
 @dataclass(eq=False)
+class Forget(Statement):
+    """After it, these variables have no value."""
+
+    names: frozenset[str]
+
+
+@dataclass(eq=False)
 class Raise(Statement):
     error: ast.expr
 

@@ -26,6 +26,8 @@ _GIVE_JSON = {
     "chr",
     "isinstance",
     "class_of",
+    "printable",
+    "log_line",
 }
 _GIVE_JSON |= {"math.ceil", "math.floor", "math.trunc", "math.isclose", "json.dumps", "json.loads", "dump", "each"}
 _GIVE_JSON |= {".join", ".format", ".isoformat", ".strftime", ".total_seconds", ".timestamp", ".model_dump_json"}

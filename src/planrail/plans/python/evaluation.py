@@ -11,7 +11,7 @@ from planrail.plans.cel.library import ConditionError
 from planrail.plans.python import functions, methods, operations
 from planrail.plans.python.failures import Raised, Unsupported, as_raised
 from planrail.plans.python.operations import iterate, weigh
-from planrail.plans.python.stored import Opaque
+from planrail.plans.python.stored import UNSET, Opaque
 from planrail.plans.python.syntax import function_name
 
 _DEEPEST_CALL = 20
@@ -159,6 +159,7 @@ class _Evaluation:
                         self.run(handler.body, scope)
                     finally:
                         self._handling.pop()
+                        scope.names[handler.name or ""] = UNSET
                     return
             raise
         self.run(statement.orelse, scope)
@@ -201,7 +202,7 @@ class _Evaluation:
     def _update(self, statement: ast.AugAssign, scope: _Scope) -> None:
         target = statement.target
         if isinstance(target, ast.Name):
-            owner, key, old = scope.names, target.id, self._name(target, scope)
+            owner, key, old = scope.names, target.id, functions.bound(self._work, self._name(target, scope), target.id)
         else:
             owner, key = self._place(target, scope)
             old = self._item(self._changing(owner), key)

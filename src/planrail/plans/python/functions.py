@@ -1,5 +1,6 @@
 """The functions and constants that a Python expression can name. Each function takes the work that is left first."""
 
+import ast
 import decimal
 import json
 import math
@@ -155,10 +156,28 @@ def _member(work: Work, value: Any, shape: Any) -> Any:
     return type(stored.typed(first, shape))(weigh(work, value))
 
 
-def _bound(work: Work, value: Any, name: str) -> Any:
+def bound(work: Work, value: Any, name: str) -> Any:
     if value is stored.UNSET:
         raise UnboundLocalError(f"cannot access local variable '{name}' where it is not associated with a value")
     return value
+
+
+def _printable(work: Work, value: Any) -> str:
+    """A line for the log need not be exact, and must not stop the run."""
+    try:
+        return operations.as_str(work, value)
+    except Unsupported:
+        return f"<{type(value).__name__}>"
+
+
+def _log_line(work: Work, message: Any, *given: Any) -> str:
+    """As in `logging`, arguments that do not fit the message raise nothing."""
+    text = _printable(work, message)
+    parts = tuple(it if isinstance(it, int | float | Decimal) else _printable(work, it) for it in given)
+    try:
+        return operations.arithmetic(work, ast.Mod, text, parts) if parts else text  # type: ignore[no-any-return]
+    except (TypeError, ValueError, OverflowError, Unsupported):
+        return " ".join([text, *map(str, parts)])
 
 
 def _last_set(work: Work, found: Any) -> Any:
@@ -259,11 +278,12 @@ OWN: dict[str, Function] = {
     "each": lambda work, items: [stored.dump(work, item) for item in iterate(work, items)],
     "copy": _copy,
     "member": _member,
-    "printable": lambda work, it: operations.as_repr(work, it) if isinstance(it, operations.CONTAINERS) else it,
+    "printable": _printable,
+    "log_line": _log_line,
     "record": lambda work, fields: fields,
     "optional": _field_or_none,
     "unset": lambda work: stored.UNSET,
-    "bound": _bound,
+    "bound": bound,
     "last_set": _last_set,
     "exception": _exception,
     "class_of": lambda work, error: _as_caught(error).types[0],

@@ -78,13 +78,13 @@ def _paid_for(work: Work, owner: Any, name: str, given: list[Any]) -> list[Any]:
     if name in ("index", "count", "remove") and given:
         operations.pay_for_search(work, owner, given[0])
     elif name == "extend":
-        return [list(iterate(work, items)) for items in given]
+        return [operations.to_add(work, items) for items in given]
     elif name == "update" and isinstance(owner, dict):
         read = counted_items if isinstance(owner, Counter) else pairs_of
         return [read(work, source) for source in given]
     elif name in _OF_SETS or name == "update":
         work.spend(0 if name == "update" else len(owner) // 10)
-        return [weigh(work, list(iterate(work, items))) for items in given]
+        return [(weigh(work, it) for it in operations.to_add(work, items)) for items in given]
     elif not isinstance(owner, list) and given:
         weigh(work, given[0])
     if name in ("sort", "most_common", "total"):

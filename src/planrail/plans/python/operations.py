@@ -82,6 +82,11 @@ def _counted(work: Work, items: Iterator[Any]) -> Iterator[Any]:
         yield item
 
 
+def to_add(work: Work, items: Any) -> Any:
+    """A generator may read the list that it is being added to, so it stays lazy."""
+    return iterate(work, items) if isinstance(items, Iterator) else list(iterate(work, items))
+
+
 def arithmetic(work: Work, kind: type, left: Any, right: Any, *, in_place: bool = False) -> Any:
     if type(left) is Opaque or type(right) is Opaque:
         raise Unsupported("it uses a value whose type a plan can only pass on to a tool")
@@ -94,7 +99,7 @@ def arithmetic(work: Work, kind: type, left: Any, right: Any, *, in_place: bool 
             if isinstance(items, str | list | tuple) and isinstance(times, int):
                 work.spend(_copying(items) * max(times, 0) // CHARACTERS_FOR_ONE)
     elif in_place and kind is ast.Add and type(left) is list:
-        right = list(iterate(work, right))
+        right = to_add(work, right)
     elif isinstance(left, str | list | tuple) and isinstance(right, str | list | tuple):
         work.spend((_copying(left) + _copying(right)) // CHARACTERS_FOR_ONE)
     elif isinstance(left, CONTAINERS) or isinstance(right, CONTAINERS):

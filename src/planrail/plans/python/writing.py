@@ -69,6 +69,8 @@ def as_text(statements: Iterable[ast.stmt]) -> str:
 
 def _portable(node: Any) -> Any:
     """Versions of Python differ on quotes inside an f-string, so one that needs any is joined from its parts."""
+    if type(node) is ast.ExceptHandler and node.type is None:  # `except as name` is not Python
+        node = rebuilt(node, type=literal(["Exception", "BaseException"]))
     if type(node) is not ast.JoinedStr or not any(map(_needs_quotes, node.values)):
         return with_children(node, _portable)
     parts = []
