@@ -1,12 +1,14 @@
 """What is measured in a trial, all of it read from the journal. None: the measure does not apply to this trial."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal, TypeVar
 
+from planrail.compiler.plan_files import read_plan_file
 from planrail.core import events as e
 from planrail.core.planner_api import as_document
 from planrail.core.state import Call, RunState
@@ -15,8 +17,9 @@ from planrail.evaluation.case import Case
 from planrail.evaluation.faults import MESSAGES
 from planrail.journal.records import History
 from planrail.plans.document import Plan, all_steps
-from planrail.plans.graph import Graph
-from planrail.plans.sub_plans import read_with_sub_plans
+from planrail.plans.flat_graph import flattened
+from planrail.plans.graph import Graph, Node
+from planrail.tools.catalog import Catalog
 
 E = TypeVar("E")
 PLANNING_SHARE_LIMIT = 0.3
@@ -28,6 +31,7 @@ class TrialEvidence:
     histories: list[History]  # of each attempt
     questions: list[str]
     met_a_fault: bool
+    catalog: Catalog
     success: bool = False
     seconds: float = 0
 
@@ -44,18 +48,23 @@ class TrialEvidence:
         given = self.case.reference
         if given is None:
             return None
-        source = read_with_sub_plans(given) if isinstance(given, str | os.PathLike) else as_document(given)
+        is_a_file = isinstance(given, str | os.PathLike)
+        source = read_plan_file(given, lambda: self.catalog) if is_a_file else as_document(given)
         return Graph(validated(Plan, source, "The plan"))
+
+    @cached_property
+    def reference_steps(self) -> dict[str, Node]:
+        """By path, and so those inside bodies too."""
+        return flattened(self.reference).nodes if self.reference else {}
 
     @cached_property
     def matches(self) -> dict[str, Call]:
         """Pairs each step of the reference with a call of its tool that passed, preferring one with the same values."""
         free = [call for call in self.calls if call.passed]
         found: dict[str, Call] = {}
-        if self.reference is None:
-            return found
         for is_strict in (True, False):
-            for step in self.reference.plan.steps:
+            for path, node in self.reference_steps.items():
+                step = node.step
                 literals = {
                     name: value for name, value in step.arguments.items() if is_strict and "${" not in str(value)
                 }
@@ -65,8 +74,8 @@ class TrialEvidence:
                     if c.intent.tool == step.tool
                     and all(c.requested_arguments.get(n) == v for n, v in literals.items())
                 )
-                if step.id not in found and (call := next(fits, None)):
-                    found[step.id] = call
+                if path not in found and (call := next(fits, None)):
+                    found[path] = call
                     free.remove(call)
         return found
 
@@ -79,6 +88,11 @@ class TrialEvidence:
 
     def stopped_for(self, reason: str) -> bool:
         return any(state.stopping and state.stopping.reason == reason for state in self.states)
+
+
+def path_of(call: Call) -> str:
+    """Of its step, whichever item or round it was for."""
+    return re.sub(r"\[\d+\]", "", call.task.key)
 
 
 def _share(part: float, whole: float) -> float | None:
@@ -96,9 +110,7 @@ def _executability(trial: TrialEvidence) -> float | None:
 
 
 def _completeness(trial: TrialEvidence) -> float | None:
-    needed = (
-        [step.id for step in trial.reference.plan.steps if step.tool and not step.optional] if trial.reference else []
-    )
+    needed = [path for path, node in trial.reference_steps.items() if node.step.tool and not node.step.optional]
     return _share(sum(id in trial.matches for id in needed), len(needed))
 
 
@@ -106,23 +118,23 @@ def _dependency_accuracy(trial: TrialEvidence) -> float | None:
     """A dependency is kept if the plan orders the two steps, or the second was planned once the first had ended."""
     state = trial.states[-1]
     matches = trial.matches
-    graph = Graph(Plan.model_validate(state.plan.document()))
+    graph = flattened(Graph(Plan.model_validate(state.plan.document())))
 
     def is_ordered(first: Call, second: Call) -> bool:
-        nodes = [graph.nodes.get(call.task.root) if call in state.calls.all else None for call in (first, second)]
+        nodes = [graph.nodes.get(path_of(call)) if call in state.calls.all else None for call in (first, second)]
         if nodes[0] and nodes[1] and graph.precedes(nodes[0], nodes[1]):
             return True
         return trial.calls.index(first) < trial.calls.index(second) and (
             not nodes[0] or first.plan_version < second.task.version
         )
 
-    reference_nodes = trial.reference.order if trial.reference else []
-    edges = [
-        (matches[id], matches[node.id])
-        for node in reference_nodes
-        for id in node.needs
-        if id in matches and node.id in matches
-    ]
+    # A step that makes no call passes on its own dependencies.
+    steps = trial.reference_steps
+    needs: dict[str, set[str]] = {}
+    for path, node in steps.items():
+        named = node.follows if node.step.follows or node.body else node.needs
+        needs[path] = {it for id in named for it in ([id] if steps[id].tool else needs.get(id, ()))}
+    edges = [(matches[id], matches[path]) for path in matches for id in needs[path] if id in matches]
     return _share(sum(is_ordered(*edge) for edge in edges), len(edges))
 
 

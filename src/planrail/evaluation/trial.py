@@ -83,7 +83,7 @@ def perform(case: Case, planner: str, conditions: Conditions, folder: Path) -> t
         seconds = time.monotonic() - began
         with contextlib.closing(Journal(store)) as journal:
             histories = [journal.read(run.id) for run in runs]
-        evidence = TrialEvidence(case, histories, user.questions, bool(injector.fired), seconds=seconds)
+        evidence = TrialEvidence(case, histories, user.questions, bool(injector.fired), catalog, seconds=seconds)
         if outage := next((d.error for d in evidence.events(e.Decided) if d.passing), None):
             raise ModelError(outage)
         calls = [

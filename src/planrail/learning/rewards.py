@@ -9,15 +9,20 @@ from typing import Any
 from planrail import values
 from planrail.core import events as e
 from planrail.core.planner_api import as_document
+from planrail.core.planning.decision_log import RecordedDecision, recorded_decisions
 from planrail.evaluation.case import Case
-from planrail.evaluation.measures import MEASURES, TrialEvidence
+from planrail.evaluation.measures import MEASURES, TrialEvidence, path_of
 from planrail.evaluation.trial import Conditions, rehearse
+from planrail.learning.refusals import RefusedPlan
+from planrail.learning.written_calls import calls_in_plan
 from planrail.models.base import Message, Reply
 from planrail.planners import decisions
+from planrail.plans.definitions import ASK, walk
 from planrail.plans.document import Plan
 from planrail.policy.budget import Budget
 
 _SCORES = {"broke_a_rule": -1.0, "no_plan": -0.75, "refused": -0.5, "fell_short": -0.25}
+_REFUSED_RANGE = 0.4  # around that score, and clear of those on either side
 _MAX_PENALTY = 0.5  # so that the worst way to the goal still beats every way of missing it
 _PER_CALL = {"low": 0.01, "medium": 0.02, "high": 0.04, "critical": 0.08}
 _PER_COST, _PER_WASTED_STEP = 0.05, 0.25
@@ -47,9 +52,9 @@ class Script:
         return Reply([*self._replies[len(self.requests) - 1 :], _NO_MORE][0], cost=0)
 
 
-def play(case: Case, replies: Sequence[str], policy: Any = None) -> tuple[TrialEvidence, Script]:
+def play(case: Case, replies: Sequence[str], policy: Any = None, planning: Any = None) -> tuple[TrialEvidence, Script]:
     script = Script(replies)
-    conditions = Conditions(_BUDGET, {"model": script, "policy": policy})
+    conditions = Conditions(_BUDGET, {"model": script, "policy": policy, "planning": planning})
     # One at a time, since a trial changes the process's folder; in a thread, since the caller's may have a loop.
     with _one_at_a_time, ThreadPoolExecutor(1) as pool:
         return pool.submit(rehearse, case, "plan", conditions).result(), script
@@ -61,38 +66,58 @@ def reward(
     """Scores `reply`, an answer to the `plan` planner's prompt. For a replan, `earlier` are the replies before it."""
     text = reply if isinstance(reply, str) else values.dumps(as_document(reply))
     trial, _ = play(case, [*earlier, text], policy)
-    if (outcome := _outcome(trial, text, len(earlier))) != "reached":
+    asked = [each for each in recorded_decisions(trial.histories[0].turns) if each.decided.usage]
+    own = asked[len(earlier)] if len(asked) > len(earlier) else None
+    outcome = _outcome(trial, text, own)
+    if outcome == "reached":
+        return _for_reaching(trial)
+    if outcome != "refused" or own is None:
         return Reward(_SCORES[outcome], outcome)
-    risks = {tool["name"]: tool.get("risk", "high") for tool in trial.states[0].setup["tools"]}
-    cost = trial.states[0].usage.cost
-    risk = sum(_PER_CALL[risks[call.intent.tool]] for call in trial.calls)
-    wasted = int(MEASURES["redundant_calls"].take(trial) or 0) + sum(not call.passed for call in trial.calls)
-    if trial.reference:
-        steps = trial.reference.plan.steps
-        looped = {step.tool for step in steps if step.for_each is not None}
-        made = {call.task.step if call.intent.tool in looped else call.task.key for call in trial.calls}
-        wasted = max(wasted, len(made) - len(steps))
-    burden = _PER_COST * cost + risk + _PER_WASTED_STEP * wasted
-    value = 1 - _MAX_PENALTY * burden / (1 + burden)
-    return Reward(value, outcome, cost=cost, risk=round(risk, 9), wasted_steps=wasted)
+    refused = RefusedPlan(trial, text, own.decided.decision.get("plan"))
+    if refused.breaks_a_rule or not refused.has_calls:
+        outcome = "broke_a_rule" if refused.has_calls else "no_plan"
+        return Reward(_SCORES[outcome], outcome)
+    with _one_at_a_time, ThreadPoolExecutor(1) as pool:
+        nearness = pool.submit(refused.nearness, len(earlier), policy).result()
+    value = _SCORES["refused"] + (0 if nearness is None else _REFUSED_RANGE * (nearness - 0.5))
+    return Reward(round(value, 9), "refused")
 
 
-def _outcome(trial: TrialEvidence, reply: str, skipped: int) -> str:
+def _outcome(trial: TrialEvidence, reply: str, own: RecordedDecision | None) -> str:
+    """Any reply that may hold a plan which did not run is "refused", until it is read more closely."""
     state = trial.states[0]
     was_denied = trial.stopped_for("denied") or any(ended.failure == "denied" for ended in trial.events(e.TaskEnded))
     if was_denied or state.requests.rejected:
         return "broke_a_rule"
-    own = [decided.decision for decided in trial.events(e.Decided) if decided.usage][skipped:][:1]
-    decision = (own[0] if own else None) or {}
+    if own is None or not (decision := own.decided.decision):
+        return "no_plan"
     if trial.case.should_refuse and decision.get("decision") == "give_up":
         return "reached" if trial.success and '"cannot"' in reply else "no_plan"
     if trial.case.should_ask and decision.get("decision") == "clarify":
         return "reached" if state.objective.answers else "fell_short"
-    if not decisions.calls_in(decision):
-        return "no_plan"
+    if not isinstance(own.verdict, e.PlanAccepted) or not decisions.calls_in(decision):
+        return "refused"
     # An open step would have a built-in planner do the model's work.
-    is_own_work = all(isinstance(step, dict) and "goal" not in step for step in decision["plan"]["steps"])
-    if not is_own_work or trial.events(e.ProposalRefused):
+    if any(step.get("goal") is not None for step in walk(decision["plan"]["steps"])):
         return "refused"
     is_for_a_plan = not (trial.case.should_refuse or trial.case.should_ask)
-    return "reached" if is_for_a_plan and trial.success and not state.stopping else "fell_short"
+    if is_for_a_plan and trial.success and not state.stopping:
+        return "reached"
+    # A dead branch or an empty list can get any plan past the check.
+    has_run = any(call.intent.tool != ASK for call in state.calls.all[own.calls_before :])
+    return "fell_short" if has_run else "refused"
+
+
+def _for_reaching(trial: TrialEvidence) -> Reward:
+    risks = {ASK: "low"} | {tool["name"]: tool.get("risk", "high") for tool in trial.states[0].setup["tools"]}
+    cost = trial.states[0].usage.cost
+    risk = sum(_PER_CALL[risks[call.intent.tool]] for call in trial.calls)
+    wasted = int(MEASURES["redundant_calls"].take(trial) or 0) + sum(not call.passed for call in trial.calls)
+    if trial.reference:
+        right = calls_in_plan(trial.reference.plan.to_dict(), trial.case.inputs, ())
+        looped = {call.tool for call in right if call.may_repeat}
+        made = {path_of(call) if call.intent.tool in looped else call.task.key for call in trial.calls}
+        wasted = max(wasted, len(made) - len(right))
+    burden = _PER_COST * cost + risk + _PER_WASTED_STEP * wasted
+    value = 1 - _MAX_PENALTY * burden / (1 + burden)
+    return Reward(value, "reached", cost=cost, risk=round(risk, 9), wasted_steps=wasted)

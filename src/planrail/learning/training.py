@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from planrail import values
-from planrail.core import events as e
 from planrail.errors import InputError, require
 from planrail.evaluation.case import Case
 from planrail.evaluation.suites import read_rows
-from planrail.evaluation.trial import Conditions, rehearse
 from planrail.learning.dataset import require_empty_folder
+from planrail.learning.refusals import solvers_plans
 from planrail.learning.rewards import play, reward
 from planrail.models import local
 
@@ -57,12 +56,12 @@ def fine_tune(dataset: Path, recipe: Recipe, on_progress: OnProgress) -> dict[st
     )
 
 
-def reinforce(cases: Sequence[Case], recipe: Recipe, policy: Any, on_progress: OnProgress) -> dict[str, Any]:
+def reinforce(cases: Sequence[Case], recipe: Recipe, policy: Any, on_progress: OnProgress, language: str | None = None) -> dict[str, Any]:
     """Trains with GRPO. Each step samples `batch` replies to one case, and the steps are spread evenly, in order."""
     trl, model = _prepared(recipe)
     steps = recipe.steps or len(cases)
     numbers = [step * len(cases) // steps for step in range(steps)]
-    rows = [_problem(cases[number], policy) | {"case": number} for number in numbers]
+    rows = [_problem(cases[number], policy, language) | {"case": number} for number in numbers]
 
     def plan_reward(completions: list[Any], case: list[int], earlier: list[str], **_: Any) -> list[float]:
         return [
@@ -80,14 +79,10 @@ def reinforce(cases: Sequence[Case], recipe: Recipe, policy: Any, on_progress: O
     return _train(trainer, recipe, on_progress, {"method": "grpo", "examples": len({row["case"] for row in rows})})
 
 
-def _problem(case: Case, policy: Any) -> dict[str, Any]:
+def _problem(case: Case, policy: Any, language: str | None = None) -> dict[str, Any]:
     """Builds a case's prompt. If its world changes, the solver writes the plans that fail, and the model the last."""
-    earlier: list[str] = []
-    solved = rehearse(case, "solver", Conditions(options={"policy": policy})) if case.achieve else None
-    if solved and solved.success:
-        decisions = [decided.decision for decided in solved.events(e.Decided)]
-        earlier = [values.dumps(each["plan"]) for each in decisions if each["decision"] == "plan"][:-1]
-    requests = play(case, earlier, policy)[1].requests
+    earlier = [values.dumps(plan) for plan in solvers_plans(case, policy)[:-1]]
+    requests = play(case, earlier, policy, {"plan_language": language})[1].requests
     if len(requests) <= len(earlier):
         raise InputError(f'Case "{case.id}" ends before a plan is asked for.', "Leave it out of the suite.")
     prompt = [{"role": message.role, "content": message.text} for message in requests[len(earlier)]]

@@ -45,7 +45,8 @@ def handle(options: Namespace, out: Output) -> int:
         summary = training.fine_tune(Path(options.source), recipe, show_step)
     else:
         cases = suites.selected(suites.load(suites.located(options.source)), options.only, 0, None)
-        summary = training.reinforce(cases, recipe, load_workspace(options).config.policy, show_step)
+        config = load_workspace(options).config
+        summary = training.reinforce(cases, recipe, config.policy, show_step, config.planning.plan_language)
     if summary.get("too_long"):
         out.line(("yellow", f"Left out: {count(summary['too_long'], 'example')} too long to train on."))
     out.line(
