@@ -46,7 +46,8 @@ def handle(options: Namespace, out: Output) -> int:
     else:
         cases = suites.selected(suites.load(suites.located(options.source)), options.only, 0, None)
         config = load_workspace(options).config
-        summary = training.reinforce(cases, recipe, config.policy, show_step, config.planning.plan_language)
+        language = config.planning.plan_language if config.planning else None
+        summary = training.reinforce(cases, recipe, config.policy, show_step, language)
     if summary.get("too_long"):
         out.line(("yellow", f"Left out: {count(summary['too_long'], 'example')} too long to train on."))
     out.line(
