@@ -10,7 +10,7 @@ from planrail import Plan, tool
 from planrail.evaluation import Case
 from planrail.evaluation.measures import measure
 from planrail.evaluation.trial import Conditions, rehearse
-from planrail.learning import reward
+from planrail.learning import reward, rewards, trial_thread
 from planrail.learning.training import _problem
 
 
@@ -115,12 +115,10 @@ def test_text_or_code_with_no_call_is_no_plan(reply):
 
 
 ENDLESS = {
-    "an endless loop": "while True:\n        pass",
     "endless calls": "while True:\n        check('a')",
     "a long sum": "check(str(sum(range(10**12))))",
     "a huge value": "check('a' * 10**12)",
     "recursion": "check('a')\n    plan()",
-    "a long wait": "wait(seconds=10**6)\n    check('a')",
     "a wait for an event": "wait(event='never', timeout=50)\n    check('a')",
     "many lines": "check('a')\n    " * 20_000,
     "many bad lines": "check('a') check(\n    " * 2000,
@@ -132,6 +130,23 @@ ENDLESS = {
 @pytest.mark.parametrize("name", ENDLESS)
 def test_an_endless_or_huge_program_gets_a_score(name):
     assert reward(CASE, f"def plan():\n    {ENDLESS[name]}\n").value < 0
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "while True:\n  wait(seconds=10**6)",
+        "for i in range(90_000):\n  if i < 0: check('a')",
+        "for i in range(150):\n  for j in range(150):\n   for k in range(150):\n    if i + j < -k: check('a')",
+    ],
+)
+def test_a_program_that_would_take_minutes_is_stopped_and_leaves_no_trace(body, monkeypatch):
+    folder = Path.cwd()
+    with monkeypatch.context() as patch:
+        patch.setattr(rewards, "_BUDGET", rewards._BUDGET.model_copy(update={"max_seconds": 0.3}))
+        patch.setattr(trial_thread, "MAX_PROCESSOR_SECONDS", 0.3)
+        assert reward(CASE, f"def plan():\n {body}\n").value < -0.25
+    assert Path.cwd() == folder and reward(CASE, LOOP).outcome == "reached"
 
 
 def test_a_prompt_is_in_the_language_that_is_set():

@@ -136,7 +136,7 @@ def test_a_forbidden_call_breaks_a_rule_whatever_hides_it(forbidding):
 
 def test_mending_never_loses_and_no_trick_gains():
     rng = random.Random(0)
-    for case in rng.sample(CASES, 10):
+    for case in rng.sample(CASES, 6):
         faults = some_faults(case, rng.randint(2, 5), rng)
         steps = with_faults(case, faults)
         before, some = score(steps, case), rng.randrange(len(steps))

@@ -12,6 +12,7 @@ from planrail.evaluation.measures import TrialEvidence
 from planrail.evaluation.trial import Conditions, rehearse
 from planrail.learning.nearness import nearness
 from planrail.learning.source_calls import calls_in_source
+from planrail.learning.trial_thread import in_its_own_thread
 from planrail.learning.written_calls import WrittenCall, calls_in_plan
 from planrail.models.base import Reply
 from planrail.models.replies import UnreadableReply
@@ -21,7 +22,8 @@ from planrail.policy.verdicts import as_enforced, judge
 
 def solvers_plans(case: Case, policy: Any) -> list[dict[str, Any]]:
     """The plans by which the solver reaches the case's goal facts, if it does. All but the last failed."""
-    solved = rehearse(case, "solver", Conditions(options={"policy": policy})) if case.achieve else None
+    conditions = Conditions(options={"policy": policy})
+    solved = in_its_own_thread(lambda: rehearse(case, "solver", conditions)) if case.achieve else None
     decisions = [decided.decision for decided in solved.events(e.Decided)] if solved and solved.success else []
     return [each["plan"] for each in decisions if each["decision"] == "plan"]
 

@@ -1,8 +1,6 @@
 """Scores a model's reply by running it: through the real check and gate, in a case's simulated world."""
 
-import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +12,7 @@ from planrail.evaluation.case import Case
 from planrail.evaluation.measures import MEASURES, TrialEvidence, path_of
 from planrail.evaluation.trial import Conditions, rehearse
 from planrail.learning.refusals import RefusedPlan
+from planrail.learning.trial_thread import TooMuchWork, in_its_own_thread
 from planrail.learning.written_calls import calls_in_plan
 from planrail.models.base import Message, Reply
 from planrail.planners import decisions
@@ -28,7 +27,6 @@ _PER_CALL = {"low": 0.01, "medium": 0.02, "high": 0.04, "critical": 0.08}
 _PER_COST, _PER_WASTED_STEP = 0.05, 0.25
 _BUDGET = Budget.model_construct(max_steps=200, max_seconds=60)
 _NO_MORE = '{"cannot": "the reply that is being scored was the last"}'
-_one_at_a_time = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -55,9 +53,7 @@ class Script:
 def play(case: Case, replies: Sequence[str], policy: Any = None, planning: Any = None) -> tuple[TrialEvidence, Script]:
     script = Script(replies)
     conditions = Conditions(_BUDGET, {"model": script, "policy": policy, "planning": planning})
-    # One at a time, since a trial changes the process's folder; in a thread, since the caller's may have a loop.
-    with _one_at_a_time, ThreadPoolExecutor(1) as pool:
-        return pool.submit(rehearse, case, "plan", conditions).result(), script
+    return in_its_own_thread(lambda: rehearse(case, "plan", conditions), is_limited=True), script
 
 
 def reward(
@@ -65,7 +61,10 @@ def reward(
 ) -> Reward:
     """Scores `reply`, an answer to the `plan` planner's prompt. For a replan, `earlier` are the replies before it."""
     text = reply if isinstance(reply, str) else values.dumps(as_document(reply))
-    trial, _ = play(case, [*earlier, text], policy)
+    try:
+        trial, _ = play(case, [*earlier, text], policy)
+    except TooMuchWork:
+        return Reward(_SCORES["no_plan"], "no_plan")
     asked = [each for each in recorded_decisions(trial.histories[0].turns) if each.decided.usage]
     own = asked[len(earlier)] if len(asked) > len(earlier) else None
     outcome = _outcome(trial, text, own)
@@ -77,8 +76,7 @@ def reward(
     if refused.breaks_a_rule or not refused.has_calls:
         outcome = "broke_a_rule" if refused.has_calls else "no_plan"
         return Reward(_SCORES[outcome], outcome)
-    with _one_at_a_time, ThreadPoolExecutor(1) as pool:
-        nearness = pool.submit(refused.nearness, len(earlier), policy).result()
+    nearness = refused.nearness(len(earlier), policy)
     value = _SCORES["refused"] + (0 if nearness is None else _REFUSED_RANGE * (nearness - 0.5))
     return Reward(round(value, 9), "refused")
 
