@@ -133,7 +133,7 @@ class Author:
         return lines + (["else:", *self._body(scope)] if self._random.random() < 0.5 else []), scope
 
     def _way_out(self, scope):
-        ways = ["return [last, seen, total]", 'raise ValueError("no")', *["continue"] * 5 * bool(scope.loops)]
+        ways = ["return [last, list(seen), total]", 'raise ValueError("no")', *["continue"] * 5 * bool(scope.loops)]
         way = self._random.choice(ways + ["break"] * 2 * bool(scope.loops))
         self._history.drew(way.split()[0])
         return f"    {way}"

@@ -58,7 +58,7 @@ def _begin_step(turn: TurnContext, node: Node, step: Task) -> None:
 
 
 def _keeps_its_calls(turn: TurnContext, node: Node, step: Task) -> bool:
-    """Whatever its condition now says. Not in a compiled plan, where a step's success means that its branch is taken."""
+    """Whatever its condition now says. Not in a compiled plan, where success means that its branch is taken."""
     is_kept = step.stale_answer == "keep" and node.kind == "call" and bool(step.lasting_calls())
     return is_kept and turn.graph.source_line(node.path) is None
 
