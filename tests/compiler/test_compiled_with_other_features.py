@@ -86,12 +86,14 @@ def test_a_restart_after_any_commit_gives_the_same_effects_and_result(kit, broke
         transaction = db._transaction
 
         @contextlib.contextmanager
-        def copying(*given, **options):
-            with transaction(*given, **options) as connection:
-                yield connection
-            moments.append((f"copy{len(moments)}.db", list(kit.calls)))
-            with contextlib.closing(sqlite3.connect("runs.db")) as source:
-                source.execute("VACUUM INTO ?", moments[-1][:1])
+        def copying(writes, *given, **options):
+            with db.mutex:
+                with transaction(writes, *given, **options) as connection:
+                    yield connection
+                if writes:
+                    moments.append((f"copy{len(moments)}.db", list(kit.calls)))
+                    with contextlib.closing(sqlite3.connect("runs.db")) as source:
+                        source.execute("VACUUM INTO ?", moments[-1][:1])
 
         db._transaction = copying
         whole = runtime.run(plan=compiled(CHORE, kit))
