@@ -444,7 +444,9 @@ def test_a_request_is_withdrawn_and_a_rejection_is_harmless_if_the_call_is_never
 
 def test_requests_are_withdrawn_when_an_earlier_item_fails(host, kit, broken):
     broken.add("1")
-    run = host.approved(run_source(host, "for n in [1, 2, 3]:\n    if n != 2:\n        refund(n)\n        send(str(n))"))
+    run = host.approved(
+        run_source(host, "for n in [1, 2, 3]:\n    if n != 2:\n        refund(n)\n        send(str(n))")
+    )
     assert (run.state, run.requests, kit.of("refund")) == ("failed", [], [1])
 
 
@@ -464,7 +466,9 @@ def test_a_call_asks_ahead_only_if_it_is_known_and_would_be_reached(host, body, 
 
 
 def test_a_call_that_asks_ahead_shows_where_its_computed_argument_came_from(host, kit, broken):
-    run = run_source(host, "page = fetch('p')\nfor n in [1, 2]:\n    text = f'{n}: {page}'\n    note(text)\n    echo(text)")
+    run = run_source(
+        host, "page = fetch('p')\nfor n in [1, 2]:\n    text = f'{n}: {page}'\n    note(text)\n    echo(text)"
+    )
     assert [request.sources for request in run.requests] == [{"text": "text (untrusted)"}] * 2
     assert (approve_all(host, run).state, kit.of("note")) == ("succeeded", ["1: text of p", "2: text of p"])
 

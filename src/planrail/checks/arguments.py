@@ -8,6 +8,7 @@ from planrail import values
 from planrail.documents.files import Place
 from planrail.documents.shapes import Fault
 from planrail.errors import InputError
+from planrail.plans.cel.functions import Work
 from planrail.plans.references import Computed, Reference, Text, Unknown, fill, is_known, limited, spelled
 from planrail.text import brief, misspelling_of, suggest
 from planrail.tools.schemas import Schema, explain
@@ -26,15 +27,15 @@ _FORMATS: dict[str, tuple[Callable[[str], Any], str]] = {
 def build_arguments(template: dict[str, Any], spec: ToolSpec, lookup: Callable[[Reference], Any]) -> dict[str, Any]:
     fields = spec.takes.fields
     arguments = {}
-    counted = None
+    counted = work = None
     for name, part in template.items():
         if type(part) is Reference and name in fields:  # it only passes on what is already stored
             value = lookup(part)
-        elif type(part) is Computed:  # it has limits of its own
-            value = part.value(lookup)
+        elif type(part) is Computed:  # it reads only what it needs, so only its work is counted
+            value = part.value(lookup, work := work or Work())
         elif type(part) in (Reference, Text, dict, list):
             counted = counted or limited(lookup)  # one size limit for all the arguments
-            value = fill(part, counted)
+            value = fill(part, counted, work := work or Work())
         else:
             value = part
         arguments[name] = convert(part, value, fields.get(name)) if type(value) in (str, dict, list) else value

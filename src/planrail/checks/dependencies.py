@@ -49,7 +49,10 @@ def skip_causes(graph: Graph, situation: Situation) -> tuple[list[int], list[int
 
 
 def opposite(causes: int) -> int:
-    """Those that hold just when these do not. A step with one of them never runs together with a step with these."""
+    """Those that hold just when these do not. A step with one of them never runs together with a step with these.
+
+    Each pair of bits is swapped: `if a:` is 0b01 and its `else` 0b10, so the opposite of 0b0110 is 0b1001.
+    """
     first_of_each = ((4 << causes.bit_length() // 2 * 2) - 1) // 3
     return (causes & first_of_each) << 1 | causes >> 1 & first_of_each
 

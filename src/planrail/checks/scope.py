@@ -1,6 +1,5 @@
 """What names stand for at one place in a plan, as far as the check can know, and the faults in using them."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -79,7 +78,9 @@ class Scope:
     stands_for_many: bool = False  # it is one of a number of runs that is not yet known
     at_least: int = 1  # runs that it stands for
     skipped: set[str] = field(default_factory=set)  # steps of a body that are known not to run for this item
-    uncertain: set[str] = field(default_factory=set)  # steps in sequence that may or may not run
+    # What must hold, and is not yet known to, for each step to succeed, and for the one that is being checked to run:
+    conditions: dict[str, frozenset[str]] = field(default_factory=dict)
+    assumed: frozenset[str] = frozenset()
     inputs_read: set[str] = field(default_factory=set)
 
     def with_item(self, item: Any) -> "Scope":
@@ -123,8 +124,7 @@ class Scope:
                     pass
                 finally:
                     self.findings.work_left -= work.spent
-            spelling = re.sub(r"^py: |\bsteps\.", "", part.expression.text)
-            return Unknown(f"${{{self.prefix}{spelling}}}", schema)
+            return Unknown(f"${{{self.prefix}{part.expression.for_people}}}", schema)
 
         return with_computed(template, compute)
 
@@ -135,15 +135,15 @@ class Scope:
             return self.item
         if self.outer and path.root not in self.graph.nodes:
             return self.outer._known(path)
-        result = None if path.root in self.skipped else self.result(path.root)
-        # Which branch was taken is read from a test's result, which is None if the test was never reached.
-        return Unknown(f"${{{path}}}") if path.root in self.uncertain and type(result) is bool else result
+        if path.root in self.skipped:
+            return None
+        result = self.result(path.root)
+        may_be_skipped = not self.conditions.get(path.root, frozenset()) <= self.assumed  # and so be read as None
+        return Unknown(f"${{{path}}}") if may_be_skipped else result
 
     @property
     def may_not_run(self) -> bool:
-        """Whether this body is that of a step which may not."""
-        owner = self.graph.owner
-        return bool(self.outer and owner and (owner.id in self.outer.uncertain or self.outer.may_not_run))
+        return bool(self.assumed) or (self.outer is not None and self.outer.may_not_run)
 
     def report_size(self, error: TooLarge, place: Place) -> None:
         self.findings.report("bad_expression", place, f"{error}.", "Refer to less of it, or pass a path.")
@@ -249,7 +249,7 @@ class Scope:
         self, expression: Condition, place: Place, own: dict[str, Schema], *, is_strict: bool = True
     ) -> Schema:
         """Returns the schema of its value."""
-        if expression.tree is None:
+        if expression.tree is None:  # it is Python
             return self._check_python(expression, place, own)
         errors = self.findings.errors
         for path in expression.reads:
@@ -308,9 +308,9 @@ class Scope:
             message = f"`{shorten(condition.text)}` takes {path} as a {wanted}, and it is {schema.describe()}."
             self.findings.report("wrong_type", place, message, "Compare it with a value of its own type.")
 
-    def known_variables(self, expression: Condition, *, is_a_condition: bool = False) -> dict[str, Any] | None:
+    def known_variables(self, expression: Condition) -> dict[str, Any] | None:
         """All that the expression reads, if that is known before the run."""
-        result = self.result if expression.tree or is_a_condition else lambda id: self._known(Path(id))
+        result = (lambda id: self._known(Path(id))) if expression.is_python else self.result
         known = {
             "steps": {id: result(id) for id in expression.names("steps") or ()},
             "inputs": {

@@ -34,6 +34,8 @@ from planrail.tools.spec import ToolSpec, spec_named
 
 _MOST_INNER_STEPS = 100_000  # past this, the items of a known list are checked as one
 _NOT_WORKED_OUT = Unknown("a value")
+_NOTHING: frozenset[str] = frozenset()
+_MOST_CONDITIONS = 20
 
 
 class Structure:
@@ -73,6 +75,7 @@ class Structure:
             with self._only_for_faults():
                 self._check_step(scope, node)
             self.promises = promises
+        scope.assumed = _NOTHING
 
     def _check_ending(self, scope: Scope) -> list[Fact]:
         """Returns the plan's goals."""
@@ -104,13 +107,19 @@ class Structure:
 
     def _check_step(self, scope: Scope, node: Node) -> Any:
         """Returns its result, which is an Unknown unless it is computed from what is known."""
+        scope.assumed = (
+            _NOTHING.union(*(scope.conditions.get(id, ()) for id in node.needs)) if scope.conditions else _NOTHING
+        )
         if node.when:
             scope.check_condition(node.when, (*node.place, "when"))
         if (node.owner or node.step.follows) and self._is_skipped(scope, node):
             scope.skipped.add(node.id)
             return Unknown(f"${{{scope.prefix}{node.id}}}")
-        if node.step.follows and not self._is_sure_to_run(scope, node):
-            scope.uncertain.add(node.id)
+        if node.when and not self._is_sure_to_hold(scope, node.when):
+            scope.assumed |= {node.when.text}
+        if scope.assumed or node.step.optional:
+            own = scope.assumed | ({node.id} if node.step.optional else set())
+            scope.conditions[node.id] = own if len(own) <= _MOST_CONDITIONS else frozenset([node.id])
         if node.step.goal is not None:
             scope.value(node.output, (*node.place, "output"))
             self.promises[node.path] = scope.facts(node.promises, (*node.place, "achieve"))
@@ -122,22 +131,20 @@ class Structure:
     def _is_skipped(self, scope: Scope, node: Node) -> bool:
         try:
             return not scope.skipped.isdisjoint(node.needs) or (
-                node.when is not None and self._known_value(scope, node.when, is_a_condition=True) is False
+                node.when is not None and self._known_value(scope, node.when) is False
             )
         except ConditionError:
             return False
 
-    def _is_sure_to_run(self, scope: Scope, node: Node) -> bool:
-        if any(id in scope.uncertain or scope.graph.nodes[id].step.optional for id in node.needs):
-            return False
+    def _is_sure_to_hold(self, scope: Scope, when: Condition) -> bool:
         try:
-            return node.when is None or self._known_value(scope, node.when, is_a_condition=True) is True
+            return when.is_python and self._known_value(scope, when) is True
         except ConditionError:
             return False
 
-    def _known_value(self, scope: Scope, expression: Condition, *, is_a_condition: bool = False) -> Any:
+    def _known_value(self, scope: Scope, expression: Condition) -> Any:
         """An Unknown if it reads one, or if the check has worked out as much as one expression may."""
-        known = scope.known_variables(expression, is_a_condition=is_a_condition)
+        known = scope.known_variables(expression)
         if self._findings.work_left <= 0 or known is None:
             return _NOT_WORKED_OUT
         work = Work()
@@ -266,7 +273,7 @@ class Structure:
         except TooLarge as error:
             scope.report_size(error, place)
             return
-        may_not_run = node.id in scope.uncertain or scope.may_not_run
+        may_not_run = bool(node.step.follows or (node.owner and node.owner.step.follows)) and scope.may_not_run
         for fault in argument_faults(arguments, spec):
             # As in `if found and note:`, its condition may be what keeps a None from it.
             may_be_guarded = may_not_run and fault.place and arguments.get(str(fault.place[0]), 0) is None

@@ -147,7 +147,7 @@ class _Compilation:
             if nodes.makes_steps(value):
                 raise ConditionError("it makes a call")
             module = parse(values.expression_text([*resolver.constants, ast.Expr(value)]).partition(" ")[2], ())
-            return (stored.for_a_tool if may_be_more else stored.as_it_is)(Work(), evaluate(module, {}, Work()))
+            return evaluate(module, {}, Work(), stored.for_a_tool if may_be_more else stored.as_it_is)
         except ConditionError as error:
             hint = "Write a plain value, and give the parameter its type."
             raise resolver.refusal(f"This must be a constant, and {error}.", hint) from None

@@ -12,7 +12,20 @@ from planrail.compiler.liveness import uses_of
 from planrail.compiler.lowering import plain_name
 from planrail.compiler.sequence import Sequence
 from planrail.compiler.source import Lines
-from planrail.compiler.statements import Block, Call, Exit, ExitKind, Finally, Forget, Function, If, Loop, Raise, Statement, Try
+from planrail.compiler.statements import (
+    Block,
+    Call,
+    Exit,
+    ExitKind,
+    Finally,
+    Forget,
+    Function,
+    If,
+    Loop,
+    Raise,
+    Statement,
+    Try,
+)
 from planrail.compiler.step_ids import StepIds
 from planrail.compiler.values import UNSET, Value, mentions, result_of
 from planrail.plans.conditions import NEXT, ConditionError, compile_expression

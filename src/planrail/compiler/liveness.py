@@ -4,7 +4,20 @@ import ast
 from dataclasses import dataclass
 
 from planrail.compiler import nodes
-from planrail.compiler.statements import Block, Call, Exit, Finally, Forget, Function, If, Loop, Raise, Statement, Try, walk
+from planrail.compiler.statements import (
+    Block,
+    Call,
+    Exit,
+    Finally,
+    Forget,
+    Function,
+    If,
+    Loop,
+    Raise,
+    Statement,
+    Try,
+    walk,
+)
 
 Names = frozenset[str]
 

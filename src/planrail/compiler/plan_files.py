@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from planrail.documents.files import Document
+from planrail.documents.files import Document, parse_document
+from planrail.errors import InputError
 from planrail.plans.sub_plans import Compiler, in_files, read_with_sub_plans, with_sub_plans
 from planrail.tools.catalog import Catalog
 
@@ -30,5 +31,11 @@ def _compiler(catalog: Callable[[], Catalog]) -> Compiler:
 
 
 def is_python(text: str) -> bool:
-    """No plan in YAML or JSON has a line that starts so."""
-    return re.search(r"(?m)^\ufeff?(async +)?def +\w+ *\(", text) is not None
+    """It defines a function, and is not a plan in YAML that only quotes one."""
+    if not re.search(r"(?m)^\ufeff?(async +)?def +\w+ *\(", text):
+        return False
+    try:
+        document = parse_document(text, "plan").value
+    except InputError:
+        return True
+    return not (isinstance(document, dict) and "steps" in document)

@@ -17,6 +17,7 @@ from planrail.core.fold import apply
 from planrail.core.queues import Indexes, Outstanding, Queues, ReadyEntry
 from planrail.core.state import RunState, Task
 from planrail.core.topics import TOPICS
+from planrail.plans.cel.functions import Work
 from planrail.plans.document import Plan, Step
 from planrail.plans.graph import Graph, Node
 from planrail.plans.references import Computed, MissingValue, NoAlternative, Reference, build, fill, is_known, limited
@@ -183,9 +184,9 @@ class TurnContext:
     def arguments_of(self, task: Task) -> dict[str, Any]:
         """Of a sub-plan or a wait. A call's go by its tool's schema."""
         lookup = partial(self.lookup, at=task)
-        counted = limited(lookup)
+        counted, work = limited(lookup), Work()
         templates = self.node_of(task).arguments.items()
-        return {name: fill(part, lookup if type(part) is Computed else counted) for name, part in templates}
+        return {name: fill(part, lookup if type(part) is Computed else counted, work) for name, part in templates}
 
     def _inputs_at(self, at: Task | None) -> dict[str, Any]:
         if (task := scopes.sub_plan_at(at)) is None:

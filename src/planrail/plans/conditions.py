@@ -49,6 +49,10 @@ class Condition:
         return list(dict.fromkeys(str(path.segments[0]) for path in paths))
 
     @property
+    def is_python(self) -> bool:
+        return self.tree is None
+
+    @property
     def constants(self) -> list[Any]:
         assert self.tree
         return [part.value for part in syntax.parts_of(self.tree) if type(part) is syntax.Constant]

@@ -19,6 +19,8 @@ from planrail.plans.facts import Fact, parse_fact
 from planrail.plans.references import Path, Reference, Text
 from planrail.text import shorten
 
+THE_ERROR = "<its error>"  # in a path, in the place of a field of the result
+
 NodeKind = Literal[
     "call",  # of a tool, or of the model
     "compute",
@@ -168,19 +170,15 @@ class Graph:
         return self.plan.source_lines.get(path)
 
     def condition_of(self, path: str, step: Step) -> str | None:
-        """Its `when`, in the source's own words if it was compiled."""
-        if not (step.when and step.when.startswith(conditions.PYTHON) and step.depends_on):
+        """Its `when`. A compiled one only names the step that makes the test, so that step's expression is given."""
+        named = re.fullmatch(rf"{conditions.PYTHON} (not )?steps\.(\w+)", step.when or "")
+        place = "/".join([*path.split("/")[:-1], named[2]]) if named else ""
+        test = self.nodes.get(place) or self.inner.get(place)
+        if not (named and test and test.expression and test.expression.is_python and not test.loops):
             return step.when
-        test, is_met = step.depends_on[0], not step.when.startswith(f"{conditions.PYTHON} not ")
-        line = self.source_line("/".join([*path.split("/")[:-1], test]))
-        if line is None or test.startswith("has_next"):  # which only says that the loop has another item
-            return None if line else step.when
-        if line.text.startswith("except"):
-            return f"the `{line.text}` at {line.at} {'applies' if is_met else 'does not apply'}"
-        if not (test.startswith("if_") and (written := re.fullmatch(r"(?:if|while) (.*):", line.text))):
-            return f"the plan goes on from {line.at}"
-        denied = re.fullmatch(r"not (\S+)", written[1])
-        return written[1] if is_met else denied[1] if denied else f"not ({written[1]})"
+        from planrail.plans.python.writing import for_people
+
+        return for_people(test.expression.text, is_denied=bool(named[1]))
 
     def holding(self, node: Node) -> "Graph":
         """This graph, or the body that the step is in."""
@@ -298,7 +296,7 @@ class Graph:
         node.item_data = paths_in([*listing, node.next]) if listing else ()
         sources = [path.root for path in (*node.data, *node.item_data)]
         for condition in filter(None, (*node.conditions(), node.expression, node.next)):
-            self._add(node, condition.names("steps") or (), needed=condition.tree is not None)
+            self._add(node, condition.names("steps") or (), needed=not condition.is_python)
             self._add(node, [*(condition.names("states") or ()), *(condition.names("errors") or ())], needed=False)
         if node.body and step.plan is None:
             for id, needed in node.body.outer_steps.items():
@@ -421,7 +419,9 @@ def paths_in(template: Any) -> list[Path]:
     found = [path for reference in references.references(template) for path in reference.paths]
     for part in template if type(template) is list else ():
         for path in part.reads if isinstance(part, Condition) else ():
-            if path.root in ("steps", "errors"):
+            if path.root == "errors":
+                found.append(Path(str(path.segments[0]), (THE_ERROR,)))
+            elif path.root == "steps":
                 found.append(Path(str(path.segments[0]), path.segments[1:]))
             elif path.root in ("inputs", "item"):
                 found.append(path)

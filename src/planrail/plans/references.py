@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from planrail.plans.cel.functions import Work
+from planrail.plans.cel.library import ConditionError
 from planrail.text import listed, shorten
 from planrail.values import MAX_VALUE_BYTES, as_text, type_names
 
@@ -115,10 +117,8 @@ class Computed:
         reads = self.expression.reads
         return tuple(Path(str(it.segments[0]), it.segments[1:]) if it.root == "steps" else it for it in reads)
 
-    def value(self, lookup: Callable[[Reference], Any]) -> Any:
-        from planrail.plans.cel.functions import Work
-        from planrail.plans.cel.library import ConditionError
-        from planrail.plans.python.failures import Raised, Unsupported
+    def value(self, lookup: Callable[[Reference], Any], work: Work | None = None) -> Any:
+        from planrail.plans.python.failures import Unsupported, raised_by
 
         def find(path: Path) -> Any:
             try:
@@ -132,11 +132,11 @@ class Computed:
             return found
 
         try:
-            return self.expression.argument(find, Work())
+            return self.expression.argument(find, work or Work())
         except _NotKnownYet:
             return Unknown(str(self))
         except ConditionError as error:
-            raise NotComputed(str(error), list(error.caught.types) if isinstance(error, Raised) else None) from None
+            raise NotComputed(str(error), raised_by(error)) from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,7 +193,6 @@ def _parse_text(text: str) -> str | Reference | Computed | Text:
 
 
 def _parse_computed(text: str) -> Computed:
-    from planrail.plans.cel.library import ConditionError
     from planrail.plans.python.expression import compile_python
 
     try:
@@ -224,18 +223,23 @@ def references(template: Any) -> Iterator[Reference | Computed]:
                 yield from references(part)
 
 
-def fill(template: Any, lookup: Callable[[Reference], Any]) -> Any:
-    """Replaces each reference in the template. What `lookup` returns is never searched for references."""
+def fill(template: Any, lookup: Callable[[Reference], Any], work: Work | None = None) -> Any:
+    """Replaces each reference in the template. What `lookup` returns is never searched for references.
+
+    Its Python expressions share one limit.
+    """
     kind = type(template)
     if kind is Reference:
         return lookup(template)
+    if kind is dict or kind is list:
+        work = work or Work()
     if kind is dict:
-        return {key: fill(item, lookup) for key, item in template.items()}
+        return {key: fill(item, lookup, work) for key, item in template.items()}
     if kind is list:
-        return [fill(item, lookup) for item in template]
+        return [fill(item, lookup, work) for item in template]
     if kind is Text:
         return join([part if isinstance(part, str) else lookup(part) for part in template.parts])
-    return template.value(lookup) if kind is Computed else template
+    return template.value(lookup, work) if kind is Computed else template
 
 
 def with_computed(template: Any, compute: Callable[[Computed], Any]) -> Any:

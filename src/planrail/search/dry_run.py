@@ -181,7 +181,7 @@ class _Predictor:
         known = self._variables()
         if any(condition.uses(root) and root not in known for root in ("inputs", "item")):
             return False
-        if condition.tree is None:  # it reads a step that did not succeed as None
+        if condition.is_python:  # it reads a step that did not succeed as None
             ended = {*known["steps"], *(id for id, state in known["states"].items() if state != "succeeded")}
             others = (*(condition.names("states") or ()), *(condition.names("errors") or ()))
             return ended.issuperset(condition.names("steps") or ()) and all(id in known["states"] for id in others)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from planrail.core import scopes
 from planrail.core.state import Task
 from planrail.core.turn import TurnContext
-from planrail.plans.graph import paths_in
+from planrail.plans.graph import THE_ERROR, paths_in
 from planrail.plans.references import Path
 from planrail.policy.labels import Label, merge_labels
 
@@ -46,11 +46,26 @@ def labels_in(turn: TurnContext, at: Task, paths: Iterable[Path]) -> list[Label]
             found = _of_the_item(turn, item) if item else []
         elif path.root == "inputs":
             found = _of_inputs(turn, at, path)
+        elif path.segments == (THE_ERROR,):
+            found = _of_its_error(turn, scopes.steps_at(turn.state.plan, at)[path.root])
         else:
             found = scopes.steps_at(turn.state.plan, at)[path.root].labels
         if found:
             labels = merge_labels(labels, found)
     return labels
+
+
+def _of_its_error(turn: TurnContext, step: Task) -> list[Label]:
+    """Its text may come from any step inside it, and quote whatever that one or its conditions read."""
+    found = [step.labels]
+    for task in (step, *step.inside()) if step.state == "failed" else ():
+        found.append(task.labels)
+        if task.state == "failed":
+            node = turn.node_of(task)
+            found += [argument_labels(turn, task), labels_in(turn, task, paths_in(node.conditions()))]
+            if node.body and task.body is not None:
+                found.append(labels_in(turn, scopes.inside(task), paths_in([node.body.output, *node.body.criteria])))
+    return merge_labels(*found)
 
 
 def _of_the_item(turn: TurnContext, task: Task) -> list[Label]:

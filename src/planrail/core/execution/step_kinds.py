@@ -18,7 +18,7 @@ from planrail.core.turn import TurnContext
 from planrail.plans.cel.functions import Work
 from planrail.plans.conditions import ConditionError
 from planrail.plans.graph import Node, NodeKind, paths_in
-from planrail.plans.python.failures import Raised
+from planrail.plans.python.failures import raised_by
 from planrail.plans.references import build
 from planrail.policy.labels import merge_labels
 from planrail.text import shorten
@@ -38,10 +38,9 @@ def _compute(turn: TurnContext, node: Node, task: Task) -> None:
     try:
         value = node.expression.json(turn.variables(task), work)
     except ConditionError as error:
-        is_python = node.expression.tree is None  # so its source line stands beside the error
-        message = str(error) if is_python else f"`{shorten(node.expression.text)}` cannot be evaluated: {error}"
-        raised = list(error.caught.types) if isinstance(error, Raised) else None
-        fail(turn, task, "invalid", message, labels=labels or None, raised=raised)
+        # A Python expression has its source line beside the error.
+        about = "" if node.expression.is_python else f"`{shorten(node.expression.text)}` cannot be evaluated: "
+        fail(turn, task, "invalid", f"{about}{error}", labels=labels or None, raised=raised_by(error))
     else:
         end_with_value(turn, task, value, labels)
     turn.computed += work.spent

@@ -58,7 +58,7 @@ def _begin_step(turn: TurnContext, node: Node, step: Task) -> None:
 
 
 def _keeps_its_calls(turn: TurnContext, node: Node, step: Task) -> bool:
-    """Whatever its condition now says. Not in a compiled plan, where a step's success means that its branch is taken."""
+    """Whatever its condition now says. Not in a compiled plan, where success means that its branch is taken."""
     is_kept = step.stale_answer == "keep" and node.kind == "call" and bool(step.lasting_calls())
     return is_kept and turn.graph.source_line(node.path) is None
 
@@ -85,7 +85,7 @@ def _ended_by_a_condition(turn: TurnContext, node: Node, step: Task) -> bool:
             fail(turn, step, "invalid", f"`{when.text}` cannot be evaluated: {error}", labels=labels)
             return True
         if not holds:
-            _skip(turn, node, step, f"`{when.text}` is false" if when.tree else "its branch was not taken")
+            _skip(turn, node, step, "its branch was not taken" if when.is_python else f"`{when.text}` is false")
             return True
     return False
 

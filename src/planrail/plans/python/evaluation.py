@@ -11,7 +11,7 @@ from planrail.plans.cel.library import ConditionError
 from planrail.plans.python import functions, methods, operations
 from planrail.plans.python.failures import Raised, Unsupported, as_raised
 from planrail.plans.python.operations import iterate, weigh
-from planrail.plans.python.stored import UNSET, Opaque
+from planrail.plans.python.stored import UNSET, Opaque, as_it_is, within_limits
 from planrail.plans.python.syntax import function_name
 
 _DEEPEST_CALL = 20
@@ -39,12 +39,16 @@ class _Exit(BaseException):
         self.kind, self.value = kind, value
 
 
-def evaluate(tree: ast.Module, variables: Mapping[str, Any], work: Work) -> Any:
-    """The value of the last statement, if that is an expression."""
+def evaluate(
+    tree: ast.Module, variables: Mapping[str, Any], work: Work, as_json: Callable[[Work, Any], Any] = as_it_is
+) -> Any:
+    """The value of the last statement, if that is an expression. It raises only ConditionError."""
     try:
-        return _Evaluation(work).run(tree.body, _Scope({**functions.CONSTANTS, **variables}))
-    except _Exit as early:
-        return early.value
+        try:
+            value = _Evaluation(work).run(tree.body, _Scope({**functions.CONSTANTS, **variables}))
+        except _Exit as early:
+            value = early.value
+        return as_json(work, value)
     except (RecursionError, MemoryError):
         raise TooMuchWork("it is nested too deep, or needs too much memory") from None
     except ConditionError:
@@ -62,7 +66,7 @@ class _Evaluation:
     def _new(self, value: Any) -> Any:
         if isinstance(value, _CHANGEABLE):
             self._made[id(value)] = value
-        return operations.within_limits(value)
+        return within_limits(value)
 
     def _all_new(self, value: Any) -> Any:
         if isinstance(value, list | tuple | dict):
@@ -358,9 +362,9 @@ class _Evaluation:
         if name := function_name(node):
             given, named = self._arguments(node, scope)
             found = functions.FUNCTIONS[name](self._work, *given, **named)
-            if name in functions.PASS_ON:
-                return operations.within_limits(found)
-            return self._all_new(found) if name in ("copy", "json.loads") else self._new(found)
+            if name in ("copy", "json.loads"):
+                return self._all_new(found)
+            return self._new(found) if name in functions.MAKE_A_CONTAINER else within_limits(found)
         if not isinstance(node.func, ast.Attribute):
             function, (given, named) = self.value(node.func, scope), self._arguments(node, scope)
             return function(*given, **named)
@@ -370,7 +374,7 @@ class _Evaluation:
         found = methods.call_method(
             self._work, self._changing(owner) if name in methods.CHANGE_IN_PLACE else owner, name, *arguments
         )
-        return found if name in methods.PASS_ON else self._new(found)
+        return self._new(found) if name in methods.MAKE_A_CONTAINER else within_limits(found)
 
     def _arguments(self, node: ast.Call, scope: _Scope) -> tuple[list[Any], dict[str, Any]]:
         given = self._items(node.args, scope)

@@ -3,13 +3,14 @@
 import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from planrail.plans.cel.functions import Work
 from planrail.plans.conditions import PYTHON, Condition, ConditionError
 from planrail.plans.python import stored, syntax
 from planrail.plans.python.evaluation import ByName, evaluate
+from planrail.plans.python.writing import for_people
 from planrail.plans.references import Path
 
 _BY_NAME = ("inputs", "steps", "states", "errors")
@@ -25,6 +26,10 @@ class PythonExpression(Condition):
     def constants(self) -> list[Any]:
         return list(syntax.constants_in(self.module))
 
+    @cached_property
+    def for_people(self) -> str:
+        return for_people(self.text)
+
     def value(self, variables: Mapping[str, Any], work: Work | None = None) -> Any:
         roots = {path.root for path in self.reads}
         if missing := roots - variables.keys():
@@ -33,8 +38,7 @@ class PythonExpression(Condition):
         return self.program(given, work or Work())
 
     def json(self, variables: Mapping[str, Any], work: Work | None = None) -> Any:
-        work = work or Work()
-        return stored.as_it_is(work, self.value(variables, work))
+        return self.value(variables, work)
 
     def argument(self, find: Callable[[Path], Any], work: Work) -> Any:
         """Its value as a tool takes it. `find` gives an input, a step's result or the item."""
@@ -43,7 +47,7 @@ class PythonExpression(Condition):
             "steps": ByName(lambda id: find(Path(id))),
         }
         item = {"item": find(Path("item"))} if self.uses("item") else {}
-        return stored.for_a_tool(work, self.program(given | item, work))
+        return evaluate(self.module, given | item, work, stored.for_a_tool)
 
 
 @lru_cache(maxsize=4096)

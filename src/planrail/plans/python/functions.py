@@ -106,7 +106,7 @@ def _next(work: Work, items: Any, /, *default: Any) -> Any:
 def _json_text(work: Work, value: Any, /, **options: Any) -> str:
     if options.keys() - {"indent", "sort_keys", "ensure_ascii", "separators", "default"}:
         raise Unsupported("json.dumps takes indent, sort_keys, ensure_ascii, separators and default in a plan")
-    indent = options.get("indent")
+    indent = weigh(work, options).get("indent")
     if len(str(options.get("separators"))) + (indent if isinstance(indent, int) else len(str(indent))) > 50:
         raise Unsupported("json.dumps has too wide an indent or separator")
     parts = []
@@ -118,7 +118,7 @@ def _json_text(work: Work, value: Any, /, **options: Any) -> str:
 
 def _from_json(work: Work, text: Any, /) -> Any:
     work.spend(len(text) // 10 if isinstance(text, str) else 0)
-    return weigh(work, json.loads(text, parse_int=lambda digits: operations.within_limits(int(digits))))
+    return weigh(work, json.loads(text, parse_int=lambda digits: stored.within_limits(int(digits))))
 
 
 def _statistic(name: str, work: Work, items: Any, /) -> Any:
@@ -297,5 +297,7 @@ CONSTANTS: dict[str, Any] = {
     "UTC": UTC,
     **{name: it for name, it in vars(decimal).items() if name.startswith("ROUND_")},
 }
-# What these give may be, or be part of, what they were given.
-PASS_ON = frozenset({"min", "max", "next", "sum", "load", "typed", "record", "optional", "bound", "last_set"})
+# Only what these give is sure to be new, and so may be changed.
+MAKE_A_CONTAINER = frozenset(
+    {"list", "sorted", "set", "dict", "dict.fromkeys", "Counter", "defaultdict", "re.findall", "re.split"}
+)

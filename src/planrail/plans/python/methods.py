@@ -43,7 +43,9 @@ _BY_TYPE: tuple[tuple[type, frozenset[str]], ...] = (
 )
 METHODS = frozenset().union(*(names for _, names in _BY_TYPE))
 CHANGE_IN_PLACE = _names("append extend insert pop remove clear sort reverse setdefault update add discard")
-PASS_ON = _names("get pop setdefault model_dump")  # what these give was there before
+MAKE_A_CONTAINER = _names(
+    "copy split rsplit splitlines findall groupdict most_common union intersection difference symmetric_difference"
+)
 _PADDING = ("zfill", "ljust", "rjust", "center")
 
 
@@ -65,8 +67,8 @@ def call_method(work: Work, owner: Any, name: str, given: list[Any], named: dict
         return _of_a_record(work, owner, name, given, named)
     if isinstance(owner, date):
         _require_no_local_time(owner, name, given, named)
-    if name == "strftime" and len(given) == 1 and isinstance(given[0], str):
-        return operations.formatted(work, owner, given[0]) if given[0] else ""
+    if name == "strftime" and len(forms := [*given, *named.values()]) == 1 and isinstance(forms[0], str):
+        return operations.formatted(work, owner, forms[0]) if forms[0] else ""
     if isinstance(owner, operations.CONTAINERS):
         given = _paid_for(work, owner, name, given)
     if name == "sort":

@@ -14,10 +14,9 @@ from typing import Any
 from planrail import values
 from planrail.plans.cel.functions import MAX_WORK, TooMuchWork, Work
 from planrail.plans.python.failures import Caught, Unsupported
-from planrail.plans.python.stored import Opaque, in_order
+from planrail.plans.python.stored import MAX_BITS, Opaque, in_order, within_limits
 
 CHARACTERS_FOR_ONE = 50  # characters, or items that are only copied, that count as one operation
-MAX_BITS = 4096
 _WIDEST_FORMAT = 10_000
 VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 CONTAINERS: tuple[type, ...] = (list, tuple, set, dict, *VIEWS)
@@ -60,15 +59,6 @@ def weigh(work: Work, value: Any, depth: int = 0) -> Any:
             weigh(work, part, depth + 1)
     elif type(value) is int and value.bit_length() > 60:  # many of these can have one hash
         work.spend(100)
-    return value
-
-
-def within_limits(value: Any) -> Any:
-    kind = type(value)
-    if (kind is int and value.bit_length() > MAX_BITS) or (kind is Decimal and abs(value.adjusted()) > MAX_BITS // 4):
-        raise TooMuchWork(f"it needs a number of more than {MAX_BITS:,} bits")
-    if kind is complex:
-        raise Unsupported("it gives a complex number")
     return value
 
 
@@ -177,6 +167,8 @@ def formatted(work: Work, value: Any, spec: str = "") -> str:
         text = as_str(work, value)
     else:
         _require_narrow(work, spec)
+        if isinstance(value, date) and re.search(r"%[-_0^#\d]*s", spec.replace("%%", "")):
+            raise Unsupported("%s would depend on the machine's time zone; use timestamp()")
         text = format(value, spec) if type(value) is not Opaque else as_repr(work, value)
     work.spend(len(text) // CHARACTERS_FOR_ONE)
     return text

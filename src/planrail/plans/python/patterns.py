@@ -1,5 +1,6 @@
 """Regular expressions. `re` reads each pattern, and `regex` applies it, since only that can be stopped."""
 
+import math
 import re
 import time
 import warnings
@@ -75,10 +76,7 @@ def compiled(work: Work, pattern: Any, flags: Any = 0) -> Pattern:
 def _engines(pattern: Pattern) -> tuple[re.Pattern[str], Any]:
     import regex
 
-    repeats = 1
-    for number in re.findall(r"\{(\d{1,9})", pattern.text):
-        repeats *= max(int(number), 1)
-    if len(pattern.text) > _MOST_CHARACTERS or repeats > _MOST_REPEATS:
+    if len(pattern.text) > _MOST_CHARACTERS or _copies_in(pattern.text) > _MOST_REPEATS:
         raise TooMuchWork("a pattern is too long, or repeats too often")
     if pattern.flags & ~sum({*FLAGS.values()}) or re.search(r"\[:\^?\w+:]|\{[^{}]*[deis][^{}]*(?<!\\)}", pattern.text):
         raise Unsupported("a pattern has a flag, a [:class:] or letters in braces that a plan lacks; escape them")
@@ -86,6 +84,16 @@ def _engines(pattern: Pattern) -> tuple[re.Pattern[str], Any]:
         own = re.compile(pattern.text, pattern.flags)
     flags = sum(int(getattr(regex, name)) for name in "IMSXA" if pattern.flags & FLAGS[name])
     return own, regex.compile(pattern.text, flags | regex.VERSION0)
+
+
+def _copies_in(text: str) -> int:
+    """At most. Compiling writes out what must repeat, and groups that repeat may be inside each other."""
+    text = re.sub(r"\s", "", text)  # as a verbose pattern would
+    counts = [int(number) + 1 for number in re.findall(r"(?<!\))\{(\d+)", text)]
+    of_groups = [int(number or 1) + 1 for number in re.findall(r"\)(?:\+|\{(\d+))", text)]
+    is_commented = "#" in text  # so a comment may stand between a group and its count
+    others = [*counts, *[2] * text.count("+")] if is_commented else [max(counts, default=1)]
+    return math.prod([*of_groups, *others])
 
 
 def apply(name: str, work: Work, pattern: Any, /, *given: Any, flags: Any = 0, **named: Any) -> Any:

@@ -22,12 +22,13 @@ from functools import cache, lru_cache
 from typing import Any, NoReturn
 
 from planrail import values
-from planrail.plans.cel.functions import Work
+from planrail.plans.cel.functions import MAX_WORK, TooMuchWork, Work
 from planrail.plans.python.failures import Caught, Unsupported
 from planrail.plans.python.patterns import Match, Pattern
 
 Shape = Any
 MARK = "$python"
+MAX_BITS = 4096
 FACTORIES: dict[str, Callable[[], Any]] = {
     it.__name__: it for it in (int, float, str, list, set, dict, Decimal, Counter)
 }
@@ -57,10 +58,13 @@ class Opaque:
 
 def in_order(items: Any) -> list[Any]:
     """A set's items, in an order that every process agrees on."""
-    try:
+    if {type(item) for item in items} in ({str}, {int}):
         return sorted(items)
-    except TypeError:
-        return sorted(items, key=repr)
+    by_text = sorted(items, key=repr)  # first, since a NaN has no place among numbers
+    try:
+        return sorted(by_text)
+    except (TypeError, ArithmeticError):
+        return by_text
 
 
 def dump(work: Work, value: Any) -> Any:
@@ -137,9 +141,9 @@ def _split_leaf(work: Work, value: Any, is_for_a_step: bool) -> tuple[Any, Shape
     if kind in _LEAVES:
         return to_jsonable_python(value), _LEAVES[kind]
     if isinstance(value, enum.Enum):
-        return value.value, shape_of_enum(kind)
+        return as_it_is(work, value.value), shape_of_enum(kind)
     if kind is Opaque:
-        return value.form, "opaque"
+        return as_it_is(work, value.form), "opaque"
     if not is_for_a_step:
         if kind is range:
             work.spend(len(value))
@@ -181,15 +185,29 @@ def _durations() -> Any:
     return TypeAdapter(timedelta)
 
 
+def within_limits(value: Any) -> Any:
+    kind = type(value)
+    is_a_large_decimal = kind is Decimal and max(abs(value.adjusted()), len(value.as_tuple().digits)) > MAX_BITS // 4
+    if is_a_large_decimal or (kind is int and value.bit_length() > MAX_BITS):
+        raise TooMuchWork(f"it needs a number of more than {MAX_BITS:,} bits")
+    if kind is complex:
+        raise Unsupported("it gives a complex number")
+    return value
+
+
+def _decimal(form: Any) -> Any:
+    return within_limits(Decimal(repr(form) if type(form) is float else form))
+
+
 _READERS: dict[str, Callable[[Any], Any]] = {
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
     "timedelta": lambda form: _durations().validate_python(form),
     "timezone": lambda seconds: timezone(timedelta(seconds=seconds)),
-    "decimal": lambda form: Decimal(str(form)),
+    "decimal": _decimal,
     "float": float,
-    "int": int,
-    "range": lambda form: range(*form),
+    "int": lambda form: within_limits(int(form)),
+    "range": lambda form: range(*form)[: MAX_WORK + 1],
     "error": lambda form: Caught([str(name) for name in form["types"]] or ["Exception"], str(form["message"])),
     "unset": lambda _: UNSET,
     "opaque": Opaque,

@@ -7,7 +7,8 @@ from typing import Any
 from planrail.plans.cel.library import ConditionError
 from planrail.plans.python.functions import CONSTANTS, FUNCTIONS, OWN
 from planrail.plans.python.methods import METHODS
-from planrail.plans.python.operations import ARITHMETIC, MAX_BITS, UNARY
+from planrail.plans.python.operations import ARITHMETIC, UNARY
+from planrail.plans.python.stored import MAX_BITS
 
 MAX_LENGTH = 200_000
 MAX_DEPTH = 120

@@ -114,3 +114,33 @@ def with_reads_replaced(text: str, replace: Callable[[Reference], Any]) -> str:
         return with_children(node, rewritten)
 
     return as_text(rewritten(module).body)
+
+
+_ONLY_FOR_STORAGE = ("load", "dump", "typed", "bound", "record", "each", "as_json")
+
+
+def for_people(text: str, *, is_denied: bool = False) -> str:
+    """An expression without what only gets its values from step to step."""
+
+    def plain(node: Any) -> Any:
+        match node:
+            case ast.Call(ast.Name(function), [value, *_]) if function in _ONLY_FOR_STORAGE:
+                return plain(value)
+            case ast.Call(ast.Name("optional"), [owner, ast.Constant(str(key))]):
+                return field(plain(owner), key)
+            case ast.Attribute(ast.Name("steps"), id):
+                return name(id)
+        return with_children(node, plain)
+
+    module = plain(ast.parse(text.removeprefix(PYTHON).strip()))
+    match module.body:
+        case [ast.Expr(ast.UnaryOp(ast.Not(), test))] if is_denied:
+            module = test
+        case [ast.Expr(ast.Call(ast.Name("bool"), [test]) | test)]:
+            module = ast.UnaryOp(ast.Not(), test) if is_denied else test
+        case _ if is_denied:
+            return f"not ({ast.unparse(module)})"
+    try:
+        return ast.unparse(module)
+    except ValueError:  # an f-string that this version of Python cannot write back
+        return f"not ({text})" if is_denied else text
