@@ -129,7 +129,7 @@ class _Drawing:
         is_text, slots = form.startswith('f"'), _SLOT.findall(form)
         if (is_text and self.in_text) or any(mark == "&" and not self._has(kind) for mark, kind in slots):
             return None
-        binds = own is None and "@" in form
+        binds = own is None and ("@" in form or " for " in form)
         own = {} if own is None else own
         for mark, kind in slots:
             if mark == "@" and kind not in own:
