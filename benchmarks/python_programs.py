@@ -6,6 +6,7 @@ python benchmarks/python_programs.py [--fuzz] --show SEED
 """
 
 import argparse
+import gc
 import json
 import os
 import signal
@@ -65,6 +66,7 @@ def fuzzed(seed: int) -> Verdict:
 
 def search(is_fuzz: bool, first: int) -> dict:
     seeds, times = defaultdict(list), []
+    gc.set_threshold(50_000)  # syntax trees are many small objects
     for seed in range(first, first + BATCH):
         began = time.process_time()
         verdict = fuzzed(seed) if is_fuzz else compared(program_of(seed), seed)

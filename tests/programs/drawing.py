@@ -33,7 +33,7 @@ class _Drawing:
         random = self.random = Random(seed)
         # Each program leans its own way, so that rare forms meet.
         self.calls, self.errors = random.choice([0.1, 0.25, 0.4]), random.choice([0, 0.01, 0.05])
-        self.changes, self.depth = random.choice([0, 0, 0.08]), random.choice([1, 1, 2, 2, 3])
+        self.changes, self.depth = random.choice([0, 0, 0.08]), random.choice([1, 1, 1, 2, 2, 3])
         self.kinds = random.choice([_KINDS, ["int", "ints", *random.sample(_KINDS, 3)], ["int", "ints", "grid"]])
         self.shares = self.chance(0.25)  # a change to a list that two variables share is often refused
         self.bound, self.seen, self.helpers = list(INPUTS), set(INPUTS), []
@@ -47,7 +47,7 @@ class _Drawing:
     def program(self):
         lines = [line for number in range(self.random.choice([0, 0, 0, 1, 2])) for line in self._helper(number)]
         self.bound, self.seen, self.returns = list(INPUTS), set(INPUTS), "any"
-        self.left = self.random.randint(2, 12)
+        self.left = self.random.randint(2, 9)
         body = [line for _ in range(self.random.randint(1, 3)) for line in self._assignment()]
         body += self._inner_function() if self.chance(0.15) else []
         while self.left > 0:
@@ -129,7 +129,7 @@ class _Drawing:
         is_text, slots = form.startswith('f"'), _SLOT.findall(form)
         if (is_text and self.in_text) or any(mark == "&" and not self._has(kind) for mark, kind in slots):
             return None
-        binds = own is None and ("@" in form or " for " in form)
+        binds = (own is None and "@" in form) or " for " in form
         own = {} if own is None else own
         for mark, kind in slots:
             if mark == "@" and kind not in own:
@@ -203,16 +203,16 @@ class _Drawing:
             lines += [f"{word} {self._of('test', self.depth)}:", *self._block(nesting, leaves=0.35)]
         return lines + (["else:", *self._block(nesting, leaves=0.15)] if self.chance(0.4) else [])
 
-    def _rounds(self, nesting, *own):
+    def _rounds(self, nesting, *own, may_have_else=True):
         self.loops += 1
         lines = self._block(nesting, *own, leaves=0.04)
         self.loops -= 1
-        return lines + (["else:", *self._block(nesting, leaves=0.2)] if self.chance(0.15) else [])
+        return lines + (["else:", *self._block(nesting, leaves=0.2)] if may_have_else and self.chance(0.15) else [])
 
     def _for(self, nesting):
         among = [f"@int in {it}" for it in self.generators] if self.generators and self.chance(0.6) else forms.LOOPS
         head = self._filled(self.random.choice(among), self.depth, own := {})
-        return [f"for {head}:", *self._rounds(nesting, *own.values())]
+        return [f"for {head}:", *self._rounds(nesting, *own.values(), may_have_else=among is forms.LOOPS)]
 
     def _while(self, nesting):
         self.names += 1

@@ -95,6 +95,7 @@ PURE = _by_kind(
     [$$int for @ints in $grid for @int in @ints][:4] ; list($dict.values()) ; sorted($ints, key=abs, reverse=True)
     [$$int for @int, @str in enumerate($strs)] ; [$$int for @str, @int in $dict.items()] ; $ints.copy() ; list($table)
     ($ints or $ints) ; $groups.get($str, []) ; list(filter(None, $ints)) ; list($ints) ; ([0] * ($int % 3))
+    list(itertools.chain.from_iterable($grid))[:4] ; [b - a for a, b in itertools.pairwise($ints)]
     """,
     strs="""
     [$str, $str] ; $str.split(',')[:4] ; $str.split()[:4] ; $item.tags ; sorted($strs) ; list($dict) ; $strs[:2]
@@ -196,5 +197,6 @@ LOOPS = parted("""
     @item in $items ; @int, @str in enumerate($strs) ; @str, @int in $dict.items() ; @int, @str in zip($ints, $strs)
     @ints in $grid ; @str in $dict ; @int in sorted($set) ; @int, @str in [$pair, $pair] ; @int in reversed($ints)
     @int, @item in enumerate($items, 1) ; @str, @ints in $groups.items() ; @row in [$row, $row] ; @str in $str[:3]
+    @int in ($$int for @int in $ints if $$test) ; @int in itertools.chain($ints, $ints[:1])
     @pair in $table.items() ; @int, @str in zip($ints[:2], $strs, strict=True) ; @int in ($int, $int)
 """)

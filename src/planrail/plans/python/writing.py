@@ -21,11 +21,13 @@ def rebuilt(node: Node, **changes: Any) -> Node:
 
 def with_children(node: Node, change: Callable[[Any], Any]) -> Node:
     """A copy whose children have passed through `change`, in the order of its fields."""
-
-    def changed(part: Any) -> Any:
-        return [*map(changed, part)] if type(part) is list else change(part) if isinstance(part, ast.AST) else part
-
-    return rebuilt(node, **{name: changed(part) for name, part in ast.iter_fields(node)})
+    fields = vars(new := rebuilt(node))
+    for own in node._fields:
+        if type(part := fields.get(own)) is list:
+            fields[own] = [change(it) if isinstance(it, ast.AST) else it for it in part]
+        elif isinstance(part, ast.AST):
+            fields[own] = change(part)
+    return new
 
 
 def name(id: str) -> ast.Name:
