@@ -193,14 +193,6 @@ class Lowering:
         for statement in Merged(body, loop, self._temporary("stop", loop)).statements:
             self._statement(statement)
 
-    def _over_an_expression(self, loop: ast.For, items: ast.GeneratorExp) -> None:
-        """Each item is worked out in its own round, as in Python."""
-
-        def one_round(it: Any) -> ast.stmt:
-            return ast.If(ast.Constant(True), [ast.Assign([loop.target], it.elt, lineno=self._line), *loop.body], [])
-
-        self._statement(rebuilt(self._as_loops(items, one_round), orelse=loop.orelse))
-
     def _without_strict(self, loop: ast.For) -> ast.For:
         """zip(strict=True) raises only after the rounds that it has items for."""
         match loop.iter:
@@ -211,6 +203,14 @@ class Lowering:
                 check = ast.Expr(call("len", call("list", whole)), lineno=self._line)
                 return rebuilt(loop, iter=rebuilt(whole, keywords=[]), orelse=[check, *loop.orelse])
         return loop
+
+    def _over_an_expression(self, loop: ast.For, items: ast.GeneratorExp) -> None:
+        """Each item is worked out in its own round, as in Python."""
+
+        def one_round(it: Any) -> ast.stmt:
+            return ast.If(ast.Constant(True), [ast.Assign([loop.target], it.elt, lineno=self._line), *loop.body], [])
+
+        self._statement(rebuilt(self._as_loops(items, one_round), orelse=loop.orelse))
 
     def _require_no_generator(self, over: ast.expr) -> None:
         lazy, hint = [over], "Make a list first, with a comprehension in square brackets."
