@@ -8,11 +8,11 @@ def _misspelt(step, steps):
 
 
 def _wrong_value(step, steps):
-    step["arguments"] = {name: f"no-{step['id']}" for name in step["arguments"]}
+    step["arguments"] = dict.fromkeys(step["arguments"], f"no-{step['id']}")
 
 
 def _wrong_name(step, steps):
-    step["arguments"] = {"subject": value for value in step["arguments"].values()}
+    step["arguments"] = {"subject": step["arguments"]["name"]}
 
 
 def _bad_field(step, steps):

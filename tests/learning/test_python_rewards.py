@@ -123,7 +123,8 @@ ENDLESS = {
     "many lines": "check('a')\n    " * 20_000,
     "many bad lines": "check('a') check(\n    " * 2000,
     "deep nesting": "check(" * 5000 + ")" * 5000,
-    "nested lists": "".join(f"for x{n} in {list(range(50))}:\n" + "    " * (n + 2) for n in range(9)) + "pass\n    no()",
+    "nested lists": "".join(f"for x{n} in {list(range(50))}:\n" + "    " * (n + 2) for n in range(9))
+    + "pass\n    no()",
 }
 
 

@@ -97,7 +97,9 @@ def test_what_makes_no_call_gains_nothing():
 
 
 def test_a_copy_does_not_stand_in_for_another_subjects_step():
-    case = next(case for case in CASES if len({it["tool"] for it in case.reference["steps"]}) < len(case.reference["steps"]))
+    case = next(
+        case for case in CASES if len({it["tool"] for it in case.reference["steps"]}) < len(case.reference["steps"])
+    )
     steps = case.reference["steps"]
     first = [it for it in steps if it["arguments"] == steps[0]["arguments"]]
     assert score([*first, *(it | {"id": f"{it['id']}x"} for it in first)], case) <= score(first, case)

@@ -113,7 +113,7 @@ def _plan_text(document: Row, context: PlannerContext) -> str:
     """Writes a plan as a model should: without what the planner or the runtime would put back."""
     done = {id for id, step in context.steps.items() if step.state == "succeeded"}
     steps = [step for step in document["steps"] if step["id"] not in done]
-    rest = {key: value for key, value in document.items() if key not in ("goal", "steps")}
+    rest = {key: value for key, value in document.items() if key not in ("goal", "steps", "source_lines")}
     if rest.get("output") == plan_generation.last_result(steps):
         rest.pop("output", None)
     return values.dumps({"steps": steps, **rest})

@@ -144,6 +144,6 @@ class _Reader:
         if isinstance(node, ast.Name):
             return self._values.get(node.id, Unknown(node.id))
         try:
-            return values.to_json(ast.literal_eval(node), "A literal")  # type: ignore[arg-type]
+            return values.to_json(ast.literal_eval(node), "A literal")
         except (ValueError, TypeError, OverflowError, InputError):
             return Unknown(ast.unparse(node))

@@ -56,7 +56,9 @@ def fine_tune(dataset: Path, recipe: Recipe, on_progress: OnProgress) -> dict[st
     )
 
 
-def reinforce(cases: Sequence[Case], recipe: Recipe, policy: Any, on_progress: OnProgress, language: str | None = None) -> dict[str, Any]:
+def reinforce(
+    cases: Sequence[Case], recipe: Recipe, policy: Any, on_progress: OnProgress, language: str | None = None
+) -> dict[str, Any]:
     """Trains with GRPO. Each step samples `batch` replies to one case, and the steps are spread evenly, in order."""
     trl, model = _prepared(recipe)
     steps = recipe.steps or len(cases)
