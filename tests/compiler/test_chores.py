@@ -8,7 +8,7 @@ from support import ROOT
 chores = runpy.run_path(str(ROOT / "benchmarks" / "python_chores" / "run.py"))
 CASES = chores["cases_of"]("first")
 REFUSED = {
-    "ops/promote_staging": ("promote_staging.py:13", "Do that in a tool"),
+    "ops/promote_staging": ("promote_staging.py:13", "in a tool"),
     "forge/post_release_notes": ("post_release_notes.py:9", "datetime.now(UTC).date()"),
     "forge/triage_new_issues": ("triage_new_issues.py:10", "items[n % len(items)]"),
 }

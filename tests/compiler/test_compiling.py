@@ -304,3 +304,31 @@ def test_a_plan_approval_shows_the_test_that_really_decides(tools):
 
 def test_yaml_that_quotes_a_function_is_still_yaml():
     assert not is_python('steps: []\ngoal: "Run\ndef f():\n  pass"') and is_python("def f(steps): return steps")
+
+
+@pytest.mark.parametrize("wrapped", ["{}", "try:\n        {}\n    except KeyError:\n        pass"])
+def test_a_loop_with_no_call_in_it_is_one_step(tools, wrapped):
+    loop = "for i in list_issues().issues: ages[i.title] = ages.get(i.title, 0) + i.age"
+    source = f"def go():\n    ages = {{}}\n    {wrapped.format(loop)}\n    return ages"
+    assert not any(step.steps for step in Plan.from_python(source, tools).steps)
+    assert run(source, tools).output == {"t1": 20, "t2": 40}
+
+
+def test_the_preview_has_a_short_loops_own_bound(tools):
+    source = "def go():\n    for n in range(2):\n        if close_issue(n):\n            break"
+    assert check(Plan.from_python(source, tools), tools).calls[0].repeats == "once for each round, at most 2"
+
+
+def test_a_model_is_never_built_as_if_it_had_been_validated(tools, log):
+    source = "class R(BaseModel):\n    n: {}\ndef go():\n    close_issue(R(n={}).n * 2)"
+    with pytest.raises(InputError, match="R validates its fields"):
+        Plan.from_python(source.format("int = Field(le=9)", 50), tools)
+    assert (run(source.format("int", "'3'"), tools).state, log) == ("failed", [])
+    assert (run(source.format("int", 3), tools).state, log) == ("succeeded", [6])
+
+
+def test_a_constant_that_a_function_changes_is_refused(tools):
+    Path("shared.py").write_text("G = 1\ndef bump():\n    global G\n    G = 9\nbump()\n")
+    Path("go.py").write_text("from shared import G\ndef go():\n    return G")
+    with pytest.raises(InputError, match=r'shared\.py:3: "G" may be changed'):
+        Plan.from_python("go.py", tools)

@@ -66,7 +66,7 @@ def test_an_error_can_always_be_stored():
 
 
 def test_the_expressions_of_one_template_share_one_limit():
-    one = "${py: len('a' * 60_000_000)}"
-    assert build(parse([one]), None) == [60_000_000]
+    one = "${py: len(list(range(1_100_000)))}"
+    assert build(parse([one]), None) == [1_100_000]
     with pytest.raises(MissingValue, match="operations"):
         build(parse([one, one]), None)

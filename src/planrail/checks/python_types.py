@@ -13,6 +13,7 @@ from planrail.checks.expression_types import Finding
 from planrail.plans.python.methods import CHANGE_IN_PLACE
 from planrail.plans.python.stored import MARK
 from planrail.plans.python.syntax import function_name, names_bound_in
+from planrail.plans.python.writing import as_text, for_people
 from planrail.text import shorten, suggest
 from planrail.tools.schemas import Schema
 
@@ -77,7 +78,7 @@ def _is_record(schema: Schema) -> bool:
 
 
 def _named(node: ast.expr) -> str:
-    return shorten(ast.unparse(node).replace("steps.", "").replace("inputs.", ""), 60)
+    return shorten(for_people(as_text([ast.Expr(node)])).replace("inputs.", ""), 60)
 
 
 class Inference:

@@ -33,6 +33,7 @@ from planrail.tools.schemas import Schema
 from planrail.tools.spec import ToolSpec, spec_named
 
 _MOST_INNER_STEPS = 100_000  # past this, the items of a known list are checked as one
+_COST_OF_A_COMPILED_STEP = 20  # since types are followed through each of its expressions
 _NOT_WORKED_OUT = Unknown("a value")
 _NOTHING: frozenset[str] = frozenset()
 _MOST_CONDITIONS = 20
@@ -162,7 +163,8 @@ class Structure:
         self.timers = timers
 
     def _has_room_for(self, node: Node, times: int) -> bool:
-        self._room -= times * max(len(list(all_steps([node.step]))) - 1, 1)
+        cost = _COST_OF_A_COMPILED_STEP if self.graph.source_line(node.path) else 1
+        self._room -= cost * times * max(len(list(all_steps([node.step]))) - 1, 1)
         return self._room >= 0
 
     def _check_rounds(self, scope: Scope, node: Node) -> list[Any]:

@@ -4,6 +4,10 @@ import ast
 import dataclasses
 import enum
 import sys
+import types
+import typing
+from datetime import date, datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
@@ -30,6 +34,8 @@ from planrail.tools.spec import ToolSpec
 if TYPE_CHECKING:
     from planrail.compiler.resolution import Resolver
 
+_UNIONS = (typing.Union, types.UnionType)
+_PLAIN = (str, int, float, bool, type(None), Decimal, date, datetime)
 _LOGGING = {f"logging.{level}" for level in ("debug", "info", "warning", "error", "exception", "critical")}
 
 
@@ -235,10 +241,25 @@ class Calls:
         given = self._bound(node, list(defaults), known=list(defaults))
         self._require(node, given, [key for key, default in defaults.items() if default is PydanticUndefined])
         fields = {key: self._resolver.expression(value, scope) for key, value in given.items()}
+        if issubclass(kind, BaseModel) and not self._inside_a_step:  # a tool's own type would validate it
+            fields = self._as_validated(kind, fields)
         if not self._inside_a_step:  # a tool's own type adds them, and can tell that they were left out
             for key in (key for key, default in defaults.items() if key not in fields and default is not ...):
                 fields[key] = literal(values.to_json(defaults[key], f"The default of {key}"))
         return dict_of(fields) if is_typeddict(kind) else call("record", dict_of(fields))
+
+    def _as_validated(self, kind: type[BaseModel], fields: dict[str, ast.expr]) -> dict[str, ast.expr]:
+        """A plan runs no validator, so each plain field must already have its type."""
+        hooks, declared = kind.__pydantic_decorators__, {it.alias or key: it for key, it in kind.model_fields.items()}
+        if hooks.field_validators or hooks.model_validators or any(it.metadata for it in declared.values()):
+            hint = "Write it inside the call of the tool that takes it, or use a dict."
+            raise self._refusal(f"{kind.__name__} validates its fields, and a plan cannot run that.", hint)
+        for key, value in list(fields.items()):
+            annotation = declared[key].annotation
+            kinds = typing.get_args(annotation) if typing.get_origin(annotation) in _UNIONS else (annotation,)
+            if all(it in _PLAIN for it in kinds):
+                fields[key] = call("exactly", value, *(ast.Constant(it.__name__) for it in kinds))
+        return fields
 
     # The library
 

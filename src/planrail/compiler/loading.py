@@ -53,7 +53,7 @@ def compiled_document(given: Any, tools: Catalog | Iterable[Entry], previous: Pl
     else:
         program = Program(known, os.path.dirname(inspect.getfile(given)) if inspect.isfunction(given) else None)
         if not (inspect.isfunction(given) and (entry := program.function(given))):
-            hint = "Give a plain function that is written in a file, or its source as text."
-            raise InputError(f"The source of {getattr(given, '__name__', repr(given))} cannot be found.", hint)
+            problem = f"{getattr(given, '__name__', repr(given))} is not a plain function whose source is in a file."
+            raise InputError(problem, "Give one with no decorator, object or partial round it, or its source as text.")
         document, place = compile_function(program, entry, **options), f"{inspect.getfile(given)}:{entry.name}"
     return with_sub_plans(document, place, partial(in_files, compile=partial(compile_file, tools=known)))  # type: ignore[no-any-return]

@@ -174,22 +174,26 @@ class _LoopEmitter:
             ast.BinOp(index := field(name("item"), _INDEX), ast.Add(), ast.Constant(1)),
         )
         goes_on = ast.Compare(field(name("result"), _EXIT), [ast.Eq()], [ast.Constant("continue")])
-        next_text = values.expression_text([ast.Expr(ast.IfExp(goes_on, dict_of(later), ast.Constant(None)))])
-        fields = {"repeat": {"start": emitter.template(dict_of(start)), "next": next_text, "max": _most_rounds(over)}}
+
+        def fields(test: ast.expr) -> dict[str, Any]:
+            text = values.expression_text([ast.Expr(ast.IfExp(test, dict_of(later), ast.Constant(None)))])
+            return {"repeat": {"start": emitter.template(dict_of(start)), "next": text, "max": _most_rounds(over)}}
+
         if over is None:
-            return fields, lambda _: {}, values.steps_in(dict_of(start))
+            return fields(goes_on), lambda _: {}, values.steps_in(dict_of(start))
         listed, targets_of = self._listed(over)
         items = result_of(emitter.run("items", [ast.Expr(listed)], path))
+        is_not_last = ast.Compare(later[_INDEX], [ast.Lt()], [call("len", items)])
 
         def next_item(inside: Path) -> Any:
             more = emitter.test(
-                "has_next", ast.Compare(index, [ast.Lt()], [call("len", items)]), inside, can_fail=False
+                "has_item", ast.Compare(index, [ast.Lt()], [call("len", items)]), inside, can_fail=False
             )
             emitter.exits.append(("done", inside.under(Guard(more, "false"))))
             inside.guard = Guard(more, "true")
             return targets_of(ast.Subscript(items, index, ast.Load()))
 
-        return fields, next_item, values.steps_in(dict_of(start))
+        return fields(ast.BoolOp(ast.And(), [goes_on, is_not_last])), next_item, values.steps_in(dict_of(start))
 
     # One round
 
@@ -291,12 +295,12 @@ def _last_round(id: str) -> ast.expr:
 
 
 def _most_rounds(over: ast.expr | None) -> int:
-    """The last round only finds that the loop has ended."""
+    """Even an empty list has one, which finds that it is empty."""
     match over:
         case None:
             return MAX_WHILE_ROUNDS
         case ast.Call(ast.Name("range"), [ast.Constant(int(end))] | [ast.Constant(int()), ast.Constant(int(end))]):
-            return min(end + 1, MAX_STEPS)
+            return min(end, MAX_STEPS) or 1
         case ast.List(items) | ast.Tuple(items) if ast.Starred not in map(type, items):
-            return len(items) + 1
+            return len(items) or 1
     return MAX_STEPS

@@ -97,9 +97,7 @@ class Lowering:
     def _statement(self, node: ast.stmt) -> None:
         self._line = line = getattr(node, "lineno", 0) or self._line
         self._lines.spend(line, nodes.size_of(node) // 4)
-        # In a `try`, a compound one is taken apart, since the handler sees what it had done when it failed.
-        is_compound = isinstance(node, ast.If | ast.For | ast.While | ast.Try)
-        if not (makes_steps(node) or _leaves(node) or isinstance(node, ast.Raise) or (is_compound and self._tries)):
+        if not (makes_steps(node) or _leaves(node) or isinstance(node, ast.Raise)):
             if not isinstance(node, ast.Pass):
                 self._block(node)
             return
@@ -121,6 +119,8 @@ class Lowering:
             case ast.If(ast.Constant(True), body, []):
                 for statement in body:
                     self._statement(statement)
+            case ast.For(_, over) if not (makes_steps(rebuilt(node, iter=None)) or _leaves(node)):
+                self._statement(rebuilt(node, iter=self._value(over)))  # only its list makes a call
             case ast.For() | ast.While():
                 self._loop(node)
             case ast.Try():
@@ -450,7 +450,7 @@ def _may_fail_midway(statement: ast.stmt) -> bool:
         case ast.Assign(targets, value) if targets[1:] or isinstance(targets[0], ast.Tuple | ast.List):
             places = [it for target in targets for it in getattr(target, "elts", [target])]
             return nodes.changes_something(value) or not all(isinstance(it, ast.Name) for it in places)
-        case ast.Delete([_, _, *_]):
+        case ast.Delete([_, _, *_]) | ast.If() | ast.For() | ast.While() | ast.Try():
             return True
         case ast.Expr(ast.Call(ast.Attribute(owner, method), given)) if method in CHANGE_IN_PLACE:
             parts = [owner, *given]

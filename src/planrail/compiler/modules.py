@@ -168,6 +168,7 @@ class ParsedModule(Module):
         self.not_understood: list[ast.stmt] = []  # these would act when the module is imported
         self._imports: dict[str, tuple[str, str | None]] = {}
         self._stars: list[str] = []
+        self._globals = {name: it for it in ast.walk(self.tree) if isinstance(it, ast.Global) for name in it.names}
         self._finding: set[str] = set()
         self._read(self.tree.body)
 
@@ -199,7 +200,9 @@ class ParsedModule(Module):
             is_a_tool = isinstance(written.node, Definition) and written.node.decorator_list
             if spec := is_a_tool and self.program.tools.named(name):
                 return spec
-            if other := next((it for it in self.not_understood if _mentions(it, name)), None):
+            if other := self._globals.get(name) or next(
+                (it for it in self.not_understood if _mentions(it, name)), None
+            ):
                 problem = f'"{name}" may be changed here, and nothing outside a function is run.'
                 raise source.refusal(source.place(self.file, other.lineno), problem, "Give it its value once.")
             return written

@@ -7,6 +7,7 @@ import ast
 import enum
 import logging
 import re
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,7 +33,7 @@ from planrail.plans.conditions import ConditionError
 from planrail.plans.python import stored, syntax
 from planrail.plans.python.patterns import Pattern
 from planrail.plans.python.writing import call, literal, name, rebuilt, with_children
-from planrail.text import misspelling_of
+from planrail.text import nearest
 
 
 @dataclass
@@ -358,6 +359,8 @@ class Resolver:
         if tool_in(self.program, meaning) or isinstance(meaning, Written):
             raise self.refusal(f"{text} can only be called, so that every call shows in the plan.", f"Write {text}(…).")
         hint = subset.for_name(meaning.dotted) if isinstance(meaning, Imported) else subset.IN_A_TOOL
+        if isinstance(meaning, Imported) and meaning.dotted.partition(".")[0] not in sys.stdlib_module_names:
+            hint = 'Its module cannot be read from here. Write the value out; for an enum, compare x.value == "…".'
         raise self.refusal(f"A plan cannot use {text} as a value.", hint)
 
     def not_defined(self, own: str, scope: Scope) -> InputError:
@@ -371,8 +374,11 @@ class Resolver:
         known, inner = list(self.program.tools.names), scope
         while inner:
             known, inner = [*known, *inner.variables], inner.outer  # type: ignore[assignment]
-        meant = misspelling_of(own, known[-2000:])
-        return self.refusal(f'"{own}" is not defined.', f'Did you mean "{meant}"?' if meant else "Make it a parameter.")
+        meant = nearest(own, known[-2000:], 0.7)
+        return self.refusal(
+            f'"{own}" is not defined.',
+            f'Did you mean "{meant}"?' if meant else "Make it a parameter, or assign it first.",
+        )
 
     def _as_literal(self, value: Any) -> ast.expr | None:
         if isinstance(value, re.Pattern) and isinstance(value.pattern, str):

@@ -53,7 +53,8 @@ def shape_of(kind: Any, inside: tuple[Any, ...] = ()) -> Shape:
         key = "int" if parts[:1] == (int,) else shapes[0]
         return ["object", key, shapes[-1]] if key or shapes[-1] else None
     if issubclass(kind, tuple):
-        return "opaque" if hasattr(kind, "_fields") else ["tuple", *shapes]
+        named = [shape_of(it, inside) for it in getattr(kind, "__annotations__", {}).values()]
+        return ["tuple", *(named or shapes)]
     if issubclass(kind, collections.abc.Set):
         return ["set", shapes[0]]
     return ["list", shapes[0]] if issubclass(kind, collections.abc.Iterable) and shapes[0] else None

@@ -24,7 +24,7 @@ from planrail.tools.schemas import Schema
 _ANY_KEY = None
 _CONTAINERS = ("list", "dict", "set", "counter", "defaultdict")
 _KINDS = {"array": "list", "object": "dict", "string": "text", "integer": "number", "number": "number"}
-_COPY = "Change a copy, made with list() or dict(), or build a new value with a comprehension."
+_COPY = "Change a copy, made with list() or dict(), or build a new value, as in [{**row, key: x} for row in rows]."
 
 
 @dataclass(eq=False)
@@ -439,6 +439,8 @@ class Sharing:
             case _ if name.startswith("itertools."):
                 items = _parts(every)
                 return _holding("list", _holding("tuple", [*items, *_holding("list", items)]))
+            case "exactly":
+                return [_OTHER]
             case "record":
                 return every
             case "defaultdict":

@@ -176,6 +176,8 @@ class Graph:
         test = self.nodes.get(place) or self.inner.get(place)
         if not (named and test and test.expression and test.expression.is_python and not test.loops):
             return step.when
+        if re.fullmatch(r"py: item\._index < len\(steps\.\w+\)", test.expression.text) and not named[1]:
+            return "its list is not empty"
         from planrail.plans.python.writing import for_people
 
         return for_people(test.expression.text, is_denied=bool(named[1]))

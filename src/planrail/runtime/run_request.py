@@ -53,6 +53,8 @@ def start_event(request: RunRequest, context: EngineContext, origin: e.Json | No
                 "There is nothing to do.", "Give a goal in words, facts to achieve, or a plan.", code="no_goal"
             )
         goal = ", ".join(achieve) or SOLVE_IT
+    if callable(plan):
+        raise InputError("A function is not yet a plan.", "Compile it first: Plan.from_python(function, tools).")
     if isinstance(plan, str | os.PathLike):
         document = read_plan_file(plan, lambda: context.config.catalog).value
     else:

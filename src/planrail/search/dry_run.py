@@ -89,9 +89,11 @@ class _Predictor:
         self._guessed: set[str] = set()
         self._not_got_past: set[str] = set()  # required steps that fail, and those that follow one
         self._steps: list[Prediction] = []
+        self._graph: Graph | None = None
         self._uncertainty = ""  # of the step whose body this is
 
     async def _predict_steps(self, graph: Graph) -> None:
+        self._graph = graph
         for node in graph.order:
             try:
                 predicted = await self._predict(node)
@@ -150,7 +152,7 @@ class _Predictor:
     def _without_python(self, template: Any) -> Any:
         def compute(part: Computed) -> Any:
             if not self._can_evaluate(part.expression):
-                return Unknown(str(part))
+                return Unknown(f"${{{part.expression.for_people}}}")
             variables = self._variables()
             known = {**variables["steps"], **{name: variables.get(name) for name in ("inputs", "item")}}
             return part.value(lambda reference: reference.paths[0].follow(known.get(reference.paths[0].root)))
@@ -199,7 +201,7 @@ class _Predictor:
             (f'only if "{id}" runs' for id in node.needs if self._outcomes[id] == "uncertain"), self._uncertainty
         )
         if node.when and not self._can_evaluate(node.when):
-            uncertainty = f"only if {node.when.text}"
+            uncertainty = f"only if {self._graph.condition_of(node.path, step) if self._graph else node.when.text}"
         elif node.when and not node.when.holds(self._variables()):
             return [replace(bare, outcome="skipped", why=f"`{node.when.text}` would be false")]
         if step.goal is not None:

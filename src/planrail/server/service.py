@@ -275,6 +275,7 @@ def _document_of(given: Submission, catalog: Callable[[], Catalog]) -> Document 
 
         return Document("plan", "", compile_text(given.plan_text, tools_of(catalog())))
     file = parse_document(given.plan_text, "plan")
-    if not isinstance(file.value, dict):
-        raise InputError("The text does not hold a plan.", 'A plan is a mapping with "goal" and a list of "steps".')
+    if not isinstance(file.value, dict) or not file.value.keys() & Plan.model_fields.keys():
+        hint = 'A plan is a Python function, or a mapping with "goal" and a list of "steps".'
+        raise InputError("The text does not hold a plan.", hint)
     return replace(file, value=values.to_json(file.value, "The plan"))

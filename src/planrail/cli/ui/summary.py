@@ -52,6 +52,9 @@ def _outcome(step: StepStatus) -> Piece:
         return "yellow", shorten(f"would be {step.waived}", 200)
     if step.note:
         return "yellow", shorten(step.note, 200)
+    if step.source and not step.error and step.tool is None:  # what it keeps for later steps is in the log
+        shown = step.result.get("value") if isinstance(step.result, dict) and "$python" in step.result else step.result
+        return "dim", count(len(step.items), "round") if step.items else "" if shown is None else brief(shown, 90)
     return shorten(step.error, 200) if step.error else ("dim", "" if step.result is None else brief(step.result, 90))
 
 

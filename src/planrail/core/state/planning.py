@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from planrail.core.events import Decided, Json, PlannerAsked
 
-PLAN_HAS_RUN = "The plan has run to its end, and no step failed."
+PLAN_HAS_RUN = "The plan has run to its end."
 PLAN_STOPPED = "The plan stopped early. No more of it will begin, and what it did stays done."
 PLAN_OUTLASTED_ITS_TURN = (
     "The plan's turn ended before it did. Only the calls listed here were begun, and no other will be."

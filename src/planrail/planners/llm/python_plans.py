@@ -22,6 +22,8 @@ built-ins and methods of str, list and dict. Import nothing but datetime, math, 
 collections. There is no open, with, match or recursion, and you do not see what it prints.
 - Results are plain JSON, so a time is text: use datetime.fromisoformat(), and datetime.now(UTC) for the present. \
 Format a record's fields, never a whole record.
+- A call that fails, or that a person rejects, raises an exception that `except Exception` catches. A denial by policy \
+stops the plan.
 - Return only what the user needs, such as a count or a few fields, and not whole results.
 - A loop's risky calls are approved as one batch if their arguments depend only on the loop's item. So read and \
 filter first, and then loop over the list."""

@@ -151,6 +151,15 @@ def _copy(work: Work, value: Any, depth: int = 0) -> Any:
     return made
 
 
+def _exactly(work: Work, value: Any, *kinds: str) -> Any:
+    """For a field of a pydantic model, which would convert or refuse anything else."""
+    if (own := type(value).__name__) in kinds:
+        return value
+    if own == "int" and kinds[0] in ("float", "Decimal"):
+        return float(value) if kinds[0] == "float" else Decimal(value)
+    raise Unsupported(f"a model's field is given {own}, which is not its type; convert it first")
+
+
 def _member(work: Work, value: Any, shape: Any) -> Any:
     first = next(iter(weigh(work, shape)[3].values()))
     return type(stored.typed(first, shape))(weigh(work, value))
@@ -280,6 +289,7 @@ OWN: dict[str, Function] = {
     "each": lambda work, items: [stored.dump(work, item) for item in iterate(work, items)],
     "copy": _copy,
     "member": _member,
+    "exactly": _exactly,
     "printable": _printable,
     "log_line": _log_line,
     "record": lambda work, fields: fields,

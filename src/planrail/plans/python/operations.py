@@ -145,6 +145,9 @@ def _repr(work: Work, value: Any) -> str:
     kind = type(value)
     if kind is dict:
         return "{" + ", ".join(f"{_repr(work, key)}: {_repr(work, it)}" for key, it in value.items()) + "}"
+    if kind is Caught:  # as for one that was given only its text
+        shown = value.message if "KeyError" in value.types or not value.message else _repr(work, value.message)
+        return f"{value.types[0]}({shown})"
     if kind is Counter:
         return f"Counter({_repr(work, dict(value.most_common())) if value else ''})"
     if kind is list or kind is tuple or (kind is set and value):
@@ -153,9 +156,7 @@ def _repr(work: Work, value: Any) -> str:
             return f"({items},)" if len(value) == 1 else f"({items})"
         return f"[{items}]" if kind is list else f"{{{items}}}"
     if not (kind is set or isinstance(value, _PRINTABLE)):
-        raise Unsupported(
-            f"a value of the type {'exception' if kind is Caught else kind.__name__} has no repr in a plan"
-        )
+        raise Unsupported(f"a value of the type {kind.__name__} has no repr in a plan")
     work.spend(len(text := repr(value)) // CHARACTERS_FOR_ONE)
     return text
 

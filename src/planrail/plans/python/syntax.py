@@ -134,7 +134,7 @@ def constants_in(node: ast.AST) -> Iterator[Any]:
             yield value
         case ast.Subscript(owner, ast.Constant()):
             children = [owner]
-        case ast.Call(ast.Name("typed" | "optional" | "bound" | "isinstance"), [first, *_]):
+        case ast.Call(ast.Name("typed" | "optional" | "bound" | "exactly" | "isinstance"), [first, *_]):
             children = [first]
         case ast.FormattedValue(value):
             children = [value]

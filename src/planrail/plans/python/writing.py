@@ -118,7 +118,7 @@ def with_reads_replaced(text: str, replace: Callable[[Reference], Any]) -> str:
     return as_text(rewritten(module).body)
 
 
-_ONLY_FOR_STORAGE = ("load", "dump", "typed", "bound", "record", "each", "as_json")
+_ONLY_FOR_STORAGE = ("load", "dump", "typed", "bound", "record", "exactly", "each", "as_json")
 
 
 def for_people(text: str, *, is_denied: bool = False) -> str:
