@@ -125,6 +125,25 @@ AGREE = {
         ints0.append(save(1))
         return same
     """,
+    "a list inside a result is changed": """
+        item = fetch(1)
+        item.tags.append('a')
+        item.tags.append(label(1))
+        return item
+    """,
+    "a helper that makes calls fills its caller's list": """
+        def add(xs, n):
+            xs.append(save(n))
+        for n in range(2):
+            add(ints0, n)
+        return ints0
+    """,
+    "a variable has a name that the compiler uses": """
+        _index = [7]
+        for x in ints0:
+            _index.append(save(_index))
+        return _index
+    """,
     "a log line never fails": """
         logging.info('%d and %s', 'a')
         print(fetch(1), WORD)
@@ -142,6 +161,7 @@ REFUSED = {
     "reads a variable": "LIMIT = 1\ndef get(n=LIMIT): return n\nreturn get()",
     "reads what it is being added to": "ints0.extend(save(len(ints0)) for x in range(3))",
     "shares a value": "try:\n    return ints0\nfinally:\n    ints0.append(1)",
+    "is going through": "for x in itertools.chain(ints0, [1]):\n    save(x)\n    ints0.clear()",
     "not its repr": "try:\n    risky(1)\nexcept Exception as e:\n    send(f'{e!r}')",
 }
 

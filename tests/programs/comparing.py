@@ -43,4 +43,6 @@ def _difference(expected, found):
         return "the result"
     if expected.result is not None:
         return "the reads" if Counter(expected.reads) != Counter(found.reads) else None
-    return None if expected.raised[0] in found.raised or found.was_cut_short else "the exception"
+    # Inside a comprehension, versions of Python differ on which of the two an unbound variable raises.
+    raised = [*found.raised, *(["NameError"] if "UnboundLocalError" in found.raised else [])]
+    return None if expected.raised[0] in raised or found.was_cut_short else "the exception"

@@ -82,12 +82,12 @@ class _Drawing:
         return [head, *_indented(body)]
 
     def _generator(self, call):
-        self.yields, self.left = True, 6
+        self.yields, self.left = True, 4
         body = [*self.random.choice([self._for, self._while, self._if])(2), self._yield()]
         self.yields = False
         self.generators.append(call)
-        uses = forms.USES_OF_A_GENERATOR.items()
-        self.helpers += [(kind, self.random.choice(some).format(call)) for kind, some in uses]
+        kind, uses = self.random.choice([*forms.USES_OF_A_GENERATOR.items()])
+        self.helpers.append((kind, self.random.choice(uses).format(call)))
         return body
 
     def _yield(self):
@@ -115,7 +115,7 @@ class _Drawing:
                 return random.choice(forms.LEAVES[kind])
             return self._filled(random.choice(forms.CALLS[kind]), depth)
         choices = [
-            ([form for gives, form in self.helpers if gives == kind], 0.3),
+            ([form for gives, form in self.helpers if gives == kind], 0.2),
             (forms.MAY_RAISE.get(kind), 0.3 if self.tries else self.errors),
             (forms.CHANGING.get(kind), 0 if self.in_a_comprehension else self.changes),
             (forms.CALLS.get(kind), self.calls),

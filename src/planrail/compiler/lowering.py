@@ -15,6 +15,7 @@ from planrail.compiler.nodes import Helper, StepCall, assign, makes_steps
 from planrail.compiler.source import Lines
 from planrail.compiler.statements import Block, Call, Exit, Finally, Forget, Function, If, Loop, Raise, Statement, Try
 from planrail.plans.python.methods import CHANGE_IN_PLACE
+from planrail.plans.python.syntax import names_bound_in
 from planrail.plans.python.writing import call, name, rebuilt, with_children
 
 MAX_LOOPS = 8
@@ -189,7 +190,7 @@ class Lowering:
     def _over_a_generator(self, loop: ast.For, definition: ast.FunctionDef, given: list[ast.expr]) -> None:
         if loop.orelse:
             raise self._lines.refusal(self._line, "A loop over a generator cannot have an else.", "Set a flag.")
-        body, loop = self._with_arguments(definition, given), rebuilt(loop, lineno=self._line)
+        body, loop = self._with_arguments(definition, given, loop), rebuilt(loop, lineno=self._line)
         for statement in Merged(body, loop, self._temporary("stop", loop)).statements:
             self._statement(statement)
 
@@ -222,7 +223,7 @@ class Lowering:
     def _source(self, over: ast.expr) -> ast.expr:
         self._require_no_generator(over)
         over = self._value(over)
-        return self._stored(call("list", over), "items") if self._has_an_order(over) else over
+        return self._stored(over, "items") if self._has_an_order(over) else over
 
     def _try(self, node: ast.Try) -> None:
         line, error = self._line, self._temporary("error", node)
@@ -359,15 +360,22 @@ class Lowering:
         lowered = iter(self._in_order([it for it in ast.iter_child_nodes(node) if isinstance(it, ast.expr)]))
         return with_children(node, lambda it: next(lowered) if isinstance(it, ast.expr) else it)  # type: ignore[no-any-return]
 
-    def _with_arguments(self, definition: ast.FunctionDef, given: list[ast.expr]) -> list[ast.stmt]:
+    def _with_arguments(self, definition: ast.FunctionDef, given: list[ast.expr], *meanwhile: ast.AST) -> list[ast.stmt]:
         """Assigns its parameters, and returns its body, with variables that no other call of it has."""
         names = {it: self._temporary(it, definition) for it in sorted(nodes.own_names(definition))}
         unsure = uses_of(definition.body, *(it.arg for it in definition.args.args)).read
         if forgotten := frozenset(names[it] for it in unsure if it in names):  # or a loop's last round would show
             self._unsure |= forgotten
             self._out.append(Forget(self._line, forgotten))
+        assigned = nodes.assigned_in(definition.body)
+        unusable = names_bound_in(definition) - {it.arg for it in definition.args.args} | self._unsure
+        unusable |= {it.arg for part in definition.body for it in ast.walk(part) if isinstance(it, ast.arg)}
+        unusable |= nodes.assigned_in([*given, *meanwhile])
         for parameter, value in zip(definition.args.args, given, strict=True):
-            self._block(assign(names[parameter.arg], value))
+            if isinstance(value, ast.Name) and parameter.arg not in assigned and value.id not in unusable:
+                names[parameter.arg] = value.id  # so that the caller sees what it changes in place
+            else:
+                self._block(assign(names[parameter.arg], value))
         return [nodes.renamed(it, names) for it in definition.body]
 
     def _inlined(self, definition: ast.FunctionDef, given: list[ast.expr]) -> ast.expr:

@@ -13,6 +13,7 @@ from planrail.plans.python.writing import rebuilt, with_children
 from planrail.tools.schemas import Schema
 
 RESERVED = frozenset({*NEXT, "errors", *CONSTANTS, *(name.partition(".")[0] for name in FUNCTIONS)})
+COMPILERS_OWN = ("_result", "_index", "_exit", "_round", "_part", "_total", "_yielded")  # variables that it adds
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 

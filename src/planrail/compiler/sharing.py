@@ -37,6 +37,11 @@ class Thing:
     is_given: bool = False  # from outside, so its parts are made up as they are asked for
     schema: Schema | None = None
     shape: Shape = None
+    whole: "Thing | None" = None  # the one from outside that it is a part of
+
+    def ways_in(self, reach: "Counter[Thing]") -> int:
+        """A part may have been made up since `reach` was found."""
+        return reach[self] or (self.whole.ways_in(reach) if self.whole else 0)
 
 
 @dataclass(eq=False)
@@ -69,6 +74,8 @@ def _parts(things: Things, key: Any = _ANY_KEY) -> Things:
     for thing in things:
         if thing.is_given and key not in thing.parts:
             thing.parts[key] = _given_part(thing, key)
+            for part in {*thing.parts[key]} - {*_SCALARS}:
+                part.whole = thing
         if thing in _SCALARS:
             found.append(_TEXT if thing is _TEXT else _OTHER)
         found += [it for own, some in thing.parts.items() if _ANY_KEY in (key, own) or key == own for it in some]
@@ -157,7 +164,8 @@ class Sharing:
         sources = [loop.over] if loop.over else []
         for source in sources:
             if isinstance(source, ast.Call) and subset.is_lazy(source):
-                sources += [source.func.value] if isinstance(source.func, ast.Attribute) else source.args
+                is_a_method = subset.called(source).startswith(".")
+                sources += [source.func.value] if is_a_method and isinstance(source.func, ast.Attribute) else source.args
         self._iterated.append(([it for source in sources for it in self._of(source)], loop.line))
         for _ in range(2):
             with self._left_anywhere():
@@ -177,7 +185,7 @@ class Sharing:
         self._run(block.statements)
         for thing in self._may_have_changed - self._changed:  # it is copied, if nothing else could see the change
             names = (needed | block.live_after) & self._variables.keys()
-            holders = {name for name in names if thing in (before.get(name) or self._reach(self._variables[name]))}
+            holders = {name for name in names if thing.ways_in(before.get(name) or self._reach(self._variables[name]))}
             block.changes.update(holders & before.keys() & assigned if len(holders) == 1 else ())
         if not (changed := self._changed - {*_SCALARS}):
             return
@@ -187,8 +195,8 @@ class Sharing:
                 problem = f"This changes what the loop at {self._lines.places[line][0]} is going through."
                 raise self._lines.refusal(block.line, problem, "Have the loop go through a copy, made with list().")
         for thing in changed:
-            holders = [name for name, reach in before.items() if thing in reach]
-            if holders[1:] or (holders and before[holders[0]][thing] > 1 and not thing.is_many):
+            holders = [name for name, reach in before.items() if thing.ways_in(reach)]
+            if holders[1:] or (holders and thing.ways_in(before[holders[0]]) > 1 and not thing.is_many):
                 names = " and ".join(f'"{plain_name(name)}"' for name in holders)
                 problem = f"This changes a value that may stand in more than one place, in {names}."
                 raise self._lines.refusal(block.line, problem, _COPY)
