@@ -5,7 +5,6 @@ from simulation.compiled.history import CompiledHistory
 
 from planrail.core.execution import steps
 
-SEEDS = range(31, 45)
 FEATURES = [
     "if",
     "for",
@@ -30,7 +29,13 @@ FEATURES = [
 
 @pytest.fixture(scope="module")
 def sample():
-    return {seed: CompiledHistory(seed) for seed in SEEDS}
+    """As many as it takes to draw every feature, which any change to the compiler can shift."""
+    found, missing = {}, set(FEATURES)
+    for seed in range(200):
+        found[seed] = CompiledHistory(seed)
+        if not (missing := missing - set(found[seed].features)):
+            break
+    return found
 
 
 def test_no_history_breaks_a_rule(sample):

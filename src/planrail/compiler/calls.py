@@ -6,6 +6,7 @@ import enum
 import sys
 import types
 import typing
+from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -43,7 +44,7 @@ class Calls:
     def __init__(self, resolver: "Resolver") -> None:
         self._resolver, self._refusal = resolver, resolver.refusal
         self._helpers: dict[Written, tuple[ast.FunctionDef, int] | None] = {}
-        self._inside_a_step = 0
+        self._passed_on: set[ast.expr] = set()  # what a step is given as it stands
 
     def resolve(self, node: ast.Call, scope: Scope, *, is_awaited: bool = False) -> ast.expr:
         resolver = self._resolver
@@ -106,10 +107,18 @@ class Calls:
     # Steps
 
     def _step(self, kind: Any, own: str, given: dict[str, ast.expr], node: ast.Call, scope: Scope) -> StepCall:
-        self._inside_a_step += 1
+        self._note_passed_on(given.values())
         resolved = self._resolver.expressions(list(given.values()), scope)
-        self._inside_a_step -= 1
         return StepCall(kind, own, list(given), resolved, self._resolver.line_of(node, scope))
+
+    def _note_passed_on(self, given: Iterable[ast.expr]) -> None:
+        for part in given:
+            self._passed_on.add(part)
+            match part:
+                case ast.List(items) | ast.Dict(_, items):
+                    self._note_passed_on(items)
+                case ast.ListComp(item):
+                    self._note_passed_on([item])
 
     def _tool(self, spec: ToolSpec, node: ast.Call, scope: Scope) -> StepCall:
         tools = self._resolver.program.tools
@@ -193,11 +202,11 @@ class Calls:
 
     def _definition(self, it: Written, names: list[str]) -> ast.FunctionDef:
         if it not in self._helpers:
-            self._helpers[it], inside_a_step, self._inside_a_step = None, self._inside_a_step, 0
+            self._helpers[it] = None
             scope, body = self._resolver.function(it, may_yield=nodes.yields(getattr(it.node, "body", ())))
             parameters = nodes.parameter_list(scope.variables[key] for key in names)
             definition = ast.FunctionDef(name=it.name, args=parameters, body=body, decorator_list=[])
-            self._helpers[it], self._inside_a_step = (definition, nodes.size_of(definition)), inside_a_step
+            self._helpers[it] = definition, nodes.size_of(definition)
         if (found := self._helpers[it]) is None:
             raise self._refusal(f"{it.name} calls itself, so its calls have no bound.", "Write a loop.")
         self._resolver.lines.spend(self._resolver.line, found[1] * 10)
@@ -240,10 +249,11 @@ class Calls:
             raise self._refusal(f"A plan cannot call {last_name(node)}.", hint)
         given = self._bound(node, list(defaults), known=list(defaults))
         self._require(node, given, [key for key, default in defaults.items() if default is PydanticUndefined])
+        self._note_passed_on(given.values() if node in self._passed_on else ())
         fields = {key: self._resolver.expression(value, scope) for key, value in given.items()}
-        if issubclass(kind, BaseModel) and not self._inside_a_step:  # a tool's own type would validate it
+        if issubclass(kind, BaseModel) and node not in self._passed_on:  # a tool's own type would validate it
             fields = self._as_validated(kind, fields)
-        if not self._inside_a_step:  # a tool's own type adds them, and can tell that they were left out
+        if node not in self._passed_on:  # a tool's own type adds them, and can tell that they were left out
             for key in (key for key, default in defaults.items() if key not in fields and default is not ...):
                 fields[key] = literal(values.to_json(defaults[key], f"The default of {key}"))
         return dict_of(fields) if is_typeddict(kind) else call("record", dict_of(fields))

@@ -62,7 +62,9 @@ class Scope:
         """No variable hides another, or takes a name that expressions have a use for."""
         for each in sorted(names):
             own = each
-            while own in nodes.RESERVED or own in nodes.COMPILERS_OWN or self._uses(own) or (own != each and own in names):
+            while (
+                own in nodes.RESERVED or own in nodes.COMPILERS_OWN or self._uses(own) or (own != each and own in names)
+            ):
                 own += "_"
             self.variables[each] = own
 

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from planrail.compiler import nodes, subset
@@ -141,7 +142,7 @@ class Sharing:
                 self._variables = dict(start)
                 self.follow(body)
             else:
-                going_on.append(lambda body=body: self.follow(body))
+                going_on.append(partial(self.follow, body))
         self._variables = start
         self._either(going_on or [lambda: None])
 
@@ -165,7 +166,9 @@ class Sharing:
         for source in sources:
             if isinstance(source, ast.Call) and subset.is_lazy(source):
                 is_a_method = subset.called(source).startswith(".")
-                sources += [source.func.value] if is_a_method and isinstance(source.func, ast.Attribute) else source.args
+                sources += (
+                    [source.func.value] if is_a_method and isinstance(source.func, ast.Attribute) else source.args
+                )
         self._iterated.append(([it for source in sources for it in self._of(source)], loop.line))
         for _ in range(2):
             with self._left_anywhere():
@@ -197,8 +200,8 @@ class Sharing:
         for thing in changed:
             holders = [name for name, reach in before.items() if thing.ways_in(reach)]
             if holders[1:] or (holders and thing.ways_in(before[holders[0]]) > 1 and not thing.is_many):
-                names = " and ".join(f'"{plain_name(name)}"' for name in holders)
-                problem = f"This changes a value that may stand in more than one place, in {names}."
+                places = " and ".join(f'"{plain_name(name)}"' for name in holders)
+                problem = f"This changes a value that may stand in more than one place, in {places}."
                 raise self._lines.refusal(block.line, problem, _COPY)
             block.changes.update(holders)
         by = plain_name(min(block.changes, default=""))
