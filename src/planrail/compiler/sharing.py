@@ -188,8 +188,8 @@ class Sharing:
         self._run(block.statements)
         for thing in self._may_have_changed - self._changed:  # it is copied, if nothing else could see the change
             names = (needed | block.live_after) & self._variables.keys()
-            holders = {name for name in names if thing.ways_in(before.get(name) or self._reach(self._variables[name]))}
-            block.changes.update(holders & before.keys() & assigned if len(holders) == 1 else ())
+            seen_by = {name for name in names if thing.ways_in(before.get(name) or self._reach(self._variables[name]))}
+            block.changes.update(seen_by & before.keys() & assigned if len(seen_by) == 1 else ())
         if not (changed := self._changed - {*_SCALARS}):
             return
         self._line = block.line
