@@ -15,6 +15,7 @@ from planrail.compiler.nodes import Helper, StepCall, assign, makes_steps
 from planrail.compiler.source import Lines
 from planrail.compiler.statements import Block, Call, Exit, Finally, Forget, Function, If, Loop, Raise, Statement, Try
 from planrail.plans.python.methods import CHANGE_IN_PLACE
+from planrail.plans.python.syntax import names_bound_in
 from planrail.plans.python.writing import call, name, rebuilt, with_children
 
 MAX_LOOPS = 8
@@ -97,9 +98,7 @@ class Lowering:
     def _statement(self, node: ast.stmt) -> None:
         self._line = line = getattr(node, "lineno", 0) or self._line
         self._lines.spend(line, nodes.size_of(node) // 4)
-        # In a `try`, a compound one is taken apart, since the handler sees what it had done when it failed.
-        is_compound = isinstance(node, ast.If | ast.For | ast.While | ast.Try)
-        if not (makes_steps(node) or _leaves(node) or isinstance(node, ast.Raise) or (is_compound and self._tries)):
+        if not (makes_steps(node) or _leaves(node) or isinstance(node, ast.Raise)):
             if not isinstance(node, ast.Pass):
                 self._block(node)
             return
@@ -121,6 +120,8 @@ class Lowering:
             case ast.If(ast.Constant(True), body, []):
                 for statement in body:
                     self._statement(statement)
+            case ast.For(_, over) if not (makes_steps(rebuilt(node, iter=None)) or _leaves(node)):
+                self._statement(rebuilt(node, iter=self._value(over)))  # only its list makes a call
             case ast.For() | ast.While():
                 self._loop(node)
             case ast.Try():
@@ -189,17 +190,9 @@ class Lowering:
     def _over_a_generator(self, loop: ast.For, definition: ast.FunctionDef, given: list[ast.expr]) -> None:
         if loop.orelse:
             raise self._lines.refusal(self._line, "A loop over a generator cannot have an else.", "Set a flag.")
-        body, loop = self._with_arguments(definition, given), rebuilt(loop, lineno=self._line)
+        body, loop = self._with_arguments(definition, given, loop), rebuilt(loop, lineno=self._line)
         for statement in Merged(body, loop, self._temporary("stop", loop)).statements:
             self._statement(statement)
-
-    def _over_an_expression(self, loop: ast.For, items: ast.GeneratorExp) -> None:
-        """Each item is worked out in its own round, as in Python."""
-
-        def one_round(it: Any) -> ast.stmt:
-            return ast.If(ast.Constant(True), [ast.Assign([loop.target], it.elt, lineno=self._line), *loop.body], [])
-
-        self._statement(rebuilt(self._as_loops(items, one_round), orelse=loop.orelse))
 
     def _without_strict(self, loop: ast.For) -> ast.For:
         """zip(strict=True) raises only after the rounds that it has items for."""
@@ -212,6 +205,14 @@ class Lowering:
                 return rebuilt(loop, iter=rebuilt(whole, keywords=[]), orelse=[check, *loop.orelse])
         return loop
 
+    def _over_an_expression(self, loop: ast.For, items: ast.GeneratorExp) -> None:
+        """Each item is worked out in its own round, as in Python."""
+
+        def one_round(it: Any) -> ast.stmt:
+            return ast.If(ast.Constant(True), [ast.Assign([loop.target], it.elt, lineno=self._line), *loop.body], [])
+
+        self._statement(rebuilt(self._as_loops(items, one_round), orelse=loop.orelse))
+
     def _require_no_generator(self, over: ast.expr) -> None:
         lazy, hint = [over], "Make a list first, with a comprehension in square brackets."
         for part in lazy:
@@ -222,7 +223,7 @@ class Lowering:
     def _source(self, over: ast.expr) -> ast.expr:
         self._require_no_generator(over)
         over = self._value(over)
-        return self._stored(call("list", over), "items") if self._has_an_order(over) else over
+        return self._stored(over, "items") if self._has_an_order(over) else over
 
     def _try(self, node: ast.Try) -> None:
         line, error = self._line, self._temporary("error", node)
@@ -359,15 +360,24 @@ class Lowering:
         lowered = iter(self._in_order([it for it in ast.iter_child_nodes(node) if isinstance(it, ast.expr)]))
         return with_children(node, lambda it: next(lowered) if isinstance(it, ast.expr) else it)  # type: ignore[no-any-return]
 
-    def _with_arguments(self, definition: ast.FunctionDef, given: list[ast.expr]) -> list[ast.stmt]:
+    def _with_arguments(
+        self, definition: ast.FunctionDef, given: list[ast.expr], *meanwhile: ast.AST
+    ) -> list[ast.stmt]:
         """Assigns its parameters, and returns its body, with variables that no other call of it has."""
         names = {it: self._temporary(it, definition) for it in sorted(nodes.own_names(definition))}
         unsure = uses_of(definition.body, *(it.arg for it in definition.args.args)).read
         if forgotten := frozenset(names[it] for it in unsure if it in names):  # or a loop's last round would show
             self._unsure |= forgotten
             self._out.append(Forget(self._line, forgotten))
+        assigned = nodes.assigned_in(definition.body)
+        unusable = names_bound_in(definition) - {it.arg for it in definition.args.args} | self._unsure
+        unusable |= {it.arg for part in definition.body for it in ast.walk(part) if isinstance(it, ast.arg)}
+        unusable |= nodes.assigned_in([*given, *meanwhile])
         for parameter, value in zip(definition.args.args, given, strict=True):
-            self._block(assign(names[parameter.arg], value))
+            if isinstance(value, ast.Name) and parameter.arg not in assigned and value.id not in unusable:
+                names[parameter.arg] = value.id  # so that the caller sees what it changes in place
+            else:
+                self._block(assign(names[parameter.arg], value))
         return [nodes.renamed(it, names) for it in definition.body]
 
     def _inlined(self, definition: ast.FunctionDef, given: list[ast.expr]) -> ast.expr:
@@ -450,7 +460,7 @@ def _may_fail_midway(statement: ast.stmt) -> bool:
         case ast.Assign(targets, value) if targets[1:] or isinstance(targets[0], ast.Tuple | ast.List):
             places = [it for target in targets for it in getattr(target, "elts", [target])]
             return nodes.changes_something(value) or not all(isinstance(it, ast.Name) for it in places)
-        case ast.Delete([_, _, *_]):
+        case ast.Delete([_, _, *_]) | ast.If() | ast.For() | ast.While() | ast.Try():
             return True
         case ast.Expr(ast.Call(ast.Attribute(owner, method), given)) if method in CHANGE_IN_PLACE:
             parts = [owner, *given]

@@ -85,7 +85,7 @@ def _ended_by_a_condition(turn: TurnContext, node: Node, step: Task) -> bool:
             fail(turn, step, "invalid", f"`{when.text}` cannot be evaluated: {error}", labels=labels)
             return True
         if not holds:
-            _skip(turn, node, step, f"`{when.text}` is false" if when.tree else "its branch was not taken")
+            _skip(turn, node, step, "its branch was not taken" if when.is_python else f"`{when.text}` is false")
             return True
     return False
 

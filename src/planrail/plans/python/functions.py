@@ -106,7 +106,7 @@ def _next(work: Work, items: Any, /, *default: Any) -> Any:
 def _json_text(work: Work, value: Any, /, **options: Any) -> str:
     if options.keys() - {"indent", "sort_keys", "ensure_ascii", "separators", "default"}:
         raise Unsupported("json.dumps takes indent, sort_keys, ensure_ascii, separators and default in a plan")
-    indent = options.get("indent")
+    indent = weigh(work, options).get("indent")
     if len(str(options.get("separators"))) + (indent if isinstance(indent, int) else len(str(indent))) > 50:
         raise Unsupported("json.dumps has too wide an indent or separator")
     parts = []
@@ -118,7 +118,7 @@ def _json_text(work: Work, value: Any, /, **options: Any) -> str:
 
 def _from_json(work: Work, text: Any, /) -> Any:
     work.spend(len(text) // 10 if isinstance(text, str) else 0)
-    return weigh(work, json.loads(text, parse_int=lambda digits: operations.within_limits(int(digits))))
+    return weigh(work, json.loads(text, parse_int=lambda digits: stored.within_limits(int(digits))))
 
 
 def _statistic(name: str, work: Work, items: Any, /) -> Any:
@@ -149,6 +149,15 @@ def _copy(work: Work, value: Any, depth: int = 0) -> Any:
     for key, item in value.items():
         made[key] = _copy(work, item, depth + 1)
     return made
+
+
+def _exactly(work: Work, value: Any, *kinds: str) -> Any:
+    """For a field of a pydantic model, which would convert or refuse anything else."""
+    if (own := type(value).__name__) in kinds:
+        return value
+    if own == "int" and kinds[0] in ("float", "Decimal"):
+        return float(value) if kinds[0] == "float" else Decimal(value)
+    raise Unsupported(f"a model's field is given {own}, which is not its type; convert it first")
 
 
 def _member(work: Work, value: Any, shape: Any) -> Any:
@@ -280,6 +289,7 @@ OWN: dict[str, Function] = {
     "each": lambda work, items: [stored.dump(work, item) for item in iterate(work, items)],
     "copy": _copy,
     "member": _member,
+    "exactly": _exactly,
     "printable": _printable,
     "log_line": _log_line,
     "record": lambda work, fields: fields,
@@ -297,5 +307,7 @@ CONSTANTS: dict[str, Any] = {
     "UTC": UTC,
     **{name: it for name, it in vars(decimal).items() if name.startswith("ROUND_")},
 }
-# What these give may be, or be part of, what they were given.
-PASS_ON = frozenset({"min", "max", "next", "sum", "load", "typed", "record", "optional", "bound", "last_set"})
+# Only what these give is sure to be new, and so may be changed.
+MAKE_A_CONTAINER = frozenset(
+    {"list", "sorted", "set", "dict", "dict.fromkeys", "Counter", "defaultdict", "re.findall", "re.split"}
+)

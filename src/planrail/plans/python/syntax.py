@@ -7,7 +7,8 @@ from typing import Any
 from planrail.plans.cel.library import ConditionError
 from planrail.plans.python.functions import CONSTANTS, FUNCTIONS, OWN
 from planrail.plans.python.methods import METHODS
-from planrail.plans.python.operations import ARITHMETIC, MAX_BITS, UNARY
+from planrail.plans.python.operations import ARITHMETIC, UNARY
+from planrail.plans.python.stored import MAX_BITS
 
 MAX_LENGTH = 200_000
 MAX_DEPTH = 120
@@ -133,7 +134,7 @@ def constants_in(node: ast.AST) -> Iterator[Any]:
             yield value
         case ast.Subscript(owner, ast.Constant()):
             children = [owner]
-        case ast.Call(ast.Name("typed" | "optional" | "bound" | "isinstance"), [first, *_]):
+        case ast.Call(ast.Name("typed" | "optional" | "bound" | "exactly" | "isinstance"), [first, *_]):
             children = [first]
         case ast.FormattedValue(value):
             children = [value]
