@@ -265,6 +265,16 @@ def test_a_kept_call_leads_on_only_if_its_branch_is_still_taken(host, kit, text,
     assert (run.state, kit.of("note"), kit.of("refund")) == ("succeeded", ["small"], refunds)
 
 
+def test_kept_calls_stay_with_their_items_when_the_list_of_a_loop_that_can_break_has_changed(host, kit):
+    source = "for name in build('app.txt').digest[2:]:\n    if name == '.': break\n    note(name)\nrefund(1)"
+    Path("app.txt").write_text("ab")
+    run = run_source(host, source)
+    Path("app.txt").write_text("cab")
+    while run.requests:
+        run = approve_all(host, run)
+    assert (run.state, kit.of("note")) == ("succeeded", ["a", "b", "c"])
+
+
 def test_a_finally_that_is_reached_another_way_does_not_act_twice_unasked(host, kit):
     run = run_source(host, "try:\n    if build('app.txt').size > 2: return\nfinally:\n    note('tidy')\n    refund(1)")
     Path("app.txt").write_text("longer")

@@ -1,6 +1,7 @@
 """Adds to the judge of steps: an effect is the one that CPython comes to next, and a run ends as CPython does."""
 
 from planrail.core import events as e
+from planrail.core import scopes
 from simulation.compiled.cpython import execute
 from simulation.judge.complaints import require
 from simulation.steps.judge import Judge
@@ -35,14 +36,16 @@ class SourceJudge(Judge):
     def _execute(self):
         return execute(self._history.author.sources[self.state.plan.header["goal"]], self.state, self._rejected)
 
+    def _recorded(self, call):
+        return next(it for it in reversed(self.state.calls.all) if it.intent.arguments.get("tag") == call.tag)
+
     def _written(self, id):
         return {"wait": {"seconds": 0.2}}
 
     def _require_its_turn(self, call):
-        made = next(it for it in reversed(self.state.calls.all) if it.intent.arguments.get("tag") == call.tag)
         self._rejected.discard(content(call.arguments | {"amount": 10}))
         self._rejected.discard(content(call.arguments))
-        if not self.state.plan.is_current(made):
+        if not self.state.plan.is_current(self._recorded(call)):
             return
         done = self._execute()
         require(done.end != "raised", "nothing runs after an uncaught failure", call.tag)
@@ -61,9 +64,12 @@ class SourceJudge(Judge):
             super().require_not_done(tag)
 
     def _require_a_reason_to_repeat(self, call, earlier):
-        """After stale work, a `finally` that is reached another way and has other arguments makes another call."""
+        """After stale work, a call in a `finally`, or in a `for` that goes in rounds, is told by its arguments."""
         is_new = all(it.arguments["value"] != call.arguments["value"] for it in earlier)
-        if not (is_new and call.step in self._history.author.in_finally and any(self.ledger.changes.values())):
+        plan, task = self.state.plan, self._recorded(call).task
+        is_in_rounds = any("repeat" in plan.definition_of(it) for it in scopes.lineage(task))
+        goes_by_arguments = is_in_rounds or call.step in self._history.author.in_finally
+        if not (is_new and goes_by_arguments and any(self.ledger.changes.values())):
             super()._require_a_reason_to_repeat(call, earlier)
 
     def _require_standing(self, done):

@@ -29,7 +29,7 @@ def _items_listed(state: RunState, event: e.ItemsListed) -> None:
 def _round_added(state: RunState, event: e.RoundAdded) -> None:
     step, key = state.plan.tasks[event.step], item_key(event.item)
     assert step.item_keys is not None
-    equal = _earlier_items(step).get(key, ())
+    equal = () if _is_only_a_position(state, step, event.item) else _earlier_items(step).get(key, ())
     seen = step.item_keys.count(key) if equal else 0
     step.item_keys.append(key)
     last = step.items[-1] if step.items else None
@@ -37,6 +37,11 @@ def _round_added(state: RunState, event: e.RoundAdded) -> None:
     added.item = event.item
     if last:  # the item was made from that round's result and item
         added.taint = merge_labels(last.taint, last.labels)
+
+
+def _is_only_a_position(state: RunState, step: Task, item: object) -> bool:
+    """A compiled `for` counts its way through a list that may have changed, so its calls are told by their content."""
+    return type(item) is dict and "_index" in item and state.plan.definition_of(step)["id"].startswith("for_")
 
 
 def _earlier_items(step: Task) -> dict[str, deque[Task]]:
