@@ -28,7 +28,7 @@ from programs.forms import HEADER
 from programs.shrinking import shrunk
 
 BATCH = 100
-LONGEST = 20  # seconds of processor time, after which one input counts as a hang
+LONGEST = 60  # seconds of processor time, after which one input counts as a hang
 FAULTS = ("disagreed", "crashed", "hung")
 COUNTED = ("returned", "raised", "fuzzed", *FAULTS)
 
@@ -72,7 +72,13 @@ def search(is_fuzz: bool, first: int) -> dict:
         verdict = fuzzed(seed) if is_fuzz else compared(program_of(seed), seed)
         seeds[f"{verdict.kind}|{verdict.reason}"].append(seed)
         times.append((time.process_time() - began, seed))
-    return {"fuzz": is_fuzz, "first": first, "seeds": seeds, "seconds": sum(it for it, _ in times), "slowest": max(times)}
+    return {
+        "fuzz": is_fuzz,
+        "first": first,
+        "seeds": seeds,
+        "seconds": sum(it for it, _ in times),
+        "slowest": max(times),
+    }
 
 
 def counted(tallies: list[dict], kinds: tuple[str, ...]) -> int:

@@ -162,7 +162,6 @@ REFUSED = {
     "reads what it is being added to": "ints0.extend(save(len(ints0)) for x in range(3))",
     "shares a value": "try:\n    return ints0\nfinally:\n    ints0.append(1)",
     "is going through": "for x in itertools.chain(ints0, [1]):\n    save(x)\n    ints0.clear()",
-    "not its repr": "try:\n    risky(1)\nexcept Exception as e:\n    send(f'{e!r}')",
 }
 
 

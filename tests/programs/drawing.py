@@ -57,7 +57,9 @@ class _Drawing:
         head = "def plan(int0: int, ints0: list[int], str0: str):"
         text = "\n".join([*lines, head, *_indented(body), ""])
         if self.chance(0.15):
-            for old, new in zip(sorted(self.seen - {*INPUTS}), self.random.sample(forms.AWKWARD_NAMES, 4), strict=False):
+            for old, new in zip(
+                sorted(self.seen - {*INPUTS}), self.random.sample(forms.AWKWARD_NAMES, 4), strict=False
+            ):
                 text = re.sub(rf"\b{old}\b", new, text)
         return forms.HEADER + text
 
@@ -191,7 +193,10 @@ class _Drawing:
         self._bind(*own)
         lines = [line for _ in range(self.random.choice([1, 1, 2, 3])) for line in self._statement(nesting)]
         if self.chance(leaves):
-            ways = ["return" if self.yields else f"return ${self.returns}", *["break", "continue"] * 2 * bool(self.loops)]
+            ways = [
+                "return" if self.yields else f"return ${self.returns}",
+                *["break", "continue"] * 2 * bool(self.loops),
+            ]
             ways += [self.random.choice(forms.RAISES)] * bool(self.tries or self.chance(self.errors * 10))
             lines = [*lines[: len(lines) * self.chance(0.6)], self._filled(self.random.choice(ways), self.depth)]
         self.bound = outside

@@ -191,7 +191,9 @@ USES_OF_A_GENERATOR = _by_kind(
     bool="any($$test for @int in {})",
 )
 # Names that a plan's expressions, or the compiler, have a use for.
-AWKWARD_NAMES = parted("item ; steps ; inputs ; result ; errors ; now ; copy ; load ; _result ; _part ; _total ; _index")
+AWKWARD_NAMES = parted(
+    "item ; steps ; inputs ; result ; errors ; now ; copy ; load ; _result ; _part ; _total ; _index"
+)
 LOOPS = parted("""
     @int in $ints ; @int in $ints ; @int in range(3) ; @int in range($int % 4) ; @str in $strs ; @item in $items
     @item in $items ; @int, @str in enumerate($strs) ; @str, @int in $dict.items() ; @int, @str in zip($ints, $strs)

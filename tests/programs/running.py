@@ -17,7 +17,7 @@ from programs import tools
 from programs.tools import CALLS, CATALOG, as_json
 
 _KNOWN = KnownTools([spec.to_dict() for spec in CATALOG.specs.values()], CATALOG.specs)
-_MOST_ROUNDS, _LARGEST = 300, 2_000
+_MOST_ROUNDS, _LARGEST = 400, 10_000
 
 
 @dataclass
@@ -41,13 +41,17 @@ def in_cpython(text, inputs):
     def each_round():
         nonlocal rounds
         rounds += 1
-        if rounds > _MOST_ROUNDS or any(len(repr(it)) > _LARGEST * 5 for it in sys._getframe(1).f_locals.values()):
+        if rounds > _MOST_ROUNDS or any(len(repr(it)) > _LARGEST for it in sys._getframe(1).f_locals.values()):
             rounds = _MOST_ROUNDS + 1
             raise TooLarge
+        return True
 
     tree = ast.parse(text)
-    for loop in (it for it in ast.walk(tree) if isinstance(it, ast.For | ast.While)):
-        loop.body[:0] = ast.parse("_each_round()").body
+    for node in ast.walk(tree):
+        if isinstance(node, ast.For | ast.While):
+            node.body[:0] = ast.parse("_each_round()").body
+        elif isinstance(node, ast.comprehension):
+            node.ifs.insert(0, ast.parse("_each_round()", mode="eval").body)
     names = {tool.name: tool for tool in tools.TOOLS} | {"_each_round": each_round, "print": lambda *_: None}
     with warnings.catch_warnings(action="ignore"):
         exec(compile(tree, "program", "exec"), names)

@@ -108,6 +108,7 @@ class Emitter:
 
     def new_id(self, purpose: str) -> str:
         at, text = self.lines.places[self.line]
+        self.lines.spend(self.line, 50)
         id = self.ids.new(purpose, text)
         self.source_lines[f"{self.sequence.prefix}{id}"] = {"at": at, "text": text}
         return id

@@ -360,7 +360,9 @@ class Lowering:
         lowered = iter(self._in_order([it for it in ast.iter_child_nodes(node) if isinstance(it, ast.expr)]))
         return with_children(node, lambda it: next(lowered) if isinstance(it, ast.expr) else it)  # type: ignore[no-any-return]
 
-    def _with_arguments(self, definition: ast.FunctionDef, given: list[ast.expr], *meanwhile: ast.AST) -> list[ast.stmt]:
+    def _with_arguments(
+        self, definition: ast.FunctionDef, given: list[ast.expr], *meanwhile: ast.AST
+    ) -> list[ast.stmt]:
         """Assigns its parameters, and returns its body, with variables that no other call of it has."""
         names = {it: self._temporary(it, definition) for it in sorted(nodes.own_names(definition))}
         unsure = uses_of(definition.body, *(it.arg for it in definition.args.args)).read

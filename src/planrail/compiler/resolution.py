@@ -62,7 +62,9 @@ class Scope:
         """No variable hides another, or takes a name that expressions have a use for."""
         for each in sorted(names):
             own = each
-            while own in nodes.RESERVED or own in nodes.COMPILERS_OWN or self._uses(own) or (own != each and own in names):
+            while (
+                own in nodes.RESERVED or own in nodes.COMPILERS_OWN or self._uses(own) or (own != each and own in names)
+            ):
                 own += "_"
             self.variables[each] = own
 
@@ -275,11 +277,6 @@ class Resolver:
                 raise self.refusal(
                     f"A plan keeps only an exception's class and text, and not {part}.", f"Use str({own})."
                 )
-            case ast.FormattedValue(ast.Name(own), 114) | ast.Call(ast.Name("repr"), [ast.Name(own)]) if (
-                caught := self._caught(scope)
-            ) and scope.variable(own) == caught:
-                hint = f'Write f"{{type({own}).__name__}}: {{{own}}}".'
-                raise self.refusal("A plan keeps only an exception's class and text, and not its repr.", hint)
             case ast.Name() | ast.Attribute() if (outer := self._outer_value(node, scope)) is not None:
                 return outer
             case ast.Await(ast.Call() as inner):

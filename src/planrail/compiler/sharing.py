@@ -165,7 +165,9 @@ class Sharing:
         for source in sources:
             if isinstance(source, ast.Call) and subset.is_lazy(source):
                 is_a_method = subset.called(source).startswith(".")
-                sources += [source.func.value] if is_a_method and isinstance(source.func, ast.Attribute) else source.args
+                sources += (
+                    [source.func.value] if is_a_method and isinstance(source.func, ast.Attribute) else source.args
+                )
         self._iterated.append(([it for source in sources for it in self._of(source)], loop.line))
         for _ in range(2):
             with self._left_anywhere():

@@ -1,6 +1,7 @@
 """Names the steps, so that a small edit to the source leaves the others' ids as they were."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
 from planrail import values
@@ -15,15 +16,17 @@ class StepIds:
     def __init__(self, taken: Collection[str] = (), kept: Mapping[int, str] | None = None) -> None:
         self._kept = kept or {}
         self._taken = {*taken, *self._kept.values(), "inputs", "item"}
+        self._tried: Counter[str] = Counter()
         self.asked: list[tuple[str, str]] = []
 
     def new(self, name: str, text: str) -> str:
         name = "_".join(re.findall(NAME, name))[:60] or "step"
         self.asked.append((name, text))
         if (id := self._kept.get(len(self.asked) - 1)) is None:
-            id, marked, number = name, f"{name}_{values.digest(text)[:4]}", 1
+            id, marked = name, f"{name}_{values.digest(text)[:4]}"
             while id in self._taken:
-                id, number = marked if number == 1 else f"{marked}{number}", number + 1
+                self._tried[marked] += 1
+                id = marked if self._tried[marked] == 1 else f"{marked}{self._tried[marked]}"
         self._taken.add(id)
         return id
 
