@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from planrail.compiler import nodes, subset
@@ -141,7 +142,7 @@ class Sharing:
                 self._variables = dict(start)
                 self.follow(body)
             else:
-                going_on.append(lambda body=body: self.follow(body))
+                going_on.append(partial(self.follow, body))
         self._variables = start
         self._either(going_on or [lambda: None])
 
@@ -187,8 +188,8 @@ class Sharing:
         self._run(block.statements)
         for thing in self._may_have_changed - self._changed:  # it is copied, if nothing else could see the change
             names = (needed | block.live_after) & self._variables.keys()
-            holders = {name for name in names if thing.ways_in(before.get(name) or self._reach(self._variables[name]))}
-            block.changes.update(holders & before.keys() & assigned if len(holders) == 1 else ())
+            seen_by = {name for name in names if thing.ways_in(before.get(name) or self._reach(self._variables[name]))}
+            block.changes.update(seen_by & before.keys() & assigned if len(seen_by) == 1 else ())
         if not (changed := self._changed - {*_SCALARS}):
             return
         self._line = block.line
@@ -199,8 +200,8 @@ class Sharing:
         for thing in changed:
             holders = [name for name, reach in before.items() if thing.ways_in(reach)]
             if holders[1:] or (holders and thing.ways_in(before[holders[0]]) > 1 and not thing.is_many):
-                names = " and ".join(f'"{plain_name(name)}"' for name in holders)
-                problem = f"This changes a value that may stand in more than one place, in {names}."
+                places = " and ".join(f'"{plain_name(name)}"' for name in holders)
+                problem = f"This changes a value that may stand in more than one place, in {places}."
                 raise self._lines.refusal(block.line, problem, _COPY)
             block.changes.update(holders)
         by = plain_name(min(block.changes, default=""))
