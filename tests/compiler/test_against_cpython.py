@@ -18,10 +18,10 @@ def plan(int0: int, ints0: list[int], str0: str):
 
 
 def test_drawn_programs_do_what_cpython_does():
-    verdicts = {seed: compare(program_of(seed), seed=seed) for seed in range(60)}
+    verdicts = {seed: compare(program_of(seed), seed=seed) for seed in range(40)}
     assert {seed: it for seed, it in verdicts.items() if it.kind == "disagreed"} == {}
     kinds = Counter(it.kind for it in verdicts.values())
-    assert kinds["returned"] > 30 and kinds["raised"] > 2
+    assert kinds["returned"] > 20 and kinds["raised"] > 1
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,14 @@ from programs.running import as_a_plan
 from programs.tools import CATALOG
 
 _TOKEN = re.compile(r"\w+|\s+|.")
-_WORDS = ["(", ")", "[", "]", "{", "}", ",", ":", ".", "*", "**", "=", ":=", "@", "->", "'", '"', "\\", "#", "\x00", "�", "...", "lambda", "yield", "await", "async", "del", "global", "nonlocal", "class", "def", "return", "raise", "break", "continue", "try", "except", "finally", "with", "match", "import", "from", "not", "is", "in", "if", "else", "for", "while", "None", "steps", "inputs", "item", "result", "errors", "states", "now", "dump", "load", "typed", "copy", "_result", "__class__", "ask", "wait", "run_plan", "plan", "type", "1e999", "1j", "b''", "0x10", "-0.0", "ﬁ", "é", "f'{x!r:{y}}'", "isinstance", "map", "filter", "print", "sorted", "Color", "Decimal", "datetime", "re"]
+_WORDS = parted("""
+    ( ; ) ; [ ; ] ; { ; } ; , ; : ; . ; * ; ** ; = ; := ; @ ; -> ; ' ; " ; \\ ; # ; \0 ; \ud800 ; ... ; lambda ; yield
+    await ; async ; del ; global ; nonlocal ; class ; def ; return ; raise ; break ; continue ; try ; except ; finally
+    with ; match ; import ; from ; not ; is ; in ; if ; else ; for ; while ; None ; steps ; inputs ; item ; result
+    errors ; states ; now ; dump ; load ; typed ; copy ; _result ; __class__ ; ask ; wait ; run_plan ; plan ; type
+    1e999 ; 1j ; b'' ; 0x10 ; -0.0 ; ﬁ ; é ; f'{x!r:{y}}' ; isinstance ; map ; filter ; print ; sorted ; Color
+    Decimal ; datetime ; re
+""")
 _NESTINGS = ["({})", "[{}]", "-{}", "not {}", "count({})", "({} + 1)", "(1 if {} else 0)", "({} or count(1))"]
 _NESTINGS += ["[{} for x in ints0]", "[count(x) for x in {}]", "{{'a': {}}}", "{}.a", "{}[0]", "str({})", "({},)"]
 _BLOCKS = ["if count(1):", "for x in numbers(1):", "while exists('a'):", "for x in ints0:", "if int0:"]
