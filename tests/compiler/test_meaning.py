@@ -144,6 +144,12 @@ AGREE = {
             _index.append(save(_index))
         return _index
     """,
+    "a round that returns had added to a list": """
+        for x in [1, 2]:
+            ints0.append(count(x) + 1)
+            return 0
+        return ints0
+    """,
     "a log line never fails": """
         logging.info('%d and %s', 'a')
         print(fetch(1), WORD)

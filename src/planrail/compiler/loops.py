@@ -203,14 +203,15 @@ class _LoopEmitter:
         inside = Path(None, {it: outside[it] for it in self._read - self._changed if it in outside})
         for it in self._carried:
             inside.variables[it] = Value(call("load", field(name("item"), it)), outside.get(it, UNSET).may_be_unset)
-        for it, kind in self._added.items():
-            inside.variables[it] = Value(_EMPTY.get(kind) or ast.List([], ast.Load()))
+        empty = {it: Value(_EMPTY.get(kind) or ast.List([], ast.Load())) for it, kind in self._added.items()}
+        inside.variables |= empty
         inside.variables |= {it: Value(value) for it, value in items(inside).items()}
         if end := emitter.emit(self._loop.body, inside):
             emitter.exits.append(("continue", end))
         ends, emitter.exits[first_exit:], emitter.line = emitter.exits[first_exit:], [], self._loop.line
         for kind, path in ends:
-            path.variables[_EXIT] = Value(ast.Constant(kind))
+            # What a round added has been dropped, if it left for a place where nothing reads that.
+            path.variables = empty | path.variables | {_EXIT: Value(ast.Constant(kind))}
         added = (it for it in self._added if it in self._loop.live_outside)
         given = [*self._carried, *added, *self._last, *([_EXIT] if self._in_rounds else [])]
         end = emitter.join([path for _, path in ends], None, frozenset(given), are_all=True) or Path(None, {})
