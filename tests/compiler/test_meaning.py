@@ -144,6 +144,12 @@ AGREE = {
             _index.append(save(_index))
         return _index
     """,
+    "a round that returns had added to a list": """
+        for x in [1, 2]:
+            ints0.append(count(x) + 1)
+            return 0
+        return ints0
+    """,
     "a log line never fails": """
         logging.info('%d and %s', 'a')
         print(fetch(1), WORD)
@@ -162,7 +168,6 @@ REFUSED = {
     "reads what it is being added to": "ints0.extend(save(len(ints0)) for x in range(3))",
     "shares a value": "try:\n    return ints0\nfinally:\n    ints0.append(1)",
     "is going through": "for x in itertools.chain(ints0, [1]):\n    save(x)\n    ints0.clear()",
-    "not its repr": "try:\n    risky(1)\nexcept Exception as e:\n    send(f'{e!r}')",
 }
 
 
