@@ -12,7 +12,7 @@ from planrail.checks.derived_schemas import either, list_of, mapping_of, object_
 from planrail.checks.expression_types import Finding
 from planrail.plans.python.methods import CHANGE_IN_PLACE
 from planrail.plans.python.stored import MARK
-from planrail.plans.python.syntax import function_name, names_bound_in
+from planrail.plans.python.syntax import changed_through, function_name, names_bound_in
 from planrail.plans.python.writing import as_text, for_people
 from planrail.text import shorten, suggest
 from planrail.tools.schemas import Schema
@@ -131,7 +131,7 @@ class Inference:
         over = self._of(statement.iter, names) if isinstance(statement, ast.For) else ANYTHING
         assigned = names_bound_in(statement)
         for node in ast.walk(statement):
-            if root := _changed_by(node):
+            if root := changed_through(node):
                 assigned |= {root} if names.get(root) is not _EMPTY else set()
         names |= dict.fromkeys(assigned, ANYTHING)
         if isinstance(statement, ast.For):
@@ -293,7 +293,7 @@ class Inference:
         self._run(
             definition.body, names | {it.arg: each for it, each in zip(definition.args.args, given, strict=False)}
         )
-        if any(map(_changed_by, ast.walk(definition))):
+        if any(map(changed_through, ast.walk(definition))):
             self._forget_changed(names)
         returned = self._returned.pop()
         return either(returned) if isinstance(definition.body[-1], ast.Return) else ANYTHING
@@ -339,15 +339,3 @@ class Inference:
         elif _is(owner, "string") and method in ("date", "isoformat", "strftime", "timestamp", "astimezone", "weekday"):
             return self._report("wrong_type", f"{_named(holder)} is used as a time", _PARSE_IT)
         return _TYPE_OF.get(f".{method}", ANYTHING)
-
-
-def _changed_by(node: ast.AST) -> str | None:
-    """The variable whose value, or a part of it, this changes in place."""
-    match node:
-        case ast.Call(ast.Attribute(owner, method)) if method in CHANGE_IN_PLACE:
-            pass
-        case ast.Subscript(owner, _, ast.Store() | ast.Del()) | ast.Attribute(owner, _, ast.Store()):
-            pass
-        case _:
-            return None
-    return next((it.id for it in ast.walk(owner) if isinstance(it, ast.Name)), None)

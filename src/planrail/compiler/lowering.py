@@ -15,7 +15,7 @@ from planrail.compiler.nodes import Helper, StepCall, assign, makes_steps
 from planrail.compiler.source import Lines
 from planrail.compiler.statements import Block, Call, Exit, Finally, Forget, Function, If, Loop, Raise, Statement, Try
 from planrail.plans.python.methods import CHANGE_IN_PLACE
-from planrail.plans.python.syntax import names_bound_in
+from planrail.plans.python.syntax import changed_through, names_bound_in
 from planrail.plans.python.writing import call, name, rebuilt, with_children
 
 MAX_LOOPS = 8
@@ -75,7 +75,7 @@ class Lowering:
 
     def _block(self, statement: ast.stmt) -> None:
         """One that changes a value by a name from just before joins that block, where the two names still share it."""
-        if not self._tries and (changed := {root for it in ast.walk(statement) if (root := _changed_through(it))}):
+        if not self._tries and (changed := {root for it in ast.walk(statement) if (root := changed_through(it))}):
             for start in range(len(self._out) - 1, -1, -1):
                 if not isinstance(earlier := self._out[start], Block):
                     break
@@ -469,20 +469,6 @@ def _may_fail_midway(statement: ast.stmt) -> bool:
         case _:
             return nodes.changes_something(statement) and not isinstance(statement, ast.Delete)
     return any(nodes.changes_something(it) or isinstance(it, ast.GeneratorExp) for it in parts)
-
-
-def _changed_through(node: ast.AST) -> str | None:
-    """The variable through which it changes a value in place."""
-    match node:
-        case ast.Call(ast.Attribute(owner, method)) if method in CHANGE_IN_PLACE:
-            pass
-        case ast.Subscript(owner, _, ast.Store() | ast.Del()) | ast.Attribute(owner, _, ast.Store()):
-            pass
-        case _:
-            return None
-    while isinstance(owner, ast.Subscript | ast.Attribute | ast.Call):
-        owner = owner.func if isinstance(owner, ast.Call) else owner.value
-    return owner.id if isinstance(owner, ast.Name) else None
 
 
 def _given_a_shared_value(block: Block) -> set[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from planrail.plans.cel.library import ConditionError
 from planrail.plans.python.functions import CONSTANTS, FUNCTIONS, OWN
-from planrail.plans.python.methods import METHODS
+from planrail.plans.python.methods import CHANGE_IN_PLACE, METHODS
 from planrail.plans.python.operations import ARITHMETIC, UNARY
 from planrail.plans.python.stored import MAX_BITS
 
@@ -140,3 +140,17 @@ def constants_in(node: ast.AST) -> Iterator[Any]:
             children = [value]
     for child in children:
         yield from constants_in(child)
+
+
+def changed_through(node: ast.AST) -> str | None:
+    """The variable through which it changes a value in place."""
+    match node:
+        case ast.Call(ast.Attribute(owner, method)) if method in CHANGE_IN_PLACE:
+            pass
+        case ast.Subscript(owner, _, ast.Store() | ast.Del()) | ast.Attribute(owner, _, ast.Store()):
+            pass
+        case _:
+            return None
+    while isinstance(owner, ast.Subscript | ast.Attribute | ast.Call):
+        owner = owner.func if isinstance(owner, ast.Call) else owner.value
+    return owner.id if isinstance(owner, ast.Name) else None
