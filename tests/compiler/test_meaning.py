@@ -9,7 +9,8 @@ from programs.forms import HEADER
 
 def verdict_on(body):
     head = "def plan(int0: int, ints0: list[int], str0: str):\n"
-    return compare(HEADER + head + textwrap.indent(textwrap.dedent(body), "    "))
+    helper = "def grown(ints0):\n    ints0.append(1)\n    return ints0\n"
+    return compare(HEADER + helper * ("grown" in body) + head + textwrap.indent(textwrap.dedent(body), "    "))
 
 
 AGREE = {
@@ -149,6 +150,10 @@ AGREE = {
             ints0.append(count(x) + 1)
             return 0
         return ints0
+    """,
+    "a helper's own list has the name of the loop's": """
+        for x in [1, 2]:
+            save(grown(ints0))
     """,
     "a log line never fails": """
         logging.info('%d and %s', 'a')

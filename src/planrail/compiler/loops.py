@@ -6,6 +6,7 @@ afterwards. Otherwise it is a `repeat`, whose item carries the variables from ro
 
 import ast
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from planrail.compiler import nodes, subset, values
@@ -56,6 +57,14 @@ def _added_to(node: ast.AST, kinds: dict[str, str]) -> str | None:
     return None
 
 
+def _statements_in(node: ast.AST) -> Iterator[ast.AST]:
+    """Not those of the functions that it calls, whose variables may have the same names."""
+    if not isinstance(node, ast.expr):
+        yield node
+        for part in ast.iter_child_nodes(node):
+            yield from _statements_in(part)
+
+
 def _exits(statements: list[Statement], *, in_a_loop: bool = False) -> bool:
     """Whether a round can end the loop."""
     for statement in statements:
@@ -86,7 +95,7 @@ class _LoopEmitter:
         parts = [part for statement in walk(self._loop.body) for part in statement.syntax()]
         self._emitter.lines.spend(self._loop.line, sum(map(nodes.size_of, parts)) // 4)
         uses = Counter(it.id for part in parts for it in nodes.variables_in(part))
-        additions = Counter(_added_to(it, kinds) for part in parts for it in ast.walk(part))
+        additions = Counter(_added_to(it, kinds) for part in parts for it in _statements_in(part))
         targets = {
             it
             for statement in walk(self._loop.body)

@@ -195,7 +195,7 @@ def _last_set(work: Work, found: Any) -> Any:
 
 def _exception(work: Work, types: Any, /, *given: Any) -> Caught:
     """`types` names the class, and then its bases as far as one of Python's own."""
-    names = [types] if isinstance(types, str) else [str(name) for name in iterate(work, types)]
+    names = [types] if isinstance(types, str) else [operations.as_str(work, name) for name in iterate(work, types)]
     names += class_names(EXCEPTIONS.get(names[-1], Exception))
     is_quoted = "KeyError" in names or len(given) > 1
     shown = given[0] if len(given) == 1 else given
