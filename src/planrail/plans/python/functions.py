@@ -184,7 +184,7 @@ def _log_line(work: Work, message: Any, *given: Any) -> str:
     text = _printable(work, message)
     parts = tuple(it if isinstance(it, int | float | Decimal) else _printable(work, it) for it in given)
     try:
-        return operations.arithmetic(work, ast.Mod, text, parts) if parts else text  # type: ignore[no-any-return]
+        return operations.arithmetic(work, ast.Mod, text, parts) if parts else text
     except (TypeError, ValueError, OverflowError, Unsupported):
         return " ".join([text, *map(str, parts)])
 
