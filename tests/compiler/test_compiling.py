@@ -140,6 +140,7 @@ def test_dotted_names_and_fields_that_may_be_left_out():
         ("a = []; b = a; close_issue(1); b.append(1); return a", 'shares a value with "b"'),
         ("pairs = zip([1], [2])", "Put list() round it"),
         ("return sorted([1], key=lambda n: close_issue(n))", "A key cannot make a call"),
+        ("sum(close_issue(next(n for n in [])) for _ in [1])", "needs a default"),
         ("return go()", "calls itself"),
         ("return " + "[" * 80 + "]" * 80, "nested more than 60 deep"),
         ("return (", "not valid Python"),

@@ -188,6 +188,7 @@ class Lowering:
         self._out.append(Loop(line, over, targets, body, self._statements(node.orelse)))
 
     def _over_a_generator(self, loop: ast.For, definition: ast.FunctionDef, given: list[ast.expr]) -> None:
+        self._require_no_stop_iteration(definition)
         if loop.orelse:
             raise self._lines.refusal(self._line, "A loop over a generator cannot have an else.", "Set a flag.")
         body, loop = self._with_arguments(definition, given, loop), rebuilt(loop, lineno=self._line)
@@ -205,8 +206,16 @@ class Lowering:
                 return rebuilt(loop, iter=rebuilt(whole, keywords=[]), orelse=[check, *loop.orelse])
         return loop
 
+    def _require_no_stop_iteration(self, generator: ast.AST) -> None:
+        """Python would make a RuntimeError of it, and a generator that is taken apart does not."""
+        for part in ast.walk(generator):
+            if isinstance(part, ast.Call) and subset.called(part) == "next" and len(part.args) == 1:
+                problem = "Inside a generator that makes calls, next() needs a default."
+                raise self._lines.refusal(self._line, problem, "Write next(items, None), and test for None.")
+
     def _over_an_expression(self, loop: ast.For, items: ast.GeneratorExp) -> None:
         """Each item is worked out in its own round, as in Python."""
+        self._require_no_stop_iteration(items)
 
         def one_round(it: Any) -> ast.stmt:
             return ast.If(ast.Constant(True), [ast.Assign([loop.target], it.elt, lineno=self._line), *loop.body], [])
@@ -415,6 +424,7 @@ class Lowering:
 
     def _used_up(self, node: ast.Call, items: ast.GeneratorExp) -> ast.expr:
         """A call whose first argument is a generator that makes calls. Some stop before its end."""
+        self._require_no_stop_iteration(items)
         function, rest = subset.called(node), node.args[1:]
         if function in (".extend", ".update") and nodes.read_in(node.func) & nodes.read_in(items):
             raise self._lines.refusal(self._line, "This generator reads what it is being added to.", "Write a loop.")
