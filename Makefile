@@ -16,8 +16,11 @@ test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 # The console, in the Chromium on the PATH or else in Playwright's own.
-test-browser: .venv/.dev
-	$(BIN)/pytest -q -m browser
+test-browser: .venv/.dev .venv/axe
+	$(BIN)/pytest -q -n 2 -m browser
+
+.venv/axe: | $(BIN)/uv
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $@ axe-core@4.14.1
 
 test-fuzz: .venv/.dev
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/fuzz

@@ -132,3 +132,11 @@ def browser():
         # Loopback is the only address that resolves, so the browser's own background traffic goes nowhere.
         only_loopback = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=only_loopback)
+
+
+@pytest.fixture
+def visit(browser):
+    from browsing import visiting
+
+    with visiting(browser) as open_page:
+        yield open_page

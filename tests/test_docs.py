@@ -98,6 +98,8 @@ def test_links_lead_somewhere(page):
         (server_settings.Limits, "service.md"),
         (server_settings.Webhook, "service.md"),
         (server_settings.Jwt, "access.md"),
+        (server_settings.Oidc, "access.md"),
+        (server_settings.Slack, "slack.md"),
     ],
 )
 def test_every_setting_is_described(model, page):

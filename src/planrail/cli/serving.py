@@ -10,7 +10,7 @@ from planrail.cli.store import store_flag, store_of
 from planrail.cli.ui.output import Output
 from planrail.cli.workspace import load_workspace
 from planrail.errors import InputError, require
-from planrail.project.server_settings import LOOPBACK
+from planrail.project.addresses import LOOPBACK
 from planrail.runtime.daemon import exported_spans
 from planrail.runtime.supervisor import SERVICE
 from planrail.server.service import FIRST_TOKEN_VARIABLE, STRONG_TOKEN_LENGTH, Service

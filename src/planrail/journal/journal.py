@@ -21,8 +21,10 @@ from planrail.journal.db.base import AWAY_SECONDS, MAY_BE_RUNNING, Database, Liv
 from planrail.journal.db.sqlite_seal import refuse_if_sealed
 from planrail.journal.index import CONVERSATION, WORKERS, Index
 from planrail.journal.locks import LockTable, indexable
+from planrail.journal.nonces import Nonces
 from planrail.journal.outbox import Outbox, has_ending, queue_deliveries
 from planrail.journal.records import RUN_COLUMNS, Batch, History, Inbox, RunSummary, request_summary
+from planrail.journal.slack_messages import SlackMessages
 from planrail.journal.tokens import Tokens
 from planrail.text import shorten
 
@@ -62,6 +64,14 @@ class Journal:
     @property
     def outbox(self) -> Outbox:
         return Outbox(self._db)
+
+    @property
+    def nonces(self) -> Nonces:
+        return Nonces(self._db)
+
+    @property
+    def slack_messages(self) -> SlackMessages:
+        return SlackMessages(self._db)
 
     @property
     def tokens(self) -> Tokens:

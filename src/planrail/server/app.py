@@ -17,7 +17,19 @@ from planrail.server.errors import ApiError
 from planrail.server.event_stream import Streams
 from planrail.server.lifecycle import Lifecycle, StartOnRequestMiddleware
 from planrail.server.middleware import AuthAndLimitsMiddleware, json_response, refuse
-from planrail.server.routes import conversations, requests, runs, tokens
+from planrail.server.routes import (
+    audit,
+    conversations,
+    metrics,
+    previews,
+    requests,
+    run_lists,
+    run_pages,
+    runs,
+    sign_in,
+    slack,
+    tokens,
+)
 from planrail.server.service import FIRST_TOKEN_VARIABLE, STRONG_TOKEN_LENGTH, Service
 
 _CONSOLE = Path(__file__).with_name("console")
@@ -42,7 +54,19 @@ def build_app(service: Service, first_token: str | None) -> FastAPI:
     app.state.service, app.state.identities, app.state.streams = service, identities, Streams(service)
     app.add_middleware(AuthAndLimitsMiddleware, identities=identities, limits=service.settings.limits)
     app.add_middleware(StartOnRequestMiddleware, lifecycle=lifecycle)  # the last added is the first to run
-    for module in (runs, conversations, requests, tokens):
+    for module in (
+        previews,
+        runs,
+        run_lists,
+        run_pages,
+        conversations,
+        requests,
+        audit,
+        tokens,
+        sign_in,
+        slack,
+        metrics,
+    ):
         app.include_router(module.routes)
 
     @app.get("/healthz", tags=["health"], response_model=dict[str, str])

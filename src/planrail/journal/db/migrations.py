@@ -14,6 +14,7 @@ _INDEXES_OF_FORMAT_2 = (
     "total_entries_by_time ON total_entries (series, at)",
     "signals_by_time ON signals (at)",
     "signal_waits_by_run ON signal_waits (run)",
+    "nonces_by_expiry ON nonces (expires)",
 )
 
 MIGRATIONS = [
@@ -30,6 +31,8 @@ MIGRATIONS = [
                 "signals (name TEXT, id TEXT, at REAL NOT NULL, record TEXT NOT NULL, PRIMARY KEY (name, id))",
                 "signal_waits (name TEXT, request TEXT, run TEXT NOT NULL, taken TEXT NOT NULL, "
                 "PRIMARY KEY (name, request)) WITHOUT ROWID",
+                "slack_messages (request TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID",
+                "nonces (id TEXT PRIMARY KEY, expires REAL NOT NULL) WITHOUT ROWID",
             ),
             indexes=_INDEXES_OF_FORMAT_2,
         ),
@@ -43,6 +46,8 @@ MIGRATIONS = [
                 'record TEXT COLLATE "C" NOT NULL, PRIMARY KEY (name, id))',
                 'signal_waits (name TEXT COLLATE "C", request TEXT COLLATE "C", run TEXT COLLATE "C" NOT NULL, '
                 'taken TEXT COLLATE "C" NOT NULL, PRIMARY KEY (name, request))',
+                'slack_messages (request TEXT COLLATE "C" PRIMARY KEY, record TEXT COLLATE "C" NOT NULL)',
+                'nonces (id TEXT COLLATE "C" PRIMARY KEY, expires DOUBLE PRECISION NOT NULL)',
                 'drafts (run TEXT COLLATE "C" PRIMARY KEY, draft TEXT COLLATE "C" NOT NULL)',
             ),
             indexes=_INDEXES_OF_FORMAT_2,

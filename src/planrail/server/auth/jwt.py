@@ -9,7 +9,7 @@ import httpx2
 import jwt
 
 from planrail.errors import InputError, describe
-from planrail.project.server_settings import Jwt
+from planrail.project.sign_in_settings import Jwt
 from planrail.server.auth.permissions import Caller
 from planrail.server.errors import ApiError, logger
 from planrail.text import printable, shorten

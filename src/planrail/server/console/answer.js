@@ -2,7 +2,8 @@
 
 import { get, may, parse, post, session } from "./api.js";
 import { h, toast } from "./dom.js";
-import { attempt, call, dialog, field, isDoubtful, json, plural } from "./parts.js";
+import { attempt, dialog, field, isDoubtful, plural } from "./parts.js";
+import { call, json } from "./values.js";
 import { signInAgain } from "./signin.js";
 
 const SAID = { approve: "Approved.", reject: "Rejected.", answer: "Answered.", resolve: "Recorded." };

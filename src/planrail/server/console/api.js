@@ -6,13 +6,21 @@ export const session = { me: null, onLost: () => {} };
 export const may = (permission) => session.me?.permissions.includes(permission);
 export const hasSession = () => Boolean(localStorage.getItem(KEY));
 
-// A number that JavaScript would round is kept as it was written: an approver must see the very id that will be sent.
-export const parse = (text) =>
-  JSON.parse(text, (_, value, context) =>
-    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source) ? JSON.rawJSON(context.source) : value,
-  );
+// A number that JavaScript would write otherwise is kept as it was: a long id would be rounded, and 2.0 would be sent as 2.
+export const parseExactly = (text) =>
+  JSON.parse(text, (_, value, context) => (typeof value === "number" && context && context.source !== String(value) ? JSON.rawJSON(context.source) : value));
 
-async function send(method, path, { body, token, headers, signal } = {}) {
+// In a reply, that is done inside these fields alone. The rest are the service's own numbers, which pages calculate with.
+const USERS_OWN = new Set(["arguments", "result", "output", "inputs", "plan", "definition", "edits", "was", "answer", "item", "value", "schema"]);
+function numbersOutside(it) {
+  if (it === null || typeof it !== "object") return it;
+  if (JSON.isRawJSON?.(it)) return Number(it.rawJSON);
+  for (const name of Object.keys(it)) if (!USERS_OWN.has(name)) it[name] = numbersOutside(it[name]);
+  return it;
+}
+export const parse = (text) => numbersOutside(parseExactly(text));
+
+export async function send(method, path, { body, token, headers, signal } = {}) {
   const held = token ?? localStorage.getItem(KEY);
   const options = { method, signal, body: JSON.stringify(body), headers: { authorization: `Bearer ${held}`, ...headers } };
   const response = await fetch(`v1/${path}`, options).catch((error) => {
@@ -49,44 +57,3 @@ function forget() {
 
 // Another tab has signed in or out, so this one may be showing the wrong name.
 addEventListener("storage", (event) => event.key === KEY && location.reload());
-
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-
-// Calls `act` now and then again, until the page is left. It rests while the tab is hidden.
-export async function every(ms, signal, act) {
-  for (let isFirst = true; !signal.aborted; isFirst = false) {
-    if (isFirst || !document.hidden) await act();
-    await pause(ms);
-  }
-}
-
-// Passes a run's events to `take`, in batches, and connects again where it broke off.
-// A hidden tab lets go, since a browser allows only six connections to one host.
-export async function follow(run, signal, take, onLive) {
-  let last = 0;
-  while (!signal.aborted) {
-    const [hiding, before] = [new AbortController(), last];
-    let isOver = false;
-    const onHide = () => document.hidden && hiding.abort();
-    document.addEventListener("visibilitychange", onHide);
-    try {
-      if (document.hidden) throw new DOMException("hidden", "AbortError");
-      const options = { signal: AbortSignal.any([signal, hiding.signal]), headers: { "last-event-id": last } };
-      const reader = (await send("GET", `runs/${run}/events`, options)).body.pipeThrough(new TextDecoderStream()).getReader();
-      onLive(true);
-      for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
-        const lines = (rest + chunk.value).split("\n");
-        rest = lines.pop();
-        const events = lines.filter((line) => line.startsWith("data: ")).map((line) => JSON.parse(line.slice(6)));
-        if (events.length) (last = events.at(-1).id), take(events);
-      }
-      isOver = last === before;
-    } catch (error) {
-      if (error.status === 403 || error.status === 404) return;
-      if (error.name !== "AbortError") onLive(false);
-    }
-    document.removeEventListener("visibilitychange", onHide);
-    // An ended run has more to tell only if someone rolls it back.
-    await Promise.race([pause(isOver ? 60000 : 2000), new Promise((resolve) => isOver && addEventListener("planrail-changed", resolve, { once: true, signal }))]);
-  }
-}

@@ -1,7 +1,8 @@
 // The parts of a run's page that are plain lists: a step, the story, plan versions and the budget.
 
 import { h } from "./dom.js";
-import { badge, duration, empty, json, long, plural, section, sourceLine, value, when, words } from "./parts.js";
+import { badge, duration, empty, plural, section, sourceLine, when, words } from "./parts.js";
+import { json, long, value } from "./values.js";
 
 const MOST_LINES = 2000;
 const RULES = ["when", "depends_on", "after", "follows", "compute", "ask", "returns", "wait", "for_each", "max_items", "on_item_failure", "repeat", "output", "poll", "optional", "success_criteria", "achieve"];

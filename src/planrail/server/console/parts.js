@@ -26,22 +26,6 @@ export const empty = (title, text) => h("div.empty", h("strong", title), text &&
 export const notice = (tone, ...children) => h("div.notice", { class: tone }, children);
 export const section = (title, ...children) => h("section.block", h("h3", title), children);
 
-// As JSON, so that "5" and 5, or a trailing space, can be told apart.
-export const json = (value) => JSON.stringify(value, null, 2);
-export function value(shown) {
-  const line = JSON.stringify(shown);
-  const text = line.length > 40 ? json(shown) : line;
-  if (text.length < 800) return h("code.value", text);
-  return [h("pre.value", { tabindex: 0 }, text), h("span.source.doubtful", `${plural(line.length, "character")}: scroll to read it all`)];
-}
-
-export function long(shown) {
-  const text = typeof shown === "string" ? shown : json(shown);
-  const block = h("pre", { tabindex: 0 }, text.slice(0, 20000));
-  const more = h("button.small", { onclick: () => (fill(block, text), more.remove()) }, `Show all ${plural(text.length, "character")}`);
-  return [block, text.length > 20000 && more];
-}
-
 export function duration(seconds) {
   if (seconds < 1) return seconds < 0.001 ? "<1 ms" : `${Math.round(seconds * 1000)} ms`;
   if (seconds < 90) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
@@ -74,9 +58,6 @@ export function diagnostics(found) {
 
 // Whether an argument's source is one that an approver should look at twice.
 export const isDoubtful = (source) => /planner|the agent|the model|untrusted|sensitive/.test(source);
-
-export const call = (tool, given) =>
-  h("code.call", h("b", tool), `(${Object.entries(given ?? {}).map(([name, it]) => `${name}=${JSON.stringify(it)}`).join(", ")})`);
 
 export const field = (label, control, help) => h("label.field", h("span", label), control, help && h("small", help));
 

@@ -1,9 +1,11 @@
 // One request, with all that a person needs in order to answer it. A card is for one id, and never comes to show another call.
 
 import { answerForm } from "./answer.js";
-import { every, get } from "./api.js";
+import { get } from "./api.js";
+import { poll } from "./live.js";
 import { fill, h, redraw } from "./dom.js";
-import { badge, call, isDoubtful, kindName, notice, plural, riskBadge, runLink, section, sourceLine, value, when } from "./parts.js";
+import { badge, isDoubtful, kindName, notice, plural, riskBadge, runLink, section, sourceLine, when } from "./parts.js";
+import { call, value } from "./values.js";
 
 const CLOSED = { granted: "Approved", used: "Approved, and the call was made", edited: "Edited, so it is asked afresh" };
 
@@ -92,5 +94,5 @@ export async function requestPage(page, signal, id) {
     request.problem && notice("warn", request.problem),
     card.element,
   );
-  every(1500, signal, () => card.refresh().catch(() => {}));
+  poll(1500, signal, () => card.refresh().catch(() => {}));
 }

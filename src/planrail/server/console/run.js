@@ -1,11 +1,13 @@
 // One run, kept up to date by its event stream.
 
 import { approveTogether } from "./answer.js";
-import { follow, get, may, post, session } from "./api.js";
+import { watch } from "./live.js";
+import { get, may, post, session } from "./api.js";
 import { budget, stepDetail, story, versions } from "./details.js";
 import { fill, h, redraw, toast } from "./dom.js";
 import { graphView } from "./graph.js";
-import { badge, diagnostics, dialog, empty, field, long, notice, plural, problem, runLink, section, when, words } from "./parts.js";
+import { badge, diagnostics, dialog, empty, field, notice, plural, problem, runLink, section, when, words } from "./parts.js";
+import { long } from "./values.js";
 import { requestCard } from "./request.js";
 import { timeline } from "./timeline.js";
 
@@ -175,7 +177,7 @@ export async function runPage(page, signal, id) {
     if (batch.some((event) => event.request)) dispatchEvent(new Event("planrail-changed"));
     refresh();
   }
-  follow(id, signal, take, onLive);
+  watch(id, signal, refresh);
   const ticker = setInterval(() => tab === "Timeline" && run.state === "executing" && !document.hidden && refresh(), 1000);
   signal.addEventListener("abort", () => clearInterval(ticker));
 }

@@ -3,7 +3,8 @@
 import { get, may, post, session } from "./api.js";
 import { fill, h } from "./dom.js";
 import { graphView } from "./graph.js";
-import { attempt, call, diagnostics, field, notice, plural, riskBadge, section, sourceLine } from "./parts.js";
+import { attempt, diagnostics, field, notice, plural, riskBadge, section, sourceLine } from "./parts.js";
+import { call } from "./values.js";
 
 const lines = (box) => box.value.split("\n").map((line) => line.trim()).filter(Boolean);
 const area = (rows, placeholder) => h("textarea.code", { rows, placeholder, spellcheck: "false" });

@@ -6,16 +6,12 @@ from urllib.parse import quote
 
 from fastapi import Header, Query, Request, Response
 
-from planrail.core.view import RunStatus
-from planrail.journal.records import RunSummary
 from planrail.plans.definitions import is_part_of
 from planrail.runtime.events import EventFeed
 from planrail.runtime.replay import replay
-from planrail.server import overview
-from planrail.server.auth.permissions import READ, START
 from planrail.server.event_stream import event_json
 from planrail.server.middleware import json_response
-from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
+from planrail.server.routes.common import Cursor, Served, Who, page, router
 from planrail.server.routes.streams import EVENT_STREAM, event_stream
 from planrail.server.schemas import responses
 from planrail.server.schemas.requests import Amendment, OutsideEvent, Submission
@@ -24,25 +20,6 @@ routes = router("runs")
 
 _Key = Annotated[str | None, Header(min_length=1, max_length=255, description="A repeat gets the first run back.")]
 _Object = dict[str, Any]
-
-
-@routes.get("/tools", response_model=responses.Page[_Object])
-async def list_tools(service: Served, caller: Who) -> Response:
-    """The tools that the caller's runs may use."""
-    caller.require(READ, START)
-    return json_response(page(service.tools(caller), None))
-
-
-@routes.post("/previews", response_model=responses.Preview)
-async def preview(service: Served, caller: Who, body: Submission) -> Response:
-    """Check a plan, or make one and check it. No tool is called, and nothing is stored."""
-    return json_response(await service.preview(caller, body))
-
-
-@routes.post("/dry-runs", response_model=_Object)
-async def dry_run(service: Served, caller: Who, body: Submission) -> Response:
-    """Predict each step."""
-    return json_response(await service.dry_run(caller, body))
 
 
 @routes.post("/runs", response_model=responses.Run, status_code=201, responses={200: {"model": responses.Run}})
@@ -56,22 +33,6 @@ async def start_run(
 def _started(request: Request, service: Served, id: str, is_new: bool) -> Response:
     location = f"{quote(request.scope.get('root_path', ''))}/v1/runs/{id}"
     return json_response(service.shown(id), 201 if is_new else 200, {"Location": location})
-
-
-@routes.get("/runs", response_model=responses.Page[RunSummary])
-async def list_runs(
-    service: Served,
-    caller: Who,
-    state: RunStatus | None = None,
-    search: Annotated[str | None, Query(max_length=200, description="In the id, requester or goal.")] = None,
-    limit: Limit = 50,
-    cursor: Cursor = None,
-) -> Response:
-    """Newest first."""
-    runs, following = service.journal.index.runs(
-        caller.tenant, caller.sees_only(), limit, cursor, state and state.value, search
-    )
-    return json_response(page([vars(run) for run in runs], following))
 
 
 @routes.get("/runs/{id}", response_model=responses.Run)
@@ -109,24 +70,6 @@ async def get_log(
     wanted = (it for it in events if step is None or is_part_of(it["step"], step))
     found = list(islice(wanted, limit + 1))
     return json_response(page(found[:limit], found[limit - 1]["id"] if len(found) > limit else None))
-
-
-@routes.get("/runs/{id}/overview", response_model=_Object)
-async def get_overview(service: Served, caller: Who, id: str) -> Response:
-    """The graph with its critical path, the timeline and the budget."""
-    history, state = service.read(service.find(caller, id).id)
-    return json_response(overview.overview(history, state) | {"problem": service.problem(state)})
-
-
-@routes.get("/runs/{id}/versions", response_model=responses.Page[_Object])
-async def get_versions(service: Served, caller: Who, id: str) -> Response:
-    """Each version of the plan, and what it changed."""
-    return json_response(page(overview.versions(service.history(caller, id)), None))
-
-
-@routes.get("/runs/{id}/steps/{step:path}", response_model=_Object)
-async def get_step(service: Served, caller: Who, id: str, step: str) -> Response:
-    return json_response(overview.step_detail(service.state(service.find(caller, id).id), step))
 
 
 @routes.get("/runs/{id}/replay", response_model=_Object)

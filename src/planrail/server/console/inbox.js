@@ -1,6 +1,7 @@
 // The run list and the inbox.
 
-import { every, get, may } from "./api.js";
+import { get, may } from "./api.js";
+import { poll } from "./live.js";
 import { fill, h, redraw } from "./dom.js";
 import { badge, empty, kindName, problem, riskBadge, when, words } from "./parts.js";
 
@@ -27,26 +28,12 @@ function pagedList(place, signal, address, draw) {
       if (!signal.aborted) redraw(place, error.message, () => problem(error));
     }
   }
-  every(2000, signal, load);
+  poll(2000, signal, load);
   return () => turn([]);
 }
 
 const row = (href, key, status, title, about, at) =>
   h("li", h("a.row", { href, "data-key": key }, h("span.status", status), h("span.what", h("span.title", title), h("span.muted.small", about)), h("span.muted.small", when(at))));
-
-export function runsPage(page, signal) {
-  const states = ["waiting_human", "executing", "planning", "pending", "succeeded", "failed"];
-  const search = h("input", { type: "search", maxlength: 200, placeholder: "Search goals, people and ids", "aria-label": "Search", oninput: () => restart() });
-  const state = h("select", { "aria-label": "State", onchange: () => restart() }, h("option", { value: "" }, "Any state"), states.map((name) => h("option", { value: name }, words(name))));
-  const filters = () => new URLSearchParams(Object.entries({ state: state.value, search: search.value.trim() }).filter(([, it]) => it)).toString();
-  const line = (run) =>
-    row(`#/runs/${run.id}`, run.id, badge(run.state), run.goal || "(no goal stated)", [run.id, run.requester, run.reason && words(run.reason), run.rolled_back && "rollback requested"].filter(Boolean).join(" · "), run.created);
-  const none = () => (filters() ? empty("No run matches.") : empty("No runs yet", may("runs:start") && "Start one here, through the API, or with planrail run."));
-  const list = h("div.stack");
-  document.title = "Runs · Planrail";
-  fill(page, h("div.heading", h("h1", "Runs"), h("div.filters", search, state)), list);
-  const restart = pagedList(list, signal, () => `runs?${filters()}`, ({ items }) => (items.length ? h("ul.card.rows", items.map(line)) : none()));
-}
 
 export function inboxPage(page, signal) {
   const line = (it) => {

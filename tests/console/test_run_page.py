@@ -1,11 +1,11 @@
 """The console in headless Chromium. With PLANRAIL_SCREENSHOTS set to a folder, pictures of each page go there."""
 
-import os
 import re
 import shutil
 from pathlib import Path
 
 import pytest
+from browsing import button, look, state, tab
 from hosting import ADMIN_TOKEN, in_a_process, mounted
 from playwright.sync_api import expect
 from support import EXAMPLES, FINISH, STORE, Script, cli_here, patch, plan, propose, step
@@ -14,57 +14,6 @@ from planrail import BlockingRuntime, ToolFailed, tool
 from planrail.testing import ScriptedModel
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=30_000)
-LOOKS = {"light": (1280, 860, "light"), "dark": (1280, 860, "dark"), "phone": (375, 740, "light")}
-
-
-@pytest.fixture
-def visit(browser):
-    """Signs in on a page of its own. No page may fail in a script, break its policy, or load from elsewhere."""
-    contexts, faults = [], []
-
-    def open_page(site, token=ADMIN_TOKEN, at=""):
-        contexts.append(context := browser.new_context(viewport={"width": 1280, "height": 860}))
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
-        page.on("request", lambda request: request.url.startswith(site.url) or faults.append(request.url))
-        page.goto(f"{site.url}/#/{at}")
-        if token:
-            page.get_by_label("Token").fill(token)
-            page.keyboard.press("Enter")
-            expect(button(page, "Sign out")).to_be_visible()
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert faults == []
-
-
-def button(place, name):
-    return place.get_by_role("button", name=name, exact=True)
-
-
-def tab(page, name):
-    page.get_by_role("tab", name=name).click()
-    return page.get_by_role("tabpanel")
-
-
-def state(page):
-    return expect(page.locator("h1 .badge"))
-
-
-def look(page, name):
-    """At no width may the page scroll sideways."""
-    for way, (width, height, scheme) in reversed(LOOKS.items()):
-        page.set_viewport_size({"width": width, "height": height})
-        page.emulate_media(color_scheme=scheme)
-        assert page.locator("html").bounding_box()["width"] == page.evaluate("document.documentElement.scrollWidth"), (
-            way
-        )
-        if folder := os.environ.get("PLANRAIL_SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/{name}-{way}.png", full_page=True)
 
 
 def test_the_release_story_with_a_change_before_an_approval_and_one_after(visit, workdir):

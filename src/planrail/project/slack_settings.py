@@ -1,0 +1,7 @@
+"""The settings for approvals in Slack."""
+
+from planrail.documents.shapes import Shape
+
+
+class Slack(Shape):
+    channel: str

@@ -1,0 +1,5 @@
+"""Signing in with an identity provider."""
+
+from planrail.server.routes.common import router
+
+routes = router("access")

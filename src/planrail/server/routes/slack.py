@@ -1,0 +1,5 @@
+"""Slack's callbacks."""
+
+from planrail.server.routes.common import router
+
+routes = router("requests")
