@@ -1,7 +1,9 @@
 """What goes into a journal and comes out of it, whichever database holds it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from planrail.core.chat.progress import has_work
@@ -9,12 +11,15 @@ from planrail.core.events import Answered, Observation, Turn
 from planrail.core.fold import fold
 from planrail.core.state import RequestState, RunState
 from planrail.core.view import status_of
+from planrail.journal.excerpts import json_excerpt
 from planrail.text import shorten
 
 if TYPE_CHECKING:  # it would import pydantic, which reading a run does not need
     from planrail.core.commands import Count, MarkOnce
 
 Inbox = list[tuple[int, Observation]]  # what people have sent and no driver has consumed, each with its number
+_LISTED_ARGUMENTS = 6
+_DOUBTFUL_SOURCE = re.compile("planner|the agent|the model|untrusted|sensitive")
 
 
 @dataclass(slots=True)
@@ -122,14 +127,19 @@ def conversation_id(goal: str) -> str:
 
 
 def request_summary(request: RequestState) -> dict[str, Any]:
-    """What a list of requests shows of this one, which includes no argument."""
-    opened = request.opened
+    """What a list of requests shows of this one."""
+    opened, arguments = request.opened, request.arguments or {}
     return {
         "kind": opened.kind,
+        "topic": opened.topic,
         "step": opened.task,
         "tool": opened.tool,
         "risk": opened.risk,
         "message": shorten(opened.message, 300),
+        "summary": opened.summary and shorten(opened.summary, 300),
+        "arguments": {name: json_excerpt(it, 80) for name, it in islice(arguments.items(), _LISTED_ARGUMENTS)},
+        "more_arguments": max(len(arguments) - _LISTED_ARGUMENTS, 0),
+        "doubtful": any(map(_DOUBTFUL_SOURCE.search, (opened.sources or {}).values())),
         "roles": opened.roles or [],
         "approvers": opened.approvers,
         "approved_by": [approval["by"] for approval in request.approvals],
