@@ -128,7 +128,7 @@ def _admit_answer(state: RunState, answer: Answered, is_locked: Callable[[str], 
     opened = request.opened
     if request.status != "open":
         by = f" ({listed(a['by'] for a in request.approvals)})" if request.status in ("granted", "used") else ""
-        message = f"Request {request.id} is {_STATUS.get(request.status, request.status_text)}{by}."
+        message = f"Request {request.id} is {_STATUS.get(request.status, request.explained_status)}{by}."
         raise Refused(message, _SEE_OPEN, code="request_closed", run=state.id)
     if state.cancelled and not state.ended and opened.topic != "unknown":
         raise Refused(f"Run {state.id} has been cancelled.", _SEE_OPEN, code="run_cancelled", run=state.id)

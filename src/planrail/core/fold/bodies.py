@@ -4,10 +4,12 @@ from collections import Counter, defaultdict, deque
 
 from planrail import values
 from planrail.core import events as e
-from planrail.core.fold.shared import on, set_task_state, withdraw_request
+from planrail.core.fold.shared import on, set_task_state, why_not_called, withdraw_request
 from planrail.core.state import ENDED, RunState, Task
 from planrail.plans.definitions import ASK, body_of
 from planrail.policy.labels import merge_labels
+
+_TRIED_AGAIN = "its step is to be tried again"
 
 
 def item_key(item: object) -> str:
@@ -112,24 +114,24 @@ def close_what_is_inside(state: RunState, task: Task) -> None:
     """The task has ended, so nothing in it will begin."""
     for inner in task.inside():
         if inner.state not in ENDED:
-            withdraw_request(state, inner)
+            withdraw_request(state, inner, why_not_called(state, f'step "{task.key}", which it is part of, has ended'))
             set_task_state(state, inner, "skipped" if task.state == "skipped" else "cancelled")
 
 
-def reset(state: RunState, keys: list[str]) -> None:
+def reset(state: RunState, keys: list[str], cause: str) -> None:
     """Puts fresh tasks in the steps' place, and withdraws their facts, and their results from reuse."""
     tasks = state.plan.tasks
     state.facts.withdraw({task for key in keys for task in (tasks[key], *tasks[key].inside())})
     for old in [tasks[key] for key in keys]:
-        drop_step(state, old)
+        drop_step(state, old, cause)
         _replace(state, old, _renewed(state, old))
         for call in old.calls:
             call.reusable = (call.intent.side_effects and not call.intent.idempotent) or call.intent.tool == ASK
 
 
-def note_stale(state: RunState, keys: list[str]) -> None:
+def note_stale(state: RunState, keys: list[str], cause: str) -> None:
     earlier = [_with_work(state.plan.tasks[key]) for key in keys]
-    reset(state, keys)
+    reset(state, keys, cause)
     for key, old in zip(keys, earlier, strict=True):
         state.plan.tasks[key].went_stale, state.plan.tasks[key].earlier = True, old
 
@@ -141,10 +143,10 @@ def reopen(state: RunState, old: Task, *, is_retry: bool) -> None:
     if old.scope or is_retry:  # what a person said of its earlier calls still holds
         fresh.stale_answer = old.stale_answer
     if old.body is None and old.item_keys is None:
-        drop_step(state, old)
+        drop_step(state, old, _TRIED_AGAIN)
         _replace(state, old, fresh)
         return
-    withdraw_request(state, old)
+    withdraw_request(state, old, _TRIED_AGAIN)
     fresh.items, fresh.item_keys, fresh.body, fresh.reads = old.items, old.item_keys, old.body, old.reads
     fresh.is_sub_plan = old.is_sub_plan
     _replace(state, old, fresh)
@@ -176,9 +178,9 @@ def _replace(state: RunState, old: Task, fresh: Task) -> None:
         plan.step_of(old).units()[old.index] = fresh
 
 
-def drop_step(state: RunState, step: Task) -> None:
+def drop_step(state: RunState, step: Task, cause: str) -> None:
     for task in (step, *step.inside()):
-        withdraw_request(state, task)
+        withdraw_request(state, task, cause)
         del state.plan.tasks[task.key]
         for resource in task.reads:
             for readers in state.resources.readers[resource].values():

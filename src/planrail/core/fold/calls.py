@@ -14,6 +14,7 @@ from planrail.core.fold.shared import (
     set_task_state,
     settle,
     watch_path,
+    why_not_called,
     withdraw_request,
 )
 from planrail.core.state import ENDED, NO_LABELS, Call, RunState, Task
@@ -44,8 +45,10 @@ def _call_started(state: RunState, event: e.CallStarted) -> None:
         state.calls.to_recount.append(call)
     if event.side_effects:
         state.calls.last_effect = call.id
-    if event.approval and state.requests.all[event.approval].opened.kind == "approval":
-        set_request_status(state, state.requests.all[event.approval], "used")
+    if event.approval:
+        (approval := state.requests.all[event.approval]).calls.append(call)
+        if approval.opened.kind == "approval":
+            set_request_status(state, approval, "used")
     if event.undoes is not None:
         state.calls.all[event.undoes].request = None
         return
@@ -154,7 +157,7 @@ def _task_deferred(state: RunState, event: e.TaskDeferred) -> None:
 def _task_ended(state: RunState, event: e.TaskEnded) -> None:
     task = state.plan.tasks[event.task]
     if task.request:
-        withdraw_request(state, task)
+        withdraw_request(state, task, _why_it_ended(state, event))
     set_task_state(state, task, event.state)
     task.error, task.failure, task.result, task.note = event.error, event.failure, event.result, event.note
     task.labels, task.ended_in, task.raised = event.labels or NO_LABELS, state.plan.version, event.raised
@@ -168,6 +171,14 @@ def _task_ended(state: RunState, event: e.TaskEnded) -> None:
         _take_call(state, task, state.calls.all[event.call], event)
     if state.conversation:
         conversation.note_end(state, task, event)
+
+
+def _why_it_ended(state: RunState, event: e.TaskEnded) -> str:
+    if event.state == "succeeded":
+        return event.note or "an equal call had been made already, and its step took that result"
+    if event.state == "failed":
+        return event.error or "its step failed"
+    return why_not_called(state, event.error or f"its step was {event.state}")
 
 
 def _take_call(state: RunState, task: Task, call: Call, event: e.TaskEnded) -> None:

@@ -5,6 +5,8 @@ from planrail.core.fold import bodies, chat
 from planrail.core.fold.shared import on
 from planrail.core.state import Delegation, RunState, StaleResult, Task
 from planrail.core.state.planning import LastDecision, Transcript
+from planrail.text import listed
+from planrail.tools.resources import display
 
 _WHAT_IS_CALLED = ("tool", "arguments", "for_each", "ask", "steps", "plan", "repeat")
 
@@ -101,14 +103,14 @@ def _plan_accepted(state: RunState, event: e.PlanAccepted) -> None:
     for step in (plan.steps[id] for id in event.reset or ()):
         if step.state == "succeeded" and not step.proposed:
             plan.callers_results.setdefault(step.key, step.result)
-    bodies.reset(state, event.reset or [])
+    bodies.reset(state, event.reset or [], "the plan was revised")
     for id in event.retry or ():
         bodies.reopen(state, plan.steps[id], is_retry=False)
     for id, ancestors in (event.left_behind or {}).items():
         for call in plan.steps[id].calls:
             call.rested_on = ancestors
     for id in event.remove or ():
-        bodies.drop_step(state, plan.steps.pop(id))
+        bodies.drop_step(state, plan.steps.pop(id), "its step was removed from the plan")
         del plan.definitions[id]
         planning.delegations.pop(id, None)
         plan.whole_of.pop(id, None)
@@ -150,7 +152,8 @@ def _went_stale(state: RunState, event: e.WentStale) -> None:
     for step in (state.plan.steps[id] for id in event.steps if id in state.plan.steps):
         if step.state == "succeeded" and (since := range(step.ended_in + 1, state.plan.version + 1)):
             state.resources.stale_results.setdefault(step.key, []).append(StaleResult(since, step.result))
-    bodies.note_stale(state, event.steps)
+    changed = listed(display(name, state.setup.get("folder", "/")) for name in event.resources)
+    bodies.note_stale(state, event.steps, f"{changed} changed" if changed else "what it rests on was undone or changed")
     if event.steps[0] in state.plan.steps:
         state.resources.refreshes += 1
     else:  # each item may go stale on its own

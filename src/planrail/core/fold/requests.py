@@ -34,8 +34,21 @@ def _request_opened(state: RunState, event: e.RequestOpened) -> None:
                 watch_path(state, resource)
     elif event.call is not None:
         state.calls.all[event.call].request = request
+    _note_succession(state, request)
     if state.conversation:
         conversation.note_request(state, request)
+
+
+def _note_succession(state: RunState, request: RequestState) -> None:
+    opened, about = request.opened, TOPICS[request.opened.topic].about
+    subject = opened.call if about == "call" else f"task {opened.task}" if about == "task" else opened.topic
+    if subject is None or (about == "run" and opened.topic != "plan"):
+        return
+    earlier, state.requests.latest[subject] = state.requests.latest.get(subject), request
+    if earlier and earlier.status in ("void", "edited"):
+        is_an_item = about == "task" and "[" in (opened.task or "")  # its place may now be another item's
+        if not is_an_item or earlier.status == "edited" or earlier.arguments == opened.arguments:
+            earlier.successor = request
 
 
 @on(e.RequestClosed)
@@ -49,9 +62,11 @@ def _answered(state: RunState, event: e.Answered) -> None:
     if request is None:  # it became void before a driver saw the answer. A rejection is of the call, and still holds
         void = state.requests.all.get(event.request)
         if void and void.opened.topic == "call" and event.verdict == "reject":
+            void.answers.append(event)
             _rejected(state, void, event)
         return
     opened = request.opened
+    request.answers.append(event)
     state.resources.refreshes, state.resources.refreshes_inside = 0, {}
     if event.verdict == "reject":
         close_request(state, request, f"rejected by {event.by}")

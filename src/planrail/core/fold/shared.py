@@ -65,9 +65,16 @@ def close_request(state: RunState, request: RequestState, closed_as: str) -> Non
         set_task_state(state, task, "pending")
 
 
-def withdraw_request(state: RunState, task: Task) -> None:
+def withdraw_request(state: RunState, task: Task, cause: str) -> None:
     if task.request and task.request.status in ("open", "granted", "edited"):
         close_request(state, task.request, "void: its step was changed, stopped or made stale")
+        task.request.cause = cause
+
+
+def why_not_called(state: RunState, otherwise: str) -> str:
+    if state.stopping is None or state.stopping.mode == "drain":
+        return otherwise
+    return f"the run was stopped. {state.stopping.detail}"
 
 
 def watch_path(state: RunState, resource: str) -> None:

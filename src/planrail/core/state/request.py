@@ -1,9 +1,13 @@
 """Requests: what a run has asked of people, and what they said."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from planrail.core.events import Json, RequestOpened
+from planrail.core.events import Answered, Json, RequestOpened
 from planrail.core.state.transitions import RequestStatus
+
+if TYPE_CHECKING:
+    from planrail.core.state.call import Call
 
 
 @dataclass(slots=True, eq=False)
@@ -22,6 +26,11 @@ class RequestState:
     requested: Json | None = None  # its arguments before the tool's validators
     unedited: Json | None = None  # and before any edit, if they were other ones
     definition: Json | None = None  # of its step
+    # For people. No decision rests on these:
+    answers: list[Answered] = field(default_factory=list)
+    calls: list["Call"] = field(default_factory=list)  # that were started on its approval
+    cause: str | None = None  # of its withdrawal, more exactly than `closed_as`, whose words are in journals
+    successor: "RequestState | None" = None  # that asks about the same thing in its place
 
     @property
     def id(self) -> str:
@@ -30,6 +39,10 @@ class RequestState:
     @property
     def status_text(self) -> str:
         return self.closed_as or self.status
+
+    @property
+    def explained_status(self) -> str:
+        return f"{self.status}: {self.cause}" if self.cause else self.status_text
 
     @property
     def requested_arguments(self) -> Json | None:
@@ -52,6 +65,7 @@ class Requests:
     open_about_the_run: dict[str, RequestState] = field(default_factory=dict)  # the few that can hold it all up
     rejected: list[RequestState] = field(default_factory=list)  # approvals of calls
     last_approval: dict[str, RequestState] = field(default_factory=dict)  # by task, to say what changed
+    latest: dict[str | int, RequestState] = field(default_factory=dict)  # by what it is about
     rejected_calls: dict[str, str] = field(default_factory=dict)  # why, by content key
     rejected_tools: dict[str, int] = field(default_factory=dict)  # the plan's version at the first rejection
     plan_approval: RequestState | None = None

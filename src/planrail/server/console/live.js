@@ -72,20 +72,22 @@ export async function watch(run, signal, refresh, onRefused = () => {}) {
   }
   addEventListener("planrail-changed", catchUp, { signal });
   signal.addEventListener("abort", () => (report(stream, false), report(loading, false)));
-  while (!signal.aborted) {
-    const attempt = new AbortController();
+  for (let known = ""; !signal.aborted; ) {
+    const [attempt, began] = [new AbortController(), performance.now()];
     let silence;
     const heard = () => (clearTimeout(silence), (silence = setTimeout(() => attempt.abort(), ANSWER_MS)));
     document.addEventListener("visibilitychange", () => attempt.abort(), { signal: attempt.signal });
     try {
       if (!document.hidden) {
         heard();
-        const reply = await send("GET", `runs/${run}/changes`, { signal: AbortSignal.any([signal, attempt.signal]) });
+        const reply = await send("GET", `runs/${run}/changes`, { signal: AbortSignal.any([signal, attempt.signal]), headers: { "last-event-id": known } });
         const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
         for (let chunk; !(chunk = await reader.read()).done; ) {
           heard();
           report(stream, false);
-          if (/[^:\n]/.test(chunk.value)) catchUp(); // a heartbeat is a colon and blank lines
+          if (!/[^:\n]/.test(chunk.value)) continue; // a heartbeat
+          known = [...chunk.value.matchAll(/^id: (\w+)\n/gm)].at(-1)?.[1] ?? "";
+          catchUp();
         }
       }
     } catch (error) {
@@ -96,6 +98,6 @@ export async function watch(run, signal, refresh, onRefused = () => {}) {
       clearTimeout(silence);
       attempt.abort();
     }
-    await pause(1000, signal);
+    await pause(1000 - (performance.now() - began), signal);
   }
 }

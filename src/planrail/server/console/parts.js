@@ -2,9 +2,9 @@
 
 import { fill, h } from "./dom.js";
 
-const STATE_WORDS = { waiting_human: "waiting", unknown: "outcome unknown", compensated: "undone" };
+const STATE_WORDS = { waiting_human: "waiting", unknown: "outcome unknown", compensated: "undone", rolling_back: "being rolled back" };
 // So that a state never rests on colour alone.
-const STATE_MARKS = { succeeded: "✓", failed: "✕", unknown: "?", waiting_human: "!", compensated: "↺", skipped: "–", cancelled: "–" };
+const STATE_MARKS = { succeeded: "✓", failed: "✕", unknown: "?", waiting_human: "!", compensated: "↺", skipped: "–", cancelled: "–", not_made: "–", undone: "↺", rolling_back: "↺", rolled_back: "↺", partly_rolled_back: "↺" };
 const KINDS = {
   approval: "Approval",
   plan_approval: "Plan approval",

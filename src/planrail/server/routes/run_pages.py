@@ -1,8 +1,8 @@
 """The parts of a run that its page in the console shows."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Request, Response
+from fastapi import Header, Request, Response
 
 from planrail.server import overview
 from planrail.server.changes import changes
@@ -35,9 +35,8 @@ async def get_step(service: Served, caller: Who, id: str, step: str) -> Response
 
 
 @routes.get("/runs/{id}/changes", response_class=Response, responses={200: {"content": EVENT_STREAM}})
-async def watch_run(request: Request, service: Served, caller: Who, id: str) -> Response:
-    """An empty event at once, and whenever the run has changed. It outlasts the run, which may be rolled back."""
-    identities, run = request.app.state.identities, service.find(caller, id)
-    return event_stream(
-        request, changes(service, run.id, lambda: identities.identify(request.headers["authorization"]))
-    )
+async def watch_run(
+    request: Request, service: Served, caller: Who, id: str, last_event_id: Annotated[str, Header()] = ""
+) -> Response:
+    """An empty event whenever the run has changed, even after its end. Connect again when the stream ends."""
+    return event_stream(request, changes(service, service.find(caller, id).id, last_event_id))
