@@ -228,7 +228,7 @@ def usage_view(usage: Usage) -> dict[str, float]:
     }
 
 
-def _output(state: stored.RunState) -> Any:
+def output_of(state: stored.RunState) -> Any:
     """A conversation's is the reply of its latest turn."""
     if state.conversation and state.conversation.chat.turns:
         ended = state.conversation.chat.turns[-1].ended
@@ -294,7 +294,7 @@ def _failed_items(state: stored.RunState, _: _Own) -> list[str]:
 
 # The fields of a Run that grow with the run.
 _LARGE_FIELDS: dict[str, _FieldBuilder] = {
-    "output": lambda state, own: own(_output(state)),
+    "output": lambda state, own: own(output_of(state)),
     "plan": lambda state, own: own(state.plan.document()) if state.plan.version else None,
     "steps": _steps,
     "requests": lambda state, _: [request_view(request) for request in state.requests.open.values()],

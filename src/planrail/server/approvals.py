@@ -1,22 +1,17 @@
-"""Requests over HTTP: what an approver is shown, and who may answer what."""
+"""Requests over HTTP: who may answer what, one at a time or many together."""
 
-from collections import deque
 from typing import Any
 
-from planrail.core import scopes
-from planrail.core.conversation.provenance import leaves
-from planrail.core.state import RequestState, RunState, Task
+from planrail.core.state import RequestState, RunState
 from planrail.core.turn import TurnContext
-from planrail.core.view import plain, request_view
-from planrail.server.auth.permissions import ANSWER, READ, Caller
-from planrail.server.errors import ApiError, not_found
-from planrail.server.overview import abridged
+from planrail.errors import PlanrailError
+from planrail.server.auth.permissions import ANSWER, Caller
+from planrail.server.errors import ApiError, as_api_error, not_found
+from planrail.server.request_details import risk_of
 from planrail.server.service import Service, require_no_looser
 
-_MAX_EVIDENCE = 20
 
-
-async def _find(
+async def find_request(
     service: Service, caller: Caller, id: str, permission: str, *, own_will_do: bool
 ) -> tuple[RunState, RequestState]:
     try:
@@ -30,78 +25,14 @@ async def _find(
     return state, state.requests.all[id]
 
 
-async def describe(service: Service, caller: Caller, id: str) -> dict[str, Any]:
-    state, request = await _find(service, caller, id, READ, own_will_do=True)
-    turn, opened = TurnContext(state), request.opened
-    spec, task = turn.config.specs.get(opened.tool or ""), state.plan.tasks.get(opened.task or "")
-    later = [
-        other.id for other in state.requests.open.values() if other.opened.task == opened.task and other is not request
-    ]
-    upstream = []
-    if task and request.status == "open":
-        upstream = _earlier_calls(turn, task) if state.conversation else _upstream(turn, task)
-    return plain(request_view(request), lambda value: value) | {
-        "status": request.status_text,
-        "replaced_by": later[0] if later and request.status != "open" else None,
-        "run": state.id,
-        "goal": state.objective.goal,
-        "requester": state.started.principal["name"],
-        "created": request.at,
-        "risk": _risk(turn, request),
-        "description": spec.description if spec else None,
-        "version": opened.version,
-        "evidence": [_evidence(turn, state.plan.tasks[step]) for step in upstream[:_MAX_EVIDENCE]],
-        "more_evidence": max(0, len(upstream) - _MAX_EVIDENCE),
-        "problem": service.problem(state),
-    }
-
-
-def _risk(turn: TurnContext, request: RequestState) -> str | None:
-    spec = turn.config.specs.get(request.opened.tool or "")
-    return request.opened.risk or (spec.risk if spec else None)
-
-
-def _upstream(turn: TurnContext, task: Task) -> list[str]:
-    """Nearest first, and of those, the ones that the arguments came from."""
-    found: dict[str, None] = {}
-    for start in reversed(scopes.lineage(task)):
-        waiting, beside = deque([start]), turn.state.plan.beside(start)
-        while waiting:
-            node = turn.node_of(waiting.popleft())
-            fresh = [beside[id] for id in dict.fromkeys([*node.sources, *node.follows]) if beside[id].key not in found]
-            found |= dict.fromkeys(step.key for step in fresh)
-            waiting += fresh
-    return list(found)
-
-
-def _earlier_calls(turn: TurnContext, task: Task) -> list[str]:
-    """Those whose results hold its arguments, then those that it rests on."""
-    holders = map(turn.heard.in_a_result, leaves(turn.state.plan.definitions[task.key]["arguments"]))
-    readers = [name for reading in (task.basis or {}).values() for name in (reading.through, reading.task) if name]
-    return list(dict.fromkeys([*(holder.key for holder in holders if holder), *readers]))
-
-
-def _evidence(turn: TurnContext, step: Task) -> dict[str, Any]:
-    """With the look-up's own arguments, since an id that it returned says nothing of what was looked up."""
-    tool = turn.state.plan.definition_of(step).get("tool")
-    spec = turn.config.specs.get(tool or "")
-    return {
-        "step": step.key,
-        "tool": tool,
-        "state": step.state,
-        "arguments": {name: abridged(value) for name, value in step.call.intent.arguments.items()}
-        if step.call
-        else None,
-        "result": abridged(step.result),
-        "error": step.error,
-        "criteria": [*(spec.success_criteria if spec else ()), *turn.node_of(step).step.success_criteria],
-        "labels": sorted({label for label, _ in step.labels}),
-    }
-
-
 async def answer(service: Service, caller: Caller, ids: list[str], verb: str, **fields: Any) -> dict[str, Any]:
     """`verb` is the runtime's method. A requester may answer a run's question, but may approve nothing by that."""
-    state, _ = await _find(service, caller, ids[0], ANSWER, own_will_do=verb == "answer")
+    return await service.continue_run(await _record(service, caller, ids, verb, fields))
+
+
+async def _record(service: Service, caller: Caller, ids: list[str], verb: str, fields: dict[str, Any]) -> str:
+    """All the answers or none. Returns their run."""
+    state, _ = await find_request(service, caller, ids[0], ANSWER, own_will_do=verb == "answer")
     probed: list[object] = [None]
     for id in ids:
         if (request := state.requests.all.get(id)) is None:
@@ -111,11 +42,38 @@ async def answer(service: Service, caller: Caller, ids: list[str], verb: str, **
             probed.append(request.opened.versions)
             await _require_unchanged(service, state, request)
     await getattr(service.runtime, verb)(ids if ids[1:] else ids[0], **fields, by=caller.principal)
-    return await service.continue_run(state.id)
+    return state.id
+
+
+async def answer_each(
+    service: Service, caller: Caller, ids: list[str], verb: str, **fields: Any
+) -> list[dict[str, Any]]:
+    """One that is refused holds up no other. Each answer resumes its run, so a run's are first tried together."""
+    caller.require(ANSWER)
+    refusals: dict[str, dict[str, object]] = {}
+
+    async def attempt(some: list[str]) -> None:
+        try:
+            await _record(service, caller, some, verb, fields)
+        except PlanrailError as error:
+            if len(some) == 1:
+                refusals[some[0]] = as_api_error(error).to_dict()
+            else:  # halving finds a few refused ones among many in a few tries
+                await attempt(some[: len(some) // 2])
+                await attempt(some[len(some) // 2 :])
+
+    by_run: dict[str, list[str]] = {}
+    for id in dict.fromkeys(ids):
+        by_run.setdefault(id.rpartition("-")[0], []).append(id)
+    for run, own in by_run.items():
+        await attempt(own)
+        if any(id not in refusals for id in own):
+            await service.continue_run(run)
+    return [{"id": id, "error": None} | refusals.get(id, {}) for id in dict.fromkeys(ids)]
 
 
 async def lift(service: Service, caller: Caller, id: str) -> dict[str, Any]:
-    state, _ = await _find(service, caller, id, ANSWER, own_will_do=False)
+    state, _ = await find_request(service, caller, id, ANSWER, own_will_do=False)
     await service.runtime.lift(id, by=caller.principal)
     return service.shown(state.id)
 
@@ -129,7 +87,7 @@ def _require_authority(
     if request.status == "open":
         if opened.roles and not set(opened.roles) & set(caller.principal.roles):
             raise ApiError(403, f"{caller.principal.name} lacks the role {' or '.join(opened.roles)}.")
-        if verb != "reject" and _risk(TurnContext(state), request) == "critical":
+        if verb != "reject" and risk_of(TurnContext(state), request) == "critical":
             caller.require_recent_sign_in(service.settings.recent_sign_in)
         if opened.topic == "budget":
             require_no_looser(edits or {}, request.arguments or {})
@@ -142,4 +100,4 @@ async def _require_unchanged(service: Service, state: RunState, request: Request
         supervisor.adopt(state)
         await supervisor.wake(state.id, recheck=True)
         problem = f"Request {request.id} is void: {', '.join(changed)} changed."
-        raise ApiError(409, problem, "The run will redo what is stale, and ask again.")
+        raise ApiError(409, problem, "Nothing was recorded. The run goes back over what is stale.")

@@ -14,11 +14,12 @@ from pydantic import Field
 
 from planrail.errors import PlanrailError
 from planrail.planners.llm import plan_language
+from planrail.server.abridging import abridged
 from planrail.server.auth.permissions import Caller
 from planrail.server.errors import as_api_error
-from planrail.server.overview import abridged, step_detail
 from planrail.server.schemas.requests import Submission
 from planrail.server.service import Service
+from planrail.server.step_details import step_detail
 
 _INSTRUCTIONS = """\
 Planrail runs plans of tool calls safely. Call list_tools, write a plan, fix it until check_plan says ok, then call \

@@ -15,6 +15,7 @@ from planrail.core.state import Call
 from planrail.core.turn import TurnContext
 from planrail.policy.rules import Policy
 from planrail.policy.verdicts import Verdict, judge, stricter
+from planrail.tools.context import Principal
 from planrail.tools.spec import ToolSpec
 from planrail.values import digest
 
@@ -99,7 +100,7 @@ def _may_undo_now(turn: TurnContext, call: Call) -> bool:
     spec = turn.config.spec(intent.tool)
     if spec is None:
         return not (request and topic and request.status == "open")
-    verdict, doubt = _verdict(turn, spec, call), _doubt(spec, call)
+    verdict, doubt = _verdict(turn, spec, call), doubt_about_undoing(spec, call)
     if request and topic == "undo" and not verdict.denied:
         return request.status != "open"
     if request and topic == "undo_gate" and not verdict.denied:
@@ -148,8 +149,12 @@ def _verdict(turn: TurnContext, spec: ToolSpec, call: Call) -> Verdict:
             roles = tuple(roles_of(turn, call))
             return stricter(verdict, Verdict("its approver was told that it would stay", approvers=1, roles=roles))
         return verdict
-    # The order counts as one approval. Rules are about making the call, so they do not forbid undoing it.
-    person, roles = principals.orderer_of_rollback(state), tuple(roles_of(turn, call))
+    return rollback_verdict(turn, spec, call, principals.orderer_of_rollback(state))
+
+
+def rollback_verdict(turn: TurnContext, spec: ToolSpec, call: Call, person: Principal) -> Verdict:
+    """The order counts as one approval. Rules are about making the call, so they do not forbid undoing it."""
+    roles = tuple(roles_of(turn, call))
     verdict = judge(Policy(max_risk=turn.config.policy.max_risk), spec, person, {})
     if verdict.denied or verdict.approvers > 1:
         return replace(verdict, roles=roles)
@@ -163,7 +168,7 @@ def roles_of(turn: TurnContext, call: Call) -> list[str]:
     return (call.intent.approval and turn.state.requests.all[call.intent.approval].opened.roles) or []
 
 
-def _doubt(spec: ToolSpec, call: Call) -> str:
+def doubt_about_undoing(spec: ToolSpec, call: Call) -> str:
     is_unrecorded = call.intent.changed_since_snapshots or (call.was_cut_off and not call.changes)
     if is_unrecorded and not spec.can_compensate:
         return f"{spec.name} was cut off, so what it wrote cannot be told from later changes. Undoing discards both."

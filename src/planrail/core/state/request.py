@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from planrail.core.state.call import Call
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class RequestState:
     opened: RequestOpened
     at: float

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from planrail.checks.report import CallPreview, Diagnostic, Estimate
 from planrail.core import view
 from planrail.core.chat.view import Turn
+from planrail.server.request_records import OutcomeState
 
 T = TypeVar("T")
 
@@ -82,10 +83,35 @@ class OpenRequest(BaseModel):
     approved_by: list[str]
     created: float
     expires_at: float | None
+    summary: str | None = None
+    arguments: dict[str, str] | None = None  # the first few, as JSON that may be cut
 
 
 class Inbox(Page[OpenRequest]):
     total: int
+    counts: dict[str, dict[str, int]] | None = None
+
+
+class AnswerResult(BaseModel):
+    id: str
+    error: dict[str, str] | None
+
+
+class GivenAnswer(BaseModel):
+    by: str
+    verdict: str
+    at: float
+    comment: str | None
+    edits: dict[str, Any] | None
+    was: dict[str, Any] | None  # what the edits replaced
+    answer: Any
+
+
+class Outcome(BaseModel):
+    state: OutcomeState
+    text: str
+    error: str | None
+    request: str | None
 
 
 class Evidence(BaseModel):
@@ -111,6 +137,10 @@ class RequestDetail(view.Request):
     version: str | None
     evidence: list[Evidence]
     more_evidence: int
+    answers: list[GivenAnswer]
+    outcome: Outcome | None
+    run_label: str
+    run_detail: str | None
     problem: str | None
 
 
