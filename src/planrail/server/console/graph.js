@@ -5,6 +5,7 @@ import { mark, words } from "./parts.js";
 
 const [WIDTH, HEIGHT, ACROSS, DOWN, MARGIN, LANE] = [176, 54, 48, 16, 20, 14];
 const MOST_ROWS = 14; // a larger group wraps into several columns
+const MOST_TELLING = ["unknown", "waiting_human", "running", "failed"];
 const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 function layOut({ nodes, groups }) {
@@ -101,9 +102,24 @@ export function graphView(onSelect) {
       path.classList.toggle("critical", onward.get(from) === to);
       path.classList.toggle("near", selected === from || selected === to);
     }
-    const busy = graph.nodes.find((node) => ["waiting_human", "running", "failed", "unknown"].includes(node.state));
-    inView = boxes.has(selected) ? selected : (busy ?? graph.nodes[0]).id;
+    const busy = MOST_TELLING.map((state) => graph.nodes.find((node) => node.state === state)).find(Boolean);
+    const was = inView;
+    inView = boxes.has(selected) ? selected : (busy?.id ?? (boxes.has(was) ? was : graph.nodes[0].id));
     if (isNew) arrange();
+    else if (inView !== was && (isFollowing || inView === selected)) reveal();
+  }
+
+  function reveal() {
+    const { x, y } = layout.places.get(inView);
+    const [left, top] = [x * scale - viewport.scrollLeft, y * scale - viewport.scrollTop];
+    if (left >= 0 && top >= 0 && left + WIDTH * scale <= viewport.clientWidth && top + HEIGHT * scale <= viewport.clientHeight) return;
+    viewport.scrollTo((x + WIDTH / 2) * scale - viewport.clientWidth / 2, y * scale - viewport.clientHeight / 2);
+  }
+
+  // The view follows the run until a person moves it.
+  function setFollowing(wanted) {
+    follow.setAttribute("aria-pressed", (isFollowing = wanted));
+    if (wanted && layout) reveal();
   }
 
   // All of it if that can be read, or if it is a block whose colours tell the story. Otherwise, where the action is.
@@ -111,13 +127,17 @@ export function graphView(onSelect) {
     if (!layout || !viewport.clientWidth) return;
     if (isZoomed) return zoom(scale);
     zoom(fitting() > 0.6 || (boxes.size > 60 && fitting() > 0.15) ? fitting() : 0.85);
-    const { x, y } = layout.places.get(inView);
-    viewport.scrollTo((x + WIDTH / 2) * scale - viewport.clientWidth / 2, y * scale - viewport.clientHeight / 2);
+    reveal();
   }
 
+  let isFollowing = true;
+  const follow = h("button.small", { type: "button", "aria-pressed": "true", title: "Keep the running or failed step in view", onclick: () => setFollowing(!isFollowing) }, "Follow");
+  viewport.addEventListener("wheel", (event) => (event.deltaX || event.shiftKey || viewport.scrollHeight > viewport.clientHeight) && setFollowing(false), { passive: true });
+  viewport.addEventListener("touchmove", () => setFollowing(false), { passive: true });
+  viewport.addEventListener("pointerdown", (event) => event.target === viewport && setFollowing(false)); // on a scroll bar
   const control = (text, label, act) => h("button.small", { type: "button", "aria-label": label, onclick: () => ((isZoomed = true), act()) }, text);
   const legend = h("p.legend.muted.small", h("span.key.critical", "critical path"), h("span.key.loose", "runs after, however that ends"));
-  const controls = h("div.actions", control("−", "Zoom out", () => zoom(scale / 1.4)), control("+", "Zoom in", () => zoom(scale * 1.4)), control("Fit", null, () => zoom(fitting())));
+  const controls = h("div.actions", onSelect && follow, control("−", "Zoom out", () => zoom(scale / 1.4)), control("+", "Zoom in", () => zoom(scale * 1.4)), control("Fit", null, () => zoom(fitting())));
   const foot = h("div.foot", legend, controls);
   new ResizeObserver(() => requestAnimationFrame(arrange)).observe(foot); // as wide as the viewport, and not sized by the zoom
   return { element: h("div.graph", { role: "group", "aria-label": "The plan. Arrow keys move between steps." }, viewport, foot), update };

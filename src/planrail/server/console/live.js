@@ -48,8 +48,9 @@ export async function poll(ms, signal, load, onRefused = () => {}) {
 }
 
 // Calls `refresh` at the start, whenever the run changes, and after an outage. Calls do not overlap, and a failed one is made again.
+// `known` is the run's `mark`, if the page has just been drawn from it.
 // A hidden tab lets go of its stream, since a browser allows only six connections to one host.
-export async function watch(run, signal, refresh, onRefused = () => {}) {
+export async function watch(run, signal, refresh, onRefused = () => {}, known = "") {
   const [stream, loading] = [{}, {}];
   let [isLoading, isBehind] = [false, false];
   async function catchUp() {
@@ -72,7 +73,7 @@ export async function watch(run, signal, refresh, onRefused = () => {}) {
   }
   addEventListener("planrail-changed", catchUp, { signal });
   signal.addEventListener("abort", () => (report(stream, false), report(loading, false)));
-  for (let known = ""; !signal.aborted; ) {
+  while (!signal.aborted) {
     const [attempt, began] = [new AbortController(), performance.now()];
     let silence;
     const heard = () => (clearTimeout(silence), (silence = setTimeout(() => attempt.abort(), ANSWER_MS)));

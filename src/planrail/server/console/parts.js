@@ -1,5 +1,6 @@
 // Small pieces that several pages use.
 
+import { addressWith } from "./address.js";
 import { fill, h } from "./dom.js";
 
 const STATE_WORDS = { waiting_human: "waiting", unknown: "outcome unknown", compensated: "undone", rolling_back: "being rolled back" };
@@ -22,6 +23,15 @@ export const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}$
 export const badge = (state) => h("span.badge", { class: `is-${state}` }, h("span", { "aria-hidden": "true" }, mark(state)), words(state));
 export const riskBadge = (risk) => risk && h("span.badge.outline", { class: `risk-${risk}` }, `${risk} risk`);
 export const runLink = (id, text) => h("a", { href: `#/runs/${encodeURIComponent(id)}` }, text);
+export const requestLink = (id, text) => h("a", { href: `#/requests/${encodeURIComponent(id)}` }, text);
+export const conversationLink = (id, text) => h("a", { href: `#/conversations/${encodeURIComponent(id)}` }, text);
+
+// On the run's own page, the tab stays as it is.
+export function stepLink(run, step) {
+  const href = location.hash.split("?")[0] === `#/runs/${run}` ? addressWith({ step, items: null, from: null }) : `#/runs/${run}?${new URLSearchParams({ step })}`;
+  return h("a", { href, "data-key": step }, step);
+}
+
 export const empty = (title, text) => h("div.empty", h("strong", title), text && h("p", text));
 export const notice = (tone, ...children) => h("div.notice", { class: tone }, children);
 export const section = (title, ...children) => h("section.block", h("h3", title), children);
@@ -73,7 +83,7 @@ export async function attempt(form, place, act) {
     if (error.name !== "AbortError") fill(place, problem(error));
   } finally {
     for (const button of buttons) button.disabled = false;
-    if (document.activeElement === document.body) focused.focus();
+    if (document.activeElement === document.body && focused.isConnected) focused.focus();
   }
 }
 

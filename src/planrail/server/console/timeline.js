@@ -1,7 +1,7 @@
 // When each call ran. Calls side by side in time ran in parallel.
 
 import { h } from "./dom.js";
-import { duration, empty, plural } from "./parts.js";
+import { duration, empty, plural, stepLink } from "./parts.js";
 
 // Time in which nothing ran is drawn short, or an hour's wait for a person would leave the calls too thin to see.
 function clock(spans, start, end) {
@@ -24,31 +24,31 @@ function mostAtOnce(calls) {
   return changes.reduce((most, [, change]) => Math.max(most, (running += change)), calls.length ? 1 : 0);
 }
 
-export function timeline(run, onSelect) {
+export function timeline(run) {
   if (!run.timeline.length) return empty("Nothing has run yet.");
   const spans = run.timeline.map((span) => ({ ...span, isOpen: span.end === null, end: span.end ?? Math.max(run.now, span.start) }));
   const [start, end] = [spans[0].start, Math.max(...spans.map((span) => span.end))];
   const { cut, percent } = clock(spans, start, end);
   const stretch = (from, to) => ({ left: `${percent(from)}%`, width: `${percent(to) - percent(from)}%` });
   const critical = new Set(run.graph.critical_path);
-  const calls = spans.filter((span) => span.kind === "call");
+  const [calls, undos] = [spans.filter((span) => span.kind === "call" && !span.undo), spans.filter((span) => span.undo)];
 
   const bar = (span) => {
-    const tone = span.kind !== "call" ? span.kind : span.isOpen ? "running" : span.outcome === "returned" ? "done" : "broken";
+    const tone = span.kind !== "call" ? span.kind : span.isOpen ? "running" : span.outcome !== "returned" ? "broken" : span.undo ? "undo" : "done";
     return h("span.bar", { class: tone, style: stretch(span.start, span.end), title: `${span.name}: ${duration(span.end - span.start)}` });
   };
-  const rows = [...Map.groupBy(spans, (span) => span.task)].map(([task, own]) => {
-    const [{ step }] = own;
+  const rows = [...Map.groupBy(spans, (span) => `${span.undo ? "undo" : ""} ${span.task ?? ""}`).values()].map((own) => {
+    const [{ step, task, undo }] = own;
     const worked = own.filter((span) => span.kind !== "wait").reduce((sum, span) => sum + span.end - span.start, 0);
-    const name = task === null ? h("span.name.muted", "the run") : h("button.link.name", { "data-key": task, title: task, onclick: () => onSelect(step) }, task);
-    return h("li", { class: critical.has(step) && "critical" }, name, h("span.track", own.map(bar)), h("span.muted.small", worked ? duration(worked) : ""));
+    const name = task === null ? h("span.name.muted", "the run") : h("span.name", { title: task }, undo && "↺ undo ", stepLink(run.id, task));
+    return h("li", { class: critical.has(step) && !undo && "critical" }, name, h("span.track", own.map(bar)), h("span.muted.small", worked ? duration(worked) : ""));
   });
   const breaks = cut.slice(0, 50).map(([from, to]) => h("span.break", { style: stretch(from, to) }, h("span", duration(to - from))));
   const key = (tone, text) => h("span.key", { class: tone }, text);
   return h(
     "div.timeline",
-    h("p", `${plural(calls.length, "call")} over ${duration(end - start)}, at most ${mostAtOnce(calls)} at once.`, run.spans > spans.length && ` Only the first ${spans.length.toLocaleString("en")} bars are drawn.`),
-    h("div.scroll", h("div.chart", h("div.breaks", breaks), h("ul", rows))),
-    h("p.legend.muted.small", key("bar-critical", "critical path"), key("bar-done", "other calls"), key("bar-broken", "failed"), key("bar-planning", "planning"), key("bar-wait", "waiting for a person"), cut.length > 0 && key("bar-break", "idle time, drawn short")),
+    h("p", `${plural(calls.length, "call")}${undos.length ? ` and ${plural(undos.length, "undo")}` : ""} over ${duration(end - start)}, at most ${mostAtOnce(calls)} at once.`, run.spans > spans.length && ` Those are only the first ${spans.length.toLocaleString("en")} of ${plural(run.spans, "bar")}.`),
+    h("div.scroll", { tabindex: 0, role: "group", "aria-label": "Timeline" }, h("div.chart", h("div.breaks", breaks), h("ul", rows))),
+    h("p.legend.muted.small", key("bar-critical", "critical path"), key("bar-done", "other calls"), key("bar-broken", "failed"), undos.length > 0 && key("bar-undo", "undo"), key("bar-planning", "planning"), key("bar-wait", "waiting for a person"), cut.length > 0 && key("bar-break", "idle time, drawn short")),
   );
 }

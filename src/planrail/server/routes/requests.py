@@ -15,6 +15,7 @@ from planrail.journal.open_requests import open_requests
 from planrail.journal.records import History
 from planrail.server import approvals, inbox, request_details
 from planrail.server.auth.permissions import READ, START
+from planrail.server.changes import mark_of
 from planrail.server.errors import ApiError
 from planrail.server.middleware import json_response
 from planrail.server.reading import read_run, run_response
@@ -67,13 +68,13 @@ async def list_requests(
 async def get_request(service: Served, caller: Who, id: str) -> Response:
     """The exact call, where each argument came from, the evidence upstream, its answers, and what came of it."""
     state, _ = await approvals.find_request(service, caller, id, READ, own_will_do=True)
-    return await run_response(
-        service,
-        state.id,
-        lambda history, state: (
-            request_details.describe(history, state, state.requests.all[id]) | {"problem": service.problem(state)}
-        ),
-    )
+    mark = mark_of(service, state.id)
+
+    def build(history: History, state: RunState) -> dict[str, Any]:
+        shown = request_details.describe(history, state, state.requests.all[id])
+        return shown | {"problem": service.problem(state), "mark": mark}
+
+    return await run_response(service, state.id, build)
 
 
 @routes.get("/reviews", response_model=responses.Page[dict[str, Any]])

@@ -4,9 +4,11 @@ from typing import Annotated, Any
 
 from fastapi import Header, Query, Request, Response
 
+from planrail.core.state import RunState
 from planrail.core.state.transitions import Effect, TaskState
+from planrail.journal.records import History
 from planrail.server import effects, overview, step_details
-from planrail.server.changes import changes
+from planrail.server.changes import changes, mark_of
 from planrail.server.middleware import json_response
 from planrail.server.reading import read_run, run_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
@@ -21,13 +23,14 @@ _Object = dict[str, Any]
 @routes.get("/runs/{id}/overview", response_model=_Object)
 async def get_overview(service: Served, caller: Who, id: str, timeline: bool = True) -> Response:
     """The graph with its critical path, the timeline, the effects by step, and the budget."""
-    return await run_response(
-        service,
-        service.find(caller, id).id,
-        lambda history, state: (
-            overview.overview(history, state, with_timeline=timeline) | {"problem": service.problem(state)}
-        ),
-    )
+    run = service.find(caller, id).id
+    mark = mark_of(service, run)
+
+    def build(history: History, state: RunState) -> _Object:
+        shown = overview.overview(history, state, with_timeline=timeline)
+        return shown | {"problem": service.problem(state), "mark": mark}
+
+    return await run_response(service, run, build)
 
 
 @routes.get("/runs/{id}/values", response_model=_Object)
