@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, cast
 
 from planrail.core.events import RunStarted
@@ -80,9 +80,16 @@ class RunCache:
 
     def get(self, run: str) -> FoldedRun:
         known = self._runs.pop(run, None) or self._conversations.pop(run, None) if isinstance(run, str) else None
-        folded = self._updated(run, known) if known and self._is_stored(run, known) else None
-        self.keep(run, folded := folded or FoldedRun(self._journal.read(run)))
+        if known and is_stored(self._journal, run, known):
+            folded = updated(known, partial(self._journal.read_after, run))
+        else:
+            folded = FoldedRun(self._journal.read(run))
+        self.keep(run, folded)
         return folded
+
+    def peek(self, run: str) -> FoldedRun | None:
+        """What is kept of the run, which may be out of date."""
+        return self._runs.get(run) or self._conversations.get(run)
 
     def keep(self, run: str, folded: FoldedRun) -> None:
         kept, most = (
@@ -101,20 +108,23 @@ class RunCache:
         self._runs.clear()
         self._conversations.clear()
 
-    def _is_stored(self, run: str, known: FoldedRun) -> bool:
-        """False if the run has been pruned, and perhaps started again under its key, or the store was restored."""
-        index = self._journal.index
-        if (summary := index.run(run)) is None or summary.created != known.state.created:
-            return False
-        last_turn, last_message = index.mark(run)
-        return (last_turn, last_message or 0) >= (len(known.history.turns) - 1, known.last_message)
 
-    def _updated(self, run: str, known: FoldedRun) -> FoldedRun:
-        turns = known.history.turns
-        new = self._journal.read_after(run, len(turns), known.last_message)
-        if not (new.turns and known.history.inbox):
-            known.extend(new)
-            return known
-        # A driver has put turns before the messages that were applied, and those cannot be taken back.
-        new = self._journal.read_after(run, len(turns), 0)
-        return FoldedRun(History([*turns, *new.turns], new.inbox))
+def is_stored(journal: Journal, run: str, known: FoldedRun) -> bool:
+    """False if the run has been pruned, and perhaps started again under its key, or the store was restored."""
+    index = journal.index
+    if (summary := index.run(run)) is None or summary.created != known.state.created:
+        return False
+    last_turn, last_message = index.mark(run)
+    return (last_turn, last_message or 0) >= (len(known.history.turns) - 1, known.last_message)
+
+
+def updated(known: FoldedRun, read_after: Callable[[int, int], History]) -> FoldedRun:
+    """`known`, moved on, or a new one. It is left as it was if reading fails."""
+    turns = known.history.turns
+    new = read_after(len(turns), known.last_message)
+    if not (new.turns and known.history.inbox):
+        known.extend(new)
+        return known
+    # A driver has put turns before the messages that were applied, and those cannot be taken back.
+    new = read_after(len(turns), 0)
+    return FoldedRun(History([*turns, *new.turns], new.inbox))

@@ -4,24 +4,21 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from planrail import values
 from planrail.errors import PlanrailError
-from planrail.runtime.events import EventFeed, RunEvent
 from planrail.server.errors import ApiError
+from planrail.server.large_json import PIECE, pieces
+from planrail.server.reading import reader_of
+from planrail.server.run_log import RunLog
+from planrail.server.run_log import event_json as event_json
 from planrail.server.service import Service
-from planrail.text import LEVEL_STYLES
 
 POLL_SECONDS = 0.1
 HEARTBEAT_SECONDS = 5
-
-
-def event_json(event: RunEvent) -> dict[str, Any]:
-    """With the console's colour, as `tone`, in place of the level."""
-    fields = dict(vars(event))
-    fields["tone"] = LEVEL_STYLES[fields.pop("level")]
-    return fields
+_EVENTS_AT_ONCE = 500
 
 
 class Streams:
@@ -44,14 +41,20 @@ class Streams:
 
     async def follow(self, run: str, after: int, identify: Callable[[], Awaitable[object]]) -> AsyncIterator[str]:
         """It reads only what is on disk, whichever process wrote it. It ends with the run, or with the token."""
-        feed, journal, last_heartbeat = EventFeed(after), self._service.journal, time.monotonic()
+        reader, index = reader_of(self._service, run), self._service.journal.index
+        sent_up_to, last_heartbeat = None, time.monotonic()
         try:
             while not self._service.supervisor.is_closing:
-                if events := list(map(event_json, feed.read(journal.turns_from(run, feed.turns_read)))):
-                    yield "".join(f"id: {it['id']}\nevent: {it['type']}\ndata: {one_line(it)}\n\n" for it in events)
-                if feed.state.ended and not (feed.state.is_unfinished or feed.state.requests.open):
-                    return
-                await asyncio.sleep(POLL_SECONDS)
+                if (mark := index.mark(run)) != sent_up_to:
+                    texts, after, has_more, is_over = await reader.read_log(partial(_next_events, after))
+                    for text in texts:
+                        yield text
+                        await asyncio.sleep(0)  # sending to a quick reader never waits
+                    if is_over and not has_more:
+                        return
+                    sent_up_to = None if has_more else mark
+                if sent_up_to:
+                    await asyncio.sleep(POLL_SECONDS)
                 if time.monotonic() - last_heartbeat > HEARTBEAT_SECONDS:
                     await identify()
                     last_heartbeat = time.monotonic()
@@ -60,6 +63,27 @@ class Streams:
             return
 
 
+def _next_events(after: int, log: RunLog) -> tuple[list[str], int, bool, bool]:
+    """Their text in pieces, the last one's id, whether there are more, and whether the run is over."""
+    events, earlier, total = log.after(after, _EVENTS_AT_ONCE)
+    texts: list[str] = []
+    for event in events:
+        for text in (
+            f"id: {event.id}\nevent: {event.type}\ndata: ",
+            *map(_unbroken, pieces(event_json(event))),
+            "\n\n",
+        ):
+            if texts and len(texts[-1]) < PIECE:
+                texts[-1] += text
+            else:
+                texts.append(text)
+    return texts, events[-1].id if events else after, earlier + len(events) < total, log.is_over
+
+
 def one_line(value: Any) -> str:
+    return _unbroken(values.dumps(value))
+
+
+def _unbroken(text: str) -> str:
     """Some clients also split lines at these."""
-    return values.dumps(value).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
+    return text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")

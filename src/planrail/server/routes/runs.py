@@ -1,18 +1,22 @@
 """Starting, reading and steering runs."""
 
-from itertools import islice
+from functools import partial
 from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import Header, Query, Request, Response
 
-from planrail.plans.definitions import is_part_of
-from planrail.runtime.events import EventFeed
+from planrail.core.state import RunState
+from planrail.core.view import plain, view
+from planrail.journal.records import History
 from planrail.runtime.replay import replay
-from planrail.server.event_stream import event_json
+from planrail.server.auth.permissions import CONTROL
+from planrail.server.errors import ApiError
 from planrail.server.middleware import json_response
+from planrail.server.reading import log_response, run_response, shown_response, warm
 from planrail.server.routes.common import Cursor, Served, Who, page, router
 from planrail.server.routes.streams import EVENT_STREAM, event_stream
+from planrail.server.run_log import LONGEST_LINE, MOST_LINES, RunLog, log_entry
 from planrail.server.schemas import responses
 from planrail.server.schemas.requests import Amendment, OutsideEvent, Submission
 
@@ -20,6 +24,16 @@ routes = router("runs")
 
 _Key = Annotated[str | None, Header(min_length=1, max_length=255, description="A repeat gets the first run back.")]
 _Object = dict[str, Any]
+_WHOLE = f"Else a line is cut after {LONGEST_LINE:,} characters, and an event after {MOST_LINES} lines."
+
+
+class LogEntry(responses.Event):
+    cut: bool = False
+
+
+class Log(responses.Page[LogEntry]):
+    previous: int | None  # to pass as `before`, if there are earlier events
+    total: int
 
 
 @routes.post("/runs", response_model=responses.Run, status_code=201, responses={200: {"model": responses.Run}})
@@ -27,17 +41,25 @@ async def start_run(
     request: Request, service: Served, caller: Who, body: Submission, idempotency_key: _Key = None
 ) -> Response:
     """Answers once the run is on disk. The run goes on from there."""
-    return _started(request, service, *await service.start(caller, body, idempotency_key))
+    return await _started(request, service, *await service.start(caller, body, idempotency_key))
 
 
-def _started(request: Request, service: Served, id: str, is_new: bool) -> Response:
+async def _started(request: Request, service: Served, id: str, is_new: bool) -> Response:
     location = f"{quote(request.scope.get('root_path', ''))}/v1/runs/{id}"
-    return json_response(service.shown(id), 201 if is_new else 200, {"Location": location})
+    return await run_response(service, id, partial(_shown, service), 201 if is_new else 200, {"Location": location})
+
+
+def _shown(service: Served, _: History, state: RunState) -> _Object:
+    return plain(view(state), lambda value: value) | {"problem": service.problem(state)}
+
+
+async def _warm(service: Served, caller: Who, id: str, *, own_will_do: bool = True) -> None:
+    await warm(service, service.find(caller, id, CONTROL, own_will_do=own_will_do).id)
 
 
 @routes.get("/runs/{id}", response_model=responses.Run)
 async def get_run(service: Served, caller: Who, id: str) -> Response:
-    return json_response(service.shown(service.find(caller, id).id))
+    return await run_response(service, service.find(caller, id).id, partial(_shown, service))
 
 
 @routes.get(
@@ -56,7 +78,7 @@ async def follow_run(
     return event_stream(request, events)
 
 
-@routes.get("/runs/{id}/log", response_model=responses.Page[responses.Event])
+@routes.get("/runs/{id}/log", response_model=Log)
 async def get_log(
     service: Served,
     caller: Who,
@@ -64,37 +86,59 @@ async def get_log(
     step: str | None = None,
     limit: Annotated[int, Query(ge=1, le=5000)] = 1000,
     cursor: Cursor = None,
+    last: Annotated[int | None, Query(ge=1, le=5000, description="The latest so many, in place of `limit`.")] = None,
+    before: Annotated[int | None, Query(ge=0, le=2**53, description="`previous`, from the page after.")] = None,
+    whole: Annotated[bool, Query(description=_WHOLE)] = False,
 ) -> Response:
-    """The events so far, oldest first."""
-    events = map(event_json, EventFeed(cursor or 0).read(service.history(caller, id).turns))
-    wanted = (it for it in events if step is None or is_part_of(it["step"], step))
-    found = list(islice(wanted, limit + 1))
-    return json_response(page(found[:limit], found[limit - 1]["id"] if len(found) > limit else None))
+    """The events so far. Each page is oldest first, whichever way you page."""
+    run, is_backwards = service.find(caller, id), last is not None or before is not None
+    if is_backwards and cursor is not None:
+        raise ApiError(422, "cursor pages forwards, and last and before page backwards.", "Give one or the other.")
+
+    def build(log: RunLog) -> _Object:
+        events, earlier, total = (
+            log.before(before, last or limit, step) if is_backwards else log.after(cursor or 0, limit, step)
+        )
+        return page(
+            [log_entry(event, whole=whole) for event in events],
+            events[-1].id if events and earlier + len(events) < total else None,
+            previous=events[0].id if events and earlier else None,
+            total=total,
+        )
+
+    return await log_response(service, run.id, build)
 
 
 @routes.get("/runs/{id}/replay", response_model=_Object)
 async def replay_run(service: Served, caller: Who, id: str) -> Response:
     """Whether the journal gives the same decisions again."""
-    found = replay(service.history(caller, id).turns)
-    return json_response({name: found.get(name) for name in ("identical", "turns", "differs_at")})
+
+    def build(history: History, _: RunState) -> _Object:
+        found = replay(history.turns)
+        return {name: found.get(name) for name in ("identical", "turns", "differs_at")}
+
+    return await run_response(service, service.find(caller, id).id, build)
 
 
 @routes.post("/runs/{id}/cancel", response_model=responses.Run)
 async def cancel_run(service: Served, caller: Who, id: str) -> Response:
     """Nothing is undone."""
-    return json_response(await service.cancel(caller, id))
+    await _warm(service, caller, id)
+    return await shown_response(service, await service.cancel(caller, id))
 
 
 @routes.post("/runs/{id}/resume", response_model=responses.Run)
 async def resume_run(service: Served, caller: Who, id: str) -> Response:
     """Continue a run, and look again at what its open approvals rest on."""
-    return json_response(await service.resume(caller, id))
+    await _warm(service, caller, id)
+    return await shown_response(service, await service.resume(caller, id))
 
 
 @routes.post("/runs/{id}/rollback", response_model=responses.Run)
 async def roll_back_run(service: Served, caller: Who, id: str) -> Response:
     """Start to undo what an ended run did."""
-    return json_response(await service.rollback(caller, id))
+    await _warm(service, caller, id, own_will_do=False)
+    return await shown_response(service, await service.rollback(caller, id))
 
 
 @routes.post(
@@ -102,7 +146,8 @@ async def roll_back_run(service: Served, caller: Who, id: str) -> Response:
 )
 async def retry_run(request: Request, service: Served, caller: Who, id: str) -> Response:
     """Start a run that takes over what a failed one did, and does the rest. A repeat gets that same run."""
-    return _started(request, service, *await service.retry(caller, id))
+    await _warm(service, caller, id)
+    return await _started(request, service, *await service.retry(caller, id))
 
 
 @routes.post("/events", response_model=responses.Delivery)
@@ -113,4 +158,5 @@ async def send_event(service: Served, caller: Who, body: OutsideEvent) -> Respon
 
 @routes.post("/runs/{id}/amend", response_model=responses.Run)
 async def amend_run(service: Served, caller: Who, id: str, body: Amendment) -> Response:
-    return json_response(await service.amend(caller, id, body))
+    await _warm(service, caller, id)
+    return await shown_response(service, await service.amend(caller, id, body))
