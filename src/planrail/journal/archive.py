@@ -11,6 +11,7 @@ from planrail import values
 from planrail.core.events import encode
 from planrail.errors import InputError
 from planrail.journal.blob_store import PendingBlobs, referenced_blobs, run_holder
+from planrail.journal.db.index_backfill import index_stored_runs
 from planrail.journal.db.sqlite_seal import ARCHIVED, seal
 from planrail.journal.journal import Journal
 from planrail.journal.rollouts import RolloutStore
@@ -75,6 +76,7 @@ def _as_store(journal: Journal, runs: Sequence[str], file: Path) -> None:
                 blobs.add(referenced_blobs(db, texts), run_holder(run))
             blobs.store(target)
             used.add(archive.read(run).state().started.bundle)  # it must open there before anyone deletes it here
+        index_stored_runs(target)  # from the turns, since the store may be of format 1
         used |= {name for (name,) in target.execute("SELECT DISTINCT bundle FROM findings")}
         for bundle in RolloutStore(journal).bundles():
             if bundle["name"] in used:

@@ -31,3 +31,26 @@ def _json_parts(value: Any, width: int) -> Iterator[str]:
         yield "]"
     else:
         yield json.dumps(value[:width] if isinstance(value, str) else value, ensure_ascii=False)
+
+
+def text_excerpt(value: Any, width: int) -> str:
+    """Its keys, text and numbers as they read, with no quotes or escapes."""
+    parts, room = [], width
+    for part in _text_parts(value):
+        parts.append(part[:room])
+        if (room := room - len(part) - 1) <= 0:
+            break
+    return " ".join(parts)
+
+
+def _text_parts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield key
+            yield from _text_parts(item)
+    elif isinstance(value, list):
+        yield ""  # so that a long list of empty ones uses the room up
+        for item in value:
+            yield from _text_parts(item)
+    else:
+        yield value if isinstance(value, str) else json.dumps(value)

@@ -1,7 +1,6 @@
 """Finds runs and open requests without reading their turns. Commits keep these rows in step with the journal."""
 
 import json
-import re
 from typing import Any
 
 from planrail.journal.db.base import Database
@@ -24,21 +23,6 @@ class Index:
 
     def run(self, id: str) -> RunSummary | None:
         return next((RunSummary(*row) for row in self._rows(f"SELECT {RUN_COLUMNS} FROM runs WHERE id = ?", id)), None)
-
-    def runs(
-        self, tenant: str, requester: str | None, limit: int, cursor: int | None, state: str | None, search: str | None
-    ) -> tuple[list[RunSummary], int | None]:
-        tests = {
-            "tenant = ?": tenant,
-            "requester = ?": requester,
-            "rowid < ?": cursor,
-            "state = ?": state,
-            "lower(id || ' ' || requester || ' ' || goal) LIKE ? ESCAPE '!'": _pattern(search) if search else None,
-        }
-        given = {test: value for test, value in tests.items() if value is not None}
-        query = f"SELECT rowid, {RUN_COLUMNS} FROM runs WHERE {' AND '.join(given)} ORDER BY rowid DESC LIMIT ?"
-        rows = self._rows(query, *given.values(), limit + 1)
-        return [RunSummary(*row[1:]) for row in rows[:limit]], _cursor(rows, limit)
 
     def conversations(
         self, tenant: str, requester: str | None, limit: int, cursor: int | None
@@ -175,13 +159,6 @@ class Index:
     def forget_wakeups(self, numbers: list[int]) -> None:
         with self._db.transaction() as db:
             db.executemany("DELETE FROM wakeups WHERE number = ?", [(number,) for number in sorted(numbers)])
-
-
-def _pattern(search: str) -> str:
-    """Both databases fold the case of ASCII letters only."""
-    lowered = re.sub("[A-Z]", lambda found: found[0].lower(), search)
-    escaped = re.sub("[!%_]", r"!\g<0>", lowered)
-    return f"%{escaped}%"
 
 
 def _cursor(rows: list[Any], limit: int) -> int | None:

@@ -20,10 +20,11 @@ from planrail.journal.db import open_database
 from planrail.journal.db.base import AWAY_SECONDS, MAY_BE_RUNNING, Database, Liveness, Session
 from planrail.journal.db.sqlite_seal import refuse_if_sealed
 from planrail.journal.index import CONVERSATION, WORKERS, Index
+from planrail.journal.indexing import index_batch, index_message
 from planrail.journal.locks import LockTable, indexable
 from planrail.journal.nonces import Nonces
 from planrail.journal.outbox import Outbox, has_ending, queue_deliveries
-from planrail.journal.records import RUN_COLUMNS, Batch, History, Inbox, RunSummary, request_summary
+from planrail.journal.records import RUN_COLUMNS, Batch, History, Inbox, RunRow, RunSummary, request_summary
 from planrail.journal.slack_messages import SlackMessages
 from planrail.journal.tokens import Tokens
 from planrail.text import shorten
@@ -88,6 +89,15 @@ class Journal:
         with self._db.transaction(synced=synced):
             self._db.hold_runs([run], is_slow=True)
             yield
+
+    @contextlib.contextmanager
+    def reading_apart(self) -> Iterator[Database]:
+        """For a slow query in another thread. SQLite's usual connection would keep every other thread waiting."""
+        if self.is_remote:
+            yield self._db
+        else:
+            with contextlib.closing(open_database(self._store)) as database:
+                yield database
 
     def sync(self, run: str) -> None:
         """Makes the commits so far durable. Only a commit that writes is synced."""
@@ -246,6 +256,7 @@ class Journal:
             driver = self._db.hold_runs([run]).get(run)
             db.execute("INSERT INTO mail (run, event) VALUES (?, ?)", [run, text])
             blobs.store(db)
+            index_message(db, run, message, time.time())
             if self.is_remote and driver is None:
                 self.index.wake(run)
 
@@ -284,11 +295,15 @@ class Journal:
 
     def _write(self, db: Session, batches: Sequence[Batch], rows: list[Any], blobs: PendingBlobs) -> None:
         for batch in batches:
-            if batch.summary or batch.requests or batch.locks or batch.inbox_consumed:
-                self._update_run(db, batch)
-        # Turns go before blobs, so that a sealed store of an older format refuses with its own message.
+            if batch.summary:
+                self._put_row(db, batch, batch.summary)
+        # Turns go before blobs and indexes, so that a sealed store of an older format refuses with its own message.
         db.executemany("INSERT INTO turns VALUES (?, ?, ?, ?, ?)", rows)
         blobs.store(db)
+        for batch in batches:
+            index_batch(db, batch)
+            if batch.summary or batch.requests or batch.locks or batch.inbox_consumed:
+                self._update_run(db, batch)
         for batch in batches:
             for mark in batch.once:
                 self._mark_once(db, batch.run, mark)
@@ -306,14 +321,16 @@ class Journal:
                     run=run,
                 )
 
-    def _update_run(self, db: Session, batch: Batch) -> None:
-        """Keeps the run's row, requests, locks and inbox in step with its new turns."""
-        run = batch.run
-        if batch.summary and batch.first_turn == 0:
-            self._create(db, batch)
-        elif batch.summary:
+    def _put_row(self, db: Session, batch: Batch, row: RunRow) -> None:
+        if batch.first_turn == 0:
+            self._create(db, batch, row)
+        else:
             query = "UPDATE runs SET state = ?, reason = ?, goal = ?, unfinished = ?, rolled_back = ? WHERE id = ?"
-            db.execute(query, [*batch.summary, run])
+            db.execute(query, [*row.columns, batch.run])
+
+    def _update_run(self, db: Session, batch: Batch) -> None:
+        """Keeps the run's requests, locks and inbox in step with its new turns."""
+        run = batch.run
         for id, request in (batch.requests or {}).items():
             if request is None:
                 db.execute("DELETE FROM requests WHERE id = ?", [id])
@@ -344,7 +361,7 @@ class Journal:
             release_blobs(db, once_holder(key))  # those of the record that this one replaces
             blobs.store(db)
 
-    def _create(self, db: Session, batch: Batch) -> None:
+    def _create(self, db: Session, batch: Batch, row: RunRow) -> None:
         started = cast(RunStarted, batch.turns[0].events[0])
         host = batch.host or (started.origin or {}).get("host")
         owners = [
@@ -354,7 +371,7 @@ class Journal:
             None if host == CONVERSATION else self._db.token,
         ]
         query = "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL) ON CONFLICT DO NOTHING"
-        if not db.execute(query, [batch.run, *(batch.summary or ()), batch.turns[0].at, *owners]).rowcount:
+        if not db.execute(query, [batch.run, *row.columns, batch.turns[0].at, *owners]).rowcount:
             raise RunBusy(f"Another process has started run {batch.run}.")
         if host == WORKERS:
             self.index.wake(batch.run)

@@ -88,6 +88,7 @@ def prune(journal: Journal, runs: Mapping[str, int]) -> list[str]:
     with journal._db.transaction() as db:
         _overwrite_what_is_deleted(journal, db)
         signals.delete_old(db)
+        db.execute("DELETE FROM nonces WHERE expires < ?", [time.time()])
     _delete_old_outcomes(journal)
     _delete_unused_blobs(journal)
     return deleted
@@ -103,11 +104,12 @@ def _is_unchanged(db: Session, run: str, last_turn: int) -> bool:
 
 
 def _delete_run(journal: Journal, db: Session, run: str) -> None:
-    tables = ["turns", "requests", "signal_waits"]
+    tables = ["turns", "requests", "signal_waits", "run_words", "run_outcomes", "audit"]
     if journal.is_remote:
         tables += ["wakeups", "dispatches", "drafts"]
     for table in tables:
         db.execute(f"DELETE FROM {table} WHERE run = ?", [run])
+    db.execute("DELETE FROM slack_messages WHERE request > ? AND request < ?", [f"{run}-", f"{run}."])
     db.execute("DELETE FROM findings WHERE run = ? AND kind = 'opinion'", [run])
     db.execute("DELETE FROM runs WHERE id = ?", [run])
     totals.forget_run(db, run)

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from planrail.core.chat.progress import has_work
 from planrail.core.events import Answered, Observation, Turn
 from planrail.core.fold import fold
+from planrail.core.run_labels import label_of
 from planrail.core.state import RequestState, RunState
 from planrail.core.view import status_of
+from planrail.journal.audit import tools_of
 from planrail.journal.excerpts import json_excerpt
 from planrail.text import shorten
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:  # it would import pydantic, which reading a run does not need
     from planrail.core.commands import Count, MarkOnce
 
 Inbox = list[tuple[int, Observation]]  # what people have sent and no driver has consumed, each with its number
+DETAIL_LENGTH = 300
 _LISTED_ARGUMENTS = 6
 _DOUBTFUL_SOURCE = re.compile("planner|the agent|the model|untrusted|sensitive")
 
@@ -33,13 +36,20 @@ class History:
 
 
 class RunRow(NamedTuple):
-    """The columns of a run's row that change as it goes."""
+    """What lists show of a run, and changes as it goes."""
 
     state: str
     reason: str | None
     goal: str
     unfinished: bool
     rolled_back: bool
+    # In `run_outcomes`, once it has ended or is rolled back:
+    label: str = ""
+    detail: str | None = None
+
+    @property
+    def columns(self) -> tuple[Any, ...]:
+        return self[:5]
 
     @classmethod
     def of(cls, state: RunState) -> "RunRow":
@@ -48,7 +58,9 @@ class RunRow(NamedTuple):
             reason = "watch_only"
         rolled_back = state.undo.rollback is not None
         is_unfinished = has_work(state) if state.conversation else state.is_unfinished
-        return cls(str(status_of(state)), reason, state.objective.goal, is_unfinished, rolled_back)
+        label = label_of(state) if state.ended or rolled_back else ""
+        detail = shorten(state.stopping.detail, DETAIL_LENGTH) if state.ended and state.stopping else None
+        return cls(str(status_of(state)), reason, state.objective.goal, is_unfinished, rolled_back, label, detail)
 
 
 @dataclass(slots=True)
@@ -134,6 +146,7 @@ def request_summary(request: RequestState) -> dict[str, Any]:
         "topic": opened.topic,
         "step": opened.task,
         "tool": opened.tool,
+        "tools": tools_of(opened),
         "risk": opened.risk,
         "message": shorten(opened.message, 300),
         "summary": opened.summary and shorten(opened.summary, 300),

@@ -8,9 +8,15 @@ from functools import lru_cache
 
 from planrail.journal.blobs import references
 from planrail.journal.db.base import Session
+from planrail.journal.db.index_backfill import index_stored_runs
 
 _ROWS_AT_ONCE = 500
 _HAS_A_REFERENCE = """LIKE '%"$v"%'"""
+
+
+def fill_format_2(db: Session, tables: Collection[str]) -> None:
+    fill_blob_refs(db, tables)
+    index_stored_runs(db)
 
 
 def fill_blob_refs(db: Session, tables: Collection[str]) -> None:

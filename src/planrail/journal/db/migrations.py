@@ -4,7 +4,7 @@ A new store is made in format 1 and taken through all of them, so it is the same
 append a Migration and run tests/journals/write.py. Never edit one that has been released.
 """
 
-from planrail.journal.db.backfills import fill_blob_refs
+from planrail.journal.db.backfills import fill_format_2
 from planrail.journal.db.schema import Migration, Schema
 
 _INDEXES_OF_FORMAT_2 = (
@@ -15,12 +15,17 @@ _INDEXES_OF_FORMAT_2 = (
     "signals_by_time ON signals (at)",
     "signal_waits_by_run ON signal_waits (run)",
     "nonces_by_expiry ON nonces (expires)",
+    "run_words_by_run ON run_words (run)",
+    "audit_by_time ON audit (tenant, at, run, number)",
+    "audit_by_request ON audit (run, request)",
 )
+_RELABELLED = "WHERE rolled_back = 1 OR reason = 'cancelled' OR host = 'conversation'"
 
 MIGRATIONS = [
     # Format 2: pruning finds old runs, and the blobs that only they hold, without reading the whole store.
     # Limits keep their totals, and conversations can be listed. A worker shows a reply as it is written.
     # Events are kept for the runs that have yet to wait for them.
+    # Runs can be searched and labelled, and answers audited.
     Migration(
         sqlite=Schema(
             tables=(
@@ -33,8 +38,13 @@ MIGRATIONS = [
                 "PRIMARY KEY (name, request)) WITHOUT ROWID",
                 "slack_messages (request TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID",
                 "nonces (id TEXT PRIMARY KEY, expires REAL NOT NULL) WITHOUT ROWID",
+                "run_words (run TEXT NOT NULL, words TEXT NOT NULL)",
+                "run_outcomes (run TEXT PRIMARY KEY, label TEXT NOT NULL, ended REAL, detail TEXT) WITHOUT ROWID",
+                "audit (run TEXT, number INTEGER, tenant TEXT NOT NULL, at REAL NOT NULL, person TEXT NOT NULL, "
+                "verdict TEXT NOT NULL, request TEXT NOT NULL, tools TEXT NOT NULL, unread INTEGER NOT NULL, "
+                "PRIMARY KEY (run, number)) WITHOUT ROWID",
             ),
-            indexes=_INDEXES_OF_FORMAT_2,
+            indexes=(*_INDEXES_OF_FORMAT_2, f"runs_relabelled ON runs (tenant) {_RELABELLED}"),
         ),
         postgres=Schema(
             tables=(
@@ -49,9 +59,16 @@ MIGRATIONS = [
                 'slack_messages (request TEXT COLLATE "C" PRIMARY KEY, record TEXT COLLATE "C" NOT NULL)',
                 'nonces (id TEXT COLLATE "C" PRIMARY KEY, expires DOUBLE PRECISION NOT NULL)',
                 'drafts (run TEXT COLLATE "C" PRIMARY KEY, draft TEXT COLLATE "C" NOT NULL)',
+                'run_words (run TEXT COLLATE "C" NOT NULL, words TEXT COLLATE "C" NOT NULL)',
+                'run_outcomes (run TEXT COLLATE "C" PRIMARY KEY, label TEXT COLLATE "C" NOT NULL, '
+                'ended DOUBLE PRECISION, detail TEXT COLLATE "C")',
+                'audit (run TEXT COLLATE "C", number BIGINT, tenant TEXT COLLATE "C" NOT NULL, '
+                'at DOUBLE PRECISION NOT NULL, person TEXT COLLATE "C" NOT NULL, verdict TEXT COLLATE "C" NOT NULL, '
+                'request TEXT COLLATE "C" NOT NULL, tools TEXT COLLATE "C" NOT NULL, unread BIGINT NOT NULL, '
+                "PRIMARY KEY (run, number))",
             ),
-            indexes=_INDEXES_OF_FORMAT_2,
+            indexes=(*_INDEXES_OF_FORMAT_2, f"runs_relabelled ON runs (tenant, rowid) {_RELABELLED}"),
         ),
-        backfill=fill_blob_refs,
+        backfill=fill_format_2,
     ),
 ]

@@ -43,7 +43,7 @@ export function filterBox(name, signal, attributes) {
 }
 
 // `route()` gives the route with its "?" and arguments, and `draw(reply)` the rows. Only a first page is ever drawn empty.
-export function pagedList(place, signal, route, draw, { every = 2000, onReply = () => {} } = {}) {
+export function pagedList(place, signal, route, draw, { every = 2000, onReply = () => {}, onRefused = () => {} } = {}) {
   let latest = 0;
   function turn(trail) {
     setQuery({ page: trail.join("~") });
@@ -71,6 +71,7 @@ export function pagedList(place, signal, route, draw, { every = 2000, onReply = 
       if (mine !== latest || signal.aborted) return;
       if (isOutage(error)) throw error;
       place.removeAttribute("aria-busy");
+      onRefused(error);
       redraw(place, [error.message, trail], () => [problem(error), trail.length > 0 && h("div.actions", h("button", { onclick: () => turn([]) }, "Newest"))]);
     }
   }

@@ -1,29 +1,51 @@
 """Finding runs."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query, Response
 
+from planrail.core.run_labels import RunLabel
 from planrail.core.view import RunStatus
-from planrail.journal.records import RunSummary
+from planrail.journal.db.base import Database
+from planrail.journal.run_list import ListedRun, RunFilter, RunList
+from planrail.server.errors import ApiError
 from planrail.server.middleware import json_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
 from planrail.server.schemas import responses
+from planrail.server.slow_queries import query_apart
 
 routes = router("runs")
 
+_SEARCH = "Words, in any order and case, from the id, requester, goal, inputs, step ids, tools, errors or messages."
 
-@routes.get("/runs", response_model=responses.Page[RunSummary])
+
+class Runs(responses.Page[ListedRun]):
+    counts: dict[RunLabel, int] | None
+
+
+@routes.get("/runs", response_model=Runs)
 async def list_runs(
     service: Served,
     caller: Who,
     state: RunStatus | None = None,
-    search: Annotated[str | None, Query(max_length=200, description="In the id, requester or goal.")] = None,
+    label: RunLabel | None = None,
+    search: Annotated[str | None, Query(max_length=200, description=_SEARCH)] = None,
+    requester: Annotated[str | None, Query(min_length=1, max_length=200)] = None,
+    counts: Annotated[bool, Query(description="Count the runs of each label that pass the other filters.")] = False,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Response:
     """Newest first."""
-    runs, following = service.journal.index.runs(
-        caller.tenant, caller.sees_only(), limit, cursor, state and state.value, search
-    )
-    return json_response(page([vars(run) for run in runs], following))
+    if (own := caller.sees_only()) and requester not in (None, own):
+        raise ApiError(403, f"{own} may list only their own runs.", "Ask for a token that has runs:read.")
+    wanted = RunFilter(caller.tenant, own or requester, state and state.value, search)
+
+    def find(database: Database) -> dict[str, Any]:
+        with database.transaction(writes=False) as db:
+            runs = RunList(db, wanted, is_indexed=database.has_table("run_words"))
+            counted = runs.counts() if counts else None
+            found, following = ([], None) if counted == {} else runs.page(label and label.value, limit, cursor)
+        return page([vars(run) for run in found], following, counts=counted)
+
+    is_slow = search or counts or label or wanted.requester
+    return json_response(await query_apart(service.journal, find) if is_slow else find(service.journal._db))
