@@ -5,13 +5,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from planrail.core.chat.progress import chat_of
+from planrail.core.chat.view import turn_view
+from planrail.core.state import RunState
 from planrail.core.view import plain, view
 from planrail.errors import Refused
+from planrail.journal.conversation_list import ListedConversation
 from planrail.journal.records import RunSummary, conversation_id
 from planrail.runtime.conversations.conversation import Conversation, default_of_proxy, run_of_conversation
 from planrail.server.auth.permissions import ASSERT, START, Caller
 from planrail.server.errors import ApiError, not_found
 from planrail.server.service import Service
+
+_MOST_LISTED = 3
 
 
 @contextlib.contextmanager
@@ -47,15 +52,27 @@ def summary(run: RunSummary) -> dict[str, Any]:
     return {"id": conversation_id(run.goal), "run": run.id, **about, "watch_only": run.reason == "watch_only"}
 
 
-def describe(service: Service, caller: Caller, id: str) -> dict[str, Any]:
+def listed(found: ListedConversation) -> dict[str, Any]:
+    return summary(found.run) | {
+        "cancelled": found.run.reason == "cancelled",
+        "last_active": found.last_active,
+        "open_requests": len(found.requests),
+        "waits_for": [{name: it[name] for name in ("id", "kind", "tool")} for it in found.requests[:_MOST_LISTED]],
+    }
+
+
+def find(service: Service, caller: Caller, id: str) -> RunSummary:
     try:
-        found = service.find(caller, run_of_conversation(caller.tenant, id))
+        return service.find(caller, run_of_conversation(caller.tenant, id))
     except ApiError as refusal:
         raise not_found("conversation", id) if refusal.status == 404 else refusal from None
-    run = plain(view(service.state(found.id)), lambda value: value)
+
+
+def describe(found: RunSummary, state: RunState) -> dict[str, Any]:
+    run = plain(view(state), lambda value: value)
     calls = [{"step": name, **step} for name, step in run["steps"].items()]
     return (
         summary(found)
-        | {"calls": calls, "turns": [turn.to_dict() for turn in service.coordinator.conversations.chat.turns(found.id)]}
+        | {"calls": calls, "turns": [turn_view(state, turn).to_dict() for turn in chat_of(state).turns]}
         | {name: run[name] for name in ("requests", "facts", "open_risks", "watch_only")}
     )

@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 
 from planrail.core.chat.view import Turn
 from planrail.core.conversation.outcome import CallOutcome
+from planrail.journal.conversation_list import ConversationList
 from planrail.models.files import as_content
 from planrail.runtime.chat import engine as chat
 from planrail.runtime.chat.events import TurnEnded, TurnEvent
@@ -16,6 +17,8 @@ from planrail.runtime.supervisor import SERVICE
 from planrail.server import conversations
 from planrail.server.auth.permissions import ASSERT, Caller
 from planrail.server.middleware import json_response
+from planrail.server.reading import run_response
+from planrail.server.routes import transcripts
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
 from planrail.server.routes.streams import EVENT_STREAM, event_stream
 from planrail.server.schemas import responses
@@ -24,13 +27,33 @@ from planrail.server.service import Service
 from planrail.server.turn_streams import TurnStream
 
 routes = router("conversations")
+routes.include_router(transcripts.routes)
 
 
-@routes.get("/conversations", response_model=responses.Page[responses.ConversationSummary])
-async def list_conversations(service: Served, caller: Who, limit: Limit = 50, cursor: Cursor = None) -> Response:
-    """Newest first."""
-    runs, following = service.journal.index.conversations(caller.tenant, caller.sees_only(), limit, cursor)
-    return json_response(page([*map(conversations.summary, runs)], following))
+class ConversationRow(responses.ConversationSummary):
+    cancelled: bool
+    last_active: float
+    open_requests: int
+    waits_for: list[dict[str, Any]]
+
+
+class Conversations(responses.Page[ConversationRow]):
+    waiting: int
+
+
+@routes.get("/conversations", response_model=Conversations)
+async def list_conversations(
+    service: Served,
+    caller: Who,
+    search: Annotated[str | None, Query(max_length=200, description="In the id or the requester.")] = None,
+    waiting: Annotated[bool, Query(description="Only those with an open request.")] = False,
+    limit: Limit = 50,
+    cursor: Cursor = None,
+) -> Response:
+    """Newest first. `waiting` in the reply counts the matches that have an open request, on any page."""
+    matches = ConversationList(service.journal.index, caller.tenant, caller.sees_only(), search)
+    found, following = matches.page(limit, cursor, waiting=waiting)
+    return json_response(page([*map(conversations.listed, found)], following, waiting=matches.count_waiting()))
 
 
 @routes.post("/conversations/{id:path}/calls", response_model=CallOutcome)
@@ -96,4 +119,5 @@ async def record_user_message(service: Served, caller: Who, id: str, body: UserM
 @routes.get("/conversations/{id:path}", response_model=responses.Conversation)
 async def get_conversation(service: Served, caller: Who, id: str) -> Response:
     """Its calls and turns, in order, and its open requests."""
-    return json_response(conversations.describe(service, caller, id))
+    found = conversations.find(service, caller, id)
+    return await run_response(service, found.id, lambda _, state: conversations.describe(found, state))
