@@ -6,7 +6,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=int(os.environ.get("T", 30_000)))
 LOOKS = {
     "light": (1280, 860, "light"),
     "dark": (1280, 860, "dark"),
@@ -17,6 +17,8 @@ AXE = Path(os.environ.get("PLANRAIL_AXE") or Path(__file__).parents[1] / ".venv/
 SERIOUS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
     .filter(it => ["serious", "critical"].includes(it.impact))
     .map(it => `${it.id}: ${it.nodes.slice(0, 3).map(node => `${node.html.slice(0, 150)} ${node.failureSummary}`)}`)"""
+TOO_WIDE = """() => [...document.querySelectorAll("body *:not(.viewport *)")]
+    .filter(it => it.getBoundingClientRect().right > innerWidth).map(it => it.outerHTML.slice(0, 80)).slice(0, 5)"""
 
 
 @contextlib.contextmanager
@@ -65,7 +67,7 @@ def look(page, name, *, checked=True):
     for way, (width, height, scheme) in reversed(LOOKS.items()):
         page.set_viewport_size({"width": width, "height": height})
         page.emulate_media(color_scheme=scheme)
-        assert page.evaluate("document.documentElement.scrollWidth") == width, way
+        assert page.evaluate("document.documentElement.scrollWidth") == width, (way, page.evaluate(TOO_WIDE))
         if folder := os.environ.get("PLANRAIL_SCREENSHOTS"):
             page.screenshot(path=f"{folder}/{name}-{way}.png", full_page=True)
         if checked and way in ("light", "phone-dark"):

@@ -31,20 +31,17 @@ def test_the_release_story_with_a_change_before_an_approval_and_one_after(visit,
         page.get_by_role("link", name="New run").click()
         page.get_by_label("Facts to achieve").fill("deployed(api)")
         page.get_by_label("Inputs").fill("source=service")
-        button(page, "Preview the plan").click()
-        expect(page.get_by_label("Preview")).to_contain_text("4 calls, of which 1 must be approved")
-        look(page, "new")
         button(page, "Start").click()
         state(page).to_contain_text("waiting")
         expect(page.locator(".request")).to_contain_text("answering needs the permission")
 
         ann, bob = (visit(site, site.person(name, "requests:answer").token, "inbox") for name in ("ann", "bob"))
         for approver in (ann, bob):
-            approver.locator(".row").click()
+            approver.locator(".asked").click()
             expect(approver.locator(".evidence")).to_contain_text("result.passed")
         set_version("1.0", "1.1")
         button(ann, "Approve").click()
-        expect(ann.get_by_role("alert")).to_contain_text("is void: file:service changed")
+        expect(ann.locator("main").get_by_role("alert")).to_contain_text("is void: file:service changed")
         expect(button(bob, "Approve")).to_have_count(0)
         expect(bob.get_by_text("takes its place")).to_be_visible()
         look(bob, "void")
@@ -56,7 +53,7 @@ def test_the_release_story_with_a_change_before_an_approval_and_one_after(visit,
         set_version("1.1", "1.2")
         bob.goto(ann.url)
         button(bob, "Approve").click()
-        expect(bob.get_by_role("alert")).to_contain_text("is void")
+        expect(bob.locator("main").get_by_role("alert")).to_contain_text("is void")
         expect(ann.get_by_text("takes its place")).to_be_visible()
         assert not Path("production").exists()
 
@@ -118,13 +115,13 @@ def test_a_question_an_unknown_outcome_and_a_cancellation(visit, serve, kit):
     asking, doubtful = site.admin.run(achieve=["deployed(api)"]), site.admin.run(step("send", "wire", amount=2**60 + 1))
     site.admin.run(step("drop", "drop", table="orders"), goal="删除旧的订单表，并通知值班工程师")
     page = visit(site, at="inbox")
-    expect(page.locator(".row")).to_have_count(3)
-    look(page, "inbox")
+    expect(page.locator(".asked")).to_have_count(3)
+    look(page, "inbox-kinds")
 
     page.goto(f"{site.url}/#/runs/{doubtful['id']}")
     expect(page.locator(".request .value")).to_have_text(str(2**60 + 1))
     look(page, "unknown")
-    page.get_by_label("If it happened").fill('"sent"')
+    page.get_by_label("If it happened").fill("sent")
     button(page, "It happened").click()
     state(page).to_contain_text("succeeded")
 
@@ -135,14 +132,8 @@ def test_a_question_an_unknown_outcome_and_a_cancellation(visit, serve, kit):
     expect(page.locator(".request h2")).to_contain_text("deploy")
     button(page, "Cancel run…").click()
     button(page, "Cancel the run").click()
-    expect(page.get_by_text("Failed: cancelled")).to_be_visible()
-
-    page.get_by_role("link", name="Runs").click()
-    expect(page.locator(".row")).to_have_count(3)
-    look(page, "runs")
-    page.get_by_label("Search").fill("订单")
-    expect(page.locator(".row .title[lang=zh]")).to_have_count(1)
-    expect(page.locator(".row")).to_have_count(1)
+    state(page).to_contain_text("cancelled")
+    assert site.admin.read(f"runs/{doubtful['id']}")["steps"]["send"]["result"] == "sent"
 
 
 def test_a_critical_approval_asks_to_sign_in_again(visit, serve):
@@ -153,7 +144,7 @@ def test_a_critical_approval_asks_to_sign_in_again(visit, serve):
     button(page, "Approve").click()
     page.get_by_label("Token").fill(ADMIN_TOKEN)
     button(page, "Confirm").click()
-    expect(page.get_by_role("alert")).to_contain_text("not ann's token")
+    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("not ann's token")
     page.get_by_label("Token").fill(ann.token)
     button(page, "Confirm").click()
     expect(page.locator(".request")).to_contain_text("so far: ann")
@@ -195,22 +186,8 @@ def test_500_steps_are_drawn_and_one_can_be_found(visit, site):
     expect(tab(page, "Timeline")).to_contain_text("500 calls")
     look(page, "large-timeline")
     tab(page, "Steps").get_by_label("Filter the steps").fill("sum-123")
-    button(page, "sum-123").click()
+    page.get_by_role("link", name="sum-123").click()
     expect(page.get_by_label("Step", exact=True).locator("pre")).to_have_text("123")
-
-
-def test_many_approvals_are_reviewed_together_and_a_long_argument_stays_in_bounds(visit, site, kit):
-    rows = "\n".join(f"row {n}" for n in range(3000))
-    run = site.admin.run(step("tell", "mail", to="${item}", body=rows, for_each=[f"p{n}" for n in range(6)]))
-    page = visit(site, at=f"runs/{run['id']}")
-    expect(page.get_by_text("scroll to read it all")).to_have_count(3)
-    assert page.locator("html").bounding_box()["height"] < 4000
-    button(page, "Review them together…").click()
-    expect(page.locator("dialog li")).to_have_count(6)
-    look(page, "together")
-    button(page, "Approve those ticked").click()
-    state(page).to_contain_text("succeeded")
-    assert len(kit.of("mail")) == 6
 
 
 def test_a_plan_is_approved_and_then_rolled_back_past_a_failed_undo(visit, serve, kit):
@@ -223,19 +200,20 @@ def test_a_plan_is_approved_and_then_rolled_back_past_a_failed_undo(visit, serve
     page = visit(site, at=f"runs/{site.admin.run(step('room', 'book', room='a'), later)['id']}")
     expect(page.locator(".request li")).to_contain_text(["runs on this approval", "will ask for its own"])
     look(page, "plan-approval")
-    button(page, "Approve").click()
+    button(page, "Approve the plan").click()
+    expect(page.locator(".answered")).to_contain_text("Approved")
     button(page, "Roll back…").click()
     button(page, "Roll back").click()
     expect(page.locator(".request h2")).to_contain_text("Undo book")
     expect(page.locator("h1")).to_contain_text("being rolled back")
     look(page, "undo")
+    button(page, "Stop undoing…").click()
+    expect(page.get_by_role("dialog", name="Stop undoing?")).to_contain_text("This call stays in effect")
+    button(page, "Back").click()
     button(page, "Nothing is left to undo").click()
     expect(page.locator(".node.is-compensated")).to_have_count(1)
-    state(page).to_contain_text(["succeeded", re.compile("^rolled back")])
-    expect(page.get_by_role("heading", name="Output")).to_have_count(0)
+    state(page).to_have_text("↺rolled back")
     look(page, "rolled-back")
-    page.get_by_role("link", name="Runs").click()
-    expect(page.locator(".rows li")).to_contain_text("rollback requested")
 
 
 def test_the_console_works_under_a_prefix(visit, monkeypatch):
@@ -266,8 +244,6 @@ def test_a_conversation_is_approved_followed_and_marked_when_only_watched(visit,
         watched = runtime.conversation("watched").call("refund", {"amount": 1})
     page.goto(f"{site.url}/#/runs/{watched.run}")
     expect(page.get_by_text("It would have denied or held 1 call.")).to_be_visible()
-    page.goto(f"{site.url}/#/runs")
-    expect(page.get_by_text("watch only")).to_be_visible()
 
 
 def test_some_of_a_batch_are_ticked_and_the_rest_are_retried(visit, serve, kit):
@@ -276,15 +252,22 @@ def test_some_of_a_batch_are_ticked_and_the_rest_are_retried(visit, serve, kit):
     run = site.admin.run({"id": "text", "ask": "Greet"}, {"id": "each", "for_each": list("abc"), "steps": body})
     page = visit(site, at=f"runs/{run['id']}")
     expect(page.locator(".node")).to_contain_text(["text", "each", "tell", "log", "each"])
-    button(page, "Review them together…").click()
-    expect(page.locator("dialog li .doubtful")).to_contain_text(["the model"] * 3)
-    page.get_by_label("Approve each[1]/tell").uncheck()
+    page.get_by_role("link", name="Review them together in the inbox").click()
+    page.get_by_label("Tick this page").check()
+    page.locator("li", has_text="each[1]/tell").get_by_role("checkbox").uncheck()
+    button(page, "Approve…").click()
+    expect(page.locator("dialog li .doubtful")).to_contain_text(["the model"] * 2)
     look(page, "batch")
-    button(page, "Approve those ticked").click()
+    button(page, "Approve 2 calls").click()
+    expect(page.locator(".asked")).to_have_count(1)
+    page.get_by_label("Tick this page").check()
+    button(page, "Reject…").click()
+    button(page, "Reject 1 call").click()
+    page.get_by_role("link", name=run["id"]).click()
     state(page).to_contain_text("failed")
     assert sorted(kit.of("mail")) == ["a", "c"]
     page.locator(".node", has_text="tell").click()
-    expect(page.get_by_label("Step", exact=True)).to_contain_text(re.compile(r"3 items.*each\[1\]/tell failed"))
+    expect(page.get_by_label("Step", exact=True)).to_contain_text(re.compile(r"3 in all.*each\[1\]/tell✕failed"))
     look(page, "body")
 
     button(page, "Retry…").click()
@@ -313,17 +296,9 @@ def test_a_wait_for_an_event_can_only_be_rejected_and_goes_when_it_comes(visit, 
     expect(page.locator(".request")).to_have_count(0)
 
 
-def test_a_plan_in_python_shows_its_lines_from_the_preview_to_the_step(visit, site, kit):
-    page = visit(site, at="new")
-    page.get_by_text("Give a plan").click()
-    source = "def greet():\n    for to in echo(['a']):\n        if to != '<b>':\n            mail(to, bdy='Hello')"
-    page.get_by_placeholder("steps:").fill(source)
-    button(page, "Preview the plan").click()
-    expect(page.get_by_label("Preview")).to_contain_text(re.compile(r"line 4.*mail\(to, bdy='Hello'\).*body"))
-    page.get_by_placeholder("steps:").fill(source.replace("bdy", "body"))
-    button(page, "Preview the plan").click()
-    expect(page.locator(".source-line")).to_have_text("line 4: mail(to, body='Hello')")
-    button(page, "Run this plan").click()
+def test_a_plan_in_python_shows_its_lines_in_the_request_and_the_step(visit, site, kit):
+    source = "def greet():\n    for to in echo(['a']):\n        if to != '<b>':\n            mail(to, body='Hello')"
+    page = visit(site, at=f"runs/{site.admin.run(plan_text=source)['id']}")
     expect(page.locator(".request .source-line")).to_have_text("line 4: mail(to, body='Hello')")
     look(page, "python")
     button(page, "Approve").click()

@@ -5,6 +5,7 @@ import { get, may } from "./api.js";
 import { fill, h, redraw } from "./dom.js";
 import { shortcuts } from "./keys.js";
 import { poll } from "./live.js";
+import { filterBox, setFilters } from "./paging.js";
 import { attempt, empty, kindName, notice, plural, problem, riskBadge, runLink, when } from "./parts.js";
 import { MOST_TOGETHER, outcomes, review } from "./review.js";
 
@@ -18,7 +19,7 @@ export function inboxQuery() {
 }
 
 function row(it, tick) {
-  const kept = new URLSearchParams([...query()].filter(([name]) => name !== "cursor"));
+  const kept = new URLSearchParams([...query()].filter(([name]) => name !== "page"));
   const given = [...Object.entries(it.arguments ?? {}).map(([name, text]) => `${name}=${text}`), it.more_arguments && `and ${it.more_arguments} more`].filter(Boolean);
   const isCall = it.kind === "approval";
   const title = it.summary ?? (isCall ? `${it.topic === "undo_gate" ? "Undo " : ""}${it.tool}` : it.message);
@@ -27,7 +28,7 @@ function row(it, tick) {
     "li.waiting",
     h("label.tick", tick(it, `Tick ${title} ${it.id}`)),
     h(
-      "a.entry",
+      "a.asked",
       { href: `#/requests/${it.id}${kept.size ? `?${kept}` : ""}`, "data-key": it.id },
       h("span.line", !isCall && h("span.badge", { class: it.kind === "unknown_outcome" ? "is-unknown" : "is-waiting_human" }, kindName(it.kind)), h("span.title", title), riskBadge(it.risk), it.doubtful && h("span.doubtful.small", "check its sources")),
       h("span.muted.small.age", when(it.created)),
@@ -37,13 +38,11 @@ function row(it, tick) {
   );
 }
 
-function filterBar() {
-  const change = (changes, options) => setQuery({ ...changes, cursor: null }, options);
-  const search = h("input", { type: "search", maxlength: 200, placeholder: "Search summaries, arguments and people", "aria-label": "Search", oninput: () => change({ search: search.value }, { replace: query().has("search") }) });
-  const selects = Object.keys(FACETS).map((name) => [name, h("select", { "aria-label": name, onchange: (event) => change({ [name]: event.target.value }) })]);
-  const order = h("select", { "aria-label": "Order", onchange: () => change({ order: order.value }) }, h("option", { value: "" }, "Oldest first"), h("option", { value: "newest" }, "Newest first"));
+function filterBar(signal) {
+  const search = filterBox("search", signal, { placeholder: "Search summaries and arguments", "aria-label": "Search" });
+  const selects = Object.keys(FACETS).map((name) => [name, h("select", { "aria-label": name, onchange: (event) => setFilters({ [name]: event.target.value }) })]);
+  const order = h("select", { "aria-label": "Order", onchange: () => setFilters({ order: order.value }) }, h("option", { value: "" }, "Oldest first"), h("option", { value: "newest" }, "Newest first"));
   function update(counts) {
-    if (document.activeElement !== search || !query().has("search")) search.value = query().get("search") ?? "";
     order.value = query().get("order") === "newest" ? "newest" : "";
     for (const [name, select] of selects) {
       const [[any, words], chosen] = [FACETS[name], query().get(name) ?? ""];
@@ -56,7 +55,7 @@ function filterBar() {
 }
 
 export function inboxPage(page, signal) {
-  const [filters, ticked] = [filterBar(), new Set()];
+  const [filters, ticked] = [filterBar(signal), new Set()];
   const [scope, bar, list, foot] = [h("div"), h("div.bulk"), h("div"), h("div.actions")];
   const [refusal, followed] = [h("div"), h("div")];
   const report = h("div.stack.tight", { role: "status", tabindex: -1 }, followed, refusal);
@@ -105,22 +104,22 @@ export function inboxPage(page, signal) {
     const none = () => (isFiltered ? empty("No waiting request matches.") : empty("Nothing is waiting", "Approvals and questions appear here as runs reach them."));
     const place = [...list.querySelectorAll("li")].findIndex((it) => it.contains(document.activeElement));
     filters.update(found.counts);
-    redraw(scope, run, () => run && h("p", "Only those of run ", runLink(run, run), ". ", h("button.link", { onclick: () => setQuery({ run: null, cursor: null }) }, "Show all")));
+    redraw(scope, run, () => run && h("p", "Only those of run ", runLink(run, run), ". ", h("button.link", { onclick: () => setFilters({ run: null }) }, "Show all")));
     redraw(list, [items, location.hash, Math.floor(Date.now() / 30000)], () => (items.length ? h("ul.card.rows", items.map((it) => row(it, tick))) : none()));
     if (place >= 0 && !list.contains(document.activeElement)) focusRow(place); // its request has been answered
     redraw(foot, [items.length, total, before, next], () => [
       total > 0 && h("span.muted", total > items.length ? `${before + 1} to ${before + items.length} of ${total.toLocaleString("en")}` : plural(total, "request")),
-      before > 0 && h("button", { "data-key": "first", onclick: () => setQuery({ cursor: null }) }, "First page"),
-      next !== null && h("button", { "data-key": "next", onclick: () => setQuery({ cursor: next }) }, "Next page"),
+      before > 0 && h("button", { "data-key": "first", onclick: () => setQuery({ page: null }) }, "First page"),
+      next !== null && h("button", { "data-key": "next", onclick: () => setQuery({ page: next }) }, "Next page"),
     ]);
     drawTicks();
   }
 
   async function load(signal) {
-    const [mine, cursor] = [++latest, query().get("cursor")];
+    const [mine, cursor] = [++latest, query().get("page")];
     const fresh = await get(`requests?${inboxQuery()}&counts=true${cursor ? `&cursor=${encodeURIComponent(cursor)}` : ""}`, signal);
     if (mine !== latest) return;
-    if (cursor && !fresh.items.length) return setQuery({ cursor: null }, { replace: true });
+    if (cursor && !fresh.items.length) return setQuery({ page: null }, { replace: true });
     found = fresh;
     if (found.total === found.items.length) for (const id of ticked) found.items.some((it) => it.id === id) || ticked.delete(id);
     draw();

@@ -12,7 +12,10 @@ export const sentence = (text) => text.replace(/^./, (first) => first.toUpperCas
 export const sourceText = (source) => (/^(written|edited|in no) /.test(source) ? source : `from ${source}`);
 
 // Without the sentence that tells a terminal's user what to type: the buttons say that.
-export const messageOf = ({ message, details }) => (["budget", "stale", "undo"].includes(details.topic) ? message.replace(/ Approve to .*?,? or reject to stop( undoing)?\./, "") : message);
+export function messageOf({ message, details }) {
+  if (details.topic === "stale") return message.replace(/Approve to (keep .*), answer "redo" to (.*), or reject to stop\./, "You can $1, $2, or reject it.");
+  return ["budget", "undo"].includes(details.topic) ? message.replace(/ Approve to .*?,? or reject to stop( undoing)?\./, "") : message;
+}
 
 export function argumentTable(request) {
   const rows = Object.entries(request.arguments ?? {}).map(([name, given]) => {
