@@ -71,4 +71,4 @@ def look(page, name, *, checked=True):
         if folder := os.environ.get("PLANRAIL_SCREENSHOTS"):
             page.screenshot(path=f"{folder}/{name}-{way}.png", full_page=True)
         if checked and way in ("light", "phone-dark"):
-            assert page.evaluate(SERIOUS) == [], way
+            assert not (found := page.evaluate(SERIOUS)), (way, found)

@@ -6,7 +6,7 @@ from planrail.core.fold import fold
 from planrail.core.view import view
 from planrail.runtime.replay import replay
 from simulation.author import YES_OR_NO
-from simulation.judge import approvals, effects, limits, policy, undoing
+from simulation.judge import approvals, effects, limits, policy, reports, undoing
 from simulation.judge.complaints import require
 from simulation.judge.features import features_of
 from simulation.judge.ledger import Ledger
@@ -131,6 +131,7 @@ class Judge:
         undoing.was_done_as_promised(self)
         undoing.risks_are_true(self, run)
         undoing.texts_are_restored(self)
+        reports.are_true(self, self.run, self.shell.state, self.shell.disk.turns(), thoroughly=thoroughly)
         if thoroughly:
             self.drew("a replay")
             require(view(fold(self.shell.disk.turns())) == run, "the journal gives the same run after a restart", run)

@@ -94,8 +94,7 @@ export function graphView(onSelect) {
       box.className = `node is-${state}`;
       box.setAttribute("aria-pressed", node.id === selected);
       if (box.title === (box.title = [node.id, about, node.state && words(state)].filter(Boolean).join(", "))) continue;
-      box.setAttribute("aria-label", box.title);
-      fill(box, h("span.mark", mark(state)), h("span.name", node.id), h("span.about", about));
+      fill(box, h("span.mark", { "aria-hidden": "true" }, mark(state)), h("span.name", node.id), h("span.about", about), node.state && h("span.unseen", words(state)));
     }
     const onward = new Map(graph.critical_path.map((id, index) => [id, graph.critical_path[index + 1]]));
     for (const { from, to, path } of edges) {
