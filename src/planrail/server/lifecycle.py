@@ -1,18 +1,23 @@
-"""Starts and stops what the app needs besides its routes: the runtime, the supervisor and the webhook senders."""
+"""Starts and stops what the app needs besides its routes: the runtime, the supervisor and the senders."""
 
 import asyncio
 import contextlib
 import contextvars
 from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from planrail.errors import PlanrailError, describe
+from planrail.errors import InputError, PlanrailError, describe, require
 from planrail.server.errors import ApiError, logger
 from planrail.server.middleware import refuse
 from planrail.server.service import Service
 from planrail.server.webhooks import WebhookSender
 from planrail.text import printable
+
+if TYPE_CHECKING:  # they import Slack's SDK, which is an extra
+    from planrail.server.slack.callbacks import SlackCallbacks
+    from planrail.server.slack.sender import SlackSender
 
 
 class Lifecycle:
@@ -22,6 +27,7 @@ class Lifecycle:
         self._service, webhooks = service, service.settings.webhooks
         self._senders = {name: WebhookSender(name, hook, service.journal.outbox) for name, hook in webhooks.items()}
         service.config.secrets.hide({webhooks[name].secret_env: it.secret for name, it in self._senders.items()})
+        self._slack_sender, self.slack_callbacks = _slack(service)
         self._task: asyncio.Task[None] | None = None
         self._started, self._stopping = asyncio.Event(), asyncio.Event()
         self.is_shut_down = False
@@ -58,6 +64,8 @@ class Lifecycle:
         async with service.runtime, service.supervisor:
             service.journal.outbox.subscribe({name: (hook.tenant, hook.events) for name, hook in webhooks.items()})
             deliveries = [asyncio.create_task(sender.run()) for sender in self._senders.values()]
+            if self._slack_sender:
+                deliveries.append(asyncio.create_task(self._slack_sender.run()))
             self._started.set()
             try:
                 await self._stopping.wait()
@@ -65,6 +73,20 @@ class Lifecycle:
                 for task in deliveries:
                     task.cancel()
                 await asyncio.gather(*deliveries, return_exceptions=True)
+
+
+def _slack(service: Service) -> "tuple[SlackSender, SlackCallbacks] | tuple[None, None]":
+    if (settings := service.settings.slack) is None:
+        return None, None
+    if service.settings.public_url is None:
+        raise InputError("server.slack needs server.public_url.", "Give the address at which people open the console.")
+    require("slack_sdk", "slack")
+    from planrail.server.slack.callbacks import SlackCallbacks
+    from planrail.server.slack.client import SlackClient
+    from planrail.server.slack.sender import SlackSender
+
+    client, console = SlackClient(settings, service.config.secrets), service.settings.public_url.rstrip("/")
+    return SlackSender(service, settings, client, console), SlackCallbacks(service, settings, client, console)
 
 
 class StartOnRequestMiddleware:
@@ -75,6 +97,7 @@ class StartOnRequestMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = await self._start() if scope["type"] == "http" else None
+        scope["planrail.slack"] = self._lifecycle.slack_callbacks
         app = refuse(refusal) if refusal else self._app
         await app(scope, receive, send)
 
