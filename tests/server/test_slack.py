@@ -362,10 +362,9 @@ def test_a_question_is_answered_in_the_console(served, slack):
 
 
 def test_an_undo_is_approved_and_followed(served, slack, kit):
-    kit.change("book", risk="high")
-    site = served()
+    site = served(policy={"rules": [{"tool": "book", "effect": "require_approval", "role": "finance"}]})
     run, id = ask(site, step("b", "book", room="a"))
-    site.admin.respond(run)
+    slack.press(site, slack.shown(id), "approve", ANN)
     site.admin.settled(run, "succeeded")
     site.admin.ok("POST", f"runs/{run['id']}/rollback")
     id = until(lambda: site.admin.read("requests")["items"])[0]["id"]

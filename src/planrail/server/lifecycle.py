@@ -75,7 +75,7 @@ class Lifecycle:
                 await asyncio.gather(*deliveries, return_exceptions=True)
 
 
-def _slack(service: Service) -> "tuple[SlackSender, SlackCallbacks] | tuple[None, None]":
+def _slack(service: Service) -> "tuple[SlackSender | None, SlackCallbacks | None]":
     if (settings := service.settings.slack) is None:
         return None, None
     if service.settings.public_url is None:

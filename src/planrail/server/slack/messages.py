@@ -73,12 +73,11 @@ class RunMessages:
         is_sensitive = posted.is_sensitive or self.sensitivity.in_request(request)
         is_withheld, is_live = is_sensitive or posted.is_bare, self._is_live(request)
         content, is_whole = ([], False) if is_withheld else self._content(request)
+        why = None if is_whole else "It is not shown whole."
         if is_sensitive:
             why = "Its details are left out, since they may hold sensitive data."
         elif posted.is_bare:
             why = "Its details are left out, since Slack refused them."
-        else:
-            why = None if is_whole else "It is not shown whole."
         why_not_here = _needs_the_console(request) or why
         outcome, status = outcome_of(self._state, request), self._status(request)
         tells_why = not (is_withheld or self.sensitivity.in_run)
