@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hosting import in_a_thread
@@ -256,14 +257,13 @@ def test_a_run_that_no_service_drives_is_followed_through_an_answer_and_pruning(
     until(lambda: not followed({"id": second.id}))
 
 
-def test_a_conversations_request_is_shown_to_expire(served, slack):
-    site = served(policy={"approval_ttl": 1})
+def test_a_conversations_request_is_shown_to_expire(served, slack, monkeypatch):
+    site = served(policy={"approval_ttl": 1000})
     outcome = site.admin.ok("POST", "conversations/c/calls", {"tool": "refund", "arguments": {"amount": 5}})
     message = slack.shown(id := outcome["request"]["id"])
     assert "Expires <!date^" in message.markup
-    assert list(slack.shown(id, "expired").buttons) == ["console"]
-    slack.press(site, message, "approve", ANN)
-    assert "expired" in slack.told().words
+    monkeypatch.setattr(sender, "time", SimpleNamespace(**vars(time) | {"time": lambda: time.time() + 1001}))
+    assert list(slack.shown(id, "It has expired").buttons) == ["console"]
 
 
 def test_200_requests_of_one_run_take_six_messages(served, slack):

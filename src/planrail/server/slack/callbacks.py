@@ -18,7 +18,7 @@ from planrail.project.slack_settings import Slack
 from planrail.server import approvals
 from planrail.server.auth.permissions import ANSWER, Caller
 from planrail.server.errors import ApiError, as_api_error, logger, not_found
-from planrail.server.reading import read_run
+from planrail.server.reading import read_run, warm
 from planrail.server.service import Service
 from planrail.server.slack.blocks import APPROVE, REASON, REJECT, line, quote, rejection_form, rich_text
 from planrail.server.slack.client import SlackClient, SlackError, secret_from
@@ -99,6 +99,7 @@ class SlackCallbacks:
             return messages.sensitivity.in_run or messages.sensitivity.in_request(request)
 
         is_sensitive = await read_run(service, run, check) or posted.is_sensitive
+        await warm(service, run)
         fields = {"comment": action.reason} if action.verb == REJECT else {}
         try:
             await approvals.answer(service, caller, [id], action.verb, **fields)
