@@ -7,6 +7,7 @@ from planrail.core.turn import TurnContext
 from planrail.errors import PlanrailError
 from planrail.server.auth.permissions import ANSWER, Caller
 from planrail.server.errors import ApiError, as_api_error, not_found
+from planrail.server.reading import warm
 from planrail.server.request_details import risk_of
 from planrail.server.service import Service, require_no_looser
 
@@ -18,6 +19,7 @@ async def find_request(
         run = service.find(caller, id.rpartition("-")[0], permission, own_will_do=own_will_do)
     except ApiError as refusal:
         raise not_found("request", id) if refusal.status == 404 else refusal from None
+    await warm(service, run.id)
     await service.supervisor.apply_setup(service.state(run.id))
     state = service.state(run.id)
     if id not in state.requests.all:

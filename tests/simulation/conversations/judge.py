@@ -1,12 +1,14 @@
 """Holds one conversation to the rules. It goes by events, outcomes and the world, never by the core's own books."""
 
 from planrail.core import events as e
+from planrail.core.fold import fold
 from planrail.core.view import view
 from planrail.runtime.replay import replay
 from simulation.conversations import gate
 from simulation.conversations.configuration import SPECS
 from simulation.conversations.ledger import Ledger
 from simulation.extras import LIMITS
+from simulation.judge import reports
 from simulation.judge.complaints import require
 from simulation.tools import content
 
@@ -129,6 +131,8 @@ class Judge:
     def at_rest(self, logs, *, thoroughly):
         require(not (self.ledger.running or self.ledger.to_undo), "nothing is left under way", self.run)
         self._totals_hold_nothing_more()
+        if turns := self.chat.disk.turns():
+            reports.are_true(self, self.run, fold(turns), turns, thoroughly=thoroughly)
         if thoroughly and logs[0].chat.disk.turns(-1):
             self.drew("a replay")
             for log in logs:

@@ -5,6 +5,7 @@ from contextlib import closing
 from planrail.core.view import view
 from planrail.journal.journal import Journal
 from planrail.runtime.replay import replay
+from simulation.judge import reports
 from simulation.judge.complaints import require
 from simulation.steps import outcome, people
 from simulation.steps.author import EVENTS, THEMES, Author
@@ -124,6 +125,7 @@ class StepHistory(AgentHistory):
         run = view(self.judge.state)
         if run.plan and not run.rolled_back:
             self._require_true(run)
+        reports.of_steps_are_true(self.judge.state, len({call.tag for call in self.judge.ledger.standing()}))
         if run.failed_items:
             self.drew("a list goes on without an item")
         undoes = run.state == "failed" and run.reason != "cancelled" and self.plan.get("on_failure")
