@@ -22,7 +22,7 @@ def runtime(kit):
     def wire(amount: int) -> str:
         raise ConnectionError("The line dropped")
 
-    policy = {"rules": [{"deny": "drop", "reason": "Tables stay"}]}
+    policy = {"rules": [{"tool": "drop", "effect": "deny", "reason": "Tables stay"}]}
     with BlockingRuntime(kit, store=STORE, policy=policy) as made:
         yield made
 
@@ -126,7 +126,7 @@ def test_planrails_agent_with_a_plan_a_failed_turn_and_a_rollback(visit, serve, 
     look(page, "transcript-plan")
     button(entry(page, 4), "Approve").click()
     expect(entry(page, 7)).to_contain_text("It is booked")
-    expect(entry(page, 4)).to_contain_text(re.compile("ran to its end.*admin approved.*2 succeeded"))
+    expect(entry(page, 4)).to_contain_text(re.compile("ran to its end.*admin approved.*2 succeeded", re.S))
     expect(entry(page, 5)).to_contain_text("Covered by the plan's approval, from admin")
     site.admin.ok("POST", "conversations/c/messages", {"text": "Thanks"})
     site.admin.ok("POST", f"runs/{run}/rollback")

@@ -55,7 +55,7 @@ export function conversationsPage(page, signal) {
   }
 
   document.title = "Conversations · Planrail";
-  fill(page, h("div.heading", h("h1", "Conversations"), h("div.conversation-filters", search, h("label.line", waiting, "Waiting", count))), list);
+  fill(page, h("div.heading", h("h1", "Conversations"), h("div.conversation-filters", search, h("label.line", waiting, "Waiting ", count))), list);
   readAddress();
   onQuery(signal, () => (readAddress(), load(signal).catch(refused)));
   poll(2000, signal, load, refused);
