@@ -37,7 +37,7 @@ def refund(order: str, amount: float) -> str:
     return "refunded"
 
 
-def record(store: Path, messages: int) -> None:
+def record(store: Path, messages: int, waiting: bool) -> None:
     """Half are the user's and half the replies of Planrail's agent. Each turn has a call, and each tenth an approval."""
     script: list[Any] = []
     for turn in range(messages // 2):
@@ -52,6 +52,8 @@ def record(store: Path, messages: int) -> None:
                 turn = chat.resume()
             assert turn.state == "succeeded", turn.detail
             model.requests[-2:] = [[], []]  # it would keep each turn's whole history
+        if waiting:
+            chat.call("refund", {"order": "O-last", "amount": 39.5})
 
 
 @contextlib.contextmanager
@@ -89,10 +91,13 @@ def _drawn(page: Page, text: str) -> None:
     )
 
 
-def measure(browser: Browser, messages: int) -> dict[str, float]:
-    """Seconds of CPU. The browser's is that of the page's whole process, by Chromium's Performance metrics."""
+def measure(browser: Browser, messages: int, *, waiting: bool = False) -> dict[str, float]:
+    """Seconds of CPU. The browser's is that of the page's whole process, by Chromium's Performance metrics.
+
+    With `waiting`, the conversation ends in an open request, whose card is opened too.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        record(store := Path(folder) / "runs.db", messages)
+        record(store := Path(folder) / "runs.db", messages, waiting)
         token = secrets.token_urlsafe(24)
         with serving(store, token) as (url, pid), browser.new_context() as context:
             session = context.request.post(f"{url}/v1/sessions", headers={"authorization": f"Bearer {token}"}).json()
@@ -108,7 +113,7 @@ def measure(browser: Browser, messages: int) -> dict[str, float]:
 
             start = spent()
             page.goto(f"{url}/#/conversations/{ID}")
-            _drawn(page, f"Reply {messages // 2 - 1}.")
+            _drawn(page, "The exact call" if waiting else f"Reply {messages // 2 - 1}.")
             page.wait_for_timeout(500)  # it looks for changes once its stream is open
             opened = spent()
             with BlockingRuntime([find_order, refund], store=store) as runtime:
@@ -133,9 +138,10 @@ def main() -> None:
     with sync_playwright() as playwright:
         only_loopback = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=only_loopback)
-        for messages in (100, 1000):
-            figures = ", ".join(f"{name} {seconds:.3f} s" for name, seconds in measure(browser, messages).items())
-            print(f"{messages:,} messages: {figures}", flush=True)
+        for messages, waiting in ((100, False), (1000, False), (1000, True)):
+            found = measure(browser, messages, waiting=waiting)
+            figures = ", ".join(f"{name} {seconds:.3f} s" for name, seconds in found.items())
+            print(f"{messages:,} messages{' and an open request' if waiting else ''}: {figures}", flush=True)
 
 
 if __name__ == "__main__":

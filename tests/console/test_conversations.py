@@ -1,16 +1,20 @@
 """The list of conversations and a transcript, in headless Chromium."""
 
+import contextlib
 import re
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import pytest
 from browsing import button, look
 from playwright.sync_api import expect
+from pydantic_ai import Agent
 from support import STORE, step
 from talker import Talker, call, parts, submit
 
 from planrail import BlockingRuntime, tool
 from planrail.errors import ModelError
+from planrail.integrations.pydantic_ai import Guard
 
 pytestmark = pytest.mark.browser
 
@@ -43,7 +47,7 @@ def test_the_list_keeps_its_search_filter_and_page_in_the_address(visit, runtime
     expect(page.locator(".row").first).to_contain_text(re.compile("idle.*quiet.*desk"))
     page.get_by_label("Waiting (52)").check()
     expect(page.locator(".row").first).to_contain_text("ticket-51Waits for approval of refund")
-    page.get_by_role("link", name="Older").click()
+    button(page, "Older").click()
     page.reload()
     expect(page.locator(".row .title")).to_have_text(["ticket-1", "ticket-0"])
     for outcome in requests[:2]:
@@ -225,3 +229,35 @@ def test_many_open_requests_open_few_cards_and_a_reader_is_offered_no_answer(vis
     button(page, "Answer here").last.click()
     expect(page.locator(".request")).to_have_count(6)
     expect(page.get_by_role("button", name=re.compile("Approve|Lift"))).to_have_count(0)
+
+
+def test_a_guarded_agents_plan_is_approved_and_makes_no_call(visit, site, kit):
+    def refund(amount: int) -> str:
+        return "refunded"
+
+    model = Talker(submit(step("r", "refund", amount=3), goal="Refund three"), "Waiting.")
+    with contextlib.closing(Guard(store=STORE, plan_tool=True, pause=False)) as guard:
+        agent = Agent(model, tools=[refund], capabilities=[guard])
+        with ThreadPoolExecutor() as pool:  # this thread's event loop is the browser's
+            pool.submit(agent.run_sync, "Refund me", conversation_id="c").result()
+    page = visit(site, at="conversations/c")
+    expect(entry(page, 1)).to_contain_text("Refund me")
+    button(entry(page, 2), "Approve").click()
+    expect(entry(page, 2)).to_contain_text(re.compile("approved.*Refund three.*Approving a plan makes no call"))
+
+
+def test_after_a_long_outage_it_catches_up_and_says_what_is_left(visit, runtime, site):
+    chat = runtime.conversation("c", principal="bot")
+    waiting = chat.call("refund", {"amount": 1})
+    page = visit(site, at="conversations/c")
+    expect(button(page, "Approve")).to_be_visible()
+    page.route("**/v1/transcript?*", lambda route: route.abort())
+    runtime.approve(waiting.request.id, by="bob")
+    for number in range(120):
+        chat.user_said(f"Message {number}")
+    expect(page.get_by_text("Not up to date")).to_be_visible()
+    page.unroute("**/v1/transcript?*")
+    expect(entry(page, 1)).to_contain_text("bob approved")
+    button(page, "Show later (20 more)").click()
+    expect(page.locator(".entry")).to_have_count(121)
+    expect(page.get_by_text("Not up to date")).to_have_count(0)

@@ -215,7 +215,7 @@ def test_the_list_searches_and_filters_without_reading_a_conversation(site, kit,
     assert found(search="TICKET") == (["ticket-2", "Ticket_1"], 1)
     assert found(search="t_") == found(waiting=True) == (["Ticket_1"], 1)
     assert found(search="%") == found(search="desk") == (["100%"], 0)
-    assert found(search="conversation") == ([], 0)
+    assert found(search="conversation") == found(search="bot\0x") == ([], 0)
     first = site.admin.read("conversations?limit=2")
     (oldest,) = site.admin.read(f"conversations?cursor={first['next']}")["items"]
     assert (oldest["open_requests"], [it["tool"] for it in oldest["waits_for"]]) == (5, ["refund"] * 3)

@@ -13,6 +13,12 @@ _WAITS = "id IN (SELECT run FROM requests WHERE tenant = ?)"
 _MATCHES = f"lower(substr(goal, {len(conversation_goal('')) + 1}) || '\n' || requester) LIKE ? ESCAPE '!'"
 
 
+def _pattern(search: str) -> str:
+    """SQLite's LIKE would stop at a NUL."""
+    escaped = re.sub("[!%_]", r"!\g<0>", search.replace("\0", "␀"))
+    return f"%{escaped.encode().lower().decode()}%"
+
+
 class ListedConversation(NamedTuple):
     run: RunSummary
     last_active: float
@@ -24,8 +30,7 @@ class ConversationList:
 
     def __init__(self, index: Index, tenant: str, requester: str | None, search: str | None) -> None:
         self._rows, self._tenant = index._rows, tenant
-        pattern = "%" + re.sub("[A-Z]", lambda it: it[0].lower(), re.sub("[!%_]", r"!\g<0>", search or "")) + "%"
-        self._tests = {"tenant = ?": tenant, "requester = ?": requester, _MATCHES: pattern if search else None}
+        self._tests = {"tenant = ?": tenant, "requester = ?": requester, _MATCHES: _pattern(search) if search else None}
 
     def _select(self, columns: str, more: dict[str, Any], ending: str = "") -> list[Any]:
         given = {test: value for test, value in (self._tests | more).items() if value is not None}

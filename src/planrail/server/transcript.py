@@ -101,9 +101,11 @@ class _Writer:
         return [{"name": name, **self._shown(value)} for name, value in given.items()]
 
     def _record(self, request: RequestState) -> Json:
-        opened, record = request.opened, record_of(self._state, request)
-        lifted, rejected_calls = self._order.lifts.get(request.id), self._state.requests.rejected_calls
+        state = self._state
+        opened, record = request.opened, record_of(state, request)
+        lifted, rejected_calls = self._order.lifts.get(request.id), state.requests.rejected_calls
         was_rejected = request.why_rejected is not None and not lifted and request.id not in self._order.lapsed
+        is_enforced = was_rejected and not (state.cancelled or state.watch_only)
         return {
             "id": request.id,
             "kind": opened.kind,
@@ -116,7 +118,7 @@ class _Writer:
             "approvers": opened.approvers,
             "answers": [self._answer(answer) for answer in record["answers"]],
             "outcome": record["outcome"]["text"] if opened.topic == "plan" and record["outcome"] else None,
-            "rejection_stands": was_rejected and not rejected_calls.keys().isdisjoint(rejected_contents(request)),
+            "rejection_stands": is_enforced and not rejected_calls.keys().isdisjoint(rejected_contents(request)),
             "lifted": lifted and {"by": lifted[0], "at": lifted[1]},
             "roles": opened.roles or [],
         }

@@ -93,6 +93,11 @@ class Order:
 
     def _cancelled(self, event: e.CancelRequested) -> None:
         self._add("cancelled", event)
+        self._touch(*self._rejected.values())
+
+    def _configured(self, event: e.Configured) -> None:
+        """A policy that only watches enforces no rejection."""
+        self._touch(*self._rejected.values())
 
     # Calls
 
@@ -213,6 +218,7 @@ _TAKERS: dict[type, Any] = {
     e.ChatTurnEnded: Order._turn_ended,
     e.ProposalRefused: Order._refused,
     e.CancelRequested: Order._cancelled,
+    e.Configured: Order._configured,
     e.CallRequested: Order._call_requested,
     e.ChatCallsAccepted: Order._calls_accepted,
     e.CallStarted: Order._call_started,

@@ -3,13 +3,13 @@
 import { may, session } from "./api.js";
 import { h } from "./dom.js";
 import { badge, kindName, notice, plural } from "./parts.js";
+import { messageOf, sentence } from "./request_parts.js";
 import { long, value } from "./values.js";
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const LONGEST_PROSE = 10000;
 
-const time = (at) => h("time", { datetime: new Date(at * 1000).toISOString() }, CLOCK.format(at * 1000));
-const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (/[.!?]$/.test(text) ? "" : ".");
+export const time = (at) => h("time", { datetime: new Date(at * 1000).toISOString() }, CLOCK.format(at * 1000));
 const label = (tone, sign, text) => h("span.badge", { class: tone }, h("span", { "aria-hidden": "true" }, sign), text);
 
 function cut(shown, page, start) {
@@ -56,17 +56,19 @@ function rejection(request, page) {
 
 function requestRecord(request, page) {
   const isOpen = request.state === "open";
+  const message = "start" in request.message ? request.message : { value: messageOf({ message: request.message.value, details: request }) };
   const needs = isOpen && request.approvers > 1 && ` · needs ${request.approvers} approvers`;
   return h(
     "div.record",
     { class: isOpen && "is-open" },
     h("p.small.muted", h("a", { href: `#/requests/${request.id}`, "data-key": request.id }, kindName(request.kind)), " · asked ", time(request.at), needs),
-    h("div.stack.tight.in-card", prose(request.summary, page), prose(request.message, page, "p.prose.small.muted")),
+    prose(request.summary, page),
+    prose(message, page, "p.prose.small.muted"),
     request.answers.map((answer) => answerLine(answer, request, page)),
     ["void", "withdrawn", "settled"].includes(request.state) && h("p.doubtful", sentence(request.status)),
     request.outcome && h("p", request.outcome),
     request.lifted && h("p", h("strong", request.lifted.by), " lifted the rejection ", h("span.muted.small", time(request.lifted.at))),
-    request.rejection_stands && !page.isCancelled && rejection(request, page),
+    request.rejection_stands && rejection(request, page),
   );
 }
 
@@ -88,7 +90,7 @@ function whenItIsMade(it) {
 function call(it, page) {
   const expiry = it.approval_expires_at && [" The approval lasts until ", time(it.approval_expires_at), "."];
   return {
-    title: [h("code.tool", it.tool), callBadge(it), it.labels.map((name) => h("span.badge.outline.risk-high", name)), it.attempts > 1 && h("span.muted.small", plural(it.attempts, "attempt"))],
+    title: [h("code.tool", it.tool), callBadge(it), h("span.muted.small", it.step), it.labels.map((name) => h("span.badge.outline.risk-high", name)), it.attempts > 1 && h("span.muted.small", plural(it.attempts, "attempt"))],
     body: [
       it.plan_entry && h("p.muted.small", "A step of ", page.linkTo(it.plan_entry, "the plan"), "."),
       h("div.asked", table(it.arguments, page)),
@@ -98,7 +100,7 @@ function call(it, page) {
       it.waived && notice("warn", h("strong", "The policy only watches. Otherwise this call would have been:"), prose(it.waived, page)),
       it.state === "pending" && notice("warn", whenItIsMade(it), expiry),
       it.reconciled !== null && h("p", `The tool's own check found that ${it.attempts > 1 ? "an attempt" : "it"} ${it.reconciled ? "took effect" : "did not take effect"}.`),
-      prose(it.error, page, "p.prose.wrong"),
+      !(it.state === "rejected" && it.requests.at(-1)?.state === "rejected") && prose(it.error, page, "p.prose.wrong"),
       it.in_doubt && h("p.doubtful", "It may have taken effect."),
       it.took_effect && it.state !== "succeeded" && h("p.doubtful", "It took effect."),
       it.result_of && h("p", "It was not made. It got the result of ", page.linkTo(it.result_of, "an equal call"), "."),

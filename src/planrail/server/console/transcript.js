@@ -4,13 +4,14 @@ import { addressWith, onQuery, query, setQuery } from "./address.js";
 import { get, post } from "./api.js";
 import { conversationBadge, requestName } from "./conversations.js";
 import { fill, h, redraw, toast } from "./dom.js";
-import { drawEntry } from "./entries.js";
+import { drawEntry, time } from "./entries.js";
 import { watch } from "./live.js";
-import { attempt, dialog, empty, notice, plural, problem, runLink, when } from "./parts.js";
+import { attempt, dialog, empty, notice, plural, problem, runLink } from "./parts.js";
 import { requestCard } from "./request.js";
 
 const PAGE = 50;
 const MOST_NEW = 100; // after a longer absence, the rest waits for "Show later"
+const PATIENCE_MS = 30000; // or a load on a dead connection would hold up all that follow
 const MOST_CARDS = 5; // that open by themselves, since each is a request to the service
 
 // An id that was typed into the address may have its slashes as they are.
@@ -85,7 +86,7 @@ function entryView(first, shared) {
 export async function transcriptPage(page, signal) {
   const id = idInAddress();
   const address = (path, more) => `transcript${path}?${new URLSearchParams({ conversation: id, ...more })}`;
-  const read = (more) => get(address("", more), signal);
+  const read = (more) => get(address("", more), AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]));
   const [heading, notices, trouble, standing] = [h("div.heading"), h("div.stack"), h("div"), h("div.line")];
   const [list, nothing, announcement] = [h("ol.transcript", { "aria-label": "Transcript" }), h("div"), h("span.unseen", { role: "status" })];
   const button = (selector, act) => h(selector, { type: "button", onclick: () => act().catch(report) });
@@ -93,7 +94,7 @@ export async function transcriptPage(page, signal) {
   const report = (error) => signal.aborted || fill(trouble, problem(error));
 
   const views = new Map();
-  let [run, created, version, first, last, total] = [null, null, 0, 1, 0, 0];
+  let [origin, version, first, last, total] = [null, 0, 1, 0, 0]; // `origin` is the reply that the stretch began with
   let [unseen, queue] = [0, Promise.resolve()];
   // Loads take turns, so that each starts from the stretch that the one before left.
   const inTurn = (act) => (queue = queue.catch(() => {}).then(act).then(() => void fill(trouble)));
@@ -137,8 +138,7 @@ export async function transcriptPage(page, signal) {
 
   function drawFrame(about) {
     total = about.total;
-    shared.isCancelled = about.cancelled;
-    const started = () => h("p.muted", `Conversation of ${about.requester}, started `, when(about.created));
+    const started = () => h("p.muted", `Started by ${about.requester}, `, time(about.created));
     redraw(heading, [about.state, about.cancelled, about.created], () => h("div.stack.tight", h("h1.line", h("span", id), conversationBadge(about)), started()));
     redraw(notices, [about.watch_only, about.problem], () => [about.watch_only && notice("warn", "The policy only watches. A call that it would have stopped is made, and is marked here."), about.problem && notice("warn", about.problem)]);
     redraw(nothing, total, () => !total && empty("Nothing has been said or called yet."));
@@ -146,9 +146,9 @@ export async function transcriptPage(page, signal) {
     redraw(standing, [about.state, about.cancelled, about.is_undoing, waits, more, about.problem], () => [
       conversationBadge(about),
       about.is_undoing && h("span", "Rolling back"),
-      waits.length > 0 && h("span", "For ", waits.map((it, at) => [at > 0 && ", ", shared.linkTo(it.entry, requestName(it))]), more > 0 && ` and ${more.toLocaleString("en")} more`),
+      waits.length > 0 && h("span", "Waits for ", waits.map((it, at) => [at > 0 && ", ", shared.linkTo(it.entry, requestName(it))]), more > 0 && ` and ${more.toLocaleString("en")} more`),
       about.problem && h("span.doubtful", "The service cannot go on with it"),
-      runLink(about.run, "Timeline, story and rollback"),
+      h("span.to-run", runLink(about.run, "Timeline, story and rollback")),
     ]);
     fill(earlier, `Show earlier (${(first - 1).toLocaleString("en")} more)`).hidden = first <= 1;
     fill(later, `Show later (${(total - last).toLocaleString("en")} more)`).hidden = last >= total;
@@ -182,8 +182,7 @@ export async function transcriptPage(page, signal) {
     const about = await read(number ? { cursor: Math.max(number + PAGE / 2, PAGE + 1) } : {});
     if (signal.aborted) return;
     views.clear(), shared.cards.clear(), fill(list);
-    [run, created, version, first, last] = [about.run, about.created, about.version, about.items[0]?.number ?? 1, 0];
-    shared.isCancelled = about.cancelled;
+    [origin, version, first, last] = [about, about.version, about.items[0]?.number ?? 1, 0];
     if (!page.contains(list)) fill(page, h("div.conversation", heading, notices, earlier, list, nothing, later, h("div.status-bar", trouble, h("div.line.spread", standing, latest, announcement))));
     await take(about);
   }
@@ -193,7 +192,7 @@ export async function transcriptPage(page, signal) {
       const range = { since: version, first, limit: 200 };
       const about = await read({ ...range, cursor: last + 1 + (last >= total ? MOST_NEW : 0) });
       // It was pruned and has begun again, or the store was restored.
-      if (about.created !== created || about.version < version) return startAt(null);
+      if (about.created !== origin.created || about.version < version) return startAt(null);
       let { items, next } = about;
       while (next !== null) {
         const older = await read({ ...range, cursor: next });
@@ -249,5 +248,5 @@ export async function transcriptPage(page, signal) {
   if (signal.aborted) return;
   addEventListener("scroll", drawLatest, { signal, passive: true });
   onQuery(signal, () => followAddress());
-  watch(run, signal, update, report);
+  watch(origin.run, signal, update, report, origin.mark);
 }

@@ -5,7 +5,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict
 
+from planrail.core.state import RunState
+from planrail.journal.records import History
 from planrail.server import conversations, transcript
+from planrail.server.changes import mark_of
 from planrail.server.reading import run_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who
 from planrail.server.schemas import responses
@@ -40,6 +43,7 @@ class Transcript(responses.Page[TranscriptEntry]):
     version: int
     total: int
     problem: str | None
+    mark: str
 
 
 @routes.get("/transcript", response_model=Transcript)
@@ -53,14 +57,14 @@ async def get_transcript(
     since: Annotated[int | None, Query(ge=0, description="A reply's `version`: what may have changed since.")] = None,
 ) -> Response:
     """The latest entries, oldest first, and with `cursor` those before it. Large values are abridged."""
-    return await run_response(
-        service,
-        conversations.find(service, caller, conversation).id,
-        lambda history, state: (
-            transcript.transcript_page(history, state, limit=limit, cursor=cursor, first=first, since=since)
-            | {"problem": service.problem(state)}
-        ),
-    )
+    run = conversations.find(service, caller, conversation).id
+    mark = mark_of(service, run)
+
+    def build(history: History, state: RunState) -> dict[str, Any]:
+        shown = transcript.transcript_page(history, state, limit=limit, cursor=cursor, first=first, since=since)
+        return shown | {"problem": service.problem(state), "mark": mark}
+
+    return await run_response(service, run, build)
 
 
 @routes.get("/transcript/{number}", response_model=TranscriptEntry)
