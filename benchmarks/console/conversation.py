@@ -38,7 +38,7 @@ def refund(order: str, amount: float) -> str:
 
 
 def record(store: Path, messages: int, waiting: bool) -> None:
-    """Half are the user's and half the replies of Planrail's agent. Each turn has a call, and each tenth an approval."""
+    """Half are the user's and half the replies of Planrail's agent. Each turn has a call, each tenth approved."""
     script: list[Any] = []
     for turn in range(messages // 2):
         name, more = ("refund", {"amount": 39.5}) if turn % 10 == 0 else ("find_order", {})

@@ -126,9 +126,9 @@ def test_planrails_agent_with_a_plan_a_failed_turn_and_a_rollback(visit, serve, 
     run = site.admin.ok("POST", "conversations/c/messages", message)["run"]
     page = visit(site, at="conversations/c")
     expect(entry(page, 1).get_by_label("Files")).to_have_text("image/png")
-    expect(button(entry(page, 4), "Approve")).to_be_visible()
+    expect(entry(page, 4).get_by_role("button", name="Approve")).to_be_visible()
     look(page, "transcript-plan")
-    button(entry(page, 4), "Approve").click()
+    entry(page, 4).get_by_role("button", name="Approve").click()
     expect(entry(page, 7)).to_contain_text("It is booked")
     expect(entry(page, 4)).to_contain_text(re.compile("ran to its end.*admin approved.*2 succeeded", re.S))
     expect(entry(page, 5)).to_contain_text("Covered by the plan's approval, from admin")
@@ -242,7 +242,7 @@ def test_a_guarded_agents_plan_is_approved_and_makes_no_call(visit, site, kit):
             pool.submit(agent.run_sync, "Refund me", conversation_id="c").result()
     page = visit(site, at="conversations/c")
     expect(entry(page, 1)).to_contain_text("Refund me")
-    button(entry(page, 2), "Approve").click()
+    entry(page, 2).get_by_role("button", name="Approve").click()
     expect(entry(page, 2)).to_contain_text(re.compile("approved.*Refund three.*Approving a plan makes no call"))
 
 

@@ -1,6 +1,6 @@
 """Which entries a conversation's transcript has, in order, and when each last changed.
 
-A journal only grows, so an entry keeps its number. What an entry says is left to `transcript`, for the few that are shown.
+A journal only grows, so an entry keeps its number. What it says is left to `transcript`, for the few that are shown.
 """
 
 from dataclasses import dataclass, field
