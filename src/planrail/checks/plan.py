@@ -46,6 +46,26 @@ def check(
 ) -> Report:
     """Check a plan, a plan document or a plan file. No tool or probe is called."""
     catalog = tools if isinstance(tools, Catalog) else Catalog(tools)
+    return check_with(
+        plan, catalog, inputs=inputs, facts=facts, achieve=achieve, principal=principal, policy=policy, budget=budget
+    )
+
+
+def check_with(
+    plan: PlanSource | Document,
+    catalog: Catalog,
+    *,
+    inputs: Mapping[str, Any] | None,
+    facts: Iterable[str],
+    achieve: Iterable[str],
+    principal: str | Principal,
+    policy: Policy | None,
+    budget: Budget | None,
+    about_to_run: bool = False,
+    has_planner: bool = True,
+    has_model: bool = True,
+) -> Report:
+    """A host that knows how the run will start can also find what it will lack: an input, a planner or a model."""
     policy = policy or Policy()
     source = read_plan_file(plan, lambda: catalog) if isinstance(plan, str | os.PathLike) else plan
     file = source if isinstance(source, Document) else None
@@ -65,6 +85,9 @@ def check(
             facts=starting_atoms(facts),
             goals=parse_facts(achieve),
             goal_text=parsed.goal,
+            about_to_run=about_to_run,
+            has_planner=has_planner,
+            has_model=has_model,
             probed=catalog._probes.keys(),
             resolving=catalog._resolving,
             bound=catalog._bound_for(policy._conditions),

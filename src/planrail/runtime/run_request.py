@@ -13,8 +13,10 @@ from planrail.core import events as e
 from planrail.core.planner_api import as_document
 from planrail.errors import InputError
 from planrail.planners.builtin.routing import SOLVE_IT, states_a_problem
+from planrail.plans.definitions import walk
 from planrail.runtime.configuration import Who
 from planrail.runtime.engine import EngineContext
+from planrail.text import brief
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,7 @@ class RunRequest:
     achieve: Iterable[str] = ()
     principal: Who = ANONYMOUS
     key: str | None = None
+    replan: bool = True  # if not, the run has no planner, whichever is configured
 
     def with_defaults(self, defaults: "RunRequest") -> "RunRequest":
         """Adds the inputs and facts of `defaults`, and its goal facts if this asks for nothing of its own."""
@@ -66,8 +69,10 @@ def start_event(request: RunRequest, context: EngineContext, origin: e.Json | No
     who = context.config.requester(request.principal)
     bundle, track = context.bundles.for_new_run(who, has_plan=plan is not None)
     planner = None
+    if not request.replan:
+        _require_whole(given["plan"])
     # In a project, a given plan runs as it is unless a planner or a bundle was named outside planrail.yaml.
-    if plan is None or origin is None or origin["planner"] or bundle:
+    elif plan is None or origin is None or origin["planner"] or bundle:
         has_facts = bool(achieve) or states_a_problem(inputs)
         planner = context.bundles.planners(bundle).for_new_run(has_plan=plan is not None, has_facts=has_facts)
     # A key decides the id, so the store's one row for each id settles any race between repeats.
@@ -84,6 +89,18 @@ def start_event(request: RunRequest, context: EngineContext, origin: e.Json | No
         by_name=isinstance(request.principal, str),
         **given,
     )
+
+
+def _require_whole(plan: Any) -> None:
+    """A step that names its own planner would be planned even in a run that has none."""
+    if not isinstance(plan, dict):
+        raise InputError("With no replanning, a run needs a plan.", "Give one, or allow replanning.")
+    hint = "Name a tool for each step, or allow replanning."
+    if plan.get("partial") is True:
+        raise InputError("This plan is partial, so it needs a planner.", hint)
+    for step in walk(plan.get("steps")):
+        if step.get("planner") or (step.get("goal") is not None and step.get("parts") is None):
+            raise InputError(f"Step {brief(step.get('id'))} is left to a planner.", hint)
 
 
 def require_same_request(first: e.RunStarted, repeat: e.RunStarted) -> None:

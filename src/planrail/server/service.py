@@ -1,44 +1,30 @@
 """What a caller can do with runs, whichever protocol the call came by. Every way to a run passes through `find`."""
 
-import asyncio
 import contextlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any, Self
 
-from planrail import values
-from planrail.checks.plan import check
-from planrail.checks.report import Report
-from planrail.compiler.plan_files import is_python
 from planrail.core.chat.progress import has_work
-from planrail.core.config import DEFAULT_POLICY, RunConfig
-from planrail.core.events import RunStarted
+from planrail.core.config import RunConfig
 from planrail.core.state import RunState
 from planrail.core.view import plain, view
-from planrail.documents.files import Document, parse_document
 from planrail.documents.shapes import validated
-from planrail.errors import InputError, Refused
+from planrail.errors import Refused
 from planrail.journal.journal import Journal
 from planrail.journal.records import History, RunSummary
-from planrail.plans.document import Plan
-from planrail.plans.graph import Graph
-from planrail.plans.sub_plans import with_sub_plans
 from planrail.policy.budget import Budget
-from planrail.policy.verdicts import as_enforced, judge
 from planrail.project.server_settings import ServerSettings
 from planrail.project.workspace import Workspace
 from planrail.runtime.retries import retry_event
 from planrail.runtime.run_request import RunRequest
 from planrail.runtime.runtime import Runtime, coordinator_of
 from planrail.runtime.supervisor import Supervisor
-from planrail.server.auth.permissions import ASSERT, CONTROL, READ, SEND, START, Caller
+from planrail.server.auth.permissions import CONTROL, READ, SEND, START, Caller
 from planrail.server.errors import ApiError, not_found
-from planrail.server.overview import drawn
 from planrail.server.schemas.requests import Amendment, OutsideEvent, Submission
-from planrail.text import brief, suggest
-from planrail.tools.catalog import Catalog
+from planrail.server.submissions import Submissions
 
 ELSEWHERE = "This run was started with other tools or settings, so it goes on only where it was started."
 FIRST_TOKEN_VARIABLE = "PLANRAIL_TOKEN"
@@ -50,10 +36,11 @@ class Service:
     """It keeps going the runs that are marked with `owner`. `defaults` is what the configuration adds to each run."""
 
     def __init__(self, runtime: Runtime, owner: str, settings: ServerSettings, defaults: RunRequest) -> None:
-        self.runtime, self.settings, self._defaults = runtime, settings, defaults
+        self.runtime, self.settings = runtime, settings
         self.coordinator = coordinator_of(runtime)
         self.journal, self.config = self.coordinator.journal, self.coordinator.config
         self.supervisor = Supervisor(self.coordinator, owner, settings.shutdown_seconds)
+        self.submissions = Submissions(runtime, defaults, settings.limits.active_runs)
         self._previews: Counter[tuple[str, str]] = Counter()  # under way, by tenant and requester
 
     @classmethod
@@ -101,61 +88,25 @@ class Service:
 
     def tools(self, caller: Caller) -> list[dict[str, Any]]:
         """Those that this caller's runs may use."""
-        policy, specs = self.config.policy or DEFAULT_POLICY, self.runtime.catalog.specs.values()
-        judged = [(spec, as_enforced(policy, judge(policy, spec, caller.principal, {}))) for spec in specs]
-        return [{"risk": s.risk, **s.to_dict(), "approvers": v.approvers} for s, v in judged if not v.denied]
-
-    def _callable_by(self, caller: Caller) -> Catalog:
-        return Catalog(self.runtime.catalog[tool["name"]] for tool in self.tools(caller))
+        return self.submissions.tools(caller)
 
     # Starting
 
     async def start(self, caller: Caller, given: Submission, key: str | None = None) -> tuple[str, bool]:
         """The run's id, and whether it is new."""
-        started = self._start_event(caller, given, key)
+        started = await self.submissions.start_event(caller, given, key)
         if not self.journal.index.run(started.run):
             self._require_room(caller)
         return started.run, await self.supervisor.start(started)
 
-    def _start_event(self, caller: Caller, given: Submission, key: str | None = None) -> RunStarted:
-        file = self._plan_of(caller, given)
-        request = RunRequest(
-            goal=given.goal, plan=file.value if file else None, key=key, **self._situation(caller, given)
-        )
-        started = replace(self.coordinator.start_event(request), by_name=caller.by_name)
-        if key is not None:
-            started.origin = {
-                **(started.origin or {}),
-                "request": values.digest(given.model_dump(exclude_defaults=True)),
-            }
-        return started
+    async def preview(self, caller: Caller, given: Submission) -> dict[str, Any]:
+        """Checks a plan, or makes one and checks it. No tool is called, and nothing is stored."""
+        with self.counted(caller):
+            return await self.submissions.preview(caller, given)
 
-    def _plan_of(self, caller: Caller, given: Submission) -> Document | None:
-        """A step may name a plan that the configuration has saved, and no other file."""
-
-        def find(name: str, _: str | None) -> tuple[Any, str]:
-            planners = self.coordinator.bundles.configured
-            if found := planners.find_saved_plan(name):
-                return found
-            hint = suggest(
-                name, planners.saved_names, "Add it to planning.plans, or write the plan itself in the step."
-            )
-            raise InputError(f"There is no saved plan {brief(name)}.", hint)
-
-        file = _document_of(given, lambda: self._callable_by(caller))
-        return file and replace(file, value=with_sub_plans(file.value, find=find))
-
-    def _situation(self, caller: Caller, given: Submission) -> dict[str, Any]:
-        caller.require(START)
-        if given.facts:
-            caller.require(ASSERT)
-        defaults, has_own_goal = self._defaults, given.achieve or given.goal or given.plan or given.plan_text
-        return {
-            "inputs": {**(defaults.inputs or {}), **given.inputs},
-            "facts": [*defaults.facts, *given.facts],
-            "achieve": given.achieve if has_own_goal else defaults.achieve,
-            "principal": caller.principal,
-        }
+    async def dry_run(self, caller: Caller, given: Submission) -> dict[str, Any]:
+        with self.counted(caller):
+            return await self.submissions.dry_run(caller, given)
 
     def _require_room(self, caller: Caller) -> None:
         if self.supervisor.is_closing:
@@ -173,32 +124,6 @@ class Service:
             yield
         finally:
             self._previews[caller.key] -= 1
-
-    async def preview(self, caller: Caller, given: Submission) -> dict[str, Any]:
-        """Checks a plan, or makes one and checks it. No tool is called, and nothing is stored."""
-        runtime, situation, file = self.runtime, self._situation(caller, given), self._plan_of(caller, given)
-        with self.counted(caller):
-            if file is None:
-                run = view(await self.coordinator.local.plan(self._start_event(caller, given)))
-                if run.plan is None:
-                    detail = run.requests[0].message if run.requests else run.detail
-                    return Report(run.diagnostics).to_dict() | {
-                        "ok": False,
-                        "detail": detail,
-                        "plan": None,
-                        "graph": None,
-                    }
-                file = Document("plan", "", {**run.plan, "goal": run.goal})
-            limits: dict[str, Any] = {"policy": self.config.policy, "budget": self.config.budget}
-            source = file if file.text else file.value
-            report = await asyncio.to_thread(check, source, runtime.catalog, **situation, **limits)
-        graph = drawn(Graph(Plan.model_validate(file.value)), runtime.catalog.specs) if report.ok else None
-        return report.to_dict() | {"detail": None, "plan": file.value, "graph": graph}
-
-    async def dry_run(self, caller: Caller, given: Submission) -> dict[str, Any]:
-        situation, file = self._situation(caller, given), self._plan_of(caller, given)
-        with self.counted(caller):
-            return (await self.runtime.dry_run(given.goal, plan=file.value if file else None, **situation)).to_dict()
 
     # Steering
 
@@ -265,17 +190,3 @@ def require_no_looser(changes: Mapping[str, Any], most: Mapping[str, Any]) -> No
             is_looser = allowed is not None and (wanted is None or wanted > allowed)
         if is_looser:
             raise ApiError(403, f"That would loosen {name}, which no request can do.", "Change the configuration.")
-
-
-def _document_of(given: Submission, catalog: Callable[[], Catalog]) -> Document | None:
-    if given.plan_text is None:
-        return None if given.plan is None else Document("plan", "", given.plan)
-    if is_python(given.plan_text):
-        from planrail.compiler.loading import compile_text, tools_of
-
-        return Document("plan", "", compile_text(given.plan_text, tools_of(catalog())))
-    file = parse_document(given.plan_text, "plan")
-    if not isinstance(file.value, dict) or not file.value.keys() & Plan.model_fields.keys():
-        hint = 'A plan is a Python function, or a mapping with "goal" and a list of "steps".'
-        raise InputError("The text does not hold a plan.", hint)
-    return replace(file, value=values.to_json(file.value, "The plan"))

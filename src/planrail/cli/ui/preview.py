@@ -3,7 +3,8 @@
 from typing import Any
 
 from planrail import values
-from planrail.checks.report import CallPreview, Report
+from planrail.checks.counts import CallCounts
+from planrail.checks.report import CallPreview, Estimate, Report
 from planrail.cli.ui.output import Output, Piece
 from planrail.plans.definitions import ASK
 from planrail.plans.document import Plan, SourceLine, Step
@@ -56,7 +57,7 @@ def show_preview(out: Output, plan: dict[str, Any], report: Report, *, mark_unso
     for assumption in plan.get("assumptions", ()):
         out.line(("dim", f'  assumes {assumption["claim"]} (tested by "{assumption["verified_by"]}")'))
     out.line()
-    out.line(("bold", _summary(report)))
+    out.line(("bold", _summary(CallCounts(graph, report.calls), report.estimate)))
 
 
 def _in_the_source(nodes: list[Node], lines: dict[str, SourceLine]) -> list[Node]:
@@ -145,14 +146,12 @@ def _notes(call: CallPreview, step: Step, mark_unsourced: bool) -> list[Piece]:
     return notes
 
 
-def _summary(report: Report) -> str:
-    calls, estimate = report.calls, report.estimate
-    changes = sum(call.risk != "low" for call in calls)
-    gated = sum(call.approvers > 0 for call in calls)
-    text = f"{len(calls) - changes:,} to read, {changes:,} to change, {gated:,} to approve."
+def _summary(counts: CallCounts, estimate: Estimate) -> str:
+    text = f"{counts.reads} to read, {counts.changes} to change, {counts.approvals} to approve."
     guesses = []
     if estimate.seconds:
         guesses.append(f"about {estimate.seconds:g} s")
     if estimate.cost:
         guesses.append(f"cost {estimate.cost:g}")
-    return f"{text} Estimate: {', '.join(guesses)}." if guesses else text
+    basis = ", with each line above counted once" if counts.calls.most is None else ""
+    return text[0].upper() + text[1:] + (f" Estimate{basis}: {', '.join(guesses)}." if guesses else "")

@@ -1,6 +1,6 @@
 // A form for a value, made from its JSON Schema. What a person does not change is given back as it came.
 //
-// Each kind of field takes a `spot`: {schema, root, value, label, name, required, depth}. `name` is for errors, as in
+// Each kind of field takes a `spot`: {schema, root, value, label, name, required, depth, form}. `name` is for errors, as in
 // "address.city". It gives {element, read}, and `read` gives undefined for a value that is left out.
 
 import { parseExactly } from "./api.js";
@@ -24,7 +24,7 @@ const BOUNDS = [
 
 let made = 0;
 const small = (text, onclick, label) => h("button.small", { type: "button", onclick, "aria-label": label }, text);
-const mayBeLeftOut = (spot) => spot.value === undefined && !spot.required;
+const mayBeLeftOut = (spot) => !spot.required && (spot.value === undefined || spot.depth === 0);
 
 function helpOf(spot, ...more) {
   const { description, default: fallback } = spot.schema;
@@ -39,6 +39,7 @@ function labelled(spot, control, read, ...help) {
   const clear = () => (control.removeAttribute("aria-invalid"), fill(fault));
   function refuse(what) {
     const message = `${spot.name} ${what}.`;
+    if (spot.form.isQuiet) throw new Error(message);
     fill(fault, message);
     control.setAttribute("aria-invalid", "true");
     control.focus();
@@ -47,14 +48,17 @@ function labelled(spot, control, read, ...help) {
   control.setAttribute("aria-describedby", `${id}-fault ${id}-help`);
   control.addEventListener("input", clear);
   const element = h("div.field", h("label", { for: id }, spot.label), control, fault, h("p.muted.small", { id: `${id}-help` }, helpOf(spot, ...help) || null));
-  return { element, read: () => (clear(), read(refuse)) };
+  return { element, read: () => (spot.form.isQuiet || clear(), read(refuse)) };
 }
 
 // A box whose text, once changed, goes through `convert`.
 function typed(spot, box, text, convert, ...help) {
   box.value = spot.value === undefined ? "" : text;
   const before = box.value; // not `text`, since a box changes line ends
-  const read = (refuse) => (box.value === before && (spot.value !== undefined || !spot.required) ? spot.value : convert(box.value, refuse));
+  function read(refuse) {
+    if (box.value === before && spot.value !== undefined) return spot.value;
+    return !box.value && mayBeLeftOut(spot) ? undefined : convert(box.value, refuse);
+  }
   return labelled(spot, box, read, ...help);
 }
 
@@ -93,7 +97,7 @@ function textField(spot) {
   }
   const plain = was.replaceAll("\r\n", "\n");
   const hidden = visible(plain) !== plain && `It holds characters that cannot be seen: ${clipped(visible(plain), 200)}`;
-  return typed(spot, box, was, convert, example && `Written as ${example}`, hidden);
+  return typed(spot, box, was, convert, example && `Written like ${example}.`, hidden);
 }
 
 function jsonField(spot) {
@@ -112,14 +116,15 @@ function jsonField(spot) {
   }
   const text = spot.value === undefined ? "" : json(spot.value);
   const box = h("textarea.code.grows", { rows: Math.min(8, text.split("\n").length), spellcheck: "false" });
-  return typed(spot, box, text, convert, wanted ? `As JSON: ${type === "array" ? '["a", "b"]' : '{"name": "value"}'}` : takesText ? "Text, or JSON." : "As JSON.");
+  return typed(spot, box, text, convert, wanted ? `As JSON, like ${type === "array" ? '["a", "b"]' : '{"name": "value"}'}.` : takesText ? "Text, or JSON." : "As JSON.");
 }
 
 function choiceField(spot) {
   const { value, schema } = spot;
   const choices = [...schema.choices, ...(schema.nullable ? [{ label: "No value", value: null }] : [])];
+  if (mayBeLeftOut(spot)) choices.unshift({ label: "Not given", value: undefined });
   let first = choices.findIndex((it) => JSON.stringify(it.value) === JSON.stringify(value));
-  if (first < 0) choices.unshift({ label: value !== undefined ? clipped(labelOf(value), 100) : spot.required ? "Choose…" : "Not given", value }), (first = 0);
+  if (first < 0) choices.unshift({ label: value !== undefined ? clipped(labelOf(value), 100) : "Choose…", value }), (first = 0);
   const box = h("select", choices.map((it) => h("option", clipped(it.label, 200))));
   box.selectedIndex = first;
   return labelled(spot, box, (refuse) => (box.selectedIndex !== first ? choices[box.selectedIndex].value : value === undefined && spot.required ? refuse("must be chosen") : value));
@@ -167,14 +172,15 @@ function listField(spot) {
     if (spot.value?.length === now.length && now.every((it, at) => it === spot.value[at])) return spot.value;
     const [least, most] = [asNumber(spot.schema.minItems), asNumber(spot.schema.maxItems)];
     if (!(now.length < least || now.length > most)) return now;
-    more.focus();
-    throw new Error(fill(fault, `${spot.name} must have ${now.length < least ? `at least ${plural(least, "item")}` : `at most ${plural(most, "item")}`}.`).textContent);
+    const message = `${spot.name} must have ${now.length < least ? `at least ${plural(least, "item")}` : `at most ${plural(most, "item")}`}.`;
+    if (!spot.form.isQuiet) fill(fault, message), more.focus();
+    throw new Error(message);
   }
   return { element: group(spot, list, fault, more), read };
 }
 
 // Stays as it is, until the person asks for the field that `other` makes. They can change their mind.
-function keptField(spot, shown, [verb, undo], other) {
+function keptField(spot, shown, [verb, undo], other, isOpenAtFirst = false) {
   const place = h("div.stack.tight", shown);
   let part;
   const toggle = h("button.small", { type: "button", onclick: () => (draw(!part), part && focusIn(place), changed(place)) });
@@ -183,7 +189,7 @@ function keptField(spot, shown, [verb, undo], other) {
     fill(place, part ? part.element : [h("strong", spot.label), shown]);
     fill(toggle, part ? undo : verb).setAttribute("aria-label", `${part ? undo : verb}: ${spot.name}`);
   }
-  draw(false);
+  draw(isOpenAtFirst);
   return { element: h("div.stack.tight", place, toggle), read: () => (part ? part.read() : spot.value) };
 }
 
@@ -225,6 +231,7 @@ function fieldFor(given) {
     if (!typeOf(value) && (value === null || !spot.required)) {
       return keptField(spot, h("p.muted.small", helpOf(spot, value === null && "No value.")), ["Fill in", value === null ? "No value" : "Leave out"], afresh(field));
     }
+    if (mayBeLeftOut(spot)) return keptField({ ...spot, value: undefined }, h("p.muted.small", helpOf(spot)), ["Fill in", "Leave out"], () => field({ ...spot, required: true }), true);
     return schema.nullable ? orNull(spot, field(spot)) : field(spot);
   }
   const field = schema.type === "string" ? textField : jsonField;
@@ -234,9 +241,20 @@ function fieldFor(given) {
   return field === textField && (schema.nullable || value === null) && !mayBeLeftOut(spot) ? orNull(spot, field(spot)) : field(spot);
 }
 
-// `read()` gives the value, or marks and focuses the first field that is wrong and throws. With `required: false`, a
-// form that was given no value and is left empty gives undefined.
+// `read()` gives the value, or marks and focuses the first field that is wrong and throws. With `required: false`, an
+// empty form gives undefined. `peek()` is for use during typing: it marks nothing, and gives undefined for what is wrong.
 export function schemaForm(schema, value, { label = "Value", required = true } = {}) {
-  const { element, read } = fieldFor({ schema, root: schema, value, label, name: label, required, depth: 0 });
-  return { element: h("div.schema-form", element), read };
+  const form = { isQuiet: false };
+  const { element, read } = fieldFor({ schema, root: schema, value, label, name: label, required, depth: 0, form });
+  function peek() {
+    form.isQuiet = true;
+    try {
+      return read();
+    } catch {
+      return undefined;
+    } finally {
+      form.isQuiet = false;
+    }
+  }
+  return { element: h("div.schema-form", element), read, peek };
 }

@@ -21,11 +21,16 @@ class Submission(_Body):
     inputs: dict[str, Any] = Field(default_factory=dict)
     facts: list[str] = Field(default_factory=list, description="Facts that hold at the start. Needs facts:assert.")
     achieve: list[str] = Field(default_factory=list, description="Facts that must hold at the end.")
+    replan: StrictBool = Field(
+        default=True, description="If false, the plan runs as it is: no planner is asked, even after a failure."
+    )
 
     @model_validator(mode="after")
     def _one_plan(self) -> Self:
         if self.plan is not None and self.plan_text is not None:
             raise ValueError('"plan" and "plan_text" do not go together. Remove one.')
+        if not self.replan and self.plan is None and self.plan_text is None:
+            raise ValueError('"replan": false needs "plan" or "plan_text". Give one.')
         return self
 
 
