@@ -122,6 +122,9 @@ def test_with_no_schema_the_value_guides_and_with_no_value_text_needs_no_quotes(
     field(page, "sure").select_option("No")
     assert page.evaluate(READ) == '{"amount":20,"sure":false,"constructor":"a","rows":[1]}'
 
+    show(page, None, ["a\u202eb"])
+    assert "\\u202e" in field(page, "Value").input_value()
+
     show(page, {"$ref": "#"}, label="Result", required=False)
     assert page.evaluate(READ) == "left out"
     for text, read in {"sent": '"sent"', "5": "5", '{"a"': "Result is not valid JSON"}.items():

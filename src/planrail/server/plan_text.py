@@ -1,16 +1,16 @@
 """Reads a plan that a caller sent as text, and finds the line of that text for each fault."""
 
-import contextlib
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from planrail import values
-from planrail.checks.report import Diagnostic
 from planrail.compiler.plan_files import is_python
-from planrail.documents.files import Document, parse_document
+from planrail.documents.files import Document, Place, parse_document
 from planrail.errors import InputError
 from planrail.plans.document import Plan
+from planrail.text import brief
 from planrail.tools.catalog import Catalog
 
 NAME = "plan"
@@ -34,11 +34,11 @@ def read_plan_text(text: str, catalog: Catalog) -> Document:
     return replace(file, text=_SURROGATE.sub("?", text), value=values.to_json(file.value, "The plan"))
 
 
-def line_of(found: Diagnostic, file: Document) -> int | None:
+def line_of(file: Document, path: Place, step: str | None) -> int | None:
     """A fault inside a saved plan is on the line that names that plan."""
     if file.text:
-        return file.line(found.path)
-    lines, parts = file.value.get("source_lines"), (found.step or "").split("/")
+        return file.line(path)
+    lines, parts = file.value.get("source_lines"), (step or "").split("/")
     for length in range(len(parts), 0, -1) if isinstance(lines, dict) else ():
         written = lines.get("/".join(parts[:length]))
         if isinstance(written, dict) and (place := _PLACE.match(str(written.get("at")))):
@@ -46,18 +46,32 @@ def line_of(found: Diagnostic, file: Document) -> int | None:
     return None
 
 
-def unreadable(error: InputError, text: str) -> dict[str, Any]:
-    """The refusal of a text, as a fault with its line."""
+def _saved_plans(holder: Any, path: Place, ids: tuple[str, ...]) -> Iterator[tuple[str, Place, str]]:
+    """Each name of a saved plan, with its place and its step."""
+    steps = holder.get("steps") if isinstance(holder, dict) else None
+    for index, step in enumerate(steps if isinstance(steps, list) else ()):
+        if isinstance(step, dict):
+            place, inside = (*path, "steps", index), (*ids, str(step.get("id")))
+            if isinstance(step.get("plan"), str):
+                yield step["plan"], (*place, "plan"), "/".join(inside)
+            yield from _saved_plans(step, place, inside)
+            yield from _saved_plans(step.get("plan"), (*place, "plan"), inside)
+
+
+def unreadable(error: InputError, text: str, file: Document | None) -> dict[str, Any]:
+    """The refusal of a text, as a fault with its line. With `file`, the text was read and its saved plans were not."""
     line, message = None, error.message
     if message.startswith(f"Cannot read {NAME}"):  # JSON's reader has no line for a repeated key, and YAML's has
         from planrail.documents.yaml12 import parse_yaml
 
         try:
-            with contextlib.suppress(RecursionError):
-                parse_yaml(text, NAME)
+            parse_yaml(text, NAME)
         except InputError as again:
             error, message = again, again.message
-    if place := _PLACE.match(message):
+    if file:
+        named = _saved_plans(file.value, (), ())
+        line = next((line_of(file, path, step) for name, path, step in named if brief(name) in message), None)
+    elif place := _PLACE.match(message):
         line, message = int(place[1]), message[place.end() :].partition("\n  | ")[0]
         message = f"This {message}" if place[2] == " " else message[:1].upper() + message[1:]
     elif control := _CONTROL.search(text):

@@ -86,10 +86,13 @@ class Submissions:
     async def check(self, caller: Caller, given: Submission) -> dict[str, Any]:
         """As the run's own check would, but no planner or model is asked."""
         situation = self._situation(caller, given)
+        written = None
         try:
-            file = await self._plan_of(caller, given)
+            written = await self._as_written(caller, given)
+            file = written and self._with_saved_plans(written)
         except InputError as error:
-            return {"ok": False, "faults": [unreadable(error, given.plan_text or "")], "inputs": None, "replans": False}
+            fault = unreadable(error, given.plan_text or "", written)
+            return {"ok": False, "faults": [fault], "inputs": None, "replans": False}
         if file is None:
             raise InputError("There is no plan to check.", 'Give "plan" or "plan_text".')
         started = self._start_of(caller, given, situation, file)
@@ -99,7 +102,7 @@ class Submissions:
         def checked() -> dict[str, Any]:
             report = self._report(file, situation, about_to_run=True, has_planner=has_planner, has_model=has_model)
             faults = [
-                {"line": line_of(it, file), "code": it.code, "severity": it.severity, "step": it.step}
+                {"line": line_of(file, it.path, it.step), "code": it.code, "severity": it.severity, "step": it.step}
                 | {"message": it.message, "hint": it.hint}
                 for it in report.diagnostics
             ]
@@ -148,13 +151,16 @@ class Submissions:
         return replace(self._coordinator.start_event(request), by_name=caller.by_name)
 
     async def _plan_of(self, caller: Caller, given: Submission) -> Document | None:
-        if (text := given.plan_text) is not None:
-            catalog = Catalog(self._runtime.catalog[tool["name"]] for tool in self.tools(caller))
-            file = await self._in_turn.do(caller, lambda: read_plan_text(text, catalog))
-        elif given.plan is not None:
-            file = Document(NAME, "", given.plan)
-        else:
-            return None
+        file = await self._as_written(caller, given)
+        return file and self._with_saved_plans(file)
+
+    async def _as_written(self, caller: Caller, given: Submission) -> Document | None:
+        if (text := given.plan_text) is None:
+            return None if given.plan is None else Document(NAME, "", given.plan)
+        catalog = Catalog(self._runtime.catalog[tool["name"]] for tool in self.tools(caller))
+        return await self._in_turn.do(caller, lambda: read_plan_text(text, catalog))
+
+    def _with_saved_plans(self, file: Document) -> Document:
         return replace(file, value=with_sub_plans(file.value, find=self._saved_plan))
 
     def _saved_plan(self, name: str, _: str | None) -> tuple[Any, str]:

@@ -114,7 +114,8 @@ function jsonField(spot) {
     }
     return wanted && typeOf(value) !== type && !(value === null && spot.schema.nullable) ? refuse(`must be ${wanted}`) : value;
   }
-  const text = spot.value === undefined ? "" : json(spot.value);
+  const escaped = (c) => c.split("").map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`).join("");
+  const text = spot.value === undefined ? "" : json(spot.value).replace(/[^\0-~]/gu, (c) => (visible(c) === c ? c : escaped(c)));
   const box = h("textarea.code.grows", { rows: Math.min(8, text.split("\n").length), spellcheck: "false" });
   return typed(spot, box, text, convert, wanted ? `As JSON, like ${type === "array" ? '["a", "b"]' : '{"name": "value"}'}.` : takesText ? "Text, or JSON." : "As JSON.");
 }
