@@ -48,8 +48,9 @@ export async function poll(ms, signal, load, onRefused = () => {}) {
 }
 
 // Calls `refresh` at the start, whenever the run changes, and after an outage. Calls do not overlap, and a failed one is made again.
+// `known` is the run's `mark`, if the page has just been drawn from it.
 // A hidden tab lets go of its stream, since a browser allows only six connections to one host.
-export async function watch(run, signal, refresh, onRefused = () => {}) {
+export async function watch(run, signal, refresh, onRefused = () => {}, known = "") {
   const [stream, loading] = [{}, {}];
   let [isLoading, isBehind] = [false, false];
   async function catchUp() {
@@ -73,19 +74,21 @@ export async function watch(run, signal, refresh, onRefused = () => {}) {
   addEventListener("planrail-changed", catchUp, { signal });
   signal.addEventListener("abort", () => (report(stream, false), report(loading, false)));
   while (!signal.aborted) {
-    const attempt = new AbortController();
+    const [attempt, began] = [new AbortController(), performance.now()];
     let silence;
     const heard = () => (clearTimeout(silence), (silence = setTimeout(() => attempt.abort(), ANSWER_MS)));
     document.addEventListener("visibilitychange", () => attempt.abort(), { signal: attempt.signal });
     try {
       if (!document.hidden) {
         heard();
-        const reply = await send("GET", `runs/${run}/changes`, { signal: AbortSignal.any([signal, attempt.signal]) });
+        const reply = await send("GET", `runs/${run}/changes`, { signal: AbortSignal.any([signal, attempt.signal]), headers: { "last-event-id": known } });
         const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
         for (let chunk; !(chunk = await reader.read()).done; ) {
           heard();
           report(stream, false);
-          if (/[^:\n]/.test(chunk.value)) catchUp(); // a heartbeat is a colon and blank lines
+          if (!/[^:\n]/.test(chunk.value)) continue; // a heartbeat
+          known = [...chunk.value.matchAll(/^id: (\w+)\n/gm)].at(-1)?.[1] ?? "";
+          catchUp();
         }
       }
     } catch (error) {
@@ -96,6 +99,6 @@ export async function watch(run, signal, refresh, onRefused = () => {}) {
       clearTimeout(silence);
       attempt.abort();
     }
-    await pause(1000, signal);
+    await pause(1000 - (performance.now() - began), signal);
   }
 }
