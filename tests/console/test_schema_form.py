@@ -144,6 +144,12 @@ def test_megabytes_are_kept_or_replaced_and_never_put_in_a_box(page):
     button(page, "Keep it: body").click()
     assert page.evaluate("form.read() === given")
 
+    show(page, {"items": {"type": "string"}}, ["退款 refund " * 4000] * 40, label="pages")
+    expect(page.locator("textarea")).to_have_count(2)
+    button(page, "Edit: pages 40").click()
+    expect(field(page, "pages 40")).to_have_value("退款 refund " * 4000)
+    assert page.evaluate("form.read() === given")
+
 
 def test_choices_are_found_however_a_schema_writes_them(page):
     def choices(schema):

@@ -1,11 +1,12 @@
 """Checking a plan by line, running one with no planner, and reading submitted text off the event loop."""
 
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hosting import in_a_thread, refusal
-from support import FINISH, Script, patch, plan, step, until
+from support import FINISH, STORE, Script, cli, patch, plan, step, until
 
 from planrail.compiler import loading
 
@@ -63,6 +64,19 @@ def test_with_replan_false_no_planner_is_asked_even_after_a_restart_or_a_retry(k
 
         assert site.admin.run(step("try", "fail"))["state"] == "succeeded"
         assert kit.of("note") == ["new"]
+
+
+def test_with_replan_false_a_pinned_bundles_planner_is_not_asked(kit, workdir):
+    (workdir / "mender.py").write_text(
+        "class Mender:\n    def next_step(self, context):\n"
+        f"        return {FINISH} if context.trigger == 'idle' else {patch(step('b', 'note', text=1), remove=['a'])}"
+    )
+    (workdir / "planrail.yaml").write_text(f"store: {STORE}\nplanners: {{mender: {{use: 'mender:Mender'}}}}")
+    assert cli("bundle", "create", "v1", "--planner", "mender").status == 0
+    sys.path.append(str(workdir))
+    with in_a_thread(kit, bundle="v1") as site:
+        runs = [site.admin.run(step("a", "fail"), replan=replan) for replan in (False, True)]
+    assert [(run["bundle"], run["state"]) for run in runs] == [("v1", "failed"), ("v1", "succeeded")]
 
 
 def test_replan_false_refuses_what_needs_a_planner(site):

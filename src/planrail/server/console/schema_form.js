@@ -11,7 +11,10 @@ import { clipped, json, long } from "./values.js";
 
 export { choicesOf } from "./schemas.js";
 
-const MOST_CHARACTERS = 50000; // a browser is slow to lay out more in a box
+// A browser is slow to lay out more than these, in one box or in a whole form.
+const MOST_CHARACTERS = 50000;
+const MOST_FIELDS = 200;
+const SHORT = 200;
 const MOST_PARTS = 60;
 const MOST_DEPTH = 5;
 const EXAMPLES = { date: "2030-01-31", "date-time": "2030-01-31T09:30:00Z", time: "09:30:00", duration: "PT1H30M", email: "name@example.com", uri: "https://example.com/" };
@@ -219,11 +222,11 @@ function guided(schema, value, depth) {
 }
 
 function fieldFor(given) {
-  const { value, root, depth } = given;
+  const { value, root, depth, form } = given;
   const schema = guided(flattened(given.schema, root), value, depth);
   const spot = { ...given, schema };
   const afresh = (field) => () => field({ ...spot, value: undefined, required: true });
-  const isSmall = depth < MOST_DEPTH && Object.keys(typeof value === "object" && value ? value : {}).length <= MOST_PARTS;
+  const isSmall = (++form.fields < MOST_FIELDS || !typeOf(value)) && depth < MOST_DEPTH && (Object.keys(typeof value === "object" && value ? value : {}).length <= MOST_PARTS || (!depth && isObject(value) && Object.keys(value).length <= MOST_FIELDS));
   if (schema.choices) return choiceField(spot);
   if (["number", "integer"].includes(schema.type)) return numberField(spot);
   const hasParts = isSmall && (schema.type === "object" ? isObject(schema.properties) : schema.type === "array" && isObject(schema.items) && !schema.prefixItems);
@@ -236,16 +239,22 @@ function fieldFor(given) {
     return schema.nullable ? orNull(spot, field(spot)) : field(spot);
   }
   const field = schema.type === "string" ? textField : jsonField;
-  if ((typeof value === "string" ? value : json(value)).length > MOST_CHARACTERS) {
-    return keptField(spot, [h("p.muted.small", helpOf(spot, "It is too long to edit here, and is kept unless you replace it.")), long(value, spot.name)], ["Replace", "Keep it"], afresh(field));
+  const whole = () => (field === textField && (schema.nullable || value === null) && !mayBeLeftOut(spot) ? orNull(spot, field(spot)) : field(spot));
+  const text = typeof value === "string" ? value : json(value);
+  const hasRoom = form.characters < MOST_CHARACTERS;
+  if (text.length > MOST_CHARACTERS) {
+    form.characters += MOST_CHARACTERS / 5; // `long` shows one part
+    const shown = hasRoom ? long(value, spot.name) : h("code.value", clipped(text, SHORT));
+    return keptField(spot, [h("p.muted.small", helpOf(spot, "It is too long to edit here, and is kept unless you replace it.")), shown], ["Replace", "Keep it"], afresh(field));
   }
-  return field === textField && (schema.nullable || value === null) && !mayBeLeftOut(spot) ? orNull(spot, field(spot)) : field(spot);
+  form.characters += text.length;
+  return hasRoom || text.length <= SHORT ? whole() : keptField(spot, h("code.value", clipped(text, SHORT)), ["Edit", "Keep it"], whole);
 }
 
 // `read()` gives the value, or marks and focuses the first field that is wrong and throws. With `required: false`, an
 // empty form gives undefined. `peek()` is for use during typing: it marks nothing, and gives undefined for what is wrong.
 export function schemaForm(schema, value, { label = "Value", required = true } = {}) {
-  const form = { isQuiet: false };
+  const form = { isQuiet: false, fields: 0, characters: 0 };
   const { element, read } = fieldFor({ schema, root: schema, value, label, name: label, required, depth: 0, form });
   function peek() {
     form.isQuiet = true;

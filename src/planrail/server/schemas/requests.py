@@ -22,7 +22,7 @@ class Submission(_Body):
     facts: list[str] = Field(default_factory=list, description="Facts that hold at the start. Needs facts:assert.")
     achieve: list[str] = Field(default_factory=list, description="Facts that must hold at the end.")
     replan: StrictBool = Field(
-        default=True, description="If false, the plan runs as it is: no planner is asked, even after a failure."
+        default=True, description="If false, the run keeps to its plan: no planner is asked, even after a failure."
     )
 
     @model_validator(mode="after")
