@@ -16,11 +16,20 @@ CHANGES = {
     "a known list": (plan(NOTE | {"for_each": [1, 2]}), "2"),
     "an empty list": (plan(NOTE | {"for_each": []}), "0"),
     "a reference": (plan(LIST, NOTE | {"for_each": "${list}"}), "an unknown number"),
-    "known lists, nested": (plan({"id": "each", "for_each": [[1, 2], [3]], "steps": [NOTE | {"for_each": "${item}"}]}), "3"),
-    "rounds": (plan(NOTE | {"repeat": {"start": 1, "next": "item < 3 ? item + 1 : null", "max": 9}}), "an unknown number"),
+    "known lists, nested": (
+        plan({"id": "each", "for_each": [[1, 2], [3]], "steps": [NOTE | {"for_each": "${item}"}]}),
+        "3",
+    ),
+    "rounds": (
+        plan(NOTE | {"repeat": {"start": 1, "next": "item < 3 ? item + 1 : null", "max": 9}}),
+        "an unknown number",
+    ),
     "a condition": (plan(LIST, step("keep", "note", text=1, when=NEVER)), "up to 1"),
     "after a condition": (plan(LIST, step("a", "echo", when=NEVER), step("keep", "note", text="${a}")), "up to 1"),
-    "a body's condition": (plan(LIST, {"id": "all", "when": NEVER, "steps": [step("keep", "note", text=1)]}), "up to 1"),
+    "a body's condition": (
+        plan(LIST, {"id": "all", "when": NEVER, "steps": [step("keep", "note", text=1)]}),
+        "up to 1",
+    ),
     "after an optional step": (plan(step("a", "fail", optional=True), step("keep", "note", text="${a}")), "up to 1"),
     "an optional body": (plan({"id": "all", "optional": True, "steps": [step("keep", "note", text=1)]}), "1"),
     "for": ("def f():\n note(0)\n for x in echo([1, 2]):\n  note(x)", "at least 1"),
@@ -34,7 +43,7 @@ CHANGES = {
     "except": ("def f():\n try:\n  fail()\n  note(1)\n except Exception:\n  note(2)", None),
     "a comprehension": ("def f():\n return [note(x) for x in [1, 2, 3] if echo(x) > 2]", None),
     "and": ("def f():\n return echo(0) and note(1)", "up to 1"),
-}  # fmt: skip
+}
 
 
 def counts_of(given, kit, **options):
@@ -56,8 +65,15 @@ def test_the_run_makes_as_many_calls_as_the_preview_allowed_for(name, kit, host)
 
 def test_an_approval_that_a_rule_decides_on_real_values_is_not_counted_as_certain(kit):
     given = Plan.model_validate(plan(step("a", "echo", value=5), step("pay", "refund", amount="${a}")))
-    policy = Policy(rules=[{"tool": "refund", "when": "arguments.amount < 10", "effect": "allow"}])
-    assert [str(counts_of(given, kit, policy=it).approvals) for it in (None, policy)] == ["1", "up to 1"]
+    for risk, effect, said in [
+        ("high", "allow", "up to 1"),
+        ("high", "deny", "1"),
+        ("medium", "require_approval", "up to 1"),
+        ("medium", "deny", "0"),
+    ]:
+        kit.change("refund", risk=risk)
+        policy = Policy(rules=[{"tool": "refund", "when": "arguments.amount < 10", "effect": effect}])
+        assert str(counts_of(given, kit, policy=policy).approvals) == said
 
 
 def test_the_command_line_states_no_count_that_only_the_run_can_tell():

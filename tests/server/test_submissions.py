@@ -1,12 +1,13 @@
 """Checking a plan by line, running one with no planner, and reading submitted text off the event loop."""
 
+import shutil
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hosting import in_a_thread, refusal
-from support import FINISH, STORE, Script, cli, patch, plan, step, until
+from support import FINISH, ROOT, STORE, Script, cli, patch, plan, save, step, until
 
 from planrail.compiler import loading
 
@@ -71,8 +72,9 @@ def test_with_replan_false_a_pinned_bundles_planner_is_not_asked(kit, workdir):
         "class Mender:\n    def next_step(self, context):\n"
         f"        return {FINISH} if context.trigger == 'idle' else {patch(step('b', 'note', text=1), remove=['a'])}"
     )
-    (workdir / "planrail.yaml").write_text(f"store: {STORE}\nplanners: {{mender: {{use: 'mender:Mender'}}}}")
-    assert cli("bundle", "create", "v1", "--planner", "mender").status == 0
+    shutil.copy(ROOT / "tests/versioned/desk.py", workdir)
+    save({"tools": ["desk.py"], "store": STORE, "planners": {"mender": {"use": "mender:Mender"}}}, "planrail.yaml")
+    assert cli("bundle", "create", "v1", "--planner", "mender", "--suite", "desk.py").status == 0
     sys.path.append(str(workdir))
     with in_a_thread(kit, bundle="v1") as site:
         runs = [site.admin.run(step("a", "fail"), replan=replan) for replan in (False, True)]

@@ -1,5 +1,6 @@
 """How often a checked plan makes each call, if no step fails. No number is given that only the run can tell."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -44,8 +45,10 @@ class CallCounts:
         self.approvals = self._sum(self._approvals())
 
     def _approvals(self) -> Iterator[Count]:
+        """A rule that waits for real values may yet ask for one, or waive it."""
         for call, count, _ in self.each:
-            if call.undecided and call.risk != "critical":  # a rule may yet ask for one, or waive it
+            overturning = "allow" if call.approvers else "require_approval"
+            if call.risk != "critical" and any(re.match(rf"rule \d+ \({overturning} ", it) for it in call.undecided):
                 yield Count(0, count.most)
             elif call.approvers:
                 yield count

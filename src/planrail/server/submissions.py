@@ -2,8 +2,10 @@
 
 import asyncio
 import re
+import threading
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
@@ -20,7 +22,6 @@ from planrail.plans.document import Plan
 from planrail.plans.graph import Graph
 from planrail.plans.sub_plans import with_sub_plans
 from planrail.policy.verdicts import as_enforced, judge
-from planrail.runtime.local import threads
 from planrail.runtime.run_request import RunRequest
 from planrail.runtime.runtime import Runtime, coordinator_of
 from planrail.server.auth.permissions import ASSERT, START, Caller
@@ -42,6 +43,21 @@ _FLAGS = (
 )
 
 
+async def _in_a_thread_of_its_own(work: Callable[[], T]) -> T:
+    """Other requests need the shared threads. This one is a daemon, so a shutdown does not wait for it."""
+    outcome = Future[T]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    outcome.set_running_or_notify_cancel()
+    threading.Thread(target=run, name="planrail-submission", daemon=True).start()
+    return await asyncio.wrap_future(outcome)
+
+
 class _InTurn:
     """Does slow work off the event loop, one job at a time for each caller, so that none can crowd out the others."""
 
@@ -56,8 +72,7 @@ class _InTurn:
         self._waiting[key] += 1
         try:
             async with self._locks.setdefault(key, asyncio.Lock()):
-                done: T = await threads.call(work)  # not the loop's own few threads, which other requests need
-                return done
+                return await _in_a_thread_of_its_own(work)
         finally:
             self._waiting[key] -= 1
             if not self._waiting[key]:
@@ -171,7 +186,7 @@ class Submissions:
         hint = suggest(name, planners.saved_names, "Add it to planning.plans, or write the plan itself in the step.")
         raise InputError(f"There is no saved plan {brief(name)}.", hint)
 
-    def _report(self, file: Document, situation: dict[str, Any], **about_the_run: bool) -> Report:
+    def _report(self, file: Document, situation: dict[str, Any], **about_the_run: Any) -> Report:
         limits: dict[str, Any] = {"policy": self._config.policy, "budget": self._config.budget}
         source = file if file.text else file.value
         report = check_with(source, self._runtime.catalog, **situation, **limits, **about_the_run)
