@@ -122,6 +122,9 @@ def test_with_no_schema_the_value_guides_and_with_no_value_text_needs_no_quotes(
     field(page, "sure").select_option("No")
     assert page.evaluate(READ) == '{"amount":20,"sure":false,"constructor":"a","rows":[1]}'
 
+    show(page, None, ["a\u202eb"])
+    assert "\\u202e" in field(page, "Value").input_value()
+
     show(page, {"$ref": "#"}, label="Result", required=False)
     assert page.evaluate(READ) == "left out"
     for text, read in {"sent": '"sent"', "5": "5", '{"a"': "Result is not valid JSON"}.items():
@@ -139,6 +142,12 @@ def test_megabytes_are_kept_or_replaced_and_never_put_in_a_box(page):
     page.keyboard.type("short")
     assert page.evaluate(READ) == '{"body":"short"}'
     button(page, "Keep it: body").click()
+    assert page.evaluate("form.read() === given")
+
+    show(page, {"items": {"type": "string"}}, ["退款 refund " * 4000] * 40, label="pages")
+    expect(page.locator("textarea")).to_have_count(2)
+    button(page, "Edit: pages 40").click()
+    expect(field(page, "pages 40")).to_have_value("退款 refund " * 4000)
     assert page.evaluate("form.read() === given")
 
 
