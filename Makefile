@@ -15,12 +15,15 @@ demo-guard: .venv/.core
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
-# The console, in the Chromium on the PATH or else in Playwright's own.
-test-browser: .venv/.dev .venv/axe
+# The console, in the Chromium on the PATH or else in Playwright's own. Its accessibility checker and identity provider need Node.js.
+test-browser: .venv/.dev .venv/axe .venv/oidc
 	$(BIN)/pytest -q -n 2 -m browser
 
 .venv/axe: | $(BIN)/uv
 	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $@ axe-core@4.14.1
+
+.venv/oidc: | $(BIN)/uv
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $@ oidc-provider@9.16.1
 
 test-fuzz: .venv/.dev
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/fuzz

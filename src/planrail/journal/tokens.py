@@ -10,6 +10,7 @@ from planrail.journal.db.base import Database
 from planrail.tools.context import Principal
 
 _SESSIONS_EACH = 20
+_EXPIRED_KEPT = 7 * 86_400  # so that a page left open can be told why its session has ended
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Tokens:
             )
             surplus = f"tenant = ? AND name = ? AND id NOT IN ({newest})"
             query = f"DELETE FROM tokens WHERE is_session = 1 AND (expires < ? OR {surplus})"
-            db.execute(query, [time.time(), *who, *who, _SESSIONS_EACH])
+            db.execute(query, [time.time() - _EXPIRED_KEPT, *who, *who, _SESSIONS_EACH])
         return secret
 
     def find(self, digest: str) -> Token | None:
@@ -62,6 +63,11 @@ class Tokens:
             query = "SELECT record FROM tokens WHERE digest = ? AND (expires IS NULL OR expires > ?)"
             row = db.execute(query, [digest, time.time()]).fetchone()
         return _read(row[0]) if row else None
+
+    def is_expired_session(self, digest: str) -> bool:
+        with self._db.transaction(writes=False) as db:
+            query = "SELECT 1 FROM tokens WHERE digest = ? AND is_session = 1 AND expires <= ?"
+            return db.execute(query, [digest, time.time()]).fetchone() is not None
 
     def named(self, tenant: str | None = None) -> list[Token]:
         with self._db.transaction(writes=False) as db:

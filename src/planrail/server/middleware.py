@@ -45,14 +45,14 @@ def _route_path(scope: Scope) -> str:
 class _Rates:
     """A bucket for each caller, which holds two seconds' worth."""
 
-    def __init__(self, per_second: int) -> None:
-        self._rate = per_second
+    def __init__(self, per_second: int, hint: str) -> None:
+        self._rate, self._hint = per_second, hint
         self._full_at: dict[tuple[str, str], float] = {}
 
     def take(self, key: tuple[str, str]) -> None:
         now = time.monotonic()
         if (full_at := max(self._full_at.get(key, 0), now) + 1 / self._rate) > now + 2.001:
-            raise ApiError(429, f"More than {self._rate} requests a second.", "Slow down, or follow the run's events.")
+            raise ApiError(429, f"More than {self._rate} requests a second.", self._hint)
         if key not in self._full_at and len(self._full_at) >= 10_000:
             self._full_at = {other: at for other, at in self._full_at.items() if at > now}
         self._full_at[key] = full_at
@@ -61,13 +61,15 @@ class _Rates:
 class AuthAndLimitsMiddleware:
     def __init__(self, app: ASGIApp, identities: Identities, limits: Limits) -> None:
         self._app, self._identities, self._limits = app, identities, limits
-        self._rates = _Rates(limits.requests_per_second)
+        self._rates = _Rates(limits.requests_per_second, "Slow down, or follow the run's events.")
+        # Anyone may try to sign in, and each try is passed on to the provider.
+        self._sign_in_rates = _Rates(max(1, limits.requests_per_second // 10), "Try again in a moment.")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        is_api = _route_path(scope).startswith("/v1/")
+        is_api = _route_path(scope).startswith(("/v1/", "/sign-in/"))
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -84,8 +86,11 @@ class AuthAndLimitsMiddleware:
 
     async def _admit(self, scope: Scope, receive: Receive) -> Receive:
         headers = Headers(scope=scope)
-        caller = scope["planrail.caller"] = await self._identities.identify(headers.get("authorization", ""))
-        self._rates.take(caller.key)
+        if _route_path(scope).startswith("/sign-in/"):
+            self._sign_in_rates.take(("", (scope.get("client") or [""])[0]))
+        else:
+            caller = scope["planrail.caller"] = await self._identities.identify(headers.get("authorization", ""))
+            self._rates.take(caller.key)
         if headers.get("sec-fetch-site") == "cross-site":
             raise ApiError(403, "Another site's page made this request.")
         body = await self._body(headers, receive)

@@ -2,13 +2,18 @@
 
 import hmac
 import time
+from typing import TYPE_CHECKING
 
+from planrail.errors import require
 from planrail.journal.tokens import Token, Tokens, digest_of
 from planrail.project.server_settings import ServerSettings
 from planrail.server.auth.jwt import Verifier
 from planrail.server.auth.permissions import ADMIN, Caller
 from planrail.server.errors import ApiError
 from planrail.tools.context import Principal
+
+if TYPE_CHECKING:
+    from planrail.server.auth.oidc import Provider
 
 _FIRST_ADMINISTRATOR = Token(Principal("admin", permissions=(ADMIN,)), id="", created=0)
 
@@ -18,6 +23,12 @@ class Identities:
         self.tokens, self._settings = tokens, settings
         self._first = first_token and digest_of(first_token)
         self._verifier = settings.jwt and Verifier(settings.jwt)
+        self.provider: Provider | None = None
+        if settings.oidc:
+            require("authlib", "server")
+            from planrail.server.auth import oidc
+
+            self.provider = oidc.Provider(settings.oidc, settings.recent_sign_in)
 
     async def identify(self, authorization: str) -> Caller:
         scheme, _, secret = authorization.partition(" ")
@@ -30,6 +41,10 @@ class Identities:
             return Caller(token.principal, token.expires, token.signed_in, session=token.id)
         if self._verifier and secret.count(".") == 2:
             return await self._verifier.caller(secret)
+        if token:
+            raise ApiError(401, "The token that opened this session has been revoked.", "Ask for a new one.")
+        if self.tokens.is_expired_session(digest):
+            raise ApiError(401, "The session has expired.", "Sign in again.")
         raise ApiError(401, "The token is unknown, revoked or expired.", "Sign in again, or ask for a new one.")
 
     def _find(self, digest: str) -> Token | None:
@@ -40,7 +55,7 @@ class Identities:
         )
 
     def open_session(self, caller: Caller) -> tuple[str, float]:
-        """Presenting a named token is a sign-in. For a JWT, only its provider can say when that was."""
+        """Presenting a named token is a sign-in. Otherwise only the provider can say when that was."""
         if caller.session:
             raise ApiError(403, "A session cannot open another.", "Sign in with your own token.")
         now = time.time()

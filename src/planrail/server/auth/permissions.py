@@ -58,7 +58,7 @@ class Caller:
             raise ApiError(
                 401,
                 f"A critical step needs a sign-in within the last {seconds:g} s.",
-                "Sign in again: open a session with your token, or get a JWT with a fresh auth_time.",
+                "Sign in again, which opens a new session. A JWT will do only if it records a sign-in that recent.",
                 code="sign_in_again",
                 headers={
                     "WWW-Authenticate": f'Bearer error="insufficient_user_authentication", max_age="{seconds:.0f}"'
