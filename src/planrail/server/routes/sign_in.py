@@ -5,9 +5,8 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse
-from pydantic import Field
+from pydantic import BaseModel, Field
 
-from planrail.documents.shapes import Shape
 from planrail.server.auth.attempts import Attempt, Purpose, refused
 from planrail.server.errors import ApiError
 from planrail.server.middleware import json_response
@@ -18,11 +17,11 @@ routes = APIRouter(include_in_schema=False)
 _CALLBACK = "/signed-in"
 
 
-class Start(Shape):
+class Start(BaseModel):
     purpose: Purpose = "enter"
 
 
-class Finish(Shape):
+class Finish(BaseModel):
     verifier: str
     state: str
     code: str = Field(min_length=1)
