@@ -238,6 +238,8 @@ def test_the_sign_in_ends_while_a_comment_is_being_typed(visit, site):
     form = type_a_reason(page)
     expire_sessions()
     expect(ended(page)).to_contain_text("The session has expired")
+    page.keyboard.type("and then\n")
+    expect(ended(page).get_by_label("Token")).to_be_empty()
     look(page, "sign-in-ended")
     page.wait_for_timeout(7000)  # long enough for every poll and stream to be refused, or to seem unanswered
     expect(page.locator("dialog")).to_have_count(2)

@@ -19,6 +19,7 @@ PAY = step("pay", "refund", amount=1)
 ANYONE = "any token"
 READERS = {"runs:read", "runs:control", "requests:answer"}
 TURNS = ("POST /conversations/{id}/messages", "POST /conversations/{id}/resume")
+TRANSCRIPTS = ("transcript", "transcript/{number}")
 # For each route, the permissions of which one is enough besides admin, and a body that it takes.
 ROUTES = {
     "GET /me": (ANYONE, None),
@@ -27,16 +28,22 @@ ROUTES = {
     "GET /tokens": (set(), None),
     "POST /tokens": (set(), {"name": "new", "permissions": ["runs:read"]}),
     "DELETE /tokens/{id}": (set(), None),
-    **{f"GET /{name}": ({*READERS, "runs:start"}, None) for name in ("tools", "runs", "requests")},
+    **{f"GET /{name}": ({*READERS, "runs:start"}, None) for name in ("tools", "runs", "requests", "reviews", "audit")},
     **{f"POST /{name}": ({"runs:start"}, {"plan": plan()}) for name in ("runs", "previews", "dry-runs")},
     **{f"GET /{path}": (READERS, None) for path in ("requests/{id}", "runs/{id}")},
     **{
         f"GET /runs/{{id}}/{part}": (READERS, None)
         for part in ("events", "log", "overview", "versions", "steps/{step}", "replay")
     },
+    **{
+        f"GET /runs/{{id}}/{part}": (READERS, None)
+        for part in ("values", "items/{step}", "effects", "rollback", "changes")
+    },
+    **{f"GET /{path}": (READERS, None) for path in TRANSCRIPTS},
     **{f"POST /runs/{{id}}/{verb}": ({"runs:control"}, None) for verb in ("cancel", "resume", "rollback", "retry")},
     "POST /events": ({"events:send"}, {"name": "ci"}),
     "POST /runs/{id}/amend": ({"runs:control"}, {"budget": {"max_steps": 5}}),
+    "POST /answers": ({"requests:answer"}, {"verdict": "approve"}),
     "POST /requests/{id}/approve": ({"requests:answer"}, None),
     "POST /requests/{id}/reject": ({"requests:answer"}, None),
     "POST /requests/{id}/answer": ({"requests:answer"}, {"answer": "yes"}),
@@ -57,9 +64,17 @@ def document(site):
 
 def attempt(client, route, ids, **more):
     method, path = route.split()
-    path = path.format(id=ids.get(path.split("/")[1]), step="pay")
-    with client.stream(method, path, json=ROUTES[route][1], **more) as reply:
-        return reply.status_code, b"" if route.endswith("}/events") and reply.is_success else reply.read()
+    path = path.format(id=ids.get(path.split("/")[1]), step="pay", number=1)
+    body = ROUTES[route][1] | {"requests": [ids["requests"]]} if path == "/answers" else ROUTES[route][1]
+    if path == "/reviews":
+        more["params"] = {"requests": ids["requests"]}
+    elif path.endswith("/effects"):
+        more["params"] = {"step": "pay"}
+    elif path.startswith("/transcript"):
+        more["params"] = {"conversation": ids["conversations"]}
+    with client.stream(method, path, json=body, **more) as reply:
+        is_stream = route.endswith(("}/events", "}/changes")) and reply.is_success
+        return reply.status_code, b"" if is_stream else reply.read()
 
 
 def things(site):
@@ -110,7 +125,9 @@ def test_another_tenants_administrator_finds_nothing_on_any_route(site, kit):
         if route.startswith("POST /conversations"):  # ids are per tenant, so this begins the stranger's own
             assert status in ((422,) if route in TURNS else (200, 204)), route  # it has no model, and so no turn
             assert site.admin.read("conversations/ticket-42")["run"].encode() not in said
-        elif "{id}" in route:
+        elif route == "POST /answers":
+            assert json.loads(said)["items"][0]["error"]["code"] == "not_found"
+        elif "{id}" in route or route.startswith("GET /transcript"):
             assert (status, json.loads(said)["error"]["message"][:11]) == (404, "There is no"), route
         else:
             assert not any(id.encode() in said for id in ids.values()), route
@@ -279,6 +296,15 @@ def test_a_jwt_that_is_wrong_in_any_way_is_refused(federated):
     ]
     assert [site.client(provider.token(**claims)).get("me").status_code for claims in wrong] == [401] * len(wrong)
     assert len(server.received) == 1
+
+
+def test_a_jwt_with_an_unverified_email_names_nobody(serve):
+    provider = Provider()
+    with other_server(provider.published) as server:
+        where = {"issuer": "https://id.example", "audience": "planrail", "jwks_url": server.url}
+        site = serve(server={"jwt": where | {"name_claim": "email"}})
+        tokens = [provider.token(email="ann@example.com", email_verified=it) for it in (True, None, False)]
+        assert [site.client(token).get("me").status_code for token in tokens] == [200, 200, 401]
 
 
 def test_the_providers_new_key_is_fetched(federated, monkeypatch):

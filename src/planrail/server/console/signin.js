@@ -55,9 +55,11 @@ async function signInDialog(title, text, { verb, leave, sameAs, over }) {
       if (!signal.aborted) fill(place, problem(error));
     }
   }
+  // A dialog that comes unasked may meet someone typing, whose keys must not press a button or pass for a token.
+  const heading = h("h2", { tabindex: -1, autofocus: Boolean(over) }, title);
   const back = h("button", { type: "button", onclick: () => box.close() }, leave);
   const byToken = async (token) => (await signIn(token, sameAs), box.close("done"));
-  fill(box, await signInForm("form.stack", { intro: [h("h2", title), text], verb, back, byProvider, byToken }));
+  fill(box, await signInForm("form.stack", { intro: [heading, text], verb, back, byProvider, byToken }));
   document.body.append(box);
   box.showModal();
   over?.then(() => box.close());
