@@ -1,6 +1,7 @@
 """Reading large runs, and paging through a log."""
 
 import asyncio
+import json
 import sys
 import threading
 
@@ -163,6 +164,15 @@ def test_json_in_pieces_equals_json_written_at_once(value, piece):
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr(large_json, "PIECE", piece)
         assert "".join(large_json.pieces(value)) == values.dumps(value)
+
+
+@settings(max_examples=40, deadline=None)
+@given(st.text('\\"\n\x01ua😀', max_size=40), st.booleans())
+def test_text_read_in_parts_equals_text_read_at_once(text, as_ascii):
+    text = f"{text}123456{text}"
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(sized_reads, "_LONG", 3)
+        assert "".join(sized_reads._parts_of_string(json.dumps(text, ensure_ascii=as_ascii))) == text
 
 
 def test_no_piece_is_long():

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import sqlite3
 import threading
 import zlib
@@ -20,6 +21,7 @@ from planrail.text import shorten
 _LONG = 100_000  # characters of JSON
 _SHORTEST_TURN = 200  # what a turn counts as at least, so that a limit on size also limits the rows
 _NO_LIMIT = 2**62
+_PAST_ANY_ESCAPE = re.compile(r"[^\\]{6}")
 _pooled = threading.Semaphore(2)  # of PostgreSQL's four connections
 
 
@@ -107,6 +109,8 @@ class _SizedUnpacker(Unpacker):
         self._count(max(len(text), _SHORTEST_TURN))
         if len(text) < _LONG:
             return super().unpack(text)
+        if text[0] == '"':
+            return "".join(_parts_of_string(text))
         # The parser is C, and keeps the GIL until it returns or calls Python.
         return json.loads(text, object_hook=self._expand, parse_int=_integer, parse_float=_number)
 
@@ -118,6 +122,14 @@ class _SizedUnpacker(Unpacker):
         value = super()._expand(mapping)
         self._sizes[name] = self.size - before
         return value
+
+
+def _parts_of_string(text: str) -> Iterator[str]:
+    start, last = 1, len(text) - 1
+    while start < last:
+        end = found.end() if (found := _PAST_ANY_ESCAPE.search(text, start + _LONG, last)) else last
+        yield json.loads(f'"{text[start:end]}"')
+        start = end
 
 
 def _integer(text: str) -> int:

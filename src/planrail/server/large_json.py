@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
+from itertools import islice
 from typing import Any
 
 from starlette.responses import Response, StreamingResponse
@@ -9,7 +10,8 @@ from starlette.responses import Response, StreamingResponse
 from planrail.values import dumps
 
 PIECE = 100_000  # characters, roughly
-_ITEM = 20  # what anything but text counts as
+_ITEM = 20  # what an item counts as, besides any text in it
+_Groups = dict[int, list[int]]  # by the id of each large list or object: how many items go in each of its pieces
 
 
 def large_json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
@@ -32,55 +34,49 @@ async def _one_by_one(chunks: list[bytearray]) -> AsyncIterator[bytes]:
 
 def pieces(value: Any) -> Iterator[str]:
     """Joined, they equal `dumps(value)`."""
-    if _size(value, PIECE) <= PIECE:
-        yield dumps(value)
-    elif isinstance(value, str):
+    groups: _Groups = {}
+    _divide(outer := [value], groups)
+    groups.pop(id(outer), None)  # another object may get its id
+    return _pieces(value, groups)
+
+
+def _divide(container: Any, groups: _Groups) -> int:
+    """Returns its estimated size. An item that is larger than a piece gets a group to itself."""
+    lengths, length, size, total = [], 0, 0, 0
+    for item in container.values() if type(container) is dict else container:
+        more = _ITEM
+        if (kind := type(item)) is str:
+            more += len(item)
+        elif kind is dict or kind is list or kind is tuple:
+            more += _divide(item, groups)
+        if size + more > PIECE and length:
+            lengths.append(length)
+            length, size, total = 0, 0, total + size
+        length += 1
+        size += more
+    if total + size > PIECE:
+        groups[id(container)] = [*lengths, length]
+    return total + size
+
+
+def _pieces(value: Any, groups: _Groups) -> Iterator[str]:
+    if type(value) is str and len(value) > PIECE:
         yield '"'
         yield from (dumps(value[start : start + PIECE])[1:-1] for start in range(0, len(value), PIECE))
         yield '"'
+    elif id(value) not in groups:
+        yield dumps(value)
     else:
-        is_object = isinstance(value, dict)
-        yield "{" if is_object else "["
-        for number, (group, is_large) in enumerate(_groups(value.items() if is_object else value)):
-            if number:
-                yield ","
-            if not is_large:
+        is_object = type(value) is dict
+        items = iter(value.items() if is_object else value)
+        for number, length in enumerate(groups[id(value)]):
+            yield "," if number else "{" if is_object else "["
+            group = list(islice(items, length))
+            if length > 1:
                 yield dumps(dict(group) if is_object else group)[1:-1]
             elif is_object:
                 yield dumps({group[0][0]: 0})[1:-2]
-                yield from pieces(group[0][1])
+                yield from _pieces(group[0][1], groups)
             else:
-                yield from pieces(group[0])
+                yield from _pieces(group[0], groups)
         yield "}" if is_object else "]"
-
-
-def _groups(items: Any) -> Iterator[tuple[list[Any], bool]]:
-    """Neighbours that fit in a piece together, and by itself each item that does not fit in one."""
-    group: list[Any] = []
-    total = 0
-    for item in items:
-        size = _size(item, PIECE)
-        if group and total + size > PIECE:
-            yield group, total > PIECE
-            group, total = [], 0
-        group.append(item)
-        total += size
-    if group:
-        yield group, total > PIECE
-
-
-def _size(value: Any, most: int) -> int:
-    """An estimate, which stops counting once it is past `most`."""
-    if isinstance(value, str):
-        return len(value) + 3
-    if not isinstance(value, (dict, list, tuple)):
-        return _ITEM
-    size = _ITEM * (len(value) + 1)
-    for item in value.values() if isinstance(value, dict) else value:
-        if size > most:
-            break
-        if type(item) is str:
-            size += len(item)
-        elif not (item is None or type(item) is int):
-            size += _size(item, most - size)
-    return size
