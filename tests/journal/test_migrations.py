@@ -17,7 +17,6 @@ from planrail import BlockingRuntime, StoreError, tool
 from planrail.core.events import Woke
 from planrail.journal import prune
 from planrail.journal.db import backfills, postgres_schema, sqlite_schema, upgrade
-from planrail.journal.db.migrations import MIGRATIONS
 from planrail.journal.db.sqlite_seal import MOVED, seal
 from planrail.journal.db.upgrade import current_format
 from planrail.journal.journal import Journal
@@ -250,7 +249,7 @@ def test_the_backfill_finds_every_holder_that_writers_record(kit, monkeypatch):
     with contextlib.closing(Journal(STORE)) as journal, journal.transaction() as db:
         db.execute("DELETE FROM blob_refs")
         db.execute("INSERT INTO blobs VALUES ('unused', '\"left over\"')")
-        MIGRATIONS[0].backfill(db, (postgres_schema if POSTGRES else sqlite_schema).table_names(db))
+        backfills.fill_blob_refs(db, (postgres_schema if POSTGRES else sqlite_schema).table_names(db))
     assert set(query("SELECT holder, blob FROM blob_refs")) == {*recorded, ("released:", "unused")}
     assert {holder.partition(":")[0] for holder, _ in recorded} == {"run", "once"}
 
