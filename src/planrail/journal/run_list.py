@@ -17,7 +17,11 @@ _OUTCOME = "(SELECT {} FROM run_outcomes WHERE run = runs.id)"
 # Only these can have a label that is not their state. The partial index `runs_relabelled` has the same condition.
 _RELABELLED = f"(rolled_back = 1 OR reason = 'cancelled' OR host = '{CONVERSATION}')"
 _STATES = ("pending", "planning", "executing", "waiting_human", "succeeded", "failed")
-_HAS_WORD = "words LIKE ? ESCAPE '!'"
+_RUNS_WITH_WORD = "SELECT run FROM run_words WHERE words LIKE ? ESCAPE '!'"
+_HAS_WORD = f"EXISTS ({_RUNS_WITH_WORD} AND run = runs.id)"
+_RARE, _WORDS_TRIED = 500, 4
+
+_Test = tuple[Any, ...]  # a condition, and the values of its placeholders
 
 
 @dataclass(frozen=True)
@@ -46,34 +50,37 @@ class RunList:
         self._db, self._is_indexed, self._is_search = db, is_indexed, bool(wanted.search)
         self._label = _LABEL.format(f"CASE WHEN rolled_back = 1 THEN {self._outcome('label')} END")
         tests = [("tenant = ?", wanted.tenant), ("requester = ?", wanted.requester), ("state = ?", wanted.state)]
-        self._tests: list[tuple[str, Any]] = [it for it in tests if it[1] is not None]
+        self._tests: list[_Test] = [it for it in tests if it[1] is not None]
         self._tests += self._search_tests((wanted.search or "").replace('"', " "))
 
     def _outcome(self, column: str) -> str:
         return _OUTCOME.format(column) if self._is_indexed else "NULL"
 
-    def _search_tests(self, search: str) -> list[tuple[str, str]]:
+    def _search_tests(self, search: str) -> list[_Test]:
         if not self._is_indexed:  # both databases fold the case of ASCII letters only
             test = "lower(id || ' ' || requester || ' ' || goal) LIKE ? ESCAPE '!'"
             return [(test, _pattern(word.encode().lower().decode())) for word in search.split()]
-        # One scan finds the longest word, which is likely the rarest. The others are looked for only in its runs.
-        scan = f"id IN (SELECT run FROM run_words WHERE {_HAS_WORD})"
-        lookup = f"EXISTS (SELECT 1 FROM run_words WHERE run = runs.id AND {_HAS_WORD})"
-        words = sorted(words_in(search), key=len, reverse=True)
-        return [(lookup if number else scan, _pattern(word)) for number, word in enumerate(words)]
+        patterns = sorted(map(_pattern, words_in(search)), key=len, reverse=True)
+        # Trying a common word ends early. A rare one takes a whole scan, but leaves few runs in which to look further.
+        for pattern in patterns[:_WORDS_TRIED]:
+            if len(rows := self._db.execute(f"{_RUNS_WITH_WORD} LIMIT {_RARE + 1}", [pattern]).fetchall()) <= _RARE:
+                ids = {id for (id,) in rows} or {""}
+                among = f"rowid IN (SELECT rowid FROM runs WHERE id IN ({', '.join('?' * len(ids))}))"
+                return [(among, *ids), *((_HAS_WORD, it) for it in patterns if it != pattern)]
+        return [(_HAS_WORD, it) for it in patterns]
 
-    def _select(self, columns: str, rest: str, *more: tuple[str, Any]) -> list[Any]:
+    def _select(self, columns: str, rest: str, *more: _Test) -> list[Any]:
         tests = [*self._tests, *more]
-        query = f"SELECT {columns} FROM runs WHERE {' AND '.join(test for test, _ in tests)} {rest}"
-        return list(self._db.execute(query, [value for _, value in tests]).fetchall())
+        query = f"SELECT {columns} FROM runs WHERE {' AND '.join(test[0] for test in tests)} {rest}"
+        return list(self._db.execute(query, [value for test in tests for value in test[1:]]).fetchall())
 
     def counts(self) -> dict[str, int]:
         """By label. With no search, most runs are counted from an index alone."""
-        by_label = f"state, {self._label}, count(*)"
+        by_label = f"state, {self._label}, count(*)"  # grouped by state first, SQLite would choose the wrong index
         if self._is_search:
-            rows = self._select(by_label, "GROUP BY 1, 2")
+            rows = self._select(by_label, "GROUP BY 2, 1")
         else:
-            relabelled = self._select(by_label, f"AND {_RELABELLED} GROUP BY 1, 2")
+            relabelled = self._select(by_label, f"AND {_RELABELLED} GROUP BY 2, 1")
             rows = self._select("state, state, count(*)", "GROUP BY 1")
             rows += [*relabelled, *((state, state, -number) for state, _, number in relabelled)]
         counts: dict[str, int] = {}
@@ -83,7 +90,7 @@ class RunList:
 
     def page(self, label: str | None, limit: int, cursor: int | None) -> tuple[list[ListedRun], int | None]:
         """Newest first, with the cursor of the next page or None."""
-        more: list[tuple[str, Any]] = [] if cursor is None else [("rowid < ?", cursor)]
+        more: list[_Test] = [] if cursor is None else [("rowid < ?", cursor)]
         if label in _STATES:
             more += [("state = ?", label), (f"{self._label} = ?", label)]
         elif label:

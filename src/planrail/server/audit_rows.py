@@ -120,7 +120,10 @@ def _of_rollback(state: RunState) -> Row:
         return _outcome("rolling_back", "An undo waits for an answer." if state.requests.open else "It is under way.")
     calls = state.calls.all[: state.undo.calls_before]
     undone, left = sum(call.undone for call in calls), sum(call.may_be_in_effect for call in calls)
-    text = f"{count(undone, 'call')} undone, and {left:,} not." if undone or left else "There was nothing to undo."
+    parts = [
+        f"{count(number, 'call')} {words}." for number, words in ((undone, "undone"), (left, "not undone")) if number
+    ]
+    text = " ".join(parts) or "There was nothing to undo."
     return _outcome("not_made" if not undone else "partly_rolled_back" if left else "rolled_back", text)
 
 

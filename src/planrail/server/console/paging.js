@@ -44,7 +44,7 @@ export function filterBox(name, signal, attributes) {
 
 // `route()` gives the route with its "?" and arguments, and `draw(reply)` the rows. Only a first page is ever drawn empty.
 export function pagedList(place, signal, route, draw, { every = 2000, onReply = () => {}, onRefused = () => {} } = {}) {
-  let latest = 0;
+  let [latest, restsUntil] = [0, 0];
   function turn(trail) {
     setQuery({ page: trail.join("~") });
     place.focus({ preventScroll: true });
@@ -59,11 +59,13 @@ export function pagedList(place, signal, route, draw, { every = 2000, onReply = 
       h("span.muted.small", `Page ${trail.length + 1}`),
     );
   async function load(limit) {
-    const [mine, trail] = [++latest, cursors()];
+    const [mine, trail, began] = [++latest, cursors(), performance.now()];
+    restsUntil = 0;
     try {
       const found = await get(route() + (trail.length ? `&cursor=${encodeURIComponent(trail.at(-1))}` : ""), limit);
       if (mine !== latest || signal.aborted) return;
       if (trail.length && !found.items.length) return setQuery({ page: trail.slice(0, -1).join("~") }, { replace: true });
+      restsUntil = began + Math.min(20000, 10 * (performance.now() - began)); // a slow search is repeated less often
       place.removeAttribute("aria-busy");
       onReply(found);
       redraw(place, [found, location.hash, Math.floor(Date.now() / 30000)], () => [draw(found), (trail.length > 0 || found.next) && pager(trail, found.next)]);
@@ -81,5 +83,6 @@ export function pagedList(place, signal, route, draw, { every = 2000, onReply = 
     place.setAttribute("aria-busy", "true"); // its rows are for other filters, until the reply comes
     load(signal).catch(() => {}); // the next poll reports an outage
   });
-  poll(every, signal, load);
+  addEventListener("planrail-changed", () => (restsUntil = 0), { signal });
+  poll(every, signal, (limit) => performance.now() >= restsUntil && load(limit));
 }

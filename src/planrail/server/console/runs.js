@@ -54,7 +54,7 @@ function row(run) {
       { href, "data-key": run.id },
       h("span.status", badge(run.label)),
       h("span.what", h("span.title", { title: title.slice(0, 500) }, title.length > 300 ? `${title.slice(0, 300).toWellFormed()}…` : title), why && h("span.why.small", { class: run.label === "cancelled" && !run.problem ? "muted" : "wrong" }, why), h("span.notes.muted.small", notes(run).join(" · "))),
-      h("span.times.muted.small", when(run.created), h("span", took(run))),
+      h("span.times.muted.small", when(run.created), took(run) && h("span", took(run))),
     ),
   );
 }
