@@ -110,9 +110,10 @@ class RunList:
         retries = {id for (id,) in self._db.execute(f"SELECT id {among}", [*map(retry_id, ids)]).fetchall()}
 
         def described(id: str) -> ListedRun:
-            retry, goal = retry_id(id), rows[id][-1]
-            rest = (goal and conversation_id(goal), retried_by(id), retry if retry in retries else None)
-            return ListedRun(*(*rows[id][:-1], *rest))
+            *stored, goal = rows[id]
+            retry = retry_id(id)
+            stored += [goal and conversation_id(goal), retried_by(id), retry if retry in retries else None]
+            return ListedRun(*stored)
 
         return [*map(described, ids)]
 

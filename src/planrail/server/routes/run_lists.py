@@ -1,5 +1,6 @@
 """Finding runs."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import Query, Response
@@ -19,11 +20,17 @@ routes = router("runs")
 _SEARCH = "Words, in any order and case, from the id, requester, goal, inputs, step ids, tools, errors or messages."
 
 
-class Runs(responses.Page[ListedRun]):
+# Clients that are generated from the OpenAPI document go by these two names.
+@dataclass(frozen=True)
+class RunSummary(ListedRun):
+    pass
+
+
+class Page_RunSummary_(responses.Page[RunSummary]):
     counts: dict[RunLabel, int] | None
 
 
-@routes.get("/runs", response_model=Runs)
+@routes.get("/runs", response_model=Page_RunSummary_)
 async def list_runs(
     service: Served,
     caller: Who,
