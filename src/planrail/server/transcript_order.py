@@ -1,6 +1,6 @@
 """Which entries a conversation's transcript has, in order, and when each last changed.
 
-A journal only grows, so an entry keeps its number. What an entry says is left to `transcript`, for the few that are shown.
+A journal only grows, so an entry keeps its number. What it says is left to `transcript`, for the few that are shown.
 """
 
 from dataclasses import dataclass, field
@@ -93,6 +93,11 @@ class Order:
 
     def _cancelled(self, event: e.CancelRequested) -> None:
         self._add("cancelled", event)
+        self._touch(*self._rejected.values())
+
+    def _configured(self, event: e.Configured) -> None:
+        """A policy that only watches enforces no rejection."""
+        self._touch(*self._rejected.values())
 
     # Calls
 
@@ -213,6 +218,7 @@ _TAKERS: dict[type, Any] = {
     e.ChatTurnEnded: Order._turn_ended,
     e.ProposalRefused: Order._refused,
     e.CancelRequested: Order._cancelled,
+    e.Configured: Order._configured,
     e.CallRequested: Order._call_requested,
     e.ChatCallsAccepted: Order._calls_accepted,
     e.CallStarted: Order._call_started,
