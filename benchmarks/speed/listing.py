@@ -33,7 +33,7 @@ def refund_order(order: str) -> str:
 
 
 def build(store: str, runs: int) -> None:
-    """Makes one real run, and copies the rows that lists read. One copy in 20 has failed, and one in 100 was cancelled."""
+    """Makes one run, and copies the rows that lists read. One in 20 has failed, and one in 100 was cancelled."""
     step = {"id": "give_money_back", "tool": "refund_order", "arguments": {"order": "${inputs.order}"}}
     with BlockingRuntime([refund_order], store=store) as runtime:
         run = runtime.run(
