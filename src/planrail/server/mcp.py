@@ -87,7 +87,7 @@ def create_server(service: Service, caller: Caller) -> MCPServer:
         """Check a whole plan, running nothing. Each diagnostic names the step, the fault and the remedy."""
         with _explained():
             found = await service.preview(caller, _submission(plan, inputs, achieve))
-        return {name: found[name] for name in ("ok", "diagnostics", "calls", "estimate")}
+        return {name: found.get(name) for name in ("ok", "diagnostics", "calls", "estimate", "counts")}
 
     @server.tool()
     async def submit_plan(

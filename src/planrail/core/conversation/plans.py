@@ -7,6 +7,7 @@ from planrail.core.call_equality import with_numbers_as_given
 from planrail.core.chat.progress import chat_of
 from planrail.core.events import Json, PlanSubmitted, RequestClosed
 from planrail.core.execution.approvals import is_redefined
+from planrail.core.execution.plan_approvals import risky_calls
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.execution.working_folder import paths_have_moved
 from planrail.core.fold.conversation import rejected_contents
@@ -15,7 +16,7 @@ from planrail.core.turn import TurnContext
 from planrail.plans.graph import Graph, Node
 from planrail.policy.labels import label_concerns
 from planrail.policy.verdicts import Verdict
-from planrail.text import brief, count
+from planrail.text import brief
 
 SUPERSEDED = "void: another plan was submitted"
 
@@ -89,7 +90,7 @@ def request_approval(turn: TurnContext, event: PlanSubmitted) -> None:
     for request in list(turn.state.requests.open_about_the_run.values()):
         if request.opened.topic == "plan":
             turn.emit(RequestClosed(request.id, SUPERSEDED))
-    message = f"The agent's plan needs approval: {count(len(event.calls), 'risky call')}."
+    message = f"The agent's plan needs approval: {risky_calls(event.calls)}."
     if event.goal:
         message += f" Its goal, in the agent's words: {brief(event.goal, 300)}"
     details = {

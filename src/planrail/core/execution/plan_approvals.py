@@ -4,7 +4,7 @@ from planrail import values
 from planrail.checks.report import CallPreview
 from planrail.core import principals
 from planrail.core.call_equality import call_digest, with_numbers_as_given
-from planrail.core.events import RequestClosed
+from planrail.core.events import Json, RequestClosed
 from planrail.core.execution.resolved_call import ResolvedCall
 from planrail.core.execution.working_folder import paths_have_moved
 from planrail.core.turn import TurnContext
@@ -42,12 +42,21 @@ def request_plan_approval(turn: TurnContext, calls: list[CallPreview], purpose: 
     ]
     turn.open_request(
         "plan",
-        f"The plan needs approval: version {state.plan.version}, {count(len(risky), 'risky call')}."
+        f"The plan needs approval: version {state.plan.version}, {risky_calls(listing)}."
         + (f" Its goal, in the planner's words: {brief(purpose, 300)}" if purpose else ""),
         ttl=turn.config.policy.approval_ttl,
         details={"calls": listing, "covers": covers, "shown": shown, "undone_on_failure": undo},
         changes=changes if last else None,
     )
+
+
+def risky_calls(listing: list[Json]) -> str:
+    """One entry stands for all the calls of a loop whose length is not known."""
+    loops = sum("repeats" in entry for entry in listing)
+    if not loops:
+        return count(len(listing), "risky call")
+    repeated = f"{count(loops, 'risky call')} that may be made many times"
+    return repeated if loops == len(listing) else f"{repeated} and {count(len(listing) - loops, 'other')}"
 
 
 def renew_plan_approval(turn: TurnContext) -> None:
