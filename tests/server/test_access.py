@@ -69,7 +69,7 @@ def attempt(client, route, ids, **more):
     if path == "/reviews":
         more["params"] = {"requests": ids["requests"]}
     elif path.endswith("/effects"):
-        more["params"] = {"step": "pay"}
+        more["params"] = {"step": "pay", "tool": "refund", "effect": "yes"}
     elif path.startswith("/transcript"):
         more["params"] = {"conversation": ids["conversations"]}
     with client.stream(method, path, json=body, **more) as reply:
