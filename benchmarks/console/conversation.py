@@ -111,10 +111,11 @@ def measure(browser: Browser, messages: int, *, waiting: bool = False) -> dict[s
                 metrics = {it["name"]: it["value"] for it in tools.send("Performance.getMetrics")["metrics"]}
                 return cpu_of(pid), metrics["ProcessTime"]
 
+            page.wait_for_timeout(2000)  # so that the starts of the service and of the browser are not counted
             start = spent()
             page.goto(f"{url}/#/conversations/{ID}")
             _drawn(page, "The exact call" if waiting else f"Reply {messages // 2 - 1}.")
-            page.wait_for_timeout(500)  # it looks for changes once its stream is open
+            page.wait_for_timeout(500)  # for its stream to open
             opened = spent()
             with BlockingRuntime([find_order, refund], store=store) as runtime:
                 (chat := runtime.conversation(ID)).user_said("Are you there?")

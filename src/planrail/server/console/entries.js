@@ -93,7 +93,7 @@ function call(it, page) {
     title: [h("code.tool", it.tool), callBadge(it), h("span.muted.small", it.step), it.labels.map((name) => h("span.badge.outline.risk-high", name)), it.attempts > 1 && h("span.muted.small", plural(it.attempts, "attempt"))],
     body: [
       it.plan_entry && h("p.muted.small", "A step of ", page.linkTo(it.plan_entry, "the plan"), "."),
-      h("div.asked", table(it.arguments, page)),
+      h("div.entry-call", table(it.arguments, page)),
     ],
     ending: [
       it.plan_approval && h("p", "Covered by ", page.linkTo(it.plan_approval.entry, "the plan's approval"), ", from ", h("strong", it.plan_approval.by.join(", ")), "."),
@@ -127,7 +127,7 @@ function plan(it, page) {
   const steps = "start" in it.steps ? data(it.steps, page) : long(it.steps.value, "steps");
   return {
     title: [h("strong", "Plan"), planBadge(it)],
-    body: [prose(it.goal, page), h("div.asked", it.calls.length > 0 && h("ul.plain", it.calls.map(risky)), showMore), it.by_planrail && h("details", h("summary.small", { "data-key": "steps" }, "Its steps"), steps)],
+    body: [prose(it.goal, page), h("div.entry-call", it.calls.length > 0 && h("ul.plain", it.calls.map(risky)), showMore), it.by_planrail && h("details", h("summary.small", { "data-key": "steps" }, "Its steps"), steps)],
     ending: [
       !it.by_planrail && it.requests.at(-1)?.state === "granted" && h("p.muted", "Approving a plan makes no call. The agent that submitted it makes them itself."),
       it.ended && !it.ended.succeeded && prose(it.ended.error ?? it.ended.detail, page, "p.prose.wrong"),
@@ -166,7 +166,7 @@ const KINDS = {
   rollback,
   undo: (it, page) => ({
     title: [h("span", "Undo ", page.linkTo(it.call_entry, h("code.tool", it.tool))), it.state === "pending" ? label("warn", "○", "not undone yet") : callBadge(it)],
-    body: h("div.asked", table(it.arguments, page)),
+    body: h("div.entry-call", table(it.arguments, page)),
     ending: prose(it.error, page, "p.prose.wrong"),
   }),
   cancelled: (it) => ({ title: h("strong", `${it.by} cancelled the conversation`) }),

@@ -21,7 +21,7 @@ const isAtBottom = () => document.documentElement.scrollHeight - scrollY - inner
 
 // One entry, with a card for each of its open requests. The cards are never drawn again, so what is typed in them stays.
 function entryView(first, shared) {
-  const [about, cardPlace, refusal] = [h("div.about"), h("div.stack"), h("div")];
+  const [about, cardPlace, refusal] = [h("div.entry-body"), h("div.stack"), h("div")];
   const element = h("li.entry", { class: `kind-${first.kind}`, "data-entry": first.number, tabindex: -1 }, about, refusal, cardPlace);
   const cards = new Map();
   let [mark, isWhole] = [null, false];
