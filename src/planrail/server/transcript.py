@@ -188,6 +188,7 @@ class _Writer:
 
     def _plan(self, entry: Entry) -> Json:
         event, ended = entry.subject, entry.notes.get("ended")
+        steps: Any
         if isinstance(event, e.PlanSubmitted):
             goal, steps = event.goal, event.calls
         else:
