@@ -49,8 +49,8 @@ def shapes(megabytes: int) -> dict[str, tuple[str, int]]:
     """Each one's tool and number of steps. A value holds at most 64 MB."""
     few = -(-megabytes // 50)
     return {
-        f"{few} text": ("text", few),
-        f"{few} list of rows": ("rows", few),
+        f"{few} text(s)": ("text", few),
+        f"{few} list(s) of rows": ("rows", few),
         "200 lists of rows": ("rows", 200),
         "10,000 steps": ("text", 10_000),
     }
