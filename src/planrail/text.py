@@ -5,6 +5,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from itertools import islice
 
 # Control characters, and the invisible ones that reorder or hide what an approver reads.
 _UNSAFE = re.compile(
@@ -40,7 +41,19 @@ def shorten(text: str, width: int = 80) -> str:
 
 def brief(value: object, width: int = 80) -> str:
     """Returns a value as JSON, cut to fit a message."""
-    return shorten(json.dumps(value, ensure_ascii=False, default=str), width)
+    return shorten(json.dumps(_start_of(value, width), ensure_ascii=False, default=str), width)
+
+
+def _start_of(value: object, width: int) -> object:
+    """A value whose JSON starts with the same `width` characters, and is quick to write however large this one is."""
+    if type(value) is str:
+        return value[:width]
+    if type(value) is list:
+        return [_start_of(item, max(width - n - 1, 0)) for n, item in enumerate(value[:width])]
+    if type(value) is dict:
+        items = enumerate(islice(value.items(), width))
+        return {key: _start_of(item, max(width - n - 1, 0)) for n, (key, item) in items}
+    return value
 
 
 def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
@@ -76,7 +89,7 @@ def count(number: int, noun: str) -> str:
 def call_text(tool: str, arguments: Mapping[str, object], most: int = 60) -> str:
     def shown(value: object) -> str:
         is_reference = isinstance(value, str) and re.fullmatch(r"\$\{[^{}]*\}", value)
-        return shorten(str(value) if is_reference else json.dumps(value, ensure_ascii=False), most)
+        return shorten(str(value) if is_reference else json.dumps(_start_of(value, most), ensure_ascii=False), most)
 
     return f"{tool}({', '.join(f'{name}={shown(value)}' for name, value in arguments.items())})"
 

@@ -40,7 +40,7 @@ def serve_http(options: Namespace, out: Output, extension: Any = None, mcp_path:
             out.line("MCP clients connect to ", ("bold", url + mcp_path), ", with a token that has runs:start.")
         if not is_local:
             out.line(("yellow", "It speaks plain HTTP. Put a proxy with TLS in front of it."))
-        if not (first_token or service.settings.jwt or service.journal.tokens.named()):
+        if not (first_token or service.settings.jwt or service.settings.oidc or service.journal.tokens.named()):
             out.line("Nobody can sign in yet. In another terminal:")
             out.line(("cyan", f"  planrail token create NAME --permission admin{store_flag(options)}"))
         out.document({"url": url})

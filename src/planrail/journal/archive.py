@@ -66,7 +66,7 @@ def _as_store(journal: Journal, runs: Sequence[str], file: Path) -> None:
         for run in runs:
             texts: list[str] = []
             blobs = PendingBlobs()
-            with journal._db.transaction(writes=False) as db:
+            with journal.database.transaction(writes=False) as db:
                 for table, columns in _COLUMNS.items():
                     query = f"SELECT {columns} FROM {table} WHERE {'id' if table == 'runs' else 'run'} = ?"
                     rows = db.execute(query, [run]).fetchall()

@@ -11,7 +11,7 @@ Progress = Literal["unstarted", "started", "reported"]
 
 class Dispatches:
     def __init__(self, journal: Journal, run: str) -> None:
-        self._journal, self._db, self._run = journal, journal._db, run
+        self._journal, self._db, self._run = journal, journal.database, run
 
     def put(self, key: str, queue: str, record: dict[str, Any]) -> None:
         blobs = PendingBlobs()

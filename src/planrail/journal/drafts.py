@@ -7,7 +7,7 @@ from planrail.journal.journal import Journal
 
 class Drafts:
     def __init__(self, journal: Journal, run: str) -> None:
-        self._db, self._run = journal._db, run
+        self._db, self._run = journal.database, run
 
     def write(self, decision: int, text: str) -> None:
         query = "INSERT INTO drafts VALUES (?, ?) ON CONFLICT (run) DO UPDATE SET draft = excluded.draft"

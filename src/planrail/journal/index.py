@@ -24,16 +24,6 @@ class Index:
     def run(self, id: str) -> RunSummary | None:
         return next((RunSummary(*row) for row in self._rows(f"SELECT {RUN_COLUMNS} FROM runs WHERE id = ?", id)), None)
 
-    def conversations(
-        self, tenant: str, requester: str | None, limit: int, cursor: int | None
-    ) -> tuple[list[RunSummary], int | None]:
-        query = (
-            f"SELECT rowid, {RUN_COLUMNS} FROM runs WHERE host = '{CONVERSATION}' AND tenant = ? "
-            "AND requester = coalesce(?, requester) AND rowid < ? ORDER BY rowid DESC LIMIT ?"
-        )
-        rows = self._rows(query, tenant, requester, _NEWEST if cursor is None else cursor, limit + 1)
-        return [RunSummary(*row[1:]) for row in rows[:limit]], _cursor(rows, limit)
-
     def has_conversations(self) -> bool:
         return bool(self._rows(f"SELECT tenant FROM runs WHERE host = '{CONVERSATION}' LIMIT 1"))
 

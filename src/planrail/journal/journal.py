@@ -22,6 +22,7 @@ from planrail.journal.db.sqlite_seal import refuse_if_sealed
 from planrail.journal.index import CONVERSATION, WORKERS, Index
 from planrail.journal.indexing import index_batch, index_message
 from planrail.journal.locks import LockTable, indexable
+from planrail.journal.metrics import add_samples
 from planrail.journal.nonces import Nonces
 from planrail.journal.outbox import Outbox, has_ending, queue_deliveries
 from planrail.journal.records import RUN_COLUMNS, Batch, History, Inbox, RunRow, RunSummary, request_summary
@@ -38,6 +39,7 @@ _PUT_REQUEST = (
 )
 _PUT_ONCE = "INSERT INTO once VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET record = excluded.record"
 _RETRY_SECONDS = 1.0
+_SLOW_READERS = threading.Semaphore(2)  # of PostgreSQL's four connections, which commits need too
 
 _journals: WeakSet["Journal"] = WeakSet()
 
@@ -53,6 +55,11 @@ class Journal:
     def _reset_process_state(self) -> None:
         self._deferred: deque[Callable[[], object]] = deque()
         self._flushing, self._retrying = threading.RLock(), threading.Lock()
+
+    @property
+    def database(self) -> Database:
+        """For the queries in this package's other modules."""
+        return self._db
 
     @property
     def index(self) -> Index:
@@ -94,7 +101,8 @@ class Journal:
     def reading_apart(self) -> Iterator[Database]:
         """For a slow query in another thread. SQLite's usual connection would keep every other thread waiting."""
         if self.is_remote:
-            yield self._db
+            with _SLOW_READERS:
+                yield self._db
         else:
             with contextlib.closing(open_database(self._store)) as database:
                 yield database
@@ -309,6 +317,7 @@ class Journal:
                 self._mark_once(db, batch.run, mark)
             for command in batch.counts:
                 totals.count(self._db, db, command.run, command)
+        add_samples(self._db, db, (sample for batch in batches for sample in batch.samples))
 
     def _fence(self, runs: list[str]) -> None:
         drivers = self._db.hold_runs(runs)

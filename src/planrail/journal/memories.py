@@ -29,9 +29,9 @@ class Memories:
         self._journal = journal
 
     def newest(self, limit: int | None = None, tenant: str | None = None) -> list[Memory]:
-        if not self._journal._db.exists:
+        if not self._journal.database.exists:
             return []
-        with self._journal._db.transaction(writes=False) as db:
+        with self._journal.database.transaction(writes=False) as db:
             query = "SELECT record FROM memories WHERE tenant = coalesce(?, tenant) ORDER BY rowid DESC LIMIT ?"
             rows = db.execute(query, [tenant, limit or 2**62]).fetchall()
         return [Memory(**values.loads(record)) for (record,) in rows]
@@ -39,7 +39,7 @@ class Memories:
     def add(self, memories: Iterable[Memory]) -> None:
         """A memory replaces any other that has its id."""
         if rows := [(memory.id, memory.tenant, values.dumps(vars(memory))) for memory in memories]:
-            with self._journal._db.transaction() as db:
+            with self._journal.database.transaction() as db:
                 for row in rows:
                     db.execute("DELETE FROM memories WHERE id = ?", row[:1])
                     db.execute("INSERT INTO memories VALUES (?, ?, ?) ON CONFLICT DO NOTHING", row)
@@ -52,5 +52,5 @@ class Memories:
                 f'There is no memory "{shorten(str(missing[0]), 40)}".', "memories() lists them.", code="no_memory"
             )
         if wanted:
-            with self._journal._db.transaction() as db:
+            with self._journal.database.transaction() as db:
                 db.executemany("DELETE FROM memories WHERE id = ?", [(id,) for id in wanted])

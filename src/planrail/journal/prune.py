@@ -25,12 +25,12 @@ def last_turns(
     journal: Journal, before: float | None = None, tenant: str | None = None, runs: Sequence[str] = ()
 ) -> dict[str, int]:
     """The number of each run's last turn, oldest run first. The arguments narrow the choice of runs."""
-    if not journal._db.exists:
+    if not journal.database.exists:
         return {}
     query = f"SELECT rowid, id, (SELECT number {_LAST_TURN}), (SELECT at {_LAST_TURN}) FROM runs"
     query += " WHERE tenant = coalesce(?, tenant)"
     rows: list[Any]
-    with journal._db.transaction(writes=False) as db:
+    with journal.database.transaction(writes=False) as db:
         if runs:
             rows = [row for run in set(runs) for row in db.execute(f"{query} AND id = ?", [tenant, run])]
         elif before is not None:  # a run that last changed before then was created before then
@@ -73,19 +73,19 @@ def prune(journal: Journal, runs: Mapping[str, int]) -> list[str]:
 
     A run's `once` keys stay, or the effects that they guard could be repeated.
     """
-    journal._db.upgrade()  # even a sealed store, since only the current format says who holds each blob
+    journal.database.upgrade()  # even a sealed store, since only the current format says who holds each blob
     deleted, families = [], whole_families(journal, runs)
     for start in range(0, len(families), _RUNS_AT_ONCE):
         batch = families[start : start + _RUNS_AT_ONCE]
-        with journal._db.transaction() as db:
+        with journal.database.transaction() as db:
             _overwrite_what_is_deleted(journal, db)
-            journal._db.hold_runs([run for family in batch for run in family], is_slow=True)
+            journal.database.hold_runs([run for family in batch for run in family], is_slow=True)
             for family in batch:
                 if all(_is_unchanged(db, run, runs[run]) and not journal.is_driven(run) for run in family):
                     for run in family:
                         _delete_run(journal, db, run)
                     deleted += family
-    with journal._db.transaction() as db:
+    with journal.database.transaction() as db:
         _overwrite_what_is_deleted(journal, db)
         signals.delete_old(db)
         db.execute("DELETE FROM nonces WHERE expires < ?", [time.time()])
@@ -120,7 +120,7 @@ def _delete_old_outcomes(journal: Journal) -> None:
     """The outcomes that a canary may still be judged on stay."""
     outcomes = "FROM findings WHERE bundle = ? AND kind = 'outcome'"
     query = f"DELETE {outcomes} AND at < (SELECT at {outcomes} ORDER BY at DESC LIMIT 1 OFFSET ?)"
-    with journal._db.transaction() as db:
+    with journal.database.transaction() as db:
         for (bundle,) in db.execute("SELECT name FROM bundles UNION SELECT ''").fetchall():
             db.execute(query, [bundle, bundle, WINDOW])
 
@@ -129,10 +129,10 @@ def _delete_unused_blobs(journal: Journal) -> None:
     """This also finishes the work of a pruning that was killed after it had deleted its runs."""
     has_more = True
     while has_more:
-        with journal._db.transaction() as db:
+        with journal.database.transaction() as db:
             _overwrite_what_is_deleted(journal, db)
             if journal.is_remote:
-                journal._db.hold_runs([], is_slow=True)
+                journal.database.hold_runs([], is_slow=True)
                 db.execute("LOCK blobs IN EXCLUSIVE MODE")
             has_more = delete_released_blobs(db, _BLOBS_AT_ONCE)
 

@@ -14,6 +14,7 @@ from planrail.core.state import RequestState, RunState
 from planrail.core.view import status_of
 from planrail.journal.audit import tools_of
 from planrail.journal.excerpts import json_excerpt
+from planrail.journal.metrics import Sample
 from planrail.text import shorten
 
 if TYPE_CHECKING:  # it would import pydantic, which reading a run does not need
@@ -75,6 +76,7 @@ class Batch:
     requests: dict[str, RequestState | None] | None = None
     once: list["MarkOnce"] = field(default_factory=list)
     counts: list["Count"] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
     locks: list[tuple[str, Sequence[str]]] | None = None  # to hold from this commit on, each under its ticket
     host: str | None = None  # of a new run
     inbox_consumed: int = 0  # the number of the last message that these turns include

@@ -17,9 +17,9 @@ class RolloutStore:
         self.journal = journal
 
     def _records(self, query: str, *given: Any) -> list[Json]:
-        if not self.journal._db.exists:
+        if not self.journal.database.exists:
             return []
-        with self.journal._db.transaction(writes=False) as db:
+        with self.journal.database.transaction(writes=False) as db:
             return [json.loads(record) for (record,) in db.execute(query, given).fetchall()]
 
     def bundles(self, name: str | None = None) -> list[Json]:
@@ -28,7 +28,7 @@ class RolloutStore:
 
     def add_bundle(self, record: Json) -> bool:
         """False if the name is taken. Nothing ever changes or deletes a bundle."""
-        with self.journal._db.transaction() as db:
+        with self.journal.database.transaction() as db:
             query = "INSERT INTO bundles VALUES (?, ?) ON CONFLICT DO NOTHING"
             return bool(db.execute(query, [record["name"], values.dumps(record)]).rowcount)
 
@@ -38,17 +38,17 @@ class RolloutStore:
 
     def change(self, decide: Callable[[], Json | None]) -> None:
         """Writers take turns, so what `decide` reads still holds when its record is added."""
-        with self.journal._db.transaction() as db:
-            self.journal._db.hold_locks()
+        with self.journal.database.transaction() as db:
+            self.journal.database.hold_locks()
             if record := decide():
                 query = "INSERT INTO rollouts SELECT coalesce(max(number), 0) + 1, ? FROM rollouts"
                 db.execute(query, [values.dumps(record)])
 
     def note(self, bundle: str, kind: Kind, record: Json, at: float, run: str = "", number: int = 0) -> None:
         """A shadow decision quotes its run, so it is not kept once that run has been pruned."""
-        with self.journal._db.transaction() as db:
+        with self.journal.database.transaction() as db:
             if kind == "opinion":
-                self.journal._db.hold_runs([run])
+                self.journal.database.hold_runs([run])
                 if not self.journal.index.run(run):
                     return
             query = "INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"

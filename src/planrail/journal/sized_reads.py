@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 import sqlite3
-import threading
 import zlib
 from collections.abc import Iterator
 from typing import Any, cast
@@ -12,7 +11,6 @@ from typing import Any, cast
 from planrail.core.events import Observation, Turn, decode
 from planrail.errors import InputError, StoreError
 from planrail.journal.blobs import Unpacker
-from planrail.journal.db import open_database
 from planrail.journal.db.base import Session
 from planrail.journal.journal import Journal
 from planrail.journal.records import History
@@ -22,7 +20,6 @@ _LONG = 100_000  # characters of JSON
 _SHORTEST_TURN = 200  # what a turn counts as at least, so that a limit on size also limits the rows
 _NO_LIMIT = 2**62
 _PAST_ANY_ESCAPE = re.compile(r"[^\\]{6}")
-_pooled = threading.Semaphore(2)  # of PostgreSQL's four connections
 
 
 class TooLarge(Exception):
@@ -32,17 +29,13 @@ class TooLarge(Exception):
 @contextlib.contextmanager
 def long_read(journal: Journal) -> Iterator[Session]:
     """A transaction for which no other thread has to wait."""
-    if journal.is_remote:
-        with _pooled, journal._db.transaction(writes=False) as db:
-            yield db
-    else:
-        with contextlib.closing(open_database(journal.path)) as own, own.transaction(writes=False) as db:
-            yield db
+    with journal.reading_apart() as database, database.transaction(writes=False) as db:
+        yield db
 
 
 def read_small(journal: Journal, run: str, turns: int, message: int, most: int) -> tuple[History, int]:
     """As `read_large`, but raises TooLarge before it has fetched much more than `most` characters."""
-    with journal._db.transaction(writes=False) as db:
+    with journal.database.transaction(writes=False) as db:
         if not isinstance(db, sqlite3.Connection):
             return _read(journal, db, run, turns, message, most)
         # SQLite before 3.43 cannot give the length of a text without loading it, but it can refuse to load it.

@@ -1,5 +1,6 @@
 """The FastAPI application: the routes, the console's files, and every failure as one shape of reply."""
 
+from collections import defaultdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from planrail.errors import PlanrailError
 from planrail.server.auth.authenticate import Identities
 from planrail.server.errors import ApiError
 from planrail.server.event_stream import Streams
+from planrail.server.http_metrics import HttpMetrics, HttpMetricsMiddleware
 from planrail.server.lifecycle import Lifecycle, StartOnRequestMiddleware
 from planrail.server.middleware import AuthAndLimitsMiddleware, json_response, refuse
 from planrail.server.routes import (
@@ -40,6 +42,8 @@ def build_app(service: Service, first_token: str | None) -> FastAPI:
     if first_token and len(first_token) >= STRONG_TOKEN_LENGTH:
         service.config.secrets.hide({FIRST_TOKEN_VARIABLE: first_token})
     identities, lifecycle = Identities(service.journal.tokens, service.settings, first_token), Lifecycle(service)
+    if identities.provider:
+        service.config.secrets.hide(identities.provider.secrets)
     app = FastAPI(
         title="Planrail",
         version=version("planrail"),
@@ -53,6 +57,8 @@ def build_app(service: Service, first_token: str | None) -> FastAPI:
     )
     app.state.service, app.state.identities, app.state.streams = service, identities, Streams(service)
     app.add_middleware(AuthAndLimitsMiddleware, identities=identities, limits=service.settings.limits)
+    app.state.http_metrics = defaultdict(HttpMetrics)
+    app.add_middleware(HttpMetricsMiddleware, by_tenant=app.state.http_metrics)
     app.add_middleware(StartOnRequestMiddleware, lifecycle=lifecycle)  # the last added is the first to run
     for module in (
         previews,

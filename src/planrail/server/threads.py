@@ -8,6 +8,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from planrail.journal.db.base import Database
+from planrail.journal.journal import Journal
+
 T = TypeVar("T")
 
 _SWITCH_SECONDS = 0.0002
@@ -45,3 +48,13 @@ async def in_thread(work: Callable[[], T]) -> T:
             return work()
 
     return await asyncio.get_running_loop().run_in_executor(_threads, run)
+
+
+async def query_apart(journal: Journal, query: Callable[[Database], T]) -> T:
+    """For a query whose cost grows with the store."""
+
+    def run() -> T:
+        with journal.reading_apart() as database:
+            return query(database)
+
+    return await in_thread(run)

@@ -37,6 +37,8 @@ MIGRATIONS = [
                 "signal_waits (name TEXT, request TEXT, run TEXT NOT NULL, taken TEXT NOT NULL, "
                 "PRIMARY KEY (name, request)) WITHOUT ROWID",
                 "slack_messages (request TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID",
+                "metrics (tenant TEXT, series TEXT, slot INTEGER, samples INTEGER NOT NULL, total REAL NOT NULL, "
+                "PRIMARY KEY (tenant, series, slot)) WITHOUT ROWID",
                 "nonces (id TEXT PRIMARY KEY, expires REAL NOT NULL) WITHOUT ROWID",
                 "run_words (run TEXT NOT NULL, words TEXT NOT NULL)",
                 "run_outcomes (run TEXT PRIMARY KEY, label TEXT NOT NULL, ended REAL, detail TEXT) WITHOUT ROWID",
@@ -57,6 +59,8 @@ MIGRATIONS = [
                 'signal_waits (name TEXT COLLATE "C", request TEXT COLLATE "C", run TEXT COLLATE "C" NOT NULL, '
                 'taken TEXT COLLATE "C" NOT NULL, PRIMARY KEY (name, request))',
                 'slack_messages (request TEXT COLLATE "C" PRIMARY KEY, record TEXT COLLATE "C" NOT NULL)',
+                'metrics (tenant TEXT COLLATE "C", series TEXT COLLATE "C", slot INTEGER, samples BIGINT NOT NULL, '
+                "total DOUBLE PRECISION NOT NULL, PRIMARY KEY (tenant, series, slot))",
                 'nonces (id TEXT COLLATE "C" PRIMARY KEY, expires DOUBLE PRECISION NOT NULL)',
                 'drafts (run TEXT COLLATE "C" PRIMARY KEY, draft TEXT COLLATE "C" NOT NULL)',
                 'run_words (run TEXT COLLATE "C" NOT NULL, words TEXT COLLATE "C" NOT NULL)',

@@ -25,6 +25,7 @@ from planrail.journal.journal import Journal
 from planrail.journal.records import Batch, History, OpenRequests, RunRow
 from planrail.runtime.local.probes import World
 from planrail.runtime.local.tool_executor import call_ticket
+from planrail.runtime.metering import ending_calls, samples_of
 from planrail.runtime.run_cache import FoldedRun, RunCache
 
 _LONGEST_PAUSE = 0.1
@@ -154,10 +155,12 @@ class ConversationLog:
         batch, folded = self._batch, self._folded
         assert batch
         self._machine.context.known_tools = self._known_tools()
+        ending = ending_calls(self.state, observations)
         with folded.lock:
             batch.turns.append(e.Turn(0, []))  # so that a failure in the core also discards the state
             batch.turns[-1], commands = self._machine.handle(observations, time.time())
             folded.history.turns.append(batch.turns[-1])
+        batch.samples += samples_of(self.state, batch.turns[-1], ending)
         self._setup, self._raised = self.state.setup, self.state.raised_limits
         self._must_sync = self._must_sync or _must_be_durable(batch.turns[-1], self.state)
         left: list[c.Command] = []

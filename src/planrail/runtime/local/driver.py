@@ -22,6 +22,7 @@ from planrail.runtime.local.probes import World
 from planrail.runtime.local.sync_fast_path import Lane
 from planrail.runtime.local.threads import Outcome
 from planrail.runtime.local.tool_executor import Attempt, ToolExecutor, call_ticket
+from planrail.runtime.metering import ending_calls, samples_of
 
 if TYPE_CHECKING:
     from planrail.runtime.temporal.remote_calls import Dispatcher
@@ -153,7 +154,9 @@ class Driver:
         return at - self.machine.context.now - (time.monotonic() - self._stepped_at)
 
     def _step(self, observations: list[e.Observation]) -> None:
+        ending = ending_calls(self.machine.state, observations)
         turn, commands = self.machine.handle(observations, time.time())
+        self._batch.samples += samples_of(self.machine.state, turn, ending)
         self._stepped_at = time.monotonic()
         self._must_commit = self._must_commit or must_commit(turn, self.machine.state)
         if self._tickets:

@@ -16,8 +16,9 @@ CONTROL = "runs:control"
 ANSWER = "requests:answer"
 ASSERT = "facts:assert"
 SEND = "events:send"
+METRICS = "metrics:read"
 ADMIN = "admin"
-PERMISSIONS = (READ, START, CONTROL, ANSWER, ASSERT, SEND, ADMIN)
+PERMISSIONS = (READ, START, CONTROL, ANSWER, ASSERT, SEND, METRICS, ADMIN)
 
 
 @dataclass(frozen=True)

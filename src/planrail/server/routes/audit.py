@@ -15,7 +15,7 @@ from planrail.server import audit_csv, audit_rows
 from planrail.server.errors import ApiError
 from planrail.server.routes.common import Limit, Served, Who, router
 from planrail.server.service import Service
-from planrail.server.slow_queries import query_apart
+from planrail.server.threads import query_apart
 
 routes = router("requests")
 
@@ -84,7 +84,7 @@ async def audit(
     wanted = AuditFilter(caller.tenant, caller.sees_only(), _seconds(since), _seconds(until), person, tool, verdict)
     if wanted.since is not None and wanted.until is not None and wanted.until <= wanted.since:
         raise ApiError(422, "The period ends before it starts.", "Give an end that is later than the start.")
-    if not service.journal._db.has_table("audit"):
+    if not service.journal.database.has_table("audit"):
         raise ApiError(409, "This store is of an older format, which has no audit.", "Write to it once to upgrade it.")
     if format == "csv":
         saved_as = {"Content-Disposition": 'attachment; filename="audit.csv"'}

@@ -8,7 +8,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from planrail.journal.metrics import read_figures
 from planrail.journal.sized_reads import long_read
-from planrail.server.auth.permissions import READ
+from planrail.server.auth.permissions import METRICS, READ
 from planrail.server.routes.common import Served, Who, router
 from planrail.server.store_metrics import StoreMetrics
 from planrail.server.threads import in_thread
@@ -19,7 +19,7 @@ routes = router("health")
 @routes.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def get_metrics(request: Request, service: Served, caller: Who) -> Response:
     """The tenant's metrics, in Prometheus's text format."""
-    caller.require(READ)
+    caller.require(METRICS, READ)
     registry = CollectorRegistry()
     registry.register(request.app.state.http_metrics[caller.tenant])
 

@@ -1,6 +1,5 @@
 """The inbox, and answers."""
 
-import asyncio
 import contextlib
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -11,6 +10,7 @@ from pydantic import ConfigDict, Field
 from planrail.core.events import RequestKind
 from planrail.core.state import RunState
 from planrail.documents.shapes import Shape
+from planrail.journal.db.base import Database
 from planrail.journal.open_requests import open_requests
 from planrail.journal.records import History
 from planrail.server import approvals, inbox, request_details
@@ -22,6 +22,7 @@ from planrail.server.reading import read_run, run_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
 from planrail.server.schemas import responses
 from planrail.server.schemas.requests import Answer, Approval, Name, Rejection, Remark, Resolution
+from planrail.server.threads import query_apart
 
 routes = router("requests")
 
@@ -57,11 +58,11 @@ async def list_requests(
     if not (counts or search or any(filters.values()) or order == "oldest"):
         return json_response(page(*index.requests(*whose, limit, cursor), total=index.count_requests(*whose)))
 
-    def find() -> dict[str, Any]:
-        rows = open_requests(index._db, *whose)
+    def find(database: Database) -> dict[str, Any]:
+        rows = open_requests(database, *whose)
         return inbox.find(rows, filters, search or "", is_oldest_first=order == "oldest", limit=limit, cursor=cursor)
 
-    return json_response(await asyncio.to_thread(find))
+    return json_response(await query_apart(service.journal, find))
 
 
 @routes.get("/requests/{id}", response_model=responses.RequestDetail)

@@ -13,7 +13,7 @@ from planrail.server.errors import ApiError
 from planrail.server.middleware import json_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
 from planrail.server.schemas import responses
-from planrail.server.slow_queries import query_apart
+from planrail.server.threads import query_apart
 
 routes = router("runs")
 
@@ -55,4 +55,4 @@ async def list_runs(
         return page([vars(run) for run in found], following, counts=counted)
 
     is_slow = search or counts or label or wanted.requester
-    return json_response(await query_apart(service.journal, find) if is_slow else find(service.journal._db))
+    return json_response(await query_apart(service.journal, find) if is_slow else find(service.journal.database))
