@@ -26,8 +26,8 @@ gc.set_threshold(50_000)  # as the command does: the default spends a tenth of t
 
 ON_BOTH_STORES = """
 access approval_binding approvals archive compensation concurrency conversation_processes conversation_routes
-conversations effects inbox_routes metrics field_cases journal limits mcp_server middleware policy policy_checks policy_limits
-repeats replanning rollout scheduling service service_process staleness webhooks
+conversations effects field_cases inbox_routes journal limits mcp_server middleware policy policy_checks policy_limits
+repeats replanning rollout scheduling service service_metrics service_process service_reading staleness webhooks
 """.split()  # noqa: SIM905
 
 

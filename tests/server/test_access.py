@@ -30,7 +30,8 @@ ROUTES = {
     "DELETE /tokens/{id}": (set(), None),
     **{f"GET /{name}": ({*READERS, "runs:start"}, None) for name in ("tools", "runs", "requests", "reviews", "audit")},
     **{f"POST /{name}": ({"runs:start"}, {"plan": plan()}) for name in ("runs", "checks", "previews", "dry-runs")},
-    **{f"GET /{path}": (READERS, None) for path in ("requests/{id}", "runs/{id}", "metrics")},
+    **{f"GET /{path}": (READERS, None) for path in ("requests/{id}", "runs/{id}")},
+    "GET /metrics": ({*READERS, "metrics:read"}, None),
     **{
         f"GET /runs/{{id}}/{part}": (READERS, None)
         for part in ("events", "log", "overview", "versions", "steps/{step}", "replay")

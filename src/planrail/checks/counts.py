@@ -27,7 +27,7 @@ class Count:
 
 class Frequency(NamedTuple):
     call: CallPreview
-    count: Count
+    times: Count
     words: str | None  # None for just once
 
 
@@ -39,9 +39,9 @@ class CallCounts:
         self.each = [_frequency(graph, call, conditions.get(call.step)) for call in calls]
         self.open_steps = [id for id, node in graph.nodes.items() if node.kind == "open" or node.step.planner]
         self.is_open = bool(self.open_steps) or graph.plan.partial  # a planner may add any call
-        self.calls = self._sum(it.count for it in self.each)
-        self.reads = self._sum(it.count for it in self.each if it.call.risk == "low")
-        self.changes = self._sum(it.count for it in self.each if it.call.risk != "low")
+        self.calls = self._sum(it.times for it in self.each)
+        self.reads = self._sum(it.times for it in self.each if it.call.risk == "low")
+        self.changes = self._sum(it.times for it in self.each if it.call.risk != "low")
         self.approvals = self._sum(self._approvals())
 
     def _approvals(self) -> Iterator[Count]:
@@ -61,7 +61,7 @@ class CallCounts:
 
 def _frequency(graph: Graph, call: CallPreview, condition: str | None) -> Frequency:
     poll = graph.at(call.step).step.poll
-    polling = poll and f"every {poll.every:g} s until its criteria hold, for up to {poll.for_:g} s"
+    polling = f"every {poll.every:g} s until its criteria hold, for up to {poll.for_:g} s" if poll else None
     count = Count(0 if call.repeats or condition else 1, None if call.repeats or poll else 1)
     return Frequency(call, count, "; ".join(filter(None, [call.repeats, polling, condition])) or None)
 

@@ -17,6 +17,7 @@ from planrail.planners.llm import plan_language
 from planrail.server.abridging import abridged
 from planrail.server.auth.permissions import Caller
 from planrail.server.errors import as_api_error
+from planrail.server.reading import read_run, warm
 from planrail.server.schemas.requests import Submission
 from planrail.server.service import Service
 from planrail.server.step_details import step_detail
@@ -68,6 +69,7 @@ def create_server(service: Service, caller: Caller) -> MCPServer:
             state = service.find(caller, id).state
             is_late = time.monotonic() >= deadline or service.supervisor.is_closing
             if is_late or state in ("succeeded", "failed", "waiting_human"):
+                await warm(service, id)
                 run = service.shown(id, abridged)
                 if is_late or state != "waiting_human" or {request["id"] for request in run["requests"]} - known:
                     return run | {"output": service.shown(id)["output"]}
@@ -107,14 +109,14 @@ def create_server(service: Service, caller: Caller) -> MCPServer:
     async def get_run(id: str, wait_seconds: Wait = 0) -> dict[str, Any]:
         """A run that you submitted. With wait_seconds, it first waits for the run to end or to open a new request."""
         with _explained():
-            known = set(service.state(service.find(caller, id).id).requests.open)
+            known = await read_run(service, service.find(caller, id).id, lambda _, state: set(state.requests.open))
             return await followed(id, wait_seconds, known)
 
     @server.tool(annotations=_READS)
     async def get_step(id: str, step: str) -> dict[str, Any]:
         """One step of a run that you submitted, with its whole result. The other tools cut long values short."""
         with _explained():
-            return step_detail(service.state(service.find(caller, id).id), step)
+            return await read_run(service, service.find(caller, id).id, lambda _, state: step_detail(state, step))
 
     @server.tool()
     async def cancel_run(id: str) -> dict[str, Any]:

@@ -107,13 +107,13 @@ def _of_undo(state: RunState, request: RequestState, call: Call) -> Outcome:
     undos = [other for other in state.calls.all[request.calls_before :] if other.intent.undoes == call.id]
     if undos and undos[-1].status == "running":
         return Outcome("running", "The call is being undone.")
-    asking = next((it.request for it in (*undos[-1:], call) if it.request and it.request.status == "open"), None)
+    asking = next((it.request.id for it in (*undos[-1:], call) if it.request and it.request.status == "open"), None)
     if undos and undos[-1].status == "unknown":
-        return Outcome("unknown", "The undo may or may not have taken effect.", undos[-1].error, asking and asking.id)
+        return Outcome("unknown", "The undo may or may not have taken effect.", undos[-1].error, asking)
     if undos and (asking or call.id not in state.undo.queue):
-        return Outcome("failed", "The undo failed.", undos[-1].error, asking and asking.id)
+        return Outcome("failed", "The undo failed.", undos[-1].error, asking)
     if call.id in state.undo.queue:
-        return Outcome("pending", "The call has not been undone yet.", None, asking and asking.id)
+        return Outcome("pending", "The call has not been undone yet.", None, asking)
     return Outcome("not_made", "The call was not undone.")
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from planrail.core.state import RunState, Task
+from planrail.core.state.transitions import TaskState
 from planrail.core.turn import TurnContext
 from planrail.core.view import StepStatus, joint_state, plain, step_view, tasks_by_path
 from planrail.errors import PlanrailError
@@ -14,7 +15,7 @@ from planrail.server.errors import not_found
 from planrail.server.request_records import record_of
 from planrail.text import shorten
 
-_FAILED_FIRST = (
+_FAILED_FIRST: tuple[TaskState, ...] = (
     "failed",
     "unknown",
     "waiting_human",
@@ -38,7 +39,9 @@ def step_detail(state: RunState, id: str, *, with_items: bool = True) -> dict[st
         node, line = graph.inner[path], graph.source_line(path)
         definition = node.step.model_dump(by_alias=True, exclude_defaults=True)
         items = [step_view(state, task) for task in tasks]
-        shown = StepStatus(joint_state(tasks), node.tool, None, None, None, 0, None, items, source=line and str(line))
+        shown = StepStatus(
+            joint_state(tasks), node.tool, None, None, None, 0, None, items, source=str(line) if line else None
+        )
     has_parts = bool(shown.items or shown.steps)
     if not with_items:
         shown = replace(shown, items=None, steps=None)

@@ -30,18 +30,19 @@ routes = router("conversations")
 routes.include_router(transcripts.routes)
 
 
-class ConversationRow(responses.ConversationSummary):
+# Clients that are generated from the OpenAPI document go by these two names.
+class ConversationSummary(responses.ConversationSummary):
     cancelled: bool
     last_active: float
     open_requests: int
     waits_for: list[dict[str, Any]]
 
 
-class Conversations(responses.Page[ConversationRow]):
+class Page_ConversationSummary_(responses.Page[ConversationSummary]):
     waiting: int
 
 
-@routes.get("/conversations", response_model=Conversations)
+@routes.get("/conversations", response_model=Page_ConversationSummary_)
 async def list_conversations(
     service: Served,
     caller: Who,

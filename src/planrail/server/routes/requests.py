@@ -18,7 +18,7 @@ from planrail.server.auth.permissions import READ, START
 from planrail.server.changes import mark_of
 from planrail.server.errors import ApiError
 from planrail.server.middleware import json_response
-from planrail.server.reading import read_run, run_response
+from planrail.server.reading import read_run, run_response, shown_response
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
 from planrail.server.schemas import responses
 from planrail.server.schemas.requests import Answer, Approval, Name, Rejection, Remark, Resolution
@@ -111,36 +111,30 @@ async def answer_many(service: Served, caller: Who, body: Answers) -> Response:
 
 @routes.post("/requests/{id}/approve", response_model=responses.Run)
 async def approve(service: Served, caller: Who, id: str, body: Approval | None = None) -> Response:
-    return json_response(
-        await approvals.answer(
-            service, caller, [id, *(body.also if body else ())], "approve", edits=body and body.edits
-        )
-    )
+    return await _answer(service, caller, [id, *(body.also if body else ())], "approve", edits=body and body.edits)
 
 
 @routes.post("/requests/{id}/reject", response_model=responses.Run)
 async def reject(service: Served, caller: Who, id: str, body: Rejection | None = None) -> Response:
-    return json_response(
-        await approvals.answer(
-            service, caller, [id, *(body.also if body else ())], "reject", comment=body and body.comment
-        )
-    )
+    return await _answer(service, caller, [id, *(body.also if body else ())], "reject", comment=body and body.comment)
 
 
 @routes.post("/requests/{id}/answer", response_model=responses.Run)
 async def answer(service: Served, caller: Who, id: str, body: Answer) -> Response:
-    return json_response(await approvals.answer(service, caller, [id], "answer", text=body.answer))
+    return await _answer(service, caller, [id], "answer", text=body.answer)
 
 
 @routes.post("/requests/{id}/resolve", response_model=responses.Run)
 async def resolve(service: Served, caller: Who, id: str, body: Resolution) -> Response:
     """Say whether a call whose outcome is unknown took effect."""
-    return json_response(
-        await approvals.answer(service, caller, [id], "resolve", happened=body.happened, result=body.result)
-    )
+    return await _answer(service, caller, [id], "resolve", happened=body.happened, result=body.result)
 
 
 @routes.post("/requests/{id}/lift", response_model=responses.Run)
 async def lift(service: Served, caller: Who, id: str) -> Response:
     """Take back a rejection in a conversation. If the call is asked for again, so is its approval."""
-    return json_response(await approvals.lift(service, caller, id))
+    return await shown_response(service, await approvals.lift(service, caller, id))
+
+
+async def _answer(service: Served, caller: Who, ids: list[str], verb: str, **fields: Any) -> Response:
+    return await shown_response(service, await approvals.answer(service, caller, ids, verb, **fields))

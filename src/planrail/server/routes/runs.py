@@ -27,11 +27,12 @@ _Object = dict[str, Any]
 _WHOLE = f"Else a line is cut after {LONGEST_LINE:,} characters, and an event after {MOST_LINES} lines."
 
 
-class LogEntry(responses.Event):
+# Clients that are generated from the OpenAPI document go by these two names.
+class Event(responses.Event):
     cut: bool = False
 
 
-class Log(responses.Page[LogEntry]):
+class Page_Event_(responses.Page[Event]):
     previous: int | None  # to pass as `before`, if there are earlier events
     total: int
 
@@ -78,7 +79,7 @@ async def follow_run(
     return event_stream(request, events)
 
 
-@routes.get("/runs/{id}/log", response_model=Log)
+@routes.get("/runs/{id}/log", response_model=Page_Event_)
 async def get_log(
     service: Served,
     caller: Who,
