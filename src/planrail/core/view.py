@@ -326,7 +326,7 @@ def step_view(run: stored.RunState, task: stored.Task, own: _Own = lambda value:
     )
 
 
-def request_view(request: stored.RequestState) -> Request:
+def request_view(request: stored.RequestState, own: _Own = values.copy) -> Request:
     opened = request.opened
     return Request(
         id=opened.id,
@@ -334,7 +334,7 @@ def request_view(request: stored.RequestState) -> Request:
         step=opened.task,
         message=opened.message,
         tool=opened.tool,
-        arguments=values.copy(request.arguments),
+        arguments=own(request.arguments),
         risk=opened.risk,
         sources=dict(opened.sources or {}),
         changes=list(opened.changes or ()),

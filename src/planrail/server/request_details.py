@@ -42,7 +42,7 @@ def describe(history: History, state: RunState, request: RequestState) -> dict[s
 
 
 def for_review(turn: TurnContext, request: RequestState) -> dict[str, Any]:
-    state, shown = turn.state, plain(request_view(request), lambda value: value)
+    state, shown = turn.state, plain(request_view(request, lambda value: value), lambda value: value)
     for answer in request.answers if request.opened.topic == "call" else ():
         for name in answer.edits or ():
             before = request.opened.arguments or {}

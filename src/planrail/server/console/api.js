@@ -19,13 +19,18 @@ export const parseExactly = (text) =>
 
 // In a reply, that is done inside these fields alone. The rest are the service's own numbers, which pages calculate with.
 const USERS_OWN = new Set(["arguments", "result", "output", "inputs", "plan", "definition", "edits", "was", "answer", "item", "value", "schema"]);
-function numbersOutside(it) {
-  if (it === null || typeof it !== "object") return it;
-  if (JSON.isRawJSON?.(it)) return Number(it.rawJSON);
-  for (const name of Object.keys(it)) if (!USERS_OWN.has(name)) it[name] = numbersOutside(it[name]);
+// A reply may be megabytes, and a reviver is several times slower than marking those numbers as text first.
+const MARK = `${crypto.getRandomValues(new Uint32Array(2))}:`;
+const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.e+-]*/g;
+function unmarked(it, isOwn) {
+  if (typeof it === "string" && it.startsWith(MARK)) return (isOwn ? JSON.rawJSON : Number)(it.slice(MARK.length));
+  if (it && typeof it === "object") for (const name of Object.keys(it)) it[name] = unmarked(it[name], isOwn || USERS_OWN.has(name));
   return it;
 }
-export const parse = (text) => numbersOutside(parseExactly(text));
+export function parse(text) {
+  const marked = JSON.rawJSON ? text.replace(TOKEN, (token) => (token[0] === '"' || String(Number(token)) === token ? token : `"${MARK}${token}"`)) : text;
+  return marked.length === text.length ? JSON.parse(text) : unmarked(JSON.parse(marked), false);
+}
 
 export async function request(method, address, { body, headers, signal } = {}) {
   const response = await fetch(address, { method, signal, headers, body: JSON.stringify(body) }).catch((error) => {
