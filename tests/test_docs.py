@@ -68,6 +68,8 @@ def test_the_reference_lists_every_export():
 def test_yaml_examples_are_valid(text):
     Path("example.yaml").write_text(text, encoding="utf-8")
     document = read_document("example.yaml").value
+    if document.keys() & {"scrape_configs", "groups"}:  # Prometheus's own
+        return
     if "steps" in document:
         assert check(document, load_tools(str(EXAMPLES / "release/tools.py"))).diagnostics == []
     else:

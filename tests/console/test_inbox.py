@@ -109,11 +109,14 @@ def test_a_page_whose_requests_are_answered_shows_those_that_wait(visit, site, k
     expect(page.get_by_text("50 ticked")).to_be_visible()
 
 
-def test_a_long_argument_is_marked_as_cut_in_a_review(visit, site):
+def test_a_long_argument_is_not_approved_unseen(visit, site, kit):
     site.admin.run(step("tell", "mail", to="a", body="word " * 1000))
     page = visit(site, at="inbox")
     page.get_by_label("Tick this page").check()
     button(page, "Approve…").click()
+    expect(page.locator("main [role=status]")).to_contain_text("Its body is too long to show here")
+    button(page, "Reject…").click()
     expect(page.locator("dialog")).to_contain_text("Only the start of body is shown")
+    assert kit.calls == []
     page.get_by_role("link", name="Read it whole").click()
     expect(page.locator(".arguments pre")).to_contain_text("word " * 1000)

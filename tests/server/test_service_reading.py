@@ -224,7 +224,7 @@ def test_the_log_pages_both_ways_and_is_put_into_words_once(monkeypatch):
 def test_what_the_log_cuts_is_marked_and_can_be_had_whole():
     with in_a_thread(TOOLS) as site:
         run = site.admin.run(step("q", "copy", **{f"argument_{n}": "x" * 50 for n in range(60)}))
-        cut, whole = (site.admin.read(f"runs/{run['id']}/log?step=q{more}")["items"][0] for more in ("", "&whole=1"))
+        cut, whole = (site.admin.read(f"runs/{run['id']}/log?step=q{more}")["items"][0] for more in ("&whole=0", ""))
     (line,) = whole["lines"]
     assert cut["lines"] == [f"{line[:2000]}… [{len(line) - 2000:,} more characters]"]
     assert (cut["cut"], "cut" in whole) == (True, False)

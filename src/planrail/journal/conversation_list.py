@@ -1,9 +1,9 @@
 """Lists conversations, with when each was last active and what it waits for, without reading their events."""
 
 import json
-import re
 from typing import Any, NamedTuple
 
+from planrail.journal.db.base import containing
 from planrail.journal.index import CONVERSATION, Index
 from planrail.journal.records import RUN_COLUMNS, RunSummary, conversation_goal
 
@@ -11,12 +11,6 @@ _LAST_ACTIVE = "(SELECT at FROM turns WHERE turns.run = runs.id ORDER BY number 
 _WAITS = "id IN (SELECT run FROM requests WHERE tenant = ?)"
 # Both databases fold the case of ASCII letters only. An id has no line break, so no match spans the two.
 _MATCHES = f"lower(substr(goal, {len(conversation_goal('')) + 1}) || '\n' || requester) LIKE ? ESCAPE '!'"
-
-
-def _pattern(search: str) -> str:
-    """SQLite's LIKE would stop at a NUL."""
-    escaped = re.sub("[!%_]", r"!\g<0>", search.replace("\0", "␀"))
-    return f"%{escaped.encode().lower().decode()}%"
 
 
 class ListedConversation(NamedTuple):
@@ -30,7 +24,8 @@ class ConversationList:
 
     def __init__(self, index: Index, tenant: str, requester: str | None, search: str | None) -> None:
         self._rows, self._tenant = index._rows, tenant
-        self._tests = {"tenant = ?": tenant, "requester = ?": requester, _MATCHES: _pattern(search) if search else None}
+        pattern = containing(search.encode().lower().decode()) if search else None
+        self._tests = {"tenant = ?": tenant, "requester = ?": requester, _MATCHES: pattern}
 
     def _select(self, columns: str, more: dict[str, Any], ending: str = "") -> list[Any]:
         given = {test: value for test, value in (self._tests | more).items() if value is not None}

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from weakref import WeakSet
 
 from planrail import values
-from planrail.core.events import Observation, RunStarted, Turn, decode, encode
+from planrail.core.events import Observation, RunStarted, Turn, encode
 from planrail.errors import InputError, RunBusy, StoreError
 from planrail.journal import signals, totals
 from planrail.journal.blob_store import PendingBlobs, once_holder, release_blobs, run_holder, unpacker
 from planrail.journal.db import open_database
 from planrail.journal.db.base import AWAY_SECONDS, MAY_BE_RUNNING, Database, Liveness, Session
 from planrail.journal.db.sqlite_seal import refuse_if_sealed
+from planrail.journal.histories import read_history, read_inbox
 from planrail.journal.index import CONVERSATION, WORKERS, Index
 from planrail.journal.indexing import index_batch, index_message
 from planrail.journal.locks import LockTable, indexable
@@ -215,27 +216,11 @@ class Journal:
             return self._history(db, run, first).turns
 
     def _history(self, db: Session, run: str, first: int = 0, after_message: int = 0) -> History:
-        query = "SELECT number, at, events, crc FROM turns WHERE run = ? AND number >= ? ORDER BY number"
-        rows, blobs, turns = db.execute(query, [run, first]), unpacker(db), []
-        try:
-            for expected, (number, at, text, crc) in enumerate(rows, first):
-                if number != expected or zlib.crc32(text.encode()) != crc:
-                    raise ValueError(f"entry {expected} is missing or altered")
-                turns.append(Turn(at, [decode(data) for data in blobs.unpack(text)]))
-            inbox = _read_inbox(db, run, after_message)
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
-            raise StoreError(
-                f"Run {run} in {self.path} is damaged: {error}.", "Restore the store from a backup."
-            ) from None
-        if not (turns or first):
-            raise InputError(
-                f'There is no run "{shorten(run, 40)}" in {self.path}.', "runs() lists the ids.", code="no_run"
-            )
-        return History(turns, inbox)
+        return read_history(db, unpacker(db), self.path, run, first, after_message)
 
     def inbox(self, run: str) -> Inbox:
         with self._db.transaction(writes=False) as db:
-            return _read_inbox(db, run)
+            return read_inbox(db, unpacker(db), run)
 
     def runs_with_messages(self) -> set[str]:
         with self._db.transaction(writes=False) as db:
@@ -290,7 +275,9 @@ class Journal:
                 self._fence([batch.run for batch in batches if batch.first_turn])
             self._write(db, batches, rows, blobs)
             with_messages = _runs_with_messages(db)
-            inboxes = [_read_inbox(db, batch.run) if batch.run in with_messages else [] for batch in batches]
+            inboxes = [
+                read_inbox(db, unpacker(db), batch.run) if batch.run in with_messages else [] for batch in batches
+            ]
             for batch, inbox in zip(batches, inboxes, strict=True):
                 if batch.release and not inbox:
                     db.execute("UPDATE runs SET driver = NULL WHERE id = ?", [batch.run])
@@ -477,9 +464,3 @@ if hasattr(os, "register_at_fork"):
 
 def _runs_with_messages(db: Session) -> set[str]:
     return {run for (run,) in db.execute("SELECT DISTINCT run FROM mail")}
-
-
-def _read_inbox(db: Session, run: str, after: int = 0) -> Inbox:
-    query = "SELECT number, event FROM mail WHERE run = ? AND number > ? ORDER BY number"
-    rows = db.execute(query, [run, after]).fetchall()
-    return [(number, cast(Observation, decode(unpacker(db).unpack(text)))) for number, text in rows]

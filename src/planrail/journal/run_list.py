@@ -1,10 +1,9 @@
 """Lists, counts and searches runs without reading their turns."""
 
-import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from planrail.journal.db.base import Session
+from planrail.journal.db.base import Session, containing
 from planrail.journal.index import CONVERSATION
 from planrail.journal.records import RUN_COLUMNS, RunSummary, conversation_id, retried_by, retry_id
 from planrail.journal.run_words import words_in
@@ -59,8 +58,8 @@ class RunList:
     def _search_tests(self, search: str) -> list[_Test]:
         if not self._is_indexed:  # both databases fold the case of ASCII letters only
             test = "lower(id || ' ' || requester || ' ' || goal) LIKE ? ESCAPE '!'"
-            return [(test, _pattern(word.encode().lower().decode())) for word in search.split()]
-        patterns = sorted(map(_pattern, words_in(search)), key=len, reverse=True)
+            return [(test, containing(word.encode().lower().decode())) for word in search.split()]
+        patterns = sorted(map(containing, words_in(search)), key=len, reverse=True)
         # Trying a common word ends early. A rare one takes a whole scan, but leaves few runs in which to look further.
         for pattern in patterns[:_WORDS_TRIED]:
             if len(rows := self._db.execute(f"{_RUNS_WITH_WORD} LIMIT {_RARE + 1}", [pattern]).fetchall()) <= _RARE:
@@ -116,8 +115,3 @@ class RunList:
             return ListedRun(*stored)
 
         return [*map(described, ids)]
-
-
-def _pattern(word: str) -> str:
-    escaped = re.sub("[!%_]", r"!\g<0>", word)
-    return f"%{escaped}%"

@@ -4,17 +4,14 @@ import contextlib
 import json
 import re
 import sqlite3
-import zlib
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
-from planrail.core.events import Observation, Turn, decode
-from planrail.errors import InputError, StoreError
 from planrail.journal.blobs import Unpacker
 from planrail.journal.db.base import Session
+from planrail.journal.histories import read_history
 from planrail.journal.journal import Journal
 from planrail.journal.records import History
-from planrail.text import shorten
 
 _LONG = 100_000  # characters of JSON
 _SHORTEST_TURN = 200  # what a turn counts as at least, so that a limit on size also limits the rows
@@ -55,24 +52,8 @@ def read_large(journal: Journal, run: str, turns: int, message: int) -> tuple[Hi
 
 
 def _read(journal: Journal, db: Session, run: str, first: int, message: int, most: int) -> tuple[History, int]:
-    blobs, history = _SizedUnpacker(db, most), History([], [])
-    query = "SELECT number, at, events, crc FROM turns WHERE run = ? AND number >= ? ORDER BY number LIMIT ?"
-    try:
-        with contextlib.closing(db.execute(query, [run, first, most // _SHORTEST_TURN + 1])) as rows:
-            for expected, (number, at, text, crc) in enumerate(rows, first):
-                if number != expected or zlib.crc32(text.encode()) != crc:
-                    raise ValueError(f"entry {expected} is missing or altered")
-                history.turns.append(Turn(at, [decode(data) for data in blobs.unpack(text)]))
-        query = "SELECT number, event FROM mail WHERE run = ? AND number > ? ORDER BY number"
-        for number, text in db.execute(query, [run, message]).fetchall():
-            history.inbox.append((number, cast(Observation, decode(blobs.unpack(text)))))
-    except (ValueError, TypeError, LookupError, AttributeError) as error:
-        problem = f"Run {run} in {journal.path} is damaged: {error}."
-        raise StoreError(problem, "Restore the store from a backup.") from None
-    if not (history.turns or first):
-        problem = f'There is no run "{shorten(run, 40)}" in {journal.path}.'
-        raise InputError(problem, "runs() lists the ids.", code="no_run")
-    return history, blobs.size
+    blobs = _SizedUnpacker(db, most)
+    return read_history(db, blobs, journal.path, run, first, message, most // _SHORTEST_TURN + 1), blobs.size
 
 
 class _SizedUnpacker(Unpacker):

@@ -27,9 +27,10 @@ async def find_request(
     return state, state.requests.all[id]
 
 
-async def answer(service: Service, caller: Caller, ids: list[str], verb: str, **fields: Any) -> dict[str, Any]:
+async def answer(service: Service, caller: Caller, ids: list[str], verb: str, **fields: Any) -> str:
     """`verb` is the runtime's method. A requester may answer a run's question, but may approve nothing by that."""
-    return await service.continue_run(await _record(service, caller, ids, verb, fields))
+    await service.continue_run(run := await _record(service, caller, ids, verb, fields))
+    return run
 
 
 async def _record(service: Service, caller: Caller, ids: list[str], verb: str, fields: dict[str, Any]) -> str:
@@ -74,10 +75,10 @@ async def answer_each(
     return [{"id": id, "error": None} | refusals.get(id, {}) for id in dict.fromkeys(ids)]
 
 
-async def lift(service: Service, caller: Caller, id: str) -> dict[str, Any]:
+async def lift(service: Service, caller: Caller, id: str) -> str:
     state, _ = await find_request(service, caller, id, ANSWER, own_will_do=False)
     await service.runtime.lift(id, by=caller.principal)
-    return service.shown(state.id)
+    return state.id
 
 
 def _require_authority(

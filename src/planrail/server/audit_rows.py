@@ -46,7 +46,7 @@ async def read_rows(service: Service, entries: Sequence[AuditEntry], write: Call
             if error.code != "no_run":  # or it has just been pruned
                 raise
         except StoreError as error:
-            if "is damaged:" not in error.message:
+            if error.code != "run_damaged":
                 raise
             outcome = _outcome("unknown", "Its run is damaged, so the details cannot be read.")
             rows |= {entry: write(_bare_row(entry) | {"outcome": outcome}) for entry in some}

@@ -12,8 +12,7 @@ from planrail.errors import PlanrailError
 from planrail.server.errors import ApiError
 from planrail.server.large_json import PIECE, pieces
 from planrail.server.reading import reader_of
-from planrail.server.run_log import RunLog
-from planrail.server.run_log import event_json as event_json
+from planrail.server.run_log import RunLog, event_json
 from planrail.server.service import Service
 
 POLL_SECONDS = 0.1

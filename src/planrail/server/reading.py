@@ -1,12 +1,13 @@
 """Replies that are built from a whole run, which may be large. Other callers do not wait for them."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from starlette.responses import Response
 
 from planrail.core.state import RunState
+from planrail.core.view import plain, view
 from planrail.journal.records import History
 from planrail.runtime.run_cache import FoldedRun
 from planrail.server.large_json import large_json_response
@@ -14,7 +15,6 @@ from planrail.server.middleware import json_response
 from planrail.server.run_log import RunLog
 from planrail.server.run_readers import RunReader, RunReaders
 from planrail.server.service import Service
-from planrail.server.threads import in_thread
 
 T = TypeVar("T")
 
@@ -69,8 +69,12 @@ async def warm(service: Service, run: str) -> None:
         cache.keep(run, fresh)
 
 
-async def shown_response(service: Service, shown: dict[str, Any]) -> Response:
-    """The reply with a run as `service.shown` gave it, after `warm`."""
-    if reader_of(service, shown["id"]).is_large:
-        return await in_thread(lambda: large_json_response(shown))
-    return json_response(shown)
+async def shown_response(
+    service: Service, run: str, status: int = 200, headers: dict[str, str] | None = None
+) -> Response:
+    """The reply with the run itself."""
+
+    def build(_: History, state: RunState) -> object:
+        return plain(view(state), lambda value: value) | {"problem": service.problem(state)}
+
+    return await run_response(service, run, build, status, headers)

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 SMALL = 200_000  # characters of stored JSON, which take a few milliseconds to read
 _RUNS_KEPT = 64
-_SIZE_KEPT = 256_000_000
+_SIZE_KEPT = 64_000_000  # as objects, they take several times that
 
 
 class RunReader:

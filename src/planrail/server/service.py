@@ -64,9 +64,6 @@ class Service:
             caller.require(permission)
         return run
 
-    def history(self, caller: Caller, id: str) -> History:
-        return self.read(self.find(caller, id).id)[0]
-
     def read(self, id: str) -> tuple[History, RunState]:
         """Both are shared, and move on whenever the run is read again. Only read them."""
         folded = self.coordinator.cache.get(id)
@@ -127,19 +124,17 @@ class Service:
 
     # Steering
 
-    async def cancel(self, caller: Caller, id: str) -> dict[str, Any]:
+    async def cancel(self, caller: Caller, id: str) -> None:
         await self.runtime.cancel(self.find(caller, id, CONTROL).id, by=caller.principal)
-        return self.shown(id)
 
-    async def resume(self, caller: Caller, id: str) -> dict[str, Any]:
+    async def resume(self, caller: Caller, id: str) -> None:
         self._require_ours(self.state(self.find(caller, id, CONTROL).id))
         await self.supervisor.wake(id, recheck=True)
-        return self.shown(id)
 
-    async def rollback(self, caller: Caller, id: str) -> dict[str, Any]:
+    async def rollback(self, caller: Caller, id: str) -> None:
         self._require_ours(self.state(self.find(caller, id, CONTROL, own_will_do=False).id))
         self.coordinator.inbox.request_rollback(id, caller.principal)
-        return await self.continue_run(id)
+        await self.continue_run(id)
 
     async def retry(self, caller: Caller, id: str) -> tuple[str, bool]:
         """The retry's id, and whether it is new. Like a resumed run, it keeps its requester's permissions."""
@@ -152,23 +147,21 @@ class Service:
     async def signal(self, caller: Caller, given: OutsideEvent) -> int:
         caller.require(SEND)
         for run in (runs := await self.runtime.signal(given.name, given.data, key=given.key, by=caller.principal)):
-            if self.supervisor.adopt(self.state(run)):
-                await self.supervisor.wake(run)
+            await self.continue_run(run)
         return len(runs)
 
-    async def amend(self, caller: Caller, id: str, given: Amendment) -> dict[str, Any]:
+    async def amend(self, caller: Caller, id: str, given: Amendment) -> None:
         """The run keeps its requester's permissions, so only the requester may give it new aims."""
         run = self.find(caller, id, CONTROL)
         if run.requester != caller.principal.name and (given.goal or given.constraint or given.achieve is not None):
             raise ApiError(403, f"Only {run.requester}, who started this run, can change what it is to do.")
         require_no_looser(given.budget or {}, RunConfig(self.state(id)).budget.model_dump())
         await self.runtime.amend(id, **given.model_dump(), by=caller.principal)
-        return await self.continue_run(id)
+        await self.continue_run(id)
 
-    async def continue_run(self, id: str) -> dict[str, Any]:
+    async def continue_run(self, id: str) -> None:
         if self.supervisor.adopt(self.state(id)):
             await self.supervisor.wake(id)
-        return self.shown(id)
 
     def _require_ours(self, state: RunState) -> None:
         if not self.supervisor.adopt(state):

@@ -8,7 +8,8 @@ from typing import Any
 from planrail.errors import PlanrailError
 from planrail.runtime.chat.events import TextEvent, TurnEnded, TurnEvent
 from planrail.server.errors import as_api_error
-from planrail.server.event_stream import HEARTBEAT_SECONDS, event_json, one_line
+from planrail.server.event_stream import HEARTBEAT_SECONDS, one_line
+from planrail.server.run_log import event_json
 
 _under_way: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
 

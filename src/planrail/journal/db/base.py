@@ -58,3 +58,9 @@ class Database(Protocol):
 def without_password(store: str) -> str:
     bare = re.sub(r"(://[^:/@?]*):.*@", r"\1@", store, flags=re.DOTALL)
     return re.sub(r"(?<=[?&])\w*password=[^&]*&?", "", bare).rstrip("?&") if "://" in store else store
+
+
+def containing(text: str) -> str:
+    """A pattern for LIKE … ESCAPE '!'. SQLite's LIKE would stop at a NUL."""
+    escaped = re.sub("[!%_]", r"!\g<0>", text.replace("\0", "␀"))
+    return f"%{escaped}%"

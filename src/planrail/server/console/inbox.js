@@ -74,7 +74,7 @@ export function inboxPage(page, signal) {
     if (!ticked.size) return;
     const result = await review([...ticked], verdict);
     if (!result) return;
-    ticked.clear();
+    if (result.answered.length) ticked.clear();
     approved = verdict === "approve" ? result.answered : [];
     redraw(followed, result.answered, () => result.answered.length > 0 && notice("plain-tone", h("strong", `You ${result.done} ${plural(result.answered.length, "call")}.`)));
     fill(refusal, result.refused);

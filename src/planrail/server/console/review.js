@@ -12,6 +12,7 @@ function whyLeftOut(request, verdict) {
   if (request.status !== "open") return request.answers.length ? `${request.answers.at(-1).by} has answered it.` : `It is ${request.status.replace(/\.?$/, ".")}`;
   if (request.details.topic !== "call") return "It is not about one call, so it is answered on its own page.";
   if (verdict === "reject") return whyNot(request);
+  if (request.abridged.length) return `Its ${request.abridged.join(", ")} is too long to show here, so it is approved on its own page.`;
   return whyNot(request) ?? whyNotApprove(request) ?? (request.risk === "critical" ? "A critical call is approved on its own page." : undefined);
 }
 

@@ -6,7 +6,7 @@ import { plural, stepLink } from "./parts.js";
 
 // `onTurn(before)` asks for the page that ends before that event, or for the latest.
 export async function drawStory(element, signal, { run, step, most, before, onTurn }) {
-  const asked = new URLSearchParams({ last: most, ...(step && { step: step.replace(/\/$/, "") }), ...(before && { before }) });
+  const asked = new URLSearchParams({ last: most, whole: false, ...(step && { step: step.replace(/\/$/, "") }), ...(before && { before }) });
   const { items, previous, next, total } = await get(`runs/${run}/log?${asked}`, signal);
   const line = (event) => {
     const at = new Date(event.at * 1000);

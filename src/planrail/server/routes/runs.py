@@ -1,13 +1,11 @@
 """Starting, reading and steering runs."""
 
-from functools import partial
 from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import Header, Query, Request, Response
 
 from planrail.core.state import RunState
-from planrail.core.view import plain, view
 from planrail.journal.records import History
 from planrail.runtime.replay import replay
 from planrail.server.auth.permissions import CONTROL
@@ -24,7 +22,7 @@ routes = router("runs")
 
 _Key = Annotated[str | None, Header(min_length=1, max_length=255, description="A repeat gets the first run back.")]
 _Object = dict[str, Any]
-_WHOLE = f"Else a line is cut after {LONGEST_LINE:,} characters, and an event after {MOST_LINES} lines."
+_WHOLE = f"If false, a line is cut after {LONGEST_LINE:,} characters, and an event after {MOST_LINES} lines."
 
 
 # Clients that are generated from the OpenAPI document go by these two names.
@@ -47,11 +45,7 @@ async def start_run(
 
 async def _started(request: Request, service: Served, id: str, is_new: bool) -> Response:
     location = f"{quote(request.scope.get('root_path', ''))}/v1/runs/{id}"
-    return await run_response(service, id, partial(_shown, service), 201 if is_new else 200, {"Location": location})
-
-
-def _shown(service: Served, _: History, state: RunState) -> _Object:
-    return plain(view(state), lambda value: value) | {"problem": service.problem(state)}
+    return await shown_response(service, id, 201 if is_new else 200, {"Location": location})
 
 
 async def _warm(service: Served, caller: Who, id: str, *, own_will_do: bool = True) -> None:
@@ -60,7 +54,7 @@ async def _warm(service: Served, caller: Who, id: str, *, own_will_do: bool = Tr
 
 @routes.get("/runs/{id}", response_model=responses.Run)
 async def get_run(service: Served, caller: Who, id: str) -> Response:
-    return await run_response(service, service.find(caller, id).id, partial(_shown, service))
+    return await shown_response(service, service.find(caller, id).id)
 
 
 @routes.get(
@@ -89,7 +83,7 @@ async def get_log(
     cursor: Cursor = None,
     last: Annotated[int | None, Query(ge=1, le=5000, description="The latest so many, in place of `limit`.")] = None,
     before: Annotated[int | None, Query(ge=0, le=2**53, description="`previous`, from the page after.")] = None,
-    whole: Annotated[bool, Query(description=_WHOLE)] = False,
+    whole: Annotated[bool, Query(description=_WHOLE)] = True,
 ) -> Response:
     """The events so far. Each page is oldest first, whichever way you page."""
     run, is_backwards = service.find(caller, id), last is not None or before is not None
@@ -125,21 +119,24 @@ async def replay_run(service: Served, caller: Who, id: str) -> Response:
 async def cancel_run(service: Served, caller: Who, id: str) -> Response:
     """Nothing is undone."""
     await _warm(service, caller, id)
-    return await shown_response(service, await service.cancel(caller, id))
+    await service.cancel(caller, id)
+    return await shown_response(service, id)
 
 
 @routes.post("/runs/{id}/resume", response_model=responses.Run)
 async def resume_run(service: Served, caller: Who, id: str) -> Response:
     """Continue a run, and look again at what its open approvals rest on."""
     await _warm(service, caller, id)
-    return await shown_response(service, await service.resume(caller, id))
+    await service.resume(caller, id)
+    return await shown_response(service, id)
 
 
 @routes.post("/runs/{id}/rollback", response_model=responses.Run)
 async def roll_back_run(service: Served, caller: Who, id: str) -> Response:
     """Start to undo what an ended run did."""
     await _warm(service, caller, id, own_will_do=False)
-    return await shown_response(service, await service.rollback(caller, id))
+    await service.rollback(caller, id)
+    return await shown_response(service, id)
 
 
 @routes.post(
@@ -160,4 +157,5 @@ async def send_event(service: Served, caller: Who, body: OutsideEvent) -> Respon
 @routes.post("/runs/{id}/amend", response_model=responses.Run)
 async def amend_run(service: Served, caller: Who, id: str, body: Amendment) -> Response:
     await _warm(service, caller, id)
-    return await shown_response(service, await service.amend(caller, id, body))
+    await service.amend(caller, id, body)
+    return await shown_response(service, id)

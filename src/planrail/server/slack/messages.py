@@ -147,7 +147,7 @@ class RunMessages:
     def _needs(self, request: RequestState, why_not_here: str | None) -> list[str]:
         opened, found = request.opened, []
         if opened.roles:
-            found.append(f"It needs the role {self._safe(' or '.join(opened.roles))}.")
+            found.append(f"It needs the role {self._safe(' and '.join(opened.roles))}.")
         if opened.approvers > 1:
             so_far = self._safe(listed(approval["by"] for approval in request.approvals))
             found.append(f"It needs {opened.approvers} approvers. So far: {so_far or 'none'}.")
