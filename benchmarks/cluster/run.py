@@ -129,7 +129,7 @@ class Cluster:
         while True:
             await asyncio.sleep(0.5)
             with contextlib.suppress(StoreError):
-                for request in self.journal.index.requests("default", None, 1000, None)[0]:
+                for _, request in self.journal.index.requests("default", None, 1000):
                     if (number := runs.get(request["run"])) is not None:
                         with contextlib.suppress(Refused):
                             asked[await self._answer_one(request, number)] += 1

@@ -62,7 +62,7 @@ def test_ticked_calls_are_approved_past_a_colleagues_answer_and_followed(visit, 
     button(page, "Approve 4 calls").click()
     report = page.locator("main [role=status]")
     expect(report).to_contain_text(re.compile("You approved 3 calls: 1 failed, 2 made.*The card has expired"))
-    expect(report).to_contain_text(re.compile("2 requests not approved by you.*rejected by admin"))
+    expect(report).to_contain_text(re.compile("2 requests left out.*rejected by admin"))
     expect(report).to_be_focused()
     expect(page.locator(".asked")).to_contain_text(["amount=4", "orders"])
     assert sorted(kit.of("refund")) == [1, 5]
@@ -104,6 +104,7 @@ def test_a_page_whose_requests_are_answered_shows_those_that_wait(visit, site, k
     expect(page.get_by_text("70 ticked")).to_be_visible()
     button(page, "Next page").click()
     expect(page.get_by_text("51 to 70 of 70")).to_be_visible()
+    expect(page.locator(".asked").first).to_be_focused()
     site.admin.ok("POST", "answers", {"requests": [it["id"] for it in run["requests"][50:]], "verdict": "approve"})
     expect(page.locator(".asked")).to_have_count(50)
     expect(page.get_by_text("50 ticked")).to_be_visible()
@@ -120,3 +121,21 @@ def test_a_long_argument_is_not_approved_unseen(visit, site, kit):
     assert kit.calls == []
     page.get_by_role("link", name="Read it whole").click()
     expect(page.locator(".arguments pre")).to_contain_text("word " * 1000)
+
+
+def test_ticks_and_the_place_outlast_a_look_at_one_request_and_a_search(visit, site):
+    refunds(site, 1, 2, 3)
+    page = visit(site, at="inbox")
+    expect(rows := page.locator(".asked")).to_have_count(3)
+    for key in ("j", "x", "j", "x", "j", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("h1")).to_have_text("Ticket 2")
+    page.keyboard.press("r")
+    page.keyboard.type("Half a reason")
+    page.keyboard.press("Escape")
+    button(page, "Reject…").click()
+    expect(page.get_by_label("Why?")).to_have_value("Half a reason")
+    page.go_back()
+    expect(rows.last).to_be_focused()
+    page.get_by_label("Search").fill("amount=1")
+    expect(page.get_by_text("2 ticked, 1 not shown")).to_be_visible()

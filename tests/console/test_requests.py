@@ -207,3 +207,14 @@ def test_a_connection_that_goes_silent_is_noticed(visit, site):
     expect(page.locator("#connection")).to_contain_text("Not up to date")
     page.unroute_all(behavior="ignoreErrors")
     expect(page.locator("#connection")).to_be_empty()
+
+
+def test_a_result_that_later_steps_need_is_asked_for(visit, shop, site):
+    later = step("log", "echo", value="${pay}")
+    site.admin.respond(run := site.admin.run(step("pay", "pay_back", order="O-1", amount=13), later))
+    page = open_request(visit, site, site.admin.asked_anew(run))
+    button(page, "It happened").click()
+    expect(page.locator("main").get_by_role("alert")).to_have_text("Its result must be filled in.")
+    page.get_by_label("Its result").fill("R-13")
+    button(page, "It happened").click()
+    assert site.admin.settled(run, "succeeded")["steps"]["log"]["result"] == "R-13"

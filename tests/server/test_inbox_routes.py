@@ -4,7 +4,9 @@ from pathlib import Path
 
 from hosting import refusal
 from kit import RELEASE
-from support import step
+from support import step, until
+
+from planrail import tool
 
 
 def ids(reply):
@@ -93,3 +95,38 @@ def test_a_stream_of_changes_tells_only_of_what_the_reader_has_not_seen(site):
         assert next(lines) == ":"
         site.admin.ok("POST", f"{path}/rollback")
         assert "event: changed" in lines
+
+
+def test_a_row_shows_the_amount_among_many_arguments_and_search_sees_past_the_row(serve, kit):
+    @kit.add
+    @tool
+    def credit(a: str, b: str, c: str, d: str, e: str, note: str, amount: int) -> None:
+        pass
+
+    site = serve()
+    run = site.admin.run(step("c", "credit", **dict.fromkeys("abcde", "x"), note="word " * 80 + "last", amount=9000))
+    (row,) = site.admin.read("requests?search=last 9000")["items"]
+    assert (row["arguments"]["amount"], row["more_arguments"], "words" in row) == ("9000", 1, False)
+    assert ids(site.admin.read("runs?search=last 9000")) == [run["id"]]
+
+
+def test_mine_leaves_out_what_needs_someone_else(serve):
+    site = serve(policy={"rules": [{"tool": "mail", "effect": "require_approval", "role": "legal"}]})
+    _, asked = refunds(site, 1)
+    site.admin.run(step("tell", "mail", to="a"))
+    critical = site.admin.run(step("drop", "drop", table="orders"))
+    ann = site.client(site.person("ann", "requests:answer").ok("POST", "sessions")["token"])
+    assert ids(site.admin.read("requests?mine=true")) == asked
+    assert ids(ann.read("requests?mine=true")) == [critical["requests"][0]["id"], *asked]
+    ann.respond(critical)
+    until(lambda: ids(ann.read("requests?mine=true")) == asked)
+
+
+def test_long_evidence_keeps_its_fields_and_a_list_tells_of_failures_that_a_run_went_past(site):
+    built = {"log": "line\n" * 5000, "files": list(range(2000)), "digest": "abc"}
+    run = site.admin.run(step("build", "echo", value=built), step("tell", "mail", to="${build.digest}"))
+    result = site.admin.read(f"requests/{run['requests'][0]['id']}")["evidence"][0]["result"]
+    assert result["log"].endswith("line\n… (25,000 characters in all)")
+    assert (result["files"], result["digest"]) == ([0, 1, 2, "… (2,000 items in all)"], "abc")
+    site.admin.run(step("try", "fail", for_each=[1]) | {"on_item_failure": "continue"})
+    assert site.admin.read("runs")["items"][0]["detail"].startswith("It went on after 1 failure. try[0]: no")

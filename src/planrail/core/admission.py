@@ -181,6 +181,15 @@ def _check_approver(state: RunState, request: RequestState, answer: Answered) ->
         raise Refused(f"{answer.by} has already approved request {request.id}.", "It needs a different approver.")
 
 
+def needs_result(turn: TurnContext, request: RequestState) -> bool:
+    """Whether a person who says that a call happened must also give its result."""
+    try:
+        _check_result(turn, request, None)
+    except Refused:
+        return True
+    return False
+
+
 def _check_result(turn: TurnContext, request: RequestState, result: Any) -> None:
     state, opened = turn.state, request.opened
     call = None if opened.call is None else state.calls.all[opened.call]

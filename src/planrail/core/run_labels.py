@@ -38,13 +38,6 @@ def _rollback_label(state: RunState, status: str) -> RunLabel | None:
         has_gone_on = len(calls) > undo.calls_before and calls[-1].intent.undoes is None
         if has_gone_on or not (state.ended or status == "pending"):
             return None
-    if not _has_undone_anything(state):
+    if not any(rollback.undone for rollback in undo.rollbacks):
         return None
     return RunLabel.PARTLY_ROLLED_BACK if any(call.may_be_in_effect for call in calls) else RunLabel.ROLLED_BACK
-
-
-def _has_undone_anything(state: RunState) -> bool:
-    """What a revision undid does not count, nor does what was undone before this run took over as a retry."""
-    calls = state.calls
-    tried = {calls.all[it.intent.undoes] for it in calls.all if it.intent.undoes is not None and it.run == state.id}
-    return any(call.undone for call in (tried - set(calls.superseded)).union(calls.set_aside))

@@ -280,7 +280,7 @@ def _shown_state(task: stored.Task) -> TaskState:
     return next((name for name in _UNDER_WAY if name in states), "pending")
 
 
-def _failed_items(state: stored.RunState, _: _Own) -> list[str]:
+def failed_items(state: stored.RunState) -> list[str]:
     plan = state.plan
 
     def was_passed(task: stored.Task) -> bool:
@@ -299,7 +299,7 @@ _LARGE_FIELDS: dict[str, _FieldBuilder] = {
     "steps": _steps,
     "requests": lambda state, _: [request_view(request) for request in state.requests.open.values()],
     "diagnostics": _diagnostics,
-    "failed_items": _failed_items,
+    "failed_items": lambda state, _: failed_items(state),
     "facts": lambda state, _: sorted(str(Fact(atom)) for atom in state.facts.true),
     "open_risks": lambda state, _: _open_risks(state),
 }

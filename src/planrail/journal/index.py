@@ -37,20 +37,20 @@ class Index:
         return created, last + 1, bool(has_messages)
 
     def requests(
-        self, tenant: str, requester: str | None, limit: int, cursor: int | None
-    ) -> tuple[list[dict[str, Any]], int | None]:
+        self, tenant: str, requester: str | None, limit: int = _NEWEST, cursor: int | None = None
+    ) -> list[tuple[int, dict[str, Any]]]:
+        """The open ones, newest first, each with its place. A row from format 1 has fewer fields."""
         query = (
             "SELECT requests.rowid, requests.id, run, goal, requester, summary "
             "FROM requests JOIN runs ON runs.id = run "
             "WHERE requests.tenant = ? AND requester = coalesce(?, requester) AND requests.rowid < ? "
             "ORDER BY requests.rowid DESC LIMIT ?"
         )
-        rows = self._rows(query, tenant, requester, _NEWEST if cursor is None else cursor, limit + 1)
-        found = [
-            {"id": id, "run": run, "goal": goal, "requester": requester, **json.loads(summary)}
-            for _, id, run, goal, requester, summary in rows[:limit]
+        rows = self._rows(query, tenant, requester, _NEWEST if cursor is None else cursor, limit)
+        return [
+            (place, {"id": id, "run": run, "goal": goal, "requester": name, **json.loads(summary)})
+            for place, id, run, goal, name, summary in rows
         ]
-        return found, _cursor(rows, limit)
 
     def count_requests(self, tenant: str, requester: str | None) -> int:
         if requester is not None:
@@ -149,7 +149,3 @@ class Index:
     def forget_wakeups(self, numbers: list[int]) -> None:
         with self._db.transaction() as db:
             db.executemany("DELETE FROM wakeups WHERE number = ?", [(number,) for number in sorted(numbers)])
-
-
-def _cursor(rows: list[Any], limit: int) -> int | None:
-    return rows[limit - 1][0] if len(rows) > limit else None

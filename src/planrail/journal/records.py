@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from planrail.core.chat.progress import has_work
@@ -11,11 +10,11 @@ from planrail.core.events import Answered, Observation, Turn
 from planrail.core.fold import fold
 from planrail.core.run_labels import label_of
 from planrail.core.state import RequestState, RunState
-from planrail.core.view import status_of
+from planrail.core.view import failed_items, status_of
 from planrail.journal.audit import tools_of
-from planrail.journal.excerpts import json_excerpt
+from planrail.journal.excerpts import json_excerpt, text_excerpt
 from planrail.journal.metrics import Sample
-from planrail.text import shorten
+from planrail.text import count, shorten
 
 if TYPE_CHECKING:  # it would import pydantic, which reading a run does not need
     from planrail.core.commands import Count, MarkOnce
@@ -23,6 +22,7 @@ if TYPE_CHECKING:  # it would import pydantic, which reading a run does not need
 Inbox = list[tuple[int, Observation]]  # what people have sent and no driver has consumed, each with its number
 DETAIL_LENGTH = 300
 _LISTED_ARGUMENTS = 6
+_SEARCHED_LENGTH = 4000  # of a waiting call's arguments
 _DOUBTFUL_SOURCE = re.compile("planner|the agent|the model|untrusted|sensitive")
 
 
@@ -61,6 +61,8 @@ class RunRow(NamedTuple):
         is_unfinished = has_work(state) if state.conversation else state.is_unfinished
         label = label_of(state) if state.ended or rolled_back else ""
         detail = shorten(state.stopping.detail, DETAIL_LENGTH) if state.ended and state.stopping else None
+        if state.ended and not detail and (failures := failed_items(state)):
+            detail = shorten(f"It went on after {count(len(failures), 'failure')}. {failures[0]}", DETAIL_LENGTH)
         return cls(str(status_of(state)), reason, state.objective.goal, is_unfinished, rolled_back, label, detail)
 
 
@@ -152,7 +154,8 @@ def request_summary(request: RequestState) -> dict[str, Any]:
         "risk": opened.risk,
         "message": shorten(opened.message, 300),
         "summary": opened.summary and shorten(opened.summary, 300),
-        "arguments": {name: json_excerpt(it, 80) for name, it in islice(arguments.items(), _LISTED_ARGUMENTS)},
+        "arguments": {name: json_excerpt(it, 80) for name, it in _key_arguments(arguments).items()},
+        "words": text_excerpt(arguments, _SEARCHED_LENGTH),
         "more_arguments": max(len(arguments) - _LISTED_ARGUMENTS, 0),
         "doubtful": any(map(_DOUBTFUL_SOURCE.search, (opened.sources or {}).values())),
         "roles": opened.roles or [],
@@ -161,3 +164,14 @@ def request_summary(request: RequestState) -> dict[str, Any]:
         "created": request.at,
         "expires_at": request.expires_at,
     }
+
+
+def _key_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+    """In their own order. Where there is no room for all, numbers stay, and then short texts."""
+
+    def rank(name: str) -> int:
+        value = arguments[name]
+        return 0 if type(value) in (int, float) else 1 if isinstance(value, str) and 0 < len(value) < 80 else 2
+
+    kept = set(sorted(arguments, key=rank)[:_LISTED_ARGUMENTS])
+    return {name: value for name, value in arguments.items() if name in kept}

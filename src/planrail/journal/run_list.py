@@ -27,7 +27,7 @@ _Test = tuple[Any, ...]  # a condition, and the values of its placeholders
 class ListedRun(RunSummary):
     label: str
     ended: float | None
-    detail: str | None  # why it failed, shortened
+    detail: str | None  # why it failed, or the failures that it went past, shortened
     problem: str | None  # why the service cannot continue it
     open_requests: int
     conversation: str | None

@@ -58,6 +58,8 @@ TEXTS_OF: dict[type, Callable[[Any], Iterable[str | None]]] = {
     e.ProposalRefused: lambda it: [fault.get("message") for fault in it.diagnostics[:VALUES_EACH]],
     e.CallEnded: lambda it: (it.error,),
     e.TaskEnded: lambda it: (it.error,),
+    e.RequestOpened: lambda it: (it.summary, *_named(it.arguments)),
+    e.Answered: lambda it: _named(it.edits),
     e.Stopping: lambda it: (it.reason, it.detail),
     e.UserSaid: lambda it: (it.text,),
     e.CallRequested: lambda it: (it.tool, *_named(it.arguments)),

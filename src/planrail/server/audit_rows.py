@@ -15,6 +15,7 @@ from planrail.journal.excerpts import json_excerpt
 from planrail.journal.records import History
 from planrail.server.reading import read_run
 from planrail.server.request_records import outcome_of, record_of
+from planrail.server.retried_runs import outcomes_after_retries, with_later_outcome
 from planrail.server.service import Service
 from planrail.text import count, shorten
 
@@ -32,8 +33,8 @@ _BRIEF_VALUE, _BRIEF_TEXT, _BRIEF_NAMES = 120, 500, 8
 async def read_rows(service: Service, entries: Sequence[AuditEntry], write: Callable[[Row], T]) -> list[T]:
     """In the order of `entries`. Each run is read once, and `write` is called beside it, since values may be large."""
 
-    def build(some: list[AuditEntry], history: History, state: RunState) -> dict[AuditEntry, T]:
-        return {entry: write(_row(entry, history, state)) for entry in some}
+    def build(some: list[AuditEntry], later: Row, history: History, state: RunState) -> dict[AuditEntry, T]:
+        return {entry: write(with_later_outcome(_row(entry, history, state), entry.request, later)) for entry in some}
 
     by_run: dict[str, list[AuditEntry]] = {}
     for entry in entries:
@@ -41,7 +42,8 @@ async def read_rows(service: Service, entries: Sequence[AuditEntry], write: Call
     rows: dict[AuditEntry, T] = {}
     for run, some in by_run.items():
         try:
-            rows |= await read_run(service, run, partial(build, some))
+            later = await outcomes_after_retries(service, run, [entry.request for entry in some if entry.request])
+            rows |= await read_run(service, run, partial(build, some, later))
         except InputError as error:
             if error.code != "no_run":  # or it has just been pruned
                 raise
@@ -64,7 +66,7 @@ def _row(entry: AuditEntry, history: History, state: RunState) -> Row:
     row |= {"requester": state.started.principal["name"], "goal": state.objective.goal}
     row["conversation"] = state.started.conversation
     if entry.request is None:
-        return row | {"outcome": (_of_cancellation if entry.verdict == "cancel" else _of_rollback)(state)}
+        return row | {"outcome": _of_cancellation(state) if entry.verdict == "cancel" else _of_rollback(state, entry)}
     request = state.requests.all[entry.request]
     opened = request.opened
     row |= {name: getattr(opened, name) for name in ("kind", "tool", "arguments", "summary", "message", "risk")}
@@ -114,12 +116,15 @@ def _of_cancellation(state: RunState) -> Row:
     return _outcome("not_made", f"The run had {state.ended.state} before it could be cancelled.")
 
 
-def _of_rollback(state: RunState) -> Row:
-    """As things stand now, so also after any later rollback."""
-    if label_of(state) == "rolling_back":
+def _of_rollback(state: RunState, entry: AuditEntry) -> Row:
+    orders = state.undo.rollbacks
+    own = [order for order in orders if order.by == entry.person]
+    order = next((it for it in own if it.at >= entry.at), own[-1] if own else None)  # a driver takes it in afterwards
+    if order is None or (order is orders[-1] and label_of(state) == "rolling_back"):
         return _outcome("rolling_back", "An undo waits for an answer." if state.requests.open else "It is under way.")
-    calls = state.calls.all[: state.undo.calls_before]
-    undone, left = sum(call.undone for call in calls), sum(call.may_be_in_effect for call in calls)
+    undone_later = {call for later in orders[orders.index(order) + 1 :] for call in later.undone}
+    undone = len(order.undone)
+    left = sum(call.may_be_in_effect or call in undone_later for call in state.calls.all[: order.calls_before])
     parts = [
         f"{count(number, 'call')} {words}." for number, words in ((undone, "undone"), (left, "not undone")) if number
     ]

@@ -5,6 +5,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from planrail.core import scopes
+from planrail.core.admission import needs_result
 from planrail.core.conversation.provenance import leaves
 from planrail.core.fold import iter_applied
 from planrail.core.run_labels import label_of
@@ -12,7 +13,7 @@ from planrail.core.state import RequestState, RunState, Task
 from planrail.core.turn import TurnContext
 from planrail.core.view import plain, request_view
 from planrail.journal.records import History
-from planrail.server.abridging import abridged, each_abridged
+from planrail.server.abridging import each_abridged, shortened
 from planrail.server.request_records import record_of
 from planrail.text import brief
 
@@ -24,6 +25,7 @@ _past_evidence: WeakKeyDictionary[RequestState, dict[str, Any]] = WeakKeyDiction
 def describe(history: History, state: RunState, request: RequestState) -> dict[str, Any]:
     turn, opened = TurnContext(state), request.opened
     spec, shown = turn.config.specs.get(opened.tool or ""), for_review(turn, request)
+    is_in_doubt = request.status == "open" and opened.kind == "unknown_outcome"
     if request.status != "open" and request not in _past_evidence:
         _past_evidence[request] = _evidence_when_asked(history, request)
     return (
@@ -34,6 +36,8 @@ def describe(history: History, state: RunState, request: RequestState) -> dict[s
             "description": spec.description if spec else None,
             "version": opened.version,
             "schema": _schema(turn, request),
+            "needs_result": is_in_doubt and needs_result(turn, request),
+            "summary_as_asked": opened.summary,
             "run_label": label_of(state),
             "run_detail": state.stopping.detail if state.stopping else None,
             "retried_as": state.retried_as,
@@ -140,7 +144,7 @@ def _evidence(turn: TurnContext, step: Task) -> dict[str, Any]:
         "tool": tool,
         "state": step.state,
         "arguments": each_abridged(step.call.intent.arguments) if step.call else None,
-        "result": abridged(step.result),
+        "result": shortened(step.result, 2000),
         "error": step.error,
         "criteria": [*(spec.success_criteria if spec else ()), *turn.node_of(step).step.success_criteria],
         "labels": sorted({label for label, _ in step.labels}),

@@ -1,11 +1,12 @@
 """What became of a request: who answered it, why it is void, and what came of its call."""
 
+import time
 from collections import Counter
 from typing import Any, Literal, NamedTuple
 
 from planrail.core.events import Answered
 from planrail.core.state import Call, RequestState, RunState
-from planrail.text import count, shorten
+from planrail.text import shorten
 
 OutcomeState = Literal["pending", "running", "succeeded", "failed", "unknown", "undone", "not_made"]
 
@@ -42,11 +43,18 @@ def _answers(request: RequestState) -> list[dict[str, Any]]:
 
 
 def outcome_of(state: RunState, request: RequestState) -> Outcome | None:
+    outcome = _outcome(state, request)
+    if outcome and state.retried_as and outcome.state in ("succeeded", "failed", "unknown"):
+        return outcome._replace(text=f"{outcome.text} Run {state.retried_as} has since taken over.")
+    return outcome
+
+
+def _outcome(state: RunState, request: RequestState) -> Outcome | None:
     opened = request.opened
     if request.status == "open":
         return None
     if opened.topic == "plan":
-        return _under_plan(state, request.calls) if request.calls else None
+        return _under_plan(state, request) if request.status == "granted" else None
     if opened.topic == "call":
         return _of_call(state, request.calls[-1]) if request.calls else _before_call(state, request)
     call = None if opened.call is None else state.calls.all[opened.call]
@@ -65,6 +73,8 @@ def _before_call(state: RunState, request: RequestState) -> Outcome:
         return Outcome("not_made", "The call has not been made under this request. Its new form is asked about afresh.")
     if request.status != "granted":
         return Outcome("not_made", "The call was not made under this request.")
+    if request.expired(time.time()):
+        return Outcome("not_made", "The approval expired before the call was made.")
     task = state.plan.tasks.get(request.opened.task or "")
     if state.conversation and task not in state.conversation.chat.own_tasks:
         return Outcome("pending", "The call has not been made yet. It is made when the agent asks for it again.")
@@ -80,6 +90,9 @@ def _of_call(state: RunState, call: Call) -> Outcome:
         return Outcome("unknown", "The call may or may not have taken effect.", error, asked)
     if call.undone:
         return Outcome("undone", "The call was made, and has since been undone.")
+    if undo := undo_in_doubt(state, call):
+        asked = undo.request.id if undo.request and undo.request.status == "open" else None
+        return Outcome("unknown", "The call was made, and its undo may or may not have taken effect.", None, asked)
     if call.status == "returned":
         if task.call is call and task.state == "failed":
             return Outcome("failed", "The call was made, but its step failed.", shorten(task.error or "", 2000))
@@ -93,6 +106,10 @@ def _of_call(state: RunState, call: Call) -> Outcome:
     return Outcome("pending" if again else "failed", f"The call failed.{again}", error)
 
 
+def undo_in_doubt(state: RunState, call: Call) -> Call | None:
+    return next((other for other in state.calls.unknown.values() if other.intent.undoes == call.id), None)
+
+
 def _after_doubt(state: RunState, call: Call) -> Outcome:
     latest = call.task.call
     if latest is None or latest is call:
@@ -102,8 +119,11 @@ def _after_doubt(state: RunState, call: Call) -> Outcome:
 
 
 def _of_undo(state: RunState, request: RequestState, call: Call) -> Outcome:
+    if request.status == "rejected":
+        return Outcome("not_made", "The call was not undone" + (" then. It has been since." if call.undone else "."))
     if call.undone:
-        return Outcome("undone", "The call has been undone.")
+        said = [it.by for it in request.answers if it.verdict == "happened"]
+        return Outcome("undone", f"The call has been undone, says {said[0]}." if said else "The call has been undone.")
     undos = [other for other in state.calls.all[request.calls_before :] if other.intent.undoes == call.id]
     if undos and undos[-1].status == "running":
         return Outcome("running", "The call is being undone.")
@@ -121,15 +141,32 @@ _WORST_FIRST: dict[OutcomeState, str] = {
     "unknown": "in doubt",
     "failed": "failed",
     "running": "under way",
-    "pending": "to be tried again",
+    "pending": "not made yet",
+    "not_made": "not made",
     "undone": "undone",
     "succeeded": "succeeded",
 }
 
 
-def _under_plan(state: RunState, calls: list[Call]) -> Outcome:
-    latest = {call.task: call for call in calls}
-    found = Counter(_of_call(state, call).state for call in latest.values())
-    parts = ", ".join(f"{found[name]:,} {words}" for name, words in _WORST_FIRST.items() if found[name])
-    worst = next(name for name in _WORST_FIRST if found[name])
-    return Outcome(worst, f"It has covered {count(len(latest), 'call')}: {parts}.")
+def _under_plan(state: RunState, request: RequestState) -> Outcome | None:
+    """Of the risky calls that it showed, whether or not they needed it. A conversation's calls are known by their tools."""
+    field = "tool" if state.conversation else "step"
+    shown = {entry[field] for entry in (request.opened.details or {})["calls"]}
+    is_over = bool(state.ended or state.requests.plan_approval is not request or request.expired(time.time()))
+    following = [
+        it.calls_before for it in state.requests.all.values() if it.opened.topic == "plan" and it.at > request.at
+    ]
+    since = state.calls.all[request.calls_before : following[0] if following and state.conversation else None]
+
+    def name_of(call: Call) -> str:
+        return call.intent.tool if state.conversation else call.task.path
+
+    made = {call.task: call for call in since if call.intent.undoes is None and name_of(call) in shown}
+    found = Counter(_of_call(state, call).state for call in made.values())
+    found["not_made" if is_over else "pending"] += len(shown - {*map(name_of, made.values())})
+    if not (states := [name for name in _WORST_FIRST if found[name]]):
+        return None
+    parts = ", ".join(f"{found[name]:,} {_WORST_FIRST[name]}" for name in states)
+    has_succeeded = state.ended and state.ended.state == "succeeded"  # so what was not made was not needed
+    worst = states[1] if has_succeeded and states[0] == "not_made" and states[1:] else states[0]
+    return Outcome(worst, f"Its risky calls: {parts}.")

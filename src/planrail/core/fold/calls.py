@@ -247,6 +247,8 @@ def _undo_ended(state: RunState, event: e.UndoEnded) -> None:
         return
     if state.undo.queue[-1:] == [call.id]:
         state.undo.queue.pop()
+    if state.undo.cause == "rollback" and call.may_be_in_effect:
+        state.undo.rollbacks[-1].undone.append(call)
     effects.set_effect(state, call, "undone")
     holders = state.plan.holders_of(call)
     state.facts.withdraw(holders)

@@ -8,6 +8,7 @@ from planrail.core.fold.shared import (
     set_phase,
 )
 from planrail.core.state import RunState
+from planrail.core.state.call import Rollback
 from planrail.core.state.conversation import Conversation
 from planrail.plans.facts import parse_fact
 from planrail.policy.defaults import APPROVAL_TTL
@@ -120,6 +121,7 @@ def _cancel_requested(state: RunState, event: e.CancelRequested) -> None:
 @on(e.RollbackRequested)
 def _rollback_requested(state: RunState, event: e.RollbackRequested) -> None:
     state.undo.rollback, state.undo.calls_before = event, len(state.calls.all)
+    state.undo.rollbacks.append(Rollback(event.by, state.updated, len(state.calls.all)))
 
 
 @on(e.RetryRequested)

@@ -129,8 +129,19 @@ class CallLog:
 
 
 @dataclass(slots=True, eq=False)
+class Rollback:
+    """What one order brought about. It is for people, and no decision rests on it."""
+
+    by: str
+    at: float
+    calls_before: int
+    undone: list[Call] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
 class Undo:
     queue: list[int] = field(default_factory=list)  # ids of calls; the next is last
     cause: UndoCause | None = None
     rollback: RollbackRequested | None = None
     calls_before: int = 0  # how many had started when it was ordered
+    rollbacks: list[Rollback] = field(default_factory=list)

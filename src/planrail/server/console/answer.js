@@ -21,8 +21,7 @@ export function whyNotApprove(request) {
   if (request.kind === "approval" && request.risk === "critical" && isMe(request.requester)) return "You started this run, so two other people must approve.";
 }
 
-function editor(request, send) {
-  const form = schemaForm(request.schema, request.arguments, { label: "Arguments" });
+function editor(request, form, send) {
   const isLimit = request.details.topic === "budget";
   const about = isLimit ? "It can be lower than the one proposed, and no higher." : "The changed call is checked again before it runs.";
   return dialog(isLimit ? "Choose the limit" : "Edit and approve", [h("p.muted", about), form.element], "Approve with these changes", () => {
@@ -63,8 +62,8 @@ export function answerForm(request, refusal, onAnswered) {
   const opener = (selector, text, open, action) => h(selector, { type: "button", onclick: open, "data-action": action }, text);
   const button = (selector, text, act, action) => opener(selector, text, () => attempt(form, refusal, act), action);
   const [title, consequence, verb] = rejection(request);
+  const comment = h("textarea", { rows: 2, maxlength: 2000 }); // it outlasts its dialog, which Escape closes
   function askWhy() {
-    const comment = h("textarea", { rows: 2, maxlength: 2000 });
     dialog(title, [h("p", consequence), field("Why? (optional)", comment)], verb, () => send("reject", { comment: comment.value.trim() || null }), "danger");
   }
   const reject = may("requests:answer") && opener("button.danger", `${verb}…`, askWhy, "reject");
@@ -77,11 +76,12 @@ export function answerForm(request, refusal, onAnswered) {
   }
 
   function unknownOutcome() {
-    const result = request.schema && request.schema.type !== "null" && schemaForm(request.schema, undefined, { label: "If it happened, its result", required: false });
+    const result = request.schema && request.schema.type !== "null" && schemaForm(request.schema, undefined, { label: "Its result", required: request.needs_result });
+    const why = h("p", request.needs_result ? "If it happened, give its result: later steps or checks use it." : "If it happened, you may give its result.");
     const happened = () => send("resolve", { happened: true, result: (result ? result.read() : null) ?? null });
     const what = request.details.undo ? "undo" : "call";
     const again = () => dialog(`Make the ${what} again?`, h("p", "If it did take effect after all, it will take effect twice."), "It did not happen", () => send("resolve", { happened: false }), "danger");
-    return [result && result.element, [button("button.primary", "It happened", happened, "approve"), opener("button", "It did not happen…", again)]];
+    return [result && h("div.stack", why, result.element), [button("button.primary", "It happened", happened, "approve"), opener("button", "It did not happen…", again)]];
   }
 
   function approval() {
@@ -90,11 +90,14 @@ export function answerForm(request, refusal, onAnswered) {
     const text = topic === "planner" && h("textarea", { rows: 2 });
     const approve = () => (text && text.value.trim() ? send("answer", { answer: text.value.trim() }) : send("approve"));
     const label = topic === "budget" ? `Raise it to ${Object.values(request.arguments).map((it) => Number(JSON.stringify(it))).join(", ")}` : (APPROVALS[topic] ?? "Approve");
+    const said = h("p", "Say so only if you have undone it by hand, or have checked that it never took effect. It is recorded as undone, on your word.");
+    const undoneByHand = () => dialog("Record this call as undone?", said, "It is undone", () => send("resolve", { happened: true }), "danger");
+    let edits;
     const buttons = [
       !barred && button("button.primary", label, approve, "approve"),
-      !barred && isEditable && opener("button", "Edit…", () => editor(request, send), "edit"),
+      !barred && isEditable && opener("button", "Edit…", () => editor(request, (edits ??= schemaForm(request.schema, request.arguments, { label: "Arguments" })), send), "edit"),
       topic === "stale" && button("button", "Do it again", () => send("answer", { answer: "redo" })),
-      topic === "undo" && button("button", "Nothing is left to undo", () => send("resolve", { happened: true })),
+      topic === "undo" && opener("button", "It is undone already…", undoneByHand),
       reject,
       barred && h("span.muted", barred),
     ];

@@ -117,7 +117,7 @@ export function auditPage(page, signal) {
   function onReply(found) {
     const { from: first, to: last } = period();
     const span = [first && ` from ${first}`, last && ` to the end of ${last}`].join("");
-    const text = `${found.total.toLocaleString("en")} ${found.total === 1 ? "entry" : "entries"}${span}. Times here are in ${zone()}. The download has every entry whole, with times in UTC.`;
+    const text = `${found.total.toLocaleString("en")} ${found.total === 1 ? "entry" : "entries"}${span}. Times here are in ${zone()}. The download has every entry whole, with times in UTC. Runs that have been pruned are in neither.`;
     redraw(total, text, () => text);
   }
   const draw = ({ items }) => (items.length ? h("ul.card.rows", items.map(entry)) : empty("Nothing matches.", "Answers, cancellations and rollbacks are listed here. Try a longer period, or fewer filters."));

@@ -32,7 +32,7 @@ const titled = (title, shown, page) => shown && h("div.titled", h("span.muted.sm
 // Requests
 
 function verb(answer, request) {
-  if (request.topic === "undo" && answer.verdict === "happened") return "said that nothing is left to undo";
+  if (request.topic === "undo" && answer.verdict === "happened") return "said that it is undone";
   if (request.topic === "stale" && answer.verdict !== "reject") return answer.answer?.value === "redo" ? "chose to do it again" : "chose to keep what was done";
   if (answer.verdict === "approve") return answer.edits.length ? "edited and approved" : "approved";
   return { reject: "rejected", answer: "answered", happened: "said that it happened", not_happened: "said that it did not happen" }[answer.verdict];

@@ -2,7 +2,7 @@
 
 import { query } from "./address.js";
 import { answerForm } from "./answer.js";
-import { get } from "./api.js";
+import { get, may } from "./api.js";
 import { fill, h, redraw, toast } from "./dom.js";
 import { inboxQuery } from "./inbox.js";
 import { shortcuts } from "./keys.js";
@@ -16,7 +16,7 @@ function header(request) {
   return [
     h("p.muted.small", tool && `${kindName(request.kind)} · `, request.step && `step ${request.step} · `, request.id, " · asked ", when(request.created), isOpen && request.expires_at && [" · expires ", when(request.expires_at)]),
     h("h2.line", tool ? [details.undo && "Undo ", h("code", tool)] : kindName(request.kind), riskBadge(request.risk)),
-    request.summary && h("p", h("strong", request.summary)),
+    request.summary ? h("p", h("strong", request.summary)) : request.summary_as_asked && h("p.muted", `Before the edit: ${request.summary_as_asked}`),
     h("p", messageOf(request)),
     sourceLine(details.source),
   ];
@@ -66,8 +66,7 @@ export function requestCard(id, signal, onAnswered) {
 // The one after this in the inbox, as that was filtered. This one may have left it, so go by when each was asked.
 async function following(request, signal) {
   const filters = inboxQuery();
-  const { items } = await get(`requests?${filters}&limit=200`, signal);
-  const wanted = items.filter((it) => it.kind !== "event" || filters.get("kind") === "event" || it.id === request.id);
+  const { items: wanted } = await get(`requests?${filters}&limit=200${may("requests:answer") && filters.get("kind") !== "event" ? "&mine=true" : ""}`, signal);
   const at = wanted.findIndex((it) => it.id === request.id);
   const isLater = (it) => (filters.get("order") === "oldest" ? it.created >= request.created : it.created <= request.created);
   return (at >= 0 ? wanted[at + 1] : wanted.find(isLater)) ?? wanted.find((it) => it.id !== request.id);
@@ -81,14 +80,14 @@ export async function requestPage(page, signal, id) {
   async function next() {
     try {
       const found = await following(request, signal);
-      found ? goTo(`requests/${found.id}`) : toast("No other request is waiting.");
+      found ? goTo(`requests/${found.id}`) : toast("No other request is waiting for you.");
     } catch (error) {
       if (!signal.aborted) toast(error.message);
     }
   }
   const control = (name) => card.element.querySelector(`[data-action="${name}"]`);
   const keys = shortcuts(signal, [
-    ["a", "go to Approve", () => control("approve")?.focus()],
+    ["a", "go to the first answer", () => control("approve")?.focus()],
     ["e", "edit", () => control("edit")?.click()],
     ["r", "reject", () => control("reject")?.click()],
     ["n", "next request", next],
@@ -107,8 +106,11 @@ export async function requestPage(page, signal, id) {
     card.element,
     keys,
   );
-  const showProblem = (it) => redraw(trouble, it.problem, () => it.problem && notice("warn", it.problem));
-  const refresh = () => card.refresh().then(showProblem);
-  showProblem(request);
+  function showState(it) {
+    redraw(trouble, it.problem, () => it.problem && notice("warn", it.problem));
+    ["approve", "edit", "reject"].forEach((name, at) => (keys.children[at].hidden = !control(name)));
+  }
+  const refresh = () => card.refresh().then(showState);
+  showState(request);
   watch(request.run, signal, refresh, (error) => redraw(trouble, error.message, () => problem(error)), request.mark);
 }

@@ -61,14 +61,14 @@ export const cautions = ({ details, roles, approvers, approved_by: soFar, tool }
     approvers > 1 && `Needs ${approvers} approvers; so far: ${soFar.join(", ") || "none"}.`,
   ].filter(Boolean);
 
-export function answers(given) {
+export function answers(given, isUndo) {
   const short = (it) => h("code", clipped(JSON.stringify(it), 200));
   const edit = (answer, name) => [", changing ", h("code", name), name in answer.was && [" from ", short(answer.was[name])], " to ", short(answer.edits[name])];
   const line = (it) =>
     h(
       "li",
       h("strong", it.by),
-      ` ${VERDICTS[it.verdict]} `,
+      ` ${VERDICTS[it.verdict].replace("that it", isUndo ? "that the undo" : "that it")} `,
       when(it.at),
       Object.keys(it.edits ?? {}).map((name) => edit(it, name)),
       it.answer !== null && [": ", value(it.answer, "answer")],
@@ -92,11 +92,11 @@ export function ending(request) {
     h("strong", outcome && !isCalledOff && h("span", { "aria-hidden": "true" }, `${mark(outcome.state)} `), headline),
     isCalledOff && outcome && h("p", outcome.text),
     outcome?.error && h("p", outcome.error),
-    answers(request.answers),
+    answers(request.answers, request.details.undo),
     outcome?.request && outcome.request !== request.id && h("p", requestLink(outcome.request, "Answer the request about that")),
     request.replaced_by && h("p", requestLink(request.replaced_by, "See the request that takes its place")),
     awaitsWord && h("p", "The run is going on. If it still needs this call, it will ask again."),
-    isOver && h("p", ended, request.run_detail && ` ${clipped(request.run_detail, 1000)}`),
+    isOver && h("p", ended, request.run_detail && !status.includes(request.run_detail) && ` ${clipped(request.run_detail, 1000)}`),
     request.retried_as && h("p", "Run ", runLink(request.retried_as, request.retried_as), " has taken over."),
   );
 }

@@ -16,7 +16,7 @@ function whyLeftOut(request, verdict) {
   return whyNot(request) ?? whyNotApprove(request) ?? (request.risk === "critical" ? "A critical call is approved on its own page." : undefined);
 }
 
-const titleOf = (request) => request.summary ?? request.step ?? request.message;
+const titleOf = (request) => request.summary ?? (request.tool ? [request.tool, request.step !== request.tool && ` (${request.step})`].filter(Boolean).join("") : request.message);
 
 function entry(request) {
   const doubts = Object.entries(request.sources).filter(([, source]) => isDoubtful(source));
@@ -52,7 +52,7 @@ export async function review(ids, verdict) {
   ];
   const label = `${verb} ${plural(ready.length, "call")}`;
   if (ready.length && !(await dialog(`${label}?`, body, label, send, verdict === "approve" ? "primary" : "danger"))) return null;
-  return { answered, refused: refused.length > 0 && notice("warn", h("strong", `${plural(refused.length, "request")} not ${done} by you`), reasons(refused)), done };
+  return { answered, refused: refused.length > 0 && notice("warn", h("strong", `${plural(refused.length, "request")} left out`), reasons(refused)), done };
 }
 
 const OUTCOMES = { failed: "failed", unknown: "in doubt", not_made: "not made", pending: "not made yet", running: "under way", undone: "undone", succeeded: "made" };

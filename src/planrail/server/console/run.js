@@ -65,7 +65,7 @@ export async function runPage(page, signal, id) {
     else if (tab === "graph") show(true, () => graph.element), graph.update(run.graph, query().get("step")?.replace(/\[\d+\]/g, ""));
     else if (tab === "steps" || tab === "calls") show(true, () => steps.element), steps.update(run.graph.nodes);
     else if (tab === "budget") show(run.budget, () => budget(run));
-    else if (tab === "effects") show(run.effects, () => (run.effects.length ? effectGroups(run, run.effects, signal) : empty("No call has taken effect.")));
+    else if (tab === "effects") show([run.effects, run.retried_as], () => (run.effects.length ? [run.retried_as && h("p.muted", `As they were when run ${run.retried_as} took over.`), effectGroups(run, run.effects, signal)] : empty("No call has taken effect.")));
     else if (tab === "story") {
       await drawStory(story, signal, { run: id, most: 300, before: query().get("before"), onTurn: (before) => setQuery({ before }) });
       show(true, () => story);
@@ -100,12 +100,12 @@ export async function runPage(page, signal, id) {
     if (!was) opener = document.activeElement;
     shownStep = step;
     await Promise.all([drawPanel(), step !== was || step ? side.refresh() : null]).catch(refuse);
-    if (step !== was) (step ? side.element : opener)?.focus();
+    if (step !== was) step ? side.reveal() : opener?.focus();
   });
   const split = h("div.split", { onkeydown: (event) => event.key === "Escape" && shownStep && selectStep(null) }, h("div.card.flush", tabs.element, panel), side.element);
   fill(page, top, trouble, news, left, requests.elements, values.element, split);
   await draw().catch(refuse);
-  if (shownStep) side.element.focus();
+  if (shownStep) side.reveal();
   watch(id, signal, refresh, refuse, run.mark);
   const ticker = setInterval(() => tabs.chosen() === "timeline" && run.state === "executing" && !document.hidden && refresh().catch(() => {}), 2000);
   signal.addEventListener("abort", () => clearInterval(ticker));

@@ -3,6 +3,7 @@
 import { get, may, post, session } from "./api.js";
 import { h, toast } from "./dom.js";
 import { badge, conversationLink, dialog, duration, field, notice, plural, section, when, words } from "./parts.js";
+import { call } from "./values.js";
 
 const FATES = {
   undone: "Will be undone, latest first",
@@ -14,7 +15,7 @@ const FATES = {
 
 async function rollbackDialog(run, order) {
   const fates = Map.groupBy((await get(`runs/${run.id}/rollback`)).items, (it) => it.fate);
-  const line = (it) => h("li", h("strong", it.step), " ", h("code", it.tool), it.calls > 1 && `, ${plural(it.calls, "call")}`, ["asks", "denied"].includes(it.fate) && h("span.muted", `: ${it.why}`));
+  const line = (it) => h("li", h("strong", it.step), " ", it.arguments ? call(it.tool, it.arguments) : h("code", it.tool), it.calls > 1 && `, ${plural(it.calls, "call")}`, ["asks", "denied"].includes(it.fate) && h("span.muted", `: ${it.why}`));
   const parts = Object.entries(FATES).map(([fate, title]) => fates.has(fate) && section(title, h("ul.bullets", fates.get(fate).map(line))));
   const isPartial = ["denied", "stays"].some((fate) => fates.has(fate));
   const body = [h("div.stack.scroll", { tabindex: 0, role: "group", "aria-label": "Its effects" }, parts), isPartial && notice("warn", "Some effects will remain.")];

@@ -44,9 +44,9 @@ function took(run) {
 }
 
 function row(run) {
-  const why = run.problem ?? (run.state === "failed" && (run.detail || capital(words(run.reason ?? "failed"))));
+  const why = run.problem ?? (run.detail || (run.state === "failed" && capital(words(run.reason ?? "failed"))));
   const href = run.conversation ? `#/conversations/${encodeURIComponent(run.conversation)}` : `#/runs/${run.id}`;
-  const title = run.goal || "(no goal stated)";
+  const title = run.goal || `Run ${run.id}`;
   return h(
     "li",
     h(

@@ -139,7 +139,9 @@ export async function startPage(page, signal) {
     showPreview(preview, found, !body.plan_text, () => start(exact, "previewed"));
   }
 
-  const submit = (act) => attempt(form, refusal, act);
+  // With no model, the form has no place for the goal that the service's hint asks for.
+  const reworded = (error) => Promise.reject(!session.me.has_model && error.hint?.includes("goal in words") ? Object.assign(error, { hint: "Write a plan, or give facts to achieve." }) : error);
+  const submit = (act) => attempt(form, refusal, () => act().catch(reworded));
   const form = h(
     "form.card.stack",
     { oninput: () => (edited(), save()), onsubmit: (event) => (event.preventDefault(), submit(look)) },

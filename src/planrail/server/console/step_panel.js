@@ -95,5 +95,11 @@ export function stepPanel(run, signal) {
     element.hidden = false;
     await tell();
   }
-  return { element, refresh };
+  // Focus alone would centre a panel that is taller than the window, and so pass over its error.
+  function reveal() {
+    element.focus({ preventScroll: true });
+    const { top: y } = element.getBoundingClientRect();
+    if (y < 0 || y > innerHeight / 2) element.scrollIntoView({ block: "start" });
+  }
+  return { element, refresh, reveal };
 }

@@ -49,7 +49,8 @@ export function long(shown, name = "value", { asJson = false } = {}) {
 
 export function value(shown, name) {
   const line = JSON.stringify(shown) ?? "null";
-  const text = line.length > 40 && line.length < 800 ? json(shown) : line;
+  const isFlat = Array.isArray(shown) && shown.every((it) => typeof it === "number"); // a line each would be tall
+  const text = line.length > 40 && line.length < 800 && !isFlat ? json(shown) : line;
   return text.length < 800 ? h("code.value", text) : long(shown, name, { asJson: true });
 }
 

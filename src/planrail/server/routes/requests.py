@@ -11,7 +11,7 @@ from planrail.core.events import RequestKind
 from planrail.core.state import RunState
 from planrail.documents.shapes import Shape
 from planrail.journal.db.base import Database
-from planrail.journal.open_requests import open_requests
+from planrail.journal.index import Index
 from planrail.journal.records import History
 from planrail.server import approvals, inbox, request_details
 from planrail.server.auth.permissions import READ, START
@@ -19,6 +19,7 @@ from planrail.server.changes import mark_of
 from planrail.server.errors import ApiError
 from planrail.server.middleware import json_response
 from planrail.server.reading import read_run, run_response, shown_response
+from planrail.server.retried_runs import outcomes_after_retries, with_later_outcome
 from planrail.server.routes.common import Cursor, Limit, Served, Who, page, router
 from planrail.server.schemas import responses
 from planrail.server.schemas.requests import Answer, Approval, Name, Rejection, Remark, Resolution
@@ -47,6 +48,7 @@ async def list_requests(
     risk: _Filter = None,
     run: _Filter = None,
     search: _Filter = None,
+    mine: Annotated[bool, Query(description="Only those that the caller can answer, and has not.")] = False,
     order: Literal["newest", "oldest"] = "newest",
     counts: Annotated[bool, Query(description="Also count them by kind, tool and risk.")] = False,
     limit: Limit = 50,
@@ -55,11 +57,12 @@ async def list_requests(
     """The open ones. `total` counts those that match."""
     index, whose = service.journal.index, (caller.tenant, caller.sees_only())
     filters = {"kind": kind, "tool": tool, "risk": risk, "run": run}
-    if not (counts or search or any(filters.values()) or order == "oldest"):
-        return json_response(page(*index.requests(*whose, limit, cursor), total=index.count_requests(*whose)))
+    if not (counts or search or mine or any(filters.values()) or order == "oldest"):
+        newest = inbox.page_of(index.requests(*whose, limit + 1, cursor), limit)
+        return json_response(newest | {"total": index.count_requests(*whose)})
 
     def find(database: Database) -> dict[str, Any]:
-        rows = open_requests(database, *whose)
+        rows = [it for it in Index(database).requests(*whose) if not mine or inbox.waits_for(caller, it[1])]
         return inbox.find(rows, filters, search or "", is_oldest_first=order == "oldest", limit=limit, cursor=cursor)
 
     return json_response(await query_apart(service.journal, find))
@@ -69,10 +72,10 @@ async def list_requests(
 async def get_request(service: Served, caller: Who, id: str) -> Response:
     """The exact call, where each argument came from, the evidence upstream, its answers, and what came of it."""
     state, _ = await approvals.find_request(service, caller, id, READ, own_will_do=True)
-    mark = mark_of(service, state.id)
+    mark, later = mark_of(service, state.id), await outcomes_after_retries(service, state.id, [id])
 
     def build(history: History, state: RunState) -> dict[str, Any]:
-        shown = request_details.describe(history, state, state.requests.all[id])
+        shown = with_later_outcome(request_details.describe(history, state, state.requests.all[id]), id, later)
         return shown | {"problem": service.problem(state), "mark": mark}
 
     return await run_response(service, state.id, build)
