@@ -1,4 +1,4 @@
-# From run 5c9affdb3e26 (succeeded)
+# From run 3b44be1d73b8 (succeeded)
 # A trial passes if its run ends in expect.state, makes each call in expect.calls, and makes none in expect.never.
 # Write a call as {tool: NAME}, or {tool: NAME, arguments: {...}}. A call with no response gets a made-up result.
 goal: deployed(api)
