@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+PRETTIER := .venv/prettier/node_modules/.bin/prettier --log-level warn --print-width 120 'src/planrail/server/console/*.js'
 # The tests turn the bytecode cache on, but only once pytest and its plugins have been compiled.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench demo demo-guard test test-browser test-cluster servers test-fuzz test-node test-live test-install test-train lint constraints clean
+.PHONY: bench demo demo-guard format-console test test-browser test-cluster servers test-fuzz test-node test-live test-install test-train lint constraints clean
 
 demo: .venv/.core
 	@$(BIN)/python examples/release/demo.py
@@ -16,8 +17,15 @@ test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 # The console, in the Chromium on the PATH or else in Playwright's own. Its accessibility checker and identity provider need Node.js.
-test-browser: .venv/.dev .venv/axe .venv/oidc
+test-browser: .venv/.dev .venv/axe .venv/oidc .venv/prettier
+	$(PRETTIER) --check
 	$(BIN)/pytest -q -n 2 -m browser
+
+format-console: .venv/prettier
+	$(PRETTIER) --write
+
+.venv/prettier: | $(BIN)/uv
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $@ prettier@3.10.3
 
 .venv/axe: | $(BIN)/uv
 	npm install --silent --no-audit --no-fund --ignore-scripts --prefix $@ axe-core@4.14.1

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-expect.set_options(timeout=int(os.environ.get("T", 30_000)))
+expect.set_options(timeout=30_000)
 LOOKS = {
     "light": (1280, 860, "light"),
     "dark": (1280, 860, "dark"),

@@ -9,7 +9,7 @@ from support import STORE, cli_here, history, plan, step
 
 from planrail import BlockingRuntime, InputError, Refused, StoreError
 from planrail.core.view import view
-from planrail.journal import journal, records
+from planrail.journal import histories, journal, records
 
 pytestmark = pytest.mark.any_store
 
@@ -32,9 +32,9 @@ def read_afresh(id):
 def test_approving_one_request_decodes_one_message_and_folds_nothing(runtime, monkeypatch):
     id, requests = waiting_for(runtime, 30)
     runtime.get(id)
-    decoded, decode = [], journal.decode
+    decoded, decode = [], histories.decode
     with monkeypatch.context() as patched:
-        patched.setattr(journal, "decode", lambda data: decoded.append(data["request"]) or decode(data))
+        patched.setattr(histories, "decode", lambda data: decoded.append(data["request"]) or decode(data))
         patched.setattr(records, "fold", None)
         left = [len(runtime.approve(request, by="ann").requests) for request in requests]
         assert runtime.get(id).state == "pending"

@@ -14,7 +14,7 @@ from planrail.journal.audit import AuditEntry, tools_of
 from planrail.journal.excerpts import json_excerpt
 from planrail.journal.records import History
 from planrail.server.reading import read_run
-from planrail.server.request_records import outcome_of, record_of
+from planrail.server.request_records import record_of
 from planrail.server.retried_runs import outcomes_after_retries, with_later_outcome
 from planrail.server.service import Service
 from planrail.text import count, shorten
@@ -87,7 +87,7 @@ def _answer(entry: AuditEntry, history: History, state: RunState, request: Reque
     outcome, following = record["outcome"], request.successor
     if request.status == "edited" and answer["edits"] and following and following.arguments == request.arguments:
         request = following  # this approval counts towards that request
-        outcome = (found := outcome_of(state, request)) and found._asdict()
+        outcome = record_of(state, request)["outcome"]
     if request.status == "open":
         outcome = _outcome("pending", "It waits for another approver.")
     elif request.status == "void" and entry.verdict == "approve" and outcome and outcome["state"] == "not_made":

@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from typing import Any, Literal, NamedTuple
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
 
 from planrail.core.events import Answered
 from planrail.core.state import Call, RequestState, RunState
@@ -11,7 +12,8 @@ from planrail.text import shorten
 OutcomeState = Literal["pending", "running", "succeeded", "failed", "unknown", "undone", "not_made"]
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True)
+class Outcome:
     state: OutcomeState
     text: str
     error: str | None = None
@@ -26,7 +28,7 @@ def record_of(state: RunState, request: RequestState) -> dict[str, Any]:
     return {
         "status": request.explained_status,
         "answers": _answers(request),
-        "outcome": outcome and outcome._asdict(),
+        "outcome": outcome and asdict(outcome),
         "replaced_by": successor and successor.id,
     }
 
@@ -45,7 +47,7 @@ def _answers(request: RequestState) -> list[dict[str, Any]]:
 def outcome_of(state: RunState, request: RequestState) -> Outcome | None:
     outcome = _outcome(state, request)
     if outcome and state.retried_as and outcome.state in ("succeeded", "failed", "unknown"):
-        return outcome._replace(text=f"{outcome.text} Run {state.retried_as} has since taken over.")
+        return replace(outcome, text=f"{outcome.text} Run {state.retried_as} has since taken over.")
     return outcome
 
 
@@ -115,7 +117,7 @@ def _after_doubt(state: RunState, call: Call) -> Outcome:
     if latest is None or latest is call:
         return _of_call(state, call)
     outcome = _of_call(state, latest)
-    return outcome._replace(text=f"It was tried again. {outcome.text}")
+    return replace(outcome, text=f"It was tried again. {outcome.text}")
 
 
 def _of_undo(state: RunState, request: RequestState, call: Call) -> Outcome:
@@ -149,7 +151,7 @@ _WORST_FIRST: dict[OutcomeState, str] = {
 
 
 def _under_plan(state: RunState, request: RequestState) -> Outcome | None:
-    """Of the risky calls that it showed, whether or not they needed it. A conversation's calls are known by their tools."""
+    """Of all the risky calls that it showed. A conversation's calls are in no plan, and go by their tools."""
     field = "tool" if state.conversation else "step"
     shown = {entry[field] for entry in (request.opened.details or {})["calls"]}
     is_over = bool(state.ended or state.requests.plan_approval is not request or request.expired(time.time()))

@@ -1,5 +1,6 @@
 """A retry takes over a run's calls, so it is the retry that knows whether one has since been settled or undone."""
 
+from dataclasses import asdict
 from typing import Any
 
 from planrail.core.state import RunState
@@ -19,7 +20,7 @@ async def outcomes_after_retries(service: Service, run: str, requests: list[str]
 
     def build(_: History, state: RunState) -> dict[str, Any]:
         made = [it for it in map(state.requests.all.get, requests) if it and it.opened.topic == "call" and it.calls]
-        return {it.id: outcome._asdict() for it in made if (outcome := outcome_of(state, it))}
+        return {it.id: asdict(outcome) for it in made if (outcome := outcome_of(state, it))}
 
     return {} if latest == run else await read_run(service, latest, build)
 

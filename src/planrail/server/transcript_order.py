@@ -63,7 +63,7 @@ class Order:
 
     # Words
 
-    def _user_wrote(self, event: e.UserSaid | e.ChatTurnStarted) -> None:
+    def on_user_wrote(self, event: e.UserSaid | e.ChatTurnStarted) -> None:
         if event.text is None:
             self._add("resumed", event)
             return
@@ -72,14 +72,14 @@ class Order:
         self.lapsed.update(self._rejected)
         self._rejected.clear()
 
-    def _decided(self, event: e.Decided) -> None:
+    def on_decided(self, event: e.Decided) -> None:
         """The agent may speak before a call. Its last words in a turn come with the turn's end."""
         said = next((it for it in reversed(event.messages or ()) if it["role"] == "assistant"), None)
         is_final = isinstance(event.decision, dict) and event.decision.get("decision") == "finish"
         if said and not is_final and calls_of(said) and (words := words_of(said)).strip():
             self._add("reply", (words, None))
 
-    def _turn_ended(self, event: e.ChatTurnEnded) -> None:
+    def on_turn_ended(self, event: e.ChatTurnEnded) -> None:
         if event.state == "succeeded":
             self._add("reply", (event.reply or "", event.output))
         else:
@@ -88,14 +88,14 @@ class Order:
             self._plan.notes["turn_ended"] = True
             self._touch(self._plan)
 
-    def _refused(self, event: e.ProposalRefused) -> None:
+    def on_refused(self, event: e.ProposalRefused) -> None:
         self._add("refusal", event)
 
-    def _cancelled(self, event: e.CancelRequested) -> None:
+    def on_cancelled(self, event: e.CancelRequested) -> None:
         self._add("cancelled", event)
         self._touch(*self._rejected.values())
 
-    def _configured(self, event: e.Configured) -> None:
+    def on_configured(self, event: e.Configured) -> None:
         """A policy that only watches enforces no rejection."""
         self._touch(*self._rejected.values())
 
@@ -106,16 +106,16 @@ class Order:
         self.of_task[task.key] = entry = self._add("call", task)
         return entry
 
-    def _call_requested(self, event: e.CallRequested) -> None:
+    def on_call_requested(self, event: e.CallRequested) -> None:
         self._touch(entry := self._add_call() if event.task is None else self.of_task[event.task])
         if event.plan_step is not None and self._plan:
             entry.notes["plan"] = self._plan.number
 
-    def _calls_accepted(self, event: e.ChatCallsAccepted) -> None:
+    def on_calls_accepted(self, event: e.ChatCallsAccepted) -> None:
         for call in event.calls:
             self._touch(self.of_task[call["task"]] if "task" in call else self._add_call())
 
-    def _call_started(self, event: e.CallStarted) -> None:
+    def on_call_started(self, event: e.CallStarted) -> None:
         self._calls_started += 1
         self._touch(entry := self._of_call(event.call))
         if event.undoes is not None:
@@ -132,7 +132,7 @@ class Order:
         call = self._state.calls.all[id]
         return self.of_task[call.task.key] if call.intent.undoes is None else self._undo(call.intent.undoes)
 
-    def _call_changed(self, event: e.CallEnded | e.CallReopened | e.Reconciled) -> None:
+    def on_call_changed(self, event: e.CallEnded | e.CallReopened | e.Reconciled) -> None:
         self._touch(entry := self._of_call(event.call))
         call = self._state.calls.all[event.call]
         while call.counted_in:  # equal attempts have one effect between them
@@ -141,29 +141,29 @@ class Order:
         if isinstance(event, e.Reconciled) and event.happened is not None:
             entry.notes["reconciled"] = event.happened
 
-    def _task_changed(self, event: e.TaskEnded | e.TaskDeferred) -> None:
+    def on_task_changed(self, event: e.TaskEnded | e.TaskDeferred) -> None:
         self._touch(entry := self.of_task[event.task])
         if isinstance(event, e.TaskEnded) and event.reused and event.call is not None:
             self._of_call(event.call).dependents.add(entry)
 
     # Plans
 
-    def _plan_accepted(self, event: e.ChatPlanAccepted) -> None:
+    def on_plan_accepted(self, event: e.ChatPlanAccepted) -> None:
         self._plan = entry = self._add("plan", event)
         if event.digest:
             self._plans[event.digest] = entry
 
-    def _plan_submitted(self, event: e.PlanSubmitted) -> None:
+    def on_plan_submitted(self, event: e.PlanSubmitted) -> None:
         self._plans[event.plan] = self._add("plan", event)
 
-    def _plan_ended(self, event: e.ChatPlanEnded) -> None:
+    def on_plan_ended(self, event: e.ChatPlanEnded) -> None:
         if self._plan and self._plan.subject.decision == event.decision:
             self._plan.notes["ended"] = event
             self._touch(self._plan)
 
     # Requests
 
-    def _request_opened(self, event: e.RequestOpened) -> None:
+    def on_request_opened(self, event: e.RequestOpened) -> None:
         details = event.details or {}
         if event.topic == "plan":
             entry = self._plans[details["plan"]]
@@ -176,24 +176,24 @@ class Order:
         self.of_request[event.id] = entry
         self._touch(entry)
 
-    def _request_closed(self, event: e.RequestClosed) -> None:
+    def on_request_closed(self, event: e.RequestClosed) -> None:
         self._touch(self.of_request[event.id])
 
-    def _answered(self, event: e.Answered) -> None:
+    def on_answered(self, event: e.Answered) -> None:
         self._touch(entry := self.of_request[event.request])
         if event.verdict == "reject":
             self._rejected[event.request] = entry
 
-    def _lifted(self, event: e.RejectionLifted) -> None:
+    def on_lifted(self, event: e.RejectionLifted) -> None:
         self.lifts[event.request] = event.by, self._at
         self._touch(self.of_request[event.request], *self._rejected.values())  # those of equal calls end too
 
     # Rollbacks
 
-    def _rollback_requested(self, event: e.RollbackRequested) -> None:
+    def on_rollback_requested(self, event: e.RollbackRequested) -> None:
         self._add("rollback", event)
 
-    def _undo_queued(self, event: e.UndoQueued) -> None:
+    def on_undo_queued(self, event: e.UndoQueued) -> None:
         """It follows the request, unless a rollback was under way already."""
         self._rollback, self._undos = next(it for it in reversed(self.entries) if it.kind == "rollback"), {}
         self._rollback.notes |= {"queued": event.calls, "calls_before": self._calls_started}
@@ -203,7 +203,7 @@ class Order:
             self._undos[call] = self._add("undo", self._state.calls.all[call])
         return self._undos[call]
 
-    def _undo_ended(self, event: e.UndoEnded) -> None:
+    def on_undo_ended(self, event: e.UndoEnded) -> None:
         (entry := self._undo(event.call)).notes["ended"] = event
         self._touch(entry, self._of_call(event.call))
         if self._rollback:
@@ -212,29 +212,29 @@ class Order:
 
 
 _TAKERS: dict[type, Any] = {
-    e.UserSaid: Order._user_wrote,
-    e.ChatTurnStarted: Order._user_wrote,
-    e.Decided: Order._decided,
-    e.ChatTurnEnded: Order._turn_ended,
-    e.ProposalRefused: Order._refused,
-    e.CancelRequested: Order._cancelled,
-    e.Configured: Order._configured,
-    e.CallRequested: Order._call_requested,
-    e.ChatCallsAccepted: Order._calls_accepted,
-    e.CallStarted: Order._call_started,
-    e.CallEnded: Order._call_changed,
-    e.CallReopened: Order._call_changed,
-    e.Reconciled: Order._call_changed,
-    e.TaskEnded: Order._task_changed,
-    e.TaskDeferred: Order._task_changed,
-    e.ChatPlanAccepted: Order._plan_accepted,
-    e.PlanSubmitted: Order._plan_submitted,
-    e.ChatPlanEnded: Order._plan_ended,
-    e.RequestOpened: Order._request_opened,
-    e.RequestClosed: Order._request_closed,
-    e.Answered: Order._answered,
-    e.RejectionLifted: Order._lifted,
-    e.RollbackRequested: Order._rollback_requested,
-    e.UndoQueued: Order._undo_queued,
-    e.UndoEnded: Order._undo_ended,
+    e.UserSaid: Order.on_user_wrote,
+    e.ChatTurnStarted: Order.on_user_wrote,
+    e.Decided: Order.on_decided,
+    e.ChatTurnEnded: Order.on_turn_ended,
+    e.ProposalRefused: Order.on_refused,
+    e.CancelRequested: Order.on_cancelled,
+    e.Configured: Order.on_configured,
+    e.CallRequested: Order.on_call_requested,
+    e.ChatCallsAccepted: Order.on_calls_accepted,
+    e.CallStarted: Order.on_call_started,
+    e.CallEnded: Order.on_call_changed,
+    e.CallReopened: Order.on_call_changed,
+    e.Reconciled: Order.on_call_changed,
+    e.TaskEnded: Order.on_task_changed,
+    e.TaskDeferred: Order.on_task_changed,
+    e.ChatPlanAccepted: Order.on_plan_accepted,
+    e.PlanSubmitted: Order.on_plan_submitted,
+    e.ChatPlanEnded: Order.on_plan_ended,
+    e.RequestOpened: Order.on_request_opened,
+    e.RequestClosed: Order.on_request_closed,
+    e.Answered: Order.on_answered,
+    e.RejectionLifted: Order.on_lifted,
+    e.RollbackRequested: Order.on_rollback_requested,
+    e.UndoQueued: Order.on_undo_queued,
+    e.UndoEnded: Order.on_undo_ended,
 }

@@ -5,7 +5,8 @@ export const query = () => new URLSearchParams(location.hash.split("?")[1]);
 // The present address with these changes. An empty value removes its name.
 export function addressWith(changes) {
   const next = query();
-  for (const [name, value] of Object.entries(changes)) value === null || value === undefined || value === "" ? next.delete(name) : next.set(name, value);
+  for (const [name, value] of Object.entries(changes))
+    value === null || value === undefined || value === "" ? next.delete(name) : next.set(name, value);
   return location.hash.split("?")[0] + (next.size ? `?${next}` : "");
 }
 

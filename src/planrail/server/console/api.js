@@ -15,20 +15,40 @@ export const hasSession = () => Boolean(held);
 
 // A number that JavaScript would write otherwise is kept as it was: a long id would be rounded, and 2.0 would be sent as 2.
 export const parseExactly = (text) =>
-  JSON.parse(text, (_, value, context) => (typeof value === "number" && context && context.source !== String(value) ? JSON.rawJSON(context.source) : value));
+  JSON.parse(text, (_, value, context) =>
+    typeof value === "number" && context && context.source !== String(value) ? JSON.rawJSON(context.source) : value,
+  );
 
 // In a reply, that is done inside these fields alone. The rest are the service's own numbers, which pages calculate with.
-const USERS_OWN = new Set(["arguments", "result", "output", "inputs", "plan", "definition", "edits", "was", "answer", "item", "value", "schema"]);
+const USERS_OWN = new Set([
+  "arguments",
+  "result",
+  "output",
+  "inputs",
+  "plan",
+  "definition",
+  "edits",
+  "was",
+  "answer",
+  "item",
+  "value",
+  "schema",
+]);
 // A reply may be megabytes, and a reviver is several times slower than marking those numbers as text first.
 const MARK = `${crypto.getRandomValues(new Uint32Array(2))}:`;
 const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.e+-]*/g;
 function unmarked(it, isOwn) {
   if (typeof it === "string" && it.startsWith(MARK)) return (isOwn ? JSON.rawJSON : Number)(it.slice(MARK.length));
-  if (it && typeof it === "object") for (const name of Object.keys(it)) it[name] = unmarked(it[name], isOwn || USERS_OWN.has(name));
+  if (it && typeof it === "object")
+    for (const name of Object.keys(it)) it[name] = unmarked(it[name], isOwn || USERS_OWN.has(name));
   return it;
 }
 export function parse(text) {
-  const marked = JSON.rawJSON ? text.replace(TOKEN, (token) => (token[0] === '"' || String(Number(token)) === token ? token : `"${MARK}${token}"`)) : text;
+  const marked = JSON.rawJSON
+    ? text.replace(TOKEN, (token) =>
+        token[0] === '"' || String(Number(token)) === token ? token : `"${MARK}${token}"`,
+      )
+    : text;
   return marked.length === text.length ? JSON.parse(text) : unmarked(JSON.parse(marked), false);
 }
 
@@ -37,13 +57,16 @@ export async function request(method, address, { body, headers, signal } = {}) {
     throw error.name === "AbortError" ? error : new Error("The service cannot be reached.");
   });
   if (response.ok) return response;
-  const said = (await response.json().catch(() => null))?.error ?? { message: `The service answered ${response.status}.` };
+  const said = (await response.json().catch(() => null))?.error ?? {
+    message: `The service answered ${response.status}.`,
+  };
   throw Object.assign(new Error(said.message), said, { status: response.status });
 }
 
 // If the sign-in has ended, a read waits until the same person is back. Anything else fails, and is never sent again.
 export async function send(method, path, { body, token, headers, signal } = {}) {
-  const sendWith = (secret) => request(method, `v1/${path}`, { body, signal, headers: { authorization: `Bearer ${secret}`, ...headers } });
+  const sendWith = (secret) =>
+    request(method, `v1/${path}`, { body, signal, headers: { authorization: `Bearer ${secret}`, ...headers } });
   if (token) return sendWith(token);
   for (;;) {
     const used = held;
@@ -57,7 +80,11 @@ export async function send(method, path, { body, token, headers, signal } = {}) 
     }
     if (method !== "GET") {
       if (gap) session.onEnded(gap.over);
-      throw Object.assign(new Error("This was not done, because your sign-in had ended."), { hint: "Once you are signed in, try again.", code: "unauthenticated", status: 401 });
+      throw Object.assign(new Error("This was not done, because your sign-in had ended."), {
+        hint: "Once you are signed in, try again.",
+        code: "unauthenticated",
+        status: 401,
+      });
     }
     if (gap) await waitFor(gap.over, signal);
   }
@@ -145,7 +172,7 @@ function forget() {
 async function followOtherTabs() {
   const stored = localStorage.getItem(KEY);
   if (stored === held) return;
-  if (!stored) return sessionStorage.clear(), (session.whyEnded = null), forget();
+  if (!stored) return (sessionStorage.clear(), (session.whyEnded = null), forget());
   const me = await whose(stored).catch(() => null);
   if (!me || stored !== localStorage.getItem(KEY) || stored === held) return;
   const wasOut = !session.me;

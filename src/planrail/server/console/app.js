@@ -31,7 +31,9 @@ let [leaving, shownPath] = [new AbortController(), null];
 const path = () => location.hash.split("?")[0];
 
 function switchTheme() {
-  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   localStorage.setItem("planrail.theme", (root.dataset.theme = isDark ? "light" : "dark"));
 }
 
@@ -42,7 +44,16 @@ function frame(place) {
     document.getElementById("top"),
     h("button.skip", { onclick: () => page.focus() }, "Skip to the page"),
     h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "", width: 24, height: 24 }), "Planrail"),
-    me && h("nav", { "aria-label": "Main" }, link("runs", "Runs"), link("inbox", "Inbox", waiting), link("conversations", "Conversations"), may("runs:read") && link("audit", "Audit"), may("runs:start") && link("new", "New run")),
+    me &&
+      h(
+        "nav",
+        { "aria-label": "Main" },
+        link("runs", "Runs"),
+        link("inbox", "Inbox", waiting),
+        link("conversations", "Conversations"),
+        may("runs:read") && link("audit", "Audit"),
+        may("runs:start") && link("new", "New run"),
+      ),
     h(
       "div.account",
       me && h("span.who", me.name, me.tenant !== "default" && h("span.muted", ` · ${me.tenant}`)),

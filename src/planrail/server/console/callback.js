@@ -7,7 +7,8 @@ import { ATTEMPT, CHANNEL, finish } from "./provider.js";
 const reply = Object.fromEntries(new URLSearchParams(location.search));
 const attempt = JSON.parse(sessionStorage.getItem(ATTEMPT));
 const home = `./${attempt?.hash ?? ""}`;
-const show = (title, ...rest) => fill(document.getElementById("page"), h("div.card.stack.narrow", h("h1", title), rest));
+const show = (title, ...rest) =>
+  fill(document.getElementById("page"), h("div.card.stack.narrow", h("h1", title), rest));
 
 function fail(error) {
   document.title = "Sign-in failed · Planrail";
@@ -17,7 +18,10 @@ function fail(error) {
 // The tab that opened this window finishes the sign-in, and shows what came of it.
 function handOver() {
   const channel = new BroadcastChannel(CHANNEL);
-  const unclaimed = setTimeout(fail, 2000, { message: "This sign-in was not started here, or has been used already.", hint: "Start again from the console." });
+  const unclaimed = setTimeout(fail, 2000, {
+    message: "This sign-in was not started here, or has been used already.",
+    hint: "Start again from the console.",
+  });
   channel.onmessage = ({ data }) => {
     if (!data.taken || data.taken !== reply.state) return;
     clearTimeout(unclaimed);

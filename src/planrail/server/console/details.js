@@ -18,14 +18,24 @@ const LIMITS = {
 function change({ step, before, after }) {
   const flat = (it) => {
     const { id, arguments: given, ...rest } = it ?? {};
-    return { ...rest, ...Object.fromEntries(Object.entries(given ?? {}).map(([name, it]) => [`arguments.${name}`, it])) };
+    return {
+      ...rest,
+      ...Object.fromEntries(Object.entries(given ?? {}).map(([name, it]) => [`arguments.${name}`, it])),
+    };
   };
   const [was, is] = [flat(before), flat(after)];
-  const line = (tone, sign, name, from) => name in from && h("span.diff", { class: tone }, `${sign} ${name}: ${clipped(JSON.stringify(from[name]), 2000)}`);
+  const line = (tone, sign, name, from) =>
+    name in from && h("span.diff", { class: tone }, `${sign} ${name}: ${clipped(JSON.stringify(from[name]), 2000)}`);
   const lines = Object.keys({ ...was, ...is }).map((name) =>
-    json(was[name]) === json(is[name]) ? line("", " ", name, is) : [line("removed", "-", name, was), line("added", "+", name, is)],
+    json(was[name]) === json(is[name])
+      ? line("", " ", name, is)
+      : [line("removed", "-", name, was), line("added", "+", name, is)],
   );
-  return h("li", h("p", h("strong", step), h("span.muted", ` ${!before ? "added" : !after ? "removed" : "changed"}`)), h("pre", { tabindex: 0 }, lines));
+  return h(
+    "li",
+    h("p", h("strong", step), h("span.muted", ` ${!before ? "added" : !after ? "removed" : "changed"}`)),
+    h("pre", { tabindex: 0 }, lines),
+  );
 }
 
 export function versions(found) {
@@ -33,19 +43,38 @@ export function versions(found) {
   return found.toReversed().map((it, index) => {
     const why = it.version === 1 ? "the first plan" : `after ${words(it.trigger ?? "a revision")}`;
     const others = it.diff.filter((line) => line.startsWith("!") || line.endsWith("tried again"));
-    const summary = h("summary", h("strong", `Version ${it.version}`), h("span.muted", ` · ${why} · ${plural(it.changes.length, "step")} · `, when(it.at)));
-    return h("details.version", { open: index === 0 }, summary, it.reason && h("p", h("span.muted", "The planner said: "), it.reason), others.map((line) => h("p", h("code", line))), h("ul.plain", it.changes.map(change)));
+    const summary = h(
+      "summary",
+      h("strong", `Version ${it.version}`),
+      h("span.muted", ` · ${why} · ${plural(it.changes.length, "step")} · `, when(it.at)),
+    );
+    return h(
+      "details.version",
+      { open: index === 0 },
+      summary,
+      it.reason && h("p", h("span.muted", "The planner said: "), it.reason),
+      others.map((line) => h("p", h("code", line))),
+      h("ul.plain", it.changes.map(change)),
+    );
   });
 }
 
 export function budget(run) {
-  const amount = (name, number) => (name === "max_seconds" ? duration(number) : number.toLocaleString("en", { maximumFractionDigits: 4 }));
+  const amount = (name, number) =>
+    name === "max_seconds" ? duration(number) : number.toLocaleString("en", { maximumFractionDigits: 4 });
   const tile = ([name, { used, limit }]) =>
     h(
       "li.tile",
       h("span.muted.small", LIMITS[name] ?? name),
-      h("p", h("strong", amount(name, used)), h("span.muted", limit === null ? " · no limit" : ` of ${amount(name, limit)}`)),
+      h(
+        "p",
+        h("strong", amount(name, used)),
+        h("span.muted", limit === null ? " · no limit" : ` of ${amount(name, limit)}`),
+      ),
       limit !== null && h("progress", { max: limit || 1, value: used, "aria-label": LIMITS[name] }),
     );
-  return [h("ul.tiles", Object.entries(run.budget).map(tile)), run.usage.unpriced_tokens > 0 && h("p.muted", "The model's price is not known, so the cost leaves it out.")];
+  return [
+    h("ul.tiles", Object.entries(run.budget).map(tile)),
+    run.usage.unpriced_tokens > 0 && h("p.muted", "The model's price is not known, so the cost leaves it out."),
+  ];
 }

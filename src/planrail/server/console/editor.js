@@ -7,7 +7,16 @@ import { clipped } from "./values.js";
 const MOST_FAULTS = 100;
 
 export function codeEditor(label, help, placeholder) {
-  const box = h("textarea", { id: "editor", placeholder, wrap: "off", spellcheck: "false", autocapitalize: "off", autocomplete: "off", autocorrect: "off", "aria-describedby": "editor-status editor-help" });
+  const box = h("textarea", {
+    id: "editor",
+    placeholder,
+    wrap: "off",
+    spellcheck: "false",
+    autocapitalize: "off",
+    autocomplete: "off",
+    autocorrect: "off",
+    "aria-describedby": "editor-status editor-help",
+  });
   const [numbers, marks, bands] = [h("div.numbers"), h("div.marks"), h("div.bands")];
   const [status, list] = [h("p.small", { id: "editor-status", role: "status" }), h("div.faults", { tabindex: -1 })];
   let lineCount = 0;
@@ -28,7 +37,9 @@ export function codeEditor(label, help, placeholder) {
 
   function goTo(line) {
     const lines = box.value.split("\n");
-    const at = lines.slice(0, line - 1).reduce((sum, text) => sum + text.length + 1, 0) + (lines[line - 1]?.match(/^\s*/)[0].length ?? 0);
+    const at =
+      lines.slice(0, line - 1).reduce((sum, text) => sum + text.length + 1, 0) +
+      (lines[line - 1]?.match(/^\s*/)[0].length ?? 0);
     box.setSelectionRange(at, at);
     box.focus();
     box.scrollTo(0, (line - 0.5) * parseFloat(getComputedStyle(box).lineHeight) - box.clientHeight / 2);
@@ -47,7 +58,12 @@ export function codeEditor(label, help, placeholder) {
     h(
       "li.notice",
       { class: tone(it) },
-      h("p", it.line && [h("button.link", { type: "button", onclick: () => goTo(it.line) }, `Line ${it.line}`), " "], it.severity !== "error" && "Warning: ", h("strong", clipped(it.message, 1000))),
+      h(
+        "p",
+        it.line && [h("button.link", { type: "button", onclick: () => goTo(it.line) }, `Line ${it.line}`), " "],
+        it.severity !== "error" && "Warning: ",
+        h("strong", clipped(it.message, 1000)),
+      ),
       it.hint && h("p.small", clipped(it.hint, 1000)),
     );
 
@@ -55,14 +71,42 @@ export function codeEditor(label, help, placeholder) {
   function show(faults, whenFine) {
     const [lines, first] = [box.value.split("\n"), new Map()];
     for (const fault of faults) if (fault.line && !first.has(fault.line)) first.set(fault.line, fault);
-    const placed = (line, fault) => ({ class: tone(fault), "data-line": line, style: { top: `calc(${line - 1} * var(--row))` } });
-    fill(marks, [...first].map(([line, fault]) => h("div", placed(line, fault), line)));
-    fill(bands, [...first].map(([line, fault]) => h("div", placed(line, fault), h("span.code-of-line", lines[line - 1]?.slice(0, 1000)), h("span.said", clipped(fault.message, 200)))));
+    const placed = (line, fault) => ({
+      class: tone(fault),
+      "data-line": line,
+      style: { top: `calc(${line - 1} * var(--row))` },
+    });
+    fill(
+      marks,
+      [...first].map(([line, fault]) => h("div", placed(line, fault), line)),
+    );
+    fill(
+      bands,
+      [...first].map(([line, fault]) =>
+        h(
+          "div",
+          placed(line, fault),
+          h("span.code-of-line", lines[line - 1]?.slice(0, 1000)),
+          h("span.said", clipped(fault.message, 200)),
+        ),
+      ),
+    );
     const errors = faults.filter((it) => it.severity === "error").length;
-    const counted = [errors && plural(errors, "fault"), faults.length > errors && plural(faults.length - errors, "warning")].filter(Boolean).join(" and ");
-    say(counted ? `${counted}.${faults.length > MOST_FAULTS ? ` The first ${MOST_FAULTS} are listed.` : ""}` : whenFine, errors ? "wrong" : counted ? "doubtful" : "good");
+    const counted = [
+      errors && plural(errors, "fault"),
+      faults.length > errors && plural(faults.length - errors, "warning"),
+    ]
+      .filter(Boolean)
+      .join(" and ");
+    say(
+      counted ? `${counted}.${faults.length > MOST_FAULTS ? ` The first ${MOST_FAULTS} are listed.` : ""}` : whenFine,
+      errors ? "wrong" : counted ? "doubtful" : "good",
+    );
     box.setAttribute("aria-invalid", String(errors > 0));
-    fill(list, faults.length > 0 && h("ul", { "aria-label": "Faults", tabindex: 0 }, faults.slice(0, MOST_FAULTS).map(entry)));
+    fill(
+      list,
+      faults.length > 0 && h("ul", { "aria-label": "Faults", tabindex: 0 }, faults.slice(0, MOST_FAULTS).map(entry)),
+    );
   }
 
   const say = (text, colour = "muted") => (fill(status, text).className = `small ${colour}`);
@@ -70,9 +114,20 @@ export function codeEditor(label, help, placeholder) {
   box.addEventListener("input", renumber);
   box.addEventListener("scroll", follow);
   box.addEventListener("keydown", keepIndent);
-  const frame = h("div.editor", h("div.gutter", { "aria-hidden": "true" }, numbers, marks), h("div.sheet", h("div.behind", { "aria-hidden": "true" }, bands), box));
+  const frame = h(
+    "div.editor",
+    h("div.gutter", { "aria-hidden": "true" }, numbers, marks),
+    h("div.sheet", h("div.behind", { "aria-hidden": "true" }, bands), box),
+  );
   return {
-    element: h("div.field", h("label", { for: box.id }, label), frame, h("p.muted.small", { id: "editor-help" }, help), status, list),
+    element: h(
+      "div.field",
+      h("label", { for: box.id }, label),
+      frame,
+      h("p.muted.small", { id: "editor-help" }, help),
+      status,
+      list,
+    ),
     box,
     show,
     say,

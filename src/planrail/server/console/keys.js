@@ -8,8 +8,11 @@ export function shortcuts(signal, keys) {
     const isTyping = event.target.matches?.("textarea, select, input:not([type=checkbox])");
     if (isTyping || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
     const act = keys.find(([key]) => key === event.key)?.[2];
-    if (act) event.preventDefault(), act();
+    if (act) (event.preventDefault(), act());
   }
   document.addEventListener("keydown", onKey, { signal });
-  return h("p.keys.muted.small", keys.map(([key, what]) => h("span", h("kbd", key), ` ${what}`)));
+  return h(
+    "p.keys.muted.small",
+    keys.map(([key, what]) => h("span", h("kbd", key), ` ${what}`)),
+  );
 }

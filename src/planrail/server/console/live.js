@@ -11,7 +11,10 @@ function report(source, isLost) {
   isLost ? lost.add(source) : lost.delete(source);
   if (wasLost === lost.size > 0) return;
   const since = new Date().toLocaleTimeString("en-GB");
-  fill(document.getElementById("connection"), isLost && h("p", h("strong", "Not up to date. "), `The service has not answered since ${since}. Trying again…`));
+  fill(
+    document.getElementById("connection"),
+    isLost && h("p", h("strong", "Not up to date. "), `The service has not answered since ${since}. Trying again…`),
+  );
 }
 
 export const isOutage = (error) => error.status === undefined || error.status >= 500 || error.status === 429;
@@ -38,7 +41,7 @@ export async function poll(ms, signal, load, onRefused = () => {}) {
         report(source, false);
       } catch (error) {
         if (error instanceof TypeError) reportError(error); // a fault in the page, which must not pass for an outage
-        if (!signal.aborted) report(source, isOutage(error)), isOutage(error) || onRefused(error);
+        if (!signal.aborted) (report(source, isOutage(error)), isOutage(error) || onRefused(error));
       }
       clearTimeout(slow);
     }
@@ -56,7 +59,7 @@ export async function watch(run, signal, refresh, onRefused = () => {}, known = 
   async function catchUp() {
     isBehind = true;
     if (isLoading) return;
-    for (isLoading = true; isBehind && !signal.aborted; ) {
+    for (isLoading = true; isBehind && !signal.aborted;) {
       const began = performance.now();
       isBehind = false;
       try {
@@ -81,9 +84,12 @@ export async function watch(run, signal, refresh, onRefused = () => {}, known = 
     try {
       if (!document.hidden) {
         heard();
-        const reply = await send("GET", `runs/${run}/changes`, { signal: AbortSignal.any([signal, attempt.signal]), headers: { "last-event-id": known } });
+        const reply = await send("GET", `runs/${run}/changes`, {
+          signal: AbortSignal.any([signal, attempt.signal]),
+          headers: { "last-event-id": known },
+        });
         const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
-        for (let chunk; !(chunk = await reader.read()).done; ) {
+        for (let chunk; !(chunk = await reader.read()).done;) {
           heard();
           report(stream, false);
           if (!/[^:\n]/.test(chunk.value)) continue; // a heartbeat
@@ -92,8 +98,9 @@ export async function watch(run, signal, refresh, onRefused = () => {}, known = 
         }
       }
     } catch (error) {
-      if (error.status === 403 || error.status === 404) return report(stream, false), onRefused(error);
-      if (error.status === 429) catchUp(); // no stream is free, so look now and then instead
+      if (error.status === 403 || error.status === 404) return (report(stream, false), onRefused(error));
+      if (error.status === 429)
+        catchUp(); // no stream is free, so look now and then instead
       else if (!signal.aborted && !document.hidden && isOutage(error)) report(stream, true);
     } finally {
       clearTimeout(silence);

@@ -13,7 +13,8 @@ const cursors = () => query().get("page")?.split("~") ?? [];
 export const setFilters = (changes, options) => setQuery({ ...changes, page: null }, options);
 
 // The route with those of the arguments that have a value.
-export const withArguments = (route, given) => `${route}?${new URLSearchParams(Object.entries(given).filter(([, it]) => it || it === 0))}`;
+export const withArguments = (route, given) =>
+  `${route}?${new URLSearchParams(Object.entries(given).filter(([, it]) => it || it === 0))}`;
 
 // A text box for one name in the address. What is typed in one go is one step back.
 export function filterBox(name, signal, attributes) {
@@ -64,17 +65,24 @@ export function pagedList(place, signal, route, draw, { every = 2000, onReply = 
     try {
       const found = await get(route() + (trail.length ? `&cursor=${encodeURIComponent(trail.at(-1))}` : ""), limit);
       if (mine !== latest || signal.aborted) return;
-      if (trail.length && !found.items.length) return setQuery({ page: trail.slice(0, -1).join("~") }, { replace: true });
+      if (trail.length && !found.items.length)
+        return setQuery({ page: trail.slice(0, -1).join("~") }, { replace: true });
       restsUntil = began + Math.min(20000, 10 * (performance.now() - began)); // a slow search is repeated less often
       place.removeAttribute("aria-busy");
       onReply(found);
-      redraw(place, [found, location.hash, Math.floor(Date.now() / 30000)], () => [draw(found), (trail.length > 0 || found.next) && pager(trail, found.next)]);
+      redraw(place, [found, location.hash, Math.floor(Date.now() / 30000)], () => [
+        draw(found),
+        (trail.length > 0 || found.next) && pager(trail, found.next),
+      ]);
     } catch (error) {
       if (mine !== latest || signal.aborted) return;
       if (isOutage(error)) throw error;
       place.removeAttribute("aria-busy");
       onRefused(error);
-      redraw(place, [error.message, trail], () => [problem(error), trail.length > 0 && h("div.actions", h("button", { onclick: () => turn([]) }, "Newest"))]);
+      redraw(place, [error.message, trail], () => [
+        problem(error),
+        trail.length > 0 && h("div.actions", h("button", { onclick: () => turn([]) }, "Newest")),
+      ]);
     }
   }
   place.classList.add("paged");

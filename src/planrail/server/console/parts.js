@@ -3,9 +3,27 @@
 import { addressWith } from "./address.js";
 import { fill, h } from "./dom.js";
 
-const STATE_WORDS = { waiting_human: "waiting", unknown: "outcome unknown", compensated: "undone", rolling_back: "being rolled back" };
+const STATE_WORDS = {
+  waiting_human: "waiting",
+  unknown: "outcome unknown",
+  compensated: "undone",
+  rolling_back: "being rolled back",
+};
 // So that a state never rests on colour alone.
-const STATE_MARKS = { succeeded: "✓", failed: "✕", unknown: "?", waiting_human: "!", compensated: "↺", skipped: "–", cancelled: "–", not_made: "–", undone: "↺", rolling_back: "↺", rolled_back: "↺", partly_rolled_back: "↺" };
+const STATE_MARKS = {
+  succeeded: "✓",
+  failed: "✕",
+  unknown: "?",
+  waiting_human: "!",
+  compensated: "↺",
+  skipped: "–",
+  cancelled: "–",
+  not_made: "–",
+  undone: "↺",
+  rolling_back: "↺",
+  rolled_back: "↺",
+  partly_rolled_back: "↺",
+};
 const KINDS = {
   approval: "Approval",
   plan_approval: "Plan approval",
@@ -20,7 +38,8 @@ export const mark = (state) => STATE_MARKS[state] ?? (["pending", "idle"].includ
 export const kindName = (kind) => KINDS[kind] ?? kind;
 export const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-export const badge = (state) => h("span.badge", { class: `is-${state}` }, h("span", { "aria-hidden": "true" }, mark(state)), words(state));
+export const badge = (state) =>
+  h("span.badge", { class: `is-${state}` }, h("span", { "aria-hidden": "true" }, mark(state)), words(state));
 export const riskBadge = (risk) => risk && h("span.badge.outline", { class: `risk-${risk}` }, `${risk} risk`);
 export const runLink = (id, text) => h("a", { href: `#/runs/${encodeURIComponent(id)}` }, text);
 export const requestLink = (id, text) => h("a", { href: `#/requests/${encodeURIComponent(id)}` }, text);
@@ -28,7 +47,10 @@ export const conversationLink = (id, text) => h("a", { href: `#/conversations/${
 
 // On the run's own page, the tab stays as it is.
 export function stepLink(run, step) {
-  const href = location.hash.split("?")[0] === `#/runs/${run}` ? addressWith({ step, items: null, from: null }) : `#/runs/${run}?${new URLSearchParams({ step })}`;
+  const href =
+    location.hash.split("?")[0] === `#/runs/${run}`
+      ? addressWith({ step, items: null, from: null })
+      : `#/runs/${run}?${new URLSearchParams({ step })}`;
   return h("a", { href, "data-key": step }, step);
 }
 
@@ -51,18 +73,21 @@ export function when(at) {
   return h("time", { datetime: date.toISOString(), title: date.toLocaleString() }, text);
 }
 
-export const problem = (error) => h("div.notice.bad", { role: "alert" }, h("strong", error.message), error.hint && h("p", error.hint));
+export const problem = (error) =>
+  h("div.notice.bad", { role: "alert" }, h("strong", error.message), error.hint && h("p", error.hint));
 
 export function diagnostics(found) {
-  const shown = found.slice(0, 100).map((it) =>
-    notice(
-      it.severity === "error" ? "bad" : "warn",
-      h("p.small", h("code", it.code), it.location && ` · ${it.location}`, it.step && ` · step ${it.step}`),
-      sourceLine(it.source),
-      h("strong", it.message),
-      h("p", it.hint),
-    ),
-  );
+  const shown = found
+    .slice(0, 100)
+    .map((it) =>
+      notice(
+        it.severity === "error" ? "bad" : "warn",
+        h("p.small", h("code", it.code), it.location && ` · ${it.location}`, it.step && ` · step ${it.step}`),
+        sourceLine(it.source),
+        h("strong", it.message),
+        h("p", it.hint),
+      ),
+    );
   return [shown, found.length > 100 && h("p.muted", `and ${found.length - 100} more`)];
 }
 
@@ -96,8 +121,19 @@ export function dialog(title, body, verb, act, tone = "primary") {
       attempt(form, place, async () => (await act(), box.close("done")));
     };
     const back = h("button", { type: "button", onclick: () => box.close() }, "Back");
-    const form = h("form.stack", { onsubmit: submit }, h("h2", title), body, place, h("div.actions", back, h("button", { class: tone }, verb)));
-    const box = h("dialog", { "aria-label": title, onclose: () => (box.remove(), resolve(box.returnValue === "done")) }, form);
+    const form = h(
+      "form.stack",
+      { onsubmit: submit },
+      h("h2", title),
+      body,
+      place,
+      h("div.actions", back, h("button", { class: tone }, verb)),
+    );
+    const box = h(
+      "dialog",
+      { "aria-label": title, onclose: () => (box.remove(), resolve(box.returnValue === "done")) },
+      form,
+    );
     document.body.append(box);
     box.showModal();
   });

@@ -26,11 +26,23 @@ export function planInputs(kept) {
     const fieldOf = ({ name, required, schema }, at) => {
       if (fields.get(name)?.mark === marks[at]) return [name, fields.get(name)];
       const typed = SAYS_ITS_TYPE.some((key) => key in schema) ? schema : { ...schema, type: typeOf(schema.default) };
-      const fits = !typed.type || [typed.type].flat().some((type) => (type === "integer" ? "number" : type) === typeOf(values.get(name)));
-      return [name, { mark: marks[at], isDecimal: isDecimal(schema.default), form: schemaForm(typed, fits ? values.get(name) : undefined, { label: name, required }) }];
+      const fits =
+        !typed.type ||
+        [typed.type].flat().some((type) => (type === "integer" ? "number" : type) === typeOf(values.get(name)));
+      return [
+        name,
+        {
+          mark: marks[at],
+          isDecimal: isDecimal(schema.default),
+          form: schemaForm(typed, fits ? values.get(name) : undefined, { label: name, required }),
+        },
+      ];
     };
     fields = new Map(inputs.map(fieldOf));
-    fill(element, [...fields.values()].map((it) => it.form.element));
+    fill(
+      element,
+      [...fields.values()].map((it) => it.form.element),
+    );
   }
 
   // Adds the fields' values to `others`. With `isQuiet`, one that is wrong is left out, and nothing is marked.

@@ -10,12 +10,18 @@ const ask = async (method, address, body, signal) => (await request(method, addr
 
 // What the provider is called, or null if there is none.
 let label;
-export const providerLabel = async () => (label === undefined ? (label = (await ask("GET", "sign-in", undefined, AbortSignal.timeout(5000))).provider) : label);
+export const providerLabel = async () =>
+  label === undefined ? (label = (await ask("GET", "sign-in", undefined, AbortSignal.timeout(5000))).provider) : label;
 
 async function start(purpose) {
-  const attempt = await ask("POST", "sign-in/start", { purpose: purpose ?? (localStorage.getItem(SWITCHING) ? "switch" : "enter") });
+  const attempt = await ask("POST", "sign-in/start", {
+    purpose: purpose ?? (localStorage.getItem(SWITCHING) ? "switch" : "enter"),
+  });
   const home = new URL(".", attempt.redirect_uri);
-  if (home.origin !== location.origin) throw Object.assign(new Error("Single sign-on does not work at this address."), { hint: `The service expects the console to be at ${home}` });
+  if (home.origin !== location.origin)
+    throw Object.assign(new Error("Single sign-on does not work at this address."), {
+      hint: `The service expects the console to be at ${home}`,
+    });
   return attempt;
 }
 
@@ -23,11 +29,17 @@ async function start(purpose) {
 export async function finish(attempt, reply, sameAs) {
   try {
     if (!reply.code) {
-      const message = reply.error === "access_denied" ? "The sign-in was refused or cancelled at the identity provider." : "The identity provider could not sign you in.";
+      const message =
+        reply.error === "access_denied"
+          ? "The sign-in was refused or cancelled at the identity provider."
+          : "The identity provider could not sign you in.";
       const said = reply.error_description || reply.error;
       throw Object.assign(new Error(message), { hint: said && `It said: ${said}`, status: 403 });
     }
-    await useSession((await ask("POST", "sign-in/finish", { verifier: attempt.verifier, state: reply.state, code: reply.code })).token, sameAs);
+    await useSession(
+      (await ask("POST", "sign-in/finish", { verifier: attempt.verifier, state: reply.state, code: reply.code })).token,
+      sameAs,
+    );
   } catch (error) {
     if (error.status === 403) localStorage.setItem(SWITCHING, "yes");
     throw error;
@@ -43,7 +55,10 @@ export async function leaveForProvider() {
 // Call it straight from a click, or the window is blocked. It waits until `signal` aborts, since a provider can make its window seem closed.
 export async function signInByWindow(signal, sameAs) {
   const popup = open("", "_blank", "popup,width=520,height=680");
-  if (!popup) throw Object.assign(new Error("The browser blocked the sign-in window."), { hint: "Allow pop-ups for this site, then try again." });
+  if (!popup)
+    throw Object.assign(new Error("The browser blocked the sign-in window."), {
+      hint: "Allow pop-ups for this site, then try again.",
+    });
   const channel = new BroadcastChannel(CHANNEL);
   try {
     const attempt = await start(sameAs && "confirm");

@@ -14,9 +14,19 @@ function header(request) {
   const { details, tool } = request;
   const isOpen = request.status === "open";
   return [
-    h("p.muted.small", tool && `${kindName(request.kind)} · `, request.step && `step ${request.step} · `, request.id, " · asked ", when(request.created), isOpen && request.expires_at && [" · expires ", when(request.expires_at)]),
+    h(
+      "p.muted.small",
+      tool && `${kindName(request.kind)} · `,
+      request.step && `step ${request.step} · `,
+      request.id,
+      " · asked ",
+      when(request.created),
+      isOpen && request.expires_at && [" · expires ", when(request.expires_at)],
+    ),
     h("h2.line", tool ? [details.undo && "Undo ", h("code", tool)] : kindName(request.kind), riskBadge(request.risk)),
-    request.summary ? h("p", h("strong", request.summary)) : request.summary_as_asked && h("p.muted", `Before the edit: ${request.summary_as_asked}`),
+    request.summary
+      ? h("p", h("strong", request.summary))
+      : request.summary_as_asked && h("p.muted", `Before the edit: ${request.summary_as_asked}`),
     h("p", messageOf(request)),
     sourceLine(details.source),
   ];
@@ -26,17 +36,44 @@ function call(request) {
   const { details, tool } = request;
   const description = request.description && h("p.muted", request.description.trim().split("\n")[0]);
   return [
-    request.changes.length > 0 && notice("warn", h("strong", "Changed since the last request"), h("ul", request.changes.map((text) => h("li", text)))),
-    tool && !details.calls && section(details.undo ? "The call to be undone" : "The exact call", description, argumentTable(request)),
-    details.calls && section(details.topic === "plan" ? "Risky calls" : "The calls that it made", plannedCalls(details.calls)),
+    request.changes.length > 0 &&
+      notice(
+        "warn",
+        h("strong", "Changed since the last request"),
+        h(
+          "ul",
+          request.changes.map((text) => h("li", text)),
+        ),
+      ),
+    tool &&
+      !details.calls &&
+      section(details.undo ? "The call to be undone" : "The exact call", description, argumentTable(request)),
+    details.calls &&
+      section(details.topic === "plan" ? "Risky calls" : "The calls that it made", plannedCalls(details.calls)),
   ];
 }
 
 // Each part is drawn again only when it changes, so a long argument keeps its place and a form keeps its text.
 export function requestCard(id, signal, onAnswered) {
-  const [top, given, upstream, notes, form, refusal] = [h("header.stack.tight"), h("div.stack"), h("div"), h("div.stack.tight"), h("div"), h("div")];
+  const [top, given, upstream, notes, form, refusal] = [
+    h("header.stack.tight"),
+    h("div.stack"),
+    h("div"),
+    h("div.stack.tight"),
+    h("div"),
+    h("div"),
+  ];
   const result = h("div.result", { role: "status", tabindex: -1 });
-  const element = h("article.card.stack.request", { "data-request": id }, top, result, h("div.columns", given, upstream), notes, refusal, form);
+  const element = h(
+    "article.card.stack.request",
+    { "data-request": id },
+    top,
+    result,
+    h("div.columns", given, upstream),
+    notes,
+    refusal,
+    form,
+  );
   let [sent, drawn] = [0, 0];
   async function refresh() {
     const mine = ++sent;
@@ -50,14 +87,19 @@ export function requestCard(id, signal, onAnswered) {
     redraw(result, rest, () => !isOpen && ending(request));
     redraw(given, [request.sources, request.answers.length], () => call(request));
     redraw(upstream, [isOpen, request.evidence], () => evidence(request));
-    redraw(notes, [isOpen, request.answers], () => isOpen && [h("p", cautions(request).join(" ") || null), answers(request.answers)]);
+    redraw(
+      notes,
+      [isOpen, request.answers],
+      () => isOpen && [h("p", cautions(request).join(" ") || null), answers(request.answers)],
+    );
     redraw(form, [isOpen, request.approved_by], () => isOpen && answerForm(request, refusal, answered));
     return request;
   }
   async function answered() {
     const request = await refresh();
     dispatchEvent(new Event("planrail-changed"));
-    if (!form.contains(document.activeElement)) (request.status === "open" ? form.querySelector("button") : result)?.focus();
+    if (!form.contains(document.activeElement))
+      (request.status === "open" ? form.querySelector("button") : result)?.focus();
     await onAnswered?.(request);
   }
   return { element, refresh };
@@ -66,9 +108,13 @@ export function requestCard(id, signal, onAnswered) {
 // The one after this in the inbox, as that was filtered. This one may have left it, so go by when each was asked.
 async function following(request, signal) {
   const filters = inboxQuery();
-  const { items: wanted } = await get(`requests?${filters}&limit=200${may("requests:answer") && filters.get("kind") !== "event" ? "&mine=true" : ""}`, signal);
+  const { items: wanted } = await get(
+    `requests?${filters}&limit=200${may("requests:answer") && filters.get("kind") !== "event" ? "&mine=true" : ""}`,
+    signal,
+  );
   const at = wanted.findIndex((it) => it.id === request.id);
-  const isLater = (it) => (filters.get("order") === "oldest" ? it.created >= request.created : it.created <= request.created);
+  const isLater = (it) =>
+    filters.get("order") === "oldest" ? it.created >= request.created : it.created <= request.created;
   return (at >= 0 ? wanted[at + 1] : wanted.find(isLater)) ?? wanted.find((it) => it.id !== request.id);
 }
 
@@ -93,14 +139,25 @@ export async function requestPage(page, signal, id) {
     ["n", "next request", next],
     ["i", "inbox", () => goTo("inbox")],
   ]);
-  const whose = request.conversation === null ? ["Run ", runLink(request.run, request.run)] : conversationLink(request.conversation, "Read the conversation");
+  const whose =
+    request.conversation === null
+      ? ["Run ", runLink(request.run, request.run)]
+      : conversationLink(request.conversation, "Read the conversation");
   document.title = `${request.summary ?? request.tool ?? kindName(request.kind)} · Planrail`;
   fill(
     page,
     h(
       "div.heading",
-      h("div.stack.tight", h("h1", request.goal || `Run ${request.run}`), h("p.muted", whose, `, started by ${request.requester}`)),
-      h("div.actions", h("button", { onclick: () => goTo("inbox") }, "Inbox"), h("button", { onclick: next }, "Next request")),
+      h(
+        "div.stack.tight",
+        h("h1", request.goal || `Run ${request.run}`),
+        h("p.muted", whose, `, started by ${request.requester}`),
+      ),
+      h(
+        "div.actions",
+        h("button", { onclick: () => goTo("inbox") }, "Inbox"),
+        h("button", { onclick: next }, "Next request"),
+      ),
     ),
     trouble,
     card.element,

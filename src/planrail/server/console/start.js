@@ -10,7 +10,11 @@ import { clipped } from "./values.js";
 
 const PAUSE = 500; // milliseconds without typing, before the plan is checked
 
-const lines = (box) => box.value.split("\n").map((line) => line.trim()).filter(Boolean);
+const lines = (box) =>
+  box.value
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
 const area = (rows, placeholder) => h("textarea.code", { rows, placeholder, spellcheck: "false" });
 
 function inputsOf(box) {
@@ -26,15 +30,25 @@ function inputsOf(box) {
 
 function toolList(tools) {
   const entry = (tool) => {
-    const facts = [tool.preconditions && `needs ${tool.preconditions.join(", ")}`, tool.effects && `gives ${tool.effects.join(", ")}`].filter(Boolean);
+    const facts = [
+      tool.preconditions && `needs ${tool.preconditions.join(", ")}`,
+      tool.effects && `gives ${tool.effects.join(", ")}`,
+    ].filter(Boolean);
     return h(
       "li",
-      h("p.line", h("code.call", h("b", tool.name), `(${Object.keys(tool.parameters.properties ?? {}).join(", ")})`), tool.risk !== "low" && riskBadge(tool.risk)),
+      h(
+        "p.line",
+        h("code.call", h("b", tool.name), `(${Object.keys(tool.parameters.properties ?? {}).join(", ")})`),
+        tool.risk !== "low" && riskBadge(tool.risk),
+      ),
       tool.description && h("p.small", clipped(tool.description.trim().split("\n")[0], 200)),
       facts.length > 0 && h("p.muted.small", facts.join("; ")),
     );
   };
-  return h("aside.card", section(`Tools that you may use (${tools.length})`, h("ul.plain.scroll", { tabindex: 0 }, tools.map(entry))));
+  return h(
+    "aside.card",
+    section(`Tools that you may use (${tools.length})`, h("ul.plain.scroll", { tabindex: 0 }, tools.map(entry))),
+  );
 }
 
 // A draft belongs to one person in one tab, and goes when the tab closes.
@@ -50,8 +64,17 @@ function readDraft(key) {
 export async function startPage(page, signal) {
   const { items: tools } = await get("tools", signal);
   const effect = tools.findLast((tool) => tool.effects)?.effects[0].replace(/[{}]/g, "");
-  const boxes = { goal: h("textarea", { rows: 2 }), achieve: area(2, effect), inputs: area(2, "name=value"), facts: area(2) };
-  const editor = codeEditor("Plan", "A Python function, YAML or JSON. Leave it empty to have a plan made.", "steps:\n  - {id: first, tool: …, arguments: {}}");
+  const boxes = {
+    goal: h("textarea", { rows: 2 }),
+    achieve: area(2, effect),
+    inputs: area(2, "name=value"),
+    facts: area(2),
+  };
+  const editor = codeEditor(
+    "Plan",
+    "A Python function, YAML or JSON. Leave it empty to have a plan made.",
+    "steps:\n  - {id: first, tool: …, arguments: {}}",
+  );
   const [storedAs, draft] = [draftKey(), readDraft(draftKey())];
   const declared = planInputs(draft.declared ?? {});
   const [refusal, preview, unsaved, startNote] = [h("div"), h("div"), h("div"), h("p.muted.small")];
@@ -62,28 +85,44 @@ export async function startPage(page, signal) {
   function asked(isQuiet) {
     const goal = session.me.has_model ? boxes.goal.value.trim() || null : null;
     const facts = may("facts:assert") ? lines(boxes.facts) : [];
-    return { goal, achieve: lines(boxes.achieve), inputs: declared.read(inputsOf(boxes.inputs), isQuiet), facts, plan_text: hasPlan() ? editor.box.value : null };
+    return {
+      goal,
+      achieve: lines(boxes.achieve),
+      inputs: declared.read(inputsOf(boxes.inputs), isQuiet),
+      facts,
+      plan_text: hasPlan() ? editor.box.value : null,
+    };
   }
 
   function save() {
     const texts = Object.fromEntries(Object.entries(boxes).map(([name, box]) => [name, box.value]));
     try {
-      sessionStorage.setItem(storedAs, JSON.stringify({ ...texts, plan: editor.box.value, declared: declared.remember() }));
+      sessionStorage.setItem(
+        storedAs,
+        JSON.stringify({ ...texts, plan: editor.box.value, declared: declared.remember() }),
+      );
       fill(unsaved);
     } catch {
-      fill(unsaved, notice("warn", "The browser has no room for this draft, so your latest changes will be lost if you leave the page."));
+      fill(
+        unsaved,
+        notice(
+          "warn",
+          "The browser has no room for this draft, so your latest changes will be lost if you leave the page.",
+        ),
+      );
     }
   }
 
   const renewKey = () => (key = crypto.getRandomValues(new Uint32Array(4)).join("-"));
-  const noteStart = (replans) => fill(startNote, replans ? "With Start, a planner may choose calls that no preview showed." : null);
+  const noteStart = (replans) =>
+    fill(startNote, replans ? "With Start, a planner may choose calls that no preview showed." : null);
 
   function edited() {
     renewKey();
     fill(preview);
     fill(refusal);
     clearTimeout(timer);
-    if (!hasPlan()) return editor.show([], null), declared.declare([]), noteStart(true);
+    if (!hasPlan()) return (editor.show([], null), declared.declare([]), noteStart(true));
     editor.say("Checking…");
     timer = setTimeout(() => check().catch(() => {}), PAUSE);
   }
@@ -100,13 +139,18 @@ export async function startPage(page, signal) {
       if (found.inputs) declared.declare(found.inputs);
       if (JSON.stringify(asked(true)) !== JSON.stringify(body)) return ask(); // a new field has brought a value back
       const faults = found.faults.filter((it) => it.code !== "missing_input"); // its field says so
-      editor.show(faults, faults.length < found.faults.length ? "No faults so far. Fill in what the plan takes." : "No faults.");
+      editor.show(
+        faults,
+        faults.length < found.faults.length ? "No faults so far. Fill in what the plan takes." : "No faults.",
+      );
       noteStart(found.replans);
       return found;
     }
     clearTimeout(timer);
     const next = checking.then(ask);
-    checking = next.catch((error) => isOver() || (editor.show([], null), editor.say(`Not checked. ${error.message}`, "doubtful")));
+    checking = next.catch(
+      (error) => isOver() || (editor.show([], null), editor.say(`Not checked. ${error.message}`, "doubtful")),
+    );
     return next;
   }
 
@@ -140,7 +184,12 @@ export async function startPage(page, signal) {
   }
 
   // With no model, the form has no place for the goal that the service's hint asks for.
-  const reworded = (error) => Promise.reject(!session.me.has_model && error.hint?.includes("goal in words") ? Object.assign(error, { hint: "Write a plan, or give facts to achieve." }) : error);
+  const reworded = (error) =>
+    Promise.reject(
+      !session.me.has_model && error.hint?.includes("goal in words")
+        ? Object.assign(error, { hint: "Write a plan, or give facts to achieve." })
+        : error,
+    );
   const submit = (act) => attempt(form, refusal, () => act().catch(reworded));
   const form = h(
     "form.card.stack",
@@ -148,11 +197,26 @@ export async function startPage(page, signal) {
     session.me.has_model && field("Goal", boxes.goal, "In words. A model plans it."),
     editor.element,
     declared.element,
-    h("div.pair", field("Facts to achieve", boxes.achieve, "One on each line, as the tools' effects spell them."), field("Inputs", boxes.inputs, "One name=value on each line, for any that has no field above.")),
-    may("facts:assert") && h("details", { open: Boolean(draft.facts) }, h("summary", "Give starting facts"), field("Starting facts", boxes.facts, "One on each line. They are taken on your word.")),
+    h(
+      "div.pair",
+      field("Facts to achieve", boxes.achieve, "One on each line, as the tools' effects spell them."),
+      field("Inputs", boxes.inputs, "One name=value on each line, for any that has no field above."),
+    ),
+    may("facts:assert") &&
+      h(
+        "details",
+        { open: Boolean(draft.facts) },
+        h("summary", "Give starting facts"),
+        field("Starting facts", boxes.facts, "One on each line. They are taken on your word."),
+      ),
     unsaved,
     refusal,
-    h("div.actions", h("button.primary", "Preview the plan"), h("button", { type: "button", onclick: () => submit(async () => start(await checked(), "asked")) }, "Start"), startNote),
+    h(
+      "div.actions",
+      h("button.primary", "Preview the plan"),
+      h("button", { type: "button", onclick: () => submit(async () => start(await checked(), "asked")) }, "Start"),
+      startNote,
+    ),
   );
   for (const [name, box] of Object.entries(boxes)) box.value = draft[name] ?? "";
   editor.setText(draft.plan ?? "");

@@ -22,7 +22,13 @@ const isAtBottom = () => document.documentElement.scrollHeight - scrollY - inner
 // One entry, with a card for each of its open requests. The cards are never drawn again, so what is typed in them stays.
 function entryView(first, shared) {
   const [about, cardPlace, refusal] = [h("div.entry-body"), h("div.stack"), h("div")];
-  const element = h("li.entry", { class: `kind-${first.kind}`, "data-entry": first.number, tabindex: -1 }, about, refusal, cardPlace);
+  const element = h(
+    "li.entry",
+    { class: `kind-${first.kind}`, "data-entry": first.number, tabindex: -1 },
+    about,
+    refusal,
+    cardPlace,
+  );
   const cards = new Map();
   let [mark, isWhole] = [null, false];
 
@@ -40,7 +46,8 @@ function entryView(first, shared) {
     keepingFocus(() => redraw(about, [mark, !entry], () => drawEntry(shown, page)));
     if (isOpen) about.querySelector("details").open = true;
   }
-  const showWhole = () => attempt(element, refusal, () => draw(null).then(() => ((isWhole = true), element.focus({ preventScroll: true }))));
+  const showWhole = () =>
+    attempt(element, refusal, () => draw(null).then(() => ((isWhole = true), element.focus({ preventScroll: true }))));
 
   function openCard(request, slot) {
     const refocus = () => document.activeElement === document.body && element.focus({ preventScroll: true });
@@ -52,12 +59,17 @@ function entryView(first, shared) {
           if (!cards.has(request.id) || slot.element.contains(card.element)) return;
           keepingFocus(() => shared.steadily(() => fill(slot.element, card.element)));
         },
-        (error) => shared.signal.aborted || (slot.element.contains(card.element) ? null : offerCard(request, slot, error)),
+        (error) =>
+          shared.signal.aborted || (slot.element.contains(card.element) ? null : offerCard(request, slot, error)),
       );
     return slot.refresh();
   }
   function offerCard(request, slot, error) {
-    fill(slot.element, error && problem(error), h("button", { type: "button", onclick: () => openCard(request, slot) }, "Answer here"));
+    fill(
+      slot.element,
+      error && problem(error),
+      h("button", { type: "button", onclick: () => openCard(request, slot) }, "Answer here"),
+    );
   }
 
   function showCards(requests) {
@@ -65,12 +77,12 @@ function entryView(first, shared) {
     for (const [id, slot] of cards) {
       if (open.some((it) => it.id === id)) continue;
       keepingFocus(() => slot.element.remove());
-      cards.delete(id), shared.cards.delete(id);
+      (cards.delete(id), shared.cards.delete(id));
     }
     return open.map((request) => {
       if (cards.has(request.id)) return cards.get(request.id).refresh?.();
       const slot = { element: h("div.slot") };
-      cards.set(request.id, slot), cardPlace.append(slot.element);
+      (cards.set(request.id, slot), cardPlace.append(slot.element));
       return shared.cards.size < MOST_CARDS ? openCard(request, slot) : offerCard(request, slot);
     });
   }
@@ -78,7 +90,10 @@ function entryView(first, shared) {
   // Draws at once. The promise is for what must be fetched first.
   function show(entry) {
     if (mark === (mark = JSON.stringify(entry))) return;
-    return Promise.all([draw(isWhole ? null : entry).catch(() => ((isWhole = false), draw(entry))), ...showCards(entry.requests)]);
+    return Promise.all([
+      draw(isWhole ? null : entry).catch(() => ((isWhole = false), draw(entry))),
+      ...showCards(entry.requests),
+    ]);
   }
   return { element, show };
 }
@@ -88,16 +103,28 @@ export async function transcriptPage(page, signal) {
   const address = (path, more) => `transcript${path}?${new URLSearchParams({ conversation: id, ...more })}`;
   const read = (more) => get(address("", more), AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]));
   const [heading, notices, trouble, standing] = [h("div.heading"), h("div.stack"), h("div"), h("div.line")];
-  const [list, nothing, announcement] = [h("ol.transcript", { "aria-label": "Transcript" }), h("div"), h("span.unseen", { role: "status" })];
+  const [list, nothing, announcement] = [
+    h("ol.transcript", { "aria-label": "Transcript" }),
+    h("div"),
+    h("span.unseen", { role: "status" }),
+  ];
   const button = (selector, act) => h(selector, { type: "button", onclick: () => act().catch(report) });
-  const [earlier, later, latest] = [button("button.more", showEarlier), button("button.more", showLater), button("button.small", showLatest)];
+  const [earlier, later, latest] = [
+    button("button.more", showEarlier),
+    button("button.more", showLater),
+    button("button.small", showLatest),
+  ];
   const report = (error) => signal.aborted || fill(trouble, problem(error));
 
   const views = new Map();
   let [origin, version, first, last, total] = [null, 0, 1, 0, 0]; // `origin` is the reply that the stretch began with
   let [unseen, queue] = [0, Promise.resolve()];
   // Loads take turns, so that each starts from the stretch that the one before left.
-  const inTurn = (act) => (queue = queue.catch(() => {}).then(act).then(() => void fill(trouble)));
+  const inTurn = (act) =>
+    (queue = queue
+      .catch(() => {})
+      .then(act)
+      .then(() => void fill(trouble)));
 
   const shared = {
     signal,
@@ -105,12 +132,27 @@ export async function transcriptPage(page, signal) {
     update,
     cards: new Set(),
     whole: (number) => get(address(`/${number}`), signal),
-    linkTo: (number, text, more) => h("a", { href: addressWith({ entry: number }), "data-key": `to ${number}`, onclick: (event) => event.currentTarget.href === location.href && followAddress(), ...more }, text),
+    linkTo: (number, text, more) =>
+      h(
+        "a",
+        {
+          href: addressWith({ entry: number }),
+          "data-key": `to ${number}`,
+          onclick: (event) => event.currentTarget.href === location.href && followAddress(),
+          ...more,
+        },
+        text,
+      ),
     lift: (request) =>
-      dialog("Lift this rejection?", h("p", "That approves nothing. If the agent asks for the call again, a person is asked again."), "Lift", async () => {
-        await post(`requests/${request.id}/lift`);
-        toast("Lifted.");
-      }).then(() => update().catch(report)),
+      dialog(
+        "Lift this rejection?",
+        h("p", "That approves nothing. If the agent asks for the call again, a person is asked again."),
+        "Lift",
+        async () => {
+          await post(`requests/${request.id}/lift`);
+          toast("Lifted.");
+        },
+      ).then(() => update().catch(report)),
   };
 
   // What the reader is looking at stays where it is, whatever grows or shrinks above it.
@@ -139,14 +181,26 @@ export async function transcriptPage(page, signal) {
   function drawFrame(about) {
     total = about.total;
     const started = () => h("p.muted", `Started by ${about.requester}, `, time(about.created));
-    redraw(heading, [about.state, about.cancelled, about.created], () => h("div.stack.tight", h("h1.line", h("span", id), conversationBadge(about)), started()));
-    redraw(notices, [about.watch_only, about.problem], () => [about.watch_only && notice("warn", "The policy only watches. A call that it would have stopped is made, and is marked here."), about.problem && notice("warn", about.problem)]);
+    redraw(heading, [about.state, about.cancelled, about.created], () =>
+      h("div.stack.tight", h("h1.line", h("span", id), conversationBadge(about)), started()),
+    );
+    redraw(notices, [about.watch_only, about.problem], () => [
+      about.watch_only &&
+        notice("warn", "The policy only watches. A call that it would have stopped is made, and is marked here."),
+      about.problem && notice("warn", about.problem),
+    ]);
     redraw(nothing, total, () => !total && empty("Nothing has been said or called yet."));
     const [waits, more] = [about.waits_for.slice(0, 2), about.open_requests - 2];
     redraw(standing, [about.state, about.cancelled, about.is_undoing, waits, more, about.problem], () => [
       conversationBadge(about),
       about.is_undoing && h("span", "Rolling back"),
-      waits.length > 0 && h("span", "Waits for ", waits.map((it, at) => [at > 0 && ", ", shared.linkTo(it.entry, requestName(it))]), more > 0 && ` and ${more.toLocaleString("en")} more`),
+      waits.length > 0 &&
+        h(
+          "span",
+          "Waits for ",
+          waits.map((it, at) => [at > 0 && ", ", shared.linkTo(it.entry, requestName(it))]),
+          more > 0 && ` and ${more.toLocaleString("en")} more`,
+        ),
       about.problem && h("span.doubtful", "The service cannot go on with it"),
       h("span.to-run", runLink(about.run, "Timeline, story and rollback")),
     ]);
@@ -172,7 +226,7 @@ export async function transcriptPage(page, signal) {
       }
       return views.get(entry.number).show(entry);
     });
-    list.prepend(...before), list.append(...after);
+    (list.prepend(...before), list.append(...after));
     if (entries.length) [first, last] = [Math.min(first, entries[0].number), Math.max(last, entries.at(-1).number)];
     drawFrame(about);
     return Promise.all(drawn);
@@ -181,9 +235,22 @@ export async function transcriptPage(page, signal) {
   async function startAt(number) {
     const about = await read(number ? { cursor: Math.max(number + PAGE / 2, PAGE + 1) } : {});
     if (signal.aborted) return;
-    views.clear(), shared.cards.clear(), fill(list);
+    (views.clear(), shared.cards.clear(), fill(list));
     [origin, version, first, last] = [about, about.version, about.items[0]?.number ?? 1, 0];
-    if (!page.contains(list)) fill(page, h("div.conversation", heading, notices, earlier, list, nothing, later, h("div.status-bar", trouble, h("div.line.spread", standing, latest, announcement))));
+    if (!page.contains(list))
+      fill(
+        page,
+        h(
+          "div.conversation",
+          heading,
+          notices,
+          earlier,
+          list,
+          nothing,
+          later,
+          h("div.status-bar", trouble, h("div.line.spread", standing, latest, announcement)),
+        ),
+      );
     await take(about);
   }
 
@@ -210,7 +277,10 @@ export async function transcriptPage(page, signal) {
   function extend(range, pressed, toFocus) {
     return inTurn(async () => {
       const [about, number] = [await read(range()), toFocus()];
-      const [anchor, hadFocus] = [views.get(pressed === earlier ? first : last).element, document.activeElement === pressed];
+      const [anchor, hadFocus] = [
+        views.get(pressed === earlier ? first : last).element,
+        document.activeElement === pressed,
+      ];
       const top = anchor.getBoundingClientRect().top;
       take(about);
       scrollBy(0, anchor.getBoundingClientRect().top - top);
@@ -218,10 +288,18 @@ export async function transcriptPage(page, signal) {
     });
   }
   function showEarlier() {
-    return extend(() => ({ cursor: first }), earlier, () => first - 1);
+    return extend(
+      () => ({ cursor: first }),
+      earlier,
+      () => first - 1,
+    );
   }
   function showLater() {
-    return extend(() => ({ first: last + 1, cursor: last + 1 + PAGE }), later, () => last + 1);
+    return extend(
+      () => ({ first: last + 1, cursor: last + 1 + PAGE }),
+      later,
+      () => last + 1,
+    );
   }
   function showLatest() {
     return entryInAddress() ? (setQuery({ entry: null }), queue) : followAddress();
@@ -234,7 +312,7 @@ export async function transcriptPage(page, signal) {
       if (signal.aborted) return;
       list.querySelector("[aria-current]")?.removeAttribute("aria-current");
       const { element } = views.get(number) ?? {};
-      if (element) element.setAttribute("aria-current", "true"), element.scrollIntoView({ block: "nearest" });
+      if (element) (element.setAttribute("aria-current", "true"), element.scrollIntoView({ block: "nearest" }));
       else scrollTo(0, document.documentElement.scrollHeight);
       if (number && !element) toast(`There is no entry ${number} in this conversation.`);
       if (element || !isOpening) (element ?? list.lastElementChild)?.focus({ preventScroll: true });
