@@ -90,7 +90,7 @@ def test_the_page_streams_text_as_text_and_hears_of_the_staffs_answer(shop, prov
         console.goto(f"{shop.url}/#/inbox")
         console.get_by_label("Token").fill(ADMIN_TOKEN)
         console.keyboard.press("Enter")
-        console.locator(".row").click()
+        console.locator(".asked").click()
         console.get_by_role("button", name="Approve", exact=True).click()
         expect(bubbles.last).to_have_text("It is refunded.")
         expect(status).to_have_text("")

@@ -3,7 +3,7 @@
 import { fill, h, toast } from "./dom.js";
 import { plural } from "./parts.js";
 
-const PART = 10000;
+const [SHORT, PART] = [800, 10000];
 
 // As JSON, so that "5" and 5, or a trailing space, can be told apart.
 export const json = (value) => JSON.stringify(value, null, 2) ?? "null";
@@ -37,11 +37,11 @@ export const copyButton = (text, label = "Copy") =>
     label,
   );
 
-// A block that can be read whole, copied and saved. Text is shown as it is, unless `asJson`.
-export function long(shown, name = "value", { asJson = false } = {}) {
+// A block that can be read whole, copied and saved. Text is shown as it is, unless its JSON is given.
+export function long(shown, name = "value", { asJson = null } = {}) {
   const isText = typeof shown === "string";
-  const whole = isText ? shown : json(shown);
-  const text = isText && asJson ? json(shown) : whole;
+  const whole = isText ? shown : (asJson ?? json(shown));
+  const text = asJson ?? whole;
   const parts = Math.ceil(text.length / PART);
   const [block, place] = [
     h("pre.value", { tabindex: 0, role: "group", "aria-label": name }),
@@ -79,10 +79,11 @@ export function long(shown, name = "value", { asJson = false } = {}) {
 }
 
 export function value(shown, name) {
-  const line = JSON.stringify(shown) ?? "null";
+  const indented = json(shown);
+  const line = indented.length < 10 * SHORT && JSON.stringify(shown ?? null);
+  if (!line || line.length >= SHORT) return long(shown, name, { asJson: indented });
   const isFlat = Array.isArray(shown) && shown.every((it) => typeof it === "number"); // a line each would be tall
-  const text = line.length > 40 && line.length < 800 && !isFlat ? json(shown) : line;
-  return text.length < 800 ? h("code.value", text) : long(shown, name, { asJson: true });
+  return h("code.value", line.length <= 40 || isFlat || indented.length >= SHORT ? line : indented);
 }
 
 export const pairs = (entries) =>
