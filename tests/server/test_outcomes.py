@@ -87,3 +87,9 @@ def test_an_approval_that_has_expired_promises_no_call(site, monkeypatch):
     assert len(site.admin.read("runs?search=4711")["items"]) == 1
     monkeypatch.setattr(time, "time", lambda: asked["expires_at"] + 60)
     assert outcome(site, {"requests": [asked]})["text"] == "The approval expired before the call was made."
+
+
+def test_a_runs_page_names_no_flag_of_the_command_line(site):
+    run = site.admin.run(step("a", "nothing"), step("b", "deploy", service="api", digest="${inputs.digest}"))
+    hints = [it["hint"] for it in site.admin.read(f"runs/{run['id']}/overview")["diagnostics"]]
+    assert len(hints) >= 2 and not [hint for hint in hints if "--" in hint]

@@ -16,6 +16,7 @@ from planrail.plans.flat_graph import flattened, what_it_does
 from planrail.plans.graph import Graph, Node
 from planrail.server import effects
 from planrail.server.abridging import abridged, each_abridged
+from planrail.server.hints import for_callers
 from planrail.server.timeline import timeline
 from planrail.tools.spec import ToolSpec
 
@@ -94,7 +95,7 @@ def overview(history: History, state: RunState, *, with_timeline: bool = True) -
         "cancelled": state.cancelled,
         "effects": effects.groups(state),
         "requests": [{"id": it.id, "approved_by": it.approved_by, "topic": it.details["topic"]} for it in run.requests],
-        "diagnostics": [diagnostic.to_dict() for diagnostic in run.diagnostics],
+        "diagnostics": [for_callers(diagnostic).to_dict() for diagnostic in run.diagnostics],
         "can_roll_back": bool(
             (state.ended or state.conversation)
             and not (state.undo.queue or state.retried_as or (state.ended and state.requests.open))

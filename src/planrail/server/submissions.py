@@ -1,7 +1,6 @@
 """Turns what a caller submits into the start of a run, a check, a preview or a dry run. Nothing here is stored."""
 
 import asyncio
-import re
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 from planrail import values
 from planrail.checks.counts import CallCounts
 from planrail.checks.plan import check_with
-from planrail.checks.report import Diagnostic, Report
+from planrail.checks.report import Report
 from planrail.core.config import DEFAULT_POLICY
 from planrail.core.events import RunStarted
 from planrail.core.view import view
@@ -26,6 +25,7 @@ from planrail.runtime.run_request import RunRequest
 from planrail.runtime.runtime import Runtime, coordinator_of
 from planrail.server.auth.permissions import ASSERT, START, Caller
 from planrail.server.errors import ApiError
+from planrail.server.hints import for_callers
 from planrail.server.overview import drawn
 from planrail.server.plan_text import NAME, line_of, read_plan_text, unreadable
 from planrail.server.schemas.requests import Submission
@@ -33,14 +33,6 @@ from planrail.text import brief, suggest
 from planrail.tools.catalog import Catalog
 
 T = TypeVar("T")
-
-# The check's hints name flags of the command line, which a caller of the service has none of.
-_FLAGS = (
-    (r"Or load the tool, with --tools or --mcp\.", "Or have the tool added to the service."),
-    (r"Pass --input .*", "Give it a value."),
-    (r"Name a tool, or run with a planner \(--planner\)\.", "Name a tool, or give the step a planner."),
-    (r"Set one \(--model\)\.", "Have one configured."),
-)
 
 
 async def _in_a_thread_of_its_own(work: Callable[[], T]) -> T:
@@ -132,7 +124,7 @@ class Submissions:
             run = view(await self._coordinator.local.plan(self._start_of(caller, given, situation, None)))
             if run.plan is None:
                 detail = run.requests[0].message if run.requests else run.detail
-                refused = Report([_for_callers(it) for it in run.diagnostics])
+                refused = Report([for_callers(it) for it in run.diagnostics])
                 return refused.to_dict() | nothing | {"ok": False, "detail": detail}
             file = Document(NAME, "", {**run.plan, "goal": run.goal})
         return nothing | await self._in_turn.do(caller, lambda: self._preview_of(file, situation))
@@ -190,7 +182,7 @@ class Submissions:
         limits: dict[str, Any] = {"policy": self._config.policy, "budget": self._config.budget}
         source = file if file.text else file.value
         report = check_with(source, self._runtime.catalog, **situation, **limits, **about_the_run)
-        return replace(report, diagnostics=[_for_callers(it) for it in report.diagnostics])
+        return replace(report, diagnostics=[for_callers(it) for it in report.diagnostics])
 
     def _preview_of(self, file: Document, situation: dict[str, Any]) -> dict[str, Any]:
         report = self._report(file, situation)
@@ -216,10 +208,3 @@ class Submissions:
             schema = schema | {"default": configured[name]} if name in configured else schema
             inputs.append({"name": name, "required": "default" not in schema, "schema": schema})
         return inputs
-
-
-def _for_callers(found: Diagnostic) -> Diagnostic:
-    hint = found.hint
-    for pattern, words in _FLAGS:
-        hint = re.sub(pattern, words, hint)
-    return replace(found, hint=hint)
