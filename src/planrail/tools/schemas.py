@@ -1,5 +1,6 @@
 """Reading JSON Schemas: what a value may be, what lies under it, and whether one schema's values fit another."""
 
+import contextlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ from urllib.parse import unquote
 from planrail import values
 from planrail.errors import InputError
 from planrail.text import brief, listed
+from planrail.tools.dialects import for_validator
 
 _EVERY_TYPE = frozenset(values.type_names.values())
 _MAX_BRANCHES = 200
@@ -187,6 +189,8 @@ class Schema:
         try:
             return jsonschema_rs.validator_for(self.document, offline=True)
         except (ValueError, jsonschema_rs.ReferencingError) as error:
+            with contextlib.suppress(ValueError, jsonschema_rs.ReferencingError):
+                return jsonschema_rs.validator_for(for_validator(self.document), offline=True)
             raise InputError(f"Not a usable JSON Schema: {str(error).splitlines()[0]}.") from None
 
     def complaint(self, value: Any) -> str | None:

@@ -12,7 +12,7 @@ from planrail.tools.context import StepContext
 from planrail.tools.failures import ReportedFailure
 from planrail.tools.foreign import Validator, validate
 from planrail.tools.options import Options, build_spec
-from planrail.tools.spec import Risk
+from planrail.tools.spec import Risk, ToolSpec
 from planrail.tools.typed.callables import bound_by, context_parameter, name_of, open_signature
 from planrail.tools.typed.results import drained, dump_untyped
 from planrail.tools.typed.signatures import Signature, read_signature
@@ -107,7 +107,7 @@ class Tool(Generic[P, R]):
         offered = parameters.get("properties", ())
         self._bound_names = bound.names
         self._bound_values = {name: value for name, value in bound.keywords.items() if name not in offered}
-        self.spec = build_spec(parameters, options, self._bound_values)
+        self.spec = self._build_spec(parameters, options)
         self._options = options
         self._signature = signature
         self._handler = Handler(function, self.spec.timeout)
@@ -120,6 +120,9 @@ class Tool(Generic[P, R]):
             RetryableError,
             *(options.clean_errors or ()),
         )
+
+    def _build_spec(self, parameters: dict[str, Any], options: Options) -> ToolSpec:
+        return build_spec(parameters, options, self._bound_values)
 
     @property
     def name(self) -> str:
@@ -151,7 +154,7 @@ class Tool(Generic[P, R]):
     def with_options(self, **options: Unpack[ToolOptions]) -> "Tool[P, R]":
         """A copy with these options in place of its own."""
         given = validated(Options, {**self._options.given(), **options}, f'Tool "{self.name}"')
-        return Tool(self._handler.function, self.spec.parameters, given, self._signature)
+        return type(self)(self._handler.function, self.spec.parameters, given, self._signature)
 
     def _hook(self, option: str, function: Callable[..., Any] | None, *leading: Any) -> Handler | None:
         """Wraps a hook. One that does not fit the tool's parameters is refused now, not on the day it is needed."""

@@ -1,120 +1,117 @@
-"""Follows an OpenAPI document's references, and turns its schemas into JSON Schema."""
+"""Reads an OpenAPI document, and follows its references within it and to the files beside it."""
 
-import re
+import json
+import os
+import posixpath
+from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
+from planrail import values
+from planrail.documents.files import read_document
 from planrail.errors import InputError
 from planrail.text import shorten
 
-# In a large API, nearly every schema leads to every other. Those past this many allow anything.
-_MAX_DEFINITIONS = 100
-_ONE = ("items", "additionalProperties", "not", "contains", "propertyNames", "if", "then", "else")
-_SEVERAL = ("allOf", "anyOf", "oneOf", "prefixItems")
-_BY_NAME = ("properties", "patternProperties", "dependentSchemas")
-_SHAPE = ("type", "properties", "items", "allOf", "anyOf", "oneOf", "$ref", "title", "description")
-_DROPPED = ("nullable", "example", "examples", "xml", "externalDocs", "discriminator", "$schema", "$id", "$defs")
+_LARGE_BYTES = 2**20
 
 
-def pointed_at(document: Any, pointer: str) -> Any:
-    if not pointer.startswith("#/"):
-        raise InputError(f'"{shorten(pointer, 80)}" is outside the document.', "Bundle the API into one file.")
-    node = document
+class Description:
+    """The files that describe one API. Each is read when first referred to, and only from under `root`."""
+
+    def __init__(self, path: str, root: str) -> None:
+        self.top: Any = _read(path)
+        self._folder = os.path.dirname(path)
+        self._root = os.path.realpath(os.path.join(self._folder, root))
+        self._files: dict[str, Any] = {"": self.top, os.path.basename(path): self.top}
+        self._targets: dict[str, Any] = {}
+
+    def target(self, reference: str) -> Any:
+        """What a reference points at. Its file is named from the document's folder."""
+        if reference not in self._targets:
+            name, _, fragment = reference.partition("#")
+            self._targets[reference] = located(self._file(name), fragment, reference)
+        return self._targets[reference]
+
+    def resolved(self, node: Any) -> Any:
+        """The node, or what it refers to, under any keys that stand beside the reference."""
+        seen = set()
+        while isinstance(node, dict) and "$ref" in node:
+            if not isinstance(reference := node["$ref"], str):
+                break  # a property of that name
+            if reference in seen:
+                raise InputError(f'"{shorten(reference, 80)}" refers to itself.')
+            seen.add(reference)
+            target = self.target(reference)
+            beside = {key: value for key, value in node.items() if key != "$ref"}
+            node = target | beside if beside and isinstance(target, dict) else target
+        return node
+
+    def mapping(self, node: Any, what: str) -> dict[str, Any]:
+        if not isinstance(found := self.resolved(node), dict) or "$ref" in found:
+            raise InputError(f"{what} is not an object.")
+        return found
+
+    def _file(self, name: str) -> Any:
+        if name not in self._files:
+            if _is_remote(name):
+                raise InputError(f'"{shorten(name, 80)}" is outside the document, and is never fetched.')
+            normal = posixpath.normpath(name)
+            if normal not in self._files:
+                path = os.path.join(self._folder, unquote(normal))
+                if not os.path.realpath(path).startswith(os.path.join(self._root, "")):
+                    raise InputError(f'"{shorten(name, 80)}" is outside its folder.', "Set root to one that holds it.")
+                self._files[normal] = _rebased(_read(path), normal)
+            self._files[name] = self._files[normal]
+        return self._files[name]
+
+
+def located(node: Any, fragment: str, reference: str) -> Any:
+    """Finds a JSON Pointer, or the name of an anchor."""
     try:
-        for part in pointer.split("/")[1:]:
+        if fragment and not fragment.startswith("/"):
+            return next(it for it in _objects(node) if fragment in (it.get("$anchor"), it.get("$dynamicAnchor")))
+        for part in fragment.split("/")[1:]:
             key = unquote(part).replace("~1", "/").replace("~0", "~")
             node = node[int(key) if isinstance(node, list) else key]
-    except (LookupError, TypeError, ValueError):
-        raise InputError(f'"{shorten(pointer, 80)}" refers to nothing.') from None
+    except (LookupError, StopIteration, TypeError, ValueError):
+        node = None
+    if node is None:
+        raise InputError(f'"{shorten(reference, 80)}" refers to nothing.')
     return node
 
 
-def resolved(document: Any, node: Any) -> Any:
-    seen = set()
-    while isinstance(node, dict) and isinstance(pointer := node.get("$ref"), str):
-        if pointer in seen:
-            raise InputError(f'"{shorten(pointer, 80)}" refers to itself.')
-        seen.add(pointer)
-        node = pointed_at(document, pointer)
-    return node
+def _objects(node: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, dict):
+        yield node
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _objects(child)
 
 
-class Schemas:
-    """Converts the schemas of one operation's request, or of its reply.
-
-    Of a reply, only the shape is kept, and any field may be null or absent. Servers often stray from their documents in
-    such details, and by then the call has taken effect.
-    """
-
-    def __init__(self, document: Any, *, is_reply: bool) -> None:
-        self._document = document
-        self._is_reply = is_reply
-        self._names: dict[str, str] = {}
-        self._pointers: list[str] = []
-
-    def whole(self, schema: Any) -> dict[str, Any]:
-        """Converts a schema, with the definitions that it needs, nearest first."""
-        made = self._converted(schema)
-        definitions = {}
-        for pointer in self._pointers:  # it grows meanwhile
-            name = self._names[pointer]
-            converted = self._converted(pointed_at(self._document, pointer))
-            is_named = isinstance(converted, dict) and pointer.startswith("#/components/schemas/")
-            definitions[name] = {"title": name, **converted} if is_named else converted
-        made = made if isinstance(made, dict) else {}
-        return {**made, "$defs": definitions} if definitions else made
-
-    def _converted(self, schema: Any) -> Any:
-        if not isinstance(schema, dict):
-            return schema
-        made = {key: value for key, value in schema.items() if key not in _DROPPED and not key.startswith("x-")}
-        made = {key: value for key, value in made.items() if key in _SHAPE or not self._is_reply}
-        hidden = self._hidden_in(schema)
-        made |= {key: self._converted(made[key]) for key in _ONE if key in made}
-        made |= {key: [*map(self._converted, made[key])] for key in _SEVERAL if key in made}
-        if hidden:
-            for part in (made, *made.get("allOf", ())):
-                if isinstance(part.get("required"), list):
-                    part["required"] = [name for name in part["required"] if name not in hidden]
-        for key in made.keys() & _BY_NAME:
-            made[key] = {name: self._converted(part) for name, part in made[key].items() if name not in hidden}
-        if self._is_reply and "properties" in made:
-            made["properties"] = {name: _or_null(part) for name, part in made["properties"].items()}
-        if "$ref" in made and (reference := self._reference(made.pop("$ref"))):
-            made["$ref"] = reference
-        if "oneOf" in made and "anyOf" not in made:  # what tells the branches apart may be hidden or cut off
-            made["anyOf"] = made.pop("oneOf")
-        if not isinstance(made.get("required", []), list):
-            del made["required"]
-        for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-            if isinstance(made.get(flag), bool) and made.pop(flag) and bound in made:
-                made[flag] = made.pop(bound)
-        return _or_null(made) if schema.get("nullable") is True else made
-
-    def _hidden_in(self, schema: Any, depth: int = 5) -> set[str]:
-        """Names the properties, its own or inherited, that never travel in this direction."""
-        if not (depth and isinstance(schema, dict)):
-            return set()
-        mark = "writeOnly" if self._is_reply else "readOnly"
-        own = {
-            name
-            for name, part in schema.get("properties", {}).items()
-            if any(isinstance(it, dict) and it.get(mark) for it in (part, resolved(self._document, part)))
-        }
-        return own.union(*(self._hidden_in(resolved(self._document, it), depth - 1) for it in schema.get("allOf", ())))
-
-    def _reference(self, pointer: str) -> str | None:
-        if pointer not in self._names:
-            if len(self._names) >= _MAX_DEFINITIONS:
-                return None
-            name = re.sub(r"[^A-Za-z0-9_.-]", "_", pointer.rpartition("/")[2]) or "_"
-            self._names[pointer] = f"{name}_{len(self._names)}" if name in self._names.values() else name
-            self._pointers.append(pointer)
-        return f"#/$defs/{self._names[pointer]}"
+def _is_remote(name: str) -> bool:
+    return bool(urlsplit(name).scheme) or unquote(name).replace("\\", "/").startswith("//")
 
 
-def _or_null(schema: Any) -> Any:
-    if not isinstance(schema, dict) or {"type": "null"} in schema.get("anyOf", ()):
-        return schema
-    notes: dict[str, Any] = {key: schema.pop(key) for key in ("description", "default") if key in schema}
-    return {"anyOf": [schema, {"type": "null"}], **notes}
+def _rebased(node: Any, file: str) -> Any:
+    """A copy of a file's content whose references start from the document's folder."""
+    if isinstance(node, list):
+        return [_rebased(item, file) for item in node]
+    if not isinstance(node, dict):
+        return node
+    made = {key: _rebased(value, file) for key, value in node.items()}
+    for key in ("$ref", "$dynamicRef"):
+        if isinstance(made.get(key), str):
+            name, _, fragment = made[key].partition("#")
+            if not _is_remote(name):
+                name = posixpath.normpath(posixpath.join(posixpath.dirname(file), name)) if name else file
+                made[key] = f"{name}#{fragment}" if fragment else name
+    return made
+
+
+def _read(path: str) -> Any:
+    if not (path.lower().endswith(".json") and os.path.isfile(path) and os.path.getsize(path) > _LARGE_BYTES):
+        return read_document(path).value
+    try:  # read_document would copy it twice, and has a limit that published documents come near
+        with open(path, "rb") as file:
+            return json.load(file, object_pairs_hook=values._unique_keys)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {error}.") from None

@@ -5,37 +5,32 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple, Unpack
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from planrail import values
-from planrail.documents.files import read_document
 from planrail.documents.shapes import Shape, validated
 from planrail.errors import InputError, describe
 from planrail.plans.document import Names
 from planrail.text import printable, suggest
-from planrail.tools.adapters.openapi.document import Schemas, resolved
-from planrail.tools.adapters.openapi.requests import FORM, PLACEHOLDER, ApiParameter, Operation
+from planrail.tools.adapters.openapi import swagger
+from planrail.tools.adapters.openapi.document import Description
+from planrail.tools.adapters.openapi.operations import OperationReader, with_headers
+from planrail.tools.adapters.openapi.requests import PLACEHOLDER, READS, Operation
+from planrail.tools.adapters.openapi.styles import ApiParameter
 from planrail.tools.context import StepContext
-from planrail.tools.tool import Tool
+from planrail.tools.options import Options, build_spec
+from planrail.tools.spec import ToolSpec
+from planrail.tools.tool import Tool, ToolOptions
 
-_READS = ("get", "head", "options")
-_METHODS = (*_READS, "put", "delete", "post", "patch")
-_STYLES = {
-    "path": ["simple"],
-    "header": ["simple"],
-    "cookie": ["form"],
-    "query": ["form", "spaceDelimited", "pipeDelimited", "deepObject"],
-}
-# The specification ignores the first three. The rest would let an argument send the request elsewhere, or as another.
-_OUR_HEADERS = re.compile(
-    r"(?i)accept|content-type|authorization|host|cookie|content-length|transfer-encoding|idempotency-key"
-    r"|x-(http-)?method(-override)?"
-)
-_MALFORMED = (AttributeError, LookupError, TypeError, RecursionError)
+_METHODS = (*READS, "PUT", "DELETE", "POST", "PATCH")
+_OTHER_METHODS = ("trace", "query")
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+_MAX_PAGES = 50
 
 logger = logging.getLogger("planrail")
 
@@ -45,6 +40,9 @@ class Api(Shape):
     url: str | None = None
     credentials: dict[str, str] = Field(default_factory=dict)
     operations: Names = Field(default_factory=list)
+    with_headers: Names = Field(default_factory=list)
+    max_pages: int = Field(default=_MAX_PAGES, ge=1)
+    root: str = "."
 
 
 def openapi_tools(
@@ -54,10 +52,20 @@ def openapi_tools(
     url: str | None = None,
     credentials: Mapping[str, str] | None = None,
     operations: Iterable[str] = (),
+    with_headers: Iterable[str] = (),
+    max_pages: int = _MAX_PAGES,
+    root: str | os.PathLike[str] = ".",
 ) -> list[Tool[..., Any]]:
     """Tools named `name.operationId`. `credentials` maps the document's security schemes to environment variables."""
-    wanted = [operations] if isinstance(operations, str) else list(operations)
-    given = {"document": os.fspath(document), "url": url, "credentials": dict(credentials or {}), "operations": wanted}
+    given = {
+        "document": os.fspath(document),
+        "url": url,
+        "credentials": dict(credentials or {}),
+        "operations": [operations] if isinstance(operations, str) else list(operations),
+        "with_headers": [with_headers] if isinstance(with_headers, str) else list(with_headers),
+        "max_pages": max_pages,
+        "root": os.fspath(root),
+    }
     settings = validated(Api, given, f'The API "{name}"')
     try:
         return _Reader(name, settings).tools()
@@ -67,21 +75,48 @@ def openapi_tools(
         raise InputError(f"{settings.document} is not valid OpenAPI: {describe(error)}.", "Validate it.") from None
 
 
+class _ApiTool(Tool[..., Any]):
+    """Its schemas are checked already, and share their parts with other tools'. They are compiled when first used."""
+
+    def _build_spec(self, parameters: dict[str, Any], options: Options) -> ToolSpec:
+        names = {"type": "object", "properties": dict.fromkeys(parameters["properties"], True)}
+        spec = build_spec(names | {"additionalProperties": False}, options.model_copy(update={"returns": None}), {})
+        return replace(spec, parameters=parameters, returns=options.returns or {})
+
+    def with_options(self, **options: Unpack[ToolOptions]) -> Tool[..., Any]:
+        made = super().with_options(**options)
+        if "returns" in options:  # the user's, so not checked yet
+            return Tool(made._handler.function, made.spec.parameters, made._options)
+        return made
+
+
+class _Listed(NamedTuple):
+    id: str
+    method: str
+    path: str
+    item: dict[str, Any]
+    operation: dict[str, Any]
+
+
 class _Reader:
     def __init__(self, name: str, settings: Api) -> None:
         self._name = name
         self._settings = settings
-        self._document = document = read_document(settings.document).value
-        if not isinstance(document, dict) or not str(document.get("openapi")).startswith("3."):
-            hint = (
-                "Convert it from Swagger 2." if "swagger" in str(document)[:10_000] else 'It starts with "openapi: 3".'
-            )
-            raise InputError(f"{settings.document} is not an OpenAPI 3 document.", hint)
+        self._description = Description(settings.document, settings.root)
+        top = self._description.top if isinstance(self._description.top, dict) else {}
+        self._is_swagger = str(top.get("swagger")) in ("2", "2.0")
+        if not (self._is_swagger or str(top.get("openapi")).startswith("3.")):
+            hint = 'It must say "openapi: 3.1.0" or the like, or "swagger: 2.0".'
+            raise InputError(f"{settings.document} is neither OpenAPI 3 nor Swagger 2.", hint)
+        self._document = swagger.upgraded_top(top) if self._is_swagger else top
+        self._reader = OperationReader(self._description)
+        self._left_out: list[str] = []
         self._secrets: dict[str, str] = {}
         self._credentials = {key: self._credential(key, variable) for key, variable in settings.credentials.items()}
 
     def _credential(self, key: str, variable: str) -> tuple[ApiParameter, str]:
-        schemes = self._document.get("components", {}).get("securitySchemes", {})
+        resolved = self._description.resolved
+        schemes = resolved(resolved(self._document.get("components", {})).get("securitySchemes", {}))
         if key not in schemes and not key.startswith("header:"):
             hint = suggest(key, schemes, 'Name one of its securitySchemes, or write "header:NAME".')
             raise InputError(f'It has no security scheme "{key}".', hint)
@@ -89,7 +124,7 @@ class _Reader:
             named = variable if re.fullmatch(r"[A-Z][A-Z0-9_]*", variable) else "an environment variable"
             raise InputError(f'"{key}" needs {named}, which is not set.', "Give the variable's name, and export it.")
         self._secrets[variable] = re.sub(r"(?i)^(bearer|basic|token) +", "", secret)
-        scheme = resolved(self._document, schemes.get(key)) or {"type": "apiKey", "in": "header", "name": key[7:]}
+        scheme = resolved(schemes.get(key)) or {"type": "apiKey", "in": "header", "name": key[7:]}
         if scheme["type"] == "apiKey":
             return ApiParameter(scheme["name"], scheme["in"]), secret
         kind = scheme["scheme"].lower() if scheme["type"] == "http" else "bearer"
@@ -104,48 +139,61 @@ class _Reader:
     def tools(self) -> list[Tool[..., Any]]:
         found = list(self._operations())
         patterns = self._settings.operations
-        for pattern in patterns:
-            if not any(fnmatchcase(id, pattern) for id, *_ in found):
-                raise InputError(f'No operation matches "{pattern}".', suggest(pattern, [id for id, *_ in found]))
+        for pattern in (*patterns, *self._settings.with_headers):
+            if not any(fnmatchcase(it.id, pattern) for it in found):
+                hint = suggest(pattern, [it.id for it in found])
+                raise InputError(" ".join([f'No operation matches "{pattern}".', *self._left_out[:1]]), hint)
         base = self._base()
         tools = []
-        for id, method, path, operation in found:
-            if not patterns or any(fnmatchcase(id, pattern) for pattern in patterns):
+        for it in found:
+            if not patterns or _matches(it.id, patterns):
                 try:
-                    tools.append(self._tool(id, method, base, path, operation))
+                    tools.append(self._tool(it, base))
                 except (InputError, *_MALFORMED) as error:  # the user may not be able to fix it, or need it
-                    if id in patterns:
-                        raise InputError(f"{id} cannot be a tool. {describe(error)}") from None
-                    logger.warning(printable(f'The operation "{self._name}.{id}" is left out. {describe(error)}'))
+                    if it.id in patterns:
+                        raise InputError(f"{it.id} cannot be a tool. {_reason(error)}") from None
+                    self._leave_out(f'The operation "{self._name}.{it.id}"', error)
         if not tools:
-            raise InputError(f"{self._settings.document} has no operation that can be a tool.")
+            message = f"{self._settings.document} has no operation that can be a tool."
+            raise InputError(" ".join([message, *self._left_out[:1]]))
         return tools
 
-    def _operations(self) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
+    def _leave_out(self, what: str, error: BaseException) -> None:
+        self._left_out.append(printable(f"{what} is left out. {_reason(error)}"))
+        logger.warning(self._left_out[-1])
+
+    def _operations(self) -> Iterator[_Listed]:
         taken: set[str] = set()
-        for path, item in (self._document.get("paths") or {}).items():
-            try:
-                item = resolved(self._document, item) if path.startswith("/") else {}
-            except InputError as error:
-                logger.warning(printable(f'The path {path} of "{self._name}" is left out. {describe(error)}'))
+        mapping = self._description.mapping
+        for path, item in mapping(self._document.get("paths") or {}, "paths").items():
+            if path.startswith("x-"):
                 continue
-            for method in [key for key in item if key in _METHODS]:
-                operation = {"servers": item.get("servers"), **item[method]}
-                operation["parameters"] = [*item.get("parameters", ()), *operation.get("parameters", ())]
+            try:
+                if not path.startswith("/"):
+                    raise InputError('It does not start with "/".')
+                item = mapping(item or {}, "It")
+            except InputError as error:
+                self._leave_out(f'The path {path} of "{self._name}"', error)
+                continue
+            methods = [key for key in item if key.upper() in _METHODS or key in _OTHER_METHODS]
+            for method in (*methods, *item.get("additionalOperations", ())):
+                try:
+                    if method.upper() not in _METHODS or method not in item:
+                        raise InputError("Its method is not supported.")
+                    operation = mapping(item[method], "It")
+                except InputError as error:
+                    self._leave_out(f'The operation {method.upper()} {path} of "{self._name}"', error)
+                    continue
                 ids = [
                     re.sub(r"[^\w-]+", "_", str(it)).strip("_")
                     for it in (operation.get("operationId", ""), method + path)
                 ]
                 id = next((it for it in ids if it and it not in taken), f"{ids[1]}_{len(taken)}")
                 taken.add(id)
-                yield id, method, path, operation
+                yield _Listed(id, method.upper(), path, item, operation)
 
     def _base(self) -> str:
-        server = (self._document.get("servers") or [{"url": ""}])[0]
-        defaults = {name: str(it["default"]) for name, it in server.get("variables", {}).items() if "default" in it}
-        url = self._settings.url or PLACEHOLDER.sub(
-            lambda placeholder: defaults.get(placeholder[1], placeholder[0]), server["url"]
-        )
+        url = self._settings.url or next(iter(_addresses(self._document)), "")
         if not re.fullmatch(r"https?://[^\s/@?#{}]+(/[^\s?#{}]*)?", url):
             raise InputError("It has no usable address.", "Give url, as https://host/path, with no password or query.")
         if self._credentials and not self._settings.url:
@@ -153,36 +201,45 @@ class _Reader:
             raise InputError("Credentials go only to an address that you have named.", hint)
         return url.rstrip("/")
 
-    def _tool(self, id: str, method: str, base: str, path: str, given: dict[str, Any]) -> Tool[..., Any]:
+    def _tool(self, listed: _Listed, base: str) -> Tool[..., Any]:
+        id, method, path, item, given = listed
         if PLACEHOLDER.search(path.partition("#")[0].partition("?")[2]):
             raise InputError("Its path holds a query with a parameter in it.")
-        if given["servers"] and given["servers"] != self._document.get("servers") and not self._settings.url:
-            raise InputError("It has a server of its own.", "List it as an API of its own, with that url.")
+        own, usual = _addresses(given) or _addresses(item), _addresses(self._document)
+        if own and base not in own and base in usual and not set(own) & set(usual):
+            raise InputError(f"It has a server of its own, {own[0]}.", "List it as an API of its own, with that url.")
+        given = {**given, "parameters": [*self._parameters(item), *self._parameters(given)]}
+        if self._is_swagger:
+            given = swagger.upgraded_operation(self._description, given)
         credentials = self._credentials_for(given)
-        media_type, body = self._body(given)
-        parameters, schema = self._parameters(given, path, credentials, body)
-        operation = Operation(
-            method.upper(), base, path, parameters=parameters, media_type=media_type, credentials=credentials
-        )
+        parameters, body, schema = self._reader.arguments(method, path, given, credentials)
+        operation = Operation(method, base, path, parameters, body, credentials)
+        returns = self._reader.returns(given)
+        max_pages, has_headers = self._settings.max_pages, _matches(id, self._settings.with_headers)
 
         async def call(planrail_context: StepContext, **arguments: Any) -> Any:
-            from planrail.tools.adapters.openapi.sending import send
+            from planrail.tools.adapters.openapi import results
 
-            return await send(operation.message(arguments, planrail_context.idempotency_key))
+            return await results.call(
+                operation, arguments, planrail_context, returns=returns, max_pages=max_pages, with_headers=has_headers
+            )
 
         vars(call)["_planrail_secrets"] = self._secrets
-        words = [values.as_text(given[key]).strip() for key in ("summary", "description") if given.get(key)]
-        return Tool.from_schema(
-            call,
-            Schemas(self._document, is_reply=False).whole(schema),
+        words = [self._description.resolved(given.get(key)) for key in ("summary", "description")]
+        options = Options(
             name=f"{self._name}.{id}",
-            description="\n\n".join(dict.fromkeys(words)) or f"{method.upper()} {path}",
-            returns=Schemas(self._document, is_reply=True).whole(self._returns(given)),
-            risk="low" if method in _READS else "high",
-            **{"idempotent": True} if method in ("put", "delete") else {},  # type: ignore[arg-type]
+            description="\n\n".join({values.as_text(it).strip(): 0 for it in words if it}) or f"{method} {path}",
+            returns=with_headers(returns) if has_headers else returns,
+            risk="low" if method in READS else "high",
+            idempotent=True if method in ("PUT", "DELETE") else None,
             untrusted=True,
             outbound=True,
         )
+        return _ApiTool(call, schema, options)
+
+    def _parameters(self, owner: dict[str, Any]) -> list[dict[str, Any]]:
+        listed = self._description.resolved(owner.get("parameters")) or []
+        return [self._description.mapping(it, "One of its parameters") for it in listed]
 
     def _credentials_for(self, operation: dict[str, Any]) -> dict[ApiParameter, str]:
         """Picks the first of the operation's security alternatives that can be met. If it names none, all are sent."""
@@ -191,62 +248,22 @@ class _Reader:
         chosen = held if choices is None else next((it for it in choices if it and it.keys() <= held.keys()), {})
         return dict(held[key] for key in held if key in chosen or key.startswith("header:"))
 
-    def _body(self, operation: dict[str, Any]) -> tuple[str | None, dict[str, Any] | None]:
-        body = resolved(self._document, operation.get("requestBody"))
-        if not (body and body["content"]):
-            return None, None
-        for pattern in (r"application/([\w.-]+\+)?json\b", r"\*/\*", FORM, r"text/\w"):
-            for media_type, media in body["content"].items():
-                if re.match(pattern, media_type):
-                    sent_as = FORM if pattern == FORM else media_type.replace("*/*", "application/json")
-                    return sent_as, {"schema": (media or {}).get("schema", {}), "required": body.get("required")}
-        raise InputError(f"Its body is {', '.join(body['content'])}; only JSON, forms and text are supported.")
 
-    def _parameters(
-        self, operation: dict[str, Any], path: str, credentials: Iterable[ApiParameter], body: dict[str, Any] | None
-    ) -> tuple[dict[str, ApiParameter], dict[str, Any]]:
-        listed: dict[tuple[str, str], Any] = {
-            ("path", name): {"schema": {"type": "string"}} for name in PLACEHOLDER.findall(path)
-        }
-        listed |= {
-            (it["in"], it["name"]): it for it in (resolved(self._document, it) for it in operation["parameters"])
-        }
-        ours = {(it.place, it.name.lower()) for it in credentials}
-        parameters: dict[str, ApiParameter] = {}
-        described = {"body": body} if body else {}
-        for (place, name), given in listed.items():
-            if (place, name.lower()) in ours or (place == "header" and _OUR_HEADERS.fullmatch(name)):
-                continue
-            if (style := given.get("style", _STYLES[place][0])) not in _STYLES[place]:
-                raise InputError(f'The style {style}, of its parameter "{name}", is not supported.')
-            argument = f"{place}_{name}" if name in (*described, "planrail_context") else name
-            media = next(iter(given.get("content", {}).values()), None)
-            explode = given.get("explode", style == "form")
-            parameters[argument] = ApiParameter(name, place, style=style, explode=explode, is_json=bool(media))
-            described[argument] = {**given, **(media or {}), "required": place == "path" or given.get("required")}
-        properties = {
-            name: it.get("schema", {}) | ({"description": it["description"]} if it.get("description") else {})
-            for name, it in described.items()
-        }
-        required = [name for name, it in described.items() if it["required"]]
-        return parameters, {
-            "type": "object",
-            "properties": properties,
-            "required": required,
-            "additionalProperties": False,
-        }
+def _matches(id: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(id, pattern) for pattern in patterns)
 
-    def _returns(self, operation: dict[str, Any]) -> Any:
-        replies = [
-            resolved(self._document, it) for code, it in operation.get("responses", {}).items() if code[0] == "2"
-        ]
-        found = []
-        for content in (reply.get("content") or {} for reply in replies):
-            schemas = [(media or {}).get("schema", {}) for kind, media in content.items() if "json" in kind]
-            if schemas:
-                found.append(schemas[0])
-            else:
-                found.append({} if content else {"type": "null"})
-        if {} in found or all(schema == {"type": "null"} for schema in found):
-            return {}  # the document does not say
-        return found[0] if len(found) == 1 else {"anyOf": found}
+
+def _addresses(owner: dict[str, Any]) -> list[str]:
+    """The servers that a document, a path or an operation lists, with the defaults of their variables."""
+    return [_address(server) for server in owner.get("servers") or ()]
+
+
+def _address(server: dict[str, Any]) -> str:
+    defaults = {name: str(it["default"]) for name, it in server.get("variables", {}).items() if "default" in it}
+    return PLACEHOLDER.sub(lambda placeholder: defaults.get(placeholder[1], placeholder[0]), server["url"]).rstrip("/")
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, InputError):
+        return f"{error.message} {error.hint or ''}".strip()
+    return f"It is not valid OpenAPI: {f'{error} is missing' if isinstance(error, KeyError) else describe(error)}."

@@ -2,6 +2,10 @@
 
 import base64
 import contextlib
+import email.utils
+import re
+import time
+from dataclasses import dataclass
 from typing import Any
 
 import httpx2
@@ -12,31 +16,62 @@ from planrail.text import shorten
 from planrail.tools.adapters.openapi.requests import HttpRequest
 
 _MAX_REDIRECTS = 5
-_LONGEST_WAIT = 300
+_LONGEST_WAIT = 24 * 3600
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+_LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^",<])*)')
+_LINK_PARAMETER = re.compile(r';\s*([\w*-]+)\s*=\s*("[^"]*"|[^\s;]*)')
 
 
-async def send(message: HttpRequest) -> Any:
-    """Sends the request. An error other than ToolFailed or RetryableError leaves a write's outcome unknown."""
+class ServerError(ConnectionError):
+    """The server failed, perhaps after acting."""
+
+    _after: float | None = None
+
+
+@dataclass
+class Reply:
+    status: int
+    url: httpx2.URL
+    headers: httpx2.Headers
+    links: dict[str, str]  # absolute, by relation
+    body: Any
+    size: int
+
+    @property
+    def location(self) -> str | None:
+        return _absolute(self.url, self.headers["location"]) if "location" in self.headers else None
+
+
+def new_client() -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=10), follow_redirects=False)
+
+
+async def send(client: httpx2.AsyncClient, message: HttpRequest, accepted: tuple[int, ...] = ()) -> Reply:
+    """Gives a 2xx or `accepted` reply. An error other than ToolFailed or RetryableError leaves the outcome unknown."""
     url = first = httpx2.URL(message.url)
-    async with httpx2.AsyncClient(timeout=httpx2.Timeout(None, connect=10), follow_redirects=False) as client:
-        for _ in range(_MAX_REDIRECTS + 1):
-            try:
-                async with client.stream(message.method, url, headers=message.headers, content=message.body) as reply:
-                    if not reply.has_redirect_location:
-                        return _result(reply, await _content(reply))
-            except _UNSENT as error:
-                raise RetryableError(f"{first.host} cannot be reached: {describe(error)}") from None
-            except httpx2.HTTPError as error:
-                raise ConnectionError(f"{first.host} gave no whole reply: {describe(error)}") from None
-            url = url.join(reply.headers["location"])
-            if reply.status_code not in (307, 308) and message.method not in ("GET", "HEAD"):
-                raise ConnectionError(f"HTTP {reply.status_code} does not say whether the call took effect.")
-            if (url.scheme, url.netloc) != (first.scheme, first.netloc):
-                raise ToolFailed(
-                    f"A redirect to {url.scheme}://{url.netloc.decode()} was not followed: it is another host."
-                )
+    for _ in range(_MAX_REDIRECTS + 1):
+        try:
+            async with client.stream(message.method, url, headers=message.headers, content=message.body) as reply:
+                if not reply.has_redirect_location:
+                    content = await _content(reply)
+                    if not (reply.is_success or reply.status_code in accepted):
+                        raise _failure(reply, content)
+                    body = _body(reply, content)
+                    return Reply(reply.status_code, url, reply.headers, _links(reply), body, len(content))
+        except _UNSENT as error:
+            raise RetryableError(f"{first.host} cannot be reached: {describe(error)}") from None
+        except httpx2.HTTPError as error:
+            raise ConnectionError(f"{first.host} gave no whole reply: {describe(error)}") from None
+        url = url.join(reply.headers["location"])
+        if reply.status_code not in (307, 308) and message.method not in ("GET", "HEAD"):
+            raise ConnectionError(f"HTTP {reply.status_code}, to {url}, does not say whether the call took effect.")
+        require_same_host(url, first, "A redirect")
     raise ToolFailed(f"It was redirected more than {_MAX_REDIRECTS} times.")
+
+
+def require_same_host(url: httpx2.URL, first: httpx2.URL, what: str) -> None:
+    if (url.scheme, url.netloc) != (first.scheme, first.netloc):
+        raise ToolFailed(f"{what} to {url.scheme}://{url.netloc.decode()} was not followed: it is another host.")
 
 
 async def _content(reply: httpx2.Response) -> bytes:
@@ -48,19 +83,55 @@ async def _content(reply: httpx2.Response) -> bytes:
     return bytes(content)
 
 
-def _result(reply: httpx2.Response, content: bytes) -> Any:
-    status = reply.status_code
-    encoding = reply.encoding or "utf-8"
-    if not reply.is_success:
-        body_text = shorten(" ".join(content[:10_000].decode(encoding, "replace").split()), 500)
-        kind = RetryableError if status in (408, 429) else ToolFailed if reply.is_client_error else ConnectionError
-        error = kind(f"HTTP {status}: {body_text or reply.reason_phrase}")
-        if isinstance(error, RetryableError) and (after := reply.headers.get("retry-after", "")).isdecimal():
-            error._after = min(float(after), _LONGEST_WAIT)
-        raise error
+def _failure(reply: httpx2.Response, content: bytes) -> Exception:
+    status, after = reply.status_code, _retry_after(reply.headers)
+    text = shorten(" ".join(content[:10_000].decode(reply.encoding or "utf-8", "replace").split()), 500)
+    message = f"HTTP {status}: {text or reply.reason_phrase}"
+    is_passing = status in (408, 429) or (status == 403 and after is not None)  # as GitHub limits rates
+    if reply.is_client_error and not is_passing:
+        return ToolFailed(message)
+    error = RetryableError(message) if is_passing else ServerError(message)
+    error._after = None if after is None else min(max(after, 0), _LONGEST_WAIT)
+    return error
+
+
+def _retry_after(headers: httpx2.Headers) -> float | None:
+    """Reads seconds or a date. A date is by the server's clock, which may not agree with ours."""
+    if (given := headers.get("retry-after", "").strip()).replace(".", "", 1).isdecimal():
+        return float(given)
+    then = _timestamp(given)
+    return None if then is None else then - (_timestamp(headers.get("date", "")) or time.time())
+
+
+def _timestamp(date: str) -> float | None:
+    with contextlib.suppress(OverflowError, ValueError):
+        if parsed := email.utils.parsedate_tz(date):
+            return email.utils.mktime_tz(parsed)
+    return None
+
+
+def _links(reply: httpx2.Response) -> dict[str, str]:
+    """Reads RFC 8288. The client's own reader cuts an address at a semicolon, and takes one relation to a link."""
+    found: dict[str, str] = {}
+    for address, parameters in _LINK.findall(reply.headers.get("link", "")):
+        named = {name.lower(): value.strip('"') for name, value in reversed(_LINK_PARAMETER.findall(parameters))}
+        if named.get("results") != "false":  # Sentry always links to a next page, and says so if it is empty
+            for relation in named.get("rel", "").lower().split():
+                found.setdefault(relation, _absolute(reply.url, address))
+    return found
+
+
+def _absolute(base: httpx2.URL, address: str) -> str:
+    try:
+        return str(base.join(address))
+    except (httpx2.InvalidURL, ValueError):
+        return address  # the call has succeeded all the same
+
+
+def _body(reply: httpx2.Response, content: bytes) -> Any:
     media_type = reply.headers.get("content-type", "").partition(";")[0].strip().lower()
     try:
-        text = content.decode(encoding).removeprefix("\ufeff")
+        text = content.decode(reply.encoding or "utf-8").removeprefix("\ufeff")
     except UnicodeError:
         return {"media_type": media_type, "base64": base64.b64encode(content).decode()}
     if media_type.endswith("json"):
