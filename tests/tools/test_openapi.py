@@ -53,7 +53,7 @@ paths:
   /scans:
     put:
       operationId: upload
-      requestBody: {content: {multipart/form-data: {}}}
+      requestBody: {content: {multipart/mixed: {}}}
 components:
   parameters:
     Id: {name: id, in: path, required: true, schema: {type: string}}
@@ -218,8 +218,10 @@ def test_credentials_come_from_the_environment_and_stay_out_of_the_store(api, mo
 @pytest.mark.parametrize(
     ("old", "new", "options", "words"),
     [
-        ("openapi: 3.0.3", "swagger: '2.0'", {}, "Convert it from Swagger 2"),
-        ("paths:", "paths: [1]\nx-paths:", {}, "is not valid OpenAPI"),
+        ("openapi: 3.0.3", "swagger: '1.2'", {}, "neither OpenAPI 3 nor Swagger 2"),
+        ("paths:", "paths: [1]\nx-paths:", {}, "list of paths is not an object"),
+        ("[{url: /relative}]", "[1]", {"url": None}, "is not valid OpenAPI"),
+        ("", "", {"with_headers": ["getInvoce"]}, 'Did you mean "getInvoice"?'),
         ("", "", {"url": None}, "no usable address"),
         ("/relative", "'https://a.example'", {"url": None, "credentials": {"key": "PATH"}}, "that you have named"),
         ("", "", {"credentials": {"baerer": "PATH"}}, 'Did you mean "bearer"?'),

@@ -12,6 +12,7 @@ _ESCAPE = (
 )
 _TOKEN = re.compile(rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\{{\d+(?:,\d*)?\}}|.", re.DOTALL)
 _MEMBER = re.compile(rf"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
+_GROUP = re.compile(r"\((?:\?<(\w+)>|(?!\?))")
 _SET = re.compile(r"\\(?:[dDsSwW]|[pP]\{.*)")
 _CONTROLS = {"b": 8, "t": 9, "n": 10, "v": 11, "f": 12, "r": 13}
 _SURROGATES = range(0xD800, 0xE000)
@@ -24,7 +25,7 @@ def for_validator(schema: Any) -> Any:
         return [*map(for_validator, schema)]
     if not isinstance(schema, dict):
         return schema
-    made = {}
+    made: dict[str, Any] = {}
     for key, value in schema.items():
         if key in _BY_NAME and isinstance(value, dict):
             rename = _pattern if key == "patternProperties" else str
@@ -45,7 +46,9 @@ def _pattern(pattern: str) -> str:
     try:
         jsonschema_rs.validator_for({"pattern": pattern})
     except ValueError:
-        return _TOKEN.sub(lambda token: _outside_a_class(token[0]), pattern)
+        opening = (_GROUP.match(pattern, it.start()) for it in _TOKEN.finditer(pattern))
+        numbers = {f"\\k<{it[1]}>": f"(?:\\{number})" for number, it in enumerate(filter(None, opening), 1)}
+        return _TOKEN.sub(lambda token: numbers.get(token[0]) or _outside_a_class(token[0]), pattern)
     return pattern
 
 
@@ -58,7 +61,7 @@ def _outside_a_class(token: str) -> str:
     if token in ("{", "}", "]"):
         return f"\\{token}"
     # \A, \Z and \z are letters to ECMAScript, but whoever writes them means the anchors of other languages.
-    if token[0] != "\\" or len(token) == 1 or _SET.match(token) or re.match(r"\\(?:[bBAz1-9]|k<)", token):
+    if token[0] != "\\" or len(token) == 1 or _SET.match(token) or re.match(r"\\[bBAz1-9k]", token):
         return token
     return r"\z" if token == r"\Z" else _written(_code(token))
 

@@ -165,7 +165,7 @@ class _Reader:
     def _operations(self) -> Iterator[_Listed]:
         taken: set[str] = set()
         mapping = self._description.mapping
-        for path, item in mapping(self._document.get("paths") or {}, "paths").items():
+        for path, item in mapping(self._document.get("paths") or {}, "Its list of paths").items():
             if path.startswith("x-"):
                 continue
             try:
@@ -226,6 +226,8 @@ class _Reader:
 
         vars(call)["_planrail_secrets"] = self._secrets
         words = [self._description.resolved(given.get(key)) for key in ("summary", "description")]
+        if method == "GET" and not has_headers and self._reader.links_pages(given):
+            words.append("Given a page's position or size, it returns only that page. Omit both for the whole list.")
         options = Options(
             name=f"{self._name}.{id}",
             description="\n\n".join({values.as_text(it).strip(): 0 for it in words if it}) or f"{method} {path}",

@@ -10,7 +10,7 @@ from planrail.errors import InputError
 from planrail.tools.adapters.openapi.bodies import FORM, JSON, JSON_PATCH, MULTIPART, Body, FormField, is_json_type
 from planrail.tools.adapters.openapi.document import Description
 from planrail.tools.adapters.openapi.requests import PLACEHOLDER
-from planrail.tools.adapters.openapi.schemas import FILE, Schemas, is_file
+from planrail.tools.adapters.openapi.schemas import FILE, Arguments, Schemas, is_file
 from planrail.tools.adapters.openapi.styles import ApiParameter
 from planrail.tools.schemas import Schema
 
@@ -60,12 +60,12 @@ class OperationReader:
             described.setdefault("content_type", {"schema": choice, "required": False})
         schemas = self._uploads if body and body.kind == "multipart" else self._requests
         schema = schemas.whole(
-            {
-                "type": "object",
-                "properties": {name: _property(it) for name, it in described.items()},
-                "required": [name for name, it in described.items() if it["required"]],
-                "additionalProperties": False,
-            }
+            Arguments(
+                type="object",
+                properties={name: _property(it) for name, it in described.items()},
+                required=[name for name, it in described.items() if it["required"]],
+                additionalProperties=False,
+            )
         )
         for name, it in described.items():
             if not it["required"]:
@@ -140,6 +140,11 @@ class OperationReader:
 
     def _as_mapping(self, schema: Any) -> dict[str, Any]:
         return found if isinstance(found := self._description.resolved(schema), dict) else {}
+
+    def links_pages(self, operation: dict[str, Any]) -> bool:
+        resolved = self._description.resolved
+        reply = resolved((resolved(operation.get("responses")) or {}).get("200")) or {}
+        return "link" in map(str.lower, reply.get("headers") or ())
 
     def returns(self, operation: dict[str, Any]) -> dict[str, Any]:
         found = []

@@ -2,13 +2,14 @@
 
 import logging
 import re
+from collections import OrderedDict
 from dataclasses import replace
 from typing import Any
 
 import httpx2
 
 from planrail import values
-from planrail.errors import ToolFailed
+from planrail.errors import RetryableError, ToolFailed
 from planrail.tools.adapters.openapi.requests import HttpRequest, Operation
 from planrail.tools.adapters.openapi.sending import Reply, new_client, require_same_host, send
 from planrail.tools.context import StepContext
@@ -19,6 +20,9 @@ _PAGING = re.compile(
     r"(per)?page(size|len|number|token|limit|offset|cursor)?|limit|offset|cursor|top|skip|count|first|last|"
     r"max(results|items)|n"
 )
+
+_MAX_REMEMBERED = 10_000
+_refused_deletes: OrderedDict[str, int] = OrderedDict()  # by idempotency key, the attempts so far if none took effect
 
 logger = logging.getLogger("planrail")
 
@@ -33,9 +37,8 @@ async def call(
     with_headers: bool,
 ) -> Any:
     message = operation.message(arguments, context.idempotency_key)
-    is_repeated_delete = operation.method == "DELETE" and context.attempt > 1
     async with new_client() as client:
-        reply = await send(client, message, _GONE if is_repeated_delete else ())
+        reply = await (_delete(client, message, context) if operation.method == "DELETE" else send(client, message))
         if with_headers:
             return _with_headers(reply)
         if reply.status in _GONE:
@@ -47,6 +50,20 @@ async def call(
     if reply.body is None and reply.location and "object" in Schema.of(returns).types:
         return {"location": reply.location}
     return reply.body
+
+
+async def _delete(client: httpx2.AsyncClient, message: HttpRequest, context: StepContext) -> Reply:
+    """Finding it gone is success if an earlier attempt may have deleted it, as any made by another process may."""
+    key = context.idempotency_key
+    may_have_acted = _refused_deletes.pop(key, 0) < context.attempt - 1
+    try:
+        return await send(client, message, _GONE if may_have_acted else ())
+    except (ToolFailed, RetryableError):
+        if not may_have_acted:
+            _refused_deletes[key] = context.attempt
+            if len(_refused_deletes) > _MAX_REMEMBERED:
+                _refused_deletes.popitem(last=False)
+        raise
 
 
 def _with_headers(reply: Reply) -> dict[str, Any]:

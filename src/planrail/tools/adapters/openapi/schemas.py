@@ -49,6 +49,10 @@ _DROPPED = frozenset(("nullable", "example", "examples", "xml", "externalDocs", 
 _NAMED = re.compile(r"#/(components/schemas|definitions)/|[^#]")
 
 
+class Arguments(dict[str, Any]):
+    """The schema of a tool's arguments. A parameter is sent even if its type is marked readOnly, as an id's is."""
+
+
 @dataclass
 class _Definition:
     name: str
@@ -119,7 +123,8 @@ class Schemas:
             scope = schema
         if self._has_files and is_file(schema):
             return FILE | ({"description": schema["description"]} if schema.get("description") else {})
-        hidden = self._hidden_in(schema) if "properties" in schema or "allOf" in schema else ()
+        may_hide = ("properties" in schema or "allOf" in schema) and not isinstance(schema, Arguments)
+        hidden = self._hidden_in(schema) if may_hide else ()
         made: dict[str, Any] = {}
         for key, value in schema.items():
             if key not in _SHAPE and (self._is_reply or key in _DROPPED or key.startswith(("x-", "$"))):
@@ -160,6 +165,8 @@ class Schemas:
         for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
             if isinstance(made.get(flag), bool) and made.pop(flag) and bound in made:
                 made[flag] = made.pop(bound)
+        if isinstance(made.get("pattern"), str):  # to the validator, these two escapes would be the edges of a word
+            made["pattern"] = re.sub(r"\\([<>])|(\\.)", r"\1\2", made["pattern"])
         for pattern in (made.get("pattern"), *made.get("patternProperties", ())):
             if isinstance(pattern, str) and pattern not in self._patterns:
                 _ = Schema.of({"pattern": pattern}).validator

@@ -37,9 +37,10 @@ def upgraded_operation(description: Description, operation: dict[str, Any]) -> d
     made["responses"] = {}
     for code, reply in description.mapping(operation.get("responses") or {}, "Its list of responses").items():
         if code.startswith("2"):
-            schema = description.mapping(reply, f"Its response {code}").get("schema")
+            reply = description.mapping(reply, f"Its response {code}")
             kinds = [kind.replace("*/*", JSON) for kind in produces or [JSON]]
-            made["responses"][code] = {"content": {kind: {"schema": schema} for kind in kinds} if schema else {}}
+            content = {kind: {"schema": reply["schema"]} for kind in kinds} if reply.get("schema") else {}
+            made["responses"][code] = {**reply, "content": content}
     return made
 
 
