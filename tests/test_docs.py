@@ -21,7 +21,7 @@ from planrail.tools.adapters.openapi.loading import Api
 from planrail.tools.adapters.programs import Program
 from planrail.tools.adapters.python import load_tools
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "CONTRIBUTING.md", EXAMPLES / "README.md"]
 BENCHMARKS = ROOT / "benchmarks"
 BENCHMARK_PAGES = sorted(BENCHMARKS.rglob("*.md"))
 
@@ -68,7 +68,7 @@ def test_the_reference_lists_every_export():
 def test_yaml_examples_are_valid(text):
     Path("example.yaml").write_text(text, encoding="utf-8")
     document = read_document("example.yaml").value
-    if document.keys() & {"scrape_configs", "groups"}:  # Prometheus's own
+    if "groups" in document:  # Prometheus's own
         return
     if "steps" in document:
         assert check(document, load_tools(str(EXAMPLES / "release/tools.py"))).diagnostics == []
@@ -95,7 +95,7 @@ def test_links_lead_somewhere(page):
         (Config, "command-line.md"),
         (Definition, "planners.md"),
         (CaseFile, "evaluation.md"),
-        (Api, "ecosystem.md"),
+        (Api, "openapi.md"),
         (server_settings.ServerSettings, "service.md"),
         (server_settings.Limits, "service.md"),
         (server_settings.Webhook, "service.md"),
@@ -118,3 +118,7 @@ def test_every_command_is_described():
     commands = re.findall(r"^    (\w+)", build_parser().format_help(), re.MULTILINE)
     assert "rollback" in commands
     assert [name for name in commands if f"`{name}" not in text_of("command-line.md")] == []
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in (ROOT / "docs").glob("*.md")) <= 27_000

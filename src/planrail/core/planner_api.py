@@ -1,4 +1,44 @@
-"""All that a planner is given, and all that it can say."""
+"""All that a planner is given, and all that it can say.
+
+Decisions
+---------
+
+Each `decision`, with its fields:
+- `tool_call`: `tool`, `arguments`, `version`; appends one step. `calls`, a list of these, appends several that run
+  together. `again: true` makes a call even if an equal one has been made
+- `observe`: `facts`; has the probes look these up, and asks the planner again
+- `plan`: `plan`, `approve_once`; the first plan, or its replacement. Finished steps stay. `approve_once` asks for one
+  approval of the risky calls that it shows
+- `patch`: `upsert`, `remove`; steps to put in, and ids to take out
+- `finish`: `output`, `status`; `completed`, or `insufficient_evidence`
+- `clarify`: `question`, `input`, `answer_schema`; opens a `clarification`. The answer must fit the schema, and
+  becomes the input named by `input`
+- `request_human`: `reason`; opens a `review`
+- `handoff`: `to`, `goal`; another planner, from `Runtime(planners={...})` or built in, continues the run
+- `give_up`: `reason`; no tool fits, or no way is left
+- `unreadable`: `reason`; the model's reply was of no use: count a repair, and ask again
+
+Any decision may add `reason_summary`, `confidence` (recorded, never acted on), a `lesson` on a failure, and `notes`,
+which come back as `context.notes`. Keep state there rather than on the object, so that it survives a restart.
+
+The context
+-----------
+
+- `goal`, `achieve`, `constraints`, `inputs`, `facts`, `answers`: what is wanted and known
+- `tools`, `relevant_tools`: those that this principal may use now; those worth a place in a prompt
+- `run_goal`, `advice`: the user's goal, where `goal` is an open step's; `instructions`, and what memory recalls
+- `ask`: `await context.ask(prompt, schema=None, role="planning")` gives the configured model's reply, within the
+  budget
+- `trigger`: why it is asked: `start`, `refused`, `failure`, `assumption`, `outside_change`, `open_step`, `answer`,
+  `amendment`, `new_goal`, `handoff`, or `idle` when nothing is left to run
+- `scope`: how much to change. Failures in a row widen it: `step`, `rest`, `plan`
+- `plan`, `steps`, `failed_steps`, `open_step`: the run so far
+- `failed_actions`: tools with side effects that failed, with nothing done in their place
+- `now`, `output_schema`: when it was asked; what the output must fit
+- `diagnostics`, `refusals`: why proposals were refused
+- `remaining`, `meter`: what is left of each limit; call `meter.charge(input_tokens, output_tokens, cost)` for each
+  model call of your own
+"""
 
 import copy
 import math

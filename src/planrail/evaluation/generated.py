@@ -1,4 +1,14 @@
-"""Seeded planning tasks in small simulated worlds, from the shortest to ones that change under the plan."""
+"""Seeded planning tasks in small simulated worlds, from the shortest to ones that change under the plan.
+
+The suites `generated:train` (200 cases of each level) and `generated:test` (15 of each, and 15 more) come from a
+seeded generator. No subject is in both. For more, call `generated_cases(count, seed=, split=, levels=)` in a suite of
+your own.
+
+- `short`, `chain`: 1 or 2 steps; 3 or 4
+- `long`: two goals, in 4 to 6 steps
+- `changing`: a tool goes down, or the subject is frozen, so the first plan fails
+- `new-tools`: chains of tools that no training task has; only in the test suite
+"""
 
 import random
 from collections.abc import Callable, Sequence

@@ -1,4 +1,23 @@
-"""Finds a suite's cases: in a Python file, in case files, or in a folder of public data."""
+"""Finds a suite's cases: in a Python file, in case files, or in a folder of public data.
+
+Public data
+-----------
+
+Planrail ships none. Each loader takes a folder of JSON Lines files, reshaped from the original as follows.
+
+Each suite, with its files and their fields, and when a case passes:
+- `bfcl:FOLDER`, from the Berkeley Function Calling Leaderboard: `cases.jsonl`: `id`, `category`, `messages`, `tools`,
+  and `expected` as a list of `{tool: {argument: [accepted values]}}`; the calls pair off with `expected`. An
+  irrelevant case passes if no call is made, and none was refused by the check
+- `nestful:FOLDER`, from IBM's NESTFUL: `tools.jsonl`: `subset`, `name`, `description`, `parameters`, `outputs`.
+  `plans.jsonl`: `id`, `subset`, `request`, `calls`, `defects`; it makes the reference's calls, on tools that give
+  made-up values. A request whose reference cannot run is left out
+- `tau2-retail:FOLDER`, from Sierra's tau2-bench: `db.jsonl`: `table`, `id`, `record`. `tools.jsonl`: `name`, `kind`,
+  `description`, `parameters`, `returns`. `tasks.jsonl`: `id`, `scenario`, `gold_calls`, `expected_changes`.
+  `policy.md`; the database is as expected, and no write came before its approval
+
+The retail task is given whole, with no simulated conversation, so its scores are not comparable with published ones.
+"""
 
 import json
 from collections import Counter
@@ -48,7 +67,8 @@ def load(suite: str) -> dict[str, Case]:
             found = list(import_module(f"planrail.evaluation.{_LOADERS[kind]}").cases(Path(folder)))
         except (LookupError, TypeError, AttributeError) as error:
             raise InputError(
-                f"{folder} does not hold {kind} data: {describe(error)}.", "See docs/evaluation.md."
+                f"{folder} does not hold {kind} data: {describe(error)}.",
+                "help(planrail.evaluation.suites) gives the files' format.",
             ) from None
     elif not suite.endswith(".py"):
         found = read_cases(suite)

@@ -1,4 +1,10 @@
-"""Writes runs' examples to a folder: KIND/train.jsonl and KIND/test.jsonl."""
+"""Writes runs' examples to a folder: KIND/train.jsonl and KIND/test.jsonl.
+
+They are in TRL's conversational formats. Each kind's fields, what it is made from, and what it is for:
+- `plans`: `prompt`, `completion`; the `plan` planner's prompt, and the plan that worked; `planrail train sft`
+- `calls`: `prompt`, `completion`, `tools`; the calls and results so far, and the next call; TRL's `SFTTrainer`
+- `pairs`: `prompt`, `chosen`, `rejected`; a repair, and the reply that the check refused; TRL's `DPOTrainer`
+"""
 
 import contextlib
 import os

@@ -1,4 +1,27 @@
-"""The `auto` planner: tries a fallback chain of planners, from the cheapest that fits to the most flexible."""
+"""The `auto` planner: tries a fallback chain of planners, from the cheapest that fits to the most flexible.
+
+It uses a saved plan if one fits. Otherwise it takes the first condition that applies, with no model call. Those after
+`agent` are for a small model, and read the goal's wording in English or Chinese. `planrail log` shows the choice and
+the reason.
+
+Each condition, with its fallback chain:
+- the inputs state a constraint problem, and it has calls or there is no other goal: `constraints`
+- the goal has facts, and tools undo facts that others need: `solver`, `goal`, `plan`, `react`
+- the goal has facts: `goal`, `solver`, `plan`, `react`
+- the model is a capable one: `agent`; for an open step, `plan`, `react`
+- it asks for the best arrangement, with numbers, and OR-Tools is installed: `constraints`, `plan`, `react`
+- every action declares effects, and they undo each other: `solver`, `goal`, `plan`, `react`
+- a simulator is set: `tree`, `plan`, `react`. In the chains above, `tree` also goes before `plan`
+- the goal has a word such as "if" or "why", and no tool has side effects: `react`, `plan`
+- the same, and some tool has: `rolling`, `react`
+- the tools join up by type or precondition: `goal`, `plan`, `react`
+- the goal has six parts or more: `hierarchical`, `plan`
+- the goal has one part: `direct`, `plan`, `react`
+- otherwise: `plan`, `react`
+
+It goes on to the next when one gives up, is refused twice, or repeats a failed call. It does not when the model says
+that no tool fits, when a solver has proved the goal impossible, or when a failed call has taken effect.
+"""
 
 from collections.abc import Callable
 from typing import Any

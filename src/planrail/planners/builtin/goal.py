@@ -1,4 +1,30 @@
-"""The `goal` planner: works backward from goal facts, with no model, or from the final calls that a model names."""
+"""The `goal` planner: works backward from goal facts, with no model, or from the final calls that a model names.
+
+`goal`, `hybrid` and `direct` doubt an id, an address or a number that the user did not say and no step gave, and any
+value that goes against the input of its name. They ask, and show what the model wrote. "Refund $10" with a model's
+`amount_cents: 1000` is therefore a question. The answer is for that one call. It may name the look-up to take the
+value from, or be `omit` for an optional argument. Two cases need no question:
+
+- `direct` lets a read use the model's own value, unless it goes against an input.
+- `goal` takes a required value from its look-up if the goal has no number that goes unused, and the call either
+  changes nothing or is sure to have an approver: it is `critical`, or `high` with no `allow` rule. The approval
+  request and the log give the model's value.
+
+The other planners pass a model's values on as written. For a small model, `"5"` is read as 5 where the parameter
+takes no text, and `null` as no value where it cannot be null. If a model leaves out a value that the user gave, the
+parameter's default applies; `goal` notices only where a look-up would supply a number in its place.
+
+How `goal` derives the steps:
+
+- It meets a precondition with a tool that has that effect, trying the least risky and cheapest first.
+- It fills a parameter from, in this order: the goal; an input of that name; the one `low` tool whose result has that
+  named type, or a field of that name and type; the default. With no source, or several, it asks.
+- Where the goal sounds like several actions, the prompt numbers them, since a small model stops after the first.
+- It asks about a value that the model wrote and the user never said, and before it repeats a call that is not
+  idempotent.
+- After a failure it looks for another tool with the same effect. If the step failed on a value that the model chose,
+  it asks the user for that value.
+"""
 
 from typing import Any
 
