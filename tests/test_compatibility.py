@@ -93,3 +93,23 @@ def test_stored_conversations_go_on(number):
         assert calls.call("deploy", {"service": "web"}, key="deploy").result == "https://web.example"
     assert write.calls == ["deploy api", "deploy web"]
     assert cli_here("replay", chat.run, "--store", STORE).status == 0
+
+
+@pytest.mark.any_store
+@pytest.mark.parametrize("number", range(2, current_format() + 1))
+def test_stored_bodies_and_compiled_loops_go_on_from_half_way(number):
+    shutil.copy(ROOT / f"tests/journals/format-{number}/jobs.db", "runs.db")
+    if POSTGRES:
+        copy_store("runs.db", STORE)
+    write.calls[:] = []
+    with BlockingRuntime(write.TOOLS, store=STORE, policy=write.POLICY) as runtime:
+        compiled, graph = (runtime.get(run.id) for run in runtime.runs())
+        bodies = [[step.state for step in item.steps.values()] for item in graph.steps["each"].items]
+        assert bodies == [["succeeded", "succeeded"], ["succeeded", "waiting_human"]]
+        runtime.signal("smoke", "green")
+        for run in (graph, compiled):
+            runtime.approve(run.requests[0].id, by="bo")
+        assert runtime.resume(graph.id).output == [["https://api.example", "https://web.example"], "green"]
+        assert runtime.resume(compiled.id).output == ["https://db.example", "https://cache.example"]
+        assert all(runtime.replay(run.id)["identical"] for run in (graph, compiled))
+    assert write.calls == ["deploy web", "deploy cache"]

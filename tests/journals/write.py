@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from planrail import BlockingRuntime, tool
+from planrail import BlockingRuntime, Plan, tool
 from planrail.journal.db.upgrade import current_format
 from planrail.journal.journal import Journal
 from planrail.server.auth.permissions import new_token
@@ -75,12 +75,41 @@ def write_conversations():
             runtime.conversation("calls").call(name, {"service": "web"}, key=name)
 
 
+BODY = [
+    {"id": "test", "tool": "run_tests", "arguments": {"service": "${item}"}},
+    {"id": "ship", "tool": "deploy", "arguments": {"service": "${item}"}, "depends_on": ["test"]},
+]
+SOURCE = """
+def release(services: list[str]):
+    live = []
+    while services:
+        run_tests(services[0])
+        live.append(deploy(services[0]))
+        services = services[1:]
+    return live
+"""
+
+
+def write_jobs():
+    """Each has shipped its first service, and is half way through the second. One then waits for an event."""
+    each = {"id": "each", "for_each": ["api", "web"], "steps": BODY, "output": "${ship}"}
+    smoke = {"id": "smoke", "wait": {"event": "smoke", "timeout": 5 * 365 * 86_400}, "depends_on": ["each"]}
+    with BlockingRuntime(TOOLS, store="jobs.db", policy=POLICY) as runtime:
+        for run in (
+            runtime.run(plan={"goal": "Release", "steps": [each, smoke], "output": ["${each}", "${smoke}"]}),
+            runtime.run(plan=Plan.from_python(SOURCE, TOOLS), inputs={"services": ["db", "cache"]}),
+        ):
+            runtime.approve(run.requests[0].id, by="ann")
+            runtime.resume(run.id)
+
+
 if __name__ == "__main__" and sys.argv[1:] == ["crash"]:
     BlockingRuntime(TOOLS, store="runs.db", policy=POLICY).run(achieve=["announced(db)"])
 elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         write()
         write_conversations()
+        write_jobs()
         (kept := Path(__file__).with_name(f"format-{current_format()}")).mkdir()
-        for name in ("runs.db", "archive.db", "case.yaml", "chats.db"):
+        for name in ("runs.db", "archive.db", "case.yaml", "chats.db", "jobs.db"):
             shutil.copy(name, kept)

@@ -1,4 +1,4 @@
-# From run 3b44be1d73b8 (succeeded)
+# From run 7fa9820705a7 (succeeded)
 # A trial passes if its run ends in expect.state, makes each call in expect.calls, and makes none in expect.never.
 # Write a call as {tool: NAME}, or {tool: NAME, arguments: {...}}. A call with no response gets a made-up result.
 goal: deployed(api)
