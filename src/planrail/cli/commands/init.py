@@ -1,38 +1,56 @@
 """`planrail init`: writes a starter project."""
 
-import json
+import os
+import shlex
 from argparse import ArgumentParser, Namespace
-from importlib import resources
 from pathlib import Path
 
+from planrail.cli.starters import STARTERS
 from planrail.cli.ui.output import Output
 from planrail.errors import Refused
-from planrail.plans.document import plan_schema
 from planrail.text import listed
 
-_NAMES = ("tools.py", "planrail.yaml", "publish_page.py", "plan.yaml", "notes.md")
+_DEFAULT = "plan"
 
 
 def add_options(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", nargs="?", default=".")
+    parser.add_argument("folder", nargs="?", default=".", help="default: the current one")
+    summaries = "; ".join(f"{name}: {summary}" for name, (summary, _) in STARTERS.items())
+    parser.add_argument("--starter", choices=STARTERS, metavar="NAME", help=f"{summaries} (default: {_DEFAULT})")
 
 
 def handle(options: Namespace, out: Output) -> int:
-    folder, source = Path(options.folder), resources.files("planrail.cli") / "starter_files"
-    files = {name: (source / f"{name}.txt").read_text(encoding="utf-8") for name in _NAMES}
-    files["plan.schema.json"] = json.dumps(plan_schema(), indent=2) + "\n"
-    if taken := [name for name in files if (folder / name).exists()]:
+    folder, (_, make) = Path(options.folder), STARTERS[options.starter or _DEFAULT]
+    files, commands, notes = make(folder)
+    if taken := [name for name in files if os.path.lexists(folder / name)]:
+        flag = f" --starter {options.starter}" if options.starter else ""
         raise Refused(
-            f"{folder} already has {listed(taken)}; nothing was written.", "Name a new folder: planrail init my-agent"
+            f"{folder} already has {listed(taken)}; nothing was written.",
+            f"Name a new folder: planrail init my-agent{flag}",
         )
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
-        (folder / name).write_text(text, encoding="utf-8")
-    out.line(f"Wrote {listed(files)}. Try:")
-    commands = ["planrail tools", 'planrail run --achieve "published(notes)"', "planrail run --plan publish_page.py"]
+        with (folder / name).open("x", encoding="utf-8") as file:
+            file.write(text)
     if options.folder != ".":
-        commands.insert(0, f"cd {folder}")
+        commands = [f"cd {shlex.quote(str(folder))}", *commands]
+    out.line(f"Wrote {listed(files)}. Try:")
     for command in commands:
         out.line(("cyan", f"  {command}"))
+    out.lines("\n".join(["", *notes]))
+    _show_console(out)
+    if options.starter is None:
+        _show_others(out)
     out.document({"folder": str(folder), "files": list(files)})
     return 0
+
+
+def _show_console(out: Output) -> None:
+    out.lines('\nTo approve in a browser (pip install "planrail[server]"), make a token and sign in with it:')
+    for command in ("planrail token create me --permission admin", "planrail serve"):
+        out.line(("cyan", f"  {command}"))
+
+
+def _show_others(out: Output) -> None:
+    out.lines("\nOther starters, with planrail init FOLDER --starter NAME:")
+    out.table([[name, summary] for name, (summary, _) in STARTERS.items() if name != _DEFAULT], indent="  ")
