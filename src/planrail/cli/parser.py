@@ -32,7 +32,7 @@ _GROUPS = {
         "tools": "list the tools, with their risk",
         "schema": "print the JSON Schema of a plan, for editors",
     },
-    "put an agent behind the gate": {
+    "run or guard an agent": {
         "chat": "talk with Planrail's agent",
         "mcp": "gate an MCP client's tool calls, or let an agent submit plans",
     },

@@ -48,9 +48,10 @@ def _guard(extra: str, module: str, real_model: str, folder: Path) -> Starter:
 
 def _mcp(folder: Path) -> Starter:
     # An MCP client starts servers from a folder and a PATH of its own.
-    proxy = ["-m", "planrail", "mcp", "--proxy", "--config", os.path.abspath(folder / "planrail.yaml")]
+    config, server = (os.path.abspath(folder / name) for name in ("planrail.yaml", "server.py"))
+    proxy = ["-m", "planrail", "mcp", "--proxy", "--config", config]
     files = _read("mcp", "server.py", "client.py", "planrail.yaml") | _read(".", "shop.py")
-    files["servers.json"] = _json({"mcpServers": {"shop": {"command": sys.executable, "args": ["server.py"]}}})
+    files["servers.json"] = _json({"mcpServers": {"shop": {"command": sys.executable, "args": [server]}}})
     files["client.json"] = _json({"mcpServers": {"planrail": {"command": sys.executable, "args": proxy}}})
     notes = [
         "client.py is a stand-in for an MCP client, with no model. Approve its refund, then run it again.",
