@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from support import cli, finish, plan, save, start, step, until
+from support import cli, cli_here, finish, plan, save, start, step, until
 
 TOOLS = """
 import os, time
@@ -128,3 +128,17 @@ def test_one_command_approves_several_requests():
     run = cli("run", "--plan", save(plan(step("a", "send", to="${item}", for_each=["x", "y"]))), "--json").json
     assert cli("approve", *(request["id"] for request in run["requests"]), "--as", "ann").status == 0
     assert sorted(ledger()) == ["x", "y"]
+
+
+def test_a_cancellation_that_comes_too_late_says_so_and_what_is_left(monkeypatch):
+    Path("tools.py").write_text(TOOLS)
+    run = cli("run", "--tools", "tools.py", "--plan", save(plan(step("p", "pay", order="a"))), "--json").json["id"]
+    refused = cli("cancel", run)
+    assert refused.status == 1 and "already succeeded" in refused.err and "roll it back" in refused.err
+
+    # As if the run had ended just after the cancellation was recorded.
+    monkeypatch.setattr("planrail.runtime.inbox.InboxWriter.request_cancellation", lambda *_: None)
+    late = cli_here("cancel", run)
+    assert late.status == 1 and "ended by itself" in late.out
+    assert cli(*late.out.splitlines()[-1].partition("planrail ")[2].split()).status == 0
+    assert Path("ledger").read_text().splitlines() == ["a", "undo a"]

@@ -155,7 +155,7 @@ def test_cancelling_from_elsewhere_starts_nothing_new_and_tells_the_truth(
     run = driving.result()
     assert (run.reason, states(run), kit.calls) == ("cancelled", {"w": state, "next": "cancelled"}, [])
     assert [request.kind for request in run.requests] == ["unknown_outcome"] * (state == "unknown")
-    with pytest.raises(Refused, match="already failed"):
+    with pytest.raises(Refused, match=r"already failed \(cancelled\)"):
         host.cancel(run.id)
 
 

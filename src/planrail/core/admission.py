@@ -56,9 +56,11 @@ def admit(state: RunState, message: Observation, is_locked: Callable[[str], bool
         if state.requests.open:
             raise Refused(f"Run {state.id} has an open request: {listed(state.requests.open)}.", "Answer that first.")
     elif isinstance(message, CancelRequested | Amended) and state.ended:
-        raise Refused(
-            f"Run {state.id} has already {state.ended.state}.", "An ended run never changes.", code="run_ended"
-        )
+        why = f" ({state.stopping.reason})" if state.stopping and state.ended.state == "failed" else ""
+        hint = "An ended run never changes."
+        if isinstance(message, CancelRequested):
+            hint = "There is nothing left to stop. To undo what it did, roll it back."
+        raise Refused(f"Run {state.id} has already {state.ended.state}{why}.", hint, code="run_ended")
     elif isinstance(message, Amended):
         if state.stopping:
             raise Refused(f"Run {state.id} is stopping: {state.stopping.detail}", "Start a new run.")

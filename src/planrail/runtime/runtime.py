@@ -194,12 +194,16 @@ class Runtime:
     # Continuing, stopping and undoing
 
     async def resume(self, run_id: str, *, deps: Any = None, output_type: Any = None) -> Run:
-        """Continue a run. Raises RunBusy if another process is driving it."""
+        """Continue a run. `deps` is never stored, so give it again. Raises RunBusy if another process is driving it."""
         output = output_type_of(output_type)
         return _typed(view(await self._claimed().next_engine(run_id).resume(run_id, deps)), output)
 
     async def cancel(self, run_id: str, *, by: Who = ANONYMOUS) -> Run:
-        """Stop a run, wherever it is being driven. What it has done stays done: see `rollback`."""
+        """Stop a run, wherever it is being driven. What it has done stays done: see `rollback`.
+
+        Raises Refused, with the code `run_ended`, if it has already ended. One that ends by itself while the
+        cancellation is on its way is returned as it ended, so look at `reason`.
+        """
         coordinator = self._claimed()
         coordinator.inbox.request_cancellation(run_id, by)
         return view(await coordinator.current_engine(run_id).consume_inbox(run_id, _CANCEL_TIMEOUT))

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from planrail.cli import options as shared
 from planrail.cli.driving import EXIT_STATUSES, report
 from planrail.cli.options import acting_person
-from planrail.cli.store import store_of
+from planrail.cli.store import store_flag, store_of
 from planrail.cli.ui.output import Output
 from planrail.runtime.blocking import BlockingRuntime
 
@@ -21,4 +21,8 @@ def handle(options: Namespace, out: Output) -> int:
     report(options, out, run)
     if run.state not in EXIT_STATUSES:
         out.line("The cancellation is recorded. The process that drives the run has not acted on it yet.")
-    return 1 if run.state in EXIT_STATUSES and run.reason != "cancelled" else 0
+    elif run.reason != "cancelled":
+        out.line("The run ended by itself before the cancellation took effect.")
+        out.line(f"To undo what it did: planrail rollback {run.id}{store_flag(options)}")
+        return 1
+    return 0
