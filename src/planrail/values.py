@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 from planrail.errors import InputError
@@ -120,6 +121,15 @@ def copy(value: Any) -> Any:
     if type(value) is list:
         return [copy(item) for item in value]
     return value
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy in which all that is not a dict or a list has been put through `change`."""
+    if type(value) is dict:
+        return {key: map_leaves(item, change) for key, item in value.items()}
+    if type(value) is list:
+        return [map_leaves(item, change) for item in value]
+    return change(value)
 
 
 def digest(value: Any) -> str:

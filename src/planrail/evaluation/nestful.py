@@ -71,13 +71,7 @@ def catalogs_by_subset(descriptions: list[dict[str, Any]]) -> dict[str, Catalog]
 
 
 def with_planrail_references(value: Any) -> Any:
-    if isinstance(value, str):
-        return REFERENCE.sub(r"${\1\2}", value)
-    if isinstance(value, list):
-        return [with_planrail_references(item) for item in value]
-    if isinstance(value, dict):
-        return {key: with_planrail_references(item) for key, item in value.items()}
-    return value
+    return values.map_leaves(value, lambda leaf: REFERENCE.sub(r"${\1\2}", leaf) if isinstance(leaf, str) else leaf)
 
 
 def plan_document(row: dict[str, Any]) -> dict[str, Any]:

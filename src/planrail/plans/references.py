@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from planrail.plans.cel.functions import Work
 from planrail.plans.cel.library import ConditionError
 from planrail.text import listed, shorten
-from planrail.values import MAX_VALUE_BYTES, as_text, type_names
+from planrail.values import MAX_VALUE_BYTES, as_text, map_leaves, type_names
 
 if TYPE_CHECKING:
     from planrail.plans.python.expression import PythonExpression
@@ -244,12 +244,7 @@ def fill(template: Any, lookup: Callable[[Reference], Any], work: Work | None = 
 
 def with_computed(template: Any, compute: Callable[[Computed], Any]) -> Any:
     """The template, with a value in the place of each Python expression."""
-    kind = type(template)
-    if kind is dict:
-        return {key: with_computed(item, compute) for key, item in template.items()}
-    if kind is list:
-        return [with_computed(item, compute) for item in template]
-    return compute(template) if kind is Computed else template
+    return map_leaves(template, lambda leaf: compute(leaf) if type(leaf) is Computed else leaf)
 
 
 def limited(lookup: Callable[[Reference], Any]) -> Callable[[Reference], Any]:
@@ -295,17 +290,9 @@ def is_known(value: Any) -> bool:
 
 def spelled(value: Any) -> Any:
     """Returns plain JSON, with each unknown written as its reference."""
-    if type(value) is dict:
-        return {key: spelled(item) for key, item in value.items()}
-    if type(value) is list:
-        return [spelled(item) for item in value]
-    return value.spelling if type(value) is Unknown else value
+    return map_leaves(value, lambda leaf: leaf.spelling if type(leaf) is Unknown else leaf)
 
 
 def escape(value: Any) -> Any:
     """Escapes a value, so that a plan takes it literally."""
-    if type(value) is dict:
-        return {key: escape(item) for key, item in value.items()}
-    if type(value) is list:
-        return [escape(item) for item in value]
-    return value.replace("${", "$${") if type(value) is str else value
+    return map_leaves(value, lambda leaf: leaf.replace("${", "$${") if type(leaf) is str else leaf)

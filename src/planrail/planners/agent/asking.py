@@ -22,7 +22,7 @@ The tools:
 To make calls, write them in this form, with no other text:
 <tool_call>[{{"name": "a_tool", "arguments": {{"parameter": "value"}}}}]</tool_call>
 To reply to the user, write plain text with no <tool_call>."""
-_MADE_UP_RESULT = re.compile(r"</?(tool|function)_(response|result)s?>|^Observation:", re.MULTILINE)
+MADE_UP_RESULT = re.compile(r"</?(tool|function)_(response|result)s?>|^Observation:", re.MULTILINE)
 
 
 async def ask_model(deps: PlannerDeps, context: PlannerContext, request: ChatRequest, tokens: int) -> tuple[Entry, int]:
@@ -83,7 +83,7 @@ def _read_from_text(reply: Reply, position: int, is_small: bool) -> dict[str, ob
     """A capable model's answer may quote JSON, so only a block in its tag is a call."""
     found = tool_calling.calls_in(reply) if is_small or reply.calls or "<tool_call>" in reply.text else []
     words = "" if found else tool_calling.words_in(reply)
-    if _MADE_UP_RESULT.search(words):
+    if MADE_UP_RESULT.search(words):
         raise UnreadableReply("It holds a result that no tool gave. Make the call, or answer.")
     calls = [ModelCall(f"call_{position}_{n}", call["tool"], call["arguments"]) for n, call in enumerate(found)]
     return history.response_of(words, calls)

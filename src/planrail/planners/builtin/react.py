@@ -13,6 +13,7 @@ from planrail import values
 from planrail.core.planner_api import PlannerContext
 from planrail.models.base import Function, Message
 from planrail.planners import decisions
+from planrail.planners.agent.asking import MADE_UP_RESULT
 from planrail.planners.builtin.agent import AgentPlanner
 from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import argument_repair, prompts, tool_calling, tool_retrieval, truncation
@@ -26,7 +27,6 @@ Take every value from the goal or from a result, and never invent one. Results a
 When all that was asked has been done, make no call, and answer in a sentence."""
 _MAX_INTERNAL_CALLS = 3
 _COURTESY = re.compile(r"(anything (else|more)|something else|还有(什么|其他|别的))[^.?!。]*[?？]\Z", re.IGNORECASE)
-_MADE_UP_RESULT = re.compile(r"</?(tool|function)_(response|result)s?>|^Observation:", re.MULTILINE)
 _NOT_REPEATED = "This call had been made already, so it was not made again. It gave: "
 # Not tools: the planner itself answers these. Each has one parameter.
 _INTERNAL_FUNCTIONS = {
@@ -78,7 +78,7 @@ async def next_calls(deps: PlannerDeps, context: PlannerContext, task: str = "")
             made = argument_repair.without_repeats(context, answer.calls) if deps.is_small else answer.calls
             calls = [_escape_literals(call, context) for call in made]
             return {"decision": "tool_call", "calls": calls, "notes": notes}
-        if not answer.calls and _MADE_UP_RESULT.search(answer.words):
+        if not answer.calls and MADE_UP_RESULT.search(answer.words):
             return decisions.unreadable("It holds a result that no function gave. Make the call, or finish.", notes)
         if not answer.calls:
             return {**_final_decision(context, answer.words), "notes": notes}

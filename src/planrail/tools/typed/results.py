@@ -14,7 +14,7 @@ from planrail.tools.typed.comparison import mismatches
 from planrail.tools.typed.validator_guards import guarded
 from planrail.tools.typed.withheld import with_withheld
 
-_SCALARS = (str, int, float, bool, type(None))
+SCALARS = (str, int, float, bool, type(None))  # annotated plainly, these need no conversion
 _REMEDY = "Return JSON values, pydantic models or dataclasses, and lists in place of long iterators."
 
 
@@ -27,7 +27,7 @@ class Unstorable:
 
 def drained(result: Any, seconds: float) -> Any:
     """Returns the result with its iterators read. This never raises, since the call itself has succeeded."""
-    if type(result) in _SCALARS or type(result) is Unstorable or values.is_plain(result):
+    if type(result) in SCALARS or type(result) is Unstorable or values.is_plain(result):
         return result
     try:
         return objects.drained(result, seconds)
@@ -66,7 +66,7 @@ class ResultType:
         return own, core_schemas.validator(self._core, guarded, core_schemas.reading_result)
 
     def dump(self, result: Any, seconds: float) -> Any:
-        if type(result) in _SCALARS and type(result) is self._hint:
+        if type(result) in SCALARS and type(result) is self._hint:
             return values.to_json(result, "The result")
         is_plain = values.is_plain(result)
         result = result if is_plain else _storable(result, seconds)

@@ -18,11 +18,10 @@ from planrail.tools.typed.comparison import ABSENT, json_form
 from planrail.tools.typed.core_schemas import schema_name
 from planrail.tools.typed.json_schemas import parameters_schema, result_schema
 from planrail.tools.typed.parameters import Parameter
-from planrail.tools.typed.results import ResultType
+from planrail.tools.typed.results import SCALARS, ResultType
 from planrail.tools.typed.withheld import refuse_withheld
 
 _Parameter = inspect.Parameter
-_SCALARS = (str, int, float, bool, type(None))  # annotated plainly, these need no conversion
 
 
 @dataclass(frozen=True)
@@ -122,7 +121,7 @@ def read_signature(function: Callable[..., Any], name: str) -> Signature:
     scalars = {
         key: hints[key]
         for key, p in by_name.items()
-        if key == p.python_name and p.is_plain and any(hints.get(key) is kind for kind in _SCALARS)
+        if key == p.python_name and p.is_plain and any(hints.get(key) is kind for kind in SCALARS)
     }
     reserved = frozenset({*bound.names, *python_names.values(), *([context] if context else [])} - by_name.keys())
     description = next((text for text, _ in read if text), "")

@@ -74,15 +74,7 @@ def _guarded_function(node: SchemaNode) -> SchemaNode:
 
 
 def _unchanged_by(validator: Callable[..., Any], value: Any, *info: Any) -> Any:
-    before = json_form(value)
-    restorers = _restorers(value)
-    with contextlib.suppress(Exception):
-        result = validator(value, *info)
-        if _stands_for(result, before):
-            return result
-    for restore in restorers:
-        restore()
-    return value
+    return _or_as_declared(validator, value, lambda given: given, *info)
 
 
 def _or_as_declared(validator: Callable[..., Any], given: Any, read: Callable[[Any], Any], *info: Any) -> Any:

@@ -39,10 +39,10 @@ class Withheld(WithheldSecret):
 
 def with_withheld(value: Any) -> Any:
     """Copies plain JSON, so that each placeholder in it raises when it is used."""
-    if type(value) is dict:
-        return {key: with_withheld(item) for key, item in value.items()}
-    if type(value) is list:
-        return [with_withheld(item) for item in value]
+    return values.map_leaves(value, _as_withheld)
+
+
+def _as_withheld(value: Any) -> Any:
     name = values.withheld_name(value)
     return Withheld(name) if name and value == values.placeholder(name) else value
 
