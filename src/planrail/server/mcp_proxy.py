@@ -18,6 +18,7 @@ from planrail.runtime.conversations.engine import ConversationEngine
 from planrail.server.errors import as_api_error
 from planrail.text import printable, shorten, suggest
 from planrail.tools.adapters.mcp import Relay, listing_of, relay
+from planrail.tools.adapters.mcp.results import reply_for
 from planrail.tools.agent_tools import is_an_agents
 from planrail.tools.context import Principal
 from planrail.tools.tool import Tool
@@ -108,10 +109,8 @@ def _result(
 ) -> types.CallToolResult:
     """A server's own reply goes back whole, with any news of Planrail's after it."""
     reply, has_succeeded = upstream.reply, outcome.state == "succeeded"
-    if reply is not None and outcome.state in ("succeeded", "failed") and bool(reply.is_error) != has_succeeded:
-        result = types.CallToolResult.model_validate(
-            scrub(reply.model_dump(mode="json", by_alias=True, exclude_none=True))
-        )
+    if reply is not None and outcome.state in ("succeeded", "failed") and bool(reply.get("isError")) != has_succeeded:
+        result = types.CallToolResult.model_validate(scrub(reply))
         if not has_succeeded:  # the server has said why
             message = "It may have taken effect before it failed." if outcome.in_doubt else ""
     elif has_succeeded:
@@ -120,6 +119,9 @@ def _result(
         if structured is None and listing and listing.tool.output_schema:  # a client refuses a success without one
             return _error(message)
         result = types.CallToolResult(content=[_text(values.as_text(outcome.result))], structured_content=structured)
+        if listing:
+            with contextlib.suppress(ValueError):  # JSON of the tool's own that only looks like content blocks
+                result = types.CallToolResult.model_validate(reply_for(outcome.result))
     else:
         return _error(message)
     if message:

@@ -1,7 +1,11 @@
-"""`planrail mcp`: serves MCP for another agent: tools for plans or, with --proxy, the configured tools themselves."""
+"""`planrail mcp`: serves MCP for another agent: tools for plans or, with --proxy, the configured tools themselves.
+
+It also signs a person in to a remote MCP server, and out.
+"""
 
 import asyncio
 import logging
+import os
 import shlex
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
@@ -37,9 +41,14 @@ def add_options(parser: ArgumentParser) -> None:
         "--port", type=int, metavar="N", help="serve streamable HTTP, and the console, in place of stdio"
     )
     proxy.add_argument("--host", metavar="ADDRESS", help="default: 127.0.0.1")
+    account = parser.add_argument_group("for a remote server that needs OAuth").add_mutually_exclusive_group()
+    account.add_argument("--login", metavar="SERVER", help="sign in to it in a browser, keep its tokens, and exit")
+    account.add_argument("--logout", metavar="SERVER", help="delete its tokens, and exit")
 
 
 def handle(options: Namespace, out: Output) -> int:
+    if options.login is not None or options.logout is not None:
+        return _account(options, out)
     if not options.proxy and (given := [name for name in _OF_THE_PROXY if getattr(options, name) is not None]):
         raise InputError(f"--{given[0]} is an option of the proxy.", "Add --proxy.")
     if options.host and options.port is None:
@@ -62,6 +71,31 @@ def handle(options: Namespace, out: Output) -> int:
     caller = Caller(replace(agent, permissions=(*for_tools, START), tenant=options.tenant), by_name=True)
 
     asyncio.run(_proxy(options, service, caller) if options.proxy else _serve_plans(service, caller))
+    return 0
+
+
+def _account(options: Namespace, out: Output) -> int:
+    from planrail.tools.adapters.mcp.configuration import McpConfiguration
+    from planrail.tools.adapters.mcp.oauth import sign_in, sign_out, token_folder
+
+    if options.proxy:
+        raise InputError("--login and --logout serve nothing.", "Leave out --proxy.")
+    name = options.logout if options.login is None else options.login
+    workspace = load_workspace(options)
+    folder = os.path.dirname(workspace.origin["config"] or "")
+    files = [*workspace.origin["mcp"], *(os.path.join(folder, os.path.expanduser(p)) for p in workspace.config.mcp)]
+    found = (settings for file in files for settings in McpConfiguration(file, only=name).servers.values())
+    if (settings := next(found, None)) is None:
+        raise InputError(f'No enabled MCP server is named "{name}".', "Check the name, or give its file with --mcp.")
+    if options.login is None:
+        is_revoked = asyncio.run(sign_out(name, settings))
+        out.line(
+            f"Signed out of {name}. Its tokens are deleted", " and revoked." if is_revoked else ", but not revoked."
+        )
+    else:
+        asyncio.run(sign_in(name, settings, lambda issuer: out.line(f"Signing in to {name} at {issuer}")))
+        out.line(f"Signed in to {name}. Its tokens are in {token_folder()}")
+    out.document({"ok": True, "server": name, "signed_in": options.login is not None})
     return 0
 
 
