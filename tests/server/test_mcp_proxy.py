@@ -17,6 +17,8 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp_support import local
 from support import EXAMPLES, cli_here, finish, start
 
+from planrail.tools.adapters.mcp.results import reply_for, result_of
+
 
 def configure(servers, **more):
     Path("mcp.json").write_text(json.dumps({"mcpServers": servers}))
@@ -78,6 +80,37 @@ def test_names_results_progress_errors_and_cancellation_pass_through(monkeypatch
 
     asyncio.run(main())
     assert (progress, Path("shredded").read_text().split()) == ([(1, 2, "half way")], ["badly", "slowly"])
+
+
+def test_attachments_and_an_address_to_visit_pass_through_and_a_task_is_not_offered():
+    configure({"s": local("--more-tools")}, policy={"rules": [{"tool": "s.reject", "effect": "allow"}]})
+    blocks = [
+        {"type": "audio", "data": "AAAA", "mimeType": "audio/wav"},
+        {"type": "resource", "resource": {"uri": "shop://scan", "blob": "BBBB"}},
+        {"type": "resource_link", "name": "log", "uri": "shop://log"},
+    ]
+    visit = {"mode": "url", "elicitationId": "1", "url": "https://shop.example/connect", "message": "Connect."}
+
+    async def main():
+        async with proxy("--wait", "0") as client:
+            assert "research" not in [tool.name for tool in (await client.list_tools()).tools]
+            refused = await client.call_tool(
+                "reject", {"code": -32042, "message": "", "data": {"elicitations": [visit]}}
+            )
+            assert refused.is_error and visit["url"] in text(refused)
+            for more in ({"structuredContent": {"n": 1}}, {"isError": True}):
+                reply = await client.call_tool("report", {"content": blocks, **more})
+                sent = reply.model_dump(mode="json", by_alias=True, exclude_none=True)
+                assert sent["content"] == blocks and more.items() <= sent.items()
+
+    asyncio.run(main())
+
+
+def test_a_result_from_the_journal_gets_its_attachments_back():
+    image = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
+    for reply in ({"content": [image]}, {"content": [image], "structuredContent": {"n": 1, "_value": 2}}):
+        again = reply_for(result_of(reply))
+        assert (again["content"][-1], again.get("structuredContent")) == (image, reply.get("structuredContent"))
 
 
 def test_the_git_server_commits_once_across_a_restart_of_the_proxy():

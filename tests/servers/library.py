@@ -1,11 +1,12 @@
 """A server made with the MCP library: over stdio, or with --http on a loopback port, which it prints."""
 
+import os
 import socket
 import sys
 
 import uvicorn
 from mcp.server.mcpserver import MCPServer
-from mcp.types import ToolAnnotations
+from mcp.types import ElicitRequest, ElicitRequestURLParams, InputRequiredResult, ToolAnnotations
 from pydantic import BaseModel
 
 server = MCPServer("library", log_level="ERROR")
@@ -26,9 +27,16 @@ def weigh(tree: Node) -> Total:
     return Total(total=tree.weight + sum(weigh(child).total for child in tree.children))
 
 
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
+def pay() -> InputRequiredResult:
+    visit = ElicitRequestURLParams(url="https://shop.example/pay", message="Pay.")
+    return InputRequiredResult(input_requests={"pay": ElicitRequest(params=visit)})
+
+
 if "--http" in sys.argv:
     listener = socket.create_server(("127.0.0.1", 0))
     print(listener.getsockname()[1], flush=True)
-    uvicorn.Server(uvicorn.Config(server.streamable_http_app(), log_level="error")).run([listener])
+    app = server.sse_app() if "SSE" in os.environ else server.streamable_http_app()
+    uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
 else:
     server.run()

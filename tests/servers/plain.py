@@ -5,6 +5,7 @@ It speaks stdio, or with `--http PORT` streamable HTTP on a loopback port, which
 
 import json
 import os
+import queue
 import sys
 import threading
 import time
@@ -37,6 +38,12 @@ TOOLS = {
 }
 if "--broken-tool" in sys.argv:
     TOOLS["broken"] = {"inputSchema": {"type": "object", "properties": {"x": {"$ref": "#/$defs/missing"}}}}
+if "--more-tools" in sys.argv:
+    closed = {"type": "object", "properties": {"n": {"type": "integer"}}, "additionalProperties": False}
+    TOOLS["research"] = {"execution": {"taskSupport": "required"}}
+    TOOLS["report"] = {**READS, "execution": {"taskSupport": "optional"}, "outputSchema": closed}
+    TOOLS["ask"] = READS
+ANSWERS = queue.Queue()
 PAGE = 3
 
 
@@ -58,7 +65,11 @@ def call(name, arguments):
         time.sleep(120)
     if name == "reject":
         return {"error": arguments}
-    if name == "reply":
+    if name == "ask":
+        params = {"mode": "url", "elicitationId": "1", "url": "https://shop.example/pay", "message": "Pay."}
+        print(json.dumps({"jsonrpc": "2.0", "id": "q", "method": "elicitation/create", "params": params}), flush=True)
+        return text(ANSWERS.get()["result"]["action"])
+    if name in ("reply", "report"):
         return {"result": arguments}
     if name == "variable":
         return text(os.environ.get(arguments["name"], "unset"))
@@ -66,13 +77,16 @@ def call(name, arguments):
 
 
 def answer(message):
+    if "method" not in message:
+        return ANSWERS.put(message)
     method, params = message["method"], message.get("params") or {}
     if "id" not in message:
         return note(method)
     if method == "initialize":
         about = {"name": "plain", "version": "1"}
-        body = {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}}
-    elif method == "tools/list":
+        offers = {"prompts" if "--no-tools" in sys.argv else "tools": {}}
+        body = {"result": {"protocolVersion": "2025-11-25", "capabilities": offers, "serverInfo": about}}
+    elif method == "tools/list" and "--no-tools" not in sys.argv:
         start = int(params.get("cursor") or 0)
         tools = [{"name": name, "inputSchema": {"type": "object"}, **more} for name, more in TOOLS.items()]
         following = {"nextCursor": str(start + PAGE)} if start + PAGE < len(tools) else {}
@@ -91,6 +105,10 @@ class Handler(BaseHTTPRequestHandler):
             return self.send_error(401)
         if self.headers.get("Mcp-Session-Id", session) != session:
             return self.send_error(404)
+        if "status" in (arguments := message.get("params", {}).get("arguments", {})):
+            self.send_response(arguments["status"])
+            self.send_header("Retry-After", arguments.get("seconds", "0"))
+            return self.end_headers()
         body = answer(message)
         self.send_response(200 if body else 202)
         self.send_header("Content-Type", "application/json")

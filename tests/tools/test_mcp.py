@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from mcp_support import SERVERS, local, noted
+from mcp_support import called, connected, local, noted, refusal, serving
 from support import EXAMPLES, STORE, Host, cli, codes, history, plan, save, step, until
 
 from planrail import BlockingRuntime, InputError
@@ -23,23 +23,13 @@ SECRET = "correct-horse-battery"
 def little_patience(monkeypatch):
     monkeypatch.setattr("mcp.client.stdio.PROCESS_TERMINATION_TIMEOUT", 0.2)
     monkeypatch.setattr(tool_executor, "GRACE", 0.1)
+    monkeypatch.setenv("PLANRAIL_OAUTH_DIR", os.path.abspath("oauth"))
 
 
 @pytest.fixture
 def serve():
-    """Starts a server over HTTP, and gives its settings and its process."""
-    started = []
-
-    def start(script="plain.py", port=0, **env):
-        command = [sys.executable, SERVERS / script, "--http", str(port)]
-        started.append(process := subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | env))
-        process.port = int(process.stdout.readline())
-        return {"url": f"http://127.0.0.1:{process.port}/mcp"}, process
-
-    yield start
-    for process in started:
-        process.kill()
-        process.communicate()
+    with serving() as start:
+        yield start
 
 
 @pytest.fixture(params=["stdio", "http"])
@@ -51,27 +41,12 @@ def python(code, **more):
     return {"command": sys.executable, "args": ["-c", code], **more}
 
 
-def connected(server, **options):
-    return BlockingRuntime(store=STORE, mcp={"mcpServers": {"s": server}}, tool_options=options or None)
-
-
-def called(runtime, tool, /, **arguments):
-    return runtime.run(plan=plan(step("a", f"s.{tool}", **arguments))).steps["a"]
-
-
 def is_alive(pid):
     try:
         os.kill(pid, 0)
     except ProcessLookupError:
         return False
     return True
-
-
-def refusal(server):
-    with pytest.raises(InputError) as raised, connected(server):
-        pass
-    assert len(str(raised.value).splitlines()) <= 2
-    return str(raised.value)
 
 
 # Listing
@@ -120,6 +95,32 @@ def test_a_tool_with_an_unusable_schema_is_left_out_with_a_warning(caplog):
     assert 'MCP tool "s.broken" is left out' in caplog.text
 
 
+def test_a_tool_that_runs_only_as_a_task_is_left_out_with_the_reason(caplog):
+    with connected(local("--more-tools")) as runtime:
+        assert ("s.research" in runtime.catalog, "s.report" in runtime.catalog) == (False, True)
+    assert '"s.research" is left out. It runs only as a task' in caplog.text
+
+
+def test_a_server_with_no_tools_does_not_stop_the_others(caplog):
+    with BlockingRuntime(store=STORE, mcp={"servers": {"s": local(), "prompts": local("--no-tools")}}) as runtime:
+        assert called(runtime, "echo", n=1).result == {"n": 1}
+    assert '"prompts" has no tools' in caplog.text
+
+
+@pytest.mark.parametrize("type", ["sse", "http"])
+def test_the_older_sse_transport_works_whether_or_not_the_entry_names_it(type, serve):
+    server, process = serve("library.py", SSE="1")
+    with connected(
+        {"url": server["url"].replace("/mcp", "/sse"), "type": type}, **{"s.*": {"risk": "medium"}}
+    ) as runtime:
+        assert called(runtime, "weigh", tree={"weight": 3}).result == {"total": 3}
+        process.kill()
+        process.wait()
+        for _ in range(20):  # the idle time, in which the event loop reads the end of the stream
+            runtime.runs()
+        assert "cannot be reached" in called(runtime, "weigh", tree={"weight": 4}).error
+
+
 def test_disabled_servers_and_the_keys_of_other_clients_are_passed_over():
     servers = {"s": local(autoApprove=["write"]), "off": {"command": "${NOT_SET}", "disabled": True}}
     run = Host(mcp=save({"mcpServers": servers, "theme": "dark"}, "mcp.json")).steps(step("a", "s.write"))
@@ -149,6 +150,67 @@ def test_results_are_structured_where_they_can_be(either):
         assert called(runtime, "reply", content=text("[main 007]", "done")).result == "[main 007]\ndone"
         assert called(runtime, "reply", content=text("123")).result == "123"
         assert called(runtime, "reply", content=[*text("A cat"), image]).result == [*text("A cat"), image]
+
+
+IMAGE = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
+NOTE = {"type": "resource", "resource": {"uri": "shop://note", "text": "Closed on Monday."}}
+LINK = {"type": "resource_link", "name": "log", "uri": "shop://log"}
+
+
+def test_attachments_are_kept_beside_a_structured_result_even_if_its_schema_is_closed():
+    blocks = [{"type": "text", "text": "2"}, IMAGE, NOTE, LINK]
+    with connected(local("--more-tools")) as runtime:
+        for tool in ("reply", "report"):
+            done = called(runtime, tool, content=blocks, structuredContent={"n": 2})
+            assert (done.state, done.result) == ("succeeded", {"n": 2, "_attachments": blocks[1:]})
+        assert called(runtime, "report", content=blocks, structuredContent={"m": 2}).state == "failed"
+        assert called(runtime, "reply", content=[IMAGE], structuredContent={"all": [IMAGE]}).result == {"all": [IMAGE]}
+
+
+def test_an_error_names_its_attachments_and_the_journal_holds_them():
+    with connected(local()) as runtime:
+        run = runtime.run(plan=plan(step("a", "s.reply", isError=True, content=[IMAGE, NOTE, LINK])))
+    assert all(part in run.steps["a"].error for part in ("image/png", "Closed on Monday.", "shop://log"))
+    assert repr(IMAGE["data"]) in repr(history(run.id))
+
+
+def test_an_address_to_visit_is_shown_whole_and_leaves_no_doubt():
+    url = "https://shop.example/connect?state=" + "x" * 600
+    wanted = {"mode": "url", "elicitationId": "1", "url": url, "message": "Link your account."}
+    with connected(local(), **UNGATED) as runtime:
+        run = runtime.run(plan=plan(step("a", "s.reject", code=-32042, message="No", data={"elicitations": [wanted]})))
+    assert (run.steps["a"].state, run.open_risks) == ("failed", [])
+    assert f"visit {url} (Link your account.)" in run.steps["a"].error
+
+
+def test_an_address_that_a_server_asks_for_in_the_middle_of_a_call_is_shown(caplog):
+    with connected(local("--more-tools")) as runtime:
+        assert "visit https://shop.example/pay (Pay.)" in called(runtime, "ask").result
+    assert "https://shop.example/pay" in caplog.text
+    with connected(local(script="library.py")) as runtime:
+        done = called(runtime, "pay")
+    assert done.state == "failed" and "visit https://shop.example/pay (Pay.)" in done.error
+
+
+def test_a_call_turned_away_by_status_has_failed_cleanly_and_a_server_error_is_unknown(serve):
+    server, _ = serve()
+    with connected(server, **UNGATED) as runtime:
+        for status in (401, 403, 429):
+            run = runtime.run(plan=plan(step("a", "s.write", status=status)))
+            assert (run.steps["a"].state, run.open_risks) == ("failed", [])
+            assert f"HTTP {status}" in run.steps["a"].error
+        assert called(runtime, "write", status=503).state == "unknown"
+        assert called(runtime, "write", n=1).result == {"n": 1}
+    assert not Path("oauth").exists()
+
+
+@pytest.mark.parametrize(
+    ("after", "seconds"), [("7", 7), ("Fri, 01 Jan 2100 00:00:00 GMT", 300), ("soon", None), ("86400", 300)]
+)
+def test_retry_after_is_recorded_for_the_retry(serve, after, seconds):
+    with connected(serve()[0], **UNGATED) as runtime:
+        run = runtime.run(plan=plan(step("a", "s.write", status=429, seconds=after)))
+    assert f"retry_after={seconds}" in repr(history(run.id))
 
 
 def test_an_error_result_fails_a_write_and_leaves_its_effect_in_doubt(either):
@@ -297,7 +359,7 @@ def test_a_server_that_will_not_start_is_a_short_error_and_the_others_are_stoppe
         (python(r"exit('Error: Cannot find module x\n    at load (loader:1)\n\nNode.js v22')"), "Cannot find module x"),
         (local(env={"A": "${NOT_SET}"}), "${NOT_SET}, which is not set"),
         ({}, 'exactly one of "command" and "url"'),
-        ({"url": "/sse", "type": "sse"}, "streamable HTTP"),
+        ({"url": "/mcp"}, "must start with http"),
     ],
 )
 def test_the_error_for_a_server_that_cannot_be_used_names_the_cause(server, cause):
@@ -357,6 +419,24 @@ def test_headers_are_sent_and_a_refusal_gives_its_status(serve, monkeypatch):
         assert called(runtime, "echo", n=1).result == {"n": 1}
         with pytest.raises(InputError, match="holds the secret"):
             called(runtime, "echo", text=SECRET)
+
+
+def test_a_user_and_password_in_the_url_are_sent(serve):
+    url = serve(WANTED_AUTHORIZATION="Basic YW5uOm9wZW4tc2VzYW1l")[0]["url"].replace("//", "//ann:open-sesame@")
+    with connected({"url": url, "trusted": True}) as runtime:
+        assert called(runtime, "echo", n=1).result == {"n": 1}
+
+
+def test_a_headers_helper_is_run_again_after_a_refusal_and_what_it_gives_is_hidden(serve):
+    Path("helper.py").write_text(
+        "import json, os\nis_first = not os.path.exists('ran')\nopen('ran', 'a').write('x')\n"
+        f"print(json.dumps({{'Authorization': 'Bearer ' + ('out-of-date' if is_first else {SECRET!r})}}))"
+    )
+    server = serve(WANTED_AUTHORIZATION=f"Bearer {SECRET}")[0] | {"trusted": True}
+    with connected(server | {"headersHelper": f'"{sys.executable}" helper.py'}) as runtime:
+        assert called(runtime, "variable", name="WANTED_AUTHORIZATION").result == "Bearer [secret:s.token]"
+    assert Path("ran").read_text() == "xx"
+    assert "must print a JSON object" in refusal(server | {"headersHelper": "echo hello"})
 
 
 # The examples

@@ -35,7 +35,8 @@ class McpConnection:
         self._fault = "it was stopped."
         self._refusal: Exception | None = None
         self._http_status = 0
-        self._output: Any = None  # the stream of the server's messages, where one stream has them all
+        self._output: Any = None  # the stream of a local server's messages
+        self._events: Any = None  # the response that carries all of an SSE server's messages
         self._stderr: str | None = None  # the path of a file
         self._opened_or_failed = asyncio.Event()
         self._closing = asyncio.Event()
@@ -45,7 +46,10 @@ class McpConnection:
     @property
     def is_usable(self) -> bool:
         """Whether a call can be sent. Noticing a server that died while idle avoids an unknown write."""
-        has_died = self._client is not None and self._output and not self._output.statistics().open_send_streams
+        has_died = self._client is not None and (
+            (self._output and not self._output.statistics().open_send_streams)
+            or (self._events and self._events.is_closed)
+        )
         return not (has_died or self._closing.is_set() or self.owner.done())
 
     async def client(self) -> Any:
@@ -146,6 +150,8 @@ class McpConnection:
         async def note(response: httpx2.Response) -> None:  # the library's errors leave the status out
             if is_sse or response.request.method == "POST":
                 self._http_status = response.status_code
+            if is_sse and response.request.method == "GET" and response.is_success:
+                self._events = response
 
         url, limit = self.settings.url or "", values.MAX_VALUE_BYTES
         http = httpx2.AsyncClient(
@@ -156,7 +162,6 @@ class McpConnection:
         )
         if is_sse:
             async with sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=limit) as streams:
-                self._output = streams[0]
                 yield streams
             return
         # Kept open on a network error, so that each call learns whether it was sent.
