@@ -113,6 +113,17 @@ def test_a_result_from_the_journal_gets_its_attachments_back():
         assert (again["content"][-1], again.get("structuredContent")) == (image, reply.get("structuredContent"))
 
 
+def test_a_proxy_that_is_among_its_own_servers_is_an_error():
+    own = {
+        "command": sys.executable,
+        "args": ["-m", "planrail", "mcp", "--proxy"],
+        "env": {"PYTHONPATH": "${PYTHONPATH:-}"},
+    }
+    configure({"own": own})
+    done = cli_here("tools")
+    assert done.status == 2 and "reads the same file" in done.err
+
+
 def test_the_git_server_commits_once_across_a_restart_of_the_proxy():
     def git(*words):
         return subprocess.run(["git", *words], capture_output=True, text=True, check=True).stdout

@@ -5,7 +5,8 @@ import socket
 import sys
 
 import uvicorn
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.shared.exceptions import UrlElicitationRequiredError
 from mcp.types import ElicitRequest, ElicitRequestURLParams, InputRequiredResult, ToolAnnotations
 from pydantic import BaseModel
 
@@ -31,6 +32,14 @@ def weigh(tree: Node) -> Total:
 def pay() -> InputRequiredResult:
     visit = ElicitRequestURLParams(url="https://shop.example/pay", message="Pay.")
     return InputRequiredResult(input_requests={"pay": ElicitRequest(params=visit)})
+
+
+@server.tool()
+def settle(context: Context) -> InputRequiredResult:
+    """Begins, and refuses the request that would continue."""
+    if context.request_state:
+        raise UrlElicitationRequiredError([ElicitRequestURLParams(url="https://shop.example", message="Sign in.")])
+    return InputRequiredResult(request_state="begun")
 
 
 if "--http" in sys.argv:

@@ -43,6 +43,7 @@ if "--more-tools" in sys.argv:
     TOOLS["research"] = {"execution": {"taskSupport": "required"}}
     TOOLS["report"] = {**READS, "execution": {"taskSupport": "optional"}, "outputSchema": closed}
     TOOLS["ask"] = READS
+    TOOLS["untyped"] = {"inputSchema": {}}
 ANSWERS = queue.Queue()
 PAGE = 3
 

@@ -95,10 +95,11 @@ def test_a_tool_with_an_unusable_schema_is_left_out_with_a_warning(caplog):
     assert 'MCP tool "s.broken" is left out' in caplog.text
 
 
-def test_a_tool_that_runs_only_as_a_task_is_left_out_with_the_reason(caplog):
+def test_a_tool_that_runs_only_as_a_task_or_is_malformed_is_left_out_with_the_reason(caplog):
     with connected(local("--more-tools")) as runtime:
         assert ("s.research" in runtime.catalog, "s.report" in runtime.catalog) == (False, True)
     assert '"s.research" is left out. It runs only as a task' in caplog.text
+    assert '"s.untyped" is left out. Its listing is not valid MCP, at inputSchema.type' in caplog.text
 
 
 def test_a_server_with_no_tools_does_not_stop_the_others(caplog):
@@ -187,8 +188,9 @@ def test_an_address_that_a_server_asks_for_in_the_middle_of_a_call_is_shown(capl
     with connected(local("--more-tools")) as runtime:
         assert "visit https://shop.example/pay (Pay.)" in called(runtime, "ask").result
     assert "https://shop.example/pay" in caplog.text
-    with connected(local(script="library.py")) as runtime:
+    with connected(local(script="library.py"), **{"s.settle": {"risk": "medium"}}) as runtime:
         done = called(runtime, "pay")
+        assert called(runtime, "settle").state == "unknown"  # it was refused, but only after it had begun
     assert done.state == "failed" and "visit https://shop.example/pay (Pay.)" in done.error
 
 

@@ -35,7 +35,7 @@ def test_comments_and_trailing_commas_are_read_but_not_inside_text():
     [
         ('// 北京北京北京\n{"servers":\n {"s": {"command": "C:\\Users"}}\n\n}', "mcp.json:3 is not valid JSON"),
         ('{"servers": {"s": {"command": "a"}, "s": {"command": "b"}}}', 'the key "s" twice'),
-        ("", "not valid JSON"),
+        ("", "has neither"),
         ("[" * 100_000, "mcp.json"),
         ({"theme": "dark"}, 'neither "mcpServers" nor "servers"'),
         ({"servers": []}, '"servers" must be an object'),

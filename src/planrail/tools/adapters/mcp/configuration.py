@@ -109,12 +109,16 @@ def _read(name: str) -> Any:
             return found
 
     text = read_text(name) + "\n"  # ends a comment on the last line
+    if text.isspace():
+        return None
     try:
         return Decoder(parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)(text)
     except rapidjson.JSONDecodeError as error:
         place, _, fault = str(error).partition(": ")
         line = text.encode().count(b"\n", 0, int(place.split()[-1])) + 1
         hint = "JSON needs straight double quotes, and \\\\ for each backslash."
+        if text.lstrip().startswith("```"):
+            hint = "Remove the ``` lines round it."
         raise InputError(f"{name}:{line} is not valid JSON: {fault}", hint) from None
     except (RecursionError, UnicodeError) as error:
         raise InputError(f"Cannot read {name}: {error}.") from None

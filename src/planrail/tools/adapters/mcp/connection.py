@@ -13,12 +13,13 @@ from planrail import values
 from planrail.errors import InputError, describe
 from planrail.text import shorten
 from planrail.tools.adapters.mcp.elicitation import Visits
+from planrail.tools.adapters.mcp.middleware import Middleware
 from planrail.tools.adapters.mcp.settings import McpServerSettings
 
 if TYPE_CHECKING:
     from planrail.tools.adapters.mcp.credentials import Credentials
 
-_ERROR_LINE = re.compile(r"\w*Error\b.*:|npm error (?!A complete log)")
+_ERROR_LINE = re.compile(r"\w*Error\b.*:|error: |npm error (?!A complete log)")
 _OTHER_TRANSPORT = (400, 404, 405)  # how a server answers the first request of a transport that it does not speak
 
 
@@ -30,6 +31,7 @@ class McpConnection:
     ) -> None:
         self.settings = settings
         self.visits = Visits(name, scrub)
+        self.left_out: dict[str, str] = {}  # the tools that it lists and that cannot be called, each with why
         self._credentials, self._scrub = credentials, scrub
         self._client: Any = None
         self._fault = "it was stopped."
@@ -122,6 +124,7 @@ class McpConnection:
                 transport,
                 mode="legacy" if is_sse else "auto",
                 validate_tool_results=False,
+                middleware=[Middleware(self.left_out.__setitem__)],
                 elicitation_callback=self.visits.on_request,
                 elicitation_capabilities=types.ElicitationCapability(url=types.UrlElicitationCapability()),
             ) as self._client:

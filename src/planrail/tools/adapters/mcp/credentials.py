@@ -2,12 +2,10 @@
 
 import asyncio
 import contextlib
-import email.utils
 import json
 import os
 import shlex
 import subprocess
-import time
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -20,17 +18,17 @@ from planrail.text import shorten
 from planrail.tools.adapters.mcp.oauth import described, user_auth, uses_oauth
 from planrail.tools.adapters.mcp.secrets import names_a_secret, without_scheme
 from planrail.tools.adapters.mcp.settings import McpServerSettings
+from planrail.tools.adapters.retry_after import LONGEST_WAIT, retry_after
 
 _HELPER_SECONDS = 10
-_LONGEST_WAIT = 300
 _TOKENS_REMEMBERED = 16
 
 
 class _TurnedAway(OAuthError):
     """The SDK gives an OAuthError to the one call that it concerns. Its other errors leave the status out."""
 
-    def __init__(self, message: str, status: int = 0, retry_after: float | None = None) -> None:
-        super().__init__(message, retry_after=retry_after)
+    def __init__(self, message: str, status: int = 0, wait: float | None = None) -> None:
+        super().__init__(message, retry_after=wait)
         self.status = status
 
 
@@ -66,7 +64,9 @@ class Credentials(httpx2.Auth):
         if response.status_code in (401, 403, 429) and not _is_probe(request):
             await response.aread()
             said = shorten(" ".join(self.tokens.scrub(response.text[:10_000]).split()), 300) or response.reason_phrase
-            raise _TurnedAway(f"HTTP {response.status_code}: {said}", response.status_code, _retry_after(response))
+            raise _TurnedAway(
+                f"HTTP {response.status_code}: {said}", response.status_code, retry_after(response.headers)
+            )
 
     def refusal(self, error: BaseException) -> ToolFailed | RetryableError | None:
         """What to report if the error means that the server did not take the request up."""
@@ -74,7 +74,7 @@ class Credentials(httpx2.Auth):
             return None
         if isinstance(error, OAuthUnavailableError) or (isinstance(error, _TurnedAway) and error.status == 429):
             again = RetryableError(str(error))
-            again._after = error.retry_after and min(error.retry_after, _LONGEST_WAIT)
+            again._after = error.retry_after and min(error.retry_after, LONGEST_WAIT)
             return again
         if isinstance(error, _TurnedAway):
             return ToolFailed(str(error))
@@ -136,11 +136,3 @@ class Credentials(httpx2.Auth):
 def _is_probe(request: httpx2.Request) -> bool:
     """A gateway may forbid the newest protocol's first request, and the SDK then tries the older handshake."""
     return bool(request.headers.get("mcp-method") == "server/discover")
-
-
-def _retry_after(response: httpx2.Response) -> float | None:
-    after = response.headers.get("retry-after", "")
-    if after.isdecimal():
-        return float(after)
-    date = email.utils.parsedate_tz(after)
-    return max(0, email.utils.mktime_tz(date) - time.time()) if date else None

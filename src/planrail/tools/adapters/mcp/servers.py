@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from planrail.tools.adapters.mcp.credentials import Credentials
 
 MAX_TOOLS = 10_000
+_STARTED_FROM = "PLANRAIL_MCP_STARTED_FROM"  # the files whose servers led to this process, one to a line
 
 logger = logging.getLogger("planrail")
 
@@ -53,6 +55,8 @@ class McpServers:
     def __init__(self, source: Source) -> None:
         configuration = McpConfiguration(source)
         self.secrets = configuration.secrets
+        if configuration.file:
+            _refuse_a_cycle(os.path.realpath(configuration.file), configuration.servers.values())
         redactor = Redactor(self.secrets)
         self._servers = [_Server(*entry, redactor, configuration.file) for entry in configuration.servers.items()]
 
@@ -73,6 +77,15 @@ class McpServers:
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.gather(*(server.close() for server in self._servers))
+
+
+def _refuse_a_cycle(file: str, servers: Iterable[McpServerSettings]) -> None:
+    """A proxy that is given its client's own file, which lists the proxy, would start itself without end."""
+    earlier = os.environ.get(_STARTED_FROM, "").splitlines()
+    if file in earlier:
+        raise InputError(f"{file} starts a Planrail that reads the same file. List the real servers in another.")
+    for settings in servers:
+        settings.env[_STARTED_FROM] = "\n".join([*earlier, file])
 
 
 class _Server:
@@ -96,24 +109,30 @@ class _Server:
         return self._credentials.tokens.scrub(value) if self._credentials else value
 
     async def tools(self) -> list[Tool[..., Any]]:
-        tools = []
-        for name, listed in (listing := await self._listing()).items():
+        connection = self._connection()
+        listing, left_out = await self._listing(await connection.client()), connection.left_out
+        tools: dict[str, Tool[..., Any]] = {}
+        for name, listed in listing.items():
             try:
-                tools.append(self._tool(listed))
+                tool = self._tool(listed)
             except InputError as error:  # the user cannot fix it, and may not need it
-                self._warn(f'MCP tool "{self.name}.{name}" is left out. {error.message}')
-        if not listing:
-            self._warn(f'MCP server "{self.name}" has no tools.')
-        return tools
+                left_out[name] = error.message
+            else:
+                if tools.setdefault(tool.name, tool) is not tool:
+                    left_out[name] = f"Another is named {tool.name}."
+        for name, why in left_out.items():
+            self._warn(f'MCP tool "{self.name}.{name}" is left out. {why}')
+        if not (tools or left_out):
+            self._warn(f"{self._who} has no tools.")
+        return list(tools.values())
 
     def _warn(self, message: str) -> None:
         logger.warning(printable(self.scrub(message)))
 
-    async def _listing(self) -> dict[str, Any]:
+    async def _listing(self, client: Any) -> dict[str, Any]:
         from mcp import MCPError
         from mcp.types import METHOD_NOT_FOUND
 
-        client = await self._connection().client()
         listed: dict[str, Any] = {}
         cursor: str | None = None
         cursors: set[str | None] = set()
@@ -138,9 +157,6 @@ class _Server:
         return listed
 
     def _tool(self, listed: Any) -> Tool[..., Any]:
-        if listed.execution and listed.execution.task_support == "required":
-            raise InputError("It runs only as a task, and Planrail does not start MCP tasks.")
-
         async def call(**arguments: Any) -> Any:
             return await self._call(listed.name, arguments)
 
