@@ -19,7 +19,7 @@ class Middleware:
                 raise ConnectionError(f"the call was begun, and could not be continued: {describe(error)}") from None
             raise
         if message.method == "tools/list" and isinstance(result.get("tools"), list):
-            version = message.session.protocol_version
+            version = message.context.protocol_version
             return result | {"tools": [tool for tool in result["tools"] if self._can_call(tool, result, version)]}
         return result
 
