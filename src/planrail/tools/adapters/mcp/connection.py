@@ -132,7 +132,7 @@ class McpConnection:
                 await self._closing.wait()
         except Exception as error:
             self._fault = self.explain(error)
-            self._refusal = self._credentials and self._credentials.refusal(_innermost(error))
+            self._refusal = self._credentials.refusal(_innermost(error)) if self._credentials else None
 
     @contextlib.asynccontextmanager
     async def _local(self, command: str, stderr: IO[str]) -> AsyncIterator[Any]:

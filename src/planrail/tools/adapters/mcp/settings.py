@@ -17,9 +17,9 @@ _Scopes = Annotated[list[str], BeforeValidator(lambda value: value.split() if is
 class OAuthSettings(Shape):
     model_config = ConfigDict(extra="ignore")
 
-    client_id: _Text | None = Field(None, validation_alias=AliasChoices("clientId", "CLIENT_ID"))
-    client_secret: str | None = Field(None, validation_alias=AliasChoices("clientSecret", "CLIENT_SECRET"))
-    callback_port: int | None = Field(None, alias="callbackPort", ge=0, le=65535)
+    client_id: _Text | None = Field(default=None, validation_alias=AliasChoices("clientId", "CLIENT_ID"))
+    client_secret: str | None = Field(default=None, validation_alias=AliasChoices("clientSecret", "CLIENT_SECRET"))
+    callback_port: int | None = Field(default=None, alias="callbackPort", ge=0, le=65535)
     scopes: _Scopes | None = None
 
     @model_validator(mode="before")
