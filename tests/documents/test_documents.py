@@ -34,6 +34,22 @@ def test_yaml_is_version_1_2():
     assert read(text) == ["NO", "on", "12:30", "2026-01-02", "1_000", 15, 31, 1000.0, None, True, "1", "2", "a\u2028b"]
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a: [?x, why?, :y, a ?b, {?k: :v}]", {"a": ["?x", "why?", ":y", "a ?b", {"?k": ":v"}]}),
+        ('a: {? k : v, "j" :w, "i"::x}', {"a": {"k": "v", "j": "w", "i": ":x"}}),
+        ("a:\n  - b: |-\n      \tx\n      y\n  - >\n\n   \tx\n   y\n   z\n", {"a": [{"b": "\tx\ny"}, "\n\tx\ny z\n"]}),
+        ("a: |\n  cat |\n  \tsort\nb: | # c\n \tx\n", {"a": "cat |\n\tsort\n", "b": "\tx\n"}),
+        ("a: |+\n  x\n  ", {"a": "x\n\n"}),
+        ("a: &k 1.10\n*k : x\n&k b: y\nc: *k", {"a": 1.1, "1.10": "x", "b": "y", "c": "b"}),
+        ("a: [\n  x,\n]\n200: y", {"a": ["x"], "200": "y"}),
+    ],
+)
+def test_what_yaml_1_1_scans_differently_is_read_as_1_2(text, expected):
+    assert read(text) == expected
+
+
 def test_anchors_and_merges_work():
     assert read("a: &x {k: 1, j: 2}\nb: {<<: *x, j: 3}\n---\n") == {"a": {"k": 1, "j": 2}, "b": {"k": 1, "j": 3}}
 
@@ -55,6 +71,11 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]
         ("a.yaml", "a: 1\n---\nb: 2", "a second document"),
         ("a.yaml", "a: !!python/object:os.system x", "is not supported"),
         ("a.yaml", "a: &a [*a]", "no finished anchor"),
+        ("a.yaml", "a: &db:main x", "An anchor's name may hold only"),
+        ("a.yaml", "a: {b\n  : c}", "on the same line"),
+        ("a.yaml", "a:\n-\tb", "Indent with spaces"),
+        ("a.yaml", "%YAML 1.4\n---\na: b", "must be %YAML 1.1"),
+        ("a.yaml", "a: 1\n...\nb: 2", "A line of ..."),
         ("a.yaml", BOMB, "aliases expand past the limit"),
         ("a.yaml", "a: " + "[" * 5000, "nested more than 100 deep"),
         ("a.json", "[" * 500_000, "nested more than 100 deep"),
@@ -69,7 +90,9 @@ def test_a_bad_file_is_refused_with_its_cause(name, content, expected):
     assert expected in str(raised.value)
 
 
-TRICKY = st.sampled_from(["1e3", "0o7", "NO", "~", "<<", "1.", "${a}", "a\x85b", " x", "12:30", ".5"])
+TRICKY = st.sampled_from(
+    ["1e3", "0o7", "NO", "~", "<<", "1.", "${a}", "a\x85b", " x", "12:30", ".5", "?a", ", :a", "|\n \tx"]
+)
 TEXT = TRICKY | st.text(st.characters(codec="utf-8", max_codepoint=0x2FFFF), max_size=8)
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXT,
