@@ -5,7 +5,7 @@ PRETTIER := .venv/prettier/node_modules/.bin/prettier --log-level warn --print-w
 # The tests turn the bytecode cache on, but only once pytest and its plugins have been compiled.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench demo demo-guard format-console test test-browser test-cluster servers test-fuzz test-node test-live test-install test-train lint constraints clean
+.PHONY: bench demo demo-guard format-console test test-newest test-browser test-cluster servers test-fuzz test-node test-live test-install test-train lint constraints clean
 
 demo: .venv/.core
 	@$(BIN)/python examples/release/demo.py
@@ -15,6 +15,17 @@ demo-guard: .venv/.core
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+# The quick tests again, on the newest Python that `requires-python` allows.
+NEWEST := 3.14
+test-newest: .venv/python$(NEWEST)/bin/python | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $< .venv/newest$(NEWEST)
+	$(BIN)/uv pip install --quiet --python .venv/newest$(NEWEST)/bin/python --constraint constraints.txt --editable '.[dev]'
+	.venv/newest$(NEWEST)/bin/pytest -q -n 2 --dist worksteal
+
+.venv/python$(NEWEST)/bin/python: | $(BIN)/uv
+	@command -v micromamba >/dev/null || { echo "This needs micromamba. With a Python $(NEWEST) of your own: make clean test PYTHON=python$(NEWEST)"; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv/python$(NEWEST) --override-channels --channel conda-forge python=$(NEWEST)
 
 # The console, in the Chromium on the PATH or else in Playwright's own. Its accessibility checker and identity provider need Node.js.
 test-browser: .venv/.dev .venv/axe .venv/oidc .venv/prettier
@@ -83,6 +94,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
 
 constraints: $(BIN)/uv
@@ -93,7 +105,7 @@ clean:
 	rm -rf .venv dist .*_cache .hypothesis
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Planrail needs Python 3.11 or later: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Planrail needs Python 3.11 to 3.14: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 

@@ -30,7 +30,9 @@ class Fleet:
 
     def worker(self, *words, cwd=None, **environment):
         self.workers.append(
-            process := start("worker", "--temporal", TEMPORAL, *words, env=os.environ | environment, cwd=cwd)
+            process := start(
+                "worker", "--temporal", TEMPORAL, "--heartbeat", "1", *words, env=os.environ | environment, cwd=cwd
+            )
         )
         assert "Working on" in process.stdout.readline(), process.stderr.read()
         return process

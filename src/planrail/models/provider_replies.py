@@ -12,6 +12,7 @@ from planrail import values
 from planrail.errors import ModelError
 from planrail.models import native
 from planrail.models.base import Reply, estimate_tokens
+from planrail.models.replies import is_no_arguments
 from planrail.text import shorten
 
 _SMALLEST_CONTEXT = 1000  # tokens
@@ -28,6 +29,9 @@ def reply_from(
 ) -> Reply:
     """`prompt` gives all that the model was to read, for a provider whose count is missing or in doubt."""
     text = text_of(response)
+    for call in response.tool_calls:
+        if is_no_arguments(call.args):
+            call.args = "{}"  # in the history too, since a provider may refuse to take back what is not an object
     calls = [{"name": call.tool_name, "arguments": call.args} for call in response.tool_calls]
     # A provider that reports no usage must not make the token budget endless.
     read = response.usage.input_tokens or sum(map(estimate_tokens, prompt()))

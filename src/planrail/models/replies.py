@@ -24,6 +24,11 @@ class UnreadableReply(ValueError):
     """The reply holds no usable answer. The message says why, in words fit to send back to the model."""
 
 
+def is_no_arguments(written: object) -> bool:
+    """Whether it is text that a model writes in place of {} for a call with no arguments."""
+    return isinstance(written, str) and written.strip() in ("", "null")
+
+
 def extract(reply: Reply, is_answer: Callable[[Any], bool]) -> Any:
     """Returns the one JSON value that `is_answer` accepts, from among fences, prose and reasoning blocks."""
     answers = {values.digest(value): value for value in extract_all(reply, is_answer)}

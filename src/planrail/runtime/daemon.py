@@ -39,5 +39,9 @@ def exported_spans() -> Iterator[None]:
 def on_stop_signals(act: Callable[[], None] | None) -> None:
     """With None, the next one ends the process at once, which the journal survives."""
     loop = asyncio.get_running_loop()
+    act = act or (lambda: os._exit(130))
     for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, act or (lambda: os._exit(130)))
+        try:
+            loop.add_signal_handler(number, act)
+        except NotImplementedError:  # on Windows
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(act))

@@ -24,6 +24,10 @@ def add_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--slots", type=int, default=50, metavar="N", help="runs at once, and calls for each queue")
     parser.add_argument(
+        "--heartbeat", type=float, default=5, metavar="SECONDS",
+        help="time between heartbeats (5); a worker counts as lost after three, and 5 s more",
+    )  # fmt: skip
+    parser.add_argument(
         "--upgrade", action="store_true", help="take runs that were checked against other tool versions"
     )
 
@@ -39,6 +43,8 @@ def handle(options: Namespace, out: Output) -> int:
         raise InputError("A worker needs Temporal's address.", "Pass --temporal HOST:PORT.")
     if options.slots < 1:
         raise InputError(f"A worker cannot have {options.slots} slots.", "Give 1 or more.")
+    if not 1 <= options.heartbeat <= 3600:
+        raise InputError(f"A heartbeat cannot come every {options.heartbeat:g} seconds.", "Give 1 to 3600.")
     for name in queues:
         require_queue_name(name)
     if not options.debug:
@@ -48,7 +54,7 @@ def handle(options: Namespace, out: Output) -> int:
     grace_seconds = workspace.server_settings.shutdown_seconds
 
     async def run() -> None:
-        worker = Worker(runtime, queues, options.slots, grace_seconds, options.upgrade)
+        worker = Worker(runtime, queues, options.slots, grace_seconds, options.upgrade, options.heartbeat)
 
         def stop() -> None:
             worker.stop()

@@ -9,7 +9,7 @@ from typing import Any
 from planrail import values
 from planrail.core.planner_api import PlannerContext, Role
 from planrail.models.base import Function, Message, Reply, ask_natively
-from planrail.models.replies import UnreadableReply, extract_all
+from planrail.models.replies import UnreadableReply, extract_all, is_no_arguments
 from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import prompts
 from planrail.text import shorten
@@ -135,7 +135,9 @@ def _call(entry: Any) -> ProposedCall:
     given = entry if isinstance(entry, dict) else {}
     name = given.get("name", given.get("tool"))
     arguments = given.get("arguments", given.get("parameters")) or {}
-    if isinstance(arguments, str):
+    if is_no_arguments(arguments):
+        arguments = {}
+    elif isinstance(arguments, str):
         try:
             arguments = values.to_json(values.loads(arguments), "The reply")
         except ValueError:

@@ -34,18 +34,19 @@ def places(path: str) -> list[str]:
 def route(path: str) -> list[str]:
     """Lists each folder and link that the system passes on its way to the path, and the end of that way."""
     passed = []
-    here = os.sep
+    drive, rest = os.path.splitdrive(os.path.abspath(path))
+    here = drive + os.sep
     links = 0
-    ahead = os.path.abspath(path).split(os.sep)[::-1]
+    ahead = rest.split(os.sep)[::-1]
     while ahead and links <= _MAX_LINKS:
         step = os.path.normpath(os.path.join(here, ahead.pop()))
         passed.append(step)
         if os.path.islink(step):
-            target = os.readlink(step)
+            drive, target = os.path.splitdrive(os.readlink(step))
             ahead += target.split(os.sep)[::-1]
             links += 1
-            if os.path.isabs(target):
-                here = os.sep
+            if target.startswith(os.sep):
+                here = (drive or os.path.splitdrive(here)[0]) + os.sep
         else:
             here = step
     return list(dict.fromkeys(passed))

@@ -5,6 +5,7 @@ import errno
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Iterator, Mapping
 
 from planrail.runtime.files.real_paths import status_of
@@ -13,6 +14,7 @@ from planrail.runtime.files.trees import TEMPORARY, Entry, content_of, digest_of
 # Added to a folder's mode while its entries are changed. The sticky bit tells this from a person's `chmod u+w`.
 WRITABLE = stat.S_IRWXU | stat.S_ISVTX
 _CANNOT_REPLACE = (errno.EACCES, errno.EPERM, errno.EBUSY, errno.EROFS)
+_NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)  # Windows has none; the caller has found a plain file there
 
 Targets = dict[str, Entry | None]  # what each path is to become, parents first
 
@@ -100,7 +102,7 @@ def _overwrite(path: str, target: Entry, content: bytes | None) -> None:
     if content is not None:
         if not has_access(path, os.W_OK):
             os.chmod(path, 0o600)
-        with open(os.open(path, os.O_WRONLY | os.O_TRUNC | os.O_NOFOLLOW), "wb") as file:
+        with open(os.open(path, os.O_WRONLY | os.O_TRUNC | _NO_FOLLOW), "wb") as file:
             file.write(content)
     _try_to_set_owner(path, target)
     _set_mode(path, target.mode)
@@ -131,7 +133,7 @@ def _set_mode(path: str, mode: int) -> None:
 
 def _set_owner(path: str, target: Entry) -> None:
     status = os.lstat(path)
-    if target.owner not in ("", f"{status.st_uid}:{status.st_gid}"):
+    if sys.platform != "win32" and target.owner not in ("", f"{status.st_uid}:{status.st_gid}"):
         user, group = map(int, target.owner.split(":"))
         os.lchown(path, user, group)
 

@@ -126,7 +126,7 @@ class Trees:
 
 
 def has_access(path: str, rights: int) -> bool:
-    return os.access(path, rights, effective_ids=True)
+    return os.access(path, rights, effective_ids=os.access in os.supports_effective_ids)
 
 
 def _children(folder: str) -> list[str]:

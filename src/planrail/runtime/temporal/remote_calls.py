@@ -6,6 +6,7 @@ import math
 import os
 import time
 from dataclasses import asdict
+from datetime import timedelta
 from functools import partial
 from typing import Any, cast
 
@@ -22,12 +23,13 @@ from planrail.runtime.local.probes import World
 from planrail.runtime.local.reconcile import look_for, still_running
 from planrail.runtime.local.tool_executor import GRACE, ToolExecutor, call_ticket
 from planrail.runtime.temporal.connection import Temporal
-from planrail.runtime.temporal.workflows import HEARTBEAT_TIMEOUT, RemoteCall
+from planrail.runtime.temporal.workflows import RemoteCall
 from planrail.tools.context import Principal
 
 MAX_IN_FLIGHT = 500  # from one worker
 SHORTEST_WAIT = 60  # on a queue that no worker serves; or the tool's time-out, if that is longer
 _LOOK_SECONDS = 3
+_CANCEL_TIMEOUT = timedelta(seconds=8)
 _MAX_RETURNS = 10  # of one step to the gate
 _INHERITED = -1  # the ticket under which a worker holds the driver's locks
 
@@ -35,7 +37,8 @@ _INHERITED = -1  # the ticket under which a worker holds the driver's locks
 class Dispatcher:
     """Each method gives None once the worker's own report is in the run's inbox."""
 
-    def __init__(self, temporal: Temporal) -> None:
+    def __init__(self, temporal: Temporal, heartbeat_timeout: timedelta) -> None:
+        self._stop_seconds = GRACE + heartbeat_timeout.total_seconds()  # a cancellation travels with a heartbeat
         self._temporal, self._room = temporal, asyncio.Semaphore(MAX_IN_FLIGHT)
 
     async def call(self, executor: ToolExecutor, command: StartCall, stop: asyncio.Future[None]) -> Observation | None:
@@ -83,15 +86,22 @@ class Dispatcher:
         self, executor: ToolExecutor, call: Call, key: str, stop: asyncio.Future[None]
     ) -> tuple[Progress, str]:
         async with self._room:
-            return await _Dispatch(self._temporal, executor, call, key, stop).outcome()
+            return await _Dispatch(self._temporal, executor, call, key, stop, self._stop_seconds).outcome()
 
 
 class _Dispatch:
     """A call is offered again only while the journal shows that no worker has started it."""
 
     def __init__(
-        self, temporal: Temporal, executor: ToolExecutor, call: Call, key: str, stop: asyncio.Future[Any]
+        self,
+        temporal: Temporal,
+        executor: ToolExecutor,
+        call: Call,
+        key: str,
+        stop: asyncio.Future[Any],
+        stop_seconds: float,
     ) -> None:
+        self._stop_seconds = stop_seconds
         self._temporal, self._table, self._index, self._stop = (
             temporal,
             _table(executor),
@@ -146,9 +156,9 @@ class _Dispatch:
             while not result.done():
                 await asyncio.wait([result, self._stop], timeout=_LOOK_SECONDS, return_when=asyncio.FIRST_COMPLETED)
                 if not result.done() and self._look()[1]:
-                    await handle.cancel(rpc_timeout=HEARTBEAT_TIMEOUT)
+                    await handle.cancel(rpc_timeout=_CANCEL_TIMEOUT)
                     if self._look()[0] == "started":
-                        await asyncio.wait([result], timeout=GRACE + HEARTBEAT_TIMEOUT.seconds)
+                        await asyncio.wait([result], timeout=self._stop_seconds)
                     break
             with contextlib.suppress(WorkflowFailureError):
                 return result.result() if result.done() else None

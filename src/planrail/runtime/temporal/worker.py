@@ -5,10 +5,10 @@ import contextlib
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -25,16 +25,14 @@ from planrail.runtime.configuration import tools_needed
 from planrail.runtime.runtime import Runtime, coordinator_of
 from planrail.runtime.temporal import workflows
 from planrail.runtime.temporal.connection import DEFAULT_QUEUE, Temporal
+from planrail.runtime.temporal.heartbeats import Heartbeats
 from planrail.runtime.temporal.remote_calls import Dispatcher, execute_dispatched
 from planrail.runtime.temporal.workflows import DriveInput, DriveResult, RemoteCall
 from planrail.text import brief, printable
 from planrail.tools.resources import scheme_of
 from planrail.tools.spec import ToolSpec
 
-T = TypeVar("T")
-
 _MAY_DIFFER = ("description", "queue", "retries", "timeout", "duration")
-_HEARTBEAT_SECONDS = 1.0
 _MAINTENANCE_SECONDS = 0.25
 
 logger = logging.getLogger("planrail.worker")
@@ -44,8 +42,15 @@ class Worker:
     """`slots` bounds the runs that it drives at once, and also the calls that it makes for each queue."""
 
     def __init__(
-        self, runtime: Runtime, queues: Sequence[str], slots: int, grace_seconds: float, upgrades: bool
+        self,
+        runtime: Runtime,
+        queues: Sequence[str],
+        slots: int,
+        grace_seconds: float,
+        upgrades: bool,
+        heartbeat_seconds: float,
     ) -> None:
+        self._heartbeats = Heartbeats(heartbeat_seconds)
         self._runtime, self._coordinator = runtime, coordinator_of(runtime)
         self._journal, self._local = self._coordinator.journal, self._coordinator.local
         self._queues, self._slots, self._grace_seconds, self._upgrades = queues, slots, grace_seconds, upgrades
@@ -62,7 +67,8 @@ class Worker:
         async with self._runtime:
             self._coordinator.context.setup()  # a fault in the policy is found now, not by the first run
             temporal = await self._coordinator.temporal.connection()
-            self._local.dispatcher = self._coordinator.conversations.dispatcher = Dispatcher(temporal)
+            dispatcher = Dispatcher(temporal, self._heartbeats.timeout)
+            self._local.dispatcher = self._coordinator.conversations.dispatcher = dispatcher
             pollers = self._pollers(temporal)
             self._journal.index.wake_unfinished()  # in case Temporal has lost them, or the store was restored
             maintenance, polling = (
@@ -86,7 +92,8 @@ class Worker:
         shared: dict[str, Any] = {
             "max_concurrent_activities": self._slots,
             "activity_task_poller_behavior": PollerBehaviorSimpleMaximum(min(2, self._slots)),
-            "max_heartbeat_throttle_interval": timedelta(seconds=_HEARTBEAT_SECONDS),
+            "max_heartbeat_throttle_interval": self._heartbeats.throttle,
+            "interceptors": [self._heartbeats],
             "graceful_shutdown_timeout": timedelta(seconds=self._grace_seconds + 15),
         }
         made = [
@@ -154,7 +161,7 @@ class Worker:
             return await self._drive_turn(run)
         if run in driving and not self._journal.is_ours(run):  # it was taken from this worker, which has yet to notice
             driving[run].driver.give_up()
-            await _with_heartbeat(asyncio.wait([driving[run].task]))
+            await self._heartbeats.during(asyncio.wait([driving[run].task]))
         if run not in driving and (index.has_work(run) or (index.next_expiry(run) or now + 1) <= now):
             self._local.launch_stored(run, self._check_compatible, slept=period.slept)
         sleep_seconds = None
@@ -162,7 +169,7 @@ class Worker:
             driver, task = driving[run].driver, driving[run].task
             task.add_done_callback(lambda _: task.cancelled() or task.exception())  # it may outlast this activity
             index.set_problem(run, None)
-            await _with_heartbeat(task)
+            await self._heartbeats.during(task)
             machine = driver.machine
             if machine.busy and machine.wake_at is not None:  # from its last turn, since the clock may have been set
                 sleep_seconds = max(machine.wake_at - machine.state.updated, 0)
@@ -178,9 +185,9 @@ class Worker:
         conversations = self._coordinator.conversations
         if turn := conversations.drive_for(WORKERS, run):
             self._journal.index.set_problem(run, None)
-            await _with_heartbeat(turn)
+            await self._heartbeats.during(turn)
         if settling := not self._closing.is_set() and conversations.settle_as_worker(run):
-            await _with_heartbeat(settling)
+            await self._heartbeats.during(settling)
         is_cut_short = self._closing.is_set()
         return DriveResult(0 if is_cut_short or ((turn or settling) and self._journal.index.has_work(run)) else None)
 
@@ -203,13 +210,16 @@ class Worker:
         self._calls[task := asyncio.ensure_future(execute_dispatched(world, call.key, stop))] = stop
         task.add_done_callback(self._calls.pop)
         try:
-            refusal = await _with_heartbeat(task, lambda: _signal(stop))
+            refusal = await self._heartbeats.during(task, lambda: _signal(stop))
         except StoreError:
             return None  # it has not started, and the driver will offer it again
-        while self._journal.has_deferred:  # the driver would take a worker that returns with no report for lost
-            activity.heartbeat()
-            await asyncio.sleep(_MAINTENANCE_SECONDS)
+        if self._journal.has_deferred:  # the driver would take a worker that returns with no report for lost
+            await self._heartbeats.during(self._until_written())
         return refusal
+
+    async def _until_written(self) -> None:
+        while self._journal.has_deferred:
+            await asyncio.sleep(_MAINTENANCE_SECONDS)
 
 
 def _difference(state: RunState, history: History, ours: Mapping[str, ToolSpec]) -> str | None:
@@ -233,19 +243,3 @@ def _difference(state: RunState, history: History, ours: Mapping[str, ToolSpec])
 def _signal(stop: asyncio.Future[None]) -> None:
     if not stop.done():
         stop.set_result(None)
-
-
-async def _with_heartbeat(work: Awaitable[T], on_request_to_stop: Callable[[], None] | None = None) -> T:
-    """If Temporal gives up on this worker, the work goes on: the journal decides whether its outcome still counts."""
-    task = asyncio.ensure_future(work)
-    while not task.done():
-        try:
-            await asyncio.wait([task], timeout=_HEARTBEAT_SECONDS)
-        except asyncio.CancelledError:
-            details = activity.cancellation_details()
-            if not (on_request_to_stop and details and details.cancel_requested):
-                raise
-            on_request_to_stop()
-        if not task.done():
-            activity.heartbeat()
-    return task.result()

@@ -1,4 +1,4 @@
-"""The two workflows. Neither holds anything that the journal does not."""
+"""The two workflows. Neither holds anything that the journal does not. `Heartbeats` adds the heartbeat time-out."""
 
 import contextlib
 from dataclasses import dataclass
@@ -7,7 +7,6 @@ from datetime import timedelta
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-HEARTBEAT_TIMEOUT = timedelta(seconds=8)  # with no heartbeat for this long, a worker is lost
 DRIVE, CALL = "planrail.drive", "planrail.call"
 _UNBOUNDED = timedelta(days=3650)  # the run's budget and the tool's time-out are the limits
 _UNTIL_TAKEN = RetryPolicy(timedelta(seconds=0.2), 2, timedelta(seconds=2))
@@ -52,7 +51,7 @@ class RunWorkflow:
             self._is_woken = False
             result: DriveResult = await workflow.execute_activity(
                 DRIVE, period, result_type=DriveResult,
-                start_to_close_timeout=_UNBOUNDED, heartbeat_timeout=HEARTBEAT_TIMEOUT, retry_policy=_UNTIL_TAKEN,
+                start_to_close_timeout=_UNBOUNDED, retry_policy=_UNTIL_TAKEN,
             )  # fmt: skip
             period = DriveInput(period.run, result.is_asleep)
             if result.seconds is None and not self._is_woken:
@@ -75,7 +74,7 @@ class RemoteCallWorkflow:
         refusal: str | None = await workflow.execute_activity(
             CALL, call, task_queue=call.queue,
             start_to_close_timeout=_UNBOUNDED,
-            heartbeat_timeout=HEARTBEAT_TIMEOUT, retry_policy=RetryPolicy(maximum_attempts=1),
+            retry_policy=RetryPolicy(maximum_attempts=1),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )  # fmt: skip
         return refusal

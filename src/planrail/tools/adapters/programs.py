@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import signal
+import sys
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
@@ -52,7 +53,12 @@ def program_tool(name: str, program: Program, folder: str) -> Tool[..., Any]:
     stdin = None if program.stdin is None else _hide_braces(program.stdin)
     if placeholders(first):
         raise InputError(f'Program "{name}": its first word is a parameter.', "Name the program itself.")
-    executable = os.path.join(folder, _fill(first, {})) if os.sep in first else _fill(first, {})
+    if sys.platform == "win32" and first.lower().rstrip(". ").endswith((".bat", ".cmd")):
+        raise InputError(
+            f'Program "{name}": Windows runs {first} in a shell, which would take arguments for commands.',
+            "Name the program that the script starts.",
+        )
+    executable = os.path.join(folder, _fill(first, {})) if os.path.dirname(first) else _fill(first, {})
     # A placeholder needs no declaration: it is text unless `parameters` says otherwise.
     named = [placeholder for pattern in (*words, stdin or "") for placeholder in placeholders(pattern)]
     if odd := [placeholder for placeholder in named if not placeholder.isidentifier()]:
@@ -136,7 +142,10 @@ async def _run(words: list[str], stdin: str, cwd: str | None, program: Program) 
         code = await process.wait()
     except BaseException:
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)  # the whole group, so that its children stop too
+            if sys.platform == "win32":
+                process.kill()
+            else:
+                os.killpg(process.pid, signal.SIGKILL)  # the whole group, so that its children stop too
         for reader in readers:
             reader.cancel()
         await asyncio.gather(*readers, return_exceptions=True)
