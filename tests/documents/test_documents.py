@@ -76,6 +76,8 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]
         ("a.yaml", "a:\n-\tb", "Indent with spaces"),
         ("a.yaml", "%YAML 1.4\n---\na: b", "must be %YAML 1.1"),
         ("a.yaml", "a: 1\n...\nb: 2", "A line of ..."),
+        ("a.yaml", "a:\n\xa0\xa0b: 1", "no-break spaces"),
+        ("a.yaml", "a: {b:\xa01}", "no-break spaces"),
         ("a.yaml", BOMB, "aliases expand past the limit"),
         ("a.yaml", "a: " + "[" * 5000, "nested more than 100 deep"),
         ("a.json", "[" * 500_000, "nested more than 100 deep"),

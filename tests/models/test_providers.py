@@ -27,7 +27,7 @@ from provider_mocks import (
 )
 from support import Host, cli
 
-from planrail import BlockingRuntime, InputError, ModelError
+from planrail import BlockingRuntime, InputError, ModelError, tool
 from planrail.models.base import Message
 from planrail.models.providers import DEFAULT_MAX_TOKENS, ProviderModel
 
@@ -278,6 +278,23 @@ def test_native_tool_calls_reach_a_tool_whose_name_the_provider_would_refuse(moc
     mock.refuse = answer
     run = Host([search.with_options(name="shop.搜索")], model=name, planner="direct").run("Find cheap things")
     assert (run.output, len(mock.requests), format_of(mock.requests[0])) == (FILTERS, 1, None)
+
+
+@pytest.mark.parametrize("planner", ["react", "agent"])
+@pytest.mark.parametrize("written", ["", " \n", "null"])
+def test_blank_arguments_are_none_and_go_back_as_an_object(mock, planner, written):
+    def answer(request):
+        mock.overrides, mock.text = {}, "It is up."
+        if len(mock.requests) == 1:
+            mock.overrides = native_call(CHAT, "ping", {})
+            mock.overrides["choices"][0]["message"]["tool_calls"][0]["function"]["arguments"] = written
+
+    mock.refuse, calls = answer, []
+    ping = tool(lambda: calls.append("ping"), name="ping", risk="low")
+    run = Host([ping], model=CHAT, planner=planner).run("Is it up?")
+    sent = [call for message in mock.requests[-1]["messages"] for call in message.get("tool_calls", ())]
+    assert (run.state, calls) == ("succeeded", ["ping"])
+    assert [call["function"]["arguments"] for call in sent] == ["{}"]
 
 
 def test_a_model_with_no_tool_calling_is_asked_in_text_from_then_on(mock):

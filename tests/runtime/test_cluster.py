@@ -185,6 +185,16 @@ def test_a_once_key_holds_across_workers(fleet):
     assert list(results) == ledger("did", "s")
 
 
+def test_the_heartbeat_setting_gives_the_time_out_and_a_worker_with_a_slower_one_keeps_to_it(fleet):
+    fleet.worker("--heartbeat", "2")
+    fleet.worker("--queue", "far", "--heartbeat", "600")
+    id, _ = held_at_gate(fleet, "there")
+    assert cli("cancel", id).status == 0
+    assert len(ledger("cancelled", "a")) == 1  # the cancellation came with a heartbeat
+    scheduled = [event.activity_task_scheduled_event_attributes for event in workflow_history(fleet, id).events]
+    assert {it.heartbeat_timeout.seconds for it in scheduled if it.activity_id} == {11}
+
+
 def test_a_cancellation_reaches_a_call_on_a_queue_and_withdraws_one_that_waits(fleet):
     fleet.worker()
     unserved = fleet.submit(step("u", "there", name="u"))

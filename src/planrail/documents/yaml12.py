@@ -25,6 +25,7 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _STANDARD = "tag:yaml.org,2002:"
 _TAGS = {None, "!", *(_STANDARD + name for name in ("str", "int", "float", "bool", "null", "map", "seq"))}
 _NUMBER_STARTS = frozenset("+-.0123456789")
+_NO_BREAK_SPACES = "It holds no-break spaces, as text from a web page does. Replace them with plain spaces."
 _ANCHOR_NAMES = "An anchor's name may hold only ASCII letters, digits, - and _. Quote text that starts with & or *."
 
 
@@ -66,7 +67,7 @@ def _remedy(error: yaml.MarkedYAMLError, line: str, text: str) -> str:
     if text.lstrip().startswith("```"):
         return "Remove the ``` lines round it."
     if re.search(r"(?m)^ *\xa0|:\xa0", text):
-        return "It holds no-break spaces, as text from a web page does. Replace them with plain spaces."
+        return _NO_BREAK_SPACES
     if "\t" in line[: len(line) - len(line.lstrip(" \t-?:"))]:
         return "Indent with spaces, not tabs."
     if re.search(r"[:,\[]\s*\$\{", line):
@@ -189,6 +190,8 @@ class _Builder:
             written = self.anchors[str(event.anchor)][2]
         if not isinstance(written, yaml.ScalarEvent):
             raise self.fault(event, "a key must be text", 'Put quotes round a value that starts with "{".')
+        if "\xa0" in written.value and not written.style and re.search("^\xa0|:\xa0", written.value):
+            raise self.fault(event, "a key takes in the indentation or the value beside it", _NO_BREAK_SPACES)
         if written is event and event.anchor:
             self.anchor(event, self.scalar(event), 1 + len(event.value))
         return libyaml.restored(written.value)

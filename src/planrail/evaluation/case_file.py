@@ -130,7 +130,7 @@ class RecordedWorld:
 def read_cases(path: str | os.PathLike[str]) -> list[Case]:
     """Reads a file that `planrail case` wrote, or a folder of them. Each case is named after its file."""
     place = Path(path)
-    files = sorted(file for file in place.iterdir() if file.suffix in ENDINGS) if place.is_dir() else [place]
+    files = sorted(file for file in place.iterdir() if file.suffix.lower() in ENDINGS) if place.is_dir() else [place]
     if not files:
         raise InputError(f"{place} holds no case files.", "Write one with: planrail case RUN")
     return [*map(_read, files)]
