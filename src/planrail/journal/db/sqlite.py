@@ -206,6 +206,8 @@ def connect(path: str, *, synced: bool = True) -> Connection:
         try:
             pages = 0 if sqlite_checkpoints.HAS_RESET_BUG else sqlite_checkpoints.PAGES
             connection.execute(f"PRAGMA wal_autocheckpoint={pages}")
+            # Builds differ in their default, and pruning cannot reach the copies that writes left in free space.
+            connection.execute("PRAGMA secure_delete=ON")
             _define_guard_functions(connection)
             _prepare(connection, path)
             connection.execute(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
