@@ -30,7 +30,9 @@ class Fleet:
 
     def worker(self, *words, cwd=None, **environment):
         self.workers.append(
-            process := start("worker", "--temporal", TEMPORAL, *words, env=os.environ | environment, cwd=cwd)
+            process := start(
+                "worker", "--temporal", TEMPORAL, "--heartbeat", "1", *words, env=os.environ | environment, cwd=cwd
+            )
         )
         assert "Working on" in process.stdout.readline(), process.stderr.read()
         return process
@@ -181,6 +183,16 @@ def test_a_once_key_holds_across_workers(fleet):
         fleet.ended(id).steps["s"].result for id in [fleet.submit(step("s", "single", name="s")) for _ in range(8)]
     }
     assert list(results) == ledger("did", "s")
+
+
+def test_the_heartbeat_setting_gives_the_time_out_and_a_worker_with_a_slower_one_keeps_to_it(fleet):
+    fleet.worker("--heartbeat", "2")
+    fleet.worker("--queue", "far", "--heartbeat", "600")
+    id, _ = held_at_gate(fleet, "there")
+    assert cli("cancel", id).status == 0
+    assert len(ledger("cancelled", "a")) == 1  # the cancellation came with a heartbeat
+    scheduled = [event.activity_task_scheduled_event_attributes for event in workflow_history(fleet, id).events]
+    assert {it.heartbeat_timeout.seconds for it in scheduled if it.activity_id} == {11}
 
 
 def test_a_cancellation_reaches_a_call_on_a_queue_and_withdraws_one_that_waits(fleet):
