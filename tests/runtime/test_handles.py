@@ -241,6 +241,25 @@ def test_deps_reach_tools_and_hooks_and_are_never_stored():
     assert b"password" not in everything_stored()
 
 
+def test_a_tool_that_fails_for_want_of_deps_says_so():
+    @tool(risk="high")
+    def write(context: StepContext) -> None:
+        context.deps.append("write")
+
+    @tool(risk="low")
+    def broken(context: StepContext) -> int:
+        return len(context.conversation)
+
+    host, database = Host([write, broken]), Database()
+    run = host.run(plan=plan(step("w", "write")), deps=database)
+    host.approve(run.requests[0].id, by="ann")
+    (request,) = host.resume(run.id).requests
+    assert "context.deps is None" in request.message
+    host.resolve(request.id, happened=False)
+    assert (host.resume(run.id, deps=database).state, database) == ("succeeded", ["write"])
+    assert "context.deps" not in host.run(plan=plan(step("b", "broken"))).steps["b"].error
+
+
 def test_each_run_has_its_own_deps_and_a_handle_keeps_them():
     @tool(risk="high")
     def whose(context: StepContext) -> str:

@@ -249,6 +249,7 @@ class CallEnded(Observation):
     retry_after: float | None = None  # seconds, as the other side asked
     envelope: Any = None  # what another framework needs, besides the result, to give the same reply again
     raised: list[str] | None = None  # the class of the tool's exception, and its bases
+    attachments: list[Any] | None = None  # that came with an error
 
 
 @dataclass(slots=True)

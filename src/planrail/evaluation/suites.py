@@ -47,7 +47,7 @@ def located(suite: str) -> str:
         return suite
     if kind in _LOADERS and folder:
         return f"{kind}:{Path(folder).expanduser().resolve()}"
-    if not (suite.endswith((".py", *ENDINGS)) or (suite and Path(suite).is_dir())):
+    if not (suite.lower().endswith((".py", *ENDINGS)) or (suite and Path(suite).is_dir())):
         public = "generated:test, bfcl:FOLDER, nestful:FOLDER or tau2-retail:FOLDER"
         raise InputError(f'"{suite}" is not a suite.', f"Give FILE.py, a case file or a folder of them, {public}.")
     return str(Path(suite).resolve())
@@ -70,7 +70,7 @@ def load(suite: str) -> dict[str, Case]:
                 f"{folder} does not hold {kind} data: {describe(error)}.",
                 "help(planrail.evaluation.suites) gives the files' format.",
             ) from None
-    elif not suite.endswith(".py"):
+    elif not suite.lower().endswith(".py"):
         found = read_cases(suite)
     else:
         given = getattr(import_file(suite, "suite"), "cases", None)
@@ -92,7 +92,7 @@ def mark_of(case: Case, version: str | None = None) -> str:
 def digest_of(suite: str) -> str:
     """Digests the suite's file and its cases, wherever that file gets them."""
     marks = {id: mark_of(case) for id, case in load(suite).items()}
-    return values.digest([marks, suite.endswith(".py") and digests.of_files(suite)])[:12]
+    return values.digest([marks, suite.lower().endswith(".py") and digests.of_files(suite)])[:12]
 
 
 def selected(cases: dict[str, Case], only: Sequence[str], skip: int, first: int | None) -> list[Case]:

@@ -1,6 +1,7 @@
 """Runs a trial apart from its caller, and stops one that computes for too long."""
 
 import ctypes
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -36,6 +37,6 @@ def in_its_own_thread(work: Callable[[], T], *, is_limited: bool = False) -> T:
 
 
 def _clock_of(thread: int) -> Callable[[], float]:
-    if hasattr(time, "pthread_getcpuclockid"):
+    if sys.platform != "win32" and hasattr(time, "pthread_getcpuclockid"):
         return partial(time.clock_gettime, time.pthread_getcpuclockid(thread))
     return lambda: time.monotonic() / _WITH_NO_CLOCK

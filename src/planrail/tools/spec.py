@@ -11,6 +11,7 @@ from planrail.plans.conditions import TOOL_CRITERIA, Condition, compile_conditio
 from planrail.plans.definitions import ASK
 from planrail.plans.facts import Fact, fill_placeholders, net_effects, parse_fact, placeholders
 from planrail.plans.references import Unknown
+from planrail.tools.attachments import without_attachments
 from planrail.tools.resources import PATH_SCHEMES, normalise, scheme_of
 from planrail.tools.schemas import Schema
 
@@ -69,6 +70,9 @@ class ToolSpec:
     @cached_property
     def gives(self) -> Schema:
         return Schema.of(self.returns)
+
+    def _fault_in(self, result: Any) -> str | None:
+        return self.gives.complaint(result) and self.gives.complaint(without_attachments(result))
 
     @cached_property
     def defaults(self) -> dict[str, Any]:

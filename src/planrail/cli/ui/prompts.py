@@ -1,6 +1,5 @@
 """Puts a run's open requests to the person at the terminal."""
 
-import contextlib
 import re
 import sys
 from collections.abc import Container
@@ -106,7 +105,12 @@ def _choose(question: str, letters: str) -> str:
 
 def _discard_typed_ahead() -> None:
     """A "y" typed before the request was on the screen is not an approval of it."""
-    with contextlib.suppress(ImportError):
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
         import termios
 
         termios.tcflush(sys.stdin, termios.TCIFLUSH)

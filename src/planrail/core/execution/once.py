@@ -44,7 +44,7 @@ def _record(turn: TurnContext, call: Call) -> Json:
     spec = turn.config.spec(intent.tool)
     if call.outcome == "unstorable":
         record["error"] = call.error
-    elif call.outcome == "returned" and spec and (complaint := spec.gives.complaint(call.result)):
+    elif call.outcome == "returned" and spec and (complaint := spec._fault_in(call.result)):
         record["error"] = f"its result breaks the tool's schema: {complaint}"
     return record
 

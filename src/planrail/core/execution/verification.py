@@ -26,7 +26,7 @@ def verify(turn: TurnContext, task: Task, call: Call, *, reused: bool = False) -
     spec, node = turn.config.spec(call.intent.tool), turn.node_of(task)
     if spec is None:
         shortfall: Shortfall | None = Shortfall("invalid", f"the tool {call.intent.tool} is gone")
-    elif not (call.has_no_result or call.passed) and (complaint := spec.gives.complaint(call.result)):
+    elif not (call.has_no_result or call.passed) and (complaint := spec._fault_in(call.result)):
         shortfall = Shortfall("result", f"its result breaks the tool's schema: {complaint}")
     else:
         shortfall = _unmet_condition(turn, spec, task, call.result, call.requested, call.intent.arguments)

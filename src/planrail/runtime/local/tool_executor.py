@@ -1,6 +1,7 @@
 """Makes the calls of one run: tools and their compensators. Each ends in a truthful observation."""
 
 import asyncio
+import contextlib
 import inspect
 import logging
 import os
@@ -16,7 +17,7 @@ from planrail.core.commands import Prepare, Resolve, StartCall, call_lock
 from planrail.core.events import CallEnded, CallStarted, Outcome, Prepared, Resolved
 from planrail.core.planner_api import Meter
 from planrail.core.state import Call
-from planrail.errors import RetryableError, ToolFailed, class_names
+from planrail.errors import InputError, RetryableError, ToolFailed, class_names
 from planrail.runtime.local import describe, rule_checks, threads, write_tracking
 from planrail.runtime.local.probes import World
 from planrail.tools.context import Principal, StepContext
@@ -35,6 +36,16 @@ def _where(error: BaseException, tool: Tool[..., Any]) -> str:
     frames = traceback.walk_tb(error.__traceback__)
     lines = [line for frame, line in frames if code and frame.f_code.co_filename == code.co_filename]
     return f" ({os.path.basename(code.co_filename)}:{lines[-1]})" if code and lines else ""
+
+
+def _may_lack_deps(error: BaseException) -> bool:
+    """Whether code that reads `deps` failed on a None."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    reads_deps = any(
+        "deps" in frame.f_code.co_names and not frame.f_globals.get("__name__", "").startswith("planrail.")
+        for frame in frames
+    )
+    return reads_deps and isinstance(error, AttributeError | TypeError) and "NoneType" in str(error)
 
 
 def _kind_of(error: BaseException, tool: Tool[..., Any]) -> Outcome:
@@ -221,10 +232,16 @@ class ToolExecutor:
                 trace = "".join(traceback.format_exception(error))
                 logger.debug("%s raised:\n%s", tool.name, self.world.secrets.scrub(trace))
             kind = _kind_of(error, tool)
-            after = error._after if isinstance(error, RetryableError) else None
+            after = getattr(error, "_after", None)  # as the other side asked
             where = _where(error, tool) if kind == "error" else ""
+            if self._deps is None and _may_lack_deps(error):
+                where += "; context.deps is None: it is never stored, so give deps= to run, resume, retry and rollback"
             said, raised = self.world.redacted_error(error) + where, class_names(type(error))
-            return CallEnded(id, kind, error=said, late=late, retry_after=after, raised=raised)
+            ended = CallEnded(id, kind, error=said, late=late, retry_after=after, raised=raised)
+            if isinstance(error, ReportedFailure) and error._attachments:
+                with contextlib.suppress(InputError):  # too large to store; the error's text still names them
+                    ended.attachments = self.world.secrets.scrub(values.to_json(error._attachments, "An attachment"))
+            return ended
         try:
             stored = None if attempt.command.undoes else self.world.secrets.scrub(tool._dump(result))
         except (Exception, SystemExit, BaseExceptionGroup) as fault:  # a serializer is user code too

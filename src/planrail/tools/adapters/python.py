@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 import sys
 import traceback
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -30,7 +31,7 @@ def load_tools(path: str) -> list[Entry]:
 
 def import_file(path: str, what: str) -> ModuleType:
     file = Path(path).resolve()
-    if not file.is_file() or file.suffix != ".py":
+    if not file.is_file() or file.suffix.lower() != ".py":
         raise InputError(f"Cannot read the {what} {path}: there is no such Python file.", "Check the path.")
     root = next(folder for folder in file.parents if folder == folder.parent or not (folder / "__init__.py").exists())
     # Last, so that a neighbour named email.py hides nothing.
@@ -40,7 +41,7 @@ def import_file(path: str, what: str) -> ModuleType:
         name = _module_name(file, root)
         if name in sys.modules:
             return sys.modules[name]
-        spec = importlib.util.spec_from_file_location(name, file)
+        spec = importlib.util.spec_from_file_location(name, file, loader=SourceFileLoader(name, str(file)))
         assert spec is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         # Compiled afresh: cached bytecode misses an edit of equal length made within the same second.
