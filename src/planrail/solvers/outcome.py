@@ -1,12 +1,28 @@
 """What every solver shares: the four things that it can conclude, and the time that it may have."""
 
-from typing import Literal
+import time
+from collections.abc import Iterable, Iterator
+from typing import Literal, TypeVar
 
 from planrail.errors import InputError
 
 # `unknown`: time or memory ran out, which proves nothing.
 Status = Literal["optimal", "feasible", "unsolvable", "unknown"]
 DEFAULT_SECONDS = 30.0
+
+T = TypeVar("T")
+
+
+class OutOfTime(Exception):
+    """The deadline passed in the middle of some work."""
+
+
+def until(deadline: float, items: Iterable[T]) -> Iterator[T]:
+    """Yields the items, and raises OutOfTime once `time.monotonic()` is past the deadline."""
+    for item in items:
+        if time.monotonic() > deadline:
+            raise OutOfTime
+        yield item
 
 
 def checked_seconds(seconds: float) -> float:

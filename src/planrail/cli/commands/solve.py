@@ -4,15 +4,14 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
 
-from planrail.checks.plan import check
 from planrail.cli import options as shared
 from planrail.cli.ui.output import Output
 from planrail.cli.ui.solutions import STATUS_STYLES, exit_status
-from planrail.errors import InputError, PlanrailError
-from planrail.solvers import read_pddl, solve, solve_constraints
+from planrail.errors import InputError
+from planrail.solvers import solve_constraints
 from planrail.solvers.constraints.explanations import told
 from planrail.solvers.constraints.format import read_problem
-from planrail.solvers.pddl.problem import action_text
+from planrail.solvers.pddl.solving import solve_files
 from planrail.text import count
 
 
@@ -39,17 +38,11 @@ def handle(options: Namespace, out: Output) -> int:
 
 def _solve_pddl(options: Namespace, out: Output) -> int:
     """The text is a plan file as it is, since all else is a comment."""
-    problem = read_pddl(*map(Path, options.files))
-    situation = {"facts": problem.facts, "achieve": problem.achieve}
-    found = solve(problem.tools, **situation, optimal=options.optimal, seconds=options.seconds, engine=options.engine)  # type: ignore[arg-type]
-    actions = [action_text(*call) for call in found.calls]
-    if found.cost is not None and not (report := check(problem.plan(actions), problem.tools, **situation)).ok:  # type: ignore[arg-type]
-        raise PlanrailError(f"The solver's plan did not pass the check: {report.errors[0].message}")
-    for action in actions:
+    domain, problem = map(Path, options.files)
+    found = solve_files(domain, problem, options.optimal, options.seconds, options.engine)
+    for action in found.plan:
         out.line(action)
-    size = "" if found.cost is None else f": {count(len(actions), 'step')}, cost {found.cost:g}"
+    size = "" if found.cost is None else f": {count(len(found.plan), 'step')}, cost {found.cost:.15g}"
     out.line((STATUS_STYLES[found.status], f"; {found.status}{size}. {found.detail}".rstrip()))
-    out.document(
-        {"status": found.status, "plan": actions, "cost": found.cost, "engine": found.engine, "detail": found.detail}
-    )
+    out.document(asdict(found))
     return exit_status(found.status)

@@ -95,7 +95,7 @@ class SolverPlanner:
         notes["barred"] = [*notes.get("barred", ()), *_failed_calls(context)]
         barred = [(tool, terms) for tool, terms in notes["barred"]]
         atoms = {f.atom for f in parse_facts(context.facts)}
-        seconds = solver_support.seconds_for(self.deps, context)
+        deadline = time.monotonic() + solver_support.seconds_for(self.deps, context)
         found = await solver_support.run_in_daemon_thread(
             lambda: route(
                 context.tools,
@@ -103,7 +103,7 @@ class SolverPlanner:
                 goals,
                 context.inputs,
                 optimal=self.deps.settings.optimal,
-                seconds=seconds,
+                deadline=deadline,
                 engine="auto",
                 barred=barred,
             )

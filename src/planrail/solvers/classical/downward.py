@@ -1,103 +1,128 @@
-"""Fast Downward, through unified-planning. It gets the ground task, so no name of the user's reaches its files."""
+"""Runs Fast Downward's two programs, the translator and the search, each until a deadline.
 
+Its driver script is not used: that cannot limit time on Windows, and its children outlive it when it is killed.
+"""
+
+import atexit
 import math
 import os
+import subprocess
+import sys
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
-from planrail.errors import PlanrailError, require
-from planrail.solvers.classical.task import Action, StripsTask, bits
-from planrail.solvers.outcome import Status
+from planrail.errors import InputError, PlanrailError, install_hint
+from planrail.solvers.outcome import OutOfTime, Status
 from planrail.text import shorten
 
-_EXTRA = "fast-downward"
-_MAX_COMBINATIONS = 20_000  # the library goes through every way to fill a predicate
-_LANDMARKS, _PATTERNS = "astar(lmcut())", "astar(ipdb(max_time=3))"
-_PROVERS = [(_LANDMARKS, 2 / 3), (_PATTERNS, 1)]  # each with its share of the time left; the second suits puzzles
+# What its driver calls lama-first.
+ANY_PLAN = (
+    "let(hlm,eval_modify_costs(landmark_sum(lm_factory=lm_reasonable_orders_hps(lm_rhw()),pref=false),cost_type=one),"
+    "let(hff,eval_modify_costs(ff(),cost_type=one),"
+    "lazy_greedy([hff,hlm],preferred=[hff,hlm],cost_type=one,reopen_closed=false)))"
+)
+LANDMARKS, PATTERNS = "astar(lmcut())", "astar(ipdb(max_time=3))"  # the second suits puzzles
+_BLIND = "astar(blind())"  # for conditional effects and derived predicates, which those two do not take
+
+# Its exit codes. A negative one is a signal, as when the system is out of memory.
+_UNSOLVABLE = (10, 11)
+_GAVE_UP = (12, 13, 20, 21, 22, 23, 24, -9)
+_UNSUPPORTED = 34
+
+
+class Refused(PlanrailError):
+    """Fast Downward did not take its input, or failed on it."""
+
+
+class Found(NamedTuple):
+    status: Status
+    actions: list[str]  # such as "(stack a b)"
+    cost: int | None = None
 
 
 def is_installed() -> bool:
-    return all(map(find_spec, ("unified_planning", "up_fast_downward")))
+    return find_spec("up_fast_downward") is not None
 
 
-def search(task: StripsTask, optimal: bool, deadline: float) -> tuple[Status, list[Action]]:
-    for config, share in _PROVERS if optimal else [(None, 1)]:
-        problem = _problem(task, keep_terms=config == _PATTERNS)
-        if (seconds := (deadline - time.monotonic()) * share) > 0:
-            status, plan = _outcome(task, _engine(config, seconds).solve(problem, timeout=seconds))
-            if status != "unknown":
-                return status, plan
-    return "unknown", []
+def share(deadline: float, config: str) -> float:
+    """Returns the deadline for one search. LANDMARKS leaves a third of the time for PATTERNS."""
+    return deadline - (deadline - time.monotonic()) / 3 if config == LANDMARKS else deadline
 
 
-def _outcome(task: StripsTask, result: Any) -> tuple[Status, list[Action]]:
-    status = result.status.name
-    if status.startswith("SOLVED"):
-        plan = [task.actions[int(step.action.name[1:])] for step in result.plan.actions]
-        return "optimal" if status == "SOLVED_OPTIMALLY" else "feasible", plan
-    if status in ("INTERNAL_ERROR", "UNSUPPORTED_PROBLEM"):
-        log = " ".join(" ".join(entry.message for entry in result.log_messages or ()).split()[-40:])
-        raise PlanrailError(f"Fast Downward failed: {shorten(log, 400)}", "Try the engine built-in.")
-    return "unsolvable" if status == "UNSOLVABLE_PROVEN" else "unknown", []
+class Downward:
+    """One task in a scratch folder."""
+
+    def __init__(self, program: Path, folder: Path) -> None:
+        self._program = program
+        self._folder = folder
+        self.task_file = folder / "output.sas"
+
+    def translate(self, domain: str, problem: str, deadline: float, *options: str) -> None:
+        """Writes the task file from PDDL."""
+        (self._folder / "domain.pddl").write_text(domain, encoding="utf-8")
+        (self._folder / "problem.pddl").write_text(problem, encoding="utf-8")
+        command = [sys.executable, "-m", "fast_downward.translate", "domain.pddl", "problem.pddl", *options]
+        code, log = self._run(command, Path(os.devnull), deadline)
+        if code in _GAVE_UP:
+            raise OutOfTime
+        if code:
+            raise _refused(log)
+
+    def search(self, config: str, deadline: float) -> Found:
+        command = [str(self._program), "--search", config, "--internal-plan-file", "plan"]
+        try:
+            code, log = self._run(command, self.task_file, deadline)
+        except OutOfTime:
+            return Found("unknown", [])
+        if code == _UNSUPPORTED and config in (LANDMARKS, PATTERNS):
+            return self.search(_BLIND, deadline) if config == PATTERNS else Found("unknown", [])
+        if code in (*_UNSOLVABLE, *_GAVE_UP):
+            return Found("unsolvable" if code in _UNSOLVABLE else "unknown", [])
+        if code:
+            raise _refused(log)
+        *steps, total = (self._folder / "plan").read_text(encoding="utf-8").splitlines()  # "; cost = 6 (unit cost)"
+        actions = [f"({step.strip('() ')})" for step in steps]
+        return Found("feasible" if config == ANY_PLAN else "optimal", actions, int(total.split()[3]))
+
+    def _run(self, command: list[str], source: Path, deadline: float) -> tuple[int, str]:
+        """Returns the exit code and the output. However this ends, the process is gone."""
+        if (seconds := deadline - time.monotonic()) <= 0:
+            raise OutOfTime
+        if os.name == "posix":  # a limit on CPU time ends it even if this process is killed first
+            command = ["/bin/sh", "-c", f'ulimit -t {math.ceil(seconds) + 1} 2>/dev/null; exec "$@"', "sh", *command]
+        with (
+            source.open("rb") as given,
+            subprocess.Popen(
+                command, cwd=self._folder, stdin=given, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+            ) as process,
+        ):
+            atexit.register(process.kill)  # a planner solves in a daemon thread, whose `finally` does not run at exit
+            try:
+                log = process.communicate(timeout=seconds)[0]
+            except subprocess.TimeoutExpired:
+                raise OutOfTime from None
+            finally:
+                process.kill()
+                atexit.unregister(process.kill)
+        return process.returncode, log.decode(errors="replace")
 
 
-def _problem(task: StripsTask, keep_terms: bool) -> Any:
-    model = require("unified_planning.model", _EXTRA)
-    problem = model.Problem("task")
-    fluents = _fluents(task, problem, model, keep_terms)
-    for true in bits(task.start):
-        problem.set_initial_value(fluents[true], True)
-    costs = {}
-    for number, action in enumerate(task.actions):
-        made = model.InstantaneousAction(f"a{number}")
-        for needed in bits(action.needs):
-            made.add_precondition(fluents[needed])
-        for changed in bits(action.adds | action.deletes):
-            made.add_effect(fluents[changed], bool(action.adds >> changed & 1))
-        problem.add_action(made)
-        costs[made] = action.cost
-    for wanted in bits(task.goal):
-        problem.add_goal(fluents[wanted])
-    problem.add_quality_metric(model.MinimizeActionCosts(costs))  # without one, no plan is reported as optimal
-    return problem
+@contextmanager
+def workspace() -> Iterator[Downward]:
+    package = find_spec("up_fast_downward")  # not imported, which would load unified-planning
+    if package is None or package.origin is None:
+        message = "That needs up_fast_downward, which is not installed."
+        raise InputError(message, install_hint("fast-downward"), code="missing_extra")
+    programs = Path(package.origin).parent / "downward" / "builds" / "release" / "bin"
+    with tempfile.TemporaryDirectory(prefix="planrail-", ignore_cleanup_errors=True) as folder:
+        yield Downward(programs / ("downward.exe" if os.name == "nt" else "downward"), Path(folder))
 
 
-def _fluents(task: StripsTask, problem: Any, model: Any, keep_terms: bool) -> list[Any]:
-    """Makes a fluent for each proposition. With terms kept, under new names, the engine can find mutexes."""
-    thing = problem.environment.type_manager.UserType("thing")
-    terms = dict.fromkeys(term for fact in task.propositions for term in fact.atom[1:] if keep_terms)
-    objects = {term: problem.add_object(f"o{number}", thing) for number, term in enumerate(terms)}
-    predicates: dict[Any, Any] = {}
-    found = []
-    for fact in task.propositions:
-        is_kept = keep_terms and len(objects) ** (len(fact.atom) - 1) <= _MAX_COMBINATIONS
-        key, own = ((fact.holds, fact.atom[0], len(fact.atom)), fact.atom[1:]) if is_kept else (fact, ())
-        if key not in predicates:
-            signature = {f"x{number}": thing for number in range(len(own))}
-            predicates[key] = problem.add_fluent(f"p{len(predicates)}", default_initial_value=False, **signature)
-        found.append(predicates[key](*map(objects.get, own)))
-    return found
-
-
-def _engine(config: str | None, seconds: float) -> Any:
-    """Makes a Fast Downward engine. With no configuration, it looks for any plan."""
-    package = require("up_fast_downward", _EXTRA)
-    base: Any = package.FastDownwardOptimalPDDLPlanner if config else package.FastDownwardPDDLPlanner
-
-    class Contained(base):  # type: ignore[misc]
-        def _base_cmd(self, plan_filename: str) -> list[str]:
-            """Adds a scratch file and a time limit: by default it writes to the current folder, and outlives a kill."""
-            scratch = os.path.join(os.path.dirname(plan_filename), "output.sas")
-            limits = ["--sas-file", scratch, "--overall-time-limit", str(math.ceil(seconds) + 5)]
-            return [*super()._base_cmd(plan_filename), *limits]
-
-    engine = Contained()
-    engine._fd_search_config = config or engine._fd_search_config
-    # Invariants are slow to find in a ground task, and only pattern databases need them.
-    engine._fd_translate_options = (
-        ["--invariant-generation-max-time", "3"]
-        if config == _PATTERNS
-        else ["--invariant-generation-max-candidates", "0"]
-    )
-    return engine
+def _refused(log: str) -> Refused:
+    last = " ".join(log.removeprefix("Parsing...").split()[-60:])
+    return Refused(f"Fast Downward failed: {shorten(last, 600)}", "Try the engine built-in.")

@@ -6,7 +6,7 @@ import time
 
 from planrail.solvers.classical.relaxation import Relaxation
 from planrail.solvers.classical.task import Action, StripsTask
-from planrail.solvers.outcome import Status
+from planrail.solvers.outcome import OutOfTime, Status
 
 MAX_STATES = 1_000_000  # for memory's sake
 
@@ -14,7 +14,10 @@ MAX_STATES = 1_000_000  # for memory's sake
 def search(
     task: StripsTask, optimal: bool, deadline: float, most_states: int = MAX_STATES
 ) -> tuple[Status, list[Action]]:
-    relaxation = Relaxation(task)
+    try:
+        relaxation = Relaxation(task, deadline)
+    except OutOfTime:
+        return "unknown", []
     order = itertools.count()
     estimate = relaxation.h_max if optimal else relaxation.h_ff
     reached: dict[int, tuple[int, int, Action | None]] = {task.start: (0, 0, None)}  # cost, parent, last action
@@ -25,6 +28,8 @@ def search(
             continue
         if task.is_goal(state):
             return "optimal" if optimal else "feasible", _path(reached, state)
+        if time.monotonic() > deadline:
+            return "unknown", []
         for action in task.applicable(state):
             child = action.applied(state)
             so_far = cost + action.cost

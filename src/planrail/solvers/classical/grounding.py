@@ -1,14 +1,15 @@
 """Every call that the tools allow, on the objects that the facts, the goals, the inputs and the schemas name."""
 
 import itertools
+import math
 import re
-import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from planrail import values
 from planrail.plans.facts import Atom, Fact, match_placeholders, parse_fact, placeholders
 from planrail.solvers.classical.task import Move
+from planrail.solvers.outcome import OutOfTime, until
 from planrail.tools.spec import ToolSpec
 from planrail.tools.suppliers import sources_of
 
@@ -52,8 +53,14 @@ class Objects:
     """
 
     def __init__(
-        self, specs: Sequence[ToolSpec], facts: Collection[Atom], goals: Sequence[Fact], inputs: Mapping[str, Any]
+        self,
+        specs: Sequence[ToolSpec],
+        facts: Collection[Atom],
+        goals: Sequence[Fact],
+        inputs: Mapping[str, Any],
+        deadline: float = math.inf,
     ) -> None:
+        self._deadline = deadline
         self._specs = specs
         self._inputs = inputs
         self._parents: dict[ArgumentSlot, ArgumentSlot] = {}
@@ -61,16 +68,16 @@ class Objects:
             ((fact.atom[0], n), term) for fact in goals for n, term in enumerate(fact.atom[1:])
         ]
         known: list[tuple[ArgumentSlot, str]] = [
-            ((atom[0], n), term) for atom in sorted(facts) for n, term in enumerate(atom[1:])
+            ((atom[0], n), term) for atom in until(deadline, sorted(facts)) for n, term in enumerate(atom[1:])
         ]
-        for spec in specs:
+        for spec in until(deadline, specs):
             for atom in (fact.atom for fact in patterns(spec)):
                 for n, term in enumerate(atom[1:]):
                     if placeholders(term):
                         self._parents[self._kind((atom[0], n))] = self._kind((spec.name, placeholders(term)[0]))
                     else:
                         asked.append(((atom[0], n), term))
-        for spec in specs:
+        for spec in until(deadline, specs):
             for name in parameters(spec):
                 asked += [((spec.name, name), term) for term in self._supplied(spec, name)]
                 known += [((spec.name, name), term) for term in self._offered(spec, name)]
@@ -84,7 +91,7 @@ class Objects:
 
     def _by_kind(self, entries: Sequence[tuple[ArgumentSlot, str]]) -> dict[ArgumentSlot, dict[str, None]]:
         found: dict[ArgumentSlot, dict[str, None]] = {}
-        for slot, term in entries:
+        for slot, term in until(self._deadline, entries):
             found.setdefault(self._kind(slot), {})[term] = None
         return found
 
@@ -113,9 +120,11 @@ class Objects:
 
     def held_back(self, specs: Sequence[ToolSpec]) -> list[str]:
         """Names the parameters that `of` keeps from some value."""
-        pairs = [(spec, name) for spec in specs for name in parameters(spec)]
+        pairs = [(spec, name) for spec in until(self._deadline, specs) for name in parameters(spec)]
         return [
-            f"{name} of {spec.name}" for spec, name in pairs if set(self._all(spec, name)) - set(self.of(spec, name))
+            f"{name} of {spec.name}"
+            for spec, name in until(self._deadline, pairs)
+            if set(self._all(spec, name)) - set(self.of(spec, name))
         ]
 
 
@@ -128,14 +137,30 @@ def ground(
     unknown: Collection[str] = (),
 ) -> list[Move]:
     """Lists every call that could lead to the goals. `unknown` names predicates that `facts` may not cover."""
-    usable = [spec for spec in specs if is_groundable(spec)]
-    objects = Objects(usable, facts, goals, inputs)
-    changing = {*unknown, *(parse_fact(text).atom[0] for spec in specs for text in spec.effects)}
+    try:
+        return _moves(specs, facts, goals, inputs, deadline, unknown)
+    except OutOfTime:
+        raise GroundingTooLarge("time ran out while the possible calls were listed") from None
+
+
+def _moves(
+    specs: Sequence[ToolSpec],
+    facts: Collection[Atom],
+    goals: Sequence[Fact],
+    inputs: Mapping[str, Any],
+    deadline: float,
+    unknown: Collection[str],
+) -> list[Move]:
+    usable = [spec for spec in until(deadline, specs) if is_groundable(spec)]
+    objects = Objects(usable, facts, goals, inputs, deadline)
+    changing = {*unknown, *(parse_fact(text).atom[0] for spec in until(deadline, specs) for text in spec.effects)}
     fixed: dict[str, list[Atom]] = {}
     for atom in sorted(facts):
         fixed.setdefault(atom[0], []).append(atom)
     moves: list[Move] = []
-    for spec in leading_to(goals, usable):
+    for spec in until(deadline, leading_to(goals, usable, deadline)):
+        if any(choices(spec, name) == [] for name in spec.parameters.get("required", ())):
+            continue  # a type with no objects, even if no fact mentions the parameter
         domains = {name: dict.fromkeys(objects.of(spec, name)) for name in parameters(spec)}
         joins = [f.atom for f in map(parse_fact, spec.preconditions) if f.holds and f.atom[0] not in changing]
         for terms in _bindings(joins, fixed, domains, {}, deadline):
@@ -148,17 +173,19 @@ def ground(
     return moves
 
 
-def leading_to(goals: Sequence[Fact], specs: Sequence[ToolSpec]) -> list[ToolSpec]:
+def leading_to(goals: Sequence[Fact], specs: Sequence[ToolSpec], deadline: float) -> list[ToolSpec]:
     """Returns the tools whose effects matter to the goals, however indirectly."""
-    wanted = {(fact.atom[0], fact.holds) for fact in goals}
+    givers: dict[tuple[str, bool], list[ToolSpec]] = {}
+    for spec in until(deadline, specs):
+        for fact in map(parse_fact, spec.effects):
+            givers.setdefault((fact.atom[0], fact.holds), []).append(spec)
+    wanted = list(goals)
     useful: set[str] = set()
-    while more := [
-        spec
-        for spec in specs
-        if spec.name not in useful and any((f.atom[0], f.holds) in wanted for f in map(parse_fact, spec.effects))
-    ]:
-        useful |= {spec.name for spec in more}
-        wanted |= {(f.atom[0], f.holds) for spec in more for f in map(parse_fact, spec.preconditions)}
+    for fact in wanted:
+        for spec in until(deadline, givers.pop((fact.atom[0], fact.holds), ())):
+            if spec.name not in useful:
+                useful.add(spec.name)
+                wanted += map(parse_fact, spec.preconditions)
     return [spec for spec in specs if spec.name in useful]
 
 
@@ -171,18 +198,15 @@ def _bindings(
 ) -> Iterator[dict[str, str]]:
     """Yields each binding of the parameters. Static facts are joined first, which spares trying every combination."""
     if not joins:
-        for terms in itertools.product(*([bound[name]] if name in bound else domains[name] for name in domains)):
-            if time.monotonic() > deadline:
-                raise GroundingTooLarge("time ran out while the possible calls were listed")
+        every = itertools.product(*([bound[name]] if name in bound else domains[name] for name in domains))
+        for terms in until(deadline, every):
             yield dict(zip(domains, terms, strict=True))
         return
-    if time.monotonic() > deadline:
-        raise GroundingTooLarge("time ran out while the possible calls were listed")
     pattern, *rest = joins
     bound_terms = [
         (n, bound[term[1:-1]]) for n, term in enumerate(pattern) if placeholders(term) and term[1:-1] in bound
     ]
-    for atom in fixed.get(pattern[0], ()):
+    for atom in until(deadline, fixed.get(pattern[0], ())):
         if len(atom) == len(pattern) and all(atom[n] == term for n, term in bound_terms):
             found = match_placeholders(pattern, atom)
             if found is not None and all(term in domains[name] for name, term in found.items()):

@@ -3,13 +3,14 @@
 import heapq
 
 from planrail.solvers.classical.task import StripsTask, bits
+from planrail.solvers.outcome import until
 
 
 class Relaxation:
-    def __init__(self, task: StripsTask) -> None:
+    def __init__(self, task: StripsTask, deadline: float) -> None:
         self._goals = set(bits(task.goal))
-        self._needs = [list(bits(action.needs)) for action in task.actions]
-        self._adds = [list(bits(action.adds)) for action in task.actions]
+        self._needs = [list(bits(action.needs)) for action in until(deadline, task.actions)]
+        self._adds = [list(bits(action.adds)) for action in until(deadline, task.actions)]
         self._counts = [len(needs) for needs in self._needs]
         self._costs = [action.cost for action in task.actions]
         self._units = [1] * len(task.actions)

@@ -8,10 +8,11 @@ from typing import Any, Literal
 from planrail.checks.plan import parse_facts, starting_atoms
 from planrail.errors import InputError
 from planrail.plans.facts import Atom, Fact
-from planrail.solvers.classical import downward, forward
+from planrail.solvers.classical import downward, downward_task, forward
+from planrail.solvers.classical.costs import total_cost
 from planrail.solvers.classical.grounding import LATER, GroundingTooLarge, Objects, ground, is_groundable, leading_to
 from planrail.solvers.classical.task import Action, Move, StripsTask
-from planrail.solvers.outcome import DEFAULT_SECONDS, Status, checked_seconds
+from planrail.solvers.outcome import DEFAULT_SECONDS, OutOfTime, Status, checked_seconds, until
 from planrail.text import listed, suggest
 from planrail.tools.catalog import Catalog, Entry
 from planrail.tools.spec import RISKS, ToolSpec
@@ -44,8 +45,11 @@ def solve(
     engine: Engine = "auto",
 ) -> Route:
     """Find calls that lead from `facts` to `achieve`. No tool or probe is called."""
+    if engine not in ENGINES:
+        raise InputError(f'There is no engine "{engine}".', suggest(engine, ENGINES))
+    deadline = time.monotonic() + checked_seconds(seconds)
     specs = list(Catalog(tools).specs.values())
-    return route(specs, starting_atoms(facts), parse_facts(achieve), inputs or {}, optimal, seconds, engine)
+    return route(specs, starting_atoms(facts), parse_facts(achieve), inputs or {}, optimal, deadline, engine)
 
 
 def route(
@@ -54,22 +58,24 @@ def route(
     goals: Sequence[Fact],
     inputs: Mapping[str, Any],
     optimal: bool,
-    seconds: float,
+    deadline: float,
     engine: str,
     barred: Collection[tuple[str, Mapping[str, str]]] = (),
 ) -> Route:
-    """Solves for specifications and parsed facts. `barred` lists calls not to make, each a tool and its terms."""
-    if engine not in ENGINES:
-        raise InputError(f'There is no engine "{engine}".', suggest(engine, ENGINES))
-    deadline = time.monotonic() + checked_seconds(seconds)
+    """Solves for specifications and parsed facts. `barred` lists calls not to make, each a tool and its terms.
+
+    Beside ENGINES there is "small": the built-in engine, which gives up on a problem that is not small.
+    """
     specs = sorted(specs, key=lambda spec: RISKS.index(spec.risk))  # so that a tie goes to the safer tool
     try:
-        moves = [m for m in ground(specs, facts, goals, inputs, deadline) if not _is_barred(m, barred)]
+        detail = _left_untried(specs, facts, goals, inputs, deadline)
+        every = ground(specs, facts, goals, inputs, deadline)
+        task = StripsTask([m for m in until(deadline, every) if not _is_barred(m, barred)], facts, goals, deadline)
     except GroundingTooLarge as error:
         return Route("unknown", detail=f"Nothing is proved: {error}.")
-    task = StripsTask(moves, facts, goals)
+    except OutOfTime:
+        return Route("unknown", detail="Nothing is proved: time ran out before the search began.")
     status, plan, used = _search(task, optimal, deadline, engine)
-    detail = _left_untried(specs, facts, goals, inputs)
     if not detail:
         detail = _detail(task, status, optimal)
     elif status == "unsolvable":
@@ -78,20 +84,25 @@ def route(
         status = "feasible"
     if status in ("unsolvable", "unknown"):
         return Route(status, engine=used, detail=detail)
-    moves = [action.move for action in task.without_idle_steps(plan)]
-    cost = sum(move.spec.cost for move in moves) if any(spec.cost for spec in specs) else len(moves)
+    moves = [action.move for action in task.without_idle_steps(plan, deadline)]
+    cost = total_cost([(move.spec, move.terms) for move in moves], specs)
     status = status if task.has_exact_costs else "feasible"
     return Route(status, [(move.spec.name, arguments_of(move)) for move in moves], cost, used, detail)
 
 
 def _left_untried(
-    specs: Sequence[ToolSpec], facts: Collection[Atom], goals: Sequence[Fact], inputs: Mapping[str, Any]
+    specs: Sequence[ToolSpec],
+    facts: Collection[Atom],
+    goals: Sequence[Fact],
+    inputs: Mapping[str, Any],
+    deadline: float,
 ) -> str:
     """Says why the search was not over every call, and so proves nothing. Returns "" if it was."""
-    useful = leading_to(goals, specs)
-    if left_out := [spec.name for spec in useful if not is_groundable(spec)]:
+    useful = leading_to(goals, specs, deadline)
+    if left_out := [spec.name for spec in until(deadline, useful) if not is_groundable(spec)]:
         return f"The solver cannot use {listed(left_out)}: each term of a fact must be one whole parameter."
-    held = Objects([spec for spec in specs if is_groundable(spec)], facts, goals, inputs).held_back(useful)
+    usable = [spec for spec in until(deadline, specs) if is_groundable(spec)]
+    held = Objects(usable, facts, goals, inputs, deadline).held_back(useful)
     return f"Only the value from an input or a look-up was tried for {listed(held)}." if held else ""
 
 
@@ -113,12 +124,12 @@ def _search(task: StripsTask, optimal: bool, deadline: float, engine: str) -> tu
         return "unsolvable" if task.out_of_reach else "optimal", [], "built-in"
     if engine != "fast-downward":
         status, plan = forward.search(task, True, deadline, _SMALL // len(task.actions) + 1)
-        if status != "unknown":
+        if status != "unknown" or engine == "small":
             return status, plan, "built-in"
     name = engine
     if engine == "auto":
         name = "fast-downward" if downward.is_installed() else "built-in"
-    search = downward.search if name == "fast-downward" else forward.search
+    search = downward_task.search if name == "fast-downward" else forward.search
     status, plan = search(task, False, deadline)  # first, so that there is a plan even if the proof takes too long
     if optimal and status in ("feasible", "unknown"):
         best_status, best_plan = search(task, True, deadline)
@@ -130,6 +141,11 @@ def _search(task: StripsTask, optimal: bool, deadline: float, engine: str) -> tu
 def _detail(task: StripsTask, status: Status, optimal: bool) -> str:
     if status == "unsolvable" and task.out_of_reach:
         return f"No call that can ever run gives {listed(map(str, task.out_of_reach))}."
+    return explanation(status, optimal)
+
+
+def explanation(status: Status, optimal: bool) -> str:
+    """Says what a search's status means, where the status alone does not."""
     if status == "unsolvable":
         return "No state that can be reached meets all the goals at once."
     more = "Allow more seconds" + ("." if downward.is_installed() else ', or pip install "planrail[fast-downward]".')

@@ -1,11 +1,14 @@
 """A ground STRIPS task. A state is a bit mask, and `not p` is a proposition of its own, so no search needs negation."""
 
 import math
+import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 from planrail.plans.facts import Atom, Fact
+from planrail.solvers.classical.costs import cost_of
+from planrail.solvers.outcome import until
 from planrail.tools.spec import ToolSpec
 
 _MAX_COST = 10**6  # Fast Downward adds costs up in 32 bits
@@ -36,28 +39,29 @@ class Action:
 
 
 class StripsTask:
-    def __init__(self, moves: Sequence[Move], facts: Collection[Atom], goals: Sequence[Fact]) -> None:
-        moves, wanted = _relevant(_reachable(moves, facts), goals)
+    def __init__(self, moves: Sequence[Move], facts: Collection[Atom], goals: Sequence[Fact], deadline: float) -> None:
+        moves, wanted = _relevant(_reachable(moves, facts, deadline), goals, deadline)
         self.propositions = list(wanted)
-        bit = {fact: 1 << number for number, fact in enumerate(wanted)}
+        bit = {fact: 1 << number for number, fact in until(deadline, enumerate(wanted))}
 
         def mask(members: Iterable[Fact]) -> int:
             return sum({bit.get(fact, 0) for fact in members})
 
-        costs, self.has_exact_costs = _whole_costs({move.spec.cost for move in moves})
+        amounts = {move: cost_of(move.spec, move.terms) for move in until(deadline, moves)}
+        costs, self.has_exact_costs = _whole_costs(set(amounts.values()))
         self.actions = [
             Action(
                 move,
                 needs=mask(move.needs),
                 adds=mask(move.makes),
                 deletes=mask(fact.negated() for fact in move.makes),
-                cost=costs[move.spec.cost],
+                cost=costs[amounts[move]],
             )
-            for move in moves
+            for move in until(deadline, moves)
         ]
-        self.start = mask(fact for fact in wanted if (fact.atom in facts) == fact.holds)
+        self.start = mask(fact for fact in until(deadline, wanted) if (fact.atom in facts) == fact.holds)
         self.goal = mask(goals)
-        can_hold = {fact for move in moves for fact in move.makes}
+        can_hold = {fact for move in until(deadline, moves) for fact in move.makes}
         self.out_of_reach = [fact for fact in goals if fact not in can_hold and not bit[fact] & self.start]
 
     def is_goal(self, state: int) -> bool:
@@ -66,11 +70,11 @@ class StripsTask:
     def applicable(self, state: int) -> list[Action]:
         return [action for action in self.actions if state & action.needs == action.needs]
 
-    def without_idle_steps(self, plan: list[Action]) -> list[Action]:
+    def without_idle_steps(self, plan: list[Action], deadline: float) -> list[Action]:
         """Drops each step, with those that then cannot run, if the goal is still reached: real calls are costly."""
         index = 0
         before = self.start
-        while index < len(plan):
+        while index < len(plan) and time.monotonic() < deadline:
             state = before
             kept = []
             for action in plan[index + 1 :]:
@@ -92,17 +96,17 @@ def bits(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
-def _reachable(moves: Sequence[Move], facts: Collection[Atom]) -> list[Move]:
+def _reachable(moves: Sequence[Move], facts: Collection[Atom], deadline: float) -> list[Move]:
     """Returns the moves that could run if nothing were ever undone."""
     waiting: dict[Fact, list[Move]] = {}
     lacking = {}
-    for move in moves:
+    for move in until(deadline, moves):
         unmet = {fact for fact in move.needs if (fact.atom in facts) != fact.holds}
         lacking[move] = len(unmet)
         for fact in unmet:
             waiting.setdefault(fact, []).append(move)
     ready = [move for move in moves if not lacking[move]]
-    for move in ready:
+    for move in until(deadline, ready):
         for other in (other for fact in move.makes for other in waiting.pop(fact, ())):
             lacking[other] -= 1
             if not lacking[other]:
@@ -110,15 +114,15 @@ def _reachable(moves: Sequence[Move], facts: Collection[Atom]) -> list[Move]:
     return [move for move in moves if not lacking[move]]
 
 
-def _relevant(moves: Sequence[Move], goals: Sequence[Fact]) -> tuple[list[Move], dict[Fact, None]]:
+def _relevant(moves: Sequence[Move], goals: Sequence[Fact], deadline: float) -> tuple[list[Move], dict[Fact, None]]:
     """Returns the moves that lead towards a goal, and the facts that matter to them."""
     achievers: dict[Fact, list[Move]] = {}
-    for move in moves:
+    for move in until(deadline, moves):
         for fact in move.makes:
             achievers.setdefault(fact, []).append(move)
     wanted = list(goals)
     useful: set[Move] = set()
-    for fact in wanted:
+    for fact in until(deadline, wanted):
         for move in achievers.pop(fact, ()):
             if move not in useful:
                 useful.add(move)

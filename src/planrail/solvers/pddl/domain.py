@@ -1,25 +1,34 @@
-"""A PDDL domain: STRIPS, with types, constants, equality, negative preconditions and fixed action costs."""
+"""A PDDL domain: STRIPS, with types, constants, equality, negative preconditions and action costs."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from planrail.plans.facts import Fact
+from planrail.errors import InputError
+from planrail.plans.facts import Atom, Fact
+from planrail.solvers.outcome import until
 from planrail.solvers.pddl.syntax import Form, Word, fault, form, word
 from planrail.text import count, suggest
 
 Types = tuple[str, ...]  # several for (either a b)
 
-_SUPPORTED = "Planrail reads STRIPS with types, constants, equality, negative preconditions and fixed action costs."
+_SUPPORTED = "Planrail reads STRIPS with types, constants, equality, negative preconditions and action costs."
+NEEDS_DOWNWARD = "needs_fast_downward"  # the code of a refusal of what Fast Downward reads
+_DOWNWARD_READS = ("or", "imply", "when", "exists", "forall", "not (and", ":derived")
+AMOUNT = re.compile(r"\d{1,15}(\.\d+)?")
 _NAME = re.compile(r"\??\w[\w-]*")
 _REWRITES = {
     "or": "Write an action for each case.",
     "imply": "Write an action for each case.",
     "when": "Write an action for each case.",
+    "not (and": "Write an action for each case.",
     "exists": "Make its variable a parameter.",
     "forall": "Write it out for each object.",
     "preference": "Make it a goal, or remove it.",
     **dict.fromkeys(["<", ">", "<=", ">=", "=", "increase", "decrease", "assign"], "Use facts in place of numbers."),
+    **dict.fromkeys(["scale-up", "scale-down"], "Use facts in place of numbers."),
+    **dict.fromkeys([":process", ":event"], "Write it as an :action."),
     ":durative-action": "Write it as an :action.",
     ":derived": "Put its condition into the actions.",
     ":constraints": "Put them into the actions.",
@@ -27,7 +36,13 @@ _REWRITES = {
 
 
 def unsupported(part: Word | Form, what: str) -> Exception:
-    return fault(part, f"({what} …) is not supported here.", f"{_REWRITES.get(what, 'Remove it.')} {_SUPPORTED}")
+    message = f"{part.place}: ({what} …{')' * what.count('(')}) is not supported here."
+    hint = f"{_REWRITES.get(what, 'Remove it.')} {_SUPPORTED}"
+    if what in _DOWNWARD_READS:
+        return InputError(
+            message, f"{hint} With the extra fast-downward, planrail solve takes this too.", code=NEEDS_DOWNWARD
+        )
+    return InputError(message, hint)
 
 
 @dataclass
@@ -36,6 +51,7 @@ class ActionSchema:
     preconditions: list[Fact]
     effects: list[Fact]
     cost: float
+    cost_functions: list[tuple[Atom, Form]] = field(default_factory=list)  # each adds to the cost; with its source
 
 
 @dataclass
@@ -44,6 +60,7 @@ class Domain:
     parents: dict[str, Types] = field(default_factory=lambda: {"object": ()})
     constants: dict[str, Types] = field(default_factory=dict)
     predicates: dict[str, int] = field(default_factory=dict)  # how many terms each takes
+    functions: dict[str, int] = field(default_factory=dict)
     actions: dict[str, ActionSchema] = field(default_factory=dict)
 
     def is_a(self, kinds: Types, wanted: Types) -> bool:
@@ -73,7 +90,9 @@ class Domain:
 
     def _literal(self, given: Form, names: Mapping[str, Types]) -> Fact:
         if given.head == "not" and len(given) == 2:
-            return self._literal(form(given[1], "a fact"), names).negated()
+            if (inner := form(given[1], "a fact")).head == "and":
+                raise unsupported(given, "not (and")
+            return self._literal(inner, names).negated()
         if given.head in ("and", "not") or not given:
             raise fault(given, '"not" takes one fact.', "Write (not (predicate …)) for each.")
         predicate = word(given[0], "a predicate")
@@ -84,14 +103,24 @@ class Domain:
                 raise unsupported(given, predicate)
             hint = suggest(predicate, self.predicates, "Or add it to :predicates.")
             raise fault(given, f'There is no predicate "{predicate}".', hint)
-        wanted = self.predicates.get(predicate, 2)
-        if len(terms) != wanted:
-            raise fault(given, f"{predicate} takes {count(wanted, 'term')}, not {len(terms)}.", "Correct it.")
-        words = [word(term, "an object or a parameter") for term in terms]
-        for term in words:
-            if term not in names:
-                raise fault(term, f'"{term}" is not declared.', suggest(term, names, "Or declare it."))
-        return Fact((str(predicate), *(f"{{{term[1:]}}}" if term[0] == "?" else str(term) for term in words)))
+        return Fact(_atom(given, self.predicates.get(predicate, 2), names))
+
+    def function(self, given: Form, names: Mapping[str, Types]) -> Atom:
+        """Reads a function with its terms, such as (distance ?from depot)."""
+        if given.head not in self.functions:
+            hint = suggest(given.head, self.functions, "Or add it to :functions.")
+            raise fault(given, f'There is no function "{given.head}".', hint)
+        return _atom(given, self.functions[given.head], names)
+
+
+def _atom(given: Form, arity: int, names: Mapping[str, Types]) -> Atom:
+    if len(given) - 1 != arity:
+        raise fault(given, f"{given.head} takes {count(arity, 'term')}, not {len(given) - 1}.", "Correct it.")
+    words = [word(term, "an object or a parameter") for term in given[1:]]
+    for term in words:
+        if term not in names:
+            raise fault(term, f'"{term}" is not declared.', suggest(term, names, "Or declare it."))
+    return (str(given.head), *(f"{{{term[1:]}}}" if term[0] == "?" else str(term) for term in words))
 
 
 def definition(whole: Form, kind: str) -> tuple[str, list[Form]]:
@@ -113,7 +142,7 @@ def unknown_section(section: Form, known: Sequence[str]) -> Exception:
     return fault(section, f'There is no section "{section.head}" here.', suggest(section.head, known))
 
 
-def read_domain(whole: Form) -> Domain:
+def read_domain(whole: Form, deadline: float = math.inf) -> Domain:
     """Reads a domain. :requirements is ignored, since files often claim more than they use, or less."""
     name, sections = definition(whole, "domain")
     domain = Domain(name)
@@ -121,7 +150,7 @@ def read_domain(whole: Form) -> Domain:
     for section in sections:
         if section.head not in order:
             raise unknown_section(section, order)
-    for section in sorted(sections, key=lambda section: order.index(section.head)):
+    for section in until(deadline, sorted(sections, key=lambda section: order.index(section.head))):
         if section.head == ":types":
             for kind, parents in _typed_list(section[1:]):
                 domain.parents |= {parent: () for parent in parents if parent not in domain.parents}
@@ -132,6 +161,9 @@ def read_domain(whole: Form) -> Domain:
             for declared in (form(part, "a predicate") for part in section[1:]):
                 arity = len(list(_typed_list(declared[1:])))
                 domain.predicates[_name(declared[0] if declared else declared)] = arity
+        elif section.head == ":functions":
+            for declared in (part for part in section[1:] if isinstance(part, Form) and part.head):
+                domain.functions[declared.head] = len(list(_typed_list(declared[1:])))
         elif section.head == ":action":
             _read_action(domain, section)
     return domain
@@ -153,8 +185,13 @@ def _read_action(domain: Domain, section: Form) -> None:
     schema = ActionSchema(parameters, domain.literals(parts.get(":precondition", Form()), names), [], 0)
     for effect in _conjuncts(parts.get(":effect", Form())):
         match effect:
-            case ["increase", ["total-cost"], Word() as amount] if re.fullmatch(r"\d{1,15}(\.\d+)?", amount):
+            case ["increase", ["total-cost"], Word() as amount] if AMOUNT.fullmatch(amount):
                 schema.cost += float(amount)
+            case ["increase", ["total-cost"], Form() as call] if _NAME.fullmatch(call.head) and call != ["total-cost"]:
+                schema.cost_functions.append((domain.function(call, names), call))
+            case ["increase", ["total-cost"], *_]:
+                hint = "Write a number, 0 or more, or one function whose values the problem gives."
+                raise fault(effect, "This kind of cost is not supported here.", hint)
             case ["=", *_] | ["not", ["=", *_]]:
                 raise fault(effect, "An effect cannot be an equality.", "Remove it.")
             case _:

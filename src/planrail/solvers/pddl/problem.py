@@ -1,15 +1,20 @@
 """A PDDL problem as Planrail has it: tools, facts and goal facts. Its plans go to and from plan documents."""
 
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, count
 from typing import Any
 
 from planrail.documents.files import read_text
-from planrail.plans.facts import Fact
+from planrail.plans.facts import Atom, Fact
 from planrail.plans.references import escape
+from planrail.solvers.classical.costs import COST_TABLES
+from planrail.solvers.outcome import until
 from planrail.solvers.pddl.domain import (
+    AMOUNT,
     ActionSchema,
     Domain,
     Types,
@@ -18,7 +23,7 @@ from planrail.solvers.pddl.domain import (
     unknown_section,
     unsupported,
 )
-from planrail.solvers.pddl.syntax import Form, fault, form, parse, word
+from planrail.solvers.pddl.syntax import Form, Word, fault, form, parse, word
 from planrail.tools.catalog import Catalog
 from planrail.tools.tool import Tool
 
@@ -41,7 +46,7 @@ class PddlProblem:
 
 def read_pddl(domain: PddlSource, problem: PddlSource) -> PddlProblem:
     """Reads a domain and a problem, each a file or PDDL text."""
-    return _problem(read_domain(forms_in(domain, "the domain")), forms_in(problem, "the problem"))
+    return read_problem(read_domain(forms_in(domain, "the domain")), forms_in(problem, "the problem"))
 
 
 def forms_in(source: PddlSource, what: str) -> Form:
@@ -50,7 +55,7 @@ def forms_in(source: PddlSource, what: str) -> Form:
     return parse(read_text(source), os.fspath(source))
 
 
-def _problem(domain: Domain, whole: Form) -> PddlProblem:
+def read_problem(domain: Domain, whole: Form, deadline: float = math.inf) -> PddlProblem:
     sections: dict[str, Form] = {}
     for section in definition(whole, "problem")[1]:
         if section.head not in _SECTIONS:
@@ -67,31 +72,74 @@ def _problem(domain: Domain, whole: Form) -> PddlProblem:
     if (metric := sections.get(":metric")) and metric[1:] != ["minimize", ["total-cost"]]:
         raise unsupported(metric, ":metric")
     objects = {**domain.constants, **domain.typed(sections.get(":objects", Form())[1:])}
-    # Numbers at the start are ignored: an action that reads one has been refused already.
-    stated = [part for part in sections.get(":init", Form())[1:] if form(part, "a fact").head != "="]
-    facts = [fact for part in stated for fact in domain.literals(part, objects) if fact.holds]
+    used = {atom[0] for action in domain.actions.values() for atom, _ in action.cost_functions}
+    amounts: dict[str, dict[Atom, float]] = {name: {} for name in sorted(used)}
+    facts = []
+    for part in until(deadline, sections.get(":init", Form())[1:]):
+        match stated := form(part, "a fact"):
+            case ["=", Form() as call, Word() as amount] if call.head in used and AMOUNT.fullmatch(amount):
+                if amounts[call.head].setdefault(domain.function(call, objects), float(amount)) != float(amount):
+                    raise fault(stated, f"{call.head} has another value for these terms above.", "Keep one.")
+            case ["=", Form() as call, *_] if call.head in used:
+                raise fault(stated, f"{call.head} is a cost, so its value must be a number, 0 or more.", "Correct it.")
+            case ["=", Form() as call, *_] if used and call.head != "total-cost":
+                domain.function(call, objects)  # a misspelt name would leave a cost without its value
+            case ["=", *_]:
+                pass  # an action that reads any other number has been refused already
+            case ["at", Word() as moment, Form()] if AMOUNT.fullmatch(moment):
+                raise unsupported(stated, "at TIME")
+            case _:
+                facts += [fact for fact in domain.literals(stated, objects) if fact.holds]
+    facts += [_has_value(atom) for table in amounts.values() for atom in table if atom[1:]]
     goals = domain.literals(goal[1], objects)
     if any(f.atom[0] == "=" for f in chain(goals, *(action.preconditions for action in domain.actions.values()))):
         facts += [Fact(("=", str(name), str(name))) for name in objects]
-    tools = [_tool(name, action, domain, objects, bool(metric)) for name, action in domain.actions.items()]
-    return PddlProblem(Catalog(tools), list(map(str, facts)), list(map(str, goals)))
+
+    @cache
+    def members(wanted: Types) -> list[str]:
+        return [str(thing) for thing, kinds in until(deadline, objects.items()) if domain.is_a(kinds, wanted)]
+
+    actions = until(deadline, domain.actions.items())
+    tools = [_tool(name, action, members, amounts, bool(metric)) for name, action in actions]
+    return PddlProblem(Catalog(tools), list(map(str, until(deadline, facts))), list(map(str, goals)))
+
+
+def _has_value(function: Atom) -> Fact:
+    """An action cannot be taken where its cost has no value. No name in PDDL has a colon, so this one is free."""
+    return Fact((f"defined:{function[0]}", *function[1:]))
 
 
 def _tool(
-    name: str, action: ActionSchema, domain: Domain, objects: dict[str, Types], has_costs: bool
+    name: str,
+    action: ActionSchema,
+    members: Callable[[Types], list[str]],
+    amounts: dict[str, dict[Atom, float]],
+    has_costs: bool,
 ) -> Tool[..., Any]:
-    properties = {
-        parameter[1:]: {"enum": [str(thing) for thing, kinds in objects.items() if domain.is_a(kinds, wanted)]}
-        for parameter, wanted in action.parameters.items()
-    }
+    properties = {parameter[1:]: {"enum": members(wanted)} for parameter, wanted in action.parameters.items()}
+    schema: dict[str, Any] = {"type": "object", "properties": properties, "required": list(properties)}
+    needs, cost, tables = list(action.preconditions), action.cost, []
+    for atom, source in action.cost_functions:
+        known = amounts[atom[0]]
+        if any(term[0] == "{" for term in atom[1:]):
+            needs.append(_has_value(atom))
+            tables.append({"terms": list(atom[1:]), "costs": {" ".join(key[1:]): known[key] for key in known}})
+        elif atom in known:
+            cost += known[atom]
+        elif atom[1:]:
+            needs.append(_has_value(atom))
+        elif has_costs:
+            raise fault(source, f"The problem gives ({atom[0]}) no value.", f"Add (= ({atom[0]}) NUMBER) to its :init.")
+    if tables and has_costs:
+        schema[COST_TABLES] = tables
     return Tool.from_schema(
         lambda **_: None,
-        {"type": "object", "properties": properties, "required": list(properties)},
+        schema,
         name=name,
         risk="medium",
-        preconditions=list(map(str, action.preconditions)),
+        preconditions=list(map(str, needs)),
         effects=list(map(str, action.effects)),
-        cost=action.cost if has_costs else 0,
+        cost=cost if has_costs else 0,
     )
 
 

@@ -1,11 +1,13 @@
 """PDDL's brackets and words, each with its place in the file."""
 
+import math
 import re
 
 from planrail.errors import InputError
+from planrail.solvers.outcome import until
 from planrail.text import shorten
 
-_TOKEN = re.compile(r";[^\n]*|\n|[()]|[^\s();]+")
+_TOKEN = re.compile(r";[^\n]*|\n|[()]|[^\s();][^\s();?]*")  # a ? starts a new word
 _DEEPEST = 100
 
 
@@ -37,14 +39,14 @@ def form(part: Word | Form, wanted: str) -> Form:
     return part
 
 
-def parse(text: str, name: str) -> Form:
+def parse(text: str, name: str, deadline: float = math.inf) -> Form:
     """Reads all the forms in the text, in lower case."""
     line = 1
     line_start = 0
     whole = Form()
     whole.place = f"{name}:1:1"
     open_forms = [whole]
-    for match in _TOKEN.finditer(text):
+    for match in until(deadline, _TOKEN.finditer(text)):
         if match[0] == "\n":
             line = line + 1
             line_start = match.end()

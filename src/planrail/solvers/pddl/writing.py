@@ -7,6 +7,7 @@ from typing import Any
 from planrail.checks.plan import parse_facts, starting_atoms
 from planrail.errors import InputError
 from planrail.plans.facts import Fact, parse_fact, placeholders
+from planrail.solvers.classical.costs import COST_TABLES, has_cost
 from planrail.solvers.classical.grounding import Objects, is_groundable, parameters
 from planrail.text import printable
 from planrail.tools.catalog import Catalog, Entry
@@ -43,6 +44,8 @@ class _Writer:
     def __init__(self) -> None:
         self.names = _Names()
         self.arities: dict[str, int] = {}
+        self.functions: list[str] = []
+        self.amounts: list[tuple[str, list[str], float]] = []
 
     def literal(self, fact: Fact, variables: Mapping[str, str] | None = None) -> str:
         predicate, *terms = fact.atom
@@ -57,13 +60,24 @@ class _Writer:
         variables = {name: f"?{local.of('', name)}" for name in parameters(spec)}
         needs = [*(_takes(spec, name, f"{{{name}}}") for name in variables), *map(parse_fact, spec.preconditions)]
         effects = [self.literal(parse_fact(text), variables) for text in spec.effects]
-        if has_costs:
-            effects.append(f"(increase (total-cost) {spec.cost:.9f}".rstrip("0").rstrip(".") + ")")
+        tables = spec.parameters.get(COST_TABLES, ())
+        if has_costs and (spec.cost or not tables):
+            effects.append(f"(increase (total-cost) {_number(spec.cost)})")
+        for table in tables:
+            name = self.names.of("function", f"cost-{len(self.functions) + 1}")
+            terms = [variables[t[1:-1]] if placeholders(t) else self.names.of("object", t) for t in table["terms"]]
+            self.functions.append(f"({name} {' '.join(f'?x{n}' for n in range(len(terms)))})")
+            self.amounts += [(name, key.split(), amount) for key, amount in table["costs"].items()]
+            effects.append(f"(increase (total-cost) ({name} {' '.join(terms)}))")
         return (
             f"  (:action {self.names.of('action', spec.name)}\n    :parameters ({' '.join(variables.values())})\n"
             f"    :precondition (and {' '.join(self.literal(fact, variables) for fact in needs)})\n"
             f"    :effect (and {' '.join(effects)}))"
         )
+
+
+def _number(amount: float) -> str:
+    return f"{amount:.9f}".rstrip("0").rstrip(".")
 
 
 def _takes(spec: ToolSpec, name: str, term: str) -> Fact:
@@ -86,7 +100,7 @@ def write_pddl(
     atoms = starting_atoms(facts)
     goals = parse_facts(achieve)
     writer = _Writer()
-    has_costs = any(spec.cost for spec in specs)
+    has_costs = any(map(has_cost, specs))
     objects = Objects(specs, atoms, goals, inputs or {})
     actions = [writer.action(spec, has_costs) for spec in specs]
     constants = writer.names.all("object")
@@ -96,6 +110,8 @@ def write_pddl(
     start = [writer.literal(fact) for fact in (*map(Fact, sorted(atoms)), *typing)]
     if has_costs:
         start.append("(= (total-cost) 0)")
+    for name, terms, amount in writer.amounts:
+        start.append(f"(= ({name} {' '.join(writer.names.of('object', term) for term in terms)}) {_number(amount)})")
     goal = " ".join(map(writer.literal, goals))
     declared = [f"({' '.join([name, *(f'?x{n}' for n in range(arity))])})" for name, arity in writer.arities.items()]
     cost_requirement = " :action-costs" if has_costs else ""
@@ -104,7 +120,7 @@ def write_pddl(
         domain.append(f"  (:constants {' '.join(constants)})")
     domain.append(f"  (:predicates {' '.join(declared)})")
     if has_costs:
-        domain.append("  (:functions (total-cost))")
+        domain.append(f"  (:functions {' '.join(['(total-cost)', *writer.functions])})")
     domain += actions
     problem = [
         "(define (problem goal) (:domain tools)",
