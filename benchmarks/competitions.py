@@ -18,7 +18,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from planrail import InputError
-from planrail.solvers.pddl.solving import solve_files
+from planrail.solvers import solve_pddl
 
 WAYS = ("extra", "alone", "built-in")
 
@@ -52,7 +52,7 @@ def alone(domain: Path, problem: Path, seconds: float) -> dict:
 
 def ours(domain: Path, problem: Path, seconds: float, engine: str) -> dict:
     try:
-        found = solve_files(domain, problem, False, seconds, engine)
+        found = solve_pddl(domain, problem, seconds=seconds, engine=engine)
     except InputError as error:
         return {"read": False, "solved": False, "detail": error.message}
     return {"read": True, "solved": found.cost is not None, "checked": found.checked, "detail": found.detail}

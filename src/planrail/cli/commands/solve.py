@@ -8,10 +8,9 @@ from planrail.cli import options as shared
 from planrail.cli.ui.output import Output
 from planrail.cli.ui.solutions import STATUS_STYLES, exit_status
 from planrail.errors import InputError
-from planrail.solvers import solve_constraints
+from planrail.solvers import solve_constraints, solve_pddl
 from planrail.solvers.constraints.explanations import told
 from planrail.solvers.constraints.format import read_problem
-from planrail.solvers.pddl.solving import solve_files
 from planrail.text import count
 
 
@@ -39,7 +38,7 @@ def handle(options: Namespace, out: Output) -> int:
 def _solve_pddl(options: Namespace, out: Output) -> int:
     """The text is a plan file as it is, since all else is a comment."""
     domain, problem = map(Path, options.files)
-    found = solve_files(domain, problem, options.optimal, options.seconds, options.engine)
+    found = solve_pddl(domain, problem, optimal=options.optimal, seconds=options.seconds, engine=options.engine)
     for action in found.plan:
         out.line(action)
     size = "" if found.cost is None else f": {count(len(found.plan), 'step')}, cost {found.cost:.15g}"

@@ -23,6 +23,7 @@ from planrail.solvers.classical.solving import route
 from planrail.text import call_text, listed, shorten, suggest
 
 MAX_PROBES = 2000
+_PROBE_SECONDS = 2.0  # for listing the facts to probe
 _INSTRUCTIONS = """\
 Say which facts must be true once the user's goal is reached. Do not plan, and do not list what is true now.
 Reply with JSON: {"facts": ["predicate(object, object)", "not predicate(object)"]}
@@ -55,7 +56,8 @@ class SolverPlanner:
                 return decisions.unreadable(str(error), notes)
         if not (goals := parse_facts(context.achieve or notes["facts"])):
             return decisions.give_up("The goal cannot be put as facts that the tools give.")
-        if not notes.pop("seen", False) and (unknown := facts_to_probe(context, goals)):
+        seconds = solver_support.seconds_for(self.deps, context)
+        if not notes.pop("seen", False) and (unknown := facts_to_probe(context, goals, seconds)):
             return {"decision": "observe", "facts": unknown, "notes": {**notes, "seen": True}}
         decision = await self.solve(context, goals, notes)
         if decision["decision"] != "plan":
@@ -152,13 +154,14 @@ def _objects(context: PlannerContext) -> list[str]:
     )
 
 
-def facts_to_probe(context: PlannerContext, goals: list[Fact]) -> list[str]:
+def facts_to_probe(context: PlannerContext, goals: list[Fact], seconds: float = _PROBE_SECONDS) -> list[str]:
     """Lists the probed facts that a plan could rest on. What the run believes of these may be out of date."""
     if not context.probed:
         return []
     atoms = {fact.atom for fact in parse_facts(context.facts)}
+    deadline = time.monotonic() + min(seconds, _PROBE_SECONDS)
     try:
-        moves = ground(context.tools, atoms, goals, context.inputs, time.monotonic() + 2, context.probed)
+        moves = ground(context.tools, atoms, goals, context.inputs, deadline, context.probed)
     except GroundingTooLarge:
         return []  # the check still probes whatever the plan needs
     wanted = dict.fromkeys(fact.atom for fact in (*goals, *(fact for move in moves for fact in move.needs)))

@@ -45,11 +45,15 @@ def solve(
     engine: Engine = "auto",
 ) -> Route:
     """Find calls that lead from `facts` to `achieve`. No tool or probe is called."""
-    if engine not in ENGINES:
-        raise InputError(f'There is no engine "{engine}".', suggest(engine, ENGINES))
+    check_engine(engine)
     deadline = time.monotonic() + checked_seconds(seconds)
     specs = list(Catalog(tools).specs.values())
     return route(specs, starting_atoms(facts), parse_facts(achieve), inputs or {}, optimal, deadline, engine)
+
+
+def check_engine(engine: str) -> None:
+    if engine not in ENGINES:
+        raise InputError(f'There is no engine "{engine}".', suggest(engine, ENGINES))
 
 
 def route(

@@ -50,9 +50,14 @@ def read_pddl(domain: PddlSource, problem: PddlSource) -> PddlProblem:
 
 
 def forms_in(source: PddlSource, what: str) -> Form:
+    return parse(*text_of(source, what))
+
+
+def text_of(source: PddlSource, what: str) -> tuple[str, str]:
+    """Returns the text, and its name for messages."""
     if isinstance(source, str) and source.lstrip().startswith(("(", ";")) and not os.path.exists(source):
-        return parse(source, what)
-    return parse(read_text(source), os.fspath(source))
+        return source, what
+    return read_text(source), os.fspath(source)
 
 
 def read_problem(domain: Domain, whole: Form, deadline: float = math.inf) -> PddlProblem:

@@ -5,17 +5,15 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 from planrail.checks.plan import parse_facts, starting_atoms
-from planrail.documents.files import read_text
 from planrail.errors import InputError, PlanrailError
 from planrail.solvers.classical import downward
-from planrail.solvers.classical.costs import total_cost
-from planrail.solvers.classical.solving import explanation, route
-from planrail.solvers.outcome import OutOfTime, Status, checked_seconds, until
+from planrail.solvers.classical.costs import has_cost, total_cost
+from planrail.solvers.classical.solving import Engine, check_engine, explanation, route
+from planrail.solvers.outcome import DEFAULT_SECONDS, OutOfTime, Status, checked_seconds, until
 from planrail.solvers.pddl.domain import NEEDS_DOWNWARD, read_domain
-from planrail.solvers.pddl.problem import PddlProblem, action_text, read_problem
+from planrail.solvers.pddl.problem import PddlProblem, PddlSource, action_text, read_problem, text_of
 from planrail.solvers.pddl.syntax import parse
 from planrail.tools.spec import ToolSpec
 
@@ -24,7 +22,9 @@ _SMALL_TEXT, _SMALL_CALLS = 30_000, 2_000
 
 
 @dataclass(frozen=True)
-class Answer:
+class PddlAnswer:
+    """What `solve_pddl` found. `plan` has actions such as "(stack a b)"."""
+
     status: Status
     plan: list[str] = field(default_factory=list)
     cost: float | None = None
@@ -34,10 +34,9 @@ class Answer:
 
 
 class _Files:
-    def __init__(self, domain: Path, problem: Path, deadline: float) -> None:
-        self.texts = read_text(domain), read_text(problem)
+    def __init__(self, domain: PddlSource, problem: PddlSource, deadline: float) -> None:
+        self.texts, self._names = zip(text_of(domain, "the domain"), text_of(problem, "the problem"), strict=True)
         self.deadline = deadline
-        self._names = str(domain), str(problem)
 
     @cached_property
     def reading(self) -> PddlProblem | InputError | None:
@@ -51,7 +50,16 @@ class _Files:
             return None
 
 
-def solve_files(domain: Path, problem: Path, optimal: bool, seconds: float, engine: str) -> Answer:
+def solve_pddl(
+    domain: PddlSource,
+    problem: PddlSource,
+    *,
+    optimal: bool = False,
+    seconds: float = DEFAULT_SECONDS,
+    engine: Engine = "auto",
+) -> PddlAnswer:
+    """Solves a domain and a problem, each a file or PDDL text. `seconds` covers reading them too."""
+    check_engine(engine)
     deadline = time.monotonic() + checked_seconds(seconds)
     files = _Files(domain, problem, deadline)
     if engine == "built-in" or (engine == "auto" and not downward.is_installed()):
@@ -79,8 +87,8 @@ def _choices(spec: ToolSpec) -> dict[str, list[str]]:
     return {name: schema["enum"] for name, schema in spec.parameters["properties"].items()}
 
 
-def _from_own_reading(files: _Files, optimal: bool, engine: str) -> Answer:
-    late = Answer("unknown", detail="Nothing is proved: time ran out while the files were read.")
+def _from_own_reading(files: _Files, optimal: bool, engine: str) -> PddlAnswer:
+    late = PddlAnswer("unknown", detail="Nothing is proved: time ran out while the files were read.")
     if (problem := files.reading) is None:
         return late
     if isinstance(problem, InputError):
@@ -92,22 +100,22 @@ def _from_own_reading(files: _Files, optimal: bool, engine: str) -> Answer:
     specs = problem.tools.specs
     found = route(list(specs.values()), facts, parse_facts(problem.achieve), {}, optimal, files.deadline, engine)
     if found.cost is None:
-        return Answer(found.status, engine=found.engine, detail=found.detail)
+        return PddlAnswer(found.status, engine=found.engine, detail=found.detail)
     # A parameter that no fact mentions can take any object of its type.
     plan = [
         action_text(tool, {name: given.get(name, *kind[:1]) for name, kind in _choices(specs[tool]).items()})
         for tool, given in found.calls
     ]
-    return Answer(found.status, plan, _replay(problem, plan), found.engine, found.detail, checked=True)
+    return PddlAnswer(found.status, plan, _replay(problem, plan), found.engine, found.detail, checked=True)
 
 
-def _from_downward(files: _Files, optimal: bool) -> Answer:
+def _from_downward(files: _Files, optimal: bool) -> PddlAnswer:
     deadline = files.deadline
     with downward.workspace() as engine:
         try:
-            engine.translate(*files.texts, deadline)
+            engine.translate(files.texts[0], files.texts[1], deadline)
         except OutOfTime:
-            return Answer("unknown", engine="fast-downward", detail=explanation("unknown", optimal))
+            return PddlAnswer("unknown", engine="fast-downward", detail=explanation("unknown", optimal))
         found = engine.search(downward.ANY_PLAN, deadline)  # first, so that there is a plan if the proof takes too long
         problem = files.reading  # only now, so that the search has all the time
         for config in (downward.LANDMARKS, downward.PATTERNS):
@@ -116,11 +124,17 @@ def _from_downward(files: _Files, optimal: bool) -> Answer:
                 found = found if best.status == "unknown" else best
     detail = explanation(found.status, optimal)
     if isinstance(problem, PddlProblem) and found.cost is not None:
-        return Answer(found.status, found.actions, _replay(problem, found.actions), "fast-downward", detail, True)
+        status, cost = found.status, _replay(problem, found.actions)
+        if status == "optimal" and cost != found.cost and any(map(has_cost, problem.tools.specs.values())):
+            # It counts only one of an action's costs, for instance.
+            status, detail = "feasible", f"Fast Downward took the cost to be {found.cost}, so the plan may not be best."
+        return PddlAnswer(status, found.actions, cost, "fast-downward", detail, checked=True)
+    if found.status == "unsolvable" and isinstance(problem, InputError) and problem.code != NEEDS_DOWNWARD:
+        raise problem  # the likely cause, such as a misspelt type
     if found.status != "unknown" and not isinstance(problem, PddlProblem):
         why = problem.message if problem else "time ran out."
         detail = f"{detail} This is Fast Downward's answer, which Planrail could not check: {why}".lstrip()
-    return Answer(found.status, found.actions, found.cost, "fast-downward", detail)
+    return PddlAnswer(found.status, found.actions, found.cost, "fast-downward", detail)
 
 
 def _replay(problem: PddlProblem, plan: list[str]) -> float:
