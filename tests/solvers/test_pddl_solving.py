@@ -158,3 +158,11 @@ def test_at_the_limit_fast_downward_is_ended_and_its_files_removed(monkeypatch):
     [(process, folder)] = started
     assert process.returncode not in (None, 0)
     assert not folder.exists()
+
+
+def test_a_task_too_large_to_translate_goes_straight_to_the_search(monkeypatch):
+    monkeypatch.setattr(downward_task, "_WORTH_TRANSLATING", 0)
+    monkeypatch.delattr(downward.Downward, "translate")
+    assert solved(read_pddl(ROADS, TRIP), optimal=True, engine="fast-downward").cost == 5
+    assert solved(read_pddl(CRANE, crates()), optimal=True, engine="fast-downward").cost == 6
+    assert solved(read_pddl(CRANE, crates("(and (on a b) (on b a))")), engine="fast-downward").status == "unsolvable"

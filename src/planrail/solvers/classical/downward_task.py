@@ -6,6 +6,9 @@ from planrail.solvers.classical import downward
 from planrail.solvers.classical.task import Action, StripsTask, bits
 from planrail.solvers.outcome import OutOfTime, Status, until
 
+# The translator simplifies a task, which helps the search, but takes about a second for each thousand actions.
+_WORTH_TRANSLATING = 2_000
+
 
 def search(task: StripsTask, optimal: bool, deadline: float) -> tuple[Status, list[Action]]:
     with downward.workspace() as engine:
@@ -13,6 +16,8 @@ def search(task: StripsTask, optimal: bool, deadline: float) -> tuple[Status, li
             try:
                 if config == downward.PATTERNS:  # only these need the mutexes that the translator finds
                     engine.translate(*_pddl(task, deadline), deadline, "--invariant-generation-max-time", "3")
+                elif len(task.actions) <= _WORTH_TRANSLATING:
+                    engine.translate(*_pddl(task, deadline), deadline, "--invariant-generation-max-candidates", "0")
                 else:
                     with engine.task_file.open("w", encoding="ascii") as file:
                         file.writelines(f"{part}\n" for part in until(deadline, _sas(task)))
