@@ -5,7 +5,7 @@ import email.utils
 import time
 from collections.abc import Mapping
 
-LONGEST_WAIT = 300
+LONGEST_WAIT = 24 * 3600
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -2,9 +2,7 @@
 
 import base64
 import contextlib
-import email.utils
 import re
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +12,9 @@ from planrail import values
 from planrail.errors import RetryableError, ToolFailed, describe
 from planrail.text import shorten
 from planrail.tools.adapters.openapi.requests import HttpRequest
+from planrail.tools.adapters.retry_after import retry_after
 
 _MAX_REDIRECTS = 5
-_LONGEST_WAIT = 24 * 3600
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 _LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^",<])*)')
 _LINK_PARAMETER = re.compile(r';\s*([\w*-]+)\s*=\s*("[^"]*"|[^\s;]*)')
@@ -84,30 +82,15 @@ async def _content(reply: httpx2.Response) -> bytes:
 
 
 def _failure(reply: httpx2.Response, content: bytes) -> Exception:
-    status, after = reply.status_code, _retry_after(reply.headers)
+    status, after = reply.status_code, retry_after(reply.headers)
     text = shorten(" ".join(content[:10_000].decode(reply.encoding or "utf-8", "replace").split()), 500)
     message = f"HTTP {status}: {text or reply.reason_phrase}"
     is_passing = status in (408, 429) or (status == 403 and after is not None)  # as GitHub limits rates
     if reply.is_client_error and not is_passing:
         return ToolFailed(message)
     error = RetryableError(message) if is_passing else ServerError(message)
-    error._after = None if after is None else min(max(after, 0), _LONGEST_WAIT)
+    error._after = after
     return error
-
-
-def _retry_after(headers: httpx2.Headers) -> float | None:
-    """Reads seconds or a date. A date is by the server's clock, which may not agree with ours."""
-    if (given := headers.get("retry-after", "").strip()).replace(".", "", 1).isdecimal():
-        return float(given)
-    then = _timestamp(given)
-    return None if then is None else then - (_timestamp(headers.get("date", "")) or time.time())
-
-
-def _timestamp(date: str) -> float | None:
-    with contextlib.suppress(OverflowError, ValueError):
-        if parsed := email.utils.parsedate_tz(date):
-            return email.utils.mktime_tz(parsed)
-    return None
 
 
 def _links(reply: httpx2.Response) -> dict[str, str]:
