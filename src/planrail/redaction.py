@@ -247,3 +247,7 @@ class Redactor:
                 tail = value[at : part.end]
                 if at >= 0 and text.startswith(tail, resumed):
                     yield resumed, resumed + len(tail), _Part(name, value, at, part.end).mark()
+
+
+def without_scheme(credential: str) -> str:
+    return re.sub(r"(?i)^(bearer|basic|token) +", "", credential)

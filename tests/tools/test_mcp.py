@@ -207,7 +207,7 @@ def test_a_call_turned_away_by_status_has_failed_cleanly_and_a_server_error_is_u
 
 
 @pytest.mark.parametrize(
-    ("after", "seconds"), [("7", 7), ("Fri, 01 Jan 2100 00:00:00 GMT", 300), ("soon", None), ("86400", 300)]
+    ("after", "seconds"), [("7", 7), ("Fri, 01 Jan 2100 00:00:00 GMT", 86400), ("soon", None), ("999999", 86400)]
 )
 def test_retry_after_is_recorded_for_the_retry(serve, after, seconds):
     with connected(serve()[0], **UNGATED) as runtime:

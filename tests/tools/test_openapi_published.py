@@ -10,7 +10,7 @@ import pytest
 from hosting import other_server
 from support import Host, codes, history, plan, step
 
-from planrail import InputError, check, openapi_tools
+from planrail import BlockingRuntime, InputError, check, openapi_tools
 
 ALLOW = {"rules": [{"tool": "a.*", "effect": "allow"}]}
 FORM = "application/x-www-form-urlencoded"
@@ -136,11 +136,52 @@ def test_an_operation_with_a_server_of_its_own_is_not_sent_to_the_usual_one(api)
         api.describe("get", {"servers": [{"url": "https://files.example"}]}, top={"servers": [{"url": api.server.url}]})
 
 
-def test_a_default_is_described_and_is_sent_only_where_a_value_is_required(api):
+def test_a_default_is_sent_only_if_it_is_given_or_required(api):
     sort, version = query("sort", {"default": "age"}), query("v", {"default": 2}, required=True)
     spec = api.describe("post", {"parameters": [sort, version], **taking_json({"default": {"all": True}})})
     assert (api.sent().path, api.received[0].body) == ("/x?v=2", b"")
-    assert spec.parameters["properties"]["sort"] == {"description": 'Default: "age".'}
+    assert spec.parameters["properties"]["sort"] == {"default": "age"}
+    assert api.sent(sort="age").path == "/x?sort=age&v=2"
+
+
+def test_the_gate_sees_a_default_that_is_not_sent(api):
+    operation = {"operationId": "rm", "parameters": [query("cascade", {"default": True})], "responses": {}}
+    write("rm.json", {"openapi": "3.1.0", "paths": {"/x": {"delete": operation}}})
+    tools = openapi_tools("db", "rm.json", url=api.server.url)
+    rule = {"tool": "db.rm", "when": "has(arguments.cascade) && arguments.cascade", "effect": "deny"}
+    with BlockingRuntime(tools, store="denies.db", policy={"rules": [rule]}) as runtime:
+        assert runtime.conversation("c").call("db.rm", {}).state == "denied"
+    with BlockingRuntime(tools, store="asks.db") as runtime:
+        request = (chat := runtime.conversation("c")).call("db.rm", {}).request
+        runtime.approve(request.id, by="ann")
+        assert (request.arguments, chat.call("db.rm", {}).state) == ({"cascade": True}, "succeeded")
+    assert [it.path for it in api.received] == ["/x"]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [(".env", "hidden"), (".aws/keys.json", "hidden"), ("key.pem", "not a JSON"), ("mcp.json", "project")],
+)
+def test_a_document_cannot_refer_to_the_projects_own_files(api, name, words):
+    Path("api/.aws").mkdir(parents=True)
+    for file in ("planrail.yaml", name):
+        Path("api", file).write_text('"hunter22"')
+    with pytest.raises(InputError, match=words):
+        api.describe("post", taking_json({"$ref": name}))
+
+
+def test_a_first_page_is_never_the_result_unless_a_page_was_named(api):
+    api.describe("get", {"parameters": [query("last")]})
+    api.replies((200, {"hits": [1], "errors": []}, link("?last=Smith&page=2")), (200, {"hits": [], "errors": []}))
+    assert (api.call(last="Smith").result, len(api.received)) == ({"hits": [1], "errors": []}, 2)
+    api.replies((200, {"hits": [1], "facets": [2]}, link("?page=2")))
+    assert "with_headers" in api.call().error
+
+
+def test_a_delete_that_was_turned_away_does_not_pass_for_one_that_acted(api):
+    api.describe("delete", {})
+    api.replies((429, {}), (404, {}))
+    assert api.call({"retries": 1}).state == "failed"
 
 
 def test_a_parameter_whose_type_is_read_only_is_still_taken(api):
@@ -181,7 +222,10 @@ def test_each_field_of_a_form_follows_its_encoding(api):
 
 def test_a_patch_goes_as_the_type_that_fits_it(api):
     kinds = [f"application/{kind}-patch+json" for kind in ("json", "merge", "strategic-merge")]
-    api.describe("patch", taking({kind: {"schema": {"type": "object"}} for kind in kinds}))
+    operation = taking({kind: {"schema": {"type": "object"}} for kind in kinds})
+    api.describe("patch", operation)
+    assert api.faults(body=[{"op": "remove", "path": "/a"}]) == ["wrong_type"]
+    api.describe("patch", operation, json_patch=True)
     calls = [{"body": [{"op": "remove", "path": "/a"}]}, {"body": {}}, {"body": {}, "content_type": kinds[2]}]
     assert [api.sent(**it).headers["content-type"] for it in calls] == kinds
     assert api.faults(body=[{"op": "drop", "path": "/a"}]) == ["wrong_type"]

@@ -50,6 +50,8 @@ class StepContext:
     tool: str = field(default="", kw_only=True)
     conversation: str | None = field(default=None, kw_only=True)  # its id, if the call belongs to one
     _requested: Any = field(default=None, repr=False, kw_only=True)  # the arguments before the tool's validators
+    _given: frozenset[str] = field(default=frozenset(), repr=False, kw_only=True)  # the arguments that are no defaults
+    _may_have_acted: bool = field(default=False, repr=False, kw_only=True)  # an earlier attempt at this call
     _secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     _meter: Any = field(default=None, repr=False)  # for a built-in tool that calls a model, on the run's budget
 

@@ -57,6 +57,8 @@ def _call_started(state: RunState, event: e.CallStarted) -> None:
         call.requested = task.fixed.requested
     if task.is_reopened:
         call.repeats = _attempt_it_repeats(state, task, event.digest)
+    if earlier := task.call or call.repeats:
+        call.follows_doubt = earlier.follows_doubt or earlier.may_be_in_effect
     if event.side_effects:
         set_call_effect(state, call, "maybe")
     if event.once is not None:

@@ -31,6 +31,7 @@ class Call:
     definition: Json | None = None  # of its step
     unedited: Json | None = None  # its arguments before any edit or validator, if they were other ones
     requested: Json | None = None  # its arguments before the tool's validators
+    follows_doubt: bool = False  # an earlier attempt at it may have taken effect
     # What it reported:
     status: CallStatus = "running"
     outcome: Outcome | None = None
@@ -70,6 +71,11 @@ class Call:
     def requested_arguments(self) -> Json:
         """With an approver's edits, and before the tool's validators: the form that a planner would write."""
         return self.intent.arguments if self.requested is None else self.requested
+
+    @property
+    def given(self) -> frozenset[str]:
+        """The names of the arguments that its caller or an approver gave."""
+        return frozenset([*(self.definition or {}).get("arguments", ()), *(self.task.edits or ())])
 
     @property
     def is_in_effect(self) -> bool:

@@ -8,7 +8,7 @@ import os
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -173,7 +173,8 @@ class ToolExecutor:
         intent = call.intent
         first = call.repeats or call
         key = values.digest([first.run or self.world.run, first.task.key, first.task.generation, intent.digest])
-        return self._context_for(call.task.key, intent.tool, key, intent.attempt, meter, call.requested)
+        context = self._context_for(call.task.key, intent.tool, key, intent.attempt, meter, call.requested)
+        return replace(context, _given=call.given, _may_have_acted=call.follows_doubt)
 
     def _context_for(
         self, step: str, tool: str, key: str, attempt: int, meter: Meter | None = None, requested: Any = None

@@ -182,14 +182,16 @@ def _record(executor: ToolExecutor, call: Call) -> dict[str, Any]:
 def _stored(call: Call) -> dict[str, Any]:
     """As much as making, undoing or reconciling it needs, so that the worker need not read the whole run."""
     outcome = {"result": call.result, "changes": call.changes, "was_cut_off": call.was_cut_off, "folder": call.folder}
+    history = {"definition": {"arguments": dict.fromkeys(call.given)}, "follows_doubt": call.follows_doubt}
     first = call.repeats or call  # these two give its idempotency key
     task = [call.task.key, call.task.step, 0, first.task.generation]
-    return {"intent": encode(call.intent), "task": task, "run": first.run, **outcome}
+    return {"intent": encode(call.intent), "task": task, "run": first.run, **history, **outcome}
 
 
 def _restored(stored: dict[str, Any]) -> Call:
     intent = cast(CallStarted, decode(stored["intent"]))
-    outcome = {name: stored[name] for name in ("result", "changes", "was_cut_off", "folder", "run") if name in stored}
+    names = ("result", "changes", "was_cut_off", "folder", "run", "definition", "follows_doubt")
+    outcome = {name: stored[name] for name in names if name in stored}
     return Call(intent.call, intent, Task(*stored["task"]), 0, False, **outcome)
 
 

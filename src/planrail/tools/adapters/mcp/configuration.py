@@ -12,8 +12,9 @@ from urllib.parse import parse_qsl
 from planrail.documents.files import read_document, read_text
 from planrail.documents.shapes import validated
 from planrail.errors import InputError
+from planrail.redaction import without_scheme
 from planrail.text import printable
-from planrail.tools.adapters.mcp.secrets import FoundSecrets, names_a_secret, without_scheme
+from planrail.tools.adapters.mcp.secrets import FoundSecrets, names_a_secret
 from planrail.tools.adapters.mcp.settings import McpServerSettings, Switch
 from planrail.tools.adapters.mcp.variables import Variables
 

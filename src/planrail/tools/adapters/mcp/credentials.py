@@ -13,14 +13,16 @@ import httpx2
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthUnavailableError
 
 from planrail.errors import RetryableError, ToolFailed
-from planrail.redaction import Redactor
+from planrail.redaction import Redactor, without_scheme
 from planrail.text import shorten
 from planrail.tools.adapters.mcp.oauth import described, user_auth, uses_oauth
-from planrail.tools.adapters.mcp.secrets import names_a_secret, without_scheme
+from planrail.tools.adapters.mcp.secrets import names_a_secret
 from planrail.tools.adapters.mcp.settings import McpServerSettings
 from planrail.tools.adapters.retry_after import LONGEST_WAIT, retry_after
 
 _HELPER_SECONDS = 10
+_PLAIN_HEADERS = ("accept", "content-type", "user-agent")
+_TOKEN_LENGTH = 12  # a shorter value under an ordinary name is more likely a region or a tenant
 _TOKENS_REMEMBERED = 16
 
 
@@ -102,7 +104,7 @@ class Credentials(httpx2.Auth):
             if self._helped is None or self._helped is rejected:
                 self._helped = await asyncio.to_thread(self._run_helper, self._settings.headers_helper)
                 for name, value in self._helped.items():
-                    if names_a_secret(name):
+                    if names_a_secret(name) or (len(value) >= _TOKEN_LENGTH and name.lower() not in _PLAIN_HEADERS):
                         self._remember(value)
             return self._helped
 

@@ -12,10 +12,6 @@ _SETTING_NAME = re.compile(r"[_-](path|file|dir|mode|type|enabled)$|max_tokens",
 _URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
 
 
-def without_scheme(credential: str) -> str:
-    return re.sub(r"(?i)^(bearer|basic|token) +", "", credential)
-
-
 def names_a_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _SETTING_NAME.search(name)
 

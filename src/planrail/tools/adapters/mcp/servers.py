@@ -67,7 +67,7 @@ class McpServers:
             for server, outcome in zip(self._servers, found, strict=True):
                 if isinstance(outcome, BaseException):
                     message = f'MCP server "{server.name}" cannot be used: {server.scrub(describe(outcome))}'
-                    hint = "Check its command or address, and that it starts by itself."
+                    hint = "Check its command, cwd or address, and that it starts by itself."
                     raise InputError(message, "" if isinstance(outcome, ToolFailed | RetryableError) else hint)
                 tools += outcome
         except BaseException:

@@ -18,10 +18,11 @@ _LARGE_BYTES = 2**20
 class Description:
     """The files that describe one API. Each is read when first referred to, and only from under `root`."""
 
-    def __init__(self, path: str, root: str) -> None:
+    def __init__(self, path: str, root: str | None) -> None:
         self.top: Any = _read(path)
         self._folder = os.path.dirname(path)
-        self._root = os.path.realpath(os.path.join(self._folder, root))
+        self._root = os.path.realpath(os.path.join(self._folder, root or "."))
+        self._is_among_own_files = root is None and os.path.exists(os.path.join(self._folder, "planrail.yaml"))
         self._files: dict[str, Any] = {"": self.top, os.path.basename(path): self.top}
         self._targets: dict[str, Any] = {}
 
@@ -58,11 +59,21 @@ class Description:
             normal = posixpath.normpath(name)
             if normal not in self._files:
                 path = os.path.join(self._folder, unquote(normal))
-                if not os.path.realpath(path).startswith(os.path.join(self._root, "")):
-                    raise InputError(f'"{shorten(name, 80)}" is outside its folder.', "Set root to one that holds it.")
+                self._require_readable(shorten(name, 80), os.path.realpath(path))
                 self._files[normal] = _rebased(_read(path), normal)
             self._files[name] = self._files[normal]
         return self._files[name]
+
+    def _require_readable(self, name: str, path: str) -> None:
+        """What a document refers to can reach prompts and the journal, and the document may be someone else's."""
+        if not path.startswith(os.path.join(self._root, "")):
+            raise InputError(f'"{name}" is outside its folder.', "Set root to one that holds it.")
+        is_hidden = any(part.startswith(".") for part in os.path.relpath(path, self._root).split(os.sep))
+        if is_hidden or not path.lower().endswith((".json", ".yaml", ".yml")):
+            raise InputError(f'"{name}" is hidden, or is not a JSON or YAML file.')
+        if self._is_among_own_files:
+            hint = "Move the document's files to a folder of their own, or set root."
+            raise InputError(f'"{name}" is in the project\'s folder, which may hold secrets.', hint)
 
 
 def located(node: Any, fragment: str, reference: str) -> Any:

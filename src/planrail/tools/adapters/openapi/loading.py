@@ -16,6 +16,7 @@ from planrail import values
 from planrail.documents.shapes import Shape, validated
 from planrail.errors import InputError, describe
 from planrail.plans.document import Names
+from planrail.redaction import without_scheme
 from planrail.text import printable, suggest
 from planrail.tools.adapters.openapi import swagger
 from planrail.tools.adapters.openapi.document import Description
@@ -42,7 +43,8 @@ class Api(Shape):
     operations: Names = Field(default_factory=list)
     with_headers: Names = Field(default_factory=list)
     max_pages: int = Field(default=_MAX_PAGES, ge=1)
-    root: str = "."
+    root: str | None = None
+    json_patch: bool = False
 
 
 def openapi_tools(
@@ -54,7 +56,8 @@ def openapi_tools(
     operations: Iterable[str] = (),
     with_headers: Iterable[str] = (),
     max_pages: int = _MAX_PAGES,
-    root: str | os.PathLike[str] = ".",
+    root: str | os.PathLike[str] | None = None,
+    json_patch: bool = False,
 ) -> list[Tool[..., Any]]:
     """Tools named `name.operationId`. `credentials` maps the document's security schemes to environment variables."""
     given = {
@@ -64,7 +67,8 @@ def openapi_tools(
         "operations": [operations] if isinstance(operations, str) else list(operations),
         "with_headers": [with_headers] if isinstance(with_headers, str) else list(with_headers),
         "max_pages": max_pages,
-        "root": os.fspath(root),
+        "root": root and os.fspath(root),
+        "json_patch": json_patch,
     }
     settings = validated(Api, given, f'The API "{name}"')
     try:
@@ -109,7 +113,7 @@ class _Reader:
             hint = 'It must say "openapi: 3.1.0" or the like, or "swagger: 2.0".'
             raise InputError(f"{settings.document} is neither OpenAPI 3 nor Swagger 2.", hint)
         self._document = swagger.upgraded_top(top) if self._is_swagger else top
-        self._reader = OperationReader(self._description)
+        self._reader = OperationReader(self._description, offers_json_patch=settings.json_patch)
         self._left_out: list[str] = []
         self._secrets: dict[str, str] = {}
         self._credentials = {key: self._credential(key, variable) for key, variable in settings.credentials.items()}
@@ -123,7 +127,7 @@ class _Reader:
         if not (secret := os.environ.get(variable, "").strip()):  # it is not named, in case it is the secret itself
             named = variable if re.fullmatch(r"[A-Z][A-Z0-9_]*", variable) else "an environment variable"
             raise InputError(f'"{key}" needs {named}, which is not set.', "Give the variable's name, and export it.")
-        self._secrets[variable] = re.sub(r"(?i)^(bearer|basic|token) +", "", secret)
+        self._secrets[variable] = without_scheme(secret)
         scheme = resolved(schemes.get(key)) or {"type": "apiKey", "in": "header", "name": key[7:]}
         if scheme["type"] == "apiKey":
             return ApiParameter(scheme["name"], scheme["in"]), secret
@@ -217,11 +221,20 @@ class _Reader:
         returns = self._reader.returns(given)
         max_pages, has_headers = self._settings.max_pages, _matches(id, self._settings.with_headers)
 
+        def is_default(name: str, value: Any) -> bool:
+            return name not in schema["required"] and schema["properties"].get(name, {}).get("default", ...) == value
+
         async def call(planrail_context: StepContext, **arguments: Any) -> Any:
             from planrail.tools.adapters.openapi import results
 
+            # The gate has seen each default, since the server will apply it. Sending one could change the request.
+            sent = {
+                name: value
+                for name, value in arguments.items()
+                if name in planrail_context._given or not is_default(name, value)
+            }
             return await results.call(
-                operation, arguments, planrail_context, returns=returns, max_pages=max_pages, with_headers=has_headers
+                operation, sent, planrail_context, returns=returns, max_pages=max_pages, with_headers=has_headers
             )
 
         vars(call)["_planrail_secrets"] = self._secrets

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from planrail import values
 from planrail.errors import InputError
 from planrail.tools.adapters.openapi.bodies import FORM, JSON, JSON_PATCH, MULTIPART, Body, FormField, is_json_type
 from planrail.tools.adapters.openapi.document import Description
@@ -36,8 +35,8 @@ _PATCH_LIST = {
 
 
 class OperationReader:
-    def __init__(self, description: Description) -> None:
-        self._description = description
+    def __init__(self, description: Description, *, offers_json_patch: bool) -> None:
+        self._description, self._offers_json_patch = description, offers_json_patch
         self._requests, self._uploads = Schemas(description, "request"), Schemas(description, "upload")
         self._replies = Schemas(description, "reply")
 
@@ -67,9 +66,6 @@ class OperationReader:
                 additionalProperties=False,
             )
         )
-        for name, it in described.items():
-            if not it["required"]:
-                _describe_default(schema["properties"][name])
         if body and body.kind in ("form", "multipart"):
             form = Schema(schema["properties"]["body"], schema)
             body = replace(body, fields=_form_fields(form, body.fields))
@@ -132,6 +128,8 @@ class OperationReader:
         kinds = tuple(
             kind for kind, it in others.items() if it == choices[0] and ("patch" in kind or kind == next(iter(others)))
         )
+        if choices and not self._offers_json_patch:  # a rule that reads an object's fields would not see a list's
+            patches = []
         if patches:
             patch = patches[0] if self._as_mapping(patches[0]).get("type") == "array" else _PATCH_LIST
             choices += [] if patch in choices else [patch]
@@ -176,12 +174,6 @@ def _property(described: dict[str, Any]) -> Any:
     schema = described.get("schema", {})
     note = {"description": described["description"]} if described.get("description") else {}
     return ({} if schema is True else schema) | note
-
-
-def _describe_default(schema: dict[str, Any]) -> None:
-    """The runtime passes a schema's defaults as arguments, but this one says what the server does with none."""
-    if "default" in schema and (default := schema.pop("default")) is not None:
-        schema["description"] = f"{schema.get('description', '')} Default: {values.dumps(default)}.".strip()
 
 
 def _is_structured(schema: dict[str, Any]) -> bool:

@@ -2,27 +2,21 @@
 
 import logging
 import re
-from collections import OrderedDict
 from dataclasses import replace
 from typing import Any
 
 import httpx2
 
 from planrail import values
-from planrail.errors import RetryableError, ToolFailed
+from planrail.errors import ToolFailed
 from planrail.tools.adapters.openapi.requests import HttpRequest, Operation
 from planrail.tools.adapters.openapi.sending import Reply, new_client, require_same_host, send
 from planrail.tools.context import StepContext
 from planrail.tools.schemas import Schema
 
 _GONE = (404, 410)
-_PAGING = re.compile(
-    r"(per)?page(size|len|number|token|limit|offset|cursor)?|limit|offset|cursor|top|skip|count|first|last|"
-    r"max(results|items)|n"
-)
-
-_MAX_REMEMBERED = 10_000
-_refused_deletes: OrderedDict[str, int] = OrderedDict()  # by idempotency key, the attempts so far if none took effect
+_PAGING = re.compile(r"(per)?page(size|len|number|token|limit|offset|cursor)?|limit|offset|cursor|max(results|items)")
+_PAGING_IF_A_NUMBER = ("top", "skip", "count", "first", "last", "n")
 
 logger = logging.getLogger("planrail")
 
@@ -38,32 +32,19 @@ async def call(
 ) -> Any:
     message = operation.message(arguments, context.idempotency_key)
     async with new_client() as client:
-        reply = await (_delete(client, message, context) if operation.method == "DELETE" else send(client, message))
+        is_done_if_gone = operation.method == "DELETE" and context._may_have_acted
+        reply = await send(client, message, _GONE if is_done_if_gone else ())
         if with_headers:
             return _with_headers(reply)
         if reply.status in _GONE:
             return _empty(Schema.of(returns))
         if "next" in reply.links:
-            if operation.method == "GET" and _items(reply.body) is not None and not _names_a_page(message, reply):
+            if operation.method == "GET" and not _names_a_page(message, reply):
                 return await _whole_list(client, operation, message, reply, max_pages)
             logger.warning(f'Step "{context.step}" got one page from {context.tool}, and there are more.')
     if reply.body is None and reply.location and "object" in Schema.of(returns).types:
         return {"location": reply.location}
     return reply.body
-
-
-async def _delete(client: httpx2.AsyncClient, message: HttpRequest, context: StepContext) -> Reply:
-    """Finding it gone is success if an earlier attempt may have deleted it, as any made by another process may."""
-    key = context.idempotency_key
-    may_have_acted = _refused_deletes.pop(key, 0) < context.attempt - 1
-    try:
-        return await send(client, message, _GONE if may_have_acted else ())
-    except (ToolFailed, RetryableError):
-        if not may_have_acted:
-            _refused_deletes[key] = context.attempt
-            if len(_refused_deletes) > _MAX_REMEMBERED:
-                _refused_deletes.popitem(last=False)
-        raise
 
 
 def _with_headers(reply: Reply) -> dict[str, Any]:
@@ -86,7 +67,8 @@ def _names_a_page(message: HttpRequest, reply: Reply) -> bool:
     """Whether the caller chose the size or the place of the page. A plan that asks for five must not get fifty."""
     asked, following = httpx2.URL(message.url).params, _next_url(reply).params
     return any(
-        _PAGING.fullmatch(re.sub(r"[\W_]", "", name.lower()))
+        _PAGING.fullmatch(plain := re.sub(r"[\W_]", "", name.lower()))
+        or (plain in _PAGING_IF_A_NUMBER and asked[name].isdecimal())
         or (name in following and following.get_list(name) != asked.get_list(name))
         for name in asked
     )
@@ -99,10 +81,22 @@ def _next_url(reply: Reply) -> httpx2.URL:
         raise ToolFailed("The list has more pages, and the link to the next is not an address.") from None
 
 
-def _items(body: Any) -> list[Any] | None:
-    """The body, if it is a list, or else the only list among its fields."""
-    lists = [it for it in (body.values() if isinstance(body, dict) else [body]) if isinstance(it, list)]
-    return lists[0] if len(lists) == 1 else None
+def _list_field(body: Any) -> str | None:
+    """The field that holds the items, or None if the body is itself the list."""
+    if isinstance(body, list):
+        return None
+    lists: list[str] = [name for name, it in body.items() if isinstance(it, list)] if isinstance(body, dict) else []
+    if len(found := [name for name in lists if body[name]] or lists) != 1:
+        raise ToolFailed(
+            "The reply has more pages, and it is not clear how to join them. "
+            "Ask for a page by its number or size, or list the operation under the API's with_headers."
+        )
+    return found[0]
+
+
+def _items(body: Any, field: str | None) -> list[Any] | None:
+    found = body if field is None else body.get(field) if isinstance(body, dict) else None
+    return found if isinstance(found, list) else None
 
 
 async def _whole_list(
@@ -111,6 +105,7 @@ async def _whole_list(
     """Gives the last page, whose other fields say that nothing follows, with the items of all."""
     keys = {it.name: secret for it, secret in operation.credentials.items() if it.place == "query"}
     body, earlier, size, pages = reply.body, list[Any](), reply.size, 1
+    field = _list_field(body)
     while "next" in reply.links:
         if pages >= max_pages or size > values.MAX_VALUE_BYTES:
             raise ToolFailed(
@@ -125,11 +120,11 @@ async def _whole_list(
         size, pages = size + reply.size, pages + 1
         if reply.body is None:
             continue
-        if _items(reply.body) is None or type(reply.body) is not type(body):
+        if _items(reply.body, field) is None:
             raise ToolFailed(f"Page {pages} of the list is not shaped like the first.")
-        earlier += _items(body) or ()
+        earlier += _items(body, field) or ()
         body = reply.body
-    items = _items(body)
+    items = _items(body, field)
     assert items is not None
     items[:0] = earlier
     return body
