@@ -93,6 +93,18 @@ def test_the_chat_reaches_an_approval(provider):
     assert refunds() == "O-1 40\n"
 
 
+def test_the_service_says_why_it_leaves_a_turn_that_began_with_another_model(provider):
+    (_, chat), _ = steps_of("--starter", "chat")
+    provider.will_say(REFUND, "It is refunded.")
+    waiting = cli_here(*chat[1:], "--model", MODEL, "--json").json
+    with in_a_process("--store", ".planrail") as site:
+        assert site.admin.read(f"runs/{waiting['run']}")["problem"] is None
+        site.admin.ok("POST", f"/requests/{waiting['requests'][0]['id']}/approve", {})
+        assert "Resume it where it began" in site.admin.read(f"runs/{waiting['run']}")["problem"]
+    assert "It is refunded." in cli_here("resume", waiting["run"]).out
+    assert refunds() == "O-1 40\n"
+
+
 @pytest.mark.parametrize("name", ["pydantic-ai", "langchain", "openai-agents"])
 def test_a_guarded_agent_runs_on_a_stand_in_and_is_approved_from_another_terminal(name):
     (agent,), said = steps_of("--starter", name)
@@ -125,7 +137,8 @@ def test_the_proxy_holds_a_clients_call_until_it_is_approved(workdir):
     with contextlib.chdir(workdir):  # a real client starts the proxy from anywhere
         assert approve_as_told(typed(client).out).status == 0
         assert "Refunded 40 for O-1." in typed(client).out
-    assert refunds() == "O-1 40\n"
+        assert not Path(".planrail").exists()
+    assert refunds() == "O-1 40\n" and Path(".planrail").exists()
 
 
 def test_a_missing_extra_and_another_python_are_in_the_steps(monkeypatch):

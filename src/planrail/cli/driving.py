@@ -20,6 +20,7 @@ from planrail.project.stored_run import StoredRun
 from planrail.runtime.blocking import BlockingRuntime
 from planrail.runtime.inbox import run_of
 from planrail.runtime.runtime import coordinator_of
+from planrail.text import call_text
 
 EXIT_STATUSES = {"succeeded": 0, "failed": 1}
 WAITING = 3  # the exit status of a run in any other state
@@ -36,9 +37,14 @@ def record_and_resume(options: Namespace, out: Output, record: Callable[[Blockin
     """The answer is recorded before any tool is loaded, so that a broken tools file cannot lose it."""
     stored = stored_run(options)
     with stored.runtime_without_tools() as runtime:
+        asked = runtime.get(stored.id).requests if stored.is_conversation else []
         run = record(runtime, acting_person(options))
     is_undoing = run.rolled_back and bool(run.open_risks)
     if stored.is_conversation and not (is_undoing or stored.is_a_projects_chat):
+        named = getattr(options, "request", None)
+        for request in asked:  # a conversation's ids are the same in every store, so say what this one's was
+            if request.tool and request.id in (named if isinstance(named, list) else [named]):
+                out.line(f"{request.id}: {call_text(request.tool, request.arguments or {})}")
         out.line("Recorded. The agent learns of it when it repeats its call, or its conversation is resumed.")
         report(options, out, run)
         return 0

@@ -158,6 +158,15 @@ class Supervisor:
         except Exception as error:
             self._note_problem(run, error)
 
+    def is_turn_left_to_others(self, state: RunState) -> bool:
+        """Whether a command or a program began the turn, and nothing goes on with it until that comes back."""
+        conversations = self._coordinator.conversations
+        return (
+            conversations.keeps_going(state, None)
+            and not self._journal.is_driven(state.id)
+            and not self._can_adopt_turn(state)
+        )
+
     def _can_adopt_turn(self, state: RunState) -> bool:
         conversations = self._coordinator.conversations
         return (

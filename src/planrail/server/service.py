@@ -27,6 +27,7 @@ from planrail.server.schemas.requests import Amendment, OutsideEvent, Submission
 from planrail.server.submissions import Submissions
 
 ELSEWHERE = "This run was started with other tools or settings, so it goes on only where it was started."
+TURN_ELSEWHERE = "This turn began with another model, tools or settings. Resume it where it began."
 FIRST_TOKEN_VARIABLE = "PLANRAIL_TOKEN"
 STRONG_TOKEN_LENGTH = 20
 _RUN_ID = re.compile(r"[0-9a-f]{1,40}(r[0-9]{1,9})?")
@@ -78,7 +79,10 @@ class Service:
     def problem(self, state: RunState) -> str | None:
         """Why the service is not continuing a run."""
         if state.conversation:
-            return self.supervisor.problem_of(state.id) if has_work(state) else None
+            if not has_work(state):
+                return None
+            is_elsewhere = self.supervisor.is_turn_left_to_others(state)
+            return self.supervisor.problem_of(state.id) or (TURN_ELSEWHERE if is_elsewhere else None)
         if state.ended and not state.is_unfinished:
             return None
         return self.supervisor.problem_of(state.id) or (None if self.supervisor.can_drive(state) else ELSEWHERE)

@@ -1,10 +1,8 @@
 """Turns what a caller submits into the start of a run, a check, a preview or a dry run. Nothing here is stored."""
 
 import asyncio
-import threading
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import asdict, replace
 from typing import Any, TypeVar
 
@@ -17,6 +15,7 @@ from planrail.core.events import RunStarted
 from planrail.core.view import view
 from planrail.documents.files import Document
 from planrail.errors import InputError
+from planrail.futures import run_in_daemon_thread
 from planrail.plans.document import Plan
 from planrail.plans.graph import Graph
 from planrail.plans.sub_plans import with_sub_plans
@@ -35,21 +34,6 @@ from planrail.tools.catalog import Catalog
 T = TypeVar("T")
 
 
-async def _in_a_thread_of_its_own(work: Callable[[], T]) -> T:
-    """Other requests need the shared threads. This one is a daemon, so a shutdown does not wait for it."""
-    outcome = Future[T]()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    outcome.set_running_or_notify_cancel()
-    threading.Thread(target=run, name="planrail-submission", daemon=True).start()
-    return await asyncio.wrap_future(outcome)
-
-
 class _InTurn:
     """Does slow work off the event loop, one job at a time for each caller, so that none can crowd out the others."""
 
@@ -64,7 +48,7 @@ class _InTurn:
         self._waiting[key] += 1
         try:
             async with self._locks.setdefault(key, asyncio.Lock()):
-                return await _in_a_thread_of_its_own(work)
+                return await run_in_daemon_thread(work, "planrail-submission")
         finally:
             self._waiting[key] -= 1
             if not self._waiting[key]:

@@ -53,6 +53,8 @@ def handle(options: Namespace, out: Output) -> int:
         raise InputError(f"--{given[0]} is an option of the proxy.", "Add --proxy.")
     if options.host and options.port is None:
         raise InputError("--host is for HTTP.", "Add --port.")
+    if options.proxy and options.config:
+        _enter_project(options)
     options.wait = _WAIT if options.wait is None else options.wait
     shared.require_at_least(options, wait=0)
     if options.port is not None:
@@ -72,6 +74,15 @@ def handle(options: Namespace, out: Output) -> int:
 
     asyncio.run(_proxy(options, service, caller) if options.proxy else _serve_plans(service, caller))
     return 0
+
+
+def _enter_project(options: Namespace) -> None:
+    """A client starts the proxy in any folder. Another store would have other totals, keys and requests."""
+    options.tools, options.mcp = ([*map(os.path.abspath, given or ())] for given in (options.tools, options.mcp))
+    options.config, options.store = os.path.abspath(options.config), options.store and store_of(options)
+    if os.path.isdir(folder := os.path.dirname(options.config)):
+        os.chdir(folder)
+    options.store = store_of(options)  # so that the commands which it prints work from anywhere
 
 
 def _account(options: Namespace, out: Output) -> int:

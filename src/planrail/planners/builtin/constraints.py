@@ -7,6 +7,7 @@ from typing import Any
 from planrail import values
 from planrail.core.planner_api import PlannerContext
 from planrail.errors import InputError, require
+from planrail.futures import run_in_daemon_thread
 from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import decisions
@@ -67,7 +68,7 @@ class ConstraintsPlanner:
         except (UnreadableReply, InputError) as error:
             return decisions.give_up(str(error)) if is_given else decisions.unreadable(str(error), notes)
         seconds = solver_support.seconds_for(self.deps, context)
-        solution = await solver_support.run_in_daemon_thread(lambda: solve_constraints(problem, seconds=seconds))
+        solution = await run_in_daemon_thread(lambda: solve_constraints(problem, seconds=seconds), "planrail-solver")
         if solution.cost is None:
             reading = "" if is_given else ", as the model read the goal,"
             return decisions.decline(  # a more flexible planner could only succeed by breaking a constraint

@@ -9,6 +9,7 @@ from planrail.checks.plan import parse_facts
 from planrail.checks.risk import is_stated
 from planrail.core.planner_api import PlannerContext
 from planrail.errors import InputError
+from planrail.futures import run_in_daemon_thread
 from planrail.models.base import Message
 from planrail.models.replies import UnreadableReply, extract
 from planrail.planners import decisions
@@ -98,7 +99,7 @@ class SolverPlanner:
         barred = [(tool, terms) for tool, terms in notes["barred"]]
         atoms = {f.atom for f in parse_facts(context.facts)}
         deadline = time.monotonic() + solver_support.seconds_for(self.deps, context)
-        found = await solver_support.run_in_daemon_thread(
+        found = await run_in_daemon_thread(
             lambda: route(
                 context.tools,
                 atoms,
@@ -108,7 +109,8 @@ class SolverPlanner:
                 deadline=deadline,
                 engine="auto",
                 barred=barred,
-            )
+            ),
+            "planrail-solver",
         )
         if found.status in ("unsolvable", "unknown"):
             subject = f" for {listed(notes['facts'])}, as the model read the goal" if "facts" in notes else ""

@@ -1,18 +1,12 @@
 """What the solver planners share. A solver proves its answer to a problem, not that the problem is the user's."""
 
-import asyncio
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 from planrail.core.planner_api import OutOfBudget, PlannerContext
 from planrail.errors import ModelError
 from planrail.models.base import Message
 from planrail.planners.deps import PlannerDeps
 from planrail.planners.llm import prompts
-
-T = TypeVar("T")
 
 
 def confirmation(reading: list[str], doubts: list[str], notes: dict[str, Any]) -> dict[str, Any]:
@@ -42,18 +36,3 @@ async def explanation(deps: PlannerDeps, context: PlannerContext, outcome: list[
 
 def seconds_for(deps: PlannerDeps, context: PlannerContext) -> float:
     return max(min(deps.settings.solver_seconds, context.remaining.get("max_seconds", 10**6)), 0.001)
-
-
-async def run_in_daemon_thread(work: Callable[[], T]) -> T:
-    """Runs `work` in a daemon thread, so that Ctrl-C need not wait for a solver's timeout."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work())
-            except BaseException as error:
-                future.set_exception(error)
-
-    threading.Thread(target=run, name="planrail-solver", daemon=True).start()
-    return await asyncio.wrap_future(future)

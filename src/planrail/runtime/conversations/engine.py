@@ -17,6 +17,7 @@ from planrail.core.chat.progress import chat_of, has_work
 from planrail.core.config import DEFAULT_POLICY, KnownTools
 from planrail.core.state import RunState
 from planrail.errors import InputError
+from planrail.futures import set_done
 from planrail.journal.index import CONVERSATION, WORKERS
 from planrail.policy.verdicts import as_enforced, judge
 from planrail.runtime.chat.engine import ChatEngine
@@ -147,7 +148,7 @@ class ConversationEngine:
 
     def stop(self, task: asyncio.Task[Any]) -> None:
         if task in self._calls:
-            _stop(self._calls[task])
+            set_done(self._calls[task])
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
         del self._calls[task]
@@ -157,7 +158,7 @@ class ConversationEngine:
     def interrupt_all(self, grace_seconds: float = 0) -> None:
         self.is_closing = True
         for stop in self._calls.values():
-            stop.get_loop().call_later(grace_seconds, _stop, stop)
+            stop.get_loop().call_later(grace_seconds, set_done, stop)
 
     async def close(self) -> None:
         self.interrupt_all()
@@ -332,8 +333,3 @@ def _is_settled(state: RunState) -> bool:
     """Whether what is left to undo or to find out, if anything, waits for a person."""
     calls = [*state.calls.unknown.values()] or [state.calls.all[id] for id in state.undo.queue[-1:]]
     return all(call.request and call.request.id in state.requests.open for call in calls)
-
-
-def _stop(stop: asyncio.Future[None]) -> None:
-    if not stop.done():
-        stop.set_result(None)

@@ -19,6 +19,7 @@ from planrail.core.config import RunConfig
 from planrail.core.events import CancelRequested, Woke
 from planrail.core.state import RunState
 from planrail.errors import InputError, RunBusy, StoreError, describe
+from planrail.futures import set_done
 from planrail.journal.index import WORKERS
 from planrail.journal.records import History
 from planrail.runtime.configuration import tools_needed
@@ -61,7 +62,7 @@ class Worker:
         """Its runs go to other workers once their calls have ended, or `grace_seconds` has run out."""
         self._closing.set()
         self._coordinator.begin_shutdown(self._grace_seconds)
-        asyncio.get_running_loop().call_later(self._grace_seconds, lambda: [*map(_signal, self._calls.values())])
+        asyncio.get_running_loop().call_later(self._grace_seconds, lambda: [*map(set_done, self._calls.values())])
 
     async def work(self, ready: Callable[[], None]) -> None:
         async with self._runtime:
@@ -210,7 +211,7 @@ class Worker:
         self._calls[task := asyncio.ensure_future(execute_dispatched(world, call.key, stop))] = stop
         task.add_done_callback(self._calls.pop)
         try:
-            refusal = await self._heartbeats.during(task, lambda: _signal(stop))
+            refusal = await self._heartbeats.during(task, lambda: set_done(stop))
         except StoreError:
             return None  # it has not started, and the driver will offer it again
         if self._journal.has_deferred:  # the driver would take a worker that returns with no report for lost
@@ -238,8 +239,3 @@ def _difference(state: RunState, history: History, ours: Mapping[str, ToolSpec])
         if has_paths and state.setup["folder"] != os.getcwd():
             return f"it works in {os.getcwd()}, and the run's paths start from {state.setup['folder']}"
     return None
-
-
-def _signal(stop: asyncio.Future[None]) -> None:
-    if not stop.done():
-        stop.set_result(None)
