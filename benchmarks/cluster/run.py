@@ -23,12 +23,12 @@ from planrail import Refused, Runtime, StoreError
 from planrail.core.events import CallEnded, Resumed
 from planrail.runtime.replay import replay
 from planrail.runtime.runtime import coordinator_of
+from planrail.runtime.temporal.heartbeats import Heartbeats
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests/servers"))
 from cluster import Postgres, Temporal
 
 TOOLS = str(Path(__file__).resolve().with_name("tools.py"))
-FROZEN_SECONDS = 14  # long enough to be given up on
 
 
 def step(id: str, tool: str, *after: str, **arguments: object) -> dict:
@@ -50,10 +50,12 @@ class Cluster:
         self.store, self.workers = f"{postgres.url}/postgres", []
         self.runtime = Runtime(tools, store=self.store, temporal=temporal.address)
         self.journal, self.is_calm = coordinator_of(self.runtime).journal, False
+        self.lost_after = Heartbeats(options.heartbeat).timeout.total_seconds()
 
     async def add_workers(self, count: int, slots: int = 50) -> None:
         command = [sys.executable, "-m", "planrail", "worker", "--tools", TOOLS, "--store", self.store]
         command += ["--temporal", self.temporal.address, "--queue", "default", "--queue", "far", "--slots", str(slots)]
+        command += ["--heartbeat", str(self.options.heartbeat)]
         for _ in range(count):
             with open("log", "a") as log:
                 self.workers.append(worker := subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log))
@@ -121,7 +123,7 @@ class Cluster:
                 await asyncio.sleep(1)
                 await asyncio.to_thread(server.start)
             if "freeze" in kinds:
-                await asyncio.sleep(began + FROZEN_SECONDS - time.monotonic())
+                await asyncio.sleep(began + self.lost_after + 6 - time.monotonic())  # until it is given up on
                 victim.send_signal(signal.SIGCONT)
 
     async def _answer(self, runs: dict[str, int], asked: Counter) -> None:
@@ -187,7 +189,7 @@ class Cluster:
             victim = max(self.workers, key=lambda worker: [*last.values()].count(worker.pid))
             killed = time.time()
             self.kill(victim)
-            await asyncio.sleep(20)
+            await asyncio.sleep(self.lost_after + 12)
             for id in (runs[int(r)] for r, pid in last.items() if pid == victim.pid):
                 resumed = (
                     t.at for t in self.journal.read(id).turns if t.at > killed and isinstance(t.events[0], Resumed)
@@ -195,7 +197,7 @@ class Cluster:
                 delays.append(next(resumed, float("inf")) - killed)
             await self.add_workers(1)
         print(f"5 kills, {len(delays)} runs taken over, in {min(delays):.1f} to {max(delays):.1f} s")
-        return max(delays) <= 15
+        return max(delays) <= self.lost_after + 7
 
     async def size(self) -> bool:
         await self.add_workers(3)
@@ -261,6 +263,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=["faults", "takeover", "size", "scaling"])
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--seconds", type=float, default=1, help="that each call waits, for scaling")
+    parser.add_argument("--heartbeat", type=float, default=1, metavar="SECONDS", help="of each worker")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--dispatch-every", type=int, default=1, metavar="N")
     sys.exit(not asyncio.run(main(parser.parse_args())))

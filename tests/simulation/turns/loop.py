@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from planrail.planners.builtin import solver_support
+from planrail import futures
 from planrail.runtime.local import thread_pool
 from simulation.judge.complaints import require
 
@@ -68,7 +68,7 @@ def run(coroutine, clock, on_error):
         patch.object(time, "time", lambda: clock.now),
         patch.object(time, "monotonic", lambda: clock.elapsed),
         patch.object(thread_pool, "submit", lambda job: job()),
-        patch.object(solver_support, "threading", SimpleNamespace(Thread=_at_once)),
+        patch.object(futures, "threading", SimpleNamespace(Thread=_at_once)),
         contextlib.closing(asyncio.SelectorEventLoop(_Selector(clock))) as loop,
     ):
         loop.set_task_factory(_task)
