@@ -55,6 +55,7 @@ def test_a_conversation_keeps_its_model_and_its_history(provider):
     turn = cli_here("chat", "--conversation", "c", "Who am I?", "--json").json
     assert (turn["number"], turn["reply"]) == (2, "Ann.")
     assert "I am Ann" in provider.told
+    assert (cli_here("list").out.split()[3], cli_here("list", "--json").json[0]["state"]) == ("idle", "pending")
 
 
 def test_piped_lines_are_utf8_messages_with_no_mark_and_no_line_end(provider, monkeypatch):

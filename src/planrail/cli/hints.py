@@ -12,7 +12,7 @@ HINTS = {
     "bundle_has_no_model": "Roll out one that has, pass --model, or: planrail rollout rollback {bundle}",
     "no_store": "Run this in the folder where the run was started, or name its store with --store.",
     "workers_need_postgres": "Name one in PostgreSQL: --store postgresql://…",
-    "no_run": "See the ids with: planrail list",
+    "no_run": "See the ids, also those of conversations, with: planrail list",
     "no_memory": "See: planrail memories",
     "driven_elsewhere": "Follow it with: planrail status {run}",
     "run_keeps_bundle": "Leave out --model and --planner.",

@@ -99,6 +99,6 @@ class Progress:
 def _is_only_for_the_log(state: RunState, event: e.TaskEnded) -> bool:
     """Of a compiled plan, progress shows the calls and what it prints, and not each test and assignment."""
     task = state.plan.tasks.get(event.task)
-    if task is None or state.plan.source_of(task) is None:
+    if task is None or state.plan.source_of(task) is None or event.reused:  # as when a `once` key is taken
         return False
     return event.state != "succeeded" or state.plan.definition_of(task).get("description") != PRINTS
