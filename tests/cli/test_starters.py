@@ -26,6 +26,14 @@ def quiet_frameworks(monkeypatch):
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
 
 
+@pytest.fixture(autouse=True)
+def fresh_shop():
+    """A command run in this process would otherwise use the module of an earlier test's folder."""
+    sys.modules.pop("shop", None)
+    yield
+    sys.modules.pop("shop", None)
+
+
 def steps_of(*options):
     """Writes a starter to a new folder and enters it. Gives the other commands that it says to try, and all it said."""
     said = cli_here("init", "my agent", *options).out
