@@ -161,7 +161,7 @@ def test_an_update_keeps_the_place_the_focus_and_what_is_typed(visit, runtime, s
     page.evaluate("window.kept = document.querySelector('[data-entry=\"20\"] .prose')")
     runtime.reject(above.request.id, by="bob", comment="No")
     for number in range(8):
-        chat.user_said(f"More {number}")
+        chat.user_said(f"More {number}" + " and more" * 80)  # a short one would be in view, and so not new
     expect(button(page, "8 new ↓")).to_be_visible()
     expect(entry(page, 1)).to_contain_text("bob rejected")
     expect(box).to_be_focused()
