@@ -3,14 +3,16 @@
 import asyncio
 import contextvars
 import os
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
 
 import pytest
 from support import STORE, Host, cli, history, plan, step
 
-from planrail import Runtime, check, tool
+from planrail import Runtime, ToolFailed, check, tool
 from planrail.core import events as e
 from planrail.core.fold import fold
 from planrail.core.machine import StateMachine
@@ -130,6 +132,30 @@ def test_operations_grow_in_step_with_the_plan(kit, what):
         return operations(work[what]) / size
 
     assert per_step(1000) <= 1.05 * per_step(100)
+
+
+def test_a_rollback_grows_in_step_with_its_items_and_keeps_the_lists_note_of_failures():
+    async def release(result, room): ...  # async, since only the event loop's lines are counted
+
+    @tool(risk="medium", compensate=release)
+    async def book(room: int) -> int:
+        if not room:
+            raise ToolFailed("no such room")
+        return room
+
+    async def roll_back(run):
+        async with Runtime([book], store=STORE) as runtime:
+            return await runtime.rollback(run)
+
+    per_item = []
+    for items in (list(range(100)), list(range(1000))):
+        host = Host([book])
+        run = host.steps(step("all", "book", room="${item}", for_each=items) | {"on_item_failure": "continue"})
+        per_item.append(operations(lambda run=run: asyncio.run(roll_back(run.id))) / len(items))
+        with closing(sqlite3.connect(STORE)) as db:
+            listed = db.execute("SELECT label, detail FROM run_outcomes WHERE run = ?", [run.id]).fetchall()
+        assert listed == [("rolled_back", "It went on after 1 failure. all[0]: no such room")]
+    assert per_item[1] <= 1.05 * per_item[0]
 
 
 def test_a_waiting_run_holds_no_thread_and_no_task(kit):

@@ -61,7 +61,8 @@ class RunRow(NamedTuple):
         is_unfinished = has_work(state) if state.conversation else state.is_unfinished
         label = label_of(state) if state.ended or rolled_back else ""
         detail = shorten(state.stopping.detail, DETAIL_LENGTH) if state.ended and state.stopping else None
-        if state.ended and not detail and (failures := failed_items(state)):
+        # Finding the failures reads every task, which a rollback would do again at each of its commits.
+        if state.ended and not (detail or state.undo.queue) and (failures := failed_items(state)):
             detail = shorten(f"It went on after {count(len(failures), 'failure')}. {failures[0]}", DETAIL_LENGTH)
         return cls(str(status_of(state)), reason, state.objective.goal, is_unfinished, rolled_back, label, detail)
 
