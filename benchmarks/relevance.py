@@ -18,7 +18,8 @@ def main(folder: Path) -> None:
     needs = [(goal, tools) for goal, tools in needs if tools]
     for most in (10, 40):
         kept = sum(
-            tools <= {spec.name for spec in relevant_tools(PlannerContext(goal, specs), most)} for goal, tools in needs
+            tools <= {spec.name for spec in relevant_tools(PlannerContext(goal=goal, tools=specs), most)}
+            for goal, tools in needs
         )
         print(f"max_tools {most} of {len(specs)}: every needed tool is shown for {kept} of {len(needs)} requests")
 
